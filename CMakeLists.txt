@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(kvassay VERSION 0.1.0 LANGUAGES CXX)
+
+option(KVASSAY_CUDA "Build the cuda backend if nvcc is found" ON)
+option(KVASSAY_TESTS "Build the tests and benchmarks" ON)
+option(KVASSAY_SANITIZE "Build the harness itself with ASan and UBSan" OFF)
+
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/cuda.cmake)
+include(cmake/targets.cmake)
+
+find_package(Boost REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(core)
+add_subdirectory(reference)
+add_subdirectory(emulator)
+add_subdirectory(optimized)
+add_subdirectory(harness)
+add_subdirectory(fuzz)
+add_subdirectory(cli)
+if(KVASSAY_TESTS)
+  enable_testing()
+  add_subdirectory(bench)
+  add_subdirectory(tests)
+  include(cmake/tidy.cmake)
+endif()

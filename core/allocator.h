@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace kvassay {
+
+// Where the ops that return new tensors get their memory.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  // 256-byte aligned, and freed with its last owner. Null if there is not enough memory.
+  virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
+  virtual Device device() const = 0;
+};
+
+// A struct of tensor views, with the memory behind them.
+template <class Views>
+struct Owned : Views {
+  // Points `view` at a new 1-D tensor. False if there is not enough memory.
+  bool allocate(Tensor Views::* view, Allocator& allocator, DType dtype, int64_t length) {
+    memory.push_back(allocator.allocate(length * element_bytes(dtype)));
+    this->*view = Tensor::contiguous(memory.back().get(), dtype, {length}, allocator.device());
+    return memory.back() != nullptr;
+  }
+
+  std::vector<std::shared_ptr<void>> memory;
+};
+
+}  // namespace kvassay

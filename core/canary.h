@@ -1,0 +1,47 @@
+// What `write` and `verify` share: the canary buffer, the violation ring and the KV sources.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace kvassay {
+
+inline constexpr int64_t kCanarySlotBytes = 32;  // token, position, prev_hash, real_kv_hash
+inline constexpr int64_t kViolationFields = 8;
+inline constexpr int64_t kMaxRealKvSources = 4;
+inline constexpr int64_t kKernelKinds = 12;
+
+// The bits of a violation's last column.
+inline constexpr int64_t kReasonChainHash = 1;
+inline constexpr int64_t kReasonPosition = 2;
+inline constexpr int64_t kReasonRealKvHash = 4;
+inline constexpr int64_t kReasonWriteToken = 8;
+inline constexpr int64_t kReasonWritePosition = 16;
+inline constexpr int64_t kReasonVerifyToken = 32;
+inline constexpr int64_t kReasonBadIndex = 64;
+
+// As wide as the integers that callers cast to it, so that none wraps into range.
+enum class RealKvHashMode : int64_t { kNone, kPartial, kAll };
+
+// Slot s starts in row s / page_size, at byte (s % page_size) * num_bytes_per_token.
+struct RealKvSource {
+  Tensor tensor;  // any dtype [rows, width], read as bytes
+  int64_t page_size = 1;
+  int64_t num_bytes_per_token = 0;
+  int64_t read_bytes = 0;  // What mode kAll hashes; kPartial hashes 16.
+};
+
+struct CanaryContext {
+  Tensor canary_buf;             // uint8 [slots, stride]
+  int64_t kernel_kind = 0;       // Copied into each violation.
+  Tensor violation_ring;         // int64 [capacity, 8]
+  Tensor violation_write_index;  // int32 [1]
+  Tensor slot_run_counter;       // int64 [1]
+  Tensor kernel_run_counter;     // int64 [1]
+  std::vector<RealKvSource> real_kv_sources = {};
+  RealKvHashMode real_kv_hash_mode = RealKvHashMode::kNone;
+};
+
+}  // namespace kvassay

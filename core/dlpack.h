@@ -1,0 +1,64 @@
+// Header-only, so that only the programs that convert need DLPack.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+#include "core/tensor.h"
+
+namespace kvassay {
+
+constexpr DLDataType to_dlpack(DType dtype) {
+  constexpr uint8_t kBoolCode = 6;  // kDLBool, which DLPack names from 0.8 on.
+  uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
+  if (dtype == DType::kBool) code = kBoolCode;
+  if (dtype == DType::kUint8) code = kDLUInt;
+  if (dtype == DType::kBfloat16) code = kDLBfloat;
+  return {code, static_cast<uint8_t>(8 * element_bytes(dtype)), 1};
+}
+
+// The result points into `tensor` for its shape and strides, and must not outlive it.
+inline DLTensor to_dlpack(Tensor& tensor) {
+  const bool on_host = tensor.device.kind == Device::Kind::kHost;
+  return {.data = tensor.data,
+          .device = {on_host ? kDLCPU : kDLCUDA, tensor.device.index},
+          .ndim = tensor.rank,
+          .dtype = to_dlpack(tensor.dtype),
+          .shape = tensor.shape.data(),
+          .strides = tensor.strides.data(),
+          .byte_offset = 0};
+}
+
+// Throws std::invalid_argument for a dtype, device or rank that Tensor cannot describe.
+inline Tensor from_dlpack(const DLTensor& source) {
+  const auto* match = std::ranges::find_if(kDTypes, [&](const DTypeTraits& candidate) {
+    const DLDataType type = to_dlpack(candidate.dtype);
+    return type.code == source.dtype.code && type.bits == source.dtype.bits &&
+           type.lanes == source.dtype.lanes;
+  });
+  if (match == kDTypes.end()) {
+    throw std::invalid_argument("unsupported DLPack dtype: code " +
+                                std::to_string(source.dtype.code) + ", " +
+                                std::to_string(source.dtype.bits) + " bits, " +
+                                std::to_string(source.dtype.lanes) + " lanes");
+  }
+  const DLDeviceType kind = source.device.device_type;
+  const bool on_host = kind == kDLCPU || kind == kDLCUDAHost;
+  if (!on_host && kind != kDLCUDA && kind != kDLCUDAManaged) {
+    throw std::invalid_argument("unsupported DLPack device type " + std::to_string(kind));
+  }
+  if (source.ndim < 0) throw std::invalid_argument("a DLPack tensor has a negative rank");
+
+  Tensor tensor =
+      Tensor::contiguous(static_cast<std::byte*>(source.data) + source.byte_offset, match->dtype,
+                         std::span<const int64_t>(source.shape, source.ndim),
+                         on_host ? Device::host() : Device::cuda(source.device.device_id));
+  if (source.strides != nullptr) std::copy_n(source.strides, source.ndim, tensor.strides.begin());
+  return tensor;
+}
+
+}  // namespace kvassay

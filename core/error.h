@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace kvassay {
+
+// Named for the Python exception that SGLang raises.
+enum class ErrorKind : uint8_t { kValueError, kTypeError, kNotImplementedError, kIndexError };
+
+inline constexpr std::array<std::string_view, 4> kErrorKindNames{
+    "ValueError", "TypeError", "NotImplementedError", "IndexError"};
+
+constexpr std::string_view kind_name(ErrorKind kind) {
+  return kErrorKindNames.at(static_cast<size_t>(kind));
+}
+
+// A refused call. Nothing has been launched or written.
+class Error : public std::runtime_error {
+ public:
+  Error(std::string rule, ErrorKind kind, const std::string& message)
+      : std::runtime_error(message), rule_(std::move(rule)), kind_(kind) {}
+
+  const std::string& rule() const { return rule_; }  // Stable: "{op}.{argument}.{check}".
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  std::string rule_;
+  ErrorKind kind_;
+};
+
+}  // namespace kvassay

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "core/limits.h"
+#include "core/plan_batch.h"
+#include "core/rules.h"
+
+namespace kvassay {
+
+// The first stage of `plan` alone: running sums, seeds and totals, but no verify entries.
+struct PlanOffsetsArgs {
+  PlanBatch batch;
+  int64_t verify_capacity = 0;
+  Tensor out_verify_offsets_scratch;            // int64 [at least bs + 1]
+  Tensor out_write_offsets;                     // int64 [write capacity + 1]
+  Tensor out_write_seed_slot_indices;           // int64 [write capacity]
+  Tensor out_verify_num_valid;                  // int32 [1]
+  Tensor out_verify_enable;                     // int32 [1]
+  Tensor out_write_num_valid_reqs;              // int32 [1]
+  std::optional<Tensor> status = std::nullopt;  // int32 [1], set to 1 on bad data
+  Limits limits = Limits::kDefault;
+};
+
+template <>
+const RuleSet<PlanOffsetsArgs>& rules_of();
+
+}  // namespace kvassay

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "core/canary.h"
+#include "core/limits.h"
+#include "core/plans.h"
+#include "core/rules.h"
+
+namespace kvassay {
+
+// Checks each planned slot's chain hash, position, KV hash and token, and reports what differs.
+struct VerifyArgs {
+  CanaryContext context;
+  VerifyPlan plan;
+  bool check_verify_expected_token = false;
+  std::optional<Tensor> status = std::nullopt;  // int32 [1], set to 1 on bad data
+  Limits limits = Limits::kDefault;
+};
+
+template <>
+const RuleSet<VerifyArgs>& rules_of();
+
+}  // namespace kvassay

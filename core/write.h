@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "core/canary.h"
+#include "core/limits.h"
+#include "core/plans.h"
+#include "core/rules.h"
+
+namespace kvassay {
+
+// Stamps each new token's slot with the token, its position, its chain hash and its KV hash.
+struct WriteArgs {
+  CanaryContext context;
+  WritePlan plan;
+  Tensor enable_chain_position_assert;  // int32 [1]
+  Tensor input_ids;                     // int64 [tokens]
+  Tensor positions;                     // int64 [tokens]
+  Tensor out_cache_loc;                 // int64 [tokens]; a negative slot is skipped
+  bool enable_write_input_assert = false;
+  std::optional<Tensor> expected_input_tokens = std::nullopt;     // int64 [tokens], with the assert
+  std::optional<Tensor> expected_input_positions = std::nullopt;  // int64 [tokens], with the assert
+  std::optional<Tensor> status = std::nullopt;                    // int32 [1], set to 1 on bad data
+  Limits limits = Limits::kDefault;
+};
+
+template <>
+const RuleSet<WriteArgs>& rules_of();
+
+}  // namespace kvassay

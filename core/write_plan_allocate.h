@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/allocator.h"
+#include "core/plans.h"
+#include "core/rules.h"
+
+namespace kvassay {
+
+struct WritePlanAllocateArgs {
+  int64_t write_req_capacity = 0;
+};
+
+template <>
+const RuleSet<WritePlanAllocateArgs>& rules_of();
+
+// Checks the call and allocates the plan's tensors, without setting any of their values.
+Owned<WritePlan> allocate_uninitialized(const WritePlanAllocateArgs& args, Allocator& allocator);
+
+}  // namespace kvassay
