@@ -1,0 +1,55 @@
+// The slots, sources and violation ring of one call of `write` or `verify`.
+#pragma once
+
+#include <cstdint>
+
+#include "core/canary.h"
+#include "reference/outcome.h"
+
+namespace kvassay::reference {
+
+struct Slot {
+  int64_t token;
+  int64_t position;
+  int64_t prev_hash;
+  int64_t real_kv_hash;
+};
+
+// The hash of a slot's bytes in every source. The slot must lie inside each hashed source.
+int64_t real_kv_hash(const CanaryContext& context, int64_t slot);
+
+class CanaryCall {
+ public:
+  // Counts the call.
+  explicit CanaryCall(const CanaryContext& context);
+
+  bool in_buffer(int64_t slot) const;
+  bool in_buffer_and_sources(int64_t slot) const;
+  Slot load(int64_t slot) const;
+  void store(int64_t slot, const Slot& value);
+  int64_t hash_after(int64_t slot) const;
+
+  void check_violation_count();
+  void count_slots(int64_t slots);
+
+  struct Report {
+    int64_t slot;
+    int64_t position;
+    int64_t stored_token;
+    int64_t expected_token;
+    int64_t stored_hash;
+    int64_t aux;
+    int64_t reasons;
+  };
+  void report(const Report& report);
+  void report_bad_index(int64_t index, int64_t position);
+  void report_bad_plan();
+
+  const Outcome& outcome() const { return outcome_; }
+
+ private:
+  const CanaryContext& context_;
+  Outcome outcome_;
+};
+
+}  // namespace kvassay::reference

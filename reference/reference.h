@@ -1,0 +1,24 @@
+// The oracle: serial, plain, and sharing no index or hash code with the kernels. Every tensor must
+// lie in host memory, whatever device it claims. Each function throws Error for a refused call.
+#pragma once
+
+#include "core/plan.h"
+#include "core/plan_offsets.h"
+#include "core/scatter_req_token_ids.h"
+#include "core/verify.h"
+#include "core/verify_plan_allocate.h"
+#include "core/write.h"
+#include "core/write_plan_allocate.h"
+#include "reference/outcome.h"
+
+namespace kvassay::reference {
+
+Outcome scatter_req_token_ids(const ScatterArgs& args);
+Owned<VerifyPlan> verify_plan_allocate(const VerifyPlanAllocateArgs& args, Allocator& allocator);
+Owned<WritePlan> write_plan_allocate(const WritePlanAllocateArgs& args, Allocator& allocator);
+Outcome plan_offsets(const PlanOffsetsArgs& args);
+Outcome plan(const PlanArgs& args);
+Outcome write(const WriteArgs& args);
+Outcome verify(const VerifyArgs& args);
+
+}  // namespace kvassay::reference
