@@ -1,0 +1,37 @@
+find_library(KVASSAY_BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
+
+# Not instrumented: the scheduler is most of a launch's time, and is not what is under test.
+kvassay_glob(sources *.cpp)
+add_library(kvassay_emulator STATIC ${sources})
+target_include_directories(kvassay_emulator PUBLIC include)
+target_compile_options(kvassay_emulator PRIVATE -fno-omit-frame-pointer)
+target_link_libraries(kvassay_emulator PUBLIC kvassay_options
+                      PRIVATE Boost::headers ${KVASSAY_BOOST_CONTEXT})
+target_link_options(kvassay_emulator INTERFACE
+  ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.ld)
+
+# kvassay_emulate(TARGET [COVERAGE] SOURCES FILE...): an object library of CUDA source, compiled as
+# C++ against the emulator. COVERAGE adds the counters that guide libFuzzer.
+function(kvassay_emulate target)
+  cmake_parse_arguments(arg "COVERAGE" "" "SOURCES" ${ARGN})
+  # A source file has one language for all targets, so each gets a C++ file that includes it.
+  set(wrappers)
+  foreach(source IN LISTS arg_SOURCES)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source FILENAME name)
+    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}/${name}.cpp)
+    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"@source@\"\n" @ONLY)
+    list(APPEND wrappers ${wrapper})
+  endforeach()
+
+  add_library(${target} OBJECT ${wrappers})
+  target_link_libraries(${target} PUBLIC kvassay_emulator)
+  # Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.
+  target_compile_options(${target} PRIVATE
+    ${KVASSAY_SANITIZERS} -fsanitize-address-use-after-return=never -gline-tables-only
+    -fno-omit-frame-pointer -fno-strict-aliasing -Wno-pass-failed)
+  if(arg_COVERAGE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
+  endif()
+endfunction()

@@ -1,0 +1,33 @@
+// Runs the threads of one block, switching between them at barriers and collectives.
+#pragma once
+
+#include <emulator_hooks.h>
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "emulator/schedule.h"
+
+namespace kvassay::emulator {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kMaxBlockThreads = 1024;
+
+// blockIdx, blockDim and gridDim must be set.
+void run_block(const std::function<void()>& thread_body, Schedule& schedule);
+
+// The running thread's index in its block.
+int running_thread_index();
+
+using LaneOperands = std::array<void*, kWarpSize>;
+
+// One kind of warp-wide operation. `combine` runs once all lanes of the mask have arrived.
+struct Collective {
+  const char* name;
+  void (*combine)(const LaneOperands& operands, unsigned mask);
+};
+
+void join_collective(const Collective& collective, unsigned mask, void* operand, Site site);
+
+}  // namespace kvassay::emulator

@@ -1,0 +1,19 @@
+#include "emulator/fault.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "emulator/emulator.h"
+
+namespace kvassay::emulator {
+
+void fault(const std::string& what, const std::string& details) {
+  std::string report = "emulator: " + what + "\n";
+  if (!details.empty()) report += "  " + details + "\n";
+  if (const std::string thread = running_thread(); !thread.empty())
+    report += "  in " + thread + "\n";
+  std::fputs(report.c_str(), stderr);
+  std::abort();
+}
+
+}  // namespace kvassay::emulator

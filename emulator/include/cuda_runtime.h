@@ -1,0 +1,44 @@
+#pragma once
+
+#include <tuple>
+#include <utility>
+
+#include "cuda_runtime_api.h"
+#include "device_functions.h"
+#include "emulator_hooks.h"
+
+#define KVASSAY_EMULATOR 1
+
+#define __host__
+#define __device__
+#define __global__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) alignas(bytes)
+// The section lets the emulator poison every shared variable before each block. ASan gives a static
+// of a template or inline function no red zone unless it has internal linkage.
+#define __shared__ __attribute__((internal_linkage, section(".emulator.shared"))) static
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               Arguments&&... arguments) {
+  return kvassay::emulator::launch(
+      *config, reinterpret_cast<const void*>(kernel), (sizeof(Parameters) + ... + 0),
+      [kernel, parameters = std::tuple<Parameters...>(std::forward<Arguments>(arguments)...)] {
+        std::apply(kernel, parameters);
+      });
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/, int value) {
+  return kvassay::emulator::allow_dynamic_shared_bytes(reinterpret_cast<const void*>(kernel),
+                                                       value);
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*kernel*/,
+                                                          int threads, size_t shared_bytes) {
+  *blocks = kvassay::emulator::resident_blocks(threads, shared_bytes);
+  return cudaSuccess;
+}

@@ -1,0 +1,125 @@
+// CUDA's built-in variables and device functions. They are inline, so that the sanitizers see the
+// memory that they touch.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "emulator_hooks.h"
+
+extern uint3 threadIdx;
+extern uint3 blockIdx;
+extern dim3 blockDim;
+extern dim3 gridDim;
+inline constexpr int warpSize = 32;
+
+#define KVASSAY_EMULATOR_SITE kvassay::emulator::Site site = kvassay::emulator::Site()
+
+inline void __syncthreads(KVASSAY_EMULATOR_SITE) { kvassay::emulator::sync_block(false, site); }
+inline int __syncthreads_count(int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::sync_block(predicate != 0, site);
+}
+inline int __syncthreads_or(int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::sync_block(predicate != 0, site) != 0 ? 1 : 0;
+}
+inline int __syncthreads_and(int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::sync_block(predicate == 0, site) == 0 ? 1 : 0;
+}
+inline void __syncwarp(unsigned mask = 0xffffffff, KVASSAY_EMULATOR_SITE) {
+  kvassay::emulator::sync_warp(mask, site);
+}
+inline void __threadfence() {}
+inline void __threadfence_block() {}
+
+inline unsigned __ballot_sync(unsigned mask, int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::ballot(mask, predicate != 0, site);
+}
+inline int __any_sync(unsigned mask, int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::ballot(mask, predicate != 0, site) != 0 ? 1 : 0;
+}
+inline int __all_sync(unsigned mask, int predicate, KVASSAY_EMULATOR_SITE) {
+  return kvassay::emulator::ballot(mask, predicate == 0, site) == 0 ? 1 : 0;
+}
+
+#define KVASSAY_EMULATOR_SHUFFLE(name, kind)                                                  \
+  template <class T>                                                                          \
+  T name(unsigned mask, T value, int argument, int width = warpSize, KVASSAY_EMULATOR_SITE) { \
+    static_assert(sizeof(T) <= sizeof(uint64_t));                                             \
+    uint64_t bits = 0;                                                                        \
+    std::memcpy(&bits, &value, sizeof(T));                                                    \
+    bits = kvassay::emulator::shuffle(mask, bits, kvassay::emulator::Shuffle::kind, argument, \
+                                      width, site);                                           \
+    std::memcpy(&value, &bits, sizeof(T));                                                    \
+    return value;                                                                             \
+  }
+KVASSAY_EMULATOR_SHUFFLE(__shfl_sync, kIndex)
+KVASSAY_EMULATOR_SHUFFLE(__shfl_up_sync, kUp)
+KVASSAY_EMULATOR_SHUFFLE(__shfl_down_sync, kDown)
+KVASSAY_EMULATOR_SHUFFLE(__shfl_xor_sync, kXor)
+#undef KVASSAY_EMULATOR_SHUFFLE
+#undef KVASSAY_EMULATOR_SITE
+
+// Threads switch only at barriers and collectives, so every update is atomic as it stands.
+#define KVASSAY_EMULATOR_ATOMIC(name, updated)        \
+  template <class T>                                  \
+  T name(T* address, std::type_identity_t<T> value) { \
+    const T old = *address;                           \
+    *address = (updated);                             \
+    return old;                                       \
+  }
+namespace kvassay::emulator {
+template <class T>
+T wrapping_add(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+  } else {
+    return a + b;
+  }
+}
+}  // namespace kvassay::emulator
+KVASSAY_EMULATOR_ATOMIC(atomicAdd, kvassay::emulator::wrapping_add(old, value))
+KVASSAY_EMULATOR_ATOMIC(atomicExch, value)
+KVASSAY_EMULATOR_ATOMIC(atomicMin, value < old ? value : old)
+KVASSAY_EMULATOR_ATOMIC(atomicMax, value > old ? value : old)
+KVASSAY_EMULATOR_ATOMIC(atomicAnd, value& old)
+KVASSAY_EMULATOR_ATOMIC(atomicOr, value | old)
+KVASSAY_EMULATOR_ATOMIC(atomicXor, value ^ old)
+#undef KVASSAY_EMULATOR_ATOMIC
+
+template <class T>
+T atomicCAS(T* address, std::type_identity_t<T> compare, std::type_identity_t<T> value) {
+  const T old = *address;
+  if (old == compare) *address = value;
+  return old;
+}
+
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+template <class T>
+T __ldcs(const T* address) {
+  return *address;
+}
+template <class T>
+void __stcs(T* address, std::type_identity_t<T> value) {
+  *address = value;
+}
+
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+
+template <class A, class B>
+  requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
+std::common_type_t<A, B> min(A a, B b) {
+  return a < b ? a : b;
+}
+template <class A, class B>
+  requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
+std::common_type_t<A, B> max(A a, B b) {
+  return a < b ? b : a;
+}

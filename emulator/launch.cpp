@@ -1,0 +1,86 @@
+// Refuses the launches that a GPU would, and runs the blocks of the others in a shuffled order.
+#include <emulator_hooks.h>
+
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "emulator/block.h"
+#include "emulator/runtime.h"
+#include "emulator/shared_memory.h"
+
+uint3 blockIdx;
+dim3 blockDim;
+dim3 gridDim;
+
+namespace kvassay::emulator {
+namespace {
+
+constexpr size_t kMaxParameterBytes = 32764;
+
+std::map<const void*, size_t> dynamic_shared_limits;
+
+uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
+
+bool fits(dim3 size, dim3 most) {
+  return size.x >= 1 && size.y >= 1 && size.z >= 1 && size.x <= most.x && size.y <= most.y &&
+         size.z <= most.z;
+}
+
+void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thread_body) {
+  gridDim = launch.gridDim;
+  blockDim = launch.blockDim;
+  size_dynamic_shared_memory(launch.dynamicSmemBytes);
+
+  // A random start and a random step coprime to the count visit every block, with no list of them.
+  const uint64_t blocks = volume(gridDim);
+  uint64_t step = 1 + schedule().next() % blocks;
+  while (std::gcd(step, blocks) != 1) ++step;
+  uint64_t block = schedule().next() % blocks;
+  for (uint64_t done = 0; done < blocks; ++done, block = (block + step) % blocks) {
+    blockIdx = {static_cast<unsigned>(block % gridDim.x),
+                static_cast<unsigned>(block / gridDim.x % gridDim.y),
+                static_cast<unsigned>(block / gridDim.x / gridDim.y)};
+    poison_shared_memory();
+    run_block(thread_body, schedule());
+  }
+}
+
+}  // namespace
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t parameter_bytes,
+                   std::function<void()> thread_body) {
+  if (!fits(config.gridDim, {0x7fffffff, 65535, 65535})) {
+    return fail(cudaErrorInvalidConfiguration,
+                "a grid must be from (1, 1, 1) to (2147483647, 65535, 65535) blocks");
+  }
+  if (!fits(config.blockDim, {1024, 1024, 64}) || volume(config.blockDim) > kMaxBlockThreads) {
+    return fail(cudaErrorInvalidConfiguration,
+                "a block must have from 1 to 1024 threads, and at most 64 along z");
+  }
+  const auto limit = dynamic_shared_limits.find(kernel);
+  if (config.dynamicSmemBytes >
+      (limit != dynamic_shared_limits.end() ? limit->second : kDefaultSharedBytes)) {
+    return fail(cudaErrorInvalidValue,
+                "a kernel gets 48 KiB of dynamic shared memory, or what cudaFuncSetAttribute set");
+  }
+  if (parameter_bytes > kMaxParameterBytes) {
+    return fail(cudaErrorInvalidValue, "a kernel's parameters may take at most 32764 bytes");
+  }
+  return enqueue(config.stream,
+                 [config, body = std::move(thread_body)] { run_grid(config, body); });
+}
+
+cudaError_t allow_dynamic_shared_bytes(const void* kernel, int bytes) {
+  if (bytes < 0 || std::cmp_greater(bytes, kMaxSharedBytes)) {
+    return fail(cudaErrorInvalidValue, "a block can have at most 163 KiB of shared memory");
+  }
+  dynamic_shared_limits[kernel] = bytes;
+  return cudaSuccess;
+}
+
+int resident_blocks(int threads, size_t dynamic_shared_bytes) {
+  return threads <= kMaxBlockThreads && dynamic_shared_bytes <= kMaxSharedBytes ? 1 : 0;
+}
+
+}  // namespace kvassay::emulator

@@ -1,0 +1,25 @@
+// State that the parts of the emulated runtime share.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+
+#include "emulator/emulator.h"
+#include "emulator/schedule.h"
+
+namespace kvassay::emulator {
+
+const Config& config();
+Schedule& schedule();
+
+// Records `error` for cudaGetLastError and returns it.
+cudaError_t fail(cudaError_t error, const char* reason);
+
+// Work runs only when the host waits for it, so that a missing wait shows.
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+
+// cudaSuccess, unless a capture is under way, which `call` then spoils.
+cudaError_t forbid_capture(const char* call);
+
+}  // namespace kvassay::emulator

@@ -1,0 +1,60 @@
+#include "emulator/shared_memory.h"
+
+#include <emulator_hooks.h>
+#include <sanitizer/asan_interface.h>
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+extern "C" {
+extern std::byte kvassay_emulator_shared_begin[];  // From shared_memory.ld.
+extern std::byte kvassay_emulator_shared_end[];
+}
+
+namespace kvassay::emulator {
+namespace {
+
+constexpr size_t kRedZoneBytes = 4096;
+
+struct DynamicMemory {
+  DynamicMemory() { __asan_poison_memory_region(storage.data(), storage.size()); }
+  std::byte* begin() { return storage.data() + kRedZoneBytes; }
+
+  alignas(1024) std::array<std::byte, kMaxSharedBytes + 2 * kRedZoneBytes> storage{};
+  size_t bytes = 0;
+};
+
+DynamicMemory dynamic_memory;
+
+// Byte by byte in name only: the compiler widens it. It must not become a call of memset, whose
+// interceptor would report the red zones between the shared variables.
+__attribute__((no_builtin("memset"))) void fill_unchecked(std::byte* begin, const std::byte* end) {
+  for (; begin != end; ++begin) *begin = std::byte{kSharedPoison};
+}
+
+bool lies_in(const void* address, const std::byte* begin, const std::byte* end) {
+  return !std::less<const void*>()(address, begin) && std::less<const void*>()(address, end);
+}
+
+}  // namespace
+
+void size_dynamic_shared_memory(size_t bytes) {
+  __asan_poison_memory_region(dynamic_memory.begin(), dynamic_memory.bytes);
+  __asan_unpoison_memory_region(dynamic_memory.begin(), bytes);
+  dynamic_memory.bytes = bytes;
+}
+
+void poison_shared_memory() {
+  fill_unchecked(kvassay_emulator_shared_begin, kvassay_emulator_shared_end);
+  fill_unchecked(dynamic_memory.begin(), dynamic_memory.begin() + dynamic_memory.bytes);
+}
+
+bool is_shared_memory(const void* address) {
+  return lies_in(address, kvassay_emulator_shared_begin, kvassay_emulator_shared_end) ||
+         lies_in(address, dynamic_memory.storage.begin(), dynamic_memory.storage.end());
+}
+
+void* dynamic_shared_memory() { return dynamic_memory.begin(); }
+
+}  // namespace kvassay::emulator

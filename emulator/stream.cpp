@@ -1,0 +1,134 @@
+// Streams and graphs. Every stream is non-blocking: none waits for the default stream.
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "emulator/runtime.h"
+
+inline namespace kvassay_emulated_cuda {
+
+struct EmulatedGraph {
+  std::vector<std::function<void()>> nodes;
+};
+
+struct EmulatedStream {
+  void drain() {
+    for (; !queue.empty(); queue.pop_front()) queue.front()();
+  }
+
+  std::deque<std::function<void()>> queue;
+  EmulatedGraph* capture = nullptr;
+  bool capture_is_spoilt = false;
+};
+
+}  // namespace kvassay_emulated_cuda
+
+namespace kvassay::emulator {
+namespace {
+
+EmulatedStream default_stream;
+std::vector<EmulatedStream*> streams{&default_stream};
+
+EmulatedStream& resolve(cudaStream_t stream) {
+  return stream != nullptr ? *stream : default_stream;
+}
+
+}  // namespace
+
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
+  EmulatedStream& target = resolve(stream);
+  if (target.capture != nullptr) {
+    target.capture->nodes.push_back(std::move(work));
+  } else {
+    target.queue.push_back(std::move(work));
+  }
+  return cudaSuccess;
+}
+
+cudaError_t forbid_capture(const char* call) {
+  cudaError_t result = cudaSuccess;
+  for (EmulatedStream* stream : streams) {
+    if (stream->capture == nullptr) continue;
+    stream->capture_is_spoilt = true;
+    result = fail(cudaErrorStreamCaptureUnsupported, call);
+  }
+  return result;
+}
+
+}  // namespace kvassay::emulator
+
+inline namespace kvassay_emulated_cuda {
+
+namespace emulator = kvassay::emulator;
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  if (flags != cudaStreamNonBlocking) {
+    return emulator::fail(cudaErrorInvalidValue, "the emulator has only non-blocking streams");
+  }
+  *stream = emulator::streams.emplace_back(new EmulatedStream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  stream->drain();
+  std::erase(emulator::streams, stream);
+  delete stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  EmulatedStream& target = emulator::resolve(stream);
+  if (target.capture != nullptr)
+    return emulator::forbid_capture("a captured stream was waited for");
+  target.drain();
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  const cudaError_t error = emulator::forbid_capture("the device was waited for during a capture");
+  if (error == cudaSuccess) std::ranges::for_each(emulator::streams, &EmulatedStream::drain);
+  return error;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  if (stream == nullptr) {
+    return emulator::fail(cudaErrorStreamCaptureUnsupported, "the default stream cannot capture");
+  }
+  if (stream->capture != nullptr) {
+    return emulator::fail(cudaErrorIllegalState, "the stream is capturing already");
+  }
+  stream->capture = new EmulatedGraph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = std::exchange(emulator::resolve(stream).capture, nullptr);
+  if (*graph == nullptr)
+    return emulator::fail(cudaErrorIllegalState, "the stream is not capturing");
+  if (!std::exchange(stream->capture_is_spoilt, false)) return cudaSuccess;
+  delete std::exchange(*graph, nullptr);
+  return emulator::fail(cudaErrorStreamCaptureInvalidated, "an earlier call spoilt the capture");
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  *executable = new EmulatedGraph(*graph);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  for (const auto& node : executable->nodes) emulator::enqueue(stream, node);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return cudaGraphDestroy(executable);
+}
+
+}  // namespace kvassay_emulated_cuda
