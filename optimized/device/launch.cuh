@@ -1,0 +1,54 @@
+// The one path by which kernels are launched.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "optimized/runtime.h"
+
+namespace kvassay {
+
+template <class T>
+__host__ __device__ constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
+  return value / divisor + (value % divisor > 0 ? 1 : 0);
+}
+
+template <class Params>
+struct Kernel {
+  // How many blocks the device holds at once: the grid of a kernel that loops over its work.
+  int64_t resident_blocks(const CurrentDevice& device, int most_per_multiprocessor = 32) const {
+    int blocks = 0;
+    check_cuda(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads, shared_bytes),
+        "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+    return int64_t{std::clamp(blocks, 1, most_per_multiprocessor)} * device.multiprocessors();
+  }
+
+  void launch(int64_t blocks, cudaStream_t stream, const Params& params) const {
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(static_cast<unsigned>(blocks));
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = stream;
+    check_cuda(cudaLaunchKernelEx(&config, function, params), "cudaLaunchKernelEx");
+  }
+
+  void (*function)(Params);
+  int threads;
+  size_t shared_bytes = 0;
+};
+
+// The block's dynamic shared memory, aligned to 16 bytes.
+template <class T>
+__device__ T* dynamic_shared() {
+#ifdef KVASSAY_EMULATOR
+  return static_cast<T*>(emulator::dynamic_shared_memory());
+#else
+  extern __shared__ uint4 dynamic_shared_words[];
+  return reinterpret_cast<T*>(dynamic_shared_words);
+#endif
+}
+
+}  // namespace kvassay

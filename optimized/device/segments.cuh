@@ -1,0 +1,53 @@
+// Finds the segment of a packed array that holds an element, from the segments' start offsets.
+// Offsets that are out of order give a wrong segment, but never one outside the range searched.
+#pragma once
+
+#include "optimized/device/thread.cuh"
+
+namespace kvassay {
+
+// The last of `count` segments that starts at or before `element`. A whole warp calls this with the
+// same arguments, and narrows the range 32 times with each round of loads.
+template <class Offsets>
+__device__ int warp_find_segment(const Offsets& offsets, int count, int64_t element) {
+  int first = 0;
+  while (count > 1) {
+    const int step = (count + kWarpSize - 1) / kWarpSize;
+    const int probe = lane_in_warp() * step;
+    const bool starts_before = probe < count && offsets[first + probe] <= element;
+    const int skipped = max(__popc(__ballot_sync(kAllLanes, starts_before)) - 1, 0) * step;
+    first += skipped;
+    count = min(step, count - skipped);
+  }
+  return first;
+}
+
+// The same for one thread, among the segments from `first` to `last`.
+template <class Offsets>
+__device__ int find_segment(const Offsets& offsets, int first, int last, int64_t element) {
+  while (first < last) {
+    const int middle = last - (last - first) / 2;
+    if (offsets[middle] <= element) {
+      first = middle;
+    } else {
+      last = middle - 1;
+    }
+  }
+  return first;
+}
+
+// The segments that hold the elements [begin, end) of a warp's tile.
+struct SegmentRange {
+  int first;
+  int last;
+};
+
+template <class Offsets>
+__device__ SegmentRange warp_find_segments(const Offsets& offsets, int count, int64_t begin,
+                                           int64_t end) {
+  const int first = warp_find_segment(offsets, count, begin);
+  if (offsets[first + 1] >= end) return {first, first};
+  return {first, warp_find_segment(offsets, count, end - 1)};
+}
+
+}  // namespace kvassay

@@ -1,0 +1,4 @@
+// The public C++ interface of the kernels. docs/library.md lists the names that are stable.
+#pragma once
+
+#include "optimized/ops.h"

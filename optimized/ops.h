@@ -1,0 +1,33 @@
+// The ops on a GPU. Each checks its rules and throws Error before anything is launched. A launch
+// neither allocates nor waits, so it can be captured in a CUDA graph.
+#pragma once
+
+#include "core/plan.h"
+#include "core/plan_offsets.h"
+#include "core/scatter_req_token_ids.h"
+#include "core/verify.h"
+#include "core/verify_plan_allocate.h"
+#include "core/write.h"
+#include "core/write_plan_allocate.h"
+#include "optimized/device_allocator.h"
+#include "optimized/launch_options.h"
+
+namespace kvassay {
+
+LaunchInfo scatter_req_token_ids(const ScatterArgs& args, const LaunchOptions& options = {});
+LaunchInfo plan_offsets(const PlanOffsetsArgs& args, const LaunchOptions& options = {});
+LaunchInfo plan(const PlanArgs& args, const LaunchOptions& options = {});
+LaunchInfo write(const WriteArgs& args, const LaunchOptions& options = {});
+LaunchInfo verify(const VerifyArgs& args, const LaunchOptions& options = {});
+
+// `enable` is set to 1 in the order of the stream; the other tensors start unspecified.
+Owned<VerifyPlan> verify_plan_allocate(const VerifyPlanAllocateArgs& args, Allocator& allocator,
+                                       const LaunchOptions& options = {});
+Owned<WritePlan> write_plan_allocate(const WritePlanAllocateArgs& args, Allocator& allocator,
+                                     const LaunchOptions& options = {});
+
+// The scratch that a call needs: none up to 1024 requests. Safe on arguments that would be refused.
+int64_t workspace_bytes(const PlanOffsetsArgs& args, std::string_view variant = {});
+int64_t workspace_bytes(const PlanArgs& args, std::string_view variant = {});
+
+}  // namespace kvassay

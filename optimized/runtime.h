@@ -1,0 +1,50 @@
+// What every launcher needs of the host side.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "core/tensor.h"
+#include "optimized/launch_options.h"
+
+namespace kvassay {
+
+inline void check_cuda(cudaError_t error, const char* call) {
+  if (error != cudaSuccess) throw CudaError(error, call);
+}
+
+// Makes a device current until the end of the scope.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(Device device);
+  ~CurrentDevice();
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+
+  int multiprocessors() const;
+
+ private:
+  int index_;
+  int previous_ = 0;
+};
+
+struct Candidate {
+  std::string_view name;
+  bool fits = true;
+  bool preferred = true;
+};
+
+// The forced variant, or else the first that fits and is preferred. Throws UnsupportedVariant.
+std::string_view choose_variant(std::string_view forced,
+                                std::initializer_list<Candidate> candidates);
+
+// Throws std::invalid_argument unless the workspace is large enough and aligned.
+void require_workspace(const Workspace& workspace, int64_t bytes);
+
+template <class T>
+T* data_or_null(const std::optional<Tensor>& tensor) {
+  return tensor ? tensor->as<T>() : nullptr;
+}
+
+}  // namespace kvassay
