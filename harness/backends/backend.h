@@ -1,0 +1,51 @@
+// Something that runs the ops: the reference, the emulator or a GPU.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "core/error.h"
+#include "harness/memory/image.h"
+#include "harness/op.h"
+#include "reference/outcome.h"
+
+namespace kvassay::harness {
+
+struct Result {
+  std::optional<Error> refusal;
+  reference::Outcome outcome;  // Only the reference fills this.
+  std::string variant;
+  ByName<TensorData> returned;
+};
+
+// The backend cannot run this case, or at all. That is no fault of a kernel's.
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The call failed in a way that may have left the backend unfit for another.
+class BackendFault : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::string device() const = 0;  // For people: "NVIDIA H100 80GB HBM3, sm_90".
+  virtual int64_t workspace_bytes(const Op& op, const Layout& layout) const = 0;
+  // Makes the call on the tensors of `image`, and leaves in it what they hold afterwards.
+  virtual Result run(const Op& op, const Image& image) = 0;
+};
+
+std::unique_ptr<Backend> make_reference_backend();
+
+// The kernels, on the emulator or a GPU: a program links one of the two. Throws Unsupported.
+std::unique_ptr<Backend> make_device_backend();
+
+}  // namespace kvassay::harness

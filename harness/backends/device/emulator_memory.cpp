@@ -1,0 +1,79 @@
+// The emulator works on the image in place. For as long as it does, ASan forbids every byte that
+// is no element of a tensor, so that stray reads show as well as stray writes.
+#include <fmt/format.h>
+#include <sanitizer/asan_interface.h>
+
+#include <cstdio>
+
+#include "emulator/emulator.h"
+#include "harness/backends/device/device_memory.h"
+#include "optimized/runtime.h"
+
+namespace kvassay::harness {
+namespace {
+
+const Image* image_in_use = nullptr;
+
+void for_each_poisoned(const Image& image, void (*mark)(const volatile void*, size_t)) {
+  for (size_t block = 0; block < image.layout().blocks().size(); ++block) {
+    for (const Range& range : image.layout().blocks()[block].poisoned) {
+      mark(image.binding().base(block) + range.begin, range.size());
+    }
+  }
+}
+
+class EmulatorMemory : public DeviceMemory {
+ public:
+  std::string_view backend_name() const override { return "emulator"; }
+  std::string device() const override { return "the kernels' source on the CPU, not on a GPU"; }
+
+  Binding upload(const Image& image, cudaStream_t /*stream*/) override {
+    const Conditions& conditions = image.layout().call().conditions;
+    emulator::configure({conditions.schedule_seed, static_cast<int>(conditions.multiprocessors)});
+    for_each_poisoned(image, __asan_poison_memory_region);
+    for (const auto& [name, placement] : image.layout().placements()) {
+      const std::byte* first = image.binding().first_element(placement);
+      placement.tensor->for_each_run([&](const TensorData::Run& run) {
+        __asan_unpoison_memory_region(first + run.offset, run.bytes);
+      });
+    }
+    image_in_use = &image;
+    return image.binding();
+  }
+
+  void download(const Image& image, cudaStream_t stream) override {
+    const cudaError_t error = cudaStreamSynchronize(stream);
+    image_in_use = nullptr;
+    for_each_poisoned(image, __asan_unpoison_memory_region);
+    check_cuda(error, "cudaStreamSynchronize");
+  }
+};
+
+std::string describe_address(const std::byte* address) {
+  for (size_t block = 0; block < image_in_use->layout().blocks().size(); ++block) {
+    const auto byte = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) -
+                                           reinterpret_cast<uintptr_t>(image_in_use->binding().base(block)));
+    if (byte < 0 || byte >= image_in_use->layout().blocks()[block].bytes) continue;
+    const Layout::Neighbour neighbour = image_in_use->layout().neighbour(block, byte);
+    return fmt::format("{}, at byte {}", neighbour.side, neighbour.distance);
+  }
+  return "outside every tensor";
+}
+
+}  // namespace
+
+std::unique_ptr<DeviceMemory> make_device_memory() { return std::make_unique<EmulatorMemory>(); }
+
+}  // namespace kvassay::harness
+
+// ASan calls this before its report, which knows neither tensors nor threads.
+extern "C" void __asan_on_error() {
+  using namespace kvassay;
+  const std::string thread = emulator::running_thread();
+  if (harness::image_in_use == nullptr || thread.empty()) return;
+  const auto* address = static_cast<const std::byte*>(__asan_get_report_address());
+  if (address == nullptr) return;
+  fmt::print(stderr, "access: {} {} bytes {}, by {}\n",
+             __asan_get_report_access_type() != 0 ? "a write of" : "a read of",
+             __asan_get_report_access_size(), harness::describe_address(address), thread);
+}

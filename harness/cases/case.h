@@ -1,0 +1,74 @@
+// One call of one op: what replay, the fuzzer and the corpus all pass around.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "core/error.h"
+#include "harness/cases/tensor_data.h"
+
+namespace kvassay::harness {
+
+template <class T>
+using ByName = std::map<std::string, T, std::less<>>;
+
+using Argument = std::variant<TensorData, int64_t, bool, double, Integers>;
+
+// The key of a member of a list argument's item, such as "real_kv_sources[0].tensor".
+std::string item_key(std::string_view list, int64_t index, std::string_view member);
+
+struct ExpectedError {
+  bool operator==(const ExpectedError&) const = default;
+
+  std::optional<ErrorKind> kind;
+  std::optional<std::string> message;
+  std::optional<std::string> rule;
+};
+
+struct Expectation {
+  bool operator==(const Expectation&) const = default;
+
+  std::optional<ExpectedError> error;
+  bool bad_data = false;
+  ByName<TensorData> tensors;
+};
+
+// How the call is made. None of it may change a result.
+struct Conditions {
+  bool operator==(const Conditions&) const = default;
+
+  uint64_t schedule_seed = 0;  // The emulator's order of threads and blocks.
+  int64_t multiprocessors = 2;  // The emulator's size.
+  std::string variant;          // A forced kernel.
+  bool graph = false;           // Captured in a CUDA graph, and launched from that.
+  bool without_status = false;
+  int64_t memory_budget = int64_t{1} << 30;  // What an op that allocates may have.
+};
+
+struct Case {
+  bool has(std::string_view name) const { return args.contains(name); }
+  void set(std::string_view name, Argument value);
+  void erase(std::string_view name);
+
+  // These throw if the argument is absent or of another type.
+  TensorData& tensor(std::string_view name);
+  const TensorData& tensor(std::string_view name) const;
+  int64_t integer(std::string_view name) const;
+  bool flag(std::string_view name) const;
+
+  int64_t item_count(std::string_view list) const;
+
+  bool operator==(const Case&) const = default;
+
+  std::string op;
+  std::string note;
+  ByName<Argument> args;              // An absent optional argument has no entry.
+  std::optional<Expectation> expect;  // If unset, agreeing with the reference is enough.
+  Conditions conditions;
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,25 @@
+// Case files, as docs/case-format.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "harness/cases/case.h"
+
+namespace kvassay::harness {
+
+inline constexpr std::string_view kCaseFormat = "kvassay-case/1";
+inline constexpr int64_t kDefaultMaxMemory = int64_t{8} << 30;
+inline constexpr int64_t kMaxSparseBytes = int64_t{4} << 40;  // Of address space.
+
+// Throws FileError.
+Case read_case(std::string_view bytes, int64_t max_memory = kDefaultMaxMemory);
+
+// Text that read_case() turns into an equal case.
+std::string write_case(const Case& source);
+
+// The case laid out for a person, with long tensors cut short.
+std::string show_case(const Case& source);
+
+}  // namespace kvassay::harness

@@ -1,0 +1,200 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "harness/cases/case_file.h"
+#include "harness/cases/json_node.h"
+#include "harness/cases/tensor_reader.h"
+#include "harness/op.h"
+
+namespace kvassay::harness {
+namespace {
+
+constexpr int64_t kMaxMultiprocessors = 1024;
+
+void check_format(const JsonNode& node) {
+  const std::string format = node.string();
+  if (format == kCaseFormat) return;
+  const std::string_view family = kCaseFormat.substr(0, kCaseFormat.find('/') + 1);
+  const bool is_newer = format.starts_with(family) && std::atoll(&format[family.size()]) > 1;
+  node.fail(fmt::format("{} is {}; this kvassay reads {}", node.excerpt(),
+                        is_newer ? "a newer format" : "not a case format", kCaseFormat));
+}
+
+const Op& read_op(const JsonNode& node) {
+  if (const Op* op = find_op(node.string())) return *op;
+  node.fail(fmt::format("unknown op {}; the ops are {}", node.excerpt(), fmt::join(op_names(), ", ")));
+}
+
+Conditions read_conditions(const JsonNode& root, const Op& op) {
+  Conditions conditions;
+  if (const auto seed = root.find("schedule_seed")) {
+    conditions.schedule_seed =
+        static_cast<uint64_t>(seed->whole_number(0, std::numeric_limits<uint64_t>::max()));
+  }
+  if (const auto count = root.find("multiprocessors")) {
+    conditions.multiprocessors = count->integer(1, kMaxMultiprocessors);
+  }
+  if (const auto variant = root.find("variant")) {
+    const std::vector<std::string_view> names = op.variants();
+    if (names.empty()) variant->fail(fmt::format("{} has no variants", op.name()));
+    conditions.variant = names[variant->choice(names)];
+  }
+  if (const auto graph = root.find("graph")) conditions.graph = graph->flag();
+  if (const auto without = root.find("without_status")) conditions.without_status = without->flag();
+  if (const auto budget = root.find("memory_budget")) {
+    conditions.memory_budget = budget->integer(0, kInt64Max);
+  }
+  return conditions;
+}
+
+ExpectedError read_error(const JsonNode& node) {
+  node.allow_keys({"kind", "message", "rule"});
+  ExpectedError error;
+  if (const auto kind = node.find("kind")) {
+    error.kind = static_cast<ErrorKind>(kind->choice(kErrorKindNames));
+  }
+  if (const auto message = node.find("message")) error.message = message->string();
+  if (const auto rule = node.find("rule")) error.rule = rule->string();
+  return error;
+}
+
+class CaseReader {
+ public:
+  explicit CaseReader(int64_t max_memory) : max_memory_(max_memory) {}
+
+  Case read(const JsonNode& root) {
+    check_format(root.at("format"));
+    root.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
+                     "variant", "graph", "without_status", "memory_budget"});
+    const Op& op = read_op(root.at("op"));
+    result_.op = op.name();
+    if (const auto note = root.find("note")) result_.note = note->string();
+    result_.conditions = read_conditions(root, op);
+    read_arguments(root.at("args"), op.parameters(), "");
+    if (const auto expect = root.find("expect")) read_expectation(*expect, op);
+    for (const auto& [node, tensor] : unfilled_) read_tensor_values(node, *tensor);
+    return std::move(result_);
+  }
+
+ private:
+  void read_arguments(const JsonNode& node, const std::vector<Parameter>& parameters,
+                      const std::string& prefix) {
+    std::vector<std::string_view> names;
+    for (const Parameter& parameter : parameters) {
+      if (!parameter.traits.is_result) names.push_back(parameter.name);
+    }
+    node.allow_keys(names);
+    for (const Parameter& parameter : parameters) {
+      const bool may_be_absent = parameter.traits.has_default || parameter.traits.is_result;
+      if (may_be_absent && !node.find(parameter.name)) continue;
+      read_argument(node.at(parameter.name), parameter, prefix + std::string(parameter.name));
+    }
+  }
+
+  void read_argument(const JsonNode& node, const Parameter& parameter, const std::string& key) {
+    switch (parameter.type) {
+      case Parameter::Type::kTensor:
+        result_.set(key, read_tensor_header(node, false));
+        check_storage(node, result_.tensor(key));
+        return reserve(node, result_.tensor(key));
+      case Parameter::Type::kInteger:
+        return result_.set(key, node.integer());
+      case Parameter::Type::kFlag:
+        return result_.set(key, node.flag());
+      case Parameter::Type::kReal:
+        return result_.set(key, static_cast<double>(node.number()));
+      case Parameter::Type::kIntegers:
+        return result_.set(key, node.integers());
+      case Parameter::Type::kChoice:
+        return result_.set(key, parameter.takes_any_index && !node.is_string()
+                                    ? node.integer()
+                                    : static_cast<int64_t>(node.choice(parameter.choices)));
+      case Parameter::Type::kList:
+        int64_t index = 0;
+        for (const JsonNode& item : node.items()) {
+          read_arguments(item, parameter.members, item_key(key, index++, ""));
+        }
+    }
+  }
+
+  void read_expectation(const JsonNode& node, const Op& op) {
+    node.allow_keys({"tensors", "error", "bad_data"});
+    Expectation& expect = result_.expect.emplace();
+    const std::optional<JsonNode> tensors = node.find("tensors");
+    const std::optional<JsonNode> bad_data = node.find("bad_data");
+    expect.bad_data = bad_data && bad_data->flag();
+    if (const auto error = node.find("error")) {
+      if (expect.bad_data || tensors) error->fail("cannot stand beside bad_data or tensors");
+      expect.error = read_error(*error);
+    } else if (tensors) {
+      read_expected_tensors(*tensors, op, expect.tensors);
+    } else if (!bad_data) {
+      result_.expect.reset();
+    }
+  }
+
+  void read_expected_tensors(const JsonNode& node, const Op& op, ByName<TensorData>& tensors) {
+    std::vector<std::string_view> names = op.returned();
+    for (const auto& [name, value] : result_.args) {
+      if (std::holds_alternative<TensorData>(value)) names.push_back(name);
+    }
+    for (const Parameter& parameter : op.parameters()) {
+      const bool is_supplied = parameter.traits.is_result || parameter.name == kStatus;
+      if (is_supplied && !result_.has(parameter.name)) names.push_back(parameter.name);
+    }
+    node.allow_keys(names);
+    for (const auto& [name, tensor] : node.members()) {
+      reserve(tensor, tensors[name] = read_tensor_header(tensor, true));
+    }
+  }
+
+  void check_storage(const JsonNode& node, const TensorData& tensor) {
+    if (tensor.storage.empty()) return;
+    if (storage_is_on_host_.try_emplace(tensor.storage, tensor.on_host).first->second !=
+        tensor.on_host) {
+      node.at("storage").fail("is shared with a tensor on another device");
+    }
+  }
+
+  void reserve(const JsonNode& node, TensorData& tensor) {
+    if (!tensor.has_values) return;
+    int64_t bytes = saturating_multiply(tensor.count(), element_bytes(tensor.dtype));
+    if (tensor.rows) {
+      sparse_bytes_ = saturating_add(sparse_bytes_, tensor.span().end);
+      if (sparse_bytes_ > kMaxSparseBytes) {
+        node.fail(fmt::format("the sparse tensors span more than the limit of {} TiB together",
+                              kMaxSparseBytes >> 40));
+      }
+      // Each run of values may take a page of its own.
+      bytes = std::max(bytes, saturating_multiply(tensor.run_count(), 4096));
+    } else {
+      bytes = std::max(bytes, tensor.span().end);
+    }
+    bytes_ = saturating_add(bytes_, bytes);
+    if (bytes_ > max_memory_) {
+      node.fail(fmt::format(
+          "the tensors take more than the limit of {} together; --max-memory raises it",
+          max_memory_ % (1 << 30) == 0 ? fmt::format("{} GiB", max_memory_ >> 30)
+                                       : fmt::format("{} bytes", max_memory_)));
+    }
+    unfilled_.emplace_back(node, &tensor);
+  }
+
+  int64_t max_memory_;
+  int64_t bytes_ = 0;
+  int64_t sparse_bytes_ = 0;
+  Case result_;
+  ByName<bool> storage_is_on_host_;
+  std::vector<std::pair<JsonNode, TensorData*>> unfilled_;
+};
+
+}  // namespace
+
+Case read_case(std::string_view bytes, int64_t max_memory) {
+  return CaseReader(max_memory).read(JsonNode::parse(bytes));
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,64 @@
+// A value of a parsed file that knows its key, so that every complaint about it can name that.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "harness/cases/tensor_data.h"
+
+namespace kvassay::harness {
+
+// Every accessor throws FileError if the value is not what it asks for.
+class JsonNode {
+ public:
+  static JsonNode parse(std::string_view bytes);
+
+  [[noreturn]] void fail(const std::string& cause) const;
+  std::string excerpt() const;  // The value, cut short, for messages.
+
+  bool is_string() const;
+  bool is_list() const;
+
+  bool flag() const;
+  std::string string() const;
+  Number number() const;  // Takes "nan", "inf", "-inf", true and false too.
+  Number whole_number(Number least, Number most) const;
+  int64_t integer() const;
+  int64_t integer(int64_t least, int64_t most) const;
+  Integers integers() const;
+  // The index of this string in `names`, in any letter case and with or without `prefix`.
+  size_t choice(std::span<const std::string_view> names, std::string_view prefix = {}) const;
+
+  std::vector<JsonNode> items() const;
+  std::vector<std::pair<std::string, JsonNode>> members() const;
+  void allow_keys(std::span<const std::string_view> keys) const;
+  void allow_keys(std::initializer_list<std::string_view> keys) const;
+  std::optional<JsonNode> find(std::string_view key) const;  // A null counts as absent.
+  JsonNode at(std::string_view key) const;
+
+  // For lists too long to give each value a node. The list is flat, or nested as `shape` says.
+  void check_value_count(std::span<const int64_t> shape, int64_t count) const;
+  // `take` returns false for a value that it cannot use, which then fails with `complaint`.
+  void for_each_value(const std::function<bool(Number)>& take, const std::string& complaint) const;
+
+ private:
+  JsonNode(std::shared_ptr<const nlohmann::json> value, std::string path)
+      : value_(std::move(value)), path_(std::move(path)) {}
+
+  JsonNode child(const nlohmann::json& value, std::string_view key) const;
+  JsonNode child(const nlohmann::json& value, size_t index) const;
+  void require(bool holds, std::string_view wanted) const;
+
+  std::shared_ptr<const nlohmann::json> value_;  // Keeps the whole tree alive.
+  std::string path_;
+};
+
+}  // namespace kvassay::harness

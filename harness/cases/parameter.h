@@ -1,0 +1,46 @@
+// What an op takes, as case files name it.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/tensor_data.h"
+
+namespace kvassay::harness {
+
+// What an op's descriptor says of a field, beyond its name and C++ type.
+struct Traits {
+  bool is_output = false;    // The op writes to it.
+  bool is_result = false;    // The op returns it, so it is no argument of a case.
+  bool has_default = false;  // A case may leave it out.
+  bool rows_are_unordered = false;
+  std::string_view axes = {};   // "slot,field": names of the dimensions, for diffs.
+  std::string_view words = {};  // Names of a row's int64 words, if diffs should show those.
+};
+
+inline constexpr Traits kOutput{.is_output = true};
+inline constexpr Traits kDefaulted{.has_default = true};
+
+// The tensor as people want to see it: rows of bytes become rows of words, if they have names.
+inline TensorData shown_as(TensorData tensor, const Traits& traits) {
+  if (!traits.words.empty() && tensor.dtype == DType::kUint8 && tensor.shape.size() == 2 &&
+      tensor.shape[1] % 8 == 0) {
+    tensor.dtype = DType::kInt64;
+    tensor.shape[1] /= 8;
+  }
+  return tensor;
+}
+
+struct Parameter {
+  enum class Type : uint8_t { kTensor, kInteger, kFlag, kReal, kIntegers, kChoice, kList };
+
+  std::string_view name;
+  Type type;
+  Traits traits = {};
+  std::vector<std::string_view> choices = {};  // Of a kChoice, which a case holds as an index.
+  bool takes_any_index = false;                // The op itself refuses a wrong one.
+  std::vector<Parameter> members = {};         // Of each item of a kList.
+};
+
+}  // namespace kvassay::harness

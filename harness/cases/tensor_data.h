@@ -1,0 +1,81 @@
+// A tensor of a case: its values, and how they are to lie in memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+#include "harness/cases/element.h"
+
+namespace kvassay::harness {
+
+using Integers = std::vector<int64_t>;
+
+// Bytes from `begin` up to, not including, `end`.
+struct Range {
+  int64_t size() const { return end - begin; }
+
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct TensorData {
+  static TensorData filled(DType dtype, Integers shape, int64_t value = 0);
+  static TensorData list(DType dtype, std::span<const int64_t> values);
+  static TensorData single(DType dtype, int64_t value);  // Shape [1].
+  static TensorData sparse_zeros(DType dtype, Integers shape);
+  static TensorData without_values(DType dtype, Integers shape);
+
+  // How many values it holds, or would hold: the elements of the listed rows, if it is sparse.
+  int64_t count() const;
+  int64_t row_count() const;  // Elements in one step of the first dimension.
+  int64_t length() const { return shape.at(0); }
+
+  const std::byte* at(int64_t index) const { return &bytes.at(index * element_bytes(dtype)); }
+  std::byte* at(int64_t index) { return &bytes.at(index * element_bytes(dtype)); }
+  int64_t get(int64_t index) const { return load_integer(dtype, at(index)); }
+  void set(int64_t index, int64_t value) { store_integer(dtype, at(index), value); }
+  Integers integers() const;
+  void fill(const std::byte* element);
+
+  // Makes it dense and contiguous, with its old bytes at the start and zeros after them.
+  void reshape(Integers new_shape);
+  void convert(DType new_dtype);  // Values that do not fit become 0.
+
+  Tensor view(void* first_element) const;  // With its own strides.
+  Tensor view_of_values() const;           // Of `bytes`, which must not be sparse.
+  int64_t first_byte() const;              // Where element 0 lies in its storage.
+  Range span() const;                      // What it reaches in its storage. Saturates.
+
+  // Visits the held values in order, in runs that are adjacent in memory.
+  struct Run {
+    int64_t index;   // Of its first value.
+    int64_t offset;  // In bytes, from element 0.
+    int64_t bytes;
+  };
+  void for_each_run(const std::function<void(const Run&)>& visit) const;
+  int64_t run_count() const;
+  Integers coordinates(int64_t index) const;  // Of a held value.
+
+  bool operator==(const TensorData&) const = default;
+
+  DType dtype = DType::kUint8;
+  Integers shape;                // A negative extent holds no values.
+  std::vector<std::byte> bytes;  // Row-major, whatever the strides.
+  bool has_values = true;
+  // If set, only these ascending indices of the first dimension hold values and take up memory.
+  // The rest read as zeros, and are not compared.
+  std::optional<Integers> rows;
+  std::optional<Integers> strides;  // In elements; row-major if unset.
+  int64_t offset = 0;               // In elements, from a 256-byte-aligned base.
+  int64_t byte_offset = 0;          // Added to that.
+  std::string storage;              // Tensors with one storage name share a base.
+  bool on_host = false;
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,37 @@
+// What a descriptor's header includes. docs/design.md says how to write one.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "harness/backends/invocation.h"
+#include "harness/cases/case.h"
+#include "harness/cases/parameter.h"
+#include "reference/reference.h"
+
+namespace kvassay::harness {
+
+class Breakers;
+class Comparison;
+class Draw;
+
+// One call's arguments, in three copies of its memory.
+template <class Args>
+struct Sides {
+  Args before;
+  Args expected;  // After the reference. Copying a cell of `actual` here accepts it.
+  Args actual;    // After the backend.
+  const reference::Outcome& outcome;
+};
+
+// The parts of a descriptor that an op may leave out.
+struct DescriptorDefaults {
+  static constexpr int kFuzzWeight = 20;
+
+  static std::vector<std::string_view> returned() { return {}; }
+  static void spoil(Case& /*call*/, Draw& /*draw*/) {}
+  static void spread(Case& /*call*/, Draw& /*draw*/) {}
+  static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,43 @@
+// Compares the memory that the reference left with the memory that a backend left. Whatever the
+// contract leaves open is first accepted, by copying it; all other bytes must then be equal.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "harness/judging/verdict.h"
+#include "harness/memory/image.h"
+
+namespace kvassay::harness {
+
+class Comparison {
+ public:
+  // Changes `expected`.
+  Comparison(const Image& before, const Image& expected, const Image& actual)
+      : before_(before), expected_(expected), actual_(actual) {}
+
+  const Binding& before() const { return before_.binding(); }
+  const Binding& expected() const { return expected_.binding(); }
+  const Binding& actual() const { return actual_.binding(); }
+
+  bool is_equal() const { return !expected_.first_difference(actual_); }
+  void accept(std::string_view tensor);
+  void accept_outputs();  // All but `status`.
+  void require_equal(std::string_view tensor);
+  void fail(std::string what, std::string details);  // The first failure stands.
+
+  std::optional<Fault> finish();
+
+ private:
+  const Image& before_;
+  const Image& expected_;
+  const Image& actual_;
+  std::optional<Fault> fault_;
+};
+
+// Nothing if the two agree in dtype, shape and, where `expected` has them, values.
+std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
+                                     const TensorData& expected, const TensorData& actual);
+
+}  // namespace kvassay::harness

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace kvassay::harness {
+
+// What the reference makes of a call.
+enum class CallKind : uint8_t { kValid, kRefused, kBadData };
+
+struct Fault {
+  std::string what;     // The same for every input that shows this fault.
+  std::string details;  // Lines of text.
+};
+
+struct Verdict {
+  enum class Status : uint8_t { kPassed, kFailed, kSkipped };
+
+  Status status = Status::kPassed;
+  Fault fault = {};  // If it failed; if it was skipped, `what` says why.
+  CallKind kind = CallKind::kValid;
+  std::string rule = {};     // The one that refused the call.
+  std::string variant = {};  // The kernel that ran.
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,81 @@
+#include "harness/memory/image.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+
+namespace kvassay::harness {
+namespace {
+
+// A NaN in every float format, and too large for an index in every integer one.
+constexpr auto kPoison = [] {
+  std::array<std::byte, 4096> bytes{};
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = std::byte(i % 2 == 0 ? 0xF5 : 0x7F);
+  return bytes;
+}();
+
+void poison(std::byte* base, Range range) {
+  constexpr int64_t kStep = kPoison.size() - 2;
+  for (int64_t at = range.begin; at < range.end; at += kStep) {
+    std::memcpy(base + at, &kPoison[at % 2], std::min(kStep, range.end - at));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse) {
+  constexpr std::align_val_t kAlignment{256};
+  if (!is_sparse) {
+    return {static_cast<std::byte*>(operator new(bytes, kAlignment)),
+            [](std::byte* memory) { operator delete(memory, kAlignment); }};
+  }
+  bytes = std::max<int64_t>(bytes, 1);
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  madvise(mapping, bytes, MADV_NOHUGEPAGE);  // Or each row that is touched would cost 2 MiB.
+  return {static_cast<std::byte*>(mapping), [bytes](std::byte* memory) { munmap(memory, bytes); }};
+}
+
+Binding Image::allocate(const Layout& layout) {
+  std::vector<std::byte*> bases;
+  for (const Layout::Block& block : layout.blocks()) {
+    bases.push_back(memory_.emplace_back(allocate_host(block.bytes, block.is_sparse)).get());
+  }
+  return {layout, std::move(bases)};
+}
+
+Image::Image(const Layout& layout) : binding_(allocate(layout)) {
+  for (size_t block = 0; block < memory_.size(); ++block) {
+    for (const Range& range : layout.blocks()[block].poisoned) poison(binding_.base(block), range);
+  }
+  for (const auto& [name, placement] : layout.placements()) {
+    if (placement.tensor->has_values) binding_.store(name, placement.tensor->bytes);
+  }
+}
+
+Image::Image(const Image& other) : binding_(allocate(other.layout())) {
+  for (size_t block = 0; block < memory_.size(); ++block) {
+    for (const Range& range : layout().blocks()[block].backed) {
+      std::memcpy(binding_.base(block) + range.begin, other.binding_.base(block) + range.begin,
+                  range.size());
+    }
+  }
+}
+
+std::optional<Image::Place> Image::first_difference(const Image& other) const {
+  for (size_t block = 0; block < memory_.size(); ++block) {
+    const std::byte* mine = binding_.base(block);
+    const std::byte* theirs = other.binding_.base(block);
+    for (const auto& [begin, end] : layout().blocks()[block].backed) {
+      if (std::memcmp(mine + begin, theirs + begin, end - begin) == 0) continue;
+      return Place{block, std::mismatch(mine + begin, mine + end, theirs + begin).first - mine};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kvassay::harness

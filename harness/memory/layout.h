@@ -1,0 +1,76 @@
+// Where each tensor of a case lies, in blocks of memory that do not exist yet.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/case.h"
+#include "harness/cases/parameter.h"
+
+namespace kvassay::harness {
+
+class Op;
+
+inline constexpr std::string_view kWorkspace = "workspace";
+
+enum class Packing : uint8_t {
+  kGuarded,  // Few blocks, with a guard band round every storage.
+  kExact,    // A block of just its size for each storage, for a tool that watches allocations.
+};
+
+class Layout {
+ public:
+  struct Block {
+    int64_t bytes = 0;
+    bool on_host = false;
+    bool is_sparse = false;
+    std::vector<Range> backed = {};  // What is copied and compared: all of it, unless it is sparse.
+    std::vector<Range> poisoned = {};
+  };
+
+  struct Placement {
+    const TensorData* tensor;
+    Traits traits;
+    size_t block;
+    int64_t first_byte;  // Of element 0, in the block.
+  };
+
+  // `call` must outlive this.
+  Layout(const Op& op, const Case& call, Packing packing);
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+
+  void add_workspace(int64_t bytes);
+
+  const Case& call() const { return call_; }
+  Packing packing() const { return packing_; }
+  const std::vector<Block>& blocks() const { return blocks_; }
+  const ByName<Placement>& placements() const { return placements_; }
+  int64_t backed_bytes() const;
+  // Whether an output shares a byte with itself or another tensor, which leaves results open.
+  bool is_tangled() const { return is_tangled_; }
+
+  // A place that no tensor holds, as seen from the nearest one.
+  struct Neighbour {
+    std::string side;  // "past the end of pool_out"
+    int64_t distance;  // In bytes: 0 is the first one outside.
+  };
+  Neighbour neighbour(size_t block, int64_t byte) const;
+
+ private:
+  void add(std::string_view name, const TensorData& tensor, const Traits& traits);
+  void supply(std::string_view name, TensorData tensor, const Traits& traits);
+  void place_storage(const std::vector<Placement*>& members);
+  size_t block_for(bool on_host, bool is_sparse);
+
+  const Case& call_;
+  Packing packing_;
+  ByName<TensorData> supplied_;
+  ByName<Placement> placements_;
+  std::vector<Block> blocks_;
+  bool is_tangled_ = false;
+};
+
+}  // namespace kvassay::harness

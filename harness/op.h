@@ -1,0 +1,66 @@
+// All that the harness knows of an op. Each has one descriptor in harness/ops.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/rule_set.h"
+#include "harness/cases/case.h"
+#include "harness/cases/parameter.h"
+
+namespace kvassay::reference {
+struct Outcome;
+}
+
+namespace kvassay::harness {
+
+class Binding;
+class Comparison;
+class Draw;
+struct Breaker;
+struct Invocation;
+
+// The argument in which an op reports bad data. The harness supplies it unless a case does.
+inline constexpr std::string_view kStatus = "status";
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::string_view summary() const = 0;
+  virtual const std::vector<Parameter>& parameters() const = 0;
+  virtual std::vector<std::string_view> returned() const = 0;  // The tensors that it allocates.
+  virtual const std::vector<Rule>& rules() const = 0;
+  virtual const std::vector<Breaker>& breakers() const = 0;
+  virtual int fuzz_weight() const = 0;  // Its share of the valid calls.
+
+  virtual Case generate(Draw& draw) const = 0;  // A valid call.
+  // Puts a value at or past the edge of what is valid into a device tensor of a valid call.
+  virtual void spoil(Case& call, Draw& draw) const = 0;
+  // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
+  virtual void spread(Case& call, Draw& draw) const = 0;
+
+  virtual void check(const Binding& binding) const = 0;  // Throws Error.
+  virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;
+  // Checks what the contract leaves partly open, and accepts the backend's choice there.
+  virtual void reconcile(const reference::Outcome& outcome, Comparison& comparison) const = 0;
+
+  std::vector<std::string_view> variants() const;
+  const Parameter* find_parameter(std::string_view key) const;
+  Traits traits_of(std::string_view key) const;
+  // Visits the arguments that `call` has, in the order of the parameters.
+  void for_each_argument(
+      const Case& call,
+      const std::function<void(const std::string& key, const Parameter&)>& visit) const;
+};
+
+std::span<const Op* const> all_ops();
+std::vector<std::string_view> op_names();
+const Op* find_op(std::string_view name);
+const Op& op_of(const Case& call);
+
+}  // namespace kvassay::harness
