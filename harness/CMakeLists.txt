@@ -1,0 +1,15 @@
+kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*.cpp memory/*.cpp
+             ops/*.cpp)
+add_library(kvassay_harness STATIC ${sources})
+target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json)
+
+# A program links one of these two, and never both: they define the same functions.
+add_library(kvassay_backend_emulator OBJECT
+  backends/device/device_backend.cpp backends/device/emulator_memory.cpp)
+target_link_libraries(kvassay_backend_emulator PUBLIC kvassay_harness kvassay_emulator)
+
+if(KVASSAY_HAS_CUDA)
+  add_library(kvassay_backend_cuda OBJECT
+    backends/device/device_backend.cpp backends/device/cuda_memory.cpp)
+  target_link_libraries(kvassay_backend_cuda PUBLIC kvassay_harness kvassay_kernels)
+endif()

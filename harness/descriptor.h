@@ -30,7 +30,7 @@ struct DescriptorDefaults {
 
   static std::vector<std::string_view> returned() { return {}; }
   static void spoil(Case& /*call*/, Draw& /*draw*/) {}
-  static void spread(Case& /*call*/, Draw& /*draw*/) {}
+  static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
 };
 

@@ -1,5 +1,5 @@
-// A descriptor names each member of its op's Args once, in `fields(args, field)`. These two visitors
-// make that list the schema of its case files and the binding of a case to Args.
+// A descriptor names each member of its op's Args once, in `fields(args, field)`. These two
+// visitors make that list the schema of its case files and the binding of a case to Args.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@
 namespace kvassay::harness {
 
 void fields(RealKvSource& source, auto& field) {
-  field("tensor", source.tensor);
+  field("tensor", source.tensor, {.alignment = 16});
   field("page_size", source.page_size);
   field("num_bytes_per_token", source.num_bytes_per_token);
   field("read_bytes", source.read_bytes);
@@ -84,7 +84,8 @@ class BindVisitor {
   void bind(std::string_view key, T& member) {
     const auto found = binding_.call().args.find(key);
     if (found == binding_.call().args.end()) return;
-    member = static_cast<T>(std::get<std::conditional_t<std::is_enum_v<T>, int64_t, T>>(found->second));
+    member =
+        static_cast<T>(std::get<std::conditional_t<std::is_enum_v<T>, int64_t, T>>(found->second));
   }
 
   template <class Item>

@@ -36,7 +36,8 @@ Traits Op::traits_of(std::string_view key) const {
 }
 
 void Op::for_each_argument(
-    const Case& call, const std::function<void(const std::string&, const Parameter&)>& visit) const {
+    const Case& call,
+    const std::function<void(const std::string&, const Parameter&)>& visit) const {
   const auto visit_if_given = [&](const std::string& key, const Parameter& parameter) {
     if (call.has(key)) visit(key, parameter);
   };

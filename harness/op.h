@@ -42,7 +42,7 @@ class Op {
   // Puts a value at or past the edge of what is valid into a device tensor of a valid call.
   virtual void spoil(Case& call, Draw& draw) const = 0;
   // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
-  virtual void spread(Case& call, Draw& draw) const = 0;
+  virtual void spread(Case& call, int64_t address_space, Draw& draw) const = 0;
 
   virtual void check(const Binding& binding) const = 0;  // Throws Error.
   virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;

@@ -37,7 +37,9 @@ class DescribedOp : public Op {
     return call;
   }
   void spoil(Case& call, Draw& draw) const override { Descriptor::spoil(call, draw); }
-  void spread(Case& call, Draw& draw) const override { Descriptor::spread(call, draw); }
+  void spread(Case& call, int64_t address_space, Draw& draw) const override {
+    Descriptor::spread(call, address_space, draw);
+  }
 
   void check(const Binding& binding) const override { kvassay::check(args(binding)); }
   void run_reference(const Binding& binding, Invocation& invocation) const override {

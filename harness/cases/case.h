@@ -41,7 +41,7 @@ struct Expectation {
 struct Conditions {
   bool operator==(const Conditions&) const = default;
 
-  uint64_t schedule_seed = 0;  // The emulator's order of threads and blocks.
+  uint64_t schedule_seed = 0;   // The emulator's order of threads and blocks.
   int64_t multiprocessors = 2;  // The emulator's size.
   std::string variant;          // A forced kernel.
   bool graph = false;           // Captured in a CUDA graph, and launched from that.

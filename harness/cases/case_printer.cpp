@@ -23,7 +23,8 @@ std::vector<std::string> abridged(int64_t count, int64_t most, const auto& text_
 }
 
 std::string header_text(const TensorData& tensor) {
-  std::string text = fmt::format("{} [{}]", dtype_name(tensor.dtype), fmt::join(tensor.shape, ", "));
+  std::string text =
+      fmt::format("{} [{}]", dtype_name(tensor.dtype), fmt::join(tensor.shape, ", "));
   if (tensor.strides) text += fmt::format(", strides [{}]", fmt::join(*tensor.strides, ", "));
   if (tensor.offset != 0) text += fmt::format(", offset {}", tensor.offset);
   if (tensor.byte_offset != 0) text += fmt::format(", byte offset {}", tensor.byte_offset);

@@ -25,7 +25,8 @@ void check_format(const JsonNode& node) {
 
 const Op& read_op(const JsonNode& node) {
   if (const Op* op = find_op(node.string())) return *op;
-  node.fail(fmt::format("unknown op {}; the ops are {}", node.excerpt(), fmt::join(op_names(), ", ")));
+  node.fail(
+      fmt::format("unknown op {}; the ops are {}", node.excerpt(), fmt::join(op_names(), ", ")));
 }
 
 Conditions read_conditions(const JsonNode& root, const Op& op) {
@@ -175,10 +176,10 @@ class CaseReader {
     }
     bytes_ = saturating_add(bytes_, bytes);
     if (bytes_ > max_memory_) {
-      node.fail(fmt::format(
-          "the tensors take more than the limit of {} together; --max-memory raises it",
-          max_memory_ % (1 << 30) == 0 ? fmt::format("{} GiB", max_memory_ >> 30)
-                                       : fmt::format("{} bytes", max_memory_)));
+      node.fail(
+          fmt::format("the tensors take more than the limit of {} together; --max-memory raises it",
+                      max_memory_ % (1 << 30) == 0 ? fmt::format("{} GiB", max_memory_ >> 30)
+                                                   : fmt::format("{} bytes", max_memory_)));
     }
     unfilled_.emplace_back(node, &tensor);
   }

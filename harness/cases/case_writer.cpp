@@ -61,8 +61,9 @@ bool has_unusual_nan(const TensorData& tensor) {
 
 void add_values(const TensorData& tensor, Members& members) {
   const int64_t count = tensor.count();
-  const bool is_uniform = count > 1 && std::equal(tensor.bytes.begin() + element_bytes(tensor.dtype),
-                                                  tensor.bytes.end(), tensor.bytes.begin());
+  const bool is_uniform =
+      count > 1 && std::equal(tensor.bytes.begin() + element_bytes(tensor.dtype),
+                              tensor.bytes.end(), tensor.bytes.begin());
   if (has_unusual_nan(tensor) || (tensor.dtype == DType::kUint8 && count > 8 && !is_uniform)) {
     std::string digits;
     for (const std::byte byte : tensor.bytes) {

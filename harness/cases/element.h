@@ -12,8 +12,9 @@ namespace kvassay::harness {
 // Holds every int64 and every double exactly, so that a value is rounded once, into its dtype.
 using Number = long double;
 
-int64_t load_integer(DType dtype, const std::byte* from);     // Not for floats.
-void store_integer(DType dtype, std::byte* to, int64_t value);  // Keeps the low bits. Not for floats.
+int64_t load_integer(DType dtype, const std::byte* from);  // Not for floats.
+void store_integer(DType dtype, std::byte* to,
+                   int64_t value);  // Keeps the low bits. Not for floats.
 
 Number load_number(DType dtype, const std::byte* from);
 // Floats round to nearest even. False if `value` is out of the dtype's range, in which case a float

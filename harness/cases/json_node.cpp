@@ -20,7 +20,8 @@ using nlohmann::json;
 
 std::string lower_case(std::string_view text) {
   std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  for (char& letter : result)
+    letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   return result;
 }
 
@@ -93,7 +94,8 @@ Number JsonNode::number() const {
 
 Number JsonNode::whole_number(Number least, Number most) const {
   const Number value = to_number(*value_).value_or(NAN);
-  require(!value_->is_boolean() && std::isfinite(value) && value == std::trunc(value), "an integer");
+  require(!value_->is_boolean() && std::isfinite(value) && value == std::trunc(value),
+          "an integer");
   if (value < least || value > most) {
     fail(fmt::format("must be from {:.0f} to {:.0f}, got {}", least, most, excerpt()));
   }

@@ -59,7 +59,8 @@ Number parse_to_odd(const std::string& text) {
 
 json precise_number(double nearest, const std::string& text) {
   constexpr uint64_t kBitsBelowFloatTie = (uint64_t{1} << 28) - 1;
-  if ((std::bit_cast<uint64_t>(nearest) & kBitsBelowFloatTie) != 0 && nearest != std::trunc(nearest)) {
+  if ((std::bit_cast<uint64_t>(nearest) & kBitsBelowFloatTie) != 0 &&
+      nearest != std::trunc(nearest)) {
     return nearest;
   }
   const Number precise = parse_to_odd(text);
@@ -97,7 +98,8 @@ class TreeBuilder : public json::json_sax_t {
                    const json::exception& error) override {
     // Drops the library's "[json.exception...] " tag, and the end of a very long token.
     const std::string_view text = error.what();
-    throw FileError(path(), fmt::format("not valid JSON: {:.300}", text.substr(text.find(' ') + 1)));
+    throw FileError(path(),
+                    fmt::format("not valid JSON: {:.300}", text.substr(text.find(' ') + 1)));
   }
 
  private:

@@ -1,6 +1,7 @@
 // What an op takes, as case files name it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -15,12 +16,23 @@ struct Traits {
   bool is_result = false;    // The op returns it, so it is no argument of a case.
   bool has_default = false;  // A case may leave it out.
   bool rows_are_unordered = false;
+  int64_t alignment = 0;        // In bytes, if the op wants more than an element's.
   std::string_view axes = {};   // "slot,field": names of the dimensions, for diffs.
   std::string_view words = {};  // Names of a row's int64 words, if diffs should show those.
 };
 
 inline constexpr Traits kOutput{.is_output = true};
 inline constexpr Traits kDefaulted{.has_default = true};
+
+// The `index`th word of a comma-separated list, or nothing.
+inline std::string_view nth_name(std::string_view names, int64_t index) {
+  for (; index > 0 && !names.empty(); --index) {
+    const size_t comma = names.find(',');
+    names.remove_prefix(comma == std::string_view::npos ? names.size() : comma + 1);
+  }
+  names.remove_prefix(std::min(names.find_first_not_of(' '), names.size()));
+  return names.substr(0, names.find(','));
+}
 
 // The tensor as people want to see it: rows of bytes become rows of words, if they have names.
 inline TensorData shown_as(TensorData tensor, const Traits& traits) {

@@ -94,7 +94,8 @@ void TensorData::convert(DType new_dtype) {
   dtype = new_dtype;
   bytes.assign(count() * element_bytes(dtype), std::byte{0});
   for (int64_t i = 0, end = count(); i < end; ++i) {
-    if (!store_number(dtype, at(i), load_number(old.dtype, old.at(i)))) store_number(dtype, at(i), 0);
+    if (!store_number(dtype, at(i), load_number(old.dtype, old.at(i))))
+      store_number(dtype, at(i), 0);
   }
 }
 

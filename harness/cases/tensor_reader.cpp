@@ -56,7 +56,8 @@ void read_placement(const JsonNode& node, TensorData& tensor) {
     }
   }
   if (const auto offset = node.find("offset")) tensor.offset = offset->integer(0, kInt64Max);
-  if (const auto bytes = node.find("byte_offset")) tensor.byte_offset = bytes->integer(0, kInt64Max);
+  if (const auto bytes = node.find("byte_offset"))
+    tensor.byte_offset = bytes->integer(0, kInt64Max);
   if (const auto storage = node.find("storage")) tensor.storage = storage->string();
   if (const auto device = node.find("device")) {
     constexpr std::array<std::string_view, 4> kDevices{"host", "cpu", "cuda", "cuda:0"};
@@ -113,7 +114,8 @@ void read_random(const JsonNode& node, TensorData& tensor) {
   if (!std::isfinite(scale)) node.at("scale").fail("must be finite");
 
   const auto store = [&](std::byte* to, int64_t whole) {
-    const Number value = scale == 1 ? static_cast<Number>(whole) : static_cast<double>(whole) * scale;
+    const Number value =
+        scale == 1 ? static_cast<Number>(whole) : static_cast<double>(whole) * scale;
     if (std::isinf(value) || !store_number(tensor.dtype, to, value)) {
       node.fail(fmt::format("the value {:.21g} {}", value, misfit(tensor.dtype)));
     }

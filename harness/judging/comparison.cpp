@@ -10,16 +10,6 @@
 namespace kvassay::harness {
 namespace {
 
-// The `index`th word of a comma-separated list, or nothing.
-std::string_view nth_name(std::string_view names, int64_t index) {
-  for (; index > 0 && !names.empty(); --index) {
-    const size_t comma = names.find(',');
-    names.remove_prefix(comma == std::string_view::npos ? names.size() : comma + 1);
-  }
-  names.remove_prefix(std::min(names.find_first_not_of(' '), names.size()));
-  return names.substr(0, names.find(','));
-}
-
 // pool_out[row=1, column=7], or canary_buf[slot=3].prev_hash
 std::string cell_name(std::string_view name, const Traits& traits, Integers place) {
   const std::string_view word = place.size() == 2 ? nth_name(traits.words, place[1]) : "";
@@ -72,8 +62,9 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
     return Fault{fmt::format("{} is expected to hold values that are unspecified", name), ""};
   }
   if (expected.bytes == actual.bytes) return std::nullopt;
-  return Fault{fmt::format("wrong values in {}", name),
-               describe_differences(name, traits, shown_as(expected, traits), shown_as(actual, traits))};
+  return Fault{
+      fmt::format("wrong values in {}", name),
+      describe_differences(name, traits, shown_as(expected, traits), shown_as(actual, traits))};
 }
 
 void Comparison::accept(std::string_view tensor) {
@@ -88,7 +79,8 @@ void Comparison::accept_outputs() {
 
 void Comparison::require_equal(std::string_view tensor) {
   const Traits& traits = expected().placement(tensor).traits;
-  if (auto fault = compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor))) {
+  if (auto fault =
+          compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor))) {
     fail(traits.is_output ? fault->what : fmt::format("the input {} was changed", tensor),
          fault->details);
   }

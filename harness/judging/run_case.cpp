@@ -23,7 +23,8 @@ std::string describe(const ExpectedError& error) {
                      error.rule ? " [" + *error.rule + "]" : "");
 }
 
-MaybeFault check_refusal(const std::optional<ExpectedError>& wanted, const std::optional<Error>& got) {
+MaybeFault check_refusal(const std::optional<ExpectedError>& wanted,
+                         const std::optional<Error>& got) {
   if (!wanted && !got) return std::nullopt;
   if (!wanted) return Fault{"a call was refused that should run", "got " + describe(*got)};
   if (!got) return Fault{"a call ran that should be refused", "expected " + describe(*wanted)};
@@ -75,7 +76,8 @@ class Trial {
       verdict.kind = CallKind::kRefused;
       verdict.rule = oracle_.refusal->rule();
     }
-    MaybeFault fault = layout_.call().expect ? check_expectation(*layout_.call().expect) : std::nullopt;
+    MaybeFault fault =
+        layout_.call().expect ? check_expectation(*layout_.call().expect) : std::nullopt;
     if (!fault) fault = check_against_oracle();
     if (fault) {
       verdict.status = Verdict::Status::kFailed;
@@ -98,9 +100,11 @@ class Trial {
   }
 
   MaybeFault check_against_oracle() const {
-    if (MaybeFault fault = check_refusal(as_expected(oracle_.refusal), result_.refusal)) return fault;
+    if (MaybeFault fault = check_refusal(as_expected(oracle_.refusal), result_.refusal))
+      return fault;
     for (const auto& [name, tensor] : oracle_.returned) {
-      if (MaybeFault fault = compare_tensors(name, {}, tensor, result_.returned.at(name))) return fault;
+      if (MaybeFault fault = compare_tensors(name, {}, tensor, result_.returned.at(name)))
+        return fault;
     }
     return compare(expected_, actual_);
   }
@@ -147,8 +151,9 @@ class Trial {
     }
     MaybeFault fault = compare(Image(expected_), recorded);
     if (!fault) return std::nullopt;
-    return Fault{"the case expects " + fault->what,
-                 "\"expected\" is the reference's result here, and \"got\" the case's\n" + fault->details};
+    return Fault{
+        "the case expects " + fault->what,
+        "\"expected\" is the reference's result here, and \"got\" the case's\n" + fault->details};
   }
 
   static bool has_same_layout(const TensorData& a, const TensorData& b) {

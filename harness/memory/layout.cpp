@@ -26,7 +26,8 @@ bool outputs_overlap(const std::vector<Layout::Placement*>& members) {
   }
   std::vector<std::pair<Range, bool>> ranges;
   for (const Layout::Placement* member : members) {
-    for_each_range(*member, [&](Range range) { ranges.emplace_back(range, member->traits.is_output); });
+    for_each_range(*member,
+                   [&](Range range) { ranges.emplace_back(range, member->traits.is_output); });
   }
   std::ranges::sort(ranges, {}, [](const auto& entry) { return entry.first.begin; });
   int64_t any_end = 0;
@@ -149,9 +150,9 @@ Layout::Neighbour Layout::neighbour(size_t block, int64_t byte) const {
     const Range span = placement.tensor->span();
     const int64_t place = byte - placement.first_byte + placement.tensor->first_byte();
     if (place >= span.begin && place < span.end) return {"in a gap of " + name, place - span.begin};
-    const Neighbour candidate = place < span.begin
-                                    ? Neighbour{"before the start of " + name, span.begin - place - 1}
-                                    : Neighbour{"past the end of " + name, place - span.end};
+    const Neighbour candidate =
+        place < span.begin ? Neighbour{"before the start of " + name, span.begin - place - 1}
+                           : Neighbour{"past the end of " + name, place - span.end};
     if (candidate.distance < nearest.distance) nearest = candidate;
   }
   return nearest;

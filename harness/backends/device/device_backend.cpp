@@ -91,9 +91,10 @@ class DeviceBackend : public Backend {
     memory_->download(image, stream_);
     check_cuda(cudaGetLastError(), "the launch");
     result.variant = invocation.variant;
-    result.returned = allocator.collect(invocation.returned, [](void* to, const void* from, size_t bytes) {
-      check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "cudaMemcpy");
-    });
+    result.returned =
+        allocator.collect(invocation.returned, [](void* to, const void* from, size_t bytes) {
+          check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "cudaMemcpy");
+        });
     return result;
   }
 
@@ -107,7 +108,8 @@ class DeviceBackend : public Backend {
     with_args(op, binding, [&]<class Descriptor>(const auto& args) {
       const auto run_kernel = [&] { Descriptor::run_kernel(args, options, invocation); };
       // An op that allocates cannot be captured.
-      conditions.graph && op.returned().empty() ? launch_from_graph(stream_, run_kernel) : run_kernel();
+      conditions.graph&& op.returned().empty() ? launch_from_graph(stream_, run_kernel)
+                                               : run_kernel();
     });
   }
 

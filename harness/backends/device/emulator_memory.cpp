@@ -51,8 +51,9 @@ class EmulatorMemory : public DeviceMemory {
 
 std::string describe_address(const std::byte* address) {
   for (size_t block = 0; block < image_in_use->layout().blocks().size(); ++block) {
-    const auto byte = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) -
-                                           reinterpret_cast<uintptr_t>(image_in_use->binding().base(block)));
+    const auto byte =
+        static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) -
+                             reinterpret_cast<uintptr_t>(image_in_use->binding().base(block)));
     if (byte < 0 || byte >= image_in_use->layout().blocks()[block].bytes) continue;
     const Layout::Neighbour neighbour = image_in_use->layout().neighbour(block, byte);
     return fmt::format("{}, at byte {}", neighbour.side, neighbour.distance);

@@ -1,0 +1,43 @@
+// Turns any string of bytes into a case: the fuzzer's view of the ops.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "harness/generation/draw.h"
+#include "harness/op.h"
+
+namespace kvassay::harness {
+
+// What a backend can afford.
+struct FuzzProfile {
+  static FuzzProfile of(std::string_view backend);
+
+  ByScale scale_weights;
+  int64_t spread_odds;    // Of a call whose offsets do not fit 32 bits.
+  int64_t address_space;  // The bytes that such a call may span.
+};
+
+class CaseGenerator {
+ public:
+  static constexpr size_t kInputBytes = 256;  // More are ignored, and missing ones made up.
+  // The first bytes decide between a valid call, bad data and a refusal, and pick the rule. A
+  // fuzzer should redraw them for each run, or coverage would upset the mix.
+  static constexpr size_t kMixBytes = 8;
+
+  CaseGenerator(std::span<const Op* const> ops, const FuzzProfile& profile);
+
+  // Equal input gives an equal case, in any process.
+  Case operator()(std::span<const uint8_t> input) const;
+
+ private:
+  std::vector<const Op*> ops_;
+  Integers op_weights_;
+  std::vector<std::pair<const Op*, const Breaker*>> breakers_;
+  FuzzProfile profile_;
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,74 @@
+// Breakers for the checks that many ops make of a tensor. What a tensor ought to be, they read off
+// the valid call.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "harness/generation/breakers.h"
+
+namespace kvassay::harness {
+
+// A tensor argument, or the tensors of a list's items.
+struct Target {
+  std::string argument;
+  std::string label = argument;  // Its name in messages.
+  std::string needs = {};        // An argument without which the op ignores this one.
+  bool is_list = false;
+  bool is_scalar = false;    // Its length is checked only after its layout.
+  bool any_strides = false;  // It need not be contiguous.
+};
+
+// The tensor that a breaker is to spoil.
+struct Victim {
+  Case& call;
+  Draw& draw;
+  TensorData& tensor;
+  std::string name;  // In messages.
+  int64_t item;      // In its list.
+};
+
+class TensorBreakers {
+ public:
+  using Targets = std::vector<Target>;
+
+  // `prefix` starts each message.
+  TensorBreakers(Breakers& breakers, std::string prefix)
+      : breakers_(breakers), prefix_(std::move(prefix)) {}
+
+  void on(const Target& target, const std::string& check, std::function<Message(Victim&)> apply,
+          ErrorKind kind = ErrorKind::kValueError);
+
+  void contiguous(const Targets& targets);
+  void dtype(const Targets& targets);
+  void rank(const Targets& targets);
+  void length(const Targets& targets);
+  void device(const Targets& targets, const Target& first);
+  void aligned(const Target& target, int64_t bytes = 0);  // 0: to its element.
+  void self_overlap(const Target& target);
+
+  struct Operands {
+    Target first;
+    Targets inputs;
+    Targets outputs;
+    std::vector<std::string> aligned_already = {};
+  };
+  // The rules that end every op's list, those of `status` among them.
+  void safe_to_launch(Operands operands);
+
+ private:
+  void negative_layout(const Target& target);
+  void overlap(const Target& output, const Targets& others);
+
+  Breakers& breakers_;
+  std::string prefix_;
+};
+
+// Gives the tensor another dtype, and returns the one that it had.
+DType change_dtype(Victim& victim);
+// Gives a 1-D tensor another length, of at least `least`, and returns the one that it had.
+int64_t change_length(Victim& victim, int64_t least = 0);
+
+}  // namespace kvassay::harness

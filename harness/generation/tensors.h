@@ -1,0 +1,38 @@
+// The pieces from which an op's generator builds, spoils and spreads its tensors.
+#pragma once
+
+#include <cstdint>
+
+#include "harness/cases/tensor_data.h"
+#include "harness/generation/draw.h"
+
+namespace kvassay::harness {
+
+TensorData random_bytes(DType dtype, Integers shape, Draw& draw);
+TensorData random_below(DType dtype, Integers shape, int64_t bound, Draw& draw);
+// Token ids: either a vocabulary's, or any bits at all.
+TensorData random_tokens(DType dtype, Integers shape, Draw& draw);
+// What an output holds before the call: a value that no op writes by chance.
+TensorData unwritten(DType dtype, Integers shape);
+
+inline TensorData int64s(const Integers& values) { return TensorData::list(DType::kInt64, values); }
+Integers running_sum(const Integers& lengths, int64_t first = 0);
+int64_t largest(const Integers& values);  // At least 0.
+
+// The odds, for Draw::one_in(), of an oddity in each of many items: never, rare or common.
+int64_t draw_odds(Draw& draw);
+
+// Sets one or a few of the first `live` values to a wild index.
+void spoil_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw);
+// Cuts the first dimension short, by one or by many.
+void drop_rows(TensorData& tensor, Draw& draw);
+
+// A number of rows that takes offsets, or the row index itself, past 31 or 32 bits. 0 if none
+// fits `address_space`. `row_bytes` is over all the tensors that will be shifted.
+int64_t draw_shift(int64_t row_elements, int64_t row_bytes, int64_t address_space, Draw& draw);
+// Puts `shift` sparse rows in front of a contiguous tensor.
+void shift_rows(TensorData& tensor, int64_t shift);
+// Adds `shift` to the values from `least` up, apart from those that are too wild for it.
+void shift_indices(TensorData& tensor, int64_t least, int64_t shift);
+
+}  // namespace kvassay::harness

@@ -1,0 +1,23 @@
+// The list of ops. A new one needs a line here, and nothing else outside its own files.
+#pragma once
+
+#include "harness/ops/plan.h"
+#include "harness/ops/plan_allocate.h"
+#include "harness/ops/plan_offsets.h"
+#include "harness/ops/scatter_req_token_ids.h"
+#include "harness/ops/verify.h"
+#include "harness/ops/write.h"
+
+namespace kvassay::harness {
+
+void for_each_descriptor(const auto& visit) {
+  visit.template operator()<ScatterOp>();
+  visit.template operator()<VerifyPlanAllocateOp>();
+  visit.template operator()<WritePlanAllocateOp>();
+  visit.template operator()<PlanOffsetsOp>();
+  visit.template operator()<PlanOp>();
+  visit.template operator()<WriteOp>();
+  visit.template operator()<VerifyOp>();
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,36 @@
+// Generates the buffer, ring, counters and KV sources that `write` and `verify` share.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+
+#include "core/canary.h"
+#include "harness/cases/case.h"
+#include "harness/generation/draw.h"
+
+namespace kvassay::harness {
+
+inline constexpr const char* kSources = "real_kv_sources";
+
+// The words of a canary slot.
+enum SlotWord : uint8_t { kToken, kPosition, kPrevHash, kRealKvHash, kSlotWords };
+
+inline std::string source_key(int64_t source, std::string_view member) {
+  return item_key(kSources, source, member);
+}
+
+// The slots and the sources hold random bytes.
+void generate_context(Case& call, int64_t slots, Draw& draw);
+
+// The buffer, sources and mode of a call without sparse tensors, as views of its values.
+CanaryContext view_context(Case& call);
+int64_t& slot_word(const Tensor& buffer, int64_t slot, int64_t word);
+
+// Cuts the buffer or a source short, or makes the violation count negative.
+void spoil_context(Case& call, Draw& draw);
+// Moves the slots from `least_slot` up far away, in the buffer, the sources and `index_tensors`.
+void spread_context(Case& call, std::initializer_list<const char*> index_tensors,
+                    int64_t least_slot, int64_t address_space, Draw& draw);
+
+}  // namespace kvassay::harness

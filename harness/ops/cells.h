@@ -1,0 +1,20 @@
+// Single elements of the tensors that reconcile() is given.
+#pragma once
+
+#include <cstdint>
+
+#include "core/tensor.h"
+
+namespace kvassay::harness {
+
+template <class T = int64_t>
+T& cell(const Tensor& tensor, int64_t index = 0) {
+  return tensor.as<T>()[index * tensor.strides[0]];
+}
+
+template <class T = int64_t>
+T& cell(const Tensor& tensor, int64_t row, int64_t column) {
+  return tensor.as<T>()[row * tensor.strides[0] + column * tensor.strides[1]];
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,38 @@
+// The generator and the breakers that `plan` and `plan_offsets` share.
+#pragma once
+
+#include <cstdint>
+
+#include "harness/generation/tensor_breakers.h"
+
+namespace kvassay::harness {
+
+struct BatchSizes {
+  int64_t requests;
+  int64_t write_capacity;
+  int64_t verify_capacity;  // Near the number of entries, on either side of it.
+};
+
+// Sets the arguments of a PlanBatch, and the limits.
+BatchSizes generate_batch(Case& call, Draw& draw);
+void spoil_batch(Case& call, Draw& draw);
+// Moves the requests to far rows of req_to_token and of `other_table`, if the call has that.
+void spread_batch(Case& call, int64_t address_space, Draw& draw, std::string_view other_table = {});
+
+struct BatchOutputs {
+  Target write_offsets;
+  Target seeds;
+  Target verify_num_valid;
+  Target enable;
+  Target write_num_valid_reqs;
+
+  TensorBreakers::Targets all() const {
+    return {write_offsets, seeds, verify_num_valid, enable, write_num_valid_reqs};
+  }
+};
+
+TensorBreakers::Targets batch_inputs();
+// All but those of verify_capacity and SGLang's batch limit, which each op meets in its own way.
+void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const Target& first);
+
+}  // namespace kvassay::harness

@@ -1,0 +1,154 @@
+#include "harness/ops/scatter_req_token_ids.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/generation/tensor_breakers.h"
+#include "harness/generation/tensors.h"
+#include "harness/ops/cells.h"
+#include "harness/ops/limits.h"
+
+namespace kvassay::harness {
+namespace {
+
+TensorData sometimes_strided(TensorData list, int64_t least_stride, Draw& draw) {
+  const int64_t stride = draw.between(least_stride, 3);
+  if (draw.one_in(8)) list.strides = Integers{stride};
+  return list;
+}
+
+TensorData draw_pool(int64_t rows, int64_t columns, Draw& draw) {
+  TensorData pool = unwritten(DType::kInt32, {rows, columns});
+  const int64_t padding = draw.between(1, 5);
+  const int64_t style = draw.below(12);
+  if (style >= 9) pool.strides = Integers{columns + padding, 1};
+  if (style == 8) pool.strides = Integers{1, rows + padding - 1};
+  if (style == 7) pool.strides = Integers{2 * columns + padding, 2};
+  return pool;
+}
+
+// Makes it a batch of empty requests.
+void set_batch_size(Victim& victim, int64_t size, Limits limits) {
+  set_limits(victim.call, limits);
+  victim.call.set("offsets", TensorData::sparse_zeros(DType::kInt64, {size + 1}));
+  victim.tensor = TensorData::sparse_zeros(DType::kInt64, {size});
+}
+
+}  // namespace
+
+void ScatterOp::generate(Case& call, Draw& draw) {
+  const int64_t size = draw.extent({3, 12, 80, 1200, 100'000});
+  const int64_t budget = draw.limit({8, 300, 5000, 20'000, 2'000'000});
+  const Integers lengths = draw.lengths(size, budget);
+  const Integers offsets = running_sum(lengths);
+
+  const int64_t longest = largest(lengths);
+  const int64_t columns =
+      draw.pick({longest, longest + 1, longest + draw.below(9), draw.extent(longest)});
+  const int64_t most_rows = 8 * budget / std::max<int64_t>(columns, 1);
+  const int64_t pool_rows = std::clamp<int64_t>(size + draw.below(3), 1, most_rows);
+
+  const Integers free_rows = draw.permutation(pool_rows);
+  const int64_t sharing_odds = draw_odds(draw);
+  Draw bulk = draw.fork();
+  Integers rows;
+  int64_t taken = 0;
+  for (const int64_t length : lengths) {
+    if (length == 0 && bulk.one_in(2)) {
+      rows.push_back(bulk.wild_index(pool_rows));
+    } else {
+      rows.push_back(bulk.one_in(sharing_odds) ? bulk.below(pool_rows)
+                                               : free_rows[taken++ % pool_rows]);
+    }
+  }
+
+  call.set("flat_in",
+           sometimes_strided(random_tokens(DType::kInt64, {offsets.back()}, draw), 0, draw));
+  call.set("offsets", sometimes_strided(int64s(offsets), 1, draw));
+  call.set("req_pool_indices", sometimes_strided(int64s(rows), 1, draw));
+  call.set("pool_out", draw_pool(pool_rows, columns, draw));
+  if (draw.one_in(4) && size <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
+}
+
+void ScatterOp::spoil(Case& call, Draw& draw) {
+  TensorData& offsets = call.tensor("offsets");
+  TensorData& pool = call.tensor("pool_out");
+  const int64_t tokens = call.tensor("flat_in").length();
+  switch (draw.below(5)) {
+    case 0:
+      return spoil_values(offsets, offsets.length(), tokens + 1, draw);
+    case 1:
+      return offsets.set(draw.below(offsets.length()), draw.between(0, tokens));
+    case 2:
+      return drop_rows(call.tensor("flat_in"), draw);
+    case 3:
+      return drop_rows(pool, draw);
+    default:
+      return spoil_values(call.tensor("req_pool_indices"), offsets.length(), pool.length(), draw);
+  }
+}
+
+void ScatterOp::spread(Case& call, int64_t address_space, Draw& draw) {
+  TensorData& pool = call.tensor("pool_out");
+  const int64_t shift = draw_shift(pool.shape[1], 4 * pool.shape[1], address_space, draw);
+  if (shift == 0) return;
+  pool.strides.reset();
+  shift_rows(pool, shift);
+  shift_indices(call.tensor("req_pool_indices"), 0, shift);
+}
+
+void ScatterOp::add_breakers(Breakers& breakers) {
+  TensorBreakers tensors(breakers, "kv-canary: scatter_req_token_ids ");
+  const Target flat_in{.argument = "flat_in", .any_strides = true};
+  const Target offsets{.argument = "offsets", .any_strides = true};
+  const Target rows{.argument = "req_pool_indices", .any_strides = true};
+  const Target pool{.argument = "pool_out", .any_strides = true};
+
+  tensors.rank({flat_in, offsets, rows, pool});
+  for (const Target& target : {flat_in, offsets, rows, pool}) {
+    const auto retype = [](Victim& victim) {
+      const DType wanted = change_dtype(victim);
+      return fmt::format("{} must be {}, got {}", victim.name, dtype_name(wanted),
+                         torch_name(victim.tensor.dtype));
+    };
+    tensors.on(target, "dtype", retype, ErrorKind::kTypeError);
+  }
+  tensors.on(offsets, "length", [](Victim& victim) {
+    const int64_t wanted = change_length(victim);
+    return fmt::format("offsets length {} != bs+1 ({})", victim.tensor.length(), wanted);
+  });
+  tensors.on(rows, "sglang_batch_limit", [](Victim& victim) {
+    const int64_t size = victim.draw.pick({512, 513, 5000});
+    set_batch_size(victim, size, Limits::kSglang);
+    return fmt::format(
+        "bs+1={} exceeds BATCH_BLOCK=512; bump _SCATTER_BATCH_BLOCK if real workloads need this",
+        size + 1);
+  });
+  tensors.on(rows, "batch_limit", [](Victim& victim) {
+    set_batch_size(victim, 1'048'577, Limits::kDefault);
+    return "bs=1048577 exceeds the limit of 1048576 requests";
+  });
+  tensors.device({offsets, rows, pool}, flat_in);
+  tensors.safe_to_launch({.first = flat_in, .inputs = {flat_in, offsets, rows}, .outputs = {pool}});
+  tensors.self_overlap(pool);
+}
+
+// Where two requests share a row, a cell may hold the token of either.
+void ScatterOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*/) {
+  if (sides.outcome.bad_data) return;
+  const Args& args = sides.before;
+  for (int64_t request = 0; request < args.req_pool_indices.shape[0]; ++request) {
+    const int64_t row = cell(args.req_pool_indices, request);
+    const int64_t begin = cell(args.offsets, request);
+    const int64_t kept = std::min(cell(args.offsets, request + 1) - begin, args.pool_out.shape[1]);
+    for (int64_t column = 0; column < kept; ++column) {
+      const auto token = static_cast<int32_t>(cell(args.flat_in, begin + column));
+      if (cell<int32_t>(sides.actual.pool_out, row, column) == token) {
+        cell<int32_t>(sides.expected.pool_out, row, column) = token;
+      }
+    }
+  }
+}
+
+}  // namespace kvassay::harness
