@@ -1,0 +1,10 @@
+kvassay_glob(sources *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(kvassay_cli STATIC ${sources})
+target_link_libraries(kvassay_cli PUBLIC kvassay_protocol Threads::Threads)
+
+add_executable(kvassay main.cpp)
+target_link_libraries(kvassay PRIVATE kvassay_cli CLI11::CLI11)
+target_compile_definitions(kvassay PRIVATE
+  KVASSAY_VERSION="${PROJECT_VERSION}" KVASSAY_CORPUS="${PROJECT_SOURCE_DIR}/corpus")
+add_dependencies(kvassay kvassay_workers)

@@ -1,0 +1,132 @@
+#include "cli/crash_report.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <span>
+#include <vector>
+
+namespace kvassay::cli {
+namespace {
+
+using Lines = std::span<const std::string_view>;
+constexpr size_t kNowhere = std::string_view::npos;
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
+  }
+  return lines;
+}
+
+// The lines from the first that holds `marker` on.
+Lines from(Lines lines, std::string_view marker) {
+  const auto holds_it = [&](std::string_view line) { return line.find(marker) != kNowhere; };
+  return {std::ranges::find_if(lines, holds_it), lines.end()};
+}
+
+std::string_view after(std::string_view text, std::string_view marker) {
+  const size_t at = text.find(marker);
+  return at == kNowhere ? std::string_view() : text.substr(at + marker.size());
+}
+
+std::string_view before(std::string_view text, std::string_view marker) {
+  return text.substr(0, text.find(marker));
+}
+
+// Where the first stack trace passes through kernel source: "at verify.cu:57".
+std::string kernel_frames(Lines lines) {
+  constexpr int kMostFrames = 4;
+  std::string text;
+  int shown = 0;
+  for (const std::string_view line : from(lines, "    #0 ")) {
+    if (!line.starts_with("    #") || shown == kMostFrames) break;
+    if (line.find(".cu:") == kNowhere && line.find(".cuh:") == kNowhere) continue;
+    text += fmt::format("{} {}\n", shown++ == 0 ? "at" : "called from",
+                        line.substr(line.rfind('/') + 1));
+  }
+  return text;
+}
+
+harness::Fault describe_emulator_fault(Lines report) {
+  harness::Fault fault{std::string(after(report.front(), "emulator: ")), ""};
+  for (const std::string_view line : report.subspan(1)) {
+    if (!line.starts_with("  ")) break;
+    fault.details += fmt::format("{}\n", line.substr(2));
+  }
+  return fault;
+}
+
+// "access: a read of 8 bytes past the end of flat_in, at byte 0, by block ..."
+harness::Fault describe_access(std::string_view line) {
+  const std::string_view access = after(line, "access: ");
+  return {fmt::format("{} {}", before(access, " of "), before(after(access, " bytes "), ", ")),
+          fmt::format("{}\n", access)};
+}
+
+// UBSan's message, with "N" for each number, since those vary with the input.
+std::string without_numbers(std::string_view message) {
+  std::string text;
+  bool in_number = false;
+  for (const char letter : message) {
+    const bool starts_word =
+        text.empty() || std::isalnum(static_cast<unsigned char>(text.back())) == 0;
+    const bool is_digit = std::isdigit(static_cast<unsigned char>(letter)) != 0;
+    if (in_number && std::isalnum(static_cast<unsigned char>(letter)) != 0) continue;
+    in_number = starts_word && is_digit;
+    if (in_number && text.ends_with('-')) text.pop_back();
+    text += in_number ? 'N' : letter;
+  }
+  return text;
+}
+
+harness::Fault describe_exit(int wait_status, Lines lines) {
+  constexpr size_t kLastLines = 6;
+  const std::string tail =
+      fmt::format("{}", fmt::join(lines.last(std::min(lines.size(), kLastLines)), "\n"));
+  if (!WIFSIGNALED(wait_status)) {
+    return {fmt::format("the worker exited with status {}", WEXITSTATUS(wait_status)), tail};
+  }
+  const int signal = WTERMSIG(wait_status);
+  return {fmt::format("the worker died of SIG{}{}",
+                      sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "RT",
+                      signal == SIGKILL ? ", perhaps for lack of memory" : ""),
+          tail};
+}
+
+}  // namespace
+
+harness::Fault describe_death(int wait_status, std::string_view output) {
+  const std::vector<std::string_view> lines = split_lines(output);
+  harness::Fault fault;
+  if (const Lines report = from(lines, "emulator: "); !report.empty()) {
+    fault = describe_emulator_fault(report);
+  } else if (const Lines access = from(lines, "access: a "); !access.empty()) {
+    fault = describe_access(access.front());
+  } else if (const Lines undefined = from(lines, "runtime error: "); !undefined.empty()) {
+    const std::string_view message = after(undefined.front(), "runtime error: ");
+    fault = {"undefined behaviour: " + without_numbers(before(message, ":")),
+             fmt::format("{}\n", message)};
+  } else if (const Lines thrown = from(lines, "  what():  "); !thrown.empty()) {
+    const std::string_view message = after(thrown.front(), "what():  ");
+    fault = {"an uncaught exception: " + without_numbers(message), fmt::format("{}\n", message)};
+  } else if (const Lines address = from(lines, "ERROR: AddressSanitizer: "); !address.empty()) {
+    fault.what = fmt::format("a crash: {}", before(after(address.front(), "Sanitizer: "), " "));
+  } else {
+    return describe_exit(wait_status, lines);
+  }
+  fault.details += kernel_frames(lines);
+  return fault;
+}
+
+harness::Fault describe_hang(Seconds limit, std::string_view output) {
+  return {"a hang", fmt::format("no result after {:g} s; --timeout sets that limit\n{}",
+                                limit.count(), kernel_frames(split_lines(output)))};
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,14 @@
+// Boils what a dying worker printed down to a fault, worded the same each time that it happens.
+#pragma once
+
+#include <string_view>
+
+#include "cli/worker_process.h"
+#include "harness/judging/verdict.h"
+
+namespace kvassay::cli {
+
+harness::Fault describe_death(int wait_status, std::string_view output);
+harness::Fault describe_hang(Seconds limit, std::string_view output);
+
+}  // namespace kvassay::cli

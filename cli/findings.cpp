@@ -1,0 +1,75 @@
+#include "cli/findings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "cli/exit_status.h"
+#include "cli/text.h"
+#include "harness/cases/case_file.h"
+#include "harness/cases/file_error.h"
+#include "harness/cases/text_file.h"
+
+namespace kvassay::cli {
+namespace {
+
+std::string slug(std::string_view title) {
+  constexpr size_t kMostLetters = 80;
+  std::string text;
+  for (const unsigned char letter : title.substr(0, kMostLetters)) {
+    if (std::isalnum(letter) != 0 || letter == '_') {
+      text += static_cast<char>(std::tolower(letter));
+    } else if (!text.ends_with('-')) {
+      text += '-';
+    }
+  }
+  if (text.ends_with('-')) text.pop_back();
+  return text;
+}
+
+}  // namespace
+
+void save(const std::filesystem::path& path, std::string_view text) {
+  try {
+    harness::write_file(path, text);
+  } catch (const harness::FileError& error) {
+    throw CannotRun(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+std::filesystem::path Findings::unused_file(const std::string& title) const {
+  std::filesystem::path file = folder_ / (slug(title) + ".json");
+  for (int copy = 2; std::filesystem::exists(file); ++copy) {
+    file = folder_ / fmt::format("{}-{}.json", slug(title), copy);
+  }
+  return file;
+}
+
+const Finding* Findings::add(Failure failure) {
+  const std::string title = failure.call.op + ": " + failure.fault.what;
+  const auto known = std::ranges::find_if(findings_, [&](const Finding& finding) {
+    return finding.op == failure.call.op && finding.fault.what == failure.fault.what;
+  });
+  const bool is_new = known == findings_.end();
+  Finding& finding =
+      is_new ? findings_.emplace_back(Finding{.op = failure.call.op, .file = unused_file(title)})
+             : *known;
+  ++finding.hits;
+
+  failure.call.note = "Found by fuzzing: " + failure.fault.what + ".";
+  const std::string text = write_case(failure.call);
+  if (!is_new && text.size() >= finding.file_bytes) return nullptr;
+  const std::string path = finding.file.string();
+  finding.fault = failure.fault;
+  finding.file_bytes = text.size();
+  finding.replay_command = fmt::format("{}{} {}", replay_command_, failure.replay_flags,
+                                       shell_quoted(path.starts_with('-') ? "./" + path : path));
+  save(finding.file, text);
+  save(std::filesystem::path(finding.file).replace_extension(".log"),
+       fmt::format("{}\n{}\nReplay it with: {}\n\n{}", title, indented(finding.fault.details, 4),
+                   finding.replay_command, failure.worker_output));
+  return is_new ? &finding : nullptr;
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/exit_status.h"
+
+namespace kvassay::cli {
+
+struct FuzzOptions {
+  std::string command;  // How the user runs kvassay.
+  double time = 60;
+  std::vector<std::string> ops;
+  std::string backend;
+  std::optional<uint64_t> seed;
+  int jobs = 0;
+  double timeout = 20;
+  std::string out = "kvassay-out";
+};
+
+ExitStatus run_fuzz(const FuzzOptions& options);
+
+}  // namespace kvassay::cli

@@ -1,0 +1,178 @@
+#include "cli/fuzz_summary.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+using States = std::span<const fuzz::FuzzState* const>;
+using Json = nlohmann::ordered_json;
+
+int64_t sum(States states, const auto& count_of) {
+  int64_t total = 0;
+  for (const fuzz::FuzzState* state : states) total += count_of(*state);
+  return total;
+}
+
+Tally tally(const harness::Op& op, States states) {
+  const auto passed = [&](harness::CallKind kind) {
+    return sum(states, [&](const fuzz::FuzzState& state) {
+      return state.passed.at(fuzz::op_index(op.name())).at(static_cast<size_t>(kind)).load();
+    });
+  };
+  Tally result{.valid = passed(harness::CallKind::kValid),
+               .bad_data = passed(harness::CallKind::kBadData),
+               .refused = passed(harness::CallKind::kRefused),
+               .rules_total = std::ssize(op.rules())};
+  for (const Rule& rule : op.rules()) {
+    const size_t index = fuzz::rule_index(rule.id);
+    if (sum(states, [&](const auto& state) { return state.refusals.at(index).load(); }) == 0) {
+      result.rules_not_fired.emplace_back(rule.id);
+    }
+  }
+  for (const std::string_view variant : op.variants()) {
+    const size_t index = fuzz::variant_index(op.name(), variant);
+    result.launches.emplace_back(
+        variant, sum(states, [&](const auto& state) { return state.launches.at(index).load(); }));
+  }
+  return result;
+}
+
+std::string table_row(std::string_view name, const Tally& tally) {
+  std::vector<std::string> kernels;
+  for (const auto& [variant, launches] : tally.launches) {
+    if (launches > 0) kernels.push_back(fmt::format("{} {}", variant, with_commas(launches)));
+  }
+  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}{}\n", name, with_commas(tally.valid),
+                     with_commas(tally.bad_data), with_commas(tally.refused),
+                     fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
+                                 tally.rules_total),
+                     kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
+}
+
+std::string table(const FuzzSummary& summary) {
+  std::string text = fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}  {}\n", "op", "valid",
+                                 "bad data", "refused", "errors fired", "kernels run");
+  for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
+  return text + table_row("all", summary.total);
+}
+
+std::string legend(const FuzzSummary& summary) {
+  const auto share = [&](int64_t cases) {
+    return fmt::format("{:.0f}%",
+                       100.0 * static_cast<double>(cases) /
+                           static_cast<double>(std::max<int64_t>(summary.total.cases(), 1)));
+  };
+  std::string text = fmt::format(
+      "  valid    {:>4}  had to give the CPU reference's result, and touch nothing else\n"
+      "  bad data {:>4}  held a wrong index or length, which had to be flagged and do no harm\n"
+      "  refused  {:>4}  broke a rule, and had to raise its documented error\n",
+      share(summary.total.valid), share(summary.total.bad_data), share(summary.total.refused));
+  if (summary.skipped > 0) {
+    text += fmt::format(
+        "  Not counted: {} that did not fit the kernel forced on them, or the memory.\n",
+        counted(summary.skipped, "case"));
+  }
+  return text;
+}
+
+std::string conclusion(const FuzzSummary& summary) {
+  if (summary.execs() == 0) return "No case ran, so nothing was tested.\n";
+  if (summary.findings.empty()) {
+    return summary.backend.name == "reference"
+               ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
+               : "No findings: the kernels did what they should in every case.\n";
+  }
+  std::string text = counted(std::ssize(summary.findings), "finding") + ":\n";
+  for (const Finding& finding : summary.findings) {
+    text += fmt::format("\n  {}: {} (in {})\n{}    Replay it with: {}\n", finding.op,
+                        finding.fault.what, counted(finding.hits, "case"),
+                        indented(finding.fault.details, 4), finding.replay_command);
+  }
+  return text;
+}
+
+Json counts_json(const Tally& tally) {
+  return {{"valid", tally.valid}, {"bad_data", tally.bad_data}, {"refused", tally.refused}};
+}
+
+std::string rate(const FuzzSummary& summary) {
+  return with_commas(
+      std::llround(static_cast<double>(summary.execs()) / std::max(summary.seconds, 1e-3)));
+}
+
+}  // namespace
+
+FuzzSummary::FuzzSummary(std::span<const harness::Op* const> ops, States states,
+                         std::vector<Finding> found)
+    : jobs(static_cast<int>(states.size())),
+      skipped(sum(states, [](const fuzz::FuzzState& state) { return state.skipped.load(); })),
+      findings(std::move(found)) {
+  for (const harness::Op* op : ops) {
+    const Tally& part = by_op.emplace_back(op->name(), tally(*op, states)).second;
+    total.valid += part.valid;
+    total.bad_data += part.bad_data;
+    total.refused += part.refused;
+    total.rules_total += part.rules_total;
+    std::ranges::copy(part.rules_not_fired, std::back_inserter(total.rules_not_fired));
+  }
+}
+
+int64_t FuzzSummary::execs() const {
+  int64_t count = total.cases();
+  for (const Finding& finding : findings) count += finding.hits;
+  return count;
+}
+
+std::string FuzzSummary::progress_line() const {
+  return fmt::format("{:5.0f} s  {} ({} a second), {} of {} errors fired, {}", seconds,
+                     counted(execs(), "case"), rate(*this), rules_fired(), total.rules_total,
+                     counted(std::ssize(findings), "finding"));
+}
+
+std::string FuzzSummary::to_text() const {
+  return fmt::format("{} {} in {:.0f} s ({} a second) on {} ({}).\n\n{}\n{}\n{}",
+                     interrupted ? "Interrupted after" : "Ran", counted(execs(), "case"), seconds,
+                     rate(*this), backend.name, backend.device, table(*this), legend(*this),
+                     conclusion(*this));
+}
+
+std::string FuzzSummary::to_json() const {
+  Json json{{"format", kSummaryFormat},
+            {"backend", backend.name},
+            {"device", backend.device},
+            {"seed", seed},
+            {"jobs", jobs},
+            {"seconds", std::round(seconds * 1000) / 1000},
+            {"interrupted", interrupted},
+            {"execs", execs()}};
+  json.update(counts_json(total));
+  json["skipped"] = skipped;
+  json["findings"] = findings.size();
+  json["rules_total"] = total.rules_total;
+  json["rules_fired"] = rules_fired();
+  json["rules_not_fired"] = total.rules_not_fired;
+  for (const auto& [name, tally] : by_op) {
+    Json& op = json["ops"][std::string(name)] = counts_json(tally);
+    op["launches"] = Json::object();
+    for (const auto& [variant, count] : tally.launches)
+      op["launches"][std::string(variant)] = count;
+  }
+  json["finding_list"] = Json::array();
+  for (const Finding& finding : findings) {
+    json["finding_list"].push_back({{"op", finding.op},
+                                    {"what", finding.fault.what},
+                                    {"details", finding.fault.details},
+                                    {"hits", finding.hits},
+                                    {"file", "findings/" + finding.file.filename().string()},
+                                    {"replay", finding.replay_command}});
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,51 @@
+// What a fuzzing run did, for people and as summary.json.
+#pragma once
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cli/backends.h"
+#include "cli/findings.h"
+#include "fuzz/fuzz_state.h"
+
+namespace kvassay::cli {
+
+inline constexpr std::string_view kSummaryFormat = "kvassay-summary/1";
+
+// The cases that passed.
+struct Tally {
+  int64_t cases() const { return valid + bad_data + refused; }
+
+  int64_t valid = 0;
+  int64_t bad_data = 0;
+  int64_t refused = 0;
+  int64_t rules_total = 0;
+  std::vector<std::string_view> rules_not_fired = {};
+  std::vector<std::pair<std::string_view, int64_t>> launches = {};  // By variant.
+};
+
+struct FuzzSummary {
+  FuzzSummary(std::span<const harness::Op* const> ops,
+              std::span<const fuzz::FuzzState* const> states, std::vector<Finding> found);
+
+  int64_t execs() const;  // Failed ones too.
+  int64_t rules_fired() const { return total.rules_total - std::ssize(total.rules_not_fired); }
+
+  std::string progress_line() const;
+  std::string to_text() const;
+  std::string to_json() const;
+
+  Backend backend;
+  uint64_t seed = 0;
+  int jobs = 0;
+  double seconds = 0;
+  bool interrupted = false;
+  std::vector<std::pair<std::string_view, Tally>> by_op;
+  Tally total;
+  int64_t skipped = 0;
+  std::vector<Finding> findings;
+};
+
+}  // namespace kvassay::cli

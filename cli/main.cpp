@@ -1,0 +1,176 @@
+// The `kvassay` command. It has no sanitizer and loads no kernel: its workers do.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+
+#include "cli/backends.h"
+#include "cli/fuzz.h"
+#include "cli/listings.h"
+#include "cli/replay.h"
+#include "cli/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+CLI::IsMember one_of(const auto& names) {
+  return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
+
+// CLI11's own ranges let NaN through, wrap negative numbers, and read 010 as octal.
+template <class Number>
+CLI::Validator number(Number low, Number high, const std::string& wanted) {
+  const auto check = [=](std::string& text) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const bool is_in_range = value >= low && value <= high;
+    if (error != std::errc() || *end != '\0' || !is_in_range) {
+      return fmt::format("must be {}, got '{}'", wanted, text);
+    }
+    text = fmt::to_string(value);
+    return std::string();
+  };
+  return {check, ""};
+}
+
+CLI::Validator seconds() { return number(0.001, 1e8, "a number of seconds from 0.001 to 1e8"); }
+
+void add_worker_options(CLI::App& command, std::string& backend, int& jobs, double& timeout) {
+  command
+      .add_option("--backend", backend,
+                  "What to test (default: cuda if a GPU answers, else emulator)")
+      ->check(one_of(kBackendNames))
+      ->type_name("B");
+  command
+      .add_option("--jobs", jobs, "Workers at once (default: one a core, up to 16; one on cuda)")
+      ->transform(number(1, 256, "a whole number from 1 to 256"))
+      ->type_name("N");
+  command.add_option("--timeout", timeout, "A case that takes longer is a hang")
+      ->transform(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+void add_max_memory(CLI::App& command, int64_t& bytes) {
+  command
+      .add_option("--max-memory", bytes, "The most that a case's tensors may take (default: 8GiB)")
+      ->transform(number<int64_t>(1, int64_t{1} << 50, "a size from 1 byte to 1PiB, such as 16GiB"))
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+}
+
+void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {
+  command.add_option("--op", ops, "Only this op; may be repeated")
+      ->delimiter(',')
+      ->check(one_of(harness::op_names()).description(""))
+      ->type_name("OP");
+}
+
+class Commands {
+ public:
+  Commands(CLI::App& app, const char* program) {
+    const char* wrapper = std::getenv("KVASSAY_COMMAND");
+    fuzz_.command = wrapper != nullptr ? wrapper : program;
+    add_fuzz(
+        *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
+    add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
+    add_show(*app.add_subcommand("show", "Print a case file for a person"));
+    app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
+    add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
+  }
+
+  ExitStatus status() const { return status_; }
+
+ private:
+  void add_fuzz(CLI::App& command) {
+    command.add_option("--time", fuzz_.time, "How long to fuzz")
+        ->transform(seconds())
+        ->type_name("SECONDS")
+        ->capture_default_str();
+    add_op_filter(command, fuzz_.ops);
+    add_worker_options(command, fuzz_.backend, fuzz_.jobs, fuzz_.timeout);
+    command.add_option("--seed", fuzz_.seed, "Where the search starts (default: random)")
+        ->transform(number<uint64_t>(0, std::numeric_limits<uint64_t>::max(),
+                                     "a whole number from 0 to 2^64 - 1"))
+        ->type_name("N");
+    command.add_option("--out", fuzz_.out, "The folder for summary.json and findings/")
+        ->check([](const std::string& path) { return path.empty() ? "must name a folder" : ""; })
+        ->type_name("DIR")
+        ->capture_default_str();
+    command.callback([this] { status_ = run_fuzz(fuzz_); });
+  }
+
+  void add_replay(CLI::App& command) {
+    command.add_option("PATH", replay_.paths, "Case files or folders (default: the corpus)")
+        ->type_name("");
+    add_worker_options(command, replay_.backend, replay_.jobs, replay_.timeout);
+    add_max_memory(command, replay_.max_memory);
+    command.add_flag("--every-variant", replay_.every_variant,
+                     "Also run each kernel variant that fits, directly and in a CUDA graph");
+    command.add_flag("--exact-allocations", replay_.exact_allocations,
+                     "Allocate each tensor alone and without guards, for compute-sanitizer");
+    command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
+    command.callback([this] {
+      if (replay_.paths.empty()) replay_.paths = {KVASSAY_CORPUS};
+      status_ = replay(replay_);
+    });
+  }
+
+  void add_show(CLI::App& command) {
+    command.add_option("CASE", shown_, "A case file")->required()->type_name("");
+    add_max_memory(command, replay_.max_memory);
+    command.callback([this] { show(shown_, replay_.max_memory); });
+  }
+
+  void add_errors(CLI::App& command) {
+    add_op_filter(command, listed_ops_);
+    const CLI::Option* example =
+        command.add_option("--example", shown_, "Print a case file that breaks this rule")
+            ->type_name("ID")
+            ->excludes("--op");
+    command.callback([this, example] {
+      example->empty() ? list_errors(listed_ops_) : print_error_example(shown_);
+    });
+  }
+
+  FuzzOptions fuzz_;
+  ReplayOptions replay_;
+  std::string shown_;
+  std::vector<std::string> listed_ops_;
+  ExitStatus status_ = ExitStatus::kAllWell;
+};
+
+ExitStatus run(int argc, char** argv) {
+  CLI::App app("Differential testing of LLM-serving GPU kernels against a CPU reference.",
+               "kvassay");
+  app.footer("Exit status: 0 all is well, 1 something was found, 2 the command could not run.");
+  app.set_version_flag("--version", "kvassay " KVASSAY_VERSION);
+  app.require_subcommand(0, 1);
+  Commands commands(app, argv[0]);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return ExitStatus::kAllWell;
+  } catch (const CLI::ParseError& error) {
+    throw CannotRun(fmt::format("{}\nRun with --help for the commands and options.", error.what()));
+  }
+  if (app.get_subcommands().empty()) throw CannotRun("name a command\n\n" + app.help());
+  if (std::ferror(stdout) != 0) throw CannotRun("the output could not be written");
+  return commands.status();
+}
+
+}  // namespace
+}  // namespace kvassay::cli
+
+int main(int argc, char** argv) {
+  using namespace kvassay::cli;
+  try {
+    return static_cast<int>(run(argc, argv));
+  } catch (const std::exception& error) {
+    print(std::string("kvassay: ") + error.what() + "\n", stderr);
+    return static_cast<int>(ExitStatus::kCouldNotRun);
+  }
+}

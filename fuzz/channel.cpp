@@ -1,0 +1,63 @@
+#include "fuzz/channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+
+namespace kvassay::fuzz {
+namespace {
+
+// `move` sends or receives from an offset on, and returns how many bytes it did.
+bool transfer(size_t bytes, const auto& move) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t moved = move(done);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return false;
+    done += moved;
+  }
+  return true;
+}
+
+bool send_all(int socket, const void* data, size_t bytes) {
+  return transfer(bytes, [&](size_t done) {
+    return ::send(socket, static_cast<const char*>(data) + done, bytes - done, MSG_NOSIGNAL);
+  });
+}
+
+bool receive_all(int socket, void* data, size_t bytes) {
+  return transfer(bytes, [&](size_t done) {
+    return recv(socket, static_cast<char*>(data) + done, bytes - done, 0);
+  });
+}
+
+}  // namespace
+
+bool Channel::send(std::string_view message) const {
+  const uint64_t bytes = message.size();
+  return send_all(socket_, &bytes, sizeof(bytes)) &&
+         send_all(socket_, message.data(), message.size());
+}
+
+std::optional<std::string> Channel::receive() const {
+  uint64_t bytes = 0;
+  if (!receive_all(socket_, &bytes, sizeof(bytes))) return std::nullopt;
+  std::string message(bytes, '\0');
+  if (!receive_all(socket_, message.data(), bytes)) return std::nullopt;
+  return message;
+}
+
+bool Channel::is_readable_within(std::chrono::duration<double> time) const {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + time;
+  do {
+    const std::chrono::duration<double, std::milli> left = deadline - Clock::now();
+    pollfd request{.fd = socket_, .events = POLLIN};
+    if (poll(&request, 1, static_cast<int>(std::clamp(left.count(), 0.0, 1000.0))) > 0) return true;
+  } while (Clock::now() < deadline);
+  return false;
+}
+
+}  // namespace kvassay::fuzz

@@ -1,0 +1,42 @@
+#include "fuzz/fuzz_state.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <unordered_map>
+
+namespace kvassay::fuzz {
+
+std::shared_ptr<FuzzState> map_state(int file) {
+  void* memory = ftruncate(file, sizeof(FuzzState)) == 0
+                     ? mmap(nullptr, sizeof(FuzzState), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                     : MAP_FAILED;
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return {static_cast<FuzzState*>(memory), [](FuzzState* state) { munmap(state, sizeof(*state)); }};
+}
+
+size_t op_index(std::string_view op) {
+  const auto ops = harness::all_ops();
+  return std::ranges::find(ops, op, &harness::Op::name) - ops.begin();
+}
+
+size_t rule_index(std::string_view rule) {
+  static const auto indices = [] {
+    std::unordered_map<std::string_view, size_t> result;
+    for (const harness::Op* op : harness::all_ops()) {
+      for (const Rule& each : op->rules()) result.emplace(each.id, result.size());
+    }
+    return result;
+  }();
+  return indices.at(rule);
+}
+
+size_t variant_index(std::string_view op, std::string_view variant) {
+  const auto matches = [&](const Variant& each) { return each.op == op && each.name == variant; };
+  return std::ranges::find_if(kVariants, matches) - kVariants.begin();
+}
+
+}  // namespace kvassay::fuzz

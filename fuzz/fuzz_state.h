@@ -1,0 +1,41 @@
+// The memory that a fuzzing worker shares with `kvassay`. It outlives the worker, so however that
+// dies, its counts and its last input are there to read.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "harness/generation/case_generator.h"
+#include "optimized/variants.h"
+
+namespace kvassay::fuzz {
+
+inline constexpr size_t kMaxOps = 64;
+inline constexpr size_t kMaxRules = 4096;
+inline constexpr size_t kCallKinds = 3;
+
+struct FuzzState {
+  using Count = std::atomic<int64_t>;
+
+  std::atomic<bool> should_stop;
+  std::atomic<bool> is_in_case;  // `input` has become a case, and that is running.
+  Count inputs_begun;
+  std::array<uint8_t, harness::CaseGenerator::kInputBytes> input;
+
+  Count skipped;
+  std::array<std::array<Count, kCallKinds>, kMaxOps> passed;  // By op_index() and CallKind.
+  std::array<Count, kMaxRules> refusals;                      // By rule_index().
+  std::array<Count, kVariants.size()> launches;               // By variant_index().
+};
+
+// Maps the state that a file holds, which starts as zeros. Throws std::system_error.
+std::shared_ptr<FuzzState> map_state(int file);
+
+size_t op_index(std::string_view op);
+size_t rule_index(std::string_view rule);
+size_t variant_index(std::string_view op, std::string_view variant);
+
+}  // namespace kvassay::fuzz

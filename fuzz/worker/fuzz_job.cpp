@@ -1,0 +1,153 @@
+// The libFuzzer target. Its input is the string of choices from which a case is generated.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <functional>
+
+#include "fuzz/fuzz_state.h"
+#include "fuzz/worker/jobs.h"
+#include "harness/judging/run_case.h"
+
+// libFuzzer's interface, whose header is not installed with it.
+extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+namespace kvassay::fuzz {
+namespace {
+
+using harness::CaseGenerator;
+using harness::Verdict;
+
+// Coverage of our own, which is all that there is where the kernels run on a GPU.
+__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<uint8_t, 1 << 14> features;
+
+// Each magnitude of each tensor, for each kernel and kind of call.
+void note_features(const harness::Case& call, const Verdict& verdict) {
+  const std::hash<std::string> hash;
+  const size_t base = hash(call.op + verdict.variant) + static_cast<size_t>(verdict.kind) * 64;
+  for (const auto& [name, value] : call.args) {
+    if (const auto* tensor = std::get_if<harness::TensorData>(&value)) {
+      features.at((base + hash(name) + std::bit_width(tensor->bytes.size())) % features.size()) = 1;
+    }
+  }
+}
+
+std::vector<const harness::Op*> ops_of(const Job& job) {
+  std::vector<const harness::Op*> ops(job.ops.size());
+  std::ranges::transform(job.ops, ops.begin(), harness::find_op);
+  return ops;
+}
+
+class Target {
+ public:
+  Target(const Job& job, harness::Backend& backend, const Channel& channel)
+      : backend_(backend),
+        channel_(channel),
+        state_(map_state(job.state_file)),
+        generator_(ops_of(job), harness::FuzzProfile::of(backend.name())) {}
+
+  // libFuzzer takes any exit() for a crash, and never returns, so the way out is _Exit().
+  void run(std::span<const uint8_t> input) {
+    if (state_->should_stop) std::_Exit(0);
+    state_->input = {};
+    std::ranges::copy(input.first(std::min(input.size(), state_->input.size())),
+                      state_->input.begin());
+    ++state_->inputs_begun;
+    const harness::Case call = generator_(state_->input);
+
+    state_->is_in_case = true;
+    const Verdict verdict = run_case(call, backend_);
+    if (verdict.status == Verdict::Status::kFailed) {
+      channel_.send(encode(Reply{verdict}));
+      std::_Exit(1);
+    }
+    state_->is_in_case = false;
+    count(call, verdict);
+  }
+
+ private:
+  void count(const harness::Case& call, const Verdict& verdict) {
+    if (verdict.status == Verdict::Status::kSkipped) {
+      ++state_->skipped;
+      return;
+    }
+    ++state_->passed.at(op_index(call.op)).at(static_cast<size_t>(verdict.kind));
+    if (!verdict.variant.empty()) ++state_->launches.at(variant_index(call.op, verdict.variant));
+    verdict.rule.empty() ? note_features(call, verdict)
+                         : void(++state_->refusals.at(rule_index(verdict.rule)));
+  }
+
+  harness::Backend& backend_;
+  const Channel& channel_;
+  std::shared_ptr<FuzzState> state_;
+  CaseGenerator generator_;
+};
+
+size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {
+  harness::Draw draw(seed, harness::Scale::kTiny);
+  const auto redraw = [&](std::span<uint8_t> bytes) {
+    for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(draw.bits());
+  };
+  // Fresh inputs keep the search wide where coverage has little to say.
+  if (used < input.size() || draw.one_in(2)) {
+    redraw(input);
+    return input.size();
+  }
+  redraw(input.first(CaseGenerator::kMixBytes));
+  const std::span<uint8_t> choices = input.subspan(CaseGenerator::kMixBytes);
+  if (draw.one_in(2)) {
+    LLVMFuzzerMutate(choices.data(), choices.size(), choices.size());
+  } else {
+    for (int64_t left = draw.between(1, 6); left > 0; --left) {
+      redraw(choices.subspan(2 * draw.below(std::ssize(choices) / 2), 2));
+    }
+  }
+  return input.size();
+}
+
+}  // namespace
+
+void fuzz_until_stopped(const Job& job, harness::Backend& backend, const Channel& channel) {
+  static Target target(job, backend, channel);
+  // `kvassay` watches for hangs and reads the crashes, so libFuzzer does neither.
+  std::vector<std::string> arguments{"kvassay-worker",
+                                     fmt::format("-seed={}", job.seed),
+                                     fmt::format("-max_len={}", CaseGenerator::kInputBytes),
+                                     fmt::format("-artifact_prefix={}/", job.scratch),
+                                     "-use_value_profile=1",
+                                     "-len_control=0",
+                                     "-reduce_inputs=0",
+                                     "-entropic_scale_per_exec_time=1",
+                                     "-verbosity=0",
+                                     "-print_funcs=0",
+                                     "-timeout=0",
+                                     "-rss_limit_mb=0",
+                                     "-detect_leaks=0",
+                                     "-handle_abrt=0",
+                                     "-handle_bus=0",
+                                     "-handle_fpe=0",
+                                     "-handle_ill=0",
+                                     "-handle_int=0",
+                                     "-handle_segv=0",
+                                     "-handle_term=0",
+                                     job.scratch + "/corpus"};
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& text) { return text.data(); });
+  int argc = static_cast<int>(arguments.size());
+  char** argv = pointers.data();
+  LLVMFuzzerRunDriver(&argc, &argv, [](const uint8_t* data, size_t size) {
+    target.run({data, size});
+    return 0;
+  });
+}
+
+}  // namespace kvassay::fuzz
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  constexpr size_t kBytes = kvassay::harness::CaseGenerator::kInputBytes;
+  return max_size < kBytes ? size : kvassay::fuzz::mutate({data, kBytes}, size, seed);
+}

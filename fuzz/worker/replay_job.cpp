@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+
+#include <new>
+
+#include "fuzz/worker/jobs.h"
+#include "harness/cases/case_file.h"
+#include "harness/cases/file_error.h"
+#include "harness/judging/run_case.h"
+
+namespace kvassay::fuzz {
+namespace {
+
+using harness::Verdict;
+
+bool has_failed(const Verdict& verdict) { return verdict.status == Verdict::Status::kFailed; }
+
+Verdict run(harness::Case call, const Job& job, harness::Backend& backend) {
+  const auto packing =
+      job.exact_allocations ? harness::Packing::kExact : harness::Packing::kGuarded;
+  Verdict verdict = run_case(call, backend, packing);
+  if (!job.every_variant || verdict.status != Verdict::Status::kPassed) return verdict;
+
+  // A variant that does not fit the case is skipped, and takes nothing from the pass.
+  for (const std::string_view variant : op_of(call).variants()) {
+    for (const bool graph : {false, true}) {
+      call.conditions.variant = variant;
+      call.conditions.graph = graph;
+      Verdict forced = run_case(call, backend, packing);
+      if (!has_failed(forced)) continue;
+      forced.fault.what += fmt::format(", with variant {}{}", variant, graph ? " in a graph" : "");
+      return forced;
+    }
+  }
+  return verdict;
+}
+
+Reply answer(const std::string& file, const Job& job, harness::Backend& backend) {
+  try {
+    return {.verdict = run(harness::read_case(file, job.max_memory), job, backend)};
+  } catch (const harness::FileError& error) {
+    return {.unreadable = error.what()};
+  } catch (const std::bad_alloc&) {
+    return {.unreadable = "this machine has too little memory to read it"};
+  }
+}
+
+}  // namespace
+
+void replay_cases(const Job& job, harness::Backend& backend, const Channel& channel) {
+  while (const std::optional<std::string> file = channel.receive()) {
+    const Reply reply = answer(*file, job, backend);
+    if (!channel.send(encode(reply)) || has_failed(reply.verdict)) return;
+  }
+}
+
+}  // namespace kvassay::fuzz
