@@ -3,13 +3,14 @@ kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*
 add_library(kvassay_harness STATIC ${sources})
 target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json)
 
+set(device_sources backends/device/device_backend.cpp backends/device/launch_op.cpp)
 # A program links one of these two, and never both: they define the same functions.
 add_library(kvassay_backend_emulator OBJECT
-  backends/device/device_backend.cpp backends/device/emulator_memory.cpp)
+  ${device_sources} backends/device/emulator_memory.cpp)
 target_link_libraries(kvassay_backend_emulator PUBLIC kvassay_harness kvassay_emulator)
 
 if(KVASSAY_HAS_CUDA)
   add_library(kvassay_backend_cuda OBJECT
-    backends/device/device_backend.cpp backends/device/cuda_memory.cpp)
+    ${device_sources} backends/device/cuda_memory.cpp)
   target_link_libraries(kvassay_backend_cuda PUBLIC kvassay_harness kvassay_kernels)
 endif()
