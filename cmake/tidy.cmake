@@ -1,0 +1,40 @@
+# The target `tidy`. Each file is checked again only when its object file or the settings change.
+# Kernels are checked as the emulator compiles them.
+function(kvassay_add_tidy_target)
+  set(checked)
+  set(stamps)
+  get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+  foreach(folder IN LISTS folders)
+    get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
+    get_property(binary_dir DIRECTORY ${folder} PROPERTY BINARY_DIR)
+    foreach(target IN LISTS targets)
+      get_property(sources TARGET ${target} PROPERTY SOURCES)
+      get_property(is_exempt TARGET ${target} PROPERTY KVASSAY_NO_TIDY)
+      list(FILTER sources INCLUDE REGEX "\\.cpp$")
+      foreach(source IN LISTS sources)
+        cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
+        if(is_exempt OR source IN_LIST checked)
+          continue()
+        endif()
+        list(APPEND checked ${source})
+        cmake_path(IS_PREFIX binary_dir ${source} is_generated)
+        if(is_generated)
+          cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${binary_dir} OUTPUT_VARIABLE name)
+        else()
+          cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${folder} OUTPUT_VARIABLE name)
+        endif()
+        set(object ${binary_dir}/CMakeFiles/${target}.dir/${name}.o)
+        add_custom_command(OUTPUT ${object}.tidy
+          COMMAND clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
+                  -p ${PROJECT_BINARY_DIR} ${source}
+          COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
+          DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
+          COMMENT "Checking ${name}" VERBATIM)
+        list(APPEND stamps ${object}.tidy)
+      endforeach()
+    endforeach()
+  endforeach()
+  add_custom_target(tidy DEPENDS ${stamps})
+endfunction()
+
+kvassay_add_tidy_target()

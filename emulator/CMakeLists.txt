@@ -20,7 +20,8 @@ function(kvassay_emulate target)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source FILENAME name)
     set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}/${name}.cpp)
-    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"@source@\"\n" @ONLY)
+    file(CONFIGURE OUTPUT ${wrapper} @ONLY
+         CONTENT "#include \"@source@\"  // NOLINT(bugprone-suspicious-include)\n")
     list(APPEND wrappers ${wrapper})
   endforeach()
 

@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+include(mutants/mutants.cmake)
+
+kvassay_glob(sources support/*.cpp)
+add_library(kvassay_test_support STATIC ${sources})
+target_link_libraries(kvassay_test_support PUBLIC kvassay_harness GTest::gmock GTest::gtest_main)
+target_compile_definitions(kvassay_test_support PRIVATE
+  KVASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KVASSAY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+# kvassay_test(FOLDER LIBRARY...): a program of the folder's C++ files, labelled with its name.
+function(kvassay_test folder)
+  kvassay_glob(sources ${folder}/*.cpp)
+  add_executable(kvassay-test-${folder} ${sources})
+  target_link_libraries(kvassay-test-${folder} PRIVATE kvassay_test_support ${ARGN})
+  gtest_discover_tests(kvassay-test-${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       NO_PRETTY_VALUES PROPERTIES LABELS ${folder} TIMEOUT 900)
+endfunction()
+
+kvassay_glob(kernel_tests emulator/*.cu)
+kvassay_emulate(kvassay_emulator_tests SOURCES ${kernel_tests})
+target_link_libraries(kvassay_emulator_tests PRIVATE GTest::gmock)
+
+kvassay_test(unit)
+kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_kernels_emulated
+             kvassay_workloads)
+kvassay_test(cli)
+kvassay_test(slow)
+add_dependencies(kvassay-test-cli kvassay kvassay_mutant_worker)
+add_dependencies(kvassay-test-slow kvassay)

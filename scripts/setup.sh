@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Sourced by `run` and `test`. All that it prints goes to standard error.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+build=$root/build/default
+
+build_packages=(
+  clang-19 libclang-rt-19-dev llvm-19 cmake ninja-build libbenchmark-dev libboost-context-dev
+  libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev nlohmann-json3-dev
+)
+
+say() { echo "kvassay: $*" >&2; }
+
+give_up() {
+  say "$@"
+  exit 2
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    command -v clang++-19 >/dev/null && return
+    give_up "packages can be installed on Debian only. Install your system's equivalents of: $*"
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      give_up "packages are missing. Run, as root: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  # One broken source fails the update, yet the others may have all that is needed.
+  "${apt[@]}" update >&2 </dev/null || say "apt-get update failed; trying the install anyway"
+  quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+    give_up "could not install: ${missing[*]}"
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1 </dev/null) && return
+  echo "$output" >&2
+  return 1
+}
+
+# Configures again when CUDA has come or gone, or the checkout has moved.
+configure() {
+  local nvcc state
+  nvcc=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin command -v "${CUDACXX:-nvcc}" || true)
+  state="$root $nvcc"
+  [[ -f $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$state" ]] && return
+  say "building in $build, with ${nvcc:-no nvcc, and so no cuda backend}; this takes a few minutes"
+  rm -f "$build"/bin/kvassay-worker-cuda
+  quietly cmake -S "$root" --preset default --fresh || give_up "CMake failed"
+  echo "$state" >"$build/configured-for"
+}
+
+# Builds the targets that are stale. One build at a time: ninja has no lock of its own.
+build_targets() {
+  mkdir -p "$build" || give_up "cannot write to $build"
+  (
+    flock 9
+    configure
+    # Ninja rewrites one line on a terminal. In a log, a line in ten is enough.
+    if [[ -t 2 ]]; then
+      ninja -C "$build" "$@" >&2 </dev/null
+    else
+      ninja -C "$build" "$@" </dev/null |
+        sed -uE '/^ninja: (Entering|no work)/d; /^\[([0-9]*[1-9]|0)\//d' >&2
+    fi
+  ) 9>"$build/.lock"
+}

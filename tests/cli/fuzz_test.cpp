@@ -1,0 +1,132 @@
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "harness/cases/text_file.h"
+#include "tests/support/command.h"
+
+namespace kvassay::testing {
+namespace {
+
+using nlohmann::json;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+json read_summary(const std::string& out) {
+  return json::parse(harness::read_file(out + "/summary.json"));
+}
+
+// Runs for as long as it takes to print `text`, however slow the machine.
+Finished fuzz_until(std::string_view text, Words arguments, const Words& environment = {}) {
+  arguments.insert(arguments.begin(),
+                   {"fuzz", "--backend", "emulator", "--time", "300", "--seed", "1"});
+  Command command(kvassay_words(arguments), environment);
+  EXPECT_TRUE(command.await_error_text(text));
+  kill(command.pid(), SIGINT);
+  return command.wait();
+}
+
+TEST(Fuzz, EndsOnTimeWithASummaryThatAddsUp) {
+  const TempFolder out;
+  const Finished run =
+      kvassay({"fuzz", "--backend", "emulator", "--time", "4", "--jobs", "2", "--out", out.path()});
+  EXPECT_EQ(run.status, 0) << run.out << run.err;
+  EXPECT_THAT(run.err, HasSubstr("errors fired, 0 findings"));
+  EXPECT_THAT(run.out, HasSubstr("No findings"));
+
+  const json summary = read_summary(out.path());
+  EXPECT_EQ(summary["format"], "kvassay-summary/1");
+  EXPECT_EQ(summary["backend"], "emulator");
+  EXPECT_EQ(summary["findings"], 0);
+  EXPECT_EQ(summary["interrupted"], false);
+  EXPECT_GE(summary["seconds"], 4);
+  EXPECT_GT(summary["rules_fired"], 0);
+  EXPECT_EQ(summary["execs"],
+            int64_t{summary["valid"]} + int64_t{summary["bad_data"]} + int64_t{summary["refused"]});
+  EXPECT_EQ(summary["rules_total"],
+            size_t{summary["rules_fired"]} + summary["rules_not_fired"].size());
+  EXPECT_EQ(std::distance(std::filesystem::recursive_directory_iterator(out.path()), {}), 2);
+}
+
+TEST(Fuzz, KeepsToTheChosenOpAndSumsUpWhenInterrupted) {
+  const TempFolder out;
+  const Finished run =
+      fuzz_until("3 of 3 errors fired", {"--op", "write_plan_allocate", "--out", out.path()});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, HasSubstr("Interrupted after"));
+  EXPECT_EQ(read_summary(out.path())["ops"].size(), 1);
+}
+
+struct Mutant {
+  std::string name;
+  std::string op;
+  std::string fault;  // A regular expression.
+};
+
+Words environment_of(const std::string& mutant) {
+  return {"KVASSAY_WORKER_DIR=" + (bin_dir() / "mutants").string(), "KVASSAY_MUTANT=" + mutant};
+}
+
+class BrokenKernel : public ::testing::TestWithParam<Mutant> {};
+
+TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
+  const Mutant& mutant = GetParam();
+  const TempFolder folder;
+  const std::string out = folder / "it's $here";
+  const Finished run = fuzz_until("Found in",
+                                  {"--op", mutant.op, "--jobs", "1", "--out", out, "--timeout",
+                                   mutant.name == "hang" ? "2" : "60"},
+                                  environment_of(mutant.name));
+  ASSERT_EQ(run.status, 1) << run.out << run.err;
+
+  const json finding = read_summary(out)["finding_list"][0];
+  const std::string what = finding["what"];
+  const std::string command = finding["replay"];
+  EXPECT_THAT(what, ContainsRegex(mutant.fault));
+  EXPECT_THAT(run.out, HasSubstr(command));
+  const Finished broken = Command({"sh", "-c", command}, environment_of(mutant.name)).wait();
+  EXPECT_EQ(broken.status, 1) << broken.err;
+  EXPECT_THAT(broken.out, HasSubstr(what));
+  EXPECT_EQ(Command({"sh", "-c", command}, environment_of("none")).wait().status, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Mutants, BrokenKernel,
+    ::testing::Values(Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
+                      Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
+                      Mutant{"missing_block_barrier", "plan",
+                             "wrong values|undefined behaviour|a read|a write"},
+                      Mutant{"divergent_barrier", "plan", "not every (thread|lane)"},
+                      Mutant{"missing_warp_barrier", "write", "wrong values in canary_buf"},
+                      Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
+                      Mutant{"early_read", "verify", "violation"},
+                      Mutant{"narrow_offset", "verify", "violation"},
+                      Mutant{"hang", "verify", "a hang"}),
+    [](const auto& info) { return info.param.name; });
+
+TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {
+  const TempFolder out;
+  const std::string earlier =
+      out.write("findings/plan-a-write-past-the-end-of-write_offsets.json", "mine");
+  const Finished run =
+      kvassay({"fuzz", "--backend", "emulator", "--time", "8", "--op", "plan", "--out", out.path()},
+              environment_of("write_overrun"));
+  EXPECT_EQ(run.status, 1);
+  EXPECT_GT(read_summary(out.path())["finding_list"][0]["hits"], 2);
+  EXPECT_EQ(harness::read_file(earlier), "mine");
+}
+
+TEST(Fuzz, ACrashInReplayNamesTheTensorAndTheLineAndEndsOnlyItsWorker) {
+  const TempFolder folder;
+  folder.write("a.json", kScatterCase);
+  folder.write("b.json", kvassay({"errors", "--example", "plan.prefix_lens.dtype"}).out);
+  const Finished run = kvassay({"replay", "--backend", "emulator", "--jobs", "1", folder.path()},
+                               environment_of("read_overrun"));
+  EXPECT_THAT(run.out, HasSubstr("a read past the end of flat_in"));
+  EXPECT_THAT(run.out, ContainsRegex("scatter_req_token_ids.cu:[0-9]+"));
+  EXPECT_EQ(run.last_line(), "1 passed, 1 failed, 0 skipped");
+}
+
+}  // namespace
+}  // namespace kvassay::testing

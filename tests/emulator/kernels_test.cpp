@@ -1,0 +1,81 @@
+// The kernels on the emulator: as the harness drives them, and as an engine calls them.
+#include <gmock/gmock.h>
+
+#include "bench/workloads.h"
+#include "harness/cases/case_file.h"
+#include "harness/fields.h"
+#include "harness/generation/tensors.h"
+#include "harness/judging/run_case.h"
+#include "harness/ops/plan.h"
+#include "optimized/ops.h"
+#include "tests/support/cases.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Status = Verdict::Status;
+
+void expect_valid_and_passed(const Case& call) {
+  const Verdict verdict = run_case(call, *make_device_backend());
+  EXPECT_EQ(verdict.status, Status::kPassed) << verdict.fault.what << "\n" << verdict.fault.details;
+  EXPECT_EQ(verdict.kind, CallKind::kValid);
+}
+
+TEST(Kernels, AgreeWithTheReferenceOnGeneratedCases) {
+  const auto backend = make_device_backend();
+  int launched = 0;
+  for (int seed = 0; seed < 4000; ++seed) {
+    const Case call = testing::fuzzed_case(seed);
+    const Verdict verdict = run_case(call, *backend);
+    ASSERT_NE(verdict.status, Status::kFailed) << verdict.fault.what << "\n" << show_case(call);
+    launched += verdict.variant.empty() ? 0 : 1;
+  }
+  EXPECT_GT(launched, 2500);
+}
+
+TEST(Kernels, PassSmallCopiesOfTheBenchmarks) {
+  expect_valid_and_passed(bench::scatter_case(3, 700));
+  for (const bench::Batch& batch : {bench::Batch{"decode", 3, 100, 1}, {"prefill", 2, 0, 150}}) {
+    expect_valid_and_passed(bench::verify_case(batch, RealKvHashMode::kAll));
+    expect_valid_and_passed(bench::write_case(batch, RealKvHashMode::kPartial));
+  }
+}
+
+TEST(Kernels, ScatterTakesTheLargestBatch) {
+  expect_valid_and_passed(bench::scatter_case(kMaxBatch, 1));
+}
+
+// A plan that is too large for one block's scan, and so needs a workspace.
+class LargePlan : public ::testing::Test {
+ protected:
+  static Case make_case() {
+    constexpr int64_t kRequests = 1500;
+    Case call = bench::plan_case({"", kRequests, 2, 1});
+    call.tensor("write_offsets").reshape({kRequests + 1});
+    call.tensor("write_seed_slot_indices").reshape({kRequests});
+    return call;
+  }
+
+  const Case call = make_case();
+  const Layout layout{op_of(call), call, Packing::kExact};
+  const Image image{layout};
+  const PlanArgs args = bind_args<PlanOp>(image.binding());
+};
+
+TEST_F(LargePlan, RefusesAWorkspaceThatIsTooSmall) {
+  const int64_t bytes = workspace_bytes(args);
+  const auto memory = allocate_host(bytes, false);
+  EXPECT_THROW(plan(args), std::invalid_argument);
+  EXPECT_THROW(plan(args, {.workspace = {memory.get(), bytes - 1}}), std::invalid_argument);
+  EXPECT_EQ(plan(args, {.workspace = {memory.get(), bytes}}).variant, "chunked");
+  ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  EXPECT_EQ(*args.verify_plan.verify_num_valid.as<int32_t>(), 3000);
+}
+
+TEST_F(LargePlan, RefusesAVariantThatDoesNotFitOrExist) {
+  EXPECT_THROW(plan(args, {.variant = "fused"}), UnsupportedVariant);
+  EXPECT_THROW(plan(args, {.variant = "fastest"}), UnsupportedVariant);
+}
+
+}  // namespace
+}  // namespace kvassay::harness

@@ -1,0 +1,71 @@
+# An emulator worker built from patched copies of the real kernels. Each patch is a fault, which the
+# environment variable KVASSAY_MUTANT switches on by name.
+set(mutant_root ${CMAKE_CURRENT_BINARY_DIR}/mutants)
+
+# kvassay_mutate(FILE OLD NEW): OLD must stand exactly once in optimized/FILE.
+function(kvassay_mutate file old new)
+  string(FIND "${text_of_${file}}" "${old}" first)
+  string(FIND "${text_of_${file}}" "${old}" last REVERSE)
+  if(first EQUAL -1 OR NOT first EQUAL last)
+    # Only the tests need this worker, so a changed kernel must not stop the rest from building.
+    set(text "#error A patch in tests/mutants/mutants.cmake no longer fits optimized/${file}\n")
+  else()
+    string(REPLACE "${old}" "${new}" text "${text_of_${file}}")
+  endif()
+  set(text_of_${file} "${text}" PARENT_SCOPE)
+endfunction()
+
+file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/optimized
+     ${PROJECT_SOURCE_DIR}/optimized/*.cu ${PROJECT_SOURCE_DIR}/optimized/device/*.cuh)
+foreach(file IN LISTS kernel_files)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+               ${PROJECT_SOURCE_DIR}/optimized/${file})
+  file(READ ${PROJECT_SOURCE_DIR}/optimized/${file} text_of_${file})
+endforeach()
+
+kvassay_mutate(scatter_req_token_ids.cu
+  "if (place < count) tokens.values[i]"
+  "if (place < count + MUTANT(read_overrun)) tokens.values[i]")
+kvassay_mutate(plan.cu
+  "i < p.write_offsets_length;" "i < p.write_offsets_length + MUTANT(write_overrun);")
+kvassay_mutate(plan.cu
+  "__syncthreads();  // The offsets are complete."
+  "if (!MUTANT(missing_block_barrier) && !(MUTANT(divergent_barrier) && thread_in_block() == 40))
+     __syncthreads();")
+kvassay_mutate(write.cu
+  "__syncwarp();  // The hashes are ready." "if (!MUTANT(missing_warp_barrier)) __syncwarp();")
+kvassay_mutate(device/hash.cuh
+  "static_cast<uint64_t>(position);"
+  "(MUTANT(wrong_hash) ? static_cast<uint32_t>(position) : static_cast<uint64_t>(position));")
+kvassay_mutate(device/kv_hash.cuh
+  "__pipeline_wait_prior(1);" "__pipeline_wait_prior(MUTANT(early_read) ? 2 : 1);")
+kvassay_mutate(device/kv_hash.cuh
+  "return pieces + slot * page_pieces;"
+  "return pieces + (MUTANT(narrow_offset) ? static_cast<uint32_t>(slot * page_pieces * 16) / 16
+                                          : slot * page_pieces);")
+kvassay_mutate(verify.cu
+  "p.canary.count_call();"
+  "p.canary.count_call();
+   for (volatile bool spins = MUTANT(hang) && entries > 40; spins;) {}")
+
+set(mutant_sources ${KVASSAY_KERNEL_SOURCES})
+list(FILTER mutant_sources EXCLUDE REGEX "\\.cu$")
+foreach(file IN LISTS kernel_files)
+  set(text "${text_of_${file}}")
+  file(CONFIGURE OUTPUT ${mutant_root}/optimized/${file} CONTENT "@text@" @ONLY)
+  if(file MATCHES "\\.cu$")
+    list(APPEND mutant_sources ${mutant_root}/optimized/${file})
+  endif()
+endforeach()
+
+kvassay_emulate(kvassay_mutant_kernels COVERAGE SOURCES ${mutant_sources})
+target_include_directories(kvassay_mutant_kernels BEFORE PRIVATE ${mutant_root})
+target_compile_options(kvassay_mutant_kernels PRIVATE
+  -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h)
+set_target_properties(kvassay_mutant_kernels PROPERTIES KVASSAY_NO_TIDY ON)
+
+add_executable(kvassay_mutant_worker ${PROJECT_SOURCE_DIR}/fuzz/worker/device_main.cpp)
+target_link_libraries(kvassay_mutant_worker PRIVATE
+  kvassay_worker kvassay_backend_emulator kvassay_mutant_kernels)
+set_target_properties(kvassay_mutant_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mutants)

@@ -1,0 +1,73 @@
+#include "tests/support/command.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "harness/cases/text_file.h"
+
+namespace kvassay::testing {
+
+std::string Finished::last_line() const {
+  const std::string text = out.substr(0, out.find_last_not_of('\n') + 1);
+  return text.substr(text.rfind('\n') + 1);
+}
+
+Command::Command(const Words& words, const Words& environment) {
+  Words all{"env"};
+  all.insert(all.end(), environment.begin(), environment.end());
+  all.insert(all.end(), words.begin(), words.end());
+  std::vector<char*> pointers(all.size() + 1);
+  std::ranges::transform(all, pointers.begin(), [](std::string& word) { return word.data(); });
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, folder_.write("out", "").c_str(),
+                                   O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, folder_.write("err", "").c_str(),
+                                   O_WRONLY, 0);
+  const int error = posix_spawnp(&pid_, "env", &files, nullptr, pointers.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) throw std::runtime_error("cannot run " + words.front());
+}
+
+Command::~Command() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+bool Command::await_error_text(std::string_view text) {
+  for (;;) {
+    siginfo_t ended{};
+    waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
+    if (harness::read_file(folder_ / "err").find(text) != std::string::npos) return true;
+    if (ended.si_pid != 0) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+Finished Command::wait() {
+  int status = 0;
+  waitpid(std::exchange(pid_, 0), &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+          harness::read_file(folder_ / "out"), harness::read_file(folder_ / "err")};
+}
+
+Words kvassay_words(Words arguments) {
+  arguments.insert(arguments.begin(), bin_dir() / "kvassay");
+  return arguments;
+}
+
+Finished kvassay(const Words& arguments, const Words& environment) {
+  return Command(kvassay_words(arguments), environment).wait();
+}
+
+}  // namespace kvassay::testing
