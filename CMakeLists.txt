@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(kvassay VERSION 0.1.0 LANGUAGES CXX)
 
-option(KVASSAY_CUDA "Build the cuda backend if nvcc is found" ON)
-option(KVASSAY_TESTS "Build the tests and benchmarks" ON)
+option(KVASSAY_CUDA "Build the kernels for a GPU, if nvcc is found" ON)
+option(KVASSAY_TOOLS "Build the kvassay command, and not just the library" ${PROJECT_IS_TOP_LEVEL})
+option(KVASSAY_TESTS "With the command, build the tests and benchmarks" ON)
 option(KVASSAY_SANITIZE "Build the harness itself with ASan and UBSan" OFF)
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -11,6 +12,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(core)
+if(NOT KVASSAY_TOOLS)
+  add_subdirectory(optimized)
+  return()
+endif()
+
 find_package(Boost REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
@@ -18,7 +25,6 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
 
-add_subdirectory(core)
 add_subdirectory(reference)
 add_subdirectory(emulator)
 add_subdirectory(optimized)

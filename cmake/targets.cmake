@@ -3,11 +3,14 @@ set(KVASSAY_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 add_library(kvassay_options INTERFACE)
 target_include_directories(kvassay_options INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(kvassay_options INTERFACE
-  # A flag and not a compile feature, since CMake 3.25 does not know that nvcc has C++20.
-  -std=c++20
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror;-Wno-missing-designated-field-initializers>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Werror=all-warnings>")
+# A flag and not a compile feature, since CMake 3.25 does not know that nvcc has C++20.
+target_compile_options(kvassay_options INTERFACE -std=c++20)
+if(KVASSAY_TOOLS)
+  # Not on the target, which would pass them on to whoever links the library.
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror;-Wno-missing-designated-field-initializers>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Werror=all-warnings>")
+endif()
 if(KVASSAY_SANITIZE)
   target_compile_options(kvassay_options INTERFACE
     ${KVASSAY_SANITIZERS} -gline-tables-only -D_GLIBCXX_ASSERTIONS)

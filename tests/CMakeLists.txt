@@ -28,3 +28,10 @@ kvassay_test(cli)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_worker)
 add_dependencies(kvassay-test-slow kvassay)
+
+if(KVASSAY_HAS_CUDA)
+  add_test(NAME AnEngineLinksTheLibrary COMMAND ${CMAKE_CTEST_COMMAND}
+    --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/consumer ${CMAKE_CURRENT_BINARY_DIR}/consumer
+    --build-generator Ninja --test-command engine)
+  set_tests_properties(AnEngineLinksTheLibrary PROPERTIES LABELS slow TIMEOUT 1800)
+endif()

@@ -17,8 +17,9 @@
 #define __launch_bounds__(...)
 #define __align__(bytes) alignas(bytes)
 // The section lets the emulator poison every shared variable before each block. ASan gives a static
-// of a template or inline function no red zone unless it has internal linkage.
-#define __shared__ __attribute__((internal_linkage, section(".emulator.shared"))) static
+// of a template or inline function no red zone unless it has internal linkage. Without `used`, the
+// optimiser would take it to hold only zeros and what the kernel stores.
+#define __shared__ __attribute__((internal_linkage, used, section(".emulator.shared"))) static
 
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),

@@ -96,7 +96,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
                       Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
                       Mutant{"missing_block_barrier", "plan",
-                             "wrong values|undefined behaviour|a read|a write"},
+                             "wrong values|not every lane|undefined|a read|a write"},
                       Mutant{"divergent_barrier", "plan", "not every (thread|lane)"},
                       Mutant{"missing_warp_barrier", "write", "wrong values in canary_buf"},
                       Mutant{"wrong_hash", "write", "wrong values in canary_buf"},

@@ -95,7 +95,7 @@ TEST(CaseFile, NamesTheKeyAndTheCauseOfAMistake) {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"", "the file is empty"},
       {"[]", "must be an object, got a list"},
-      {std::string(kScatterCase.substr(0, 150)), "args.flat_in: not valid JSON"},
+      {std::string(kScatterCase.substr(0, 150)), "args.flat_in.data: not valid JSON"},
       {std::string(40, '['), "nested deeper than the limit of 32"},
       {edited("case/1", "case/2"), "format: \"kvassay-case/2\" is a newer format"},
       {edited("scatter_req_token_ids", "scatter"), "op: unknown op \"scatter\""},
