@@ -20,10 +20,10 @@ constexpr size_t kSlotField = 1;
 constexpr size_t kReasonsField = 7;
 
 std::string describe(const Violation& row) {
-  std::vector<std::string> parts;
+  std::vector<std::string> parts(row.size());
   for (size_t field = 0; field < row.size(); ++field) {
-    parts.push_back(fmt::format("{}={}", nth_name(kViolationWords, static_cast<int64_t>(field)),
-                                integer_text(row.at(field))));
+    parts[field] = fmt::format("{}={}", nth_name(kViolationWords, static_cast<int64_t>(field)),
+                               integer_text(row.at(field)));
   }
   return fmt::format("{}", fmt::join(parts, " "));
 }
