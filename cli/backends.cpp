@@ -41,8 +41,8 @@ std::string await_greeting(WorkerProcess& worker, std::string_view backend) {
 Backend open_named(std::string_view name) {
   const std::filesystem::path program = worker_folder() / fmt::format("kvassay-worker-{}", name);
   if (access(program.c_str(), X_OK) != 0) {
-    unavailable(name, name == "cuda" ? "kvassay was built without nvcc"
-                                     : fmt::format("{} is missing", program.string()));
+    unavailable(name, fmt::format("there is no {}{}", program.string(),
+                                  name == "cuda" ? ", which needs nvcc to build" : ""));
   }
   WorkerProcess worker(program);
   Backend backend{std::string(name), await_greeting(worker, name), program};

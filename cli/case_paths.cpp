@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <set>
 
 #include "cli/exit_status.h"
 
@@ -24,9 +25,14 @@ bool is_case(const fs::directory_entry& entry) {
 std::vector<fs::path> cases_under(const fs::path& folder) {
   std::vector<fs::path> cases;
   try {
-    for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    std::set<fs::path> visited{fs::canonical(folder)};
+    for (fs::recursive_directory_iterator
+             entry(folder, fs::directory_options::follow_directory_symlink),
+         end;
+         entry != end; ++entry) {
       // Editors and archivers leave hidden files beside the real ones.
-      if (entry->path().filename().native().starts_with('.')) {
+      const bool is_hidden = entry->path().filename().native().starts_with('.');
+      if (is_hidden || (entry->is_directory() && !visited.insert(fs::canonical(*entry)).second)) {
         entry.disable_recursion_pending();
       } else if (is_case(*entry)) {
         cases.push_back(entry->path());

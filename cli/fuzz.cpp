@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <list>
 #include <random>
 #include <thread>
@@ -21,14 +23,20 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-volatile std::sig_atomic_t is_interrupted = 0;
+std::atomic<std::time_t> interrupted_at = 0;
 
-// The first signal ends the run with its summary. A second one is not caught.
+// The first signal ends the run with its summary, and a later one ends it at once. One that follows
+// closely does not count: timeout(1) sends two.
 void catch_interrupts() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { is_interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  const auto handle = [](int signal) {
+    const std::time_t now = std::time(nullptr);
+    if (interrupted_at == 0) interrupted_at = now;
+    if (now > interrupted_at + 1) std::_Exit(128 + signal);
+  };
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    // Under nohup a hangup must stay ignored.
+    if (std::signal(signal, handle) == SIG_IGN && signal == SIGHUP) std::signal(signal, SIG_IGN);
+  }
 }
 
 void prepare_output(const fs::path& folder) {
@@ -37,6 +45,8 @@ void prepare_output(const fs::path& folder) {
   for (const fs::path& each : {folder, folder / "findings"}) {
     if (!error && access(each.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
   }
+  // If this run dies, an earlier one's summary must not pass for its own.
+  if (!error) fs::remove(folder / "summary.json", error);
   if (error) {
     throw CannotRun(
         fmt::format("--out {}: cannot write there: {}", folder.string(), error.message()));
@@ -114,7 +124,7 @@ class Campaign {
     start_ = Clock::now();  // A GPU may have taken seconds to wake.
     while (!std::ranges::all_of(slots_, &FuzzSlot::has_stopped)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      if (is_interrupted != 0 || elapsed() >= options_.time) {
+      if (interrupted_at != 0 || elapsed() >= options_.time) {
         std::ranges::for_each(slots_, &FuzzSlot::ask_to_stop);
       }
       tend_slots();
@@ -130,7 +140,7 @@ class Campaign {
     result.backend = backend_;
     result.seed = seed_;
     result.seconds = elapsed();
-    result.interrupted = is_interrupted != 0;
+    result.interrupted = interrupted_at != 0;
     return result;
   }
 
@@ -139,7 +149,7 @@ class Campaign {
 
   void tend_slots() {
     for (FuzzSlot& slot : slots_) {
-      std::optional<Failure> failure = slot.tend();
+      std::optional<Failure> failure = slot.tend(findings_.all());
       const Finding* finding = failure ? findings_.add(std::move(*failure)) : nullptr;
       if (finding == nullptr) continue;
       progress_.clear();

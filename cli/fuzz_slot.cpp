@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "cli/crash_report.h"
@@ -25,9 +26,9 @@ FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generat
   job_.state_file = state_file_.get();
 }
 
-std::optional<Failure> FuzzSlot::tend() {
+std::optional<Failure> FuzzSlot::tend(const std::vector<Finding>& known) {
   if (!worker_) {
-    if (!state_->should_stop) start();
+    if (!state_->should_stop) start(known);
     return std::nullopt;
   }
   if (!worker_->channel().is_readable_within(Seconds(0))) {
@@ -48,7 +49,18 @@ std::optional<Failure> FuzzSlot::tend() {
   return std::nullopt;
 }
 
-void FuzzSlot::start() {
+void FuzzSlot::start(const std::vector<Finding>& known) {
+  // Or one easy fault would end each worker before it had got far with the other ops.
+  constexpr int64_t kLongestRest = 10;
+  std::set<std::string> failing;
+  int64_t hits = 0;
+  for (const Finding& finding : known) {
+    failing.insert(finding.op);
+    hits += finding.hits;
+  }
+  job_.resting_ops.assign(failing.begin(), failing.end());
+  job_.rest_seconds = failing.size() < job_.ops.size() ? std::min(hits, kLongestRest) : 0;
+  job_.pools_inputs = known.empty();
   job_.seed = static_cast<uint32_t>(seeds_.between(1, kInt32Max));  // libFuzzer takes 0 for none.
   state_->is_in_case = false;
   worker_ = start_worker(backend_, job_);

@@ -18,7 +18,7 @@ class FuzzSlot {
            Seconds timeout);
 
   // Starts a worker if one is due, and sees whether the running one has failed. Throws CannotRun.
-  std::optional<Failure> tend();
+  std::optional<Failure> tend(const std::vector<Finding>& known);
   void ask_to_stop() { state_->should_stop = true; }
   bool has_stopped() const { return state_->should_stop && !worker_; }
   const fuzz::FuzzState& state() const { return *state_; }
@@ -26,7 +26,7 @@ class FuzzSlot {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void start();
+  void start(const std::vector<Finding>& known);
   bool is_stuck();
   Failure retire(harness::Fault fault);
 

@@ -88,9 +88,9 @@ class Report {
     if (unreadable_ > 0) print(counted(unreadable_, "file") + " could not be read\n");
     print(fmt::format("{} passed, {} failed, {} skipped\n", counts_[Status::kPassed],
                       counts_[Status::kFailed], counts_[Status::kSkipped] + unreadable_));
-    if (unreadable_ > 0) return ExitStatus::kCouldNotRun;
     if (counts_[Status::kFailed] > 0) return ExitStatus::kFoundSomething;
-    return counts_[Status::kPassed] > 0 ? ExitStatus::kAllWell : ExitStatus::kCouldNotRun;
+    return counts_[Status::kPassed] > 0 && unreadable_ == 0 ? ExitStatus::kAllWell
+                                                            : ExitStatus::kCouldNotRun;
   }
 
  private:

@@ -18,6 +18,23 @@ if(NOT nvcc_release OR CMAKE_MATCH_1 VERSION_LESS 12)
   return()
 endif()
 
+# nvcc refuses a host compiler that is too new, or that is not there.
+if(NOT KVASSAY_NVCC_WORKS)
+  if(DEFINED ENV{CUDAHOSTCXX})
+    set(host_flags -ccbin $ENV{CUDAHOSTCXX})
+  elseif(CMAKE_CUDA_HOST_COMPILER)
+    set(host_flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+  file(WRITE ${PROJECT_BINARY_DIR}/probe.cu "__global__ void probe() {}\n")
+  execute_process(COMMAND ${KVASSAY_NVCC} ${host_flags} -std=c++20 -c probe.cu
+                  WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE failed ERROR_VARIABLE why)
+  if(failed)
+    message(WARNING "${KVASSAY_NVCC} does not work: building without the cuda backend\n${why}")
+    return()
+  endif()
+  set(KVASSAY_NVCC_WORKS ON CACHE INTERNAL "")
+endif()
+
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${KVASSAY_NVCC})
 endif()

@@ -1,6 +1,7 @@
 // The checks that many ops make of a tensor argument.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -102,6 +103,32 @@ class TensorRules : public RuleSet<Args> {
     });
   }
 
+  // `wanted` gives the extents, as an array or a span.
+  template <class Wanted>
+  void shape(const Arg& arg, Wanted wanted) {
+    on(arg, "shape", "{name} must have shape {shape}, got {actual}",
+       [wanted](const Tensor& tensor, const Args& args) {
+         const auto extents = wanted(args);
+         return broken_if(!std::ranges::equal(tensor.extents(), extents),
+                          std::span<const int64_t>(extents), tensor.extents());
+       });
+  }
+
+  void same_dtype(const Arg& arg, const Arg& first) {
+    on(arg, "dtype", "{name} must have dtype {dtype}, got {actual}",
+       [get = first.get](const Tensor& tensor, const Args& args) {
+         const DType wanted = get(args, 0)->dtype;
+         return broken_if(tensor.dtype != wanted, wanted, tensor.dtype);
+       });
+  }
+
+  void on_host(const Arg& arg) {
+    on(arg, "on_host", "{name} must be a host tensor, got one on {device}",
+       [](const Tensor& tensor, const Args&) {
+         return broken_if(tensor.device.kind != Device::Kind::kHost, tensor.device);
+       });
+  }
+
   void same_device(const Arg& arg, const Arg& first) {
     on(arg, "device", "{name} must be on " + first.label + "'s device {device}, got {actual}",
        [get = first.get](const Tensor& tensor, const Args& args) {
@@ -138,7 +165,11 @@ class TensorRules : public RuleSet<Args> {
        [](const Tensor& tensor, const Args&) {
          return broken_if(tensor.device.kind != Device::Kind::kCuda, tensor.device);
        });
+    safe_views(operands);
+  }
 
+  // The part of that which also goes for an op's host tensors, among themselves.
+  void safe_views(const Operands& operands) {
     std::vector<Arg> all = operands.inputs;
     all.insert(all.end(), operands.outputs.begin(), operands.outputs.end());
     for (const Arg& arg : all) no_negative_layout(arg);
@@ -147,7 +178,7 @@ class TensorRules : public RuleSet<Args> {
     }
     // Each output against all that stands before it, which covers every pair once.
     for (auto output = all.begin() + operands.inputs.size(); output != all.end(); ++output) {
-      disjoint(*output, {all.begin(), output});
+      if (output != all.begin()) disjoint(*output, {all.begin(), output});
     }
   }
 

@@ -1,4 +1,5 @@
 // Device memory is the heap, so ASan knows each allocation to the byte.
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -39,13 +40,18 @@ cudaError_t release(void* pointer, bool pinned) {
   return cudaSuccess;
 }
 
-bool is_pageable(const void* pointer) {
+cudaMemoryType type_of(const void* pointer) {
   auto after = allocations.upper_bound(pointer);
-  if (after == allocations.begin()) return true;
+  if (after == allocations.begin()) return cudaMemoryTypeUnregistered;
   const auto& [begin, allocation] = *--after;
-  return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(begin) >=
-         allocation.bytes;
+  if (reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(begin) >=
+      allocation.bytes) {
+    return cudaMemoryTypeUnregistered;
+  }
+  return allocation.pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
 }
+
+bool is_pageable(const void* pointer) { return type_of(pointer) == cudaMemoryTypeUnregistered; }
 
 }  // namespace
 }  // namespace kvassay::emulator
@@ -62,6 +68,42 @@ cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
 }
 cudaError_t cudaFree(void* pointer) { return emulator::release(pointer, false); }
 cudaError_t cudaFreeHost(void* pointer) { return emulator::release(pointer, true); }
+
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
+  if (bytes == 0 || !emulator::is_pageable(pointer)) {
+    return emulator::fail(cudaErrorInvalidValue, "only pageable bytes can be registered");
+  }
+  emulator::allocations[pointer] = {bytes, true};
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+  if (emulator::allocations.erase(pointer) != 0) return cudaSuccess;
+  return emulator::fail(cudaErrorInvalidValue, "the pointer is not registered");
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  const cudaMemoryType type = emulator::type_of(pointer);
+  void* same = const_cast<void*>(pointer);
+  *attributes = {type, 0, type != cudaMemoryTypeUnregistered ? same : nullptr,
+                 type != cudaMemoryTypeDevice ? same : nullptr};
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  constexpr size_t kMaxPitch = 0x7fffffff;
+  if (width > std::min(to_pitch, from_pitch) || std::max(to_pitch, from_pitch) > kMaxPitch) {
+    return emulator::fail(cudaErrorInvalidValue, "a pitch must be from the width to 2^31 - 1");
+  }
+  cudaError_t error = cudaSuccess;
+  for (size_t row = 0; row < height && error == cudaSuccess; ++row) {
+    error = cudaMemcpyAsync(static_cast<char*>(to) + row * to_pitch,
+                            static_cast<const char*>(from) + row * from_pitch, width, kind, stream);
+  }
+  return error;
+}
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {

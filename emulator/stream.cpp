@@ -1,6 +1,7 @@
-// Streams and graphs. Every stream is non-blocking: none waits for the default stream.
+// Streams, events and graphs. Every stream is non-blocking: none waits for the default stream.
 #include <algorithm>
 #include <deque>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -9,17 +10,27 @@
 inline namespace kvassay_emulated_cuda {
 
 struct EmulatedGraph {
-  std::vector<std::function<void()>> nodes;
+  std::vector<std::function<void(cudaStream_t)>> nodes;  // Each puts itself on a stream.
 };
 
 struct EmulatedStream {
+  void step() {
+    queue.front()();
+    queue.pop_front();
+  }
   void drain() {
-    for (; !queue.empty(); queue.pop_front()) queue.front()();
+    while (!queue.empty()) step();
   }
 
   std::deque<std::function<void()>> queue;
   EmulatedGraph* capture = nullptr;
   bool capture_is_spoilt = false;
+};
+
+struct EmulatedEvent {
+  EmulatedStream* stream = nullptr;
+  std::weak_ptr<int> marker = {};  // In the stream's queue until the work before it is done.
+  bool is_captured = false;
 };
 
 }  // namespace kvassay_emulated_cuda
@@ -39,7 +50,8 @@ EmulatedStream& resolve(cudaStream_t stream) {
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   EmulatedStream& target = resolve(stream);
   if (target.capture != nullptr) {
-    target.capture->nodes.push_back(std::move(work));
+    target.capture->nodes.emplace_back(
+        [work = std::move(work)](cudaStream_t on) { enqueue(on, work); });
   } else {
     target.queue.push_back(std::move(work));
   }
@@ -91,6 +103,48 @@ cudaError_t cudaDeviceSynchronize() {
   return error;
 }
 
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new EmulatedEvent;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  EmulatedStream& target = emulator::resolve(stream);
+  if (target.capture == nullptr) {
+    if (flags == cudaEventRecordExternal) {
+      return emulator::fail(cudaErrorIllegalState, "an external record needs a capture");
+    }
+    const auto marker = std::make_shared<int>();
+    *event = {&target, marker};
+    target.queue.emplace_back([marker] {});
+  } else if (flags == cudaEventRecordExternal) {
+    target.capture->nodes.emplace_back(
+        [event](cudaStream_t on) { cudaEventRecordWithFlags(event, on, cudaEventRecordDefault); });
+  } else {
+    *event = {.is_captured = true};
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  if (event->is_captured) {
+    return emulator::fail(cudaErrorCapturedEvent, "the event was last recorded in a capture");
+  }
+  while (!event->marker.expired()) event->stream->step();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  const bool is_capturing = emulator::resolve(stream).capture != nullptr;
+  *status = is_capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   if (stream == nullptr) {
     return emulator::fail(cudaErrorStreamCaptureUnsupported, "the default stream cannot capture");
@@ -118,7 +172,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  for (const auto& node : executable->nodes) emulator::enqueue(stream, node);
+  for (const auto& node : executable->nodes) node(stream);
   return cudaSuccess;
 }
 

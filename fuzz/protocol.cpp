@@ -13,7 +13,8 @@ namespace kvassay::fuzz {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
-                                   ops, seed, scratch, state_file)
+                                   ops, resting_ops, rest_seconds, pools_inputs, seed, scratch,
+                                   state_file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable)
 
 // MessagePack, since a path or a message need not be UTF-8.

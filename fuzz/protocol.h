@@ -26,6 +26,10 @@ struct Job {
   bool every_variant = false;
 
   std::vector<std::string> ops = {};
+  std::vector<std::string> resting_ops = {};  // Left out for the first `rest_seconds`.
+  int64_t rest_seconds = 0;
+  bool pools_inputs =
+      true;  // With the other workers. It must then first run all that they have kept.
   uint32_t seed = 0;
   std::string scratch = {};  // A folder for libFuzzer.
   int state_file = -1;       // Holds the FuzzState.

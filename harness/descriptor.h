@@ -29,6 +29,9 @@ struct DescriptorDefaults {
   static constexpr int kFuzzWeight = 20;
 
   static std::vector<std::string_view> returned() { return {}; }
+  static ByName<TensorData> results(const Case& /*call*/) { return {}; }
+  static bool can_capture(const Case& /*call*/) { return true; }
+  static void check(const auto& args) { kvassay::check(args); }
   static void spoil(Case& /*call*/, Draw& /*draw*/) {}
   static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}

@@ -43,6 +43,8 @@ class SchemaVisitor {
   static Parameter describe(Tag<Tensor>) { return {.type = Type::kTensor}; }
   static Parameter describe(Tag<int64_t>) { return {.type = Type::kInteger}; }
   static Parameter describe(Tag<bool>) { return {.type = Type::kFlag}; }
+  static Parameter describe(Tag<double>) { return {.type = Type::kReal}; }
+  static Parameter describe(Tag<Integers>) { return {.type = Type::kIntegers}; }
   static Parameter describe(Tag<Limits>) {
     return {.type = Type::kChoice, .traits = kDefaulted, .choices = {"default", "sglang"}};
   }
@@ -78,6 +80,12 @@ class BindVisitor {
   void bind(std::string_view key, Tensor& member) { member = binding_.tensor(key); }
   void bind(std::string_view key, std::optional<Tensor>& member) {
     if (binding_.has_tensor(key)) member = binding_.tensor(key);
+  }
+
+  template <class T>
+  void bind(std::string_view key, std::optional<T>& member) {
+    const auto found = binding_.call().args.find(key);
+    if (found != binding_.call().args.end()) member = std::get<T>(found->second);
   }
 
   template <class T>

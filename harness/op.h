@@ -34,6 +34,10 @@ class Op {
   virtual std::string_view summary() const = 0;
   virtual const std::vector<Parameter>& parameters() const = 0;
   virtual std::vector<std::string_view> returned() const = 0;  // The tensors that it allocates.
+  // The dtypes and shapes of the results that the harness must provide, whether or not the call is
+  // valid.
+  virtual ByName<TensorData> results(const Case& call) const = 0;
+  virtual bool can_capture(const Case& call) const = 0;  // False if it allocates or waits.
   virtual const std::vector<Rule>& rules() const = 0;
   virtual const std::vector<Breaker>& breakers() const = 0;
   virtual int fuzz_weight() const = 0;  // Its share of the valid calls.

@@ -17,6 +17,8 @@ class DescribedOp : public Op {
     Args args;
     SchemaVisitor schema;
     Descriptor::fields(args, schema);
+    // A case may pick limits for any op, even one that has none.
+    if (Limits unused{}; !requires { &Args::limits; }) schema("limits", unused);
     parameters_ = std::move(schema.parameters);
     Breakers breakers(Descriptor::kName);
     Descriptor::add_breakers(breakers);
@@ -27,6 +29,8 @@ class DescribedOp : public Op {
   std::string_view summary() const override { return Descriptor::kSummary; }
   const std::vector<Parameter>& parameters() const override { return parameters_; }
   std::vector<std::string_view> returned() const override { return Descriptor::returned(); }
+  ByName<TensorData> results(const Case& call) const override { return Descriptor::results(call); }
+  bool can_capture(const Case& call) const override { return Descriptor::can_capture(call); }
   const std::vector<Rule>& rules() const override { return rules_of<Args>().rules(); }
   const std::vector<Breaker>& breakers() const override { return breakers_; }
   int fuzz_weight() const override { return Descriptor::kFuzzWeight; }
@@ -41,7 +45,7 @@ class DescribedOp : public Op {
     Descriptor::spread(call, address_space, draw);
   }
 
-  void check(const Binding& binding) const override { kvassay::check(args(binding)); }
+  void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
   void run_reference(const Binding& binding, Invocation& invocation) const override {
     Descriptor::run_reference(args(binding), invocation);
   }

@@ -1,10 +1,15 @@
-// The ops on a GPU. Each checks its rules and throws Error before anything is launched. A launch
-// neither allocates nor waits, so it can be captured in a CUDA graph.
+// The ops on a GPU. Each checks its rules and throws Error before anything is launched. Unless
+// noted, a launch neither allocates nor waits, so it can be captured in a CUDA graph.
 #pragma once
 
+#include "core/attention_merge.h"
+#include "core/attention_varlen.h"
 #include "core/plan.h"
 #include "core/plan_offsets.h"
 #include "core/scatter_req_token_ids.h"
+#include "core/topk_capture.h"
+#include "core/topk_commit.h"
+#include "core/topk_get.h"
 #include "core/verify.h"
 #include "core/verify_plan_allocate.h"
 #include "core/write.h"
@@ -19,6 +24,16 @@ LaunchInfo plan_offsets(const PlanOffsetsArgs& args, const LaunchOptions& option
 LaunchInfo plan(const PlanArgs& args, const LaunchOptions& options = {});
 LaunchInfo write(const WriteArgs& args, const LaunchOptions& options = {});
 LaunchInfo verify(const VerifyArgs& args, const LaunchOptions& options = {});
+
+LaunchInfo topk_capture(const TopkCaptureArgs& args, const LaunchOptions& options = {});
+// Throws std::invalid_argument if the host buffer is not pinned.
+LaunchInfo topk_commit(const TopkCommitArgs& args, const LaunchOptions& options = {});
+// Waits for the stream, and so cannot be captured. `topk` is complete when it returns.
+LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options = {});
+
+// Waits for the stream unless both boundaries have host copies.
+LaunchInfo attention_varlen(const AttentionVarlenArgs& args, const LaunchOptions& options = {});
+LaunchInfo attention_merge(const AttentionMergeArgs& args, const LaunchOptions& options = {});
 
 // `enable` is set to 1 in the order of the stream; the other tensors start unspecified.
 Owned<VerifyPlan> verify_plan_allocate(const VerifyPlanAllocateArgs& args, Allocator& allocator,

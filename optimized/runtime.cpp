@@ -1,6 +1,10 @@
 #include "optimized/runtime.h"
 
+#include <cstddef>
 #include <string>
+
+#include "core/arithmetic.h"
+#include "core/integer_list.h"
 
 namespace kvassay {
 
@@ -41,6 +45,50 @@ void require_workspace(const Workspace& workspace, int64_t bytes) {
   if (workspace.data == nullptr || reinterpret_cast<uintptr_t>(workspace.data) % 16 != 0) {
     throw std::invalid_argument("the workspace's address must be a non-null multiple of 16");
   }
+}
+
+std::vector<int64_t> read_integers(const Tensor& list, cudaStream_t stream) {
+  if (list.device.kind == Device::Kind::kHost) return read_host_integers(list);
+  const CurrentDevice device(list.device);
+  const int64_t count = list.shape[0];
+  const int64_t width = element_bytes(list.dtype);
+  const int64_t pitch = count > 1 ? saturating_multiply(list.strides[0], width) : width;
+  std::vector<int64_t> staged(count);
+  auto* to = reinterpret_cast<std::byte*>(staged.data());
+  const auto copy = [&](int64_t first, int64_t values) {
+    check_cuda(cudaMemcpyAsync(to + first * width, list.as<std::byte>() + first * pitch,
+                               values * width, cudaMemcpyDeviceToHost, stream),
+               "cudaMemcpyAsync");
+  };
+  if (pitch == width) {
+    if (count > 0) copy(0, count);
+  } else if (pitch > 0 && pitch <= kInt32Max) {
+    check_cuda(cudaMemcpy2DAsync(to, width, list.data, pitch, width, count, cudaMemcpyDeviceToHost,
+                                 stream),
+               "cudaMemcpy2DAsync");
+  } else {
+    for (int64_t i = 0; i < (pitch == 0 ? 1 : count); ++i) copy(i, 1);
+  }
+  check_cuda(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  Tensor copied = Tensor::contiguous(to, list.dtype, {count}, Device::host());
+  if (pitch == 0) copied.strides[0] = 0;
+  return read_host_integers(copied);
+}
+
+void* device_address(const Tensor& host_tensor) {
+  if (host_tensor.is_empty()) return nullptr;
+  // Both ends, since a caller may have registered only part of it.
+  int64_t last = 0;
+  for (int dim = 0; dim < host_tensor.rank; ++dim)
+    last += (host_tensor.shape[dim] - 1) * host_tensor.strides[dim];
+  cudaPointerAttributes attributes{};
+  for (const int64_t index : {last, int64_t{0}}) {
+    check_cuda(cudaPointerGetAttributes(&attributes, host_tensor.as<std::byte>() +
+                                                         index * element_bytes(host_tensor.dtype)),
+               "cudaPointerGetAttributes");
+    if (attributes.type == cudaMemoryTypeUnregistered) return nullptr;
+  }
+  return attributes.devicePointer;
 }
 
 }  // namespace kvassay

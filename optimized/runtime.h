@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "core/tensor.h"
 #include "optimized/launch_options.h"
@@ -41,6 +42,12 @@ std::string_view choose_variant(std::string_view forced,
 
 // Throws std::invalid_argument unless the workspace is large enough and aligned.
 void require_workspace(const Workspace& workspace, int64_t bytes);
+
+// The values of a 1-D int32 or int64 tensor, once the stream's work is done.
+std::vector<int64_t> read_integers(const Tensor& list, cudaStream_t stream);
+
+// Where kernels reach a host tensor; null if it is not pinned.
+void* device_address(const Tensor& host_tensor);
 
 template <class T>
 T* data_or_null(const std::optional<Tensor>& tensor) {

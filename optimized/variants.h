@@ -22,6 +22,13 @@ inline constexpr auto kVariants = std::to_array<Variant>({
     {"write", "staged", "a warp streams 32 slots' KV bytes through shared memory"},
     {"verify", "direct", "a thread loads the KV bytes of its slot; for short rows"},
     {"verify", "staged", "a warp streams 32 slots' KV bytes through shared memory"},
+    {"topk_capture", "strided", "a thread for each index"},
+    {"topk_commit", "packed", "16-byte stores; needs host rows contiguous and aligned"},
+    {"topk_commit", "strided", "any strides and alignment"},
+    {"topk_get", "device", "the GPU gathers; needs both host tensors pinned, with packed rows"},
+    {"topk_get", "host", "the CPU gathers; any memory"},
+    {"attention_varlen", "tiled", "online softmax in float32; any dtype, head size and strides"},
+    {"attention_merge", "strided", "four elements a thread; any strides"},
 });
 
 }  // namespace kvassay

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <limits>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/canary.h"
@@ -12,12 +16,31 @@ namespace kvassay::reference {
 
 using Violation = std::array<int64_t, kViolationFields>;
 
+// One element of a float result. docs/float-bounds.md derives what is allowed.
+struct Estimate {
+  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+  bool is_unspecified() const { return std::isnan(exact); }
+  bool allows(double value) const {
+    return is_unspecified() || value == exact ||
+           (std::isfinite(value) && std::abs(value - exact) <= bound && value >= low &&
+            value <= high);
+  }
+
+  double exact = std::numeric_limits<double>::quiet_NaN();
+  double bound = 0;
+  double low = -kInfinity;  // A range that holds however large the bound is.
+  double high = kInfinity;
+};
+
 // What a call found, beyond the tensors that it wrote.
 struct Outcome {
   bool bad_data = false;
   std::vector<Violation> violations = {};  // All of them, whether or not the ring had room.
-  // False if the counts or offsets are bad, which leaves open which entries the call has.
+  // False if the counts or offsets are bad, which leaves open what other entries the call has.
   bool entries_are_known = true;
+  bool status_is_open = false;  // The data is bad in a way that an op need not notice.
+  std::map<std::string, std::vector<Estimate>> estimates = {};  // By tensor, in row-major order.
 };
 
 inline Outcome finish(Outcome outcome, const std::optional<Tensor>& status) {

@@ -2,9 +2,14 @@
 // lie in host memory, whatever device it claims. Each function throws Error for a refused call.
 #pragma once
 
+#include "core/attention_merge.h"
+#include "core/attention_varlen.h"
 #include "core/plan.h"
 #include "core/plan_offsets.h"
 #include "core/scatter_req_token_ids.h"
+#include "core/topk_capture.h"
+#include "core/topk_commit.h"
+#include "core/topk_get.h"
 #include "core/verify.h"
 #include "core/verify_plan_allocate.h"
 #include "core/write.h"
@@ -20,5 +25,10 @@ Outcome plan_offsets(const PlanOffsetsArgs& args);
 Outcome plan(const PlanArgs& args);
 Outcome write(const WriteArgs& args);
 Outcome verify(const VerifyArgs& args);
+Outcome topk_capture(const TopkCaptureArgs& args);
+Outcome topk_commit(const TopkCommitArgs& args);
+Outcome topk_get(const TopkGetArgs& args);
+Outcome attention_varlen(const AttentionVarlenArgs& args);
+Outcome attention_merge(const AttentionMergeArgs& args);
 
 }  // namespace kvassay::reference

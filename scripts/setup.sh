@@ -6,7 +6,7 @@ build=$root/build/default
 
 # shellcheck disable=SC2034  # The scripts that source this use it.
 build_packages=(
-  clang-19 libclang-rt-19-dev llvm-19 cmake ninja-build libbenchmark-dev libboost-context-dev
+  clang-19 libclang-rt-19-dev llvm-19 g++ cmake ninja-build libbenchmark-dev libboost-context-dev
   libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev nlohmann-json3-dev
 )
 
@@ -58,7 +58,7 @@ configure() {
   [[ -f $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$state" ]] && return
   say "building in $build, with ${nvcc:-no nvcc, and so no cuda backend}; this takes a few minutes"
   rm -f "$build"/bin/kvassay-worker-cuda
-  quietly cmake -S "$root" --preset default --fresh || give_up "CMake failed"
+  cmake -S "$root" --preset default --fresh >/dev/null || give_up "CMake failed"
   echo "$state" >"$build/configured-for"
 }
 

@@ -110,6 +110,8 @@ void __stcs(T* address, std::type_identity_t<T> value) {
   *address = value;
 }
 
+inline float __fmul_rn(float a, float b) { return a * b; }
+
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }

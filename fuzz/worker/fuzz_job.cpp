@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstdlib>
 #include <functional>
 
@@ -19,6 +20,7 @@ namespace {
 
 using harness::CaseGenerator;
 using harness::Verdict;
+using Clock = std::chrono::steady_clock;
 
 // Coverage of our own, which is all that there is where the kernels run on a GPU.
 __attribute__((used, section("__libfuzzer_extra_counters"))) std::array<uint8_t, 1 << 14> features;
@@ -43,7 +45,8 @@ std::vector<const harness::Op*> ops_of(const Job& job) {
 class Target {
  public:
   Target(const Job& job, harness::Backend& backend, const Channel& channel)
-      : backend_(backend),
+      : job_(job),
+        backend_(backend),
         channel_(channel),
         state_(map_state(job.state_file)),
         generator_(ops_of(job), harness::FuzzProfile::of(backend.name())) {}
@@ -54,8 +57,10 @@ class Target {
     state_->input = {};
     std::ranges::copy(input.first(std::min(input.size(), state_->input.size())),
                       state_->input.begin());
+    features[0] = 1;  // libFuzzer gives up if its first inputs cover nothing at all.
     ++state_->inputs_begun;
     const harness::Case call = generator_(state_->input);
+    if (is_resting(call.op)) return;
 
     state_->is_in_case = true;
     const Verdict verdict = run_case(call, backend_);
@@ -79,6 +84,13 @@ class Target {
                          : void(++state_->refusals.at(rule_index(verdict.rule)));
   }
 
+  bool is_resting(const std::string& op) const {
+    return std::ranges::count(job_.resting_ops, op) > 0 &&
+           Clock::now() < start_ + std::chrono::seconds(job_.rest_seconds);
+  }
+
+  const Job& job_;
+  Clock::time_point start_ = Clock::now();
   harness::Backend& backend_;
   const Channel& channel_;
   std::shared_ptr<FuzzState> state_;
@@ -131,8 +143,8 @@ void fuzz_until_stopped(const Job& job, harness::Backend& backend, const Channel
                                      "-handle_ill=0",
                                      "-handle_int=0",
                                      "-handle_segv=0",
-                                     "-handle_term=0",
-                                     job.scratch + "/corpus"};
+                                     "-handle_term=0"};
+  if (job.pools_inputs) arguments.push_back(job.scratch + "/corpus");
   std::vector<char*> pointers(arguments.size() + 1);
   std::ranges::transform(arguments, pointers.begin(),
                          [](std::string& text) { return text.data(); });

@@ -83,10 +83,8 @@ class CaseReader {
  private:
   void read_arguments(const JsonNode& node, const std::vector<Parameter>& parameters,
                       const std::string& prefix) {
-    std::vector<std::string_view> names;
-    for (const Parameter& parameter : parameters) {
-      if (!parameter.traits.is_result) names.push_back(parameter.name);
-    }
+    std::vector<std::string_view> names(parameters.size());
+    std::ranges::transform(parameters, names.begin(), &Parameter::name);
     node.allow_keys(names);
     for (const Parameter& parameter : parameters) {
       const bool may_be_absent = parameter.traits.has_default || parameter.traits.is_result;

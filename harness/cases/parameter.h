@@ -13,7 +13,7 @@ namespace kvassay::harness {
 // What an op's descriptor says of a field, beyond its name and C++ type.
 struct Traits {
   bool is_output = false;    // The op writes to it.
-  bool is_result = false;    // The op returns it, so it is no argument of a case.
+  bool is_result = false;    // The caller only provides its memory, so a case need not have it.
   bool has_default = false;  // A case may leave it out.
   bool rows_are_unordered = false;
   int64_t alignment = 0;        // In bytes, if the op wants more than an element's.
@@ -22,6 +22,9 @@ struct Traits {
 };
 
 inline constexpr Traits kOutput{.is_output = true};
+constexpr Traits result(std::string_view axes) {
+  return {.is_output = true, .is_result = true, .axes = axes};
+}
 inline constexpr Traits kDefaulted{.has_default = true};
 
 // The `index`th word of a comma-separated list, or nothing.

@@ -4,7 +4,9 @@
 #include <iconv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -37,6 +39,24 @@ std::string convert(std::string_view bytes, const char* encoding) {
   }
   text.resize(text.size() - out_left);
   return text;
+}
+
+// The length of the first character, or 0 if that is a control character or is not UTF-8.
+size_t printable_bytes(std::string_view text) {
+  const auto byte = [&](size_t i) {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
+  };
+  const int lead = byte(0);
+  if (lead < 0x80) return (lead >= 0x20 && lead != 0x7f) || lead == '\n' ? 1 : 0;
+  const size_t length = std::countl_one(static_cast<unsigned char>(lead));
+  // These limits leave out the C1 controls, overlong forms, surrogates and all past U+10FFFF.
+  const int least = lead == 0xC2 || lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  const int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  if (lead < 0xC2 || lead > 0xF4 || byte(1) < least || byte(1) > most) return 0;
+  for (size_t i = 2; i < length; ++i) {
+    if (byte(i) >> 6 != 2) return 0;
+  }
+  return length;
 }
 
 }  // namespace
@@ -88,13 +108,11 @@ std::string to_utf8(std::string_view bytes) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char character : text) {
-    const auto code = static_cast<unsigned char>(character);
-    if ((code < 0x20 && character != '\n') || code == 0x7f) {
-      result += fmt::format("\\x{:02x}", code);
-    } else {
-      result += character;
-    }
+  while (!text.empty()) {
+    const size_t length = printable_bytes(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }

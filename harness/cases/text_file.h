@@ -16,7 +16,8 @@ void write_file(const std::filesystem::path& path, std::string_view text);
 // UTF-8 without a byte-order mark, from UTF-8 or UTF-16 with or without one. Throws FileError.
 std::string to_utf8(std::string_view bytes);
 
-// `text` made safe for a terminal: control characters other than line ends are escaped.
+// `text` made safe for a terminal: control characters other than line ends, and bytes that are not
+// UTF-8, are escaped.
 std::string printable(std::string_view text);
 
 }  // namespace kvassay::harness

@@ -33,17 +33,23 @@ std::string layout_text(TensorData& tensor) {
 
 }  // namespace
 
-DType change_dtype(Victim& victim) {
+DType change_dtype(Victim& victim, std::initializer_list<DType> allowed) {
   const DType old = victim.tensor.dtype;
-  const int64_t step = victim.draw.between(1, std::ssize(kDTypes) - 1);
-  victim.tensor.convert(kDTypes.at((static_cast<int64_t>(old) + step) % std::ssize(kDTypes)).dtype);
+  std::vector<DType> wrong;
+  for (const DTypeTraits& type : kDTypes) {
+    if (type.dtype != old && std::ranges::count(allowed, type.dtype) == 0)
+      wrong.push_back(type.dtype);
+  }
+  victim.tensor.convert(wrong[victim.draw.below(std::ssize(wrong))]);
   return old;
 }
 
-int64_t change_length(Victim& victim, int64_t least) {
-  const int64_t old = victim.tensor.length();
-  const int64_t length = victim.draw.pick({old + 1, old - 1, least, 2 * old + 3});
-  victim.tensor.reshape({length == old || length < least ? old + 1 : length});
+int64_t change_extent(Victim& victim, int64_t dim, int64_t least) {
+  Integers shape = victim.tensor.shape;
+  const int64_t old = shape[dim];
+  const int64_t extent = victim.draw.pick({old + 1, old - 1, least, 2 * old + 3});
+  shape[dim] = extent == old || extent < least ? old + 1 : extent;
+  victim.tensor.reshape(shape);
   return old;
 }
 
@@ -51,7 +57,9 @@ void TensorBreakers::on(const Target& target, const std::string& check,
                         std::function<Message(Victim&)> apply, ErrorKind kind) {
   breakers_.add(
       target.argument + "." + check,
-      [target, prefix = prefix_, apply = std::move(apply)](Case& call, Draw& draw) -> Message {
+      [target, prefix = prefix_, prepare = prepare_, apply = std::move(apply)](
+          Case& call, Draw& draw) -> Message {
+        if (prepare != nullptr) prepare(call);
         std::optional<Victim> victim = find_victim(target, call, draw);
         const Message message = victim ? apply(*victim) : std::nullopt;
         return message ? prefix + *message : message;
@@ -99,9 +107,36 @@ void TensorBreakers::rank(const Targets& targets) {
 void TensorBreakers::length(const Targets& targets) {
   for (const Target& target : targets) {
     on(target, "length", [](Victim& victim) {
-      const int64_t wanted = change_length(victim);
+      const int64_t wanted = change_extent(victim);
       return fmt::format("{} length must be {}, got {}", victim.name, wanted,
                          victim.tensor.length());
+    });
+  }
+}
+
+void TensorBreakers::shape(const Targets& targets) {
+  for (const Target& target : targets) {
+    on(target, "shape", [](Victim& victim) {
+      const Integers wanted = victim.tensor.shape;
+      Integers shape = wanted;
+      int64_t& extent = shape[victim.draw.below(std::ssize(shape))];
+      if (victim.draw.one_in(3)) {
+        shape.resize(victim.draw.pick({std::ssize(shape) + 1, std::ssize(shape) - 1, 0}), 1);
+      } else {
+        extent += extent > 0 ? victim.draw.pick({1, -1}) : 1;
+      }
+      victim.tensor.reshape(shape);
+      return fmt::format("{} must have shape {}, got {}", victim.name, python_tuple(wanted),
+                         python_tuple(shape));
+    });
+  }
+}
+
+void TensorBreakers::on_host(const Targets& targets) {
+  for (const Target& target : targets) {
+    on(target, "on_host", [](Victim& victim) {
+      victim.tensor.on_host = false;
+      return victim.name + " must be a host tensor, got one on cuda:0";
     });
   }
 }
@@ -138,7 +173,7 @@ void TensorBreakers::negative_layout(const Target& target) {
   on(target, "negative_layout", [any_strides = target.any_strides](Victim& victim) -> Message {
     TensorData& tensor = victim.tensor;
     // Only where it takes no step can a contiguous tensor have a negative stride.
-    if (tensor.shape.size() == 2 && (!any_strides || victim.draw.one_in(2))) {
+    if (!any_strides && tensor.shape.size() == 2) {
       tensor.reshape({victim.draw.pick({0, -1}), tensor.shape[1]});
     } else if (!any_strides && tensor.length() > 1) {
       return std::nullopt;
@@ -171,23 +206,27 @@ void TensorBreakers::overlap(const Target& output, const Targets& others) {
 }
 
 void TensorBreakers::safe_to_launch(Operands operands) {
-  const Target status{std::string(kStatus)};
-  dtype({status});
-  rank({status});
-  length({status});
-  device({status}, operands.first);
-  operands.outputs.push_back(status);
-
+  if (operands.has_status) {
+    const Target status{std::string(kStatus)};
+    dtype({status});
+    rank({status});
+    length({status});
+    device({status}, operands.first);
+    operands.outputs.push_back(status);
+  }
   on(operands.first, "on_gpu", [](Victim& victim) {
     for (auto& [name, value] : victim.call.args) {
       if (auto* tensor = std::get_if<TensorData>(&value)) tensor->on_host = true;
     }
     return "tensors must be on a CUDA device, got cpu";
   });
+  safe_views(operands);
+}
 
+void TensorBreakers::safe_views(const Operands& operands) {
   Targets seen = operands.inputs;
   for (const Target& output : operands.outputs) {
-    overlap(output, seen);
+    if (!seen.empty()) overlap(output, seen);
     seen.push_back(output);
   }
   for (const Target& target : seen) {

@@ -34,9 +34,9 @@ class TensorBreakers {
  public:
   using Targets = std::vector<Target>;
 
-  // `prefix` starts each message.
-  TensorBreakers(Breakers& breakers, std::string prefix)
-      : breakers_(breakers), prefix_(std::move(prefix)) {}
+  // `prefix` starts each message. `prepare` is done to the valid call first.
+  TensorBreakers(Breakers& breakers, std::string prefix, void (*prepare)(Case&) = nullptr)
+      : breakers_(breakers), prefix_(std::move(prefix)), prepare_(prepare) {}
 
   void on(const Target& target, const std::string& check, std::function<Message(Victim&)> apply,
           ErrorKind kind = ErrorKind::kValueError);
@@ -45,6 +45,8 @@ class TensorBreakers {
   void dtype(const Targets& targets);
   void rank(const Targets& targets);
   void length(const Targets& targets);
+  void shape(const Targets& targets);
+  void on_host(const Targets& targets);
   void device(const Targets& targets, const Target& first);
   void aligned(const Target& target, int64_t bytes = 0);  // 0: to its element.
   void self_overlap(const Target& target);
@@ -54,9 +56,11 @@ class TensorBreakers {
     Targets inputs;
     Targets outputs;
     std::vector<std::string> aligned_already = {};
+    bool has_status = true;
   };
   // The rules that end every op's list, those of `status` among them.
   void safe_to_launch(Operands operands);
+  void safe_views(const Operands& operands);  // Those that also go for host tensors.
 
  private:
   void negative_layout(const Target& target);
@@ -64,11 +68,18 @@ class TensorBreakers {
 
   Breakers& breakers_;
   std::string prefix_;
+  void (*prepare_)(Case&);
 };
 
-// Gives the tensor another dtype, and returns the one that it had.
-DType change_dtype(Victim& victim);
-// Gives a 1-D tensor another length, of at least `least`, and returns the one that it had.
-int64_t change_length(Victim& victim, int64_t least = 0);
+// A tensor that need not be contiguous.
+inline Target strided(const std::string& argument) {
+  return {.argument = argument, .any_strides = true};
+}
+
+// Gives the tensor a dtype that is neither its own nor one of `allowed`, and returns the one that
+// it had.
+DType change_dtype(Victim& victim, std::initializer_list<DType> allowed = {});
+// Gives one dimension another extent, of at least `least`, and returns the one that it had.
+int64_t change_extent(Victim& victim, int64_t dim = 0, int64_t least = 0);
 
 }  // namespace kvassay::harness

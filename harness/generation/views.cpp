@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/generation/tensors.h"
+
 namespace kvassay::harness {
 namespace {
 
@@ -24,13 +26,67 @@ void scramble_unused_strides(TensorData& tensor, Draw& draw) {
 
 }  // namespace
 
+TensorData with_distinct_strides(TensorData tensor, Draw& draw) {
+  const int64_t style = draw.below(12);
+  Draw bulk = draw.fork();
+  if (style < 9) return tensor;
+  const int64_t rank = std::ssize(tensor.shape);
+  Integers inner_first = bulk.permutation(rank);
+  if (style < 11) std::ranges::sort(inner_first, std::greater());
+  Integers& strides = tensor.strides.emplace(rank);
+  int64_t stride = style == 9 ? 2 : 1;
+  for (const int64_t dim : inner_first) {
+    strides[dim] = stride;
+    stride = stride * std::max<int64_t>(tensor.shape[dim], 1) + bulk.pick({0, 0, 1, 4, 8});
+  }
+  return tensor;
+}
+
+TensorData with_any_strides(TensorData tensor, Draw& draw) {
+  tensor = with_distinct_strides(std::move(tensor), draw);
+  const int64_t dim = draw.below(std::ssize(tensor.shape));
+  if (draw.one_in(6) && tensor.strides) (*tensor.strides)[dim] = 0;
+  return tensor;
+}
+
+void add_results(Case& call) {
+  for (const auto& [name, wanted] : op_of(call).results(call)) {
+    if (call.has(name)) continue;
+    call.set(name, unwritten(wanted.dtype, wanted.shape));
+    call.tensor(name).on_host = wanted.on_host;
+  }
+}
+
+void add_strided_results(Case& call, Draw& draw) {
+  add_results(call);
+  for (const auto& [name, unused] : op_of(call).results(call)) {
+    call.set(name, with_distinct_strides(std::move(call.tensor(name)), draw));
+  }
+}
+
+void stretch(TensorData& tensor, int64_t address_space, Draw& draw) {
+  // The last dimension stays, or each element would take a page.
+  const int64_t dim = draw.below(std::ssize(tensor.shape) - 1);
+  int64_t reach = int64_t{1} << draw.between(31, 32);
+  if (reach * element_bytes(tensor.dtype) > address_space) reach /= 2;
+  if (tensor.shape[dim] < 2 || tensor.count() == 0 ||
+      reach * element_bytes(tensor.dtype) > address_space)
+    return;
+
+  tensor.strides.reset();
+  const Tensor view = tensor.view(nullptr);
+  Integers& strides = tensor.strides.emplace(view.steps().begin(), view.steps().end());
+  strides[dim] = (std::max(reach / (tensor.shape[dim] - 1), tensor.count()) / 8 + 1) * 8;
+  shift_rows(tensor, 0);
+}
+
 void vary_views(const Op& op, Case& call, Draw& draw) {
   const int64_t style = draw.below(16);
   Draw bulk = draw.fork();
   if (style == 15) {
     int64_t end = 0;
     for_each_tensor(op, call, [&](TensorData& tensor, int64_t alignment) {
-      tensor.storage = "shared";
+      tensor.storage = tensor.on_host ? "host" : "device";
       tensor.offset = (end + alignment - 1) / alignment * alignment / element_bytes(tensor.dtype);
       end = tensor.span().end;
     });

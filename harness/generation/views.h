@@ -9,4 +9,17 @@ namespace kvassay::harness {
 // stride for an extent of 1, or end to end in one allocation.
 void vary_views(const Op& op, Case& call, Draw& draw);
 
+// Often gives a contiguous tensor padded or permuted strides, under which it keeps its values.
+TensorData with_distinct_strides(TensorData tensor, Draw& draw);
+// The same, and now and then a stride of 0, for an input whose values may be any.
+TensorData with_any_strides(TensorData tensor, Draw& draw);
+
+// Makes the results that the harness would provide arguments of the call, so that they can be
+// moved.
+void add_results(Case& call);
+void add_strided_results(Case& call, Draw& draw);
+
+// Stretches one dimension, so that offsets pass 2^31 or 2^32 elements if `address_space` allows.
+void stretch(TensorData& tensor, int64_t address_space, Draw& draw);
+
 }  // namespace kvassay::harness

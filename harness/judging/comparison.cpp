@@ -22,27 +22,36 @@ std::string cell_name(std::string_view name, const Traits& traits, Integers plac
   return fmt::format("{}[{}]{}{}", name, fmt::join(parts, ", "), word.empty() ? "" : ".", word);
 }
 
+// The count, and the first and last few. Empty if no value is wrong.
 std::string describe_differences(std::string_view name, const Traits& traits,
-                                 const TensorData& expected, const TensorData& actual) {
+                                 const TensorData& tensor, const auto& is_wrong,
+                                 const auto& complaint) {
   constexpr size_t kFirst = 4;
   constexpr size_t kLast = 2;
   Integers shown;
   int64_t differing = 0;
-  for (int64_t i = 0, count = expected.count(); i < count; ++i) {
-    if (std::memcmp(expected.at(i), actual.at(i), element_bytes(expected.dtype)) == 0) continue;
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    if (!is_wrong(i)) continue;
     ++differing;
     if (shown.size() == kFirst + kLast) shown.erase(shown.begin() + kFirst);
     shown.push_back(i);
   }
-  std::string text = fmt::format("{} of {} values differ", differing, expected.count());
+  if (differing == 0) return "";
+  std::string text = fmt::format("{} of {} values differ", differing, tensor.count());
   for (size_t i = 0; i < shown.size(); ++i) {
     if (i == kFirst && std::cmp_greater(differing, shown.size())) text += "\n  ...";
-    text += fmt::format("\n  {}: expected {}, got {}",
-                        cell_name(name, traits, expected.coordinates(shown[i])),
-                        element_text(expected.dtype, expected.at(shown[i])),
-                        element_text(actual.dtype, actual.at(shown[i])));
+    text += fmt::format("\n  {}: {}", cell_name(name, traits, tensor.coordinates(shown[i])),
+                        complaint(shown[i]));
   }
   return text;
+}
+
+std::string allowance_text(const reference::Estimate& estimate) {
+  const double low = std::max(estimate.exact - estimate.bound, estimate.low);
+  const double high = std::min(estimate.exact + estimate.bound, estimate.high);
+  if (std::isfinite(low) && (low == estimate.low || high == estimate.high))
+    return fmt::format("{:.9g}, or from {:.9g} to {:.9g}", estimate.exact, low, high);
+  return fmt::format("{:.9g} within {:.3g}", estimate.exact, estimate.bound);
 }
 
 std::string type_text(const TensorData& tensor) {
@@ -62,9 +71,45 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
     return Fault{fmt::format("{} is expected to hold values that are unspecified", name), ""};
   }
   if (expected.bytes == actual.bytes) return std::nullopt;
-  return Fault{
-      fmt::format("wrong values in {}", name),
-      describe_differences(name, traits, shown_as(expected, traits), shown_as(actual, traits))};
+  const TensorData wanted = shown_as(expected, traits);
+  const TensorData got = shown_as(actual, traits);
+  const auto differs = [&](int64_t i) {
+    return std::memcmp(wanted.at(i), got.at(i), element_bytes(got.dtype)) != 0;
+  };
+  const auto complaint = [&](int64_t i) {
+    return fmt::format("expected {}, got {}", element_text(got.dtype, wanted.at(i)),
+                       element_text(got.dtype, got.at(i)));
+  };
+  return Fault{fmt::format("wrong values in {}", name),
+               describe_differences(name, traits, got, differs, complaint)};
+}
+
+std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
+                                    std::span<const reference::Estimate> estimates,
+                                    const TensorData& actual) {
+  // A sparse tensor holds only some of the rows.
+  const auto estimate = [&, width = actual.row_count()](int64_t i) -> const reference::Estimate& {
+    return estimates[actual.rows ? actual.rows->at(i / width) * width + i % width : i];
+  };
+  const auto is_wrong = [&](int64_t i) {
+    return !estimate(i).allows(static_cast<double>(load_number(actual.dtype, actual.at(i))));
+  };
+  const auto complaint = [&](int64_t i) {
+    return fmt::format("expected {}, got {}", allowance_text(estimate(i)),
+                       element_text(actual.dtype, actual.at(i)));
+  };
+  const std::string details = describe_differences(name, traits, actual, is_wrong, complaint);
+  if (details.empty()) return std::nullopt;
+  return Fault{fmt::format("wrong values in {}", name), details};
+}
+
+void Comparison::require_allowed(std::string_view tensor,
+                                 std::span<const reference::Estimate> estimates) {
+  if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, estimates,
+                                  actual().load(tensor))) {
+    fail(fault->what, fault->details);
+  }
+  accept(tensor);
 }
 
 void Comparison::accept(std::string_view tensor) {

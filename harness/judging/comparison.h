@@ -3,11 +3,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "harness/judging/verdict.h"
 #include "harness/memory/image.h"
+#include "reference/outcome.h"
 
 namespace kvassay::harness {
 
@@ -25,6 +27,7 @@ class Comparison {
   void accept(std::string_view tensor);
   void accept_outputs();  // All but `status`.
   void require_equal(std::string_view tensor);
+  void require_allowed(std::string_view tensor, std::span<const reference::Estimate> estimates);
   void fail(std::string what, std::string details);  // The first failure stands.
 
   std::optional<Fault> finish();
@@ -39,5 +42,10 @@ class Comparison {
 // Nothing if the two agree in dtype, shape and, where `expected` has them, values.
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
                                      const TensorData& expected, const TensorData& actual);
+
+// Nothing if each value is one that its estimate allows.
+std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
+                                    std::span<const reference::Estimate> estimates,
+                                    const TensorData& actual);
 
 }  // namespace kvassay::harness

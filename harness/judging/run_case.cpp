@@ -42,19 +42,6 @@ std::optional<ExpectedError> as_expected(const std::optional<Error>& error) {
   return ExpectedError{error->kind(), error->what(), error->rule()};
 }
 
-TensorData with_sorted_rows(TensorData tensor) {
-  if (tensor.bytes.empty() || tensor.shape.size() != 2) return tensor;
-  const int64_t width = tensor.row_count() * element_bytes(tensor.dtype);
-  std::vector<std::vector<std::byte>> rows;
-  for (auto row = tensor.bytes.begin(); row != tensor.bytes.end(); row += width) {
-    rows.emplace_back(row, row + width);
-  }
-  std::ranges::sort(rows);
-  tensor.bytes.clear();
-  for (const auto& row : rows) tensor.bytes.insert(tensor.bytes.end(), row.begin(), row.end());
-  return tensor;
-}
-
 void require_room(const Layout& layout) {
   constexpr int64_t kCopies = 5;  // The case, and the images of a Trial.
   static const int64_t physical = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
@@ -117,12 +104,12 @@ class Trial {
       return fault;
     }
     comparison.accept(kWorkspace);
-    if (comparison.is_equal()) return std::nullopt;
-    if (layout_.is_tangled()) {
-      comparison.accept(kStatus);
-    } else {
-      op_.reconcile(oracle_.outcome, comparison);
-    }
+    // Even if the images are equal, which holds the reference's own rounding to the bounds.
+    for (const auto& [name, estimates] : oracle_.outcome.estimates)
+      comparison.require_allowed(name, estimates);
+    if (comparison.is_equal()) return comparison.finish();
+    if (layout_.is_tangled() || oracle_.outcome.status_is_open) comparison.accept(kStatus);
+    if (!layout_.is_tangled()) op_.reconcile(oracle_.outcome, comparison);
     if (layout_.is_tangled() || oracle_.outcome.bad_data) comparison.accept_outputs();
     return comparison.finish();
   }
@@ -130,7 +117,7 @@ class Trial {
   MaybeFault check_expectation(const Expectation& expect) const {
     if (MaybeFault fault = check_refusal(expect.error, result_.refusal)) return fault;
     if (oracle_.refusal) return std::nullopt;
-    if (expect.bad_data != oracle_.outcome.bad_data) {
+    if (expect.bad_data != is_bad_data(expect.bad_data)) {
       return Fault{expect.bad_data ? "the data is valid, but the case expects bad data"
                                    : "the data is bad, but the case does not expect that",
                    ""};
@@ -138,26 +125,41 @@ class Trial {
     if (expect.tensors.empty()) return std::nullopt;
 
     // The case's values are one of the allowed results, as the backend's are. So they are judged as
-    // the backend's are, against the reference. Bad data allows nearly any, and so is taken as is.
+    // the backend's are, against the reference.
     const Image recorded(expected_);
     for (const auto& [name, wanted] : expect.tensors) {
-      const bool is_judged = !expect.bad_data && !layout_.is_tangled() && wanted.has_values &&
-                             recorded.binding().has_tensor(name);
-      if (is_judged && has_same_layout(wanted, *recorded.binding().placement(name).tensor)) {
+      if (is_judged(name, wanted)) {
         recorded.binding().store(name, wanted.bytes);
       } else if (MaybeFault fault = compare_directly(name, wanted)) {
         return fault;
       }
     }
-    MaybeFault fault = compare(Image(expected_), recorded);
-    if (!fault) return std::nullopt;
-    return Fault{
-        "the case expects " + fault->what,
-        "\"expected\" is the reference's result here, and \"got\" the case's\n" + fault->details};
+    return as_fault_of_the_case(compare(Image(expected_), recorded));
   }
 
-  static bool has_same_layout(const TensorData& a, const TensorData& b) {
-    return a.dtype == b.dtype && a.shape == b.shape && a.rows == b.rows;
+  // The reference does not run on tangled tensors, so there the backend's word has to do.
+  bool is_bad_data(bool if_unknown) const {
+    if (!layout_.is_tangled()) return oracle_.outcome.bad_data;
+    const Binding& memory = actual_.binding();
+    return memory.has_tensor(kStatus) ? memory.load(kStatus).get(0) != 0 : if_unknown;
+  }
+
+  // Bad data allows nearly any values, so a case that names some means just those. Only the order
+  // of a ring's rows, and which of them fit, stay free.
+  bool is_judged(const std::string& name, const TensorData& wanted) const {
+    if (layout_.is_tangled() || !wanted.has_values || !actual_.binding().has_tensor(name))
+      return false;
+    const Layout::Placement& place = actual_.binding().placement(name);
+    return (!oracle_.outcome.bad_data || place.traits.rows_are_unordered) &&
+           !is_float(wanted.dtype) && wanted.dtype == place.tensor->dtype &&
+           wanted.shape == place.tensor->shape && wanted.rows == place.tensor->rows;
+  }
+
+  static MaybeFault as_fault_of_the_case(const MaybeFault& fault) {
+    if (!fault) return std::nullopt;
+    return Fault{"the case expects " + fault->what,
+                 replace_all(replace_all(fault->details, "expected ", "the reference has "), "got ",
+                             "the case has ")};
   }
 
   MaybeFault compare_directly(const std::string& name, const TensorData& wanted) const {
@@ -167,9 +169,25 @@ class Trial {
     }
     if (!actual_.binding().has_tensor(name)) return Fault{"the call has no " + name, ""};
     const TensorData got = actual_.binding().load(name);
-    return traits.rows_are_unordered
-               ? compare_tensors(name, traits, with_sorted_rows(wanted), with_sorted_rows(got))
-               : compare_tensors(name, traits, wanted, got);
+    const auto estimates = oracle_.outcome.estimates.find(name);
+    const bool is_approximate = estimates != oracle_.outcome.estimates.end() &&
+                                wanted.shape == got.shape &&
+                                (wanted.dtype == DType::kFloat64 || wanted.dtype == got.dtype);
+    if (!is_approximate) return compare_tensors(name, traits, wanted, got);
+    if (!wanted.has_values) return std::nullopt;
+    if (MaybeFault fault = compare_floats(name, traits, estimates->second, wanted))
+      return as_fault_of_the_case(fault);
+    return wanted.rows ? std::nullopt
+                       : compare_floats(name, traits, centred_on(wanted, estimates->second), got);
+  }
+
+  static std::vector<reference::Estimate> centred_on(const TensorData& wanted,
+                                                     std::vector<reference::Estimate> estimates) {
+    for (int64_t i = 0; i < std::ssize(estimates); ++i) {
+      if (!estimates[i].is_unspecified())
+        estimates[i].exact = static_cast<double>(load_number(wanted.dtype, wanted.at(i)));
+    }
+    return estimates;
   }
 
   const Op& op_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <new>
 #include <utility>
 
 #include "harness/op.h"
@@ -11,6 +12,8 @@ namespace {
 
 constexpr int64_t kBaseAlignment = 256;
 constexpr int64_t kGuardBytes = 256;
+constexpr int64_t kMaxResultBytes = int64_t{1}
+                                    << 40;  // Inputs with strides of 0 can ask for any size.
 
 int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
@@ -63,6 +66,12 @@ Layout::Layout(const Op& op, const Case& call, Packing packing) : call_(call), p
       add(name, *tensor, op.traits_of(name));
       all_on_host &= tensor->on_host;
     }
+  }
+  for (auto& [name, tensor] : op.results(call)) {
+    if (call.has(name)) continue;
+    if (tensor.span().end > kMaxResultBytes) throw std::bad_alloc();
+    tensor.on_host |= all_on_host;
+    supply(name, std::move(tensor), op.traits_of(name));
   }
   if (op.find_parameter(kStatus) != nullptr && !call.has(kStatus) &&
       !call.conditions.without_status) {

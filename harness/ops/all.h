@@ -1,10 +1,15 @@
 // The list of ops. A new one needs a line here, and nothing else outside its own files.
 #pragma once
 
+#include "harness/ops/attention_merge.h"
+#include "harness/ops/attention_varlen.h"
 #include "harness/ops/plan.h"
 #include "harness/ops/plan_allocate.h"
 #include "harness/ops/plan_offsets.h"
 #include "harness/ops/scatter_req_token_ids.h"
+#include "harness/ops/topk_capture.h"
+#include "harness/ops/topk_commit.h"
+#include "harness/ops/topk_get.h"
 #include "harness/ops/verify.h"
 #include "harness/ops/write.h"
 
@@ -18,6 +23,11 @@ void for_each_descriptor(const auto& visit) {
   visit.template operator()<PlanOp>();
   visit.template operator()<WriteOp>();
   visit.template operator()<VerifyOp>();
+  visit.template operator()<TopkCaptureOp>();
+  visit.template operator()<TopkCommitOp>();
+  visit.template operator()<TopkGetOp>();
+  visit.template operator()<AttentionVarlenOp>();
+  visit.template operator()<AttentionMergeOp>();
 }
 
 }  // namespace kvassay::harness

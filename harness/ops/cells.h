@@ -17,4 +17,9 @@ T& cell(const Tensor& tensor, int64_t row, int64_t column) {
   return tensor.as<T>()[row * tensor.strides[0] + column * tensor.strides[1]];
 }
 
+template <class T>
+T& cell(const Tensor& tensor, int64_t row, int64_t column, int64_t depth) {
+  return (&cell<T>(tensor, row, column))[depth * tensor.strides[2]];
+}
+
 }  // namespace kvassay::harness

@@ -9,6 +9,8 @@ template <class Plan>
 struct PlanAllocateOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 1;
 
+  static bool can_capture(const Case& /*call*/) { return false; }
+
   static std::vector<std::string_view> returned() {
     std::vector<std::string_view> names;
     auto add = [&](std::string_view name, const Tensor&, const Traits&) { names.push_back(name); };

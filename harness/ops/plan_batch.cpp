@@ -90,7 +90,7 @@ void add_size_breakers(TensorBreakers& tensors, const BatchOutputs& out) {
     return "lut_len must be positive when has_swa_lut is True";
   });
   tensors.on(out.write_offsets, "length", [](Victim& victim) {
-    const int64_t capacity = change_length(victim, 1) - 1;
+    const int64_t capacity = change_extent(victim, 0, 1) - 1;
     return fmt::format("write_offsets_len must equal write_req_capacity + 1, got {} and {}",
                        victim.tensor.length(), capacity);
   });

@@ -6,27 +6,12 @@
 
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
+#include "harness/generation/views.h"
 #include "harness/ops/cells.h"
 #include "harness/ops/limits.h"
 
 namespace kvassay::harness {
 namespace {
-
-TensorData sometimes_strided(TensorData list, int64_t least_stride, Draw& draw) {
-  const int64_t stride = draw.between(least_stride, 3);
-  if (draw.one_in(8)) list.strides = Integers{stride};
-  return list;
-}
-
-TensorData draw_pool(int64_t rows, int64_t columns, Draw& draw) {
-  TensorData pool = unwritten(DType::kInt32, {rows, columns});
-  const int64_t padding = draw.between(1, 5);
-  const int64_t style = draw.below(12);
-  if (style >= 9) pool.strides = Integers{columns + padding, 1};
-  if (style == 8) pool.strides = Integers{1, rows + padding - 1};
-  if (style == 7) pool.strides = Integers{2 * columns + padding, 2};
-  return pool;
-}
 
 // Makes it a batch of empty requests.
 void set_batch_size(Victim& victim, int64_t size, Limits limits) {
@@ -63,11 +48,10 @@ void ScatterOp::generate(Case& call, Draw& draw) {
     }
   }
 
-  call.set("flat_in",
-           sometimes_strided(random_tokens(DType::kInt64, {offsets.back()}, draw), 0, draw));
-  call.set("offsets", sometimes_strided(int64s(offsets), 1, draw));
-  call.set("req_pool_indices", sometimes_strided(int64s(rows), 1, draw));
-  call.set("pool_out", draw_pool(pool_rows, columns, draw));
+  call.set("flat_in", with_any_strides(random_tokens(DType::kInt64, {offsets.back()}, draw), draw));
+  call.set("offsets", with_distinct_strides(int64s(offsets), draw));
+  call.set("req_pool_indices", with_distinct_strides(int64s(rows), draw));
+  call.set("pool_out", with_distinct_strides(unwritten(DType::kInt32, {pool_rows, columns}), draw));
   if (draw.one_in(4) && size <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
 }
 
@@ -100,10 +84,10 @@ void ScatterOp::spread(Case& call, int64_t address_space, Draw& draw) {
 
 void ScatterOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "kv-canary: scatter_req_token_ids ");
-  const Target flat_in{.argument = "flat_in", .any_strides = true};
-  const Target offsets{.argument = "offsets", .any_strides = true};
-  const Target rows{.argument = "req_pool_indices", .any_strides = true};
-  const Target pool{.argument = "pool_out", .any_strides = true};
+  const Target flat_in = strided("flat_in");
+  const Target offsets = strided("offsets");
+  const Target rows = strided("req_pool_indices");
+  const Target pool = strided("pool_out");
 
   tensors.rank({flat_in, offsets, rows, pool});
   for (const Target& target : {flat_in, offsets, rows, pool}) {
@@ -115,7 +99,7 @@ void ScatterOp::add_breakers(Breakers& breakers) {
     tensors.on(target, "dtype", retype, ErrorKind::kTypeError);
   }
   tensors.on(offsets, "length", [](Victim& victim) {
-    const int64_t wanted = change_length(victim);
+    const int64_t wanted = change_extent(victim);
     return fmt::format("offsets length {} != bs+1 ({})", victim.tensor.length(), wanted);
   });
   tensors.on(rows, "sglang_batch_limit", [](Victim& victim) {

@@ -45,12 +45,15 @@ std::string describe_stranger(const Violation& row, const std::multiset<Violatio
   return same_slot == missing.end() ? text : "expected " + describe(*same_slot) + "\n" + text;
 }
 
-// `is_open` picks out the rows that may or may not be there, of which there are `most_open`.
-void judge(const Sides<CanaryContext>& sides, const std::function<bool(const Violation&)>& is_open,
+using RowTest = std::function<bool(const Violation&)>;
+
+// Of the reference's rows, those that are `required` must be there. Up to `most_open` others may
+// be, if they are `open`.
+void judge(const Sides<CanaryContext>& sides, const RowTest& is_required, const RowTest& is_open,
            int64_t most_open, Comparison& comparison) {
   std::multiset<Violation> missing;
   for (const Violation& row : sides.outcome.violations) {
-    if (!is_open(row)) missing.insert(row);
+    if (is_required(row)) missing.insert(row);
   }
   const int64_t first = cell<int32_t>(sides.before.violation_write_index);
   const int64_t count = cell<int32_t>(sides.actual.violation_write_index);
@@ -70,18 +73,19 @@ void judge(const Sides<CanaryContext>& sides, const std::function<bool(const Vio
   for (int64_t row = first; row < std::min(std::max(count, reference_count), capacity); ++row) {
     const Violation got = load_row((row < count ? sides.actual : sides.before).violation_ring, row);
     store_row(sides.expected.violation_ring, row, got);
-    if (row >= count || is_open(got)) continue;
-    const auto match = missing.find(got);
-    if (match == missing.end()) {
+    if (row >= count) continue;
+    if (const auto match = missing.find(got); match != missing.end()) {
+      missing.erase(match);
+    } else if (!is_open(got)) {
       return comparison.fail("a wrong row in violation_ring", describe_stranger(got, missing));
     }
-    missing.erase(match);
   }
   // Each that is missing needs a place in the count that the ring had no room for.
   if (count < kInt32Max && std::ssize(missing) > count - std::clamp(capacity, first, count)) {
     return comparison.fail("a violation is missing", "expected " + describe(*missing.begin()));
   }
   comparison.accept("violation_write_index");
+  comparison.require_equal("violation_ring");
 }
 
 }  // namespace
@@ -91,15 +95,18 @@ void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolation
   const bool can_count = cell<int32_t>(sides.before.violation_write_index) >= 0;
   if (!sides.outcome.bad_data) {
     const auto is_open = [&](const Violation& row) { return open.slots.contains(row[kSlotField]); };
-    if (can_count) judge(sides, is_open, open.most, comparison);
+    if (can_count) judge(sides, std::not_fn(is_open), is_open, open.most, comparison);
     return;
   }
   // On bad data the call is still counted, and each bad index reported. All else is open.
   comparison.require_equal("kernel_run_counter");
-  if (sides.outcome.entries_are_known) {
-    const auto is_open = [](const Violation& row) { return row[kReasonsField] != kReasonBadIndex; };
-    judge(sides, is_open, kInt32Max, comparison);
-  }
+  const auto is_bad_index = [](const Violation& row) {
+    return row[kReasonsField] == kReasonBadIndex;
+  };
+  const auto is_open = [&](const Violation& row) {
+    return !is_bad_index(row) || !sides.outcome.entries_are_known;
+  };
+  if (can_count) judge(sides, is_bad_index, is_open, kInt32Max, comparison);
 }
 
 }  // namespace kvassay::harness

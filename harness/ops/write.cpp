@@ -220,7 +220,7 @@ void WriteOp::add_breakers(Breakers& breakers) {
     return "kv-canary: expected input tensors must be None when enable_write_input_assert=False";
   });
   TensorBreakers(breakers, "canary_write: ").on(offsets, "length", [](Victim& victim) {
-    const int64_t wanted = change_length(victim);
+    const int64_t wanted = change_extent(victim);
     return fmt::format("write_offsets.size(0) must equal write_req_capacity + 1 ({}), got {}",
                        wanted, victim.tensor.length());
   });

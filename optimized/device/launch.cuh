@@ -17,6 +17,12 @@ __host__ __device__ constexpr T ceil_div(T value, std::type_identity_t<T> diviso
 
 template <class Params>
 struct Kernel {
+  // More dynamic shared memory than 48 KiB has to be asked for, before either call below.
+  void allow_shared_bytes(int most) const {
+    check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+               "cudaFuncSetAttribute");
+  }
+
   // How many blocks the device holds at once: the grid of a kernel that loops over its work.
   int64_t resident_blocks(const CurrentDevice& device, int most_per_multiprocessor = 32) const {
     int blocks = 0;
@@ -33,6 +39,13 @@ struct Kernel {
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream;
     check_cuda(cudaLaunchKernelEx(&config, function, params), "cudaLaunchKernelEx");
+  }
+
+  // A thread for each item, or as many as the device holds.
+  void launch_over(int64_t items, const CurrentDevice& device, cudaStream_t stream,
+                   const Params& params) const {
+    if (items > 0)
+      launch(std::min(ceil_div(items, threads), resident_blocks(device)), stream, params);
   }
 
   void (*function)(Params);

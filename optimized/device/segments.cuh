@@ -23,10 +23,10 @@ __device__ int warp_find_segment(const Offsets& offsets, int count, int64_t elem
 }
 
 // The same for one thread, among the segments from `first` to `last`.
-template <class Offsets>
-__device__ int find_segment(const Offsets& offsets, int first, int last, int64_t element) {
+template <class Offsets, class Index>
+__device__ Index find_segment(const Offsets& offsets, Index first, Index last, int64_t element) {
   while (first < last) {
-    const int middle = last - (last - first) / 2;
+    const Index middle = last - (last - first) / 2;
     if (offsets[middle] <= element) {
       first = middle;
     } else {

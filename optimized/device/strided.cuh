@@ -18,4 +18,19 @@ struct Strided {
   int64_t stride;
 };
 
+// The same, of int32 or int64.
+struct IntegerList {
+  static IntegerList of(const Tensor& tensor) {
+    return {tensor.data, tensor.strides[0], tensor.dtype == DType::kInt64};
+  }
+  __device__ int64_t operator[](int64_t index) const {
+    return is_wide ? __ldg(static_cast<const int64_t*>(data) + index * stride)
+                   : __ldg(static_cast<const int32_t*>(data) + index * stride);
+  }
+
+  const void* data;
+  int64_t stride;
+  bool is_wide;
+};
+
 }  // namespace kvassay

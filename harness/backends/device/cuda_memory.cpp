@@ -71,7 +71,9 @@ class CudaMemory : public DeviceMemory {
                                  : allocate(block.bytes, block.on_host));
       bases.push_back(blocks_.back().get());
       if (block.is_sparse && block.bytes > 0) {
-        check_cuda(cudaMemsetAsync(bases.back(), 0, block.bytes, stream), "cudaMemsetAsync");
+        block.on_host
+            ? void(std::memset(bases.back(), 0, block.bytes))
+            : check_cuda(cudaMemsetAsync(bases.back(), 0, block.bytes, stream), "cudaMemsetAsync");
       }
     }
     for_each_range(image, [&](std::byte* host, std::byte* device, int64_t bytes) {

@@ -63,8 +63,7 @@ class DeviceBackend : public Backend {
   }
 
   void launch(const Op& op, const Binding& binding, Invocation& invocation) {
-    // An op that allocates cannot be captured.
-    if (!binding.call().conditions.graph || !op.returned().empty()) {
+    if (!binding.call().conditions.graph || !op.can_capture(binding.call())) {
       return launch_op(op, binding, stream_, invocation);
     }
     std::exception_ptr failure;

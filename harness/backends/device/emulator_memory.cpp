@@ -22,6 +22,13 @@ void for_each_poisoned(const Image& image, void (*mark)(const volatile void*, si
   }
 }
 
+void for_each_host_block(const Image& image, const auto& visit) {
+  for (size_t index = 0; index < image.layout().blocks().size(); ++index) {
+    const Layout::Block& block = image.layout().blocks()[index];
+    if (block.on_host && block.bytes > 0) visit(image.binding().base(index), block.bytes);
+  }
+}
+
 class EmulatorMemory : public DeviceMemory {
  public:
   std::string_view backend_name() const override { return "emulator"; }
@@ -37,6 +44,9 @@ class EmulatorMemory : public DeviceMemory {
         __asan_unpoison_memory_region(first + run.offset, run.bytes);
       });
     }
+    for_each_host_block(image, [](void* base, int64_t bytes) {
+      check_cuda(cudaHostRegister(base, bytes, 0), "cudaHostRegister");
+    });
     image_in_use = &image;
     return image.binding();
   }
@@ -44,6 +54,7 @@ class EmulatorMemory : public DeviceMemory {
   void download(const Image& image, cudaStream_t stream) override {
     const cudaError_t error = cudaStreamSynchronize(stream);
     image_in_use = nullptr;
+    for_each_host_block(image, [](void* base, int64_t) { cudaHostUnregister(base); });
     for_each_poisoned(image, __asan_unpoison_memory_region);
     check_cuda(error, "cudaStreamSynchronize");
   }

@@ -2,3 +2,4 @@
 #pragma once
 
 #include "optimized/ops.h"
+#include "optimized/topk_capturer.h"

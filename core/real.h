@@ -1,0 +1,34 @@
+// Single elements of the float dtypes, on the host.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "core/dtype.h"
+#include "core/float16.h"
+
+namespace kvassay {
+
+// For float16, bfloat16 and float32, at an address of any alignment.
+inline double load_real(DType dtype, const void* from) {
+  if (dtype == DType::kFloat32) {
+    float value = 0;
+    std::memcpy(&value, from, sizeof(value));
+    return value;
+  }
+  uint16_t bits = 0;
+  std::memcpy(&bits, from, sizeof(bits));
+  return (dtype == DType::kFloat16 ? kFloat16 : kBfloat16).decode(bits);
+}
+
+inline void store_real(DType dtype, void* to, double value) {
+  if (dtype == DType::kFloat32) {
+    const auto narrow = static_cast<float>(value);
+    std::memcpy(to, &narrow, sizeof(narrow));
+    return;
+  }
+  const uint16_t bits = (dtype == DType::kFloat16 ? kFloat16 : kBfloat16).encode(value);
+  std::memcpy(to, &bits, sizeof(bits));
+}
+
+}  // namespace kvassay

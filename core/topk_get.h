@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/integer_list.h"
+#include "core/rules.h"
+#include "core/tensor.h"
+
+namespace kvassay {
+
+// Gathers the host rows of a request's tokens from `start_len` on. The last token is left out,
+// since it was sampled but never run.
+struct TopkGetArgs {
+  Tensor host_buffer;   // int32 [slots, layers, k], on the host
+  Tensor req_to_token;  // int32 [rows, cols]
+  int64_t req_pool_idx = 0;
+  int64_t seqlen = 0;
+  int64_t start_len = 0;
+  Tensor topk;  // The result: int32 of topk_shape(), on the host
+};
+
+// [m, layers, k]. Safe on arguments that would be refused.
+std::array<int64_t, 3> topk_shape(const TopkGetArgs& args);
+
+template <>
+const RuleSet<TopkGetArgs>& rules_of();
+
+// The part of req_to_token that a call which passes check() reads.
+Tensor slot_list(const TopkGetArgs& args);
+// Checks the call, the slots that it names included, and returns those.
+std::vector<int64_t> check_and_read_slots(const TopkGetArgs& args, const ReadIntegers& read);
+
+}  // namespace kvassay

@@ -1,0 +1,93 @@
+#include "harness/ops/attention_merge.h"
+
+#include <cmath>
+
+#include "harness/generation/reals.h"
+#include "harness/generation/tensor_breakers.h"
+#include "harness/generation/tensors.h"
+#include "harness/generation/views.h"
+
+namespace kvassay::harness {
+namespace {
+
+struct LogSumStyle {
+  double mean;
+  double deviation;
+};
+
+void set_side(Case& call, const std::string& side, DType dtype, const Integers& shape,
+              LogSumStyle style, Draw& draw) {
+  const int64_t empty_odds = draw.pick({0, 0, 5, 2, 1});
+  const int64_t wild_odds = draw.pick({0, 0, 0, 20});
+  Draw bulk = draw.fork();
+  TensorData out = draw_values(dtype, shape, draw);
+  TensorData lse = real_tensor(DType::kFloat32, {shape[1], shape[0]}, [&](int64_t) {
+    return style.mean + style.deviation * about_normal(bulk);
+  });
+  for (int64_t row = 0; row < lse.count(); ++row) {
+    std::byte* log_sum = lse.at(row % shape[1] * shape[0] + row / shape[1]);
+    if (bulk.one_in(wild_odds)) store_real(DType::kFloat32, log_sum, draw_non_finite(bulk));
+    if (!bulk.one_in(empty_odds)) continue;
+    // An empty side counts for nothing, whatever its out holds.
+    store_real(DType::kFloat32, log_sum, -INFINITY);
+    if (shape[2] > 0)
+      store_real(dtype, out.at(row * shape[2] + bulk.below(shape[2])), draw_non_finite(bulk));
+  }
+  call.set("out_" + side, with_any_strides(std::move(out), draw));
+  call.set("lse_" + side, with_any_strides(std::move(lse), draw));
+}
+
+}  // namespace
+
+ByName<TensorData> AttentionMergeOp::results(const Case& call) {
+  const TensorData& first = call.tensor("out_a");
+  const Integers shape = first.shape.size() == 3 ? first.shape : Integers{0, 0, 0};
+  return {{"out", TensorData::without_values(first.dtype, shape)},
+          {"lse", TensorData::without_values(DType::kFloat32, {shape[1], shape[0]})}};
+}
+
+void AttentionMergeOp::generate(Case& call, Draw& draw) {
+  const DType dtype = draw_float_dtype(draw);
+  const int64_t size = draw.pick(
+      {draw.extent({5, 20, 130, 600, 600}), draw.pick({4, 8, draw.limit({4, 16, 72, 128, 128})})});
+  const int64_t heads = draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})});
+  const int64_t elements = draw.limit({60, 400, 2000, 8000, 2'000'000});
+  const Integers shape{draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1), heads,
+                       size};
+  const auto style = draw.pick<LogSumStyle>(
+      {{5, 1}, {5, 1}, {0, 5}, {0, 100}, {9000, 3}, {-5e4, 3}, {1e11, 1e4}, {-1e11, 0}, {0, 2e38}});
+  set_side(call, "a", dtype, shape, style, draw);
+  set_side(call, "b", dtype, shape, style, draw);
+  if (draw.one_in(2)) add_strided_results(call, draw);
+}
+
+void AttentionMergeOp::spread(Case& call, int64_t address_space, Draw& draw) {
+  add_results(call);
+  const std::string name = draw.pick<std::string>({"out", "out", "lse"});
+  stretch(call.tensor(name + draw.pick<std::string>({"", "_a", "_b"})), address_space, draw);
+}
+
+void AttentionMergeOp::add_breakers(Breakers& breakers) {
+  TensorBreakers tensors(breakers, "attention_merge: ", add_results);
+  const Target first = strided("out_a");
+  TensorBreakers::Targets inputs{strided("lse_a"), strided("out_b"), strided("lse_b")};
+  const TensorBreakers::Targets outputs{strided("out"), strided("lse")};
+
+  tensors.rank({first});
+  tensors.on(first, "dtype", [](Victim& victim) {
+    change_dtype(victim, {DType::kFloat16, DType::kBfloat16, DType::kFloat32});
+    return "out_a must have dtype torch.float16, torch.bfloat16 or torch.float32, got " +
+           torch_name(victim.tensor.dtype);
+  });
+  for (const TensorBreakers::Targets& targets : {inputs, outputs}) {
+    tensors.shape(targets);
+    tensors.dtype(targets);
+    tensors.device(targets, first);
+  }
+  inputs.push_back(first);
+  tensors.safe_to_launch(
+      {.first = first, .inputs = inputs, .outputs = outputs, .has_status = false});
+  for (const Target& output : outputs) tensors.self_overlap(output);
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,133 @@
+// The tensors of the attention ops, read and written as floats whatever their dtype and strides.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <cfloat>
+#include <cmath>
+#include <cstdint>
+
+#include "core/tensor.h"
+
+namespace kvassay {
+
+inline constexpr int kQuad = 4;
+
+// [tokens, heads, size], in quads of four neighbouring elements of a head.
+struct Heads {
+  static Heads of(const Tensor& tensor) {
+    const auto stride = [&](int dim) { return tensor.shape[dim] > 1 ? tensor.strides[dim] : 0; };
+    return {.data = tensor.data,
+            .token_stride = stride(0),
+            .head_stride = stride(1),
+            .dim_stride = stride(2),
+            .size = tensor.shape[2],
+            .dtype = tensor.dtype,
+            .has_aligned_quads = stride(2) == 1 && stride(0) % kQuad == 0 &&
+                                 stride(1) % kQuad == 0 &&
+                                 tensor.address() % (kQuad * element_bytes(tensor.dtype)) == 0};
+  }
+
+  // Elements past the head's end read as 0.
+  __device__ float4 load(int64_t token, int64_t head, int64_t dim) const {
+    const int64_t at = index(token, head, dim);
+    if (!has_aligned_quads || dim + kQuad > size) {
+      const auto element = [&](int i) {
+        return dim + i < size ? load_one(at + i * dim_stride) : 0.0F;
+      };
+      return make_float4(element(0), element(1), element(2), element(3));
+    }
+    if (dtype == DType::kFloat32) return __ldg(reinterpret_cast<const float4*>(floats() + at));
+    const ushort4 bits = __ldg(reinterpret_cast<const ushort4*>(shorts() + at));
+    return make_float4(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
+  }
+
+  // Elements past the head's end are dropped.
+  __device__ void store(int64_t token, int64_t head, int64_t dim, float4 quad) const {
+    const int64_t at = index(token, head, dim);
+    if (!has_aligned_quads || dim + kQuad > size) {
+      const float values[kQuad] = {quad.x, quad.y, quad.z, quad.w};
+#pragma unroll
+      for (int i = 0; i < kQuad; ++i) {
+        if (dim + i < size) store_one(at + i * dim_stride, values[i]);
+      }
+    } else if (dtype == DType::kFloat32) {
+      *reinterpret_cast<float4*>(floats() + at) = quad;
+    } else {
+      *reinterpret_cast<ushort4*>(shorts() + at) =
+          make_ushort4(narrow(quad.x), narrow(quad.y), narrow(quad.z), narrow(quad.w));
+    }
+  }
+
+  __device__ int64_t index(int64_t token, int64_t head, int64_t dim) const {
+    return token * token_stride + head * head_stride + dim * dim_stride;
+  }
+  __device__ float* floats() const { return static_cast<float*>(data); }
+  __device__ uint16_t* shorts() const { return static_cast<uint16_t*>(data); }
+
+  __device__ float widen(uint16_t bits) const {
+    return dtype == DType::kFloat16 ? __half2float(__ushort_as_half(bits))
+                                    : __bfloat162float(__ushort_as_bfloat16(bits));
+  }
+  __device__ uint16_t narrow(float value) const {
+    return dtype == DType::kFloat16 ? __half_as_ushort(__float2half_rn(value))
+                                    : __bfloat16_as_ushort(__float2bfloat16_rn(value));
+  }
+  __device__ float load_one(int64_t at) const {
+    return dtype == DType::kFloat32 ? __ldg(floats() + at) : widen(__ldg(shorts() + at));
+  }
+  __device__ void store_one(int64_t at, float value) const {
+    if (dtype == DType::kFloat32) {
+      floats()[at] = value;
+    } else {
+      shorts()[at] = narrow(value);
+    }
+  }
+
+  void* data;
+  int64_t token_stride;
+  int64_t head_stride;
+  int64_t dim_stride;
+  int64_t size;
+  DType dtype;
+  bool has_aligned_quads;
+};
+
+// float32 [heads, tokens].
+struct LogSums {
+  static LogSums of(const Tensor& tensor) {
+    return {tensor.as<float>(), tensor.strides[0], tensor.strides[1]};
+  }
+  __device__ float& at(int64_t token, int64_t head) const {
+    return data[head * head_stride + token * token_stride];
+  }
+
+  float* data;
+  int64_t head_stride;
+  int64_t token_stride;
+};
+
+// Turns weighted sums into averages. An average of finite floats is finite, but rounding could take
+// one of the very largest to infinity.
+__device__ inline float4 divide_by_weight(float4 sums, float weight) {
+  const auto average = [weight](float sum) {
+    const float quotient = sum / weight;
+    return fabsf(quotient) > FLT_MAX && fabsf(sum) <= FLT_MAX ? copysignf(FLT_MAX, sum) : quotient;
+  };
+  return make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w));
+}
+
+__device__ inline float4 scaled(float4 quad, float factor) {
+  return make_float4(quad.x * factor, quad.y * factor, quad.z * factor, quad.w * factor);
+}
+
+__device__ inline void add_scaled(float4& sum, float4 quad, float factor) {
+  sum.x += quad.x * factor;
+  sum.y += quad.y * factor;
+  sum.z += quad.z * factor;
+  sum.w += quad.w * factor;
+}
+
+}  // namespace kvassay

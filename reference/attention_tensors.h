@@ -1,0 +1,35 @@
+// Reads the [tokens, heads, size] tensors of the attention ops, and writes their results.
+#pragma once
+
+#include <Eigen/Core>
+#include <optional>
+#include <vector>
+
+#include "core/tensor.h"
+#include "reference/softmax.h"
+
+namespace kvassay::reference {
+
+// One head's rows for `count` tokens from `first` on.
+Eigen::MatrixXd load_head(const Tensor& tensor, int64_t head, int64_t first, int64_t count);
+
+// Every result starts unspecified.
+class AttentionResults {
+ public:
+  AttentionResults(const Tensor& out, const std::optional<Tensor>& lse);
+
+  void set(int64_t token, int64_t head, const Average& average);
+  void forget(int64_t token, int64_t head) {
+    set(token, head, {std::vector<Estimate>(out_.shape[2]), {}});
+  }
+  // Rounds each into its tensor.
+  Outcome finish();
+
+ private:
+  Tensor out_;
+  std::optional<Tensor> lse_;
+  std::vector<Estimate> outs_;
+  std::vector<Estimate> lses_;
+};
+
+}  // namespace kvassay::reference

@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "reference/attention_tensors.h"
+#include "reference/reference.h"
+
+namespace kvassay::reference {
+namespace {
+
+using Eigen::ArrayXd;
+using Eigen::MatrixXd;
+
+// A kernel may multiply a score by log2(e), and subtract two of them.
+constexpr double kLargestScore = std::numeric_limits<float>::max() / 4.0;
+
+struct Sequence {
+  int64_t first_query;
+  int64_t queries;
+  int64_t first_key;
+  int64_t keys;
+};
+
+// False if the inputs leave the sequence's results unspecified.
+bool attend(const AttentionVarlenArgs& args, const Sequence& sequence, int64_t kv_head,
+            AttentionResults& results) {
+  const auto head_size = static_cast<double>(args.q.shape[2]);
+  const double scale = args.softmax_scale.value_or(1 / std::sqrt(head_size));
+  const MatrixXd k = load_head(args.k, kv_head, sequence.first_key, sequence.keys);
+  const MatrixXd v = load_head(args.v, kv_head, sequence.first_key, sequence.keys);
+  const MatrixXd k_sizes = k.cwiseAbs();
+  if (!k.allFinite() || !v.allFinite()) return false;
+
+  const int64_t group = args.q.shape[1] / args.k.shape[1];
+  for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+    for (int64_t i = 0; i < sequence.queries; ++i) {
+      const Eigen::VectorXd query =
+          load_head(args.q, head, sequence.first_query + i, 1).transpose();
+      const ArrayXd sizes = k_sizes * query.cwiseAbs();
+      if (!query.allFinite() || (sizes * std::max(std::abs(scale), 1.0) > kLargestScore).any())
+        return false;
+
+      const int64_t seen = args.causal
+                               ? std::max<int64_t>(i + 1 + sequence.keys - sequence.queries, 0)
+                               : sequence.keys;
+      const Scores scores{
+          .values = scale * (k.topRows(seen) * query),
+          .errors = (2 * (head_size + 4) * kFloat32Roundoff * std::abs(scale) + 0x1p-149) *
+                        sizes.head(seen) +
+                    std::abs(scale) * head_size * 0x1p-126};
+      results.set(sequence.first_query + i, head,
+                  softmax_average(scores, v.topRows(seen), args.q.dtype));
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Outcome attention_varlen(const AttentionVarlenArgs& args) {
+  read_boundaries_and_check(args, read_host_integers);
+  const std::vector<int64_t> queries = read_host_integers(*args.cu_seqlens_q);
+  const std::vector<int64_t> keys = read_host_integers(*args.cu_seqlens_k);
+  if (args.cu_seqlens_q_host.value_or(queries) != queries ||
+      args.cu_seqlens_k_host.value_or(keys) != keys) {
+    return finish({.bad_data = true, .status_is_open = true}, args.status);
+  }
+
+  AttentionResults results(args.out, args.lse);
+  for (size_t i = 0; i + 1 < queries.size(); ++i) {
+    const Sequence sequence{queries[i], queries[i + 1] - queries[i], keys[i],
+                            keys[i + 1] - keys[i]};
+    if (sequence.queries == 0) continue;
+    bool is_specified = true;
+    for (int64_t kv_head = 0; kv_head < args.k.shape[1] && is_specified; ++kv_head) {
+      is_specified = attend(args, sequence, kv_head, results);
+    }
+    for (int64_t token = queries[i]; token < queries[i + 1] && !is_specified; ++token) {
+      for (int64_t head = 0; head < args.q.shape[1]; ++head) results.forget(token, head);
+    }
+  }
+  return results.finish();
+}
+
+}  // namespace kvassay::reference

@@ -1,0 +1,79 @@
+#include "reference/softmax.h"
+
+#include <cmath>
+
+namespace kvassay::reference {
+namespace {
+
+using Eigen::ArrayXd;
+
+double unit_roundoff(DType dtype) {
+  return dtype == DType::kBfloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : kFloat32Roundoff;
+}
+
+double log_sum_exp(const ArrayXd& terms) {
+  const double largest = terms.maxCoeff();
+  return largest + std::log((terms - largest).exp().sum());
+}
+
+// The most that errors in the scores can do to the weights.
+struct Drift {
+  ArrayXd change;
+  ArrayXd largest_weights;
+};
+
+// Only differences of scores matter, so the top one is taken as exact and its error given to the
+// rest.
+Drift weight_drift(const ArrayXd& log_weights, const ArrayXd& errors, Eigen::Index top) {
+  constexpr double kLargestExponent =
+      200;  // Keeps a useless bound finite, so that 0 times it is 0.
+  ArrayXd spread = errors + errors(top);
+  spread(top) = 0;
+  const double least_total = (log_weights - spread).exp().sum();
+  const ArrayXd largest = (log_weights + spread).min(kLargestExponent).exp() / least_total;
+  return {largest - log_weights.exp() / least_total, largest};
+}
+
+}  // namespace
+
+Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
+                        DType dtype) {
+  Average result{.out = std::vector<Estimate>(values.cols(), {0}), .lse = {-Estimate::kInfinity}};
+  if (scores.values.size() == 0) return result;
+
+  Eigen::Index top = 0;
+  const double highest = scores.values.maxCoeff(&top);
+  const double log_total = log_sum_exp(scores.values - highest);
+  const ArrayXd log_weights = scores.values - highest - log_total;
+  const ArrayXd weights = log_weights.exp();
+
+  const auto keys = static_cast<double>(weights.size());
+  const ArrayXd errors =
+      scores.errors + 8 * kFloat32Roundoff * (scores.values.abs() + std::abs(highest) + 1);
+  const double accumulation = 3 * (keys + 8) * kFloat32Roundoff;
+  result.lse = {highest + log_total, log_sum_exp(log_weights + errors) + accumulation};
+
+  const double rounding = 4 * unit_roundoff(dtype) + accumulation;
+  const double half_subnormal = dtype == DType::kFloat16 ? 0x1p-25 : 0;
+  const Drift drift = weight_drift(log_weights, errors, top);
+  const ArrayXd weight_errors =
+      drift.change + rounding * drift.largest_weights + weights.min(half_subnormal * weights(top));
+  const double total_drift = drift.change.sum();
+  for (Eigen::Index column = 0; column < values.cols(); ++column) {
+    const auto value = values.col(column).array();
+    const double exact = (weights * value).sum();
+    const double low = value.minCoeff();
+    const double high = value.maxCoeff();
+    const double largest = std::max(-low, high);
+    const double underflow = half_subnormal + (keys + 1) * (keys + 1) * 0x1p-126 * (1 + largest);
+    const double slack = (rounding + keys * half_subnormal) * largest + underflow;
+    result.out[column] = {
+        .exact = exact,
+        .bound = (weight_errors * value.abs()).sum() + total_drift * std::abs(exact) + underflow,
+        .low = low - slack,
+        .high = high + slack};
+  }
+  return result;
+}
+
+}  // namespace kvassay::reference

@@ -1,0 +1,29 @@
+// One query's softmax and weighted average in float64, with the error that a float32 kernel may
+// make of it. docs/float-bounds.md derives each term.
+#pragma once
+
+#include <Eigen/Core>
+#include <vector>
+
+#include "core/dtype.h"
+#include "reference/outcome.h"
+
+namespace kvassay::reference {
+
+inline constexpr double kFloat32Roundoff = 0x1p-24;
+
+struct Scores {
+  Eigen::ArrayXd values;
+  Eigen::ArrayXd errors;  // How far each may be off before the softmax begins.
+};
+
+struct Average {
+  std::vector<Estimate> out;
+  Estimate lse;
+};
+
+// `values` has a row for each score. With no scores it gives the empty state.
+Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
+                        DType dtype);
+
+}  // namespace kvassay::reference
