@@ -22,10 +22,27 @@ constexpr int kMostChunks = (kMaxHeadSize + kChunkDims - 1) / kChunkDims;
 static_assert(kThreads / kRowLanes * kLaneRows == kTileRows && kChunkQuads == kRowLanes &&
               kLaneKeys == kQuad);
 
+// Two factors, since a scale past the largest float is valid where the products are 0 or tiny.
+struct Scale {
+  static Scale of(double scale) {
+    const auto clamped = [](double value) {
+      return static_cast<float>(std::clamp<double>(value, -FLT_MAX, FLT_MAX));
+    };
+    const float first = clamped(scale);
+    return {first, std::abs(scale) > FLT_MAX ? clamped(scale / first) : 1};
+  }
+
+  // Rounded here: fused into the subtraction of the top score, a huge one would not give 0.
+  __device__ float times(float product) const { return __fmul_rn(product * first, second); }
+
+  float first;
+  float second;
+};
+
 struct Params {
   AttentionProblem problem;
   TileSchedule<kTileRows> schedule;
-  float scale;
+  Scale scale;
   int head_quads;
 };
 
@@ -123,7 +140,7 @@ class LaneRows {
   }
 
   // Turns the scores into weights, and brings what is already summed to their scale.
-  __device__ void weigh(const LaneScores& products, float scale, KeyRange keys, Shared& shared) {
+  __device__ void weigh(const LaneScores& products, Scale scale, KeyRange keys, Shared& shared) {
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       float scores[kLaneKeys];
@@ -131,8 +148,7 @@ class LaneRows {
 #pragma unroll
       for (int j = 0; j < kLaneKeys; ++j) {
         const bool is_seen = keys.first + column() + j * kRowLanes < keys_seen_[i];
-        // Rounded here: fused into the subtraction below, a huge top score would not give 0.
-        scores[j] = is_seen ? __fmul_rn(products.values[i][j], scale) : -INFINITY;
+        scores[j] = is_seen ? scale.times(products.values[i][j]) : -INFINITY;
         highest = fmaxf(highest, scores[j]);
       }
       for (int step = 1; step < kRowLanes; step *= 2)
@@ -243,7 +259,7 @@ void launch_tiled_attention(const AttentionProblem& problem, const CurrentDevice
                             cudaStream_t stream) {
   const Params params{.problem = problem,
                       .schedule = TileSchedule<kTileRows>::of(problem),
-                      .scale = static_cast<float>(problem.scale),
+                      .scale = Scale::of(problem.scale),
                       .head_quads = static_cast<int>(ceil_div(problem.q.size, kQuad))};
   const int64_t chunks = ceil_div(problem.v.size, kChunkDims);
   const Kernel<Params> kernel{chunks <= 2   ? tiled_kernel<2>

@@ -8,12 +8,19 @@ target_link_libraries(kvassay_test_support PUBLIC kvassay_harness GTest::gmock G
 target_compile_definitions(kvassay_test_support PRIVATE
   KVASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KVASSAY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
-# kvassay_test(FOLDER LIBRARY...): a program of the folder's C++ files, labelled with its name.
+# kvassay_test(FOLDER [BACKEND NAME] LIBRARY...): a program of the folder's C++ files, labelled with the
+# folder's name.
 function(kvassay_test folder)
+  cmake_parse_arguments(arg "" BACKEND "" ${ARGN})
+  set(program kvassay-test-${folder})
+  if(arg_BACKEND)
+    string(APPEND program -${arg_BACKEND})
+    set(prefix TEST_PREFIX ${arg_BACKEND}.)
+  endif()
   kvassay_glob(sources ${folder}/*.cpp)
-  add_executable(kvassay-test-${folder} ${sources})
-  target_link_libraries(kvassay-test-${folder} PRIVATE kvassay_test_support ${ARGN})
-  gtest_discover_tests(kvassay-test-${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  add_executable(${program} ${sources})
+  target_link_libraries(${program} PRIVATE kvassay_test_support ${arg_UNPARSED_ARGUMENTS})
+  gtest_discover_tests(${program} ${prefix} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        NO_PRETTY_VALUES PROPERTIES LABELS ${folder} TIMEOUT 900)
 endfunction()
 
@@ -24,12 +31,14 @@ target_link_libraries(kvassay_emulator_tests PRIVATE GTest::gmock)
 kvassay_test(unit)
 kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_workloads)
+kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated)
 kvassay_test(cli)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_worker)
 add_dependencies(kvassay-test-slow kvassay)
 
 if(KVASSAY_HAS_CUDA)
+  kvassay_test(device BACKEND cuda kvassay_backend_cuda)
   add_test(NAME AnEngineLinksTheLibrary COMMAND ${CMAKE_CTEST_COMMAND}
     --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/consumer ${CMAKE_CURRENT_BINARY_DIR}/consumer
     --build-generator Ninja --test-command engine)

@@ -157,7 +157,7 @@ class Trial {
 
   static MaybeFault as_fault_of_the_case(const MaybeFault& fault) {
     if (!fault) return std::nullopt;
-    return Fault{"the case expects " + fault->what,
+    return Fault{"in what the case expects, " + fault->what,
                  replace_all(replace_all(fault->details, "expected ", "the reference has "), "got ",
                              "the case has ")};
   }

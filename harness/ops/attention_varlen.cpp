@@ -197,6 +197,7 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
 
 // The only bad data is a boundary that differs from its host copy.
 void AttentionVarlenOp::spoil(Case& call, Draw& draw) {
+  if (!draw.one_in(3)) return;  // Such a call has no result to check.
   const std::string name = draw.one_in(2) ? "cu_seqlens_q" : "cu_seqlens_k";
   TensorData& bounds = call.tensor(name);
   const int64_t total = bounds.get(bounds.length() - 1);

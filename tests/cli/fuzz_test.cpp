@@ -23,7 +23,7 @@ Finished fuzz_until(std::string_view text, Words arguments, const Words& environ
                    {"fuzz", "--backend", "emulator", "--time", "300", "--seed", "1"});
   Command command(kvassay_words(arguments), environment);
   EXPECT_TRUE(command.await_error_text(text));
-  kill(command.pid(), SIGINT);
+  for (int i = 0; i < 2; ++i) kill(command.pid(), SIGINT);  // As timeout(1) does.
   return command.wait();
 }
 
@@ -102,6 +102,8 @@ INSTANTIATE_TEST_SUITE_P(
                       Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
                       Mutant{"early_read", "verify", "violation"},
                       Mutant{"narrow_offset", "verify", "violation"},
+                      Mutant{"wrong_scale", "attention_varlen", "wrong values"},
+                      Mutant{"dropped_key", "attention_varlen", "wrong values"},
                       Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });
 
@@ -115,6 +117,17 @@ TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {
   EXPECT_EQ(run.status, 1);
   EXPECT_GT(read_summary(out.path())["finding_list"][0]["hits"], 2);
   EXPECT_EQ(harness::read_file(earlier), "mine");
+}
+
+TEST(Fuzz, AnEasyFaultInOneOpDoesNotStarveTheOthers) {
+  const TempFolder out;
+  kvassay({"fuzz", "--backend", "emulator", "--time", "8", "--jobs", "1", "--op",
+           "scatter_req_token_ids,topk_capture", "--out", out.path()},
+          environment_of("read_overrun"));
+  const json summary = read_summary(out.path());
+  ASSERT_GT(summary["findings"], 0);
+  EXPECT_GT(summary["ops"]["topk_capture"]["valid"],
+            summary["ops"]["scatter_req_token_ids"]["valid"]);
 }
 
 TEST(Fuzz, ACrashInReplayNamesTheTensorAndTheLineAndEndsOnlyItsWorker) {

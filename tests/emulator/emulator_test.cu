@@ -123,6 +123,20 @@ TEST(Emulator, AllocatingSpoilsACapture) {
   cudaStreamDestroy(stream);
 }
 
+TEST(Emulator, WaitingForAnEventRunsOnlyTheWorkBeforeIt) {
+  Ints data(2);
+  cudaEvent_t event = nullptr;
+  ASSERT_EQ(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), cudaSuccess);
+  cudaMemsetAsync(data.data(), 0xFF, sizeof(int));
+  cudaEventRecordWithFlags(event, nullptr, cudaEventRecordDefault);
+  cudaMemsetAsync(&data[1], 0xFF, sizeof(int));
+  EXPECT_THAT(data, ElementsAre(0, 0));
+  ASSERT_EQ(cudaEventSynchronize(event), cudaSuccess);
+  EXPECT_THAT(data, ElementsAre(-1, 0));
+  cudaDeviceSynchronize();
+  cudaEventDestroy(event);
+}
+
 __global__ void leave_before_barrier(int* /*out*/) {
   if (threadIdx.x == 40) return;
   __syncthreads();

@@ -48,6 +48,11 @@ kvassay_mutate(verify.cu
   "p.canary.count_call();
    for (volatile bool spins = MUTANT(hang) && entries > 40; spins;) {}")
 
+kvassay_mutate(attention_tiled.cu
+  "Scale::of(problem.scale)" "Scale::of(problem.scale * (MUTANT(wrong_scale) ? 1.01 : 1))")
+kvassay_mutate(device/attention_problem.cuh
+  "int64_t{0}) : keys;" "int64_t{0}) : keys - (MUTANT(dropped_key) && keys >= 256);")
+
 set(mutant_sources ${KVASSAY_KERNEL_SOURCES})
 list(FILTER mutant_sources EXCLUDE REGEX "\\.cu$")
 foreach(file IN LISTS kernel_files)

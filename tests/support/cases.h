@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
-#include "harness/cases/case.h"
+#include "harness/op.h"
 
 namespace kvassay::testing {
 
-// What the fuzzer would make of one random input, over all ops.
-harness::Case fuzzed_case(uint64_t seed, std::string_view backend = "emulator");
+// What the fuzzer would make of one random input, for the emulator.
+harness::Case fuzzed_case(uint64_t seed, const harness::Op* only_op = nullptr);
 
 }  // namespace kvassay::testing

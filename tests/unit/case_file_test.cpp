@@ -65,6 +65,12 @@ TEST(CaseFile, ReadsTheSameHoweverItWasSaved) {
   }
 }
 
+TEST(CaseFile, AnyOpTakesLimits) {
+  EXPECT_EQ(error_of(R"({"format": "kvassay-case/1", "op": "verify_plan_allocate",
+                         "args": {"verify_capacity": 1, "limits": "sglang"}})"),
+            "no error");
+}
+
 TEST(CaseFile, KeepsEveryBitOfAnInt64) {
   const TensorData tensor = read_tensor(R"({"dtype": "int64", "shape": [3],
       "data": [9223372036854775807, -9223372036854775808, 9007199254740993.0]})");

@@ -134,7 +134,7 @@ TEST(Judging, HoldsACaseToWhatItExpects) {
   };
   EXPECT_EQ(
       expecting(R"({"tensors": {"pool_out": {"dtype": "int32", "shape": [2, 2], "fill": 1}}})"),
-      "the case expects wrong values in pool_out");
+      "in what the case expects, wrong values in pool_out");
   EXPECT_EQ(expecting(R"({"tensors": {"pool_out": {"dtype": "int32", "shape": [4]}}})"),
             "pool_out has the wrong dtype or shape");
   EXPECT_EQ(expecting(R"({"error": {}})"), "a call ran that should be refused");
@@ -172,6 +172,29 @@ TEST(Judging, ABadIndexMustStillBeReportedAndTheCallCounted) {
   EXPECT_EQ(judge(call, add_to("violation_ring", 1)), "a wrong row in violation_ring");
   EXPECT_EQ(judge(call, add_to("violation_ring", 7)), "a violation is missing");
   EXPECT_EQ(judge(call, add_to("kernel_run_counter", 0)), "wrong values in kernel_run_counter");
+}
+
+TEST(Judging, AnExpectedRingOnBadDataMayHoldAnyRowsThatFitButOnlyInTheirPlace) {
+  const auto expecting = [](const Integers& slots, const Integers& ring) {
+    Case call = failing_verify(slots, std::ssize(ring) / 8);
+    TensorData rows = int64s(ring);
+    rows.reshape({std::ssize(ring) / 8, 8});
+    call.expect = Expectation{.bad_data = true, .tensors = {{"violation_ring", rows}}};
+    return judge(call);
+  };
+  EXPECT_EQ(expecting({98, 99}, {3, 99, 5, -1, -1, 0, 0, 64}), "passed");
+  EXPECT_EQ(expecting({98, 99}, {3, 97, 5, -1, -1, 0, 0, 64}),
+            "in what the case expects, a wrong row in violation_ring");
+  Integers late(8, -777);
+  late.insert(late.end(), {3, 99, 5, -1, -1, 0, 0, 64});
+  EXPECT_EQ(expecting({99}, late), "in what the case expects, a violation is missing");
+}
+
+TEST(Judging, BadOffsetsInOneRequestDoNotExcuseAnothersBadSlot) {
+  Case call = write({99, 2, 3, 4}, {-1, -1});
+  call.tensor("write_offsets").set(2, 5);
+  EXPECT_EQ(judge(call), "passed");
+  EXPECT_EQ(judge(call, add_to("violation_ring", 1)), "a violation is missing");
 }
 
 TEST(Judging, OnlyASlotThatIsNamedTwiceIsFree) {

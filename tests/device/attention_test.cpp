@@ -1,0 +1,123 @@
+#include "tests/support/attention.h"
+
+#include <cmath>
+
+#include "core/real.h"
+#include "harness/generation/reals.h"
+#include "harness/generation/tensors.h"
+#include "harness/judging/comparison.h"
+#include "harness/judging/run_case.h"
+#include "tests/device/on_device.h"
+
+namespace kvassay::testing {
+namespace {
+
+using harness::Case;
+using harness::Draw;
+using harness::Integers;
+using harness::Scale;
+using harness::TensorData;
+using Tensors = harness::ByName<TensorData>;
+
+class Attention : public OnDevice {
+ protected:
+  Tensors merged(const Tensors& a, const Tensors& b) {
+    Case call{.op = "attention_merge"};
+    for (const std::string name : {"out", "lse"}) {
+      call.set(name + "_a", a.at(name));
+      call.set(name + "_b", b.at(name));
+    }
+    return evaluate(call, *backend).outputs;
+  }
+
+  // Cuts each sequence's keys anywhere. Under the mask only the last chunk hides keys, so it must
+  // hold the diagonal.
+  Tensors ring(const Case& whole, const AttentionSizes& sizes, int64_t chunks, Draw& draw) {
+    const bool causal = whole.flag("causal");
+    std::vector<Tensors> parts;
+    Integers begins(sizes.keys.size());
+    for (int64_t chunk = 1; chunk <= chunks; ++chunk) {
+      Integers ends = sizes.keys;
+      for (size_t i = 0; i < ends.size() && chunk < chunks; ++i) {
+        const int64_t last = causal ? std::max<int64_t>(ends[i] - sizes.queries[i], 0) : ends[i];
+        ends[i] = begins[i] + draw.extent(last - begins[i]);
+      }
+      Case part = with_keys(whole, std::exchange(begins, ends), ends);
+      part.set("causal", causal && chunk == chunks);
+      parts.push_back(evaluate(part, *backend).outputs);
+    }
+    const Integers order = draw.permutation(chunks);
+    Tensors joined = parts[order[0]];
+    for (int64_t i = 1; i < chunks; ++i) joined = merged(joined, parts[order[i]]);
+    return joined;
+  }
+};
+
+TEST_F(Attention, ChunksJoinedByMergeEqualTheWhole) {
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    Draw draw(seed << 20, Scale::kSmall);
+    const int64_t batch = draw.between(1, 4);
+    const AttentionSizes sizes{
+        draw_float_dtype(draw), draw.lengths(batch, 24), draw.lengths(batch, 200), 4, 2,
+        draw.pick({5, 16, 72})};
+    Case whole = attention_case(sizes, draw);
+    whole.set("causal", draw.one_in(2));
+    const int64_t chunks = draw.between(2, 5);
+    const Tensors joined = ring(whole, sizes, chunks, draw);
+
+    for (auto [name, estimates] :
+         evaluate(whole, *harness::make_reference_backend()).outcome.estimates) {
+      // The chunks together may be off by the bound, and each merge by as much again.
+      for (reference::Estimate& estimate : estimates)
+        estimate = {estimate.exact, estimate.bound * static_cast<double>(chunks)};
+      const auto fault = harness::compare_floats(name, {}, estimates, joined.at(name));
+      ASSERT_FALSE(fault) << "seed " << seed << ": " << fault->details;
+    }
+  }
+}
+
+TEST_F(Attention, TakesMoreSequencesThanAGridHasRows) {
+  Draw draw(1, Scale::kSmall);
+  Integers lengths(70'000, is_emulated() ? 0 : 2);
+  lengths.front() = lengths[65'536] = lengths.back() = 3;
+  const harness::Verdict verdict =
+      run_case(attention_case({DType::kFloat16, lengths, lengths, 2, 1, 8}, draw), *backend);
+  EXPECT_EQ(verdict.status, harness::Verdict::Status::kPassed) << verdict.fault.details;
+}
+
+// The reference would take minutes here, but with equal scores the answer is known.
+TEST_F(Attention, CountsTheKeysOfAVeryLongCausalSequence) {
+  const int64_t length = is_emulated() ? 700 : 70'000;
+  Draw draw(1, Scale::kSmall);
+  Case call = attention_case({DType::kFloat32, {length}, {length}, 1, 1, 1}, draw);
+  call.set("v", harness::real_tensor(DType::kFloat32, {length, 1, 1},
+                                     [](int64_t key) { return key % 2; }));
+  call.set("softmax_scale", 0.0);
+  call.set("causal", true);
+  const Tensors got = evaluate(call, *backend).outputs;
+  for (int64_t query = 0; query < length; ++query) {
+    const auto seen = static_cast<double>(query + 1);
+    ASSERT_NEAR(load_real(DType::kFloat32, got.at("out").at(query)), std::floor(seen / 2) / seen,
+                1e-7);
+    ASSERT_NEAR(load_real(DType::kFloat32, got.at("lse").at(query)), std::log(seen), 2e-6);
+  }
+}
+
+class Scatter : public OnDevice {};
+
+TEST_F(Scatter, ReadsTokensPastTwoToThe31) {
+  if (is_emulated()) GTEST_SKIP() << "the emulator would take an hour over the first request";
+  constexpr int64_t kFirstLength = (int64_t{1} << 31) + 5;
+  Case call{.op = "scatter_req_token_ids"};
+  call.set("flat_in", harness::int64s({7, 8, 9}));
+  shift_rows(call.tensor("flat_in"), kFirstLength);
+  call.set("offsets", harness::int64s({0, kFirstLength, kFirstLength + 3}));
+  call.set("req_pool_indices", harness::int64s({1, 0}));
+  call.set("pool_out", harness::unwritten(DType::kInt32, {2, 4}));
+  const harness::Verdict verdict = run_case(call, *backend);
+  if (verdict.status == harness::Verdict::Status::kSkipped) GTEST_SKIP() << verdict.fault.what;
+  EXPECT_EQ(verdict.status, harness::Verdict::Status::kPassed) << verdict.fault.details;
+}
+
+}  // namespace
+}  // namespace kvassay::testing
