@@ -53,13 +53,13 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
   const double accumulation = 3 * (keys + 8) * kFloat32Roundoff;
   result.lse = {highest + log_total, log_sum_exp(log_weights + errors) + accumulation};
 
-  const double two_roundings = 2 * unit_roundoff(dtype);
+  const double rounding = unit_roundoff(dtype) * (1 + 4 * unit_roundoff(dtype));
   const double half_subnormal = dtype == DType::kFloat16 ? 0x1p-25 : 0;
   const Drift drift = weight_drift(log_weights, errors, top);
   const ArrayXd weight_errors = drift.change +
-                                (two_roundings + accumulation) * drift.largest_weights +
+                                (rounding + accumulation) * drift.largest_weights +
                                 weights.min(half_subnormal * weights(top));
-  const double total_error = drift.change.sum() + two_roundings;
+  const double total_error = drift.change.sum() + 2 * rounding;
   for (Eigen::Index column = 0; column < values.cols(); ++column) {
     const auto value = values.col(column).array();
     const double exact = (weights * value).sum();
@@ -68,7 +68,7 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
     const double largest = std::max(-low, high);
     const double underflow = half_subnormal + (keys + 1) * (keys + 1) * 0x1p-126 * (1 + largest);
     const double slack =
-        (2 * two_roundings + accumulation + keys * half_subnormal) * largest + underflow;
+        (3 * rounding + accumulation + keys * half_subnormal) * largest + underflow;
     result.out[column] = {
         .exact = exact,
         .bound = (weight_errors * value.abs()).sum() + total_error * std::abs(exact) + underflow,
