@@ -38,7 +38,7 @@ class TimedCall {
     variant_ = invocation.variant;
     check_cuda(cudaEventCreate(&start_), "cudaEventCreate");
     check_cuda(cudaEventCreate(&stop_), "cudaEventCreate");
-    for (int i = 0; i < kWarmUpReplays; ++i) graph_->replay();
+    for (int i = 0; i < kWarmUpReplays; ++i) graph_->replay(stream_);
   }
   ~TimedCall() {
     cudaEventDestroy(start_);
@@ -51,7 +51,7 @@ class TimedCall {
 
   double seconds_a_call() const {
     check_cuda(cudaEventRecord(start_, stream_), "cudaEventRecord");
-    graph_->replay();
+    graph_->replay(stream_);
     check_cuda(cudaEventRecord(stop_, stream_), "cudaEventRecord");
     check_cuda(cudaEventSynchronize(stop_), "the kernel");
     float milliseconds = 0;

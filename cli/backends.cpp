@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "cli/crash_report.h"
 #include "cli/exit_status.h"
@@ -15,7 +16,7 @@ namespace {
 
 std::filesystem::path worker_folder() {
   const char* chosen = std::getenv("KVASSAY_WORKER_DIR");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
+  if (chosen != nullptr && *chosen != '\0') return std::filesystem::absolute(chosen);
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
 
@@ -44,8 +45,8 @@ Backend open_named(std::string_view name) {
     unavailable(name, fmt::format("there is no {}{}", program.string(),
                                   name == "cuda" ? ", which needs nvcc to build" : ""));
   }
-  WorkerProcess worker(program);
-  Backend backend{std::string(name), await_greeting(worker, name), program};
+  WorkerProcess worker(Words{program});
+  Backend backend{std::string(name), await_greeting(worker, name), {program}};
   worker.finish();
   return backend;
 }
@@ -63,7 +64,7 @@ Backend open_backend(std::string_view name) {
 }
 
 std::unique_ptr<WorkerProcess> start_worker(const Backend& backend, const fuzz::Job& job) {
-  auto worker = std::make_unique<WorkerProcess>(backend.worker, job.state_file);
+  auto worker = std::make_unique<WorkerProcess>(backend.command, job.state_file);
   await_greeting(*worker, backend.name);
   worker->channel().send(encode(job));
   return worker;

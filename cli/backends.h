@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,7 +15,7 @@ inline constexpr std::array<std::string_view, 3> kBackendNames{"reference", "emu
 struct Backend {
   std::string name;
   std::string device;
-  std::filesystem::path worker;
+  Words command;  // Starts a worker.
 };
 
 // With no name, `cuda` if a GPU answers and else `emulator`. Throws CannotRun.

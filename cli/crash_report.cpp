@@ -9,20 +9,14 @@
 #include <span>
 #include <vector>
 
+#include "cli/text.h"
+
 namespace kvassay::cli {
 namespace {
 
+using Kind = harness::Fault::Kind;
 using Lines = std::span<const std::string_view>;
 constexpr size_t kNowhere = std::string_view::npos;
-
-std::vector<std::string_view> split_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
-  }
-  return lines;
-}
 
 // The lines from the first that holds `marker` on.
 Lines from(Lines lines, std::string_view marker) {
@@ -55,6 +49,8 @@ std::string kernel_frames(Lines lines) {
 
 harness::Fault describe_emulator_fault(Lines report) {
   harness::Fault fault{std::string(after(report.front(), "emulator: ")), ""};
+  const bool is_about_memory = fault.what.find("asynchronous copy") != kNowhere;
+  fault.kind = is_about_memory ? Kind::kStrayAccess : Kind::kOrdering;
   for (const std::string_view line : report.subspan(1)) {
     if (!line.starts_with("  ")) break;
     fault.details += fmt::format("{}\n", line.substr(2));
@@ -66,7 +62,7 @@ harness::Fault describe_emulator_fault(Lines report) {
 harness::Fault describe_access(std::string_view line) {
   const std::string_view access = after(line, "access: ");
   return {fmt::format("{} {}", before(access, " of "), before(after(access, " bytes "), ", ")),
-          fmt::format("{}\n", access)};
+          fmt::format("{}\n", access), Kind::kStrayAccess};
 }
 
 // UBSan's message, with "N" for each number, since those vary with the input.
@@ -90,19 +86,20 @@ harness::Fault describe_exit(int wait_status, Lines lines) {
   const std::string tail =
       fmt::format("{}", fmt::join(lines.last(std::min(lines.size(), kLastLines)), "\n"));
   if (!WIFSIGNALED(wait_status)) {
-    return {fmt::format("the worker exited with status {}", WEXITSTATUS(wait_status)), tail};
+    return {fmt::format("the worker exited with status {}", WEXITSTATUS(wait_status)), tail,
+            Kind::kCrash};
   }
   const int signal = WTERMSIG(wait_status);
   return {fmt::format("the worker died of SIG{}{}",
                       sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "RT",
                       signal == SIGKILL ? ", perhaps for lack of memory" : ""),
-          tail};
+          tail, Kind::kCrash};
 }
 
 }  // namespace
 
 harness::Fault describe_death(int wait_status, std::string_view output) {
-  const std::vector<std::string_view> lines = split_lines(output);
+  const std::vector<std::string_view> lines = split(output, '\n');
   harness::Fault fault;
   if (const Lines report = from(lines, "emulator: "); !report.empty()) {
     fault = describe_emulator_fault(report);
@@ -111,12 +108,14 @@ harness::Fault describe_death(int wait_status, std::string_view output) {
   } else if (const Lines undefined = from(lines, "runtime error: "); !undefined.empty()) {
     const std::string_view message = after(undefined.front(), "runtime error: ");
     fault = {"undefined behaviour: " + without_numbers(before(message, ":")),
-             fmt::format("{}\n", message)};
+             fmt::format("{}\n", message), Kind::kStrayAccess};
   } else if (const Lines thrown = from(lines, "  what():  "); !thrown.empty()) {
     const std::string_view message = after(thrown.front(), "what():  ");
-    fault = {"an uncaught exception: " + without_numbers(message), fmt::format("{}\n", message)};
+    fault = {"an uncaught exception: " + without_numbers(message), fmt::format("{}\n", message),
+             Kind::kCrash};
   } else if (const Lines address = from(lines, "ERROR: AddressSanitizer: "); !address.empty()) {
     fault.what = fmt::format("a crash: {}", before(after(address.front(), "Sanitizer: "), " "));
+    fault.kind = Kind::kStrayAccess;
   } else {
     return describe_exit(wait_status, lines);
   }
@@ -125,8 +124,10 @@ harness::Fault describe_death(int wait_status, std::string_view output) {
 }
 
 harness::Fault describe_hang(Seconds limit, std::string_view output) {
-  return {"a hang", fmt::format("no result after {:g} s; --timeout sets that limit\n{}",
-                                limit.count(), kernel_frames(split_lines(output)))};
+  return {"a hang",
+          fmt::format("no result after {:g} s; --timeout sets that limit\n{}", limit.count(),
+                      kernel_frames(split(output, '\n'))),
+          Kind::kHang};
 }
 
 }  // namespace kvassay::cli

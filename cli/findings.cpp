@@ -28,6 +28,8 @@ std::string slug(std::string_view title) {
   return text;
 }
 
+std::string title_of(const Failure& failure) { return failure.call.op + ": " + failure.fault.what; }
+
 }  // namespace
 
 void save(const std::filesystem::path& path, std::string_view text) {
@@ -47,29 +49,34 @@ std::filesystem::path Findings::unused_file(const std::string& title) const {
 }
 
 const Finding* Findings::add(Failure failure) {
-  const std::string title = failure.call.op + ": " + failure.fault.what;
   const auto known = std::ranges::find_if(findings_, [&](const Finding& finding) {
-    return finding.op == failure.call.op && finding.fault.what == failure.fault.what;
+    return finding.op == failure.call.op && finding.fault.kind == failure.fault.kind;
   });
   const bool is_new = known == findings_.end();
-  Finding& finding =
-      is_new ? findings_.emplace_back(Finding{.op = failure.call.op, .file = unused_file(title)})
-             : *known;
+  Finding& finding = is_new ? findings_.emplace_back(Finding{
+                                  .op = failure.call.op, .file = unused_file(title_of(failure))})
+                            : *known;
   ++finding.hits;
-
-  failure.call.note = "Found by fuzzing: " + failure.fault.what + ".";
-  const std::string text = write_case(failure.call);
-  if (!is_new && text.size() >= finding.file_bytes) return nullptr;
-  const std::string path = finding.file.string();
-  finding.fault = failure.fault;
-  finding.file_bytes = text.size();
-  finding.replay_command = fmt::format("{}{} {}", replay_command_, failure.replay_flags,
-                                       shell_quoted(path.starts_with('-') ? "./" + path : path));
-  save(finding.file, text);
-  save(std::filesystem::path(finding.file).replace_extension(".log"),
-       fmt::format("{}\n{}\nReplay it with: {}\n\n{}", title, indented(finding.fault.details, 4),
-                   finding.replay_command, failure.worker_output));
+  finding.symptoms.insert(failure.fault.what);
+  if (is_new || write_case(failure.call).size() < finding.case_bytes)
+    keep(finding, std::move(failure));
   return is_new ? &finding : nullptr;
+}
+
+void Findings::keep(Finding& finding, Failure failure) const {
+  const std::string path = finding.file.string();
+  const bool is_hang = failure.fault.kind == harness::Fault::Kind::kHang;
+  finding.fault = failure.fault;
+  finding.case_bytes = write_case(failure.call).size();
+  finding.replay_command = fmt::format("{}{} {}", replay_command_,
+                                       is_hang ? fmt::format(" --timeout {:g}", timeout_) : "",
+                                       shell_quoted(path.starts_with('-') ? "./" + path : path));
+  failure.call.note = "Found by fuzzing: " + failure.fault.what + ".";
+  save(finding.file, write_case(failure.call));
+  save(std::filesystem::path(finding.file).replace_extension(".log"),
+       fmt::format("{}\n{}\nReplay it with: {}\n\n{}", title_of(failure),
+                   indented(finding.fault.details, 4), finding.replay_command,
+                   failure.worker_output));
 }
 
 }  // namespace kvassay::cli

@@ -15,6 +15,7 @@
 #include "cli/fuzz_slot.h"
 #include "cli/fuzz_summary.h"
 #include "cli/listings.h"
+#include "cli/shrink.h"
 #include "cli/text.h"
 
 namespace kvassay::cli {
@@ -104,7 +105,8 @@ class Campaign {
         scratch_(options.out),
         findings_(
             fs::path(options.out) / "findings",
-            fmt::format("{} replay --backend {}", shell_quoted(options.command), backend.name)) {
+            fmt::format("{} replay --backend {}", shell_quoted(options.command), backend.name),
+            options.timeout) {
     fuzz::Job job{.is_fuzzing = true, .scratch = scratch_.path()};
     for (const harness::Op* op : ops_) job.ops.emplace_back(op->name());
     harness::Draw seeds(seed_, harness::Scale::kTiny);
@@ -124,13 +126,29 @@ class Campaign {
     start_ = Clock::now();  // A GPU may have taken seconds to wake.
     while (!std::ranges::all_of(slots_, &FuzzSlot::has_stopped)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      if (interrupted_at != 0 || elapsed() >= options_.time) {
+      const bool has_enough = options_.stops_at_first && !findings_.all().empty();
+      if (interrupted_at != 0 || has_enough || elapsed() >= options_.time) {
         std::ranges::for_each(slots_, &FuzzSlot::ask_to_stop);
       }
       tend_slots();
       if (progress_.is_due(elapsed())) progress_.show(elapsed(), summary().progress_line());
     }
     progress_.clear();
+    stop_ = Clock::now();
+  }
+
+  void shrink_findings() {
+    for (size_t i = 0; i < findings_.all().size() && options_.shrink_time > 0; ++i) {
+      const Finding& finding = findings_.all()[i];
+      print(fmt::format("Shrinking {} for up to {:g} s\n", finding.file.string(),
+                        options_.shrink_time),
+            stderr);
+      const harness::Case call = load_case(finding.file, harness::kDefaultMaxMemory);
+      const std::optional<Failure> failure =
+          shrink_failure(call, backend_, {options_.shrink_time, options_.timeout});
+      failure ? findings_.replace(i, *failure)
+              : print("It passed this time, so it is kept as it was found\n", stderr);
+    }
   }
 
   FuzzSummary summary() const {
@@ -145,7 +163,7 @@ class Campaign {
   }
 
  private:
-  double elapsed() const { return Seconds(Clock::now() - start_).count(); }
+  double elapsed() const { return Seconds(stop_.value_or(Clock::now()) - start_).count(); }
 
   void tend_slots() {
     for (FuzzSlot& slot : slots_) {
@@ -169,6 +187,7 @@ class Campaign {
   std::list<FuzzSlot> slots_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
+  std::optional<Clock::time_point> stop_;
 };
 
 }  // namespace
@@ -179,16 +198,18 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
   catch_interrupts();
   Campaign campaign(options, backend);
 
+  const fs::path file = fs::path(options.out) / "summary.json";
   // What was done before the backend gave out is still worth its summary.
   std::optional<std::string> breakdown;
   try {
     campaign.run();
+    save(file, campaign.summary().to_json());  // In case the shrinking is cut short.
+    campaign.shrink_findings();
   } catch (const std::exception& error) {
     breakdown = error.what();
   }
   FuzzSummary summary = campaign.summary();
   summary.interrupted |= breakdown.has_value();
-  const fs::path file = fs::path(options.out) / "summary.json";
   save(file, summary.to_json());
   print(fmt::format("\n{}\nThese figures are also in {}\n", summary.to_text(), file.string()));
 

@@ -17,6 +17,8 @@ struct FuzzOptions {
   std::optional<uint64_t> seed;
   int jobs = 0;
   double timeout = 20;
+  double shrink_time = 30;
+  bool stops_at_first = false;
   std::string out = "kvassay-out";
 };
 

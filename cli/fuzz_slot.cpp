@@ -34,9 +34,7 @@ std::optional<Failure> FuzzSlot::tend(const std::vector<Finding>& known) {
   if (!worker_->channel().is_readable_within(Seconds(0))) {
     if (!is_stuck()) return std::nullopt;
     worker_->abort();
-    Failure failure = retire(describe_hang(timeout_, worker_->output()));
-    failure.replay_flags = fmt::format(" --timeout {:g}", timeout_.count());
-    return failure;
+    return retire(describe_hang(timeout_, worker_->output()));
   }
 
   const std::optional<std::string> message = worker_->channel().receive();

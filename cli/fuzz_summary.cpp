@@ -90,9 +90,12 @@ std::string conclusion(const FuzzSummary& summary) {
   }
   std::string text = counted(std::ssize(summary.findings), "finding") + ":\n";
   for (const Finding& finding : summary.findings) {
-    text += fmt::format("\n  {}: {} (in {})\n{}    Replay it with: {}\n", finding.op,
-                        finding.fault.what, counted(finding.hits, "case"),
-                        indented(finding.fault.details, 4), finding.replay_command);
+    text += fmt::format("\n  {}: {} (in {})\n{}", finding.op, finding.fault.what,
+                        counted(finding.hits, "case"), indented(finding.fault.details, 4));
+    for (const std::string& symptom : finding.symptoms) {
+      if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
+    }
+    text += fmt::format("    Replay it with: {}\n", finding.replay_command);
   }
   return text;
 }
@@ -169,6 +172,7 @@ std::string FuzzSummary::to_json() const {
                                     {"what", finding.fault.what},
                                     {"details", finding.fault.details},
                                     {"hits", finding.hits},
+                                    {"symptoms", finding.symptoms},
                                     {"file", "findings/" + finding.file.filename().string()},
                                     {"replay", finding.replay_command}});
   }

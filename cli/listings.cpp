@@ -51,9 +51,9 @@ void print_error_example(const std::string& rule) {
   throw CannotRun(fmt::format("there is no rule called {}; `kvassay errors` lists them", rule));
 }
 
-void show(const std::string& path, int64_t max_memory) {
+harness::Case load_case(const std::string& path, int64_t max_memory) {
   try {
-    print(show_case(harness::read_case(harness::read_file(path), max_memory)));
+    return harness::read_case(harness::read_file(path), max_memory);
   } catch (const harness::FileError& error) {
     throw CannotRun(fmt::format("{}: {}", path, error.what()));
   }

@@ -16,7 +16,8 @@ void list_ops();
 void list_errors(const std::vector<std::string>& ops);
 // Prints a case file that breaks the rule. Throws CannotRun.
 void print_error_example(const std::string& rule);
+
 // Throws CannotRun.
-void show(const std::string& path, int64_t max_memory);
+harness::Case load_case(const std::string& path, int64_t max_memory);
 
 }  // namespace kvassay::cli

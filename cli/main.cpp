@@ -10,6 +10,8 @@
 #include "cli/fuzz.h"
 #include "cli/listings.h"
 #include "cli/replay.h"
+#include "cli/sanitizer.h"
+#include "cli/shrink.h"
 #include "cli/text.h"
 
 namespace kvassay::cli {
@@ -37,20 +39,23 @@ CLI::Validator number(Number low, Number high, const std::string& wanted) {
 
 CLI::Validator seconds() { return number(0.001, 1e8, "a number of seconds from 0.001 to 1e8"); }
 
-void add_worker_options(CLI::App& command, std::string& backend, int& jobs, double& timeout) {
+void add_worker_options(CLI::App& command, std::string& backend, double& timeout) {
   command
       .add_option("--backend", backend,
                   "What to test (default: cuda if a GPU answers, else emulator)")
       ->check(one_of(kBackendNames))
       ->type_name("B");
-  command
-      .add_option("--jobs", jobs, "Workers at once (default: one a core, up to 16; one on cuda)")
-      ->transform(number(1, 256, "a whole number from 1 to 256"))
-      ->type_name("N");
   command.add_option("--timeout", timeout, "A case that takes longer is a hang")
       ->transform(seconds())
       ->type_name("SECONDS")
       ->capture_default_str();
+}
+
+void add_jobs(CLI::App& command, int& jobs) {
+  command
+      .add_option("--jobs", jobs, "Workers at once (default: one a core, up to 16; one on cuda)")
+      ->transform(number(1, 256, "a whole number from 1 to 256"))
+      ->type_name("N");
 }
 
 void add_max_memory(CLI::App& command, int64_t& bytes) {
@@ -76,6 +81,7 @@ class Commands {
     add_fuzz(
         *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
+    add_shrink(*app.add_subcommand("shrink", "Make a failing case as small as it can be"));
     add_show(*app.add_subcommand("show", "Print a case file for a person"));
     app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
@@ -90,7 +96,8 @@ class Commands {
         ->type_name("SECONDS")
         ->capture_default_str();
     add_op_filter(command, fuzz_.ops);
-    add_worker_options(command, fuzz_.backend, fuzz_.jobs, fuzz_.timeout);
+    add_worker_options(command, fuzz_.backend, fuzz_.timeout);
+    add_jobs(command, fuzz_.jobs);
     command.add_option("--seed", fuzz_.seed, "Where the search starts (default: random)")
         ->transform(number<uint64_t>(0, std::numeric_limits<uint64_t>::max(),
                                      "a whole number from 0 to 2^64 - 1"))
@@ -99,18 +106,30 @@ class Commands {
         ->check([](const std::string& path) { return path.empty() ? "must name a folder" : ""; })
         ->type_name("DIR")
         ->capture_default_str();
+    command
+        .add_option("--shrink-time", fuzz_.shrink_time,
+                    "How long to shrink each finding afterwards")
+        ->transform(number(0.0, 1e8, "a number of seconds from 0 to 1e8"))
+        ->type_name("SECONDS")
+        ->capture_default_str();
+    command.add_flag("--first", fuzz_.stops_at_first, "Stop at the first finding");
     command.callback([this] { status_ = run_fuzz(fuzz_); });
   }
 
   void add_replay(CLI::App& command) {
     command.add_option("PATH", replay_.paths, "Case files or folders (default: the corpus)")
         ->type_name("");
-    add_worker_options(command, replay_.backend, replay_.jobs, replay_.timeout);
+    add_worker_options(command, replay_.backend, replay_.timeout);
+    add_jobs(command, replay_.jobs);
     add_max_memory(command, replay_.max_memory);
     command.add_flag("--every-variant", replay_.every_variant,
                      "Also run each kernel variant that fits, directly and in a CUDA graph");
     command.add_flag("--exact-allocations", replay_.exact_allocations,
                      "Allocate each tensor alone and without guards, for compute-sanitizer");
+    command
+        .add_option("--sanitizer", replay_.sanitizer, "Run under this tool of compute-sanitizer")
+        ->check(one_of(kSanitizerTools))
+        ->type_name("TOOL");
     command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
     command.callback([this] {
       if (replay_.paths.empty()) replay_.paths = {KVASSAY_CORPUS};
@@ -118,10 +137,23 @@ class Commands {
     });
   }
 
+  void add_shrink(CLI::App& command) {
+    command.add_option("CASE", shrink_.path, "A case file that fails")->required()->type_name("");
+    command.add_option("--out", shrink_.out, "Where to save the result (default: standard output)")
+        ->type_name("FILE");
+    command.add_option("--time", shrink_.limits.time, "How long to try")
+        ->transform(seconds())
+        ->type_name("SECONDS")
+        ->capture_default_str();
+    add_worker_options(command, shrink_.backend, shrink_.limits.timeout);
+    add_max_memory(command, shrink_.max_memory);
+    command.callback([this] { status_ = run_shrink(shrink_); });
+  }
+
   void add_show(CLI::App& command) {
     command.add_option("CASE", shown_, "A case file")->required()->type_name("");
     add_max_memory(command, replay_.max_memory);
-    command.callback([this] { show(shown_, replay_.max_memory); });
+    command.callback([this] { print(show_case(load_case(shown_, replay_.max_memory))); });
   }
 
   void add_errors(CLI::App& command) {
@@ -137,6 +169,7 @@ class Commands {
 
   FuzzOptions fuzz_;
   ReplayOptions replay_;
+  ShrinkOptions shrink_;
   std::string shown_;
   std::vector<std::string> listed_ops_;
   ExitStatus status_ = ExitStatus::kAllWell;

@@ -7,9 +7,9 @@
 #include <map>
 #include <mutex>
 
-#include "cli/backends.h"
 #include "cli/case_paths.h"
-#include "cli/crash_report.h"
+#include "cli/case_runner.h"
+#include "cli/sanitizer.h"
 #include "cli/text.h"
 #include "harness/cases/file_error.h"
 #include "harness/cases/text_file.h"
@@ -19,55 +19,60 @@ namespace {
 
 using Status = harness::Verdict::Status;
 
-// Runs cases one at a time, and replaces its worker after each failure.
-class Runner {
- public:
-  Runner(const Backend& backend, const ReplayOptions& options)
-      : backend_(backend), options_(options) {}
-  ~Runner() {
-    if (worker_) worker_->finish();  // A tool that watches the worker reports when that exits.
-  }
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
+using Paths = std::span<const std::filesystem::path>;
 
-  fuzz::Reply run(const std::filesystem::path& path) {
-    std::string file;
-    try {
-      file = harness::read_file(path);
-    } catch (const harness::FileError& error) {
-      return {.unreadable = error.what()};
-    }
-    if (!worker_) {
-      worker_ = start_worker(backend_, {.max_memory = options_.max_memory,
-                                        .exact_allocations = options_.exact_allocations,
-                                        .every_variant = options_.every_variant});
-    }
-    worker_->channel().send(file);
-    fuzz::Reply reply = await_reply();
-    if (reply.verdict.status == Status::kFailed) {
-      worker_->finish();
-      if (options_.verbose) reply.verdict.fault.details += "\n" + worker_->output();
-      worker_.reset();
-    }
-    return reply;
+class Replayer {
+ public:
+  Replayer(const Backend& backend, const ReplayOptions& options)
+      : options_(options),
+        runner_(backend,
+                {.max_memory = options.max_memory,
+                 .exact_allocations = options.exact_allocations || !options.sanitizer.empty(),
+                 .every_variant = options.every_variant}) {}
+
+  std::vector<fuzz::Reply> run(Paths paths) {
+    return options_.sanitizer.empty() ? run_plainly(paths) : run_sanitized(paths);
   }
 
  private:
-  fuzz::Reply await_reply() {
-    const Seconds limit(options_.timeout);
-    if (!worker_->channel().is_readable_within(limit)) {
-      worker_->abort();
-      return {{Status::kFailed, describe_hang(limit, worker_->output())}};
+  fuzz::Reply run_file(const std::filesystem::path& path) {
+    try {
+      return runner_.run(harness::read_file(path), Seconds(options_.timeout));
+    } catch (const harness::FileError& error) {
+      return {.unreadable = error.what()};
     }
-    if (const auto message = worker_->channel().receive())
-      return fuzz::decode<fuzz::Reply>(*message);
-    const int status = worker_->finish();
-    return {{Status::kFailed, describe_death(status, worker_->output())}};
   }
 
-  const Backend& backend_;
+  std::vector<fuzz::Reply> run_plainly(Paths paths) {
+    std::vector<fuzz::Reply> replies;
+    for (const std::filesystem::path& path : paths) {
+      harness::Verdict& verdict = replies.emplace_back(run_file(path)).verdict;
+      if (verdict.status == Status::kFailed && options_.verbose)
+        verdict.fault.details += "\n" + runner_.stop();
+    }
+    return replies;
+  }
+
+  // The tool's reports are complete only when its worker exits, and it takes seconds to start. So
+  // many cases share a worker, and are halved until a report has one case to blame.
+  std::vector<fuzz::Reply> run_sanitized(Paths paths) {
+    std::vector<fuzz::Reply> replies;
+    bool has_failed = false;
+    while (replies.size() < paths.size() && !has_failed) {
+      has_failed =
+          replies.emplace_back(run_file(paths[replies.size()])).verdict.status == Status::kFailed;
+    }
+    const std::optional<harness::Fault> report =
+        find_sanitizer_report(runner_.stop(), options_.sanitizer);
+    if (report && paths.size() == 1) return {{{Status::kFailed, *report}}};
+    if (paths.size() == 1 || (!report && !has_failed)) return replies;
+    replies = run_sanitized(paths.first(paths.size() / 2));
+    std::ranges::move(run_sanitized(paths.subspan(paths.size() / 2)), std::back_inserter(replies));
+    return replies;
+  }
+
   const ReplayOptions& options_;
-  std::unique_ptr<WorkerProcess> worker_;
+  CaseRunner runner_;
 };
 
 // Prints the results in the order of the files, whichever order they come in.
@@ -123,7 +128,11 @@ class Report {
 
 ExitStatus replay(const ReplayOptions& options) {
   const std::vector<std::filesystem::path> cases = find_cases(options.paths);
-  const Backend backend = open_backend(options.backend);
+  const bool is_sanitized = !options.sanitizer.empty();
+  Backend backend =
+      open_backend(is_sanitized && options.backend.empty() ? "cuda" : options.backend);
+  if (is_sanitized) backend = under_sanitizer(backend, options.sanitizer);
+  const size_t batch = is_sanitized ? 64 : 1;
   print(fmt::format("Replaying {} on {} ({})\n", counted(std::ssize(cases), "case"), backend.name,
                     backend.device));
 
@@ -132,9 +141,13 @@ ExitStatus replay(const ReplayOptions& options) {
   std::vector<std::future<void>> jobs(job_count(backend, options.jobs));
   for (std::future<void>& job : jobs) {
     job = std::async(std::launch::async, [&] {
-      Runner runner(backend, options);
-      for (size_t index = next++; index < cases.size(); index = next++) {
-        report.add(index, runner.run(cases[index]));
+      Replayer replayer(backend, options);
+      for (size_t first = next.fetch_add(batch); first < cases.size();
+           first = next.fetch_add(batch)) {
+        size_t index = first;
+        for (fuzz::Reply& reply :
+             replayer.run(Paths(cases).subspan(first, std::min(batch, cases.size() - first))))
+          report.add(index++, std::move(reply));
       }
     });
   }

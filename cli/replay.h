@@ -11,6 +11,7 @@ namespace kvassay::cli {
 struct ReplayOptions {
   std::vector<std::string> paths;
   std::string backend;
+  std::string sanitizer;
   int jobs = 0;
   double timeout = 60;
   int64_t max_memory = harness::kDefaultMaxMemory;

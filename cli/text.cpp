@@ -15,13 +15,19 @@ std::string counted(int64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    parts.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
+  }
+  return parts;
+}
+
 std::string indented(std::string_view text, int spaces) {
   std::string result;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
+  for (const std::string_view line : split(text, '\n'))
     result += fmt::format("{:{}}{}\n", "", spaces, line);
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-  }
   return result;
 }
 

@@ -4,12 +4,15 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kvassay::cli {
 
 std::string with_commas(int64_t number);
 std::string counted(int64_t number, std::string_view noun);  // "1 case", "1,200 cases"
 std::string indented(std::string_view text, int spaces);     // Each line of it, ended.
+std::vector<std::string_view> split(std::string_view text,
+                                    char separator);  // No empty part at the end.
 std::string shell_quoted(std::string_view word);
 
 // Escapes control characters, since file names and notes end up in the text. Flushes.

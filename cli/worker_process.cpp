@@ -22,8 +22,11 @@ std::pair<FileDescriptor, FileDescriptor> make_sockets() {
   return {FileDescriptor(ends[0], "socketpair"), FileDescriptor(ends[1], "socketpair")};
 }
 
-pid_t spawn(const std::filesystem::path& program, int socket, int shared_file, int output) {
-  const std::string argument = std::to_string(socket);
+pid_t spawn(const Words& command, int socket, int shared_file, int output) {
+  Words words = command;
+  words.push_back(std::to_string(socket));
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
@@ -39,20 +42,20 @@ pid_t spawn(const std::filesystem::path& program, int socket, int shared_file, i
   dup2(output, STDERR_FILENO);
   fcntl(socket, F_SETFD, 0);
   if (shared_file >= 0) fcntl(shared_file, F_SETFD, 0);
-  execl(program.c_str(), program.c_str(), argument.c_str(), nullptr);
+  execvp(arguments[0], arguments.data());
   _exit(127);
 }
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& program, int shared_file)
-    : WorkerProcess(program, shared_file, make_sockets()) {}
+WorkerProcess::WorkerProcess(const Words& command, int shared_file)
+    : WorkerProcess(command, shared_file, make_sockets()) {}
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& program, int shared_file,
+WorkerProcess::WorkerProcess(const Words& command, int shared_file,
                              std::pair<FileDescriptor, FileDescriptor> sockets)
     : socket_(std::move(sockets.first)),
       output_(memfd_create("worker-output", MFD_CLOEXEC), "memfd_create"),
-      pid_(spawn(program, sockets.second.get(), shared_file, output_.get())) {}
+      pid_(spawn(command, sockets.second.get(), shared_file, output_.get())) {}
 
 WorkerProcess::~WorkerProcess() {
   if (status_) return;
@@ -67,9 +70,10 @@ int WorkerProcess::finish() {
   const auto deadline = std::chrono::steady_clock::now() + Seconds(20);
   int status = 0;
   while (waitpid(pid_, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) kill(pid_, SIGKILL);
+    if (std::chrono::steady_clock::now() > deadline) kill(-pid_, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  kill(-pid_, SIGKILL);  // Whatever a wrapper has left running.
   return status_.emplace(status);
 }
 

@@ -3,10 +3,10 @@
 #include <sys/types.h>
 
 #include <chrono>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "cli/file_descriptor.h"
 #include "fuzz/channel.h"
@@ -14,13 +14,14 @@
 namespace kvassay::cli {
 
 using Seconds = std::chrono::duration<double>;
+using Words = std::vector<std::string>;
 
 // A worker program that is running, or was. It dies with this object, and with the thread that
 // made it.
 class WorkerProcess {
  public:
   // The worker inherits `shared_file`, under the same number.
-  explicit WorkerProcess(const std::filesystem::path& program, int shared_file = -1);
+  explicit WorkerProcess(const Words& command, int shared_file = -1);
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
@@ -36,7 +37,7 @@ class WorkerProcess {
   std::string output() const;
 
  private:
-  WorkerProcess(const std::filesystem::path& program, int shared_file,
+  WorkerProcess(const Words& command, int shared_file,
                 std::pair<FileDescriptor, FileDescriptor> sockets);
 
   FileDescriptor socket_;

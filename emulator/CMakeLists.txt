@@ -8,7 +8,8 @@ target_compile_options(kvassay_emulator PRIVATE -fno-omit-frame-pointer)
 target_link_libraries(kvassay_emulator PUBLIC kvassay_options
                       PRIVATE Boost::headers ${KVASSAY_BOOST_CONTEXT})
 target_link_options(kvassay_emulator INTERFACE
-  ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.ld)
+  ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.ld
+  LINKER:--wrap=__asan_memcpy,--wrap=__asan_memset)
 
 # kvassay_emulate(TARGET [COVERAGE] SOURCES FILE...): an object library of CUDA source, compiled as
 # C++ against the emulator. COVERAGE adds the counters that guide libFuzzer.
@@ -31,8 +32,9 @@ function(kvassay_emulate target)
   target_compile_options(${target} PRIVATE
     ${KVASSAY_SANITIZERS} -fsanitize-address-use-after-return=never -gline-tables-only
     -fno-omit-frame-pointer -fno-strict-aliasing -Wno-pass-failed)
+  set(coverage func)
   if(arg_COVERAGE)
-    target_compile_options(${target} PRIVATE
-      -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
+    set(coverage edge,inline-8bit-counters,pc-table,trace-cmp)
   endif()
+  target_compile_options(${target} PRIVATE -fsanitize-coverage=${coverage},trace-loads,trace-stores)
 endfunction()

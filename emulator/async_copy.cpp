@@ -9,6 +9,7 @@
 
 #include "emulator/block.h"
 #include "emulator/fault.h"
+#include "emulator/races.h"
 #include "emulator/shared_memory.h"
 
 namespace kvassay::emulator {
@@ -18,6 +19,7 @@ struct Copy {
   void* target;
   size_t bytes;
   size_t group;
+  const void* code;
   std::array<std::byte, 16> data;
 };
 
@@ -44,7 +46,9 @@ void copy_async(void* shared, const void* global, size_t bytes, size_t zero_fill
   if (!is_shared_memory(shared) || is_shared_memory(global)) {
     fault("an asynchronous copy must go from global to shared memory");
   }
-  Copy copy{shared, bytes, pipeline().committed_groups, {}};
+  Copy copy{shared, bytes, pipeline().committed_groups, __builtin_return_address(0), {}};
+  // It may land at any time from now until the wait.
+  races::note_write(shared, bytes, copy.code);
   std::memcpy(copy.data.data(), global, bytes - zero_fill);
   std::memset(shared, kSharedPoison, bytes);
   pipeline().in_flight.push_back(copy);
@@ -57,6 +61,7 @@ void wait_for_copies(size_t groups_left_in_flight) {
   auto copy = in_flight.begin();
   for (; copy != in_flight.end() && copy->group + groups_left_in_flight < committed_groups;
        ++copy) {
+    races::note_write(copy->target, copy->bytes, copy->code);
     std::memcpy(copy->target, copy->data.data(), copy->bytes);
   }
   in_flight.erase(in_flight.begin(), copy);

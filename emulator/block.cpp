@@ -13,6 +13,7 @@
 #include "emulator/emulator.h"
 #include "emulator/fault.h"
 #include "emulator/fiber.h"
+#include "emulator/races.h"
 
 uint3 threadIdx;
 
@@ -86,6 +87,7 @@ void Block::run(const std::function<void()>& body, Schedule& schedule) {
   body_ = &body;
   schedule_ = &schedule;
   warps_run_ahead_ = schedule.next() % 4 != 0;
+  races::begin_block();
   prepare_threads();
   yield();
   report_stuck_threads();
@@ -131,6 +133,7 @@ void Block::yield() {
     running_ = warp * kWarpSize + lane;
     threadIdx = threads_[running_].index;
   }
+  races::switch_to_thread(running_);
   if (running_ == from) return;
   const auto fiber = [this](int thread) {
     return thread < 0 ? &host_ : threads_[thread].fiber.get();
@@ -151,6 +154,7 @@ int Block::sync(bool predicate, Site site) {
   if (barrier_arrivals_ == thread_count_) {
     barrier_result_ = std::exchange(barrier_votes_, 0);
     barrier_arrivals_ = 0;
+    races::block_synced();
     for (int warp = 0; warp * kWarpSize < thread_count_; ++warp) {
       wake(warp, std::exchange(warps_[warp].at_barrier, 0));
     }

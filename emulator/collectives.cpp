@@ -4,6 +4,7 @@
 
 #include "emulator/block.h"
 #include "emulator/fault.h"
+#include "emulator/races.h"
 
 namespace kvassay::emulator {
 namespace {
@@ -25,7 +26,9 @@ void for_each_lane(const LaneOperands& operands, unsigned mask, Visit visit) {
   }
 }
 
-void combine_nothing(const LaneOperands& /*operands*/, unsigned /*mask*/) {}
+void order_lanes(const LaneOperands& /*operands*/, unsigned mask) {
+  races::warp_synced(running_thread_index() / kWarpSize, mask);
+}
 
 void combine_votes(const LaneOperands& operands, unsigned mask) {
   uint64_t votes = 0;
@@ -40,7 +43,7 @@ void combine_shuffle(const LaneOperands& operands, unsigned mask) {
   });
 }
 
-constexpr Collective kSyncWarp{"__syncwarp", combine_nothing};
+constexpr Collective kSyncWarp{"__syncwarp", order_lanes};
 constexpr Collective kVote{"a warp vote", combine_votes};
 constexpr std::array<Collective, 4> kShuffles{{{"__shfl_sync", combine_shuffle},
                                                {"__shfl_up_sync", combine_shuffle},

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace kvassay::emulator {
 
@@ -20,5 +21,29 @@ void configure(const Config& config);
 
 // "block (1, 0, 0), thread (33, 0, 0)", or empty outside a kernel.
 std::string running_thread();
+
+struct Access {
+  enum class Kind : uint8_t { kRead, kWrite, kAtomic };
+
+  uint32_t time = 0;
+  uint32_t code = 0;  // Its instruction's place in the program.
+  int16_t thread = 0;
+  uint8_t bytes = 0;  // Those of its 4-byte word, as bits.
+  Kind kind = Kind::kRead;
+};
+
+// Two conflicting accesses that nothing orders. On shared memory that is a fault at once. On global
+// memory it is for the caller to judge, since an op's contract may allow it.
+struct Race {
+  std::string describe() const;
+
+  uintptr_t address;
+  Access earlier;
+  Access later;
+  bool in_one_block;
+};
+
+// Those on global memory since the last call.
+std::vector<Race> take_races();
 
 }  // namespace kvassay::emulator

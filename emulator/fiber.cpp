@@ -13,13 +13,14 @@ namespace context = boost::context::detail;
 // Kernels need far less, but a sanitizer writes its report on the stack that faulted.
 constexpr size_t kStackBytes = size_t{256} << 10;
 constexpr size_t kGuardBytes = size_t{64} << 10;
+constexpr size_t kMappedBytes = kGuardBytes + kStackBytes + kGuardBytes;
 
 }  // namespace
 
 Fiber::Fiber(void (*entry)(), size_t index)
     : entry_(entry),
-      mapping_(mmap(nullptr, kGuardBytes + kStackBytes, PROT_NONE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+      mapping_(mmap(nullptr, kMappedBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                    -1, 0)) {
   char* bottom = static_cast<char*>(mapping_) + kGuardBytes;
   if (mapping_ == MAP_FAILED || mprotect(bottom, kStackBytes, PROT_READ | PROT_WRITE) != 0) {
     throw std::bad_alloc();
@@ -30,7 +31,7 @@ Fiber::Fiber(void (*entry)(), size_t index)
 }
 
 Fiber::~Fiber() {
-  if (mapping_ != nullptr) munmap(mapping_, kGuardBytes + kStackBytes);
+  if (mapping_ != nullptr) munmap(mapping_, kMappedBytes);
 }
 
 void Fiber::switch_to(Fiber& next) {

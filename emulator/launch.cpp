@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "emulator/block.h"
+#include "emulator/races.h"
 #include "emulator/runtime.h"
 #include "emulator/shared_memory.h"
 
@@ -28,6 +29,7 @@ bool fits(dim3 size, dim3 most) {
 }
 
 void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thread_body) {
+  races::begin_launch();
   gridDim = launch.gridDim;
   blockDim = launch.blockDim;
   size_dynamic_shared_memory(launch.dynamicSmemBytes);

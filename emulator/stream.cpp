@@ -22,6 +22,9 @@ struct EmulatedStream {
     while (!queue.empty()) step();
   }
 
+  static inline unsigned long long last_id = 0;
+
+  unsigned long long id = ++last_id;
   std::deque<std::function<void()>> queue;
   EmulatedGraph* capture = nullptr;
   bool capture_is_spoilt = false;
@@ -79,6 +82,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     return emulator::fail(cudaErrorInvalidValue, "the emulator has only non-blocking streams");
   }
   *stream = emulator::streams.emplace_back(new EmulatedStream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  *id = emulator::resolve(stream).id;
   return cudaSuccess;
 }
 

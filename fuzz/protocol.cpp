@@ -4,7 +4,7 @@
 
 namespace kvassay::harness {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant)
 
 }  // namespace kvassay::harness

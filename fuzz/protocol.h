@@ -2,7 +2,8 @@
 //
 // The worker sends a Greeting and is sent a Job. To replay, it is then sent the bytes of one case
 // file after another, and answers each with a Reply. To fuzz, it keeps a FuzzState up to date and
-// sends a Reply only for a failure. It exits after a failure, which may have spoilt its backend.
+// sends a Reply only for a failure. It exits after that, and after a crash, which may have spoilt
+// its backend.
 #pragma once
 
 #include <cstdint>
@@ -36,6 +37,8 @@ struct Job {
 };
 
 struct Reply {
+  bool ends_worker() const { return verdict.fault.kind == harness::Fault::Kind::kCrash; }
+
   harness::Verdict verdict = {};
   std::string unreadable = {};  // What is wrong with the file, if there is no verdict.
 };

@@ -7,6 +7,7 @@
 #include "harness/backends/invocation.h"
 #include "harness/cases/case.h"
 #include "harness/cases/parameter.h"
+#include "harness/shrinking/dimension.h"
 #include "reference/reference.h"
 
 namespace kvassay::harness {
@@ -34,6 +35,8 @@ struct DescriptorDefaults {
   static void check(const auto& args) { kvassay::check(args); }
   static void spoil(Case& /*call*/, Draw& /*draw*/) {}
   static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
+  static std::vector<Range> contested(const auto& /*args*/) { return {}; }
+  static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }
   static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
 };
 

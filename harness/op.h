@@ -21,6 +21,7 @@ class Binding;
 class Comparison;
 class Draw;
 struct Breaker;
+struct Dimension;
 struct Invocation;
 
 // The argument in which an op reports bad data. The harness supplies it unless a case does.
@@ -48,10 +49,17 @@ class Op {
   // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
   virtual void spread(Case& call, int64_t address_space, Draw& draw) const = 0;
 
+  // For the shrinker: the structure of a call, and calls that are simpler in ways that no cut
+  // gives.
+  virtual std::vector<Dimension> dimensions(const Case& call) const = 0;
+  virtual std::vector<Case> simpler_calls(const Case& call) const = 0;
+
   virtual void check(const Binding& binding) const = 0;  // Throws Error.
   virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;
   // Checks what the contract leaves partly open, and accepts the backend's choice there.
   virtual void reconcile(const reference::Outcome& outcome, Comparison& comparison) const = 0;
+  // The addresses at which the contract lets a valid call's threads race.
+  virtual std::vector<Range> contested(const Binding& binding) const = 0;
 
   std::vector<std::string_view> variants() const;
   const Parameter* find_parameter(std::string_view key) const;

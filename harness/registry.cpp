@@ -45,6 +45,16 @@ class DescribedOp : public Op {
     Descriptor::spread(call, address_space, draw);
   }
 
+  std::vector<Dimension> dimensions(const Case& call) const override {
+    return Descriptor::dimensions(call);
+  }
+  std::vector<Case> simpler_calls(const Case& call) const override {
+    return Descriptor::simpler_calls(call);
+  }
+
+  std::vector<Range> contested(const Binding& binding) const override {
+    return Descriptor::contested(args(binding));
+  }
   void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
   void run_reference(const Binding& binding, Invocation& invocation) const override {
     Descriptor::run_reference(args(binding), invocation);

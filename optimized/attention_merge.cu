@@ -41,7 +41,7 @@ __device__ void merge_quad(const Params& p, int64_t token, int64_t head, int64_t
   };
   add(p.a.out, lse_a);
   add(p.b.out, lse_b);
-  p.merged.out.store(token, head, dim, total == 0 ? sum : divide_by_weight(sum, total));
+  p.merged.out.store_average(token, head, dim, sum, total == 0 ? 1 : total);
   if (dim == 0) p.merged.lse.at(token, head) = highest + logf(total / kDamping);
 }
 

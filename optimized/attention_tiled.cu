@@ -203,8 +203,7 @@ class LaneRows {
       for (int chunk = 0; chunk < kChunks; ++chunk) {
         const int dim = chunk * kChunkDims + column() * kQuad;
         if (dim >= p.out.size) break;
-        p.out.store(token, head, dim,
-                    keys_seen_[i] > 0 ? divide_by_weight(sums_[chunk][i], total) : float4{});
+        p.out.store_average(token, head, dim, sums_[chunk][i], keys_seen_[i] > 0 ? total : 1);
       }
     }
   }

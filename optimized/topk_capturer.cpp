@@ -67,29 +67,33 @@ void TopkCapturer::commit(const Tensor& out_cache_loc, cudaStream_t stream,
   const CurrentDevice device(device_buffer_.device);
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check_cuda(cudaStreamIsCapturing(stream, &capture), "cudaStreamIsCapturing");
+  const bool is_captured = capture != cudaStreamCaptureStatusNone;
   // An external record becomes a node of the graph, and so happens again at each launch.
-  const unsigned flags =
-      capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
-  check_cuda(cudaEventRecordWithFlags(event_of(stream), stream, flags), "cudaEventRecordWithFlags");
+  check_cuda(
+      cudaEventRecordWithFlags(event_for_commit(stream, is_captured), stream,
+                               is_captured ? cudaEventRecordExternal : cudaEventRecordDefault),
+      "cudaEventRecordWithFlags");
 }
 
-cudaEvent_t TopkCapturer::event_of(cudaStream_t stream) {
+// Commits may share an event only if they are ordered. Graphs from one stream need not be.
+cudaEvent_t TopkCapturer::event_for_commit(cudaStream_t stream, bool is_captured) {
+  unsigned long long id = 0;
+  if (!is_captured) check_cuda(cudaStreamGetId(stream, &id), "cudaStreamGetId");
   const std::scoped_lock lock(mutex_);
-  if (!last_commits_.contains(stream)) {
-    cudaEvent_t event = nullptr;
-    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
-               "cudaEventCreateWithFlags");
-    last_commits_.emplace(stream, Event(event, cudaEventDestroy));
-  }
-  return last_commits_.at(stream).get();
+  if (!is_captured && last_commits_.contains(id)) return last_commits_.at(id);
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  events_.emplace_back(event, cudaEventDestroy);
+  if (!is_captured) last_commits_.emplace(id, event);
+  return event;
 }
 
 void TopkCapturer::wait_for_commits() const {
   // Not under the lock, which would make the next commit wait too.
   std::unique_lock lock(mutex_);
-  const std::map<cudaStream_t, Event> commits = last_commits_;
+  const std::vector<Event> events = events_;
   lock.unlock();
-  for (const auto& [stream, event] : commits)
+  for (const Event& event : events)
     check_cuda(cudaEventSynchronize(event.get()), "cudaEventSynchronize");
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "core/tensor.h"
 #include "optimized/launch_options.h"
@@ -49,13 +50,14 @@ class TopkCapturer {
  private:
   using Event = std::shared_ptr<std::remove_pointer_t<cudaEvent_t>>;
 
-  cudaEvent_t event_of(cudaStream_t stream);
+  cudaEvent_t event_for_commit(cudaStream_t stream, bool is_captured);
 
   Tensor device_buffer_;
   HostTensor host_buffer_;
   std::shared_ptr<void> device_memory_;  // Freed first, since cudaFree waits for the last commit.
   mutable std::mutex mutex_;
-  std::map<cudaStream_t, Event> last_commits_;
+  std::vector<Event> events_;
+  std::map<unsigned long long, cudaEvent_t> last_commits_;  // By stream id: handles are reused.
 };
 
 }  // namespace kvassay

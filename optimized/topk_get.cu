@@ -1,5 +1,5 @@
-// Both tensors lie on the host. For a long request the GPU still gathers faster than one core, if
-// it can reach them, since the bus carries its reads and its writes at once.
+// Both tensors lie on the host. The GPU gathers a long request if it can reach them, so that the
+// bytes do not all pass through one core.
 #include <cstring>
 
 #include "optimized/device/launch.cuh"
@@ -12,7 +12,7 @@ namespace kvassay {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int64_t kLeastDeviceCells = 64 << 10;  // Below that, the launch costs more than it saves.
+constexpr int64_t kLeastDeviceCells = 64 << 10;  // Fewer are not worth a launch and a wait.
 
 struct Params {
   TopkRows from;

@@ -11,8 +11,8 @@ namespace {
 using Eigen::ArrayXd;
 using Eigen::MatrixXd;
 
-// A kernel may multiply a score by log2(e), and subtract two of them.
-constexpr double kLargestScore = std::numeric_limits<float>::max() / 4.0;
+// A little under the largest float, to which rounding could take a sum of 576 products.
+constexpr double kLargestScore = std::numeric_limits<float>::max() * (1 - 0x1p-13);
 
 struct Sequence {
   int64_t first_query;
@@ -43,11 +43,10 @@ bool attend(const AttentionVarlenArgs& args, const Sequence& sequence, int64_t k
       const int64_t seen = args.causal
                                ? std::max<int64_t>(i + 1 + sequence.keys - sequence.queries, 0)
                                : sequence.keys;
-      const Scores scores{
-          .values = scale * (k.topRows(seen) * query),
-          .errors = (2 * (head_size + 4) * kFloat32Roundoff * std::abs(scale) + 0x1p-149) *
-                        sizes.head(seen) +
-                    std::abs(scale) * head_size * 0x1p-126};
+      Scores scores{.values = scale * (k.topRows(seen) * query)};
+      scores.errors =
+          (2 * (head_size + 4) * kFloat32Roundoff * std::abs(scale) + 0x1p-149) * sizes.head(seen) +
+          16 * kFloat32Roundoff * scores.values.abs() + std::abs(scale) * head_size * 0x1p-126;
       results.set(sequence.first_query + i, head,
                   softmax_average(scores, v.topRows(seen), args.q.dtype));
     }

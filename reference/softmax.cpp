@@ -48,18 +48,18 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
   const ArrayXd weights = log_weights.exp();
 
   const auto keys = static_cast<double>(weights.size());
-  const ArrayXd errors =
-      scores.errors + 8 * kFloat32Roundoff * (scores.values.abs() + std::abs(highest) + 1);
+  const ArrayXd errors = scores.errors + 8 * kFloat32Roundoff * (highest - scores.values + 1);
   const double accumulation = 3 * (keys + 8) * kFloat32Roundoff;
-  result.lse = {highest + log_total, log_sum_exp(log_weights + errors) + accumulation};
+  result.lse = {highest + log_total, log_sum_exp(log_weights + errors) + accumulation +
+                                         2 * kFloat32Roundoff * std::abs(highest + log_total)};
 
   const double rounding = unit_roundoff(dtype) * (1 + 4 * unit_roundoff(dtype));
   const double half_subnormal = dtype == DType::kFloat16 ? 0x1p-25 : 0;
   const Drift drift = weight_drift(log_weights, errors, top);
-  const ArrayXd weight_errors = drift.change +
-                                (rounding + accumulation) * drift.largest_weights +
-                                weights.min(half_subnormal * weights(top));
-  const double total_error = drift.change.sum() + 2 * rounding;
+  const ArrayXd subnormal = weights.min(half_subnormal * weights(top));
+  const ArrayXd weight_errors =
+      drift.change + (rounding + accumulation) * drift.largest_weights + subnormal;
+  const double total_error = drift.change.sum() + 2 * rounding + subnormal.sum();
   for (Eigen::Index column = 0; column < values.cols(); ++column) {
     const auto value = values.col(column).array();
     const double exact = (weights * value).sum();

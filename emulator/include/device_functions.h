@@ -62,13 +62,15 @@ KVASSAY_EMULATOR_SHUFFLE(__shfl_xor_sync, kXor)
 #undef KVASSAY_EMULATOR_SHUFFLE
 #undef KVASSAY_EMULATOR_SITE
 
-// Threads switch only at barriers and collectives, so every update is atomic as it stands.
-#define KVASSAY_EMULATOR_ATOMIC(name, updated)        \
-  template <class T>                                  \
-  T name(T* address, std::type_identity_t<T> value) { \
-    const T old = *address;                           \
-    *address = (updated);                             \
-    return old;                                       \
+// Threads switch only at barriers and collectives, so only the race detector needs to be told.
+#define KVASSAY_EMULATOR_ATOMIC(name, updated)           \
+  template <class T>                                     \
+  T name(T* address, std::type_identity_t<T> value) {    \
+    kvassay::emulator::begin_atomic(address, sizeof(T)); \
+    const T old = *address;                              \
+    *address = (updated);                                \
+    kvassay::emulator::end_atomic();                     \
+    return old;                                          \
   }
 namespace kvassay::emulator {
 template <class T>
@@ -92,8 +94,10 @@ KVASSAY_EMULATOR_ATOMIC(atomicXor, value ^ old)
 
 template <class T>
 T atomicCAS(T* address, std::type_identity_t<T> compare, std::type_identity_t<T> value) {
+  kvassay::emulator::begin_atomic(address, sizeof(T));
   const T old = *address;
   if (old == compare) *address = value;
+  kvassay::emulator::end_atomic();
   return old;
 }
 

@@ -33,6 +33,10 @@ unsigned ballot(unsigned mask, bool predicate, Site site);
 enum class Shuffle : uint8_t { kIndex, kUp, kDown, kXor };
 uint64_t shuffle(unsigned mask, uint64_t bits, Shuffle kind, int argument, int width, Site site);
 
+// What lies between these two is one atomic access.
+void begin_atomic(const void* address, size_t bytes);
+void end_atomic();
+
 void copy_async(void* shared, const void* global, size_t bytes, size_t zero_fill);
 void commit_copies();
 void wait_for_copies(size_t groups_left_in_flight);

@@ -18,7 +18,8 @@ Verdict run(harness::Case call, const Job& job, harness::Backend& backend) {
   const auto packing =
       job.exact_allocations ? harness::Packing::kExact : harness::Packing::kGuarded;
   Verdict verdict = run_case(call, backend, packing);
-  if (!job.every_variant || verdict.status != Verdict::Status::kPassed) return verdict;
+  if (!job.every_variant || !call.calls.empty() || verdict.status != Verdict::Status::kPassed)
+    return verdict;
 
   // A variant that does not fit the case is skipped, and takes nothing from the pass.
   for (const std::string_view variant : op_of(call).variants()) {
@@ -49,7 +50,7 @@ Reply answer(const std::string& file, const Job& job, harness::Backend& backend)
 void replay_cases(const Job& job, harness::Backend& backend, const Channel& channel) {
   while (const std::optional<std::string> file = channel.receive()) {
     const Reply reply = answer(*file, job, backend);
-    if (!channel.send(encode(reply)) || has_failed(reply.verdict)) return;
+    if (!channel.send(encode(reply)) || reply.ends_worker()) return;
   }
 }
 

@@ -1,10 +1,12 @@
 // Something that runs the ops: the reference, the emulator or a GPU.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "core/error.h"
 #include "harness/memory/image.h"
@@ -13,11 +15,18 @@
 
 namespace kvassay::harness {
 
+// Unordered conflicting accesses to a call's tensors, if the backend can see them.
+struct Races {
+  std::vector<uintptr_t> addresses = {};  // In the image.
+  std::function<std::string(size_t index)> describe = {};
+};
+
 struct Result {
   std::optional<Error> refusal;
   reference::Outcome outcome;  // Only the reference fills this.
   std::string variant;
   ByName<TensorData> returned;
+  Races races;
 };
 
 // The backend cannot run this case, or at all. That is no fault of a kernel's.

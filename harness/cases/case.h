@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "core/error.h"
 #include "harness/cases/tensor_data.h"
@@ -39,6 +40,8 @@ struct Expectation {
 
 // How the call is made. None of it may change a result.
 struct Conditions {
+  static constexpr int64_t kStreams = 4;
+
   bool operator==(const Conditions&) const = default;
 
   uint64_t schedule_seed = 0;   // The emulator's order of threads and blocks.
@@ -47,6 +50,8 @@ struct Conditions {
   bool graph = false;           // Captured in a CUDA graph, and launched from that.
   bool without_status = false;
   int64_t memory_budget = int64_t{1} << 30;  // What an op that allocates may have.
+  int64_t stream = 0;
+  uint64_t graph_id = 0;  // In no file. Calls with one id other than 0 replay one graph.
 };
 
 struct Case {
@@ -69,6 +74,7 @@ struct Case {
   ByName<Argument> args;              // An absent optional argument has no entry.
   std::optional<Expectation> expect;  // If unset, agreeing with the reference is enough.
   Conditions conditions;
+  std::vector<Case> calls = {};  // Of a sequence, which has nothing else but a note.
 };
 
 }  // namespace kvassay::harness

@@ -42,9 +42,7 @@ std::string tensor_text(const TensorData& tensor, const Traits& traits) {
     const auto text_of = [&](int64_t i) { return element_text(shown.dtype, shown.at(first + i)); };
     return fmt::to_string(fmt::join(abridged(count, 12, text_of), " "));
   };
-  const auto& bytes = shown.bytes;
-  if (shown.count() > 4 && !shown.rows &&
-      std::equal(bytes.begin() + element_bytes(shown.dtype), bytes.end(), bytes.begin())) {
+  if (shown.count() > 4 && !shown.rows && shown.is_uniform()) {
     return text + "  all " + values(0, 1);
   }
   if (shown.shape.size() < 2 && !shown.rows) return text + "  " + values(0, shown.count());
@@ -80,6 +78,7 @@ std::string conditions_text(const Conditions& conditions) {
   std::string text = fmt::format("emulator seed {}, {} multiprocessors", conditions.schedule_seed,
                                  conditions.multiprocessors);
   if (!conditions.variant.empty()) text += ", variant " + conditions.variant;
+  if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);
   if (conditions.graph) text += ", from a CUDA graph";
   if (conditions.without_status) text += ", without status";
   if (conditions.memory_budget != Conditions().memory_budget) {
@@ -106,6 +105,12 @@ std::string expectation_text(const Case& source, const Op& op) {
 }  // namespace
 
 std::string show_case(const Case& source) {
+  if (!source.calls.empty()) {
+    std::string text = source.note.empty() ? "" : printable("Note: " + source.note + "\n");
+    for (size_t i = 0; i < source.calls.size(); ++i)
+      text += fmt::format("\nCall {}\n{}", i, show_case(source.calls[i]));
+    return text;
+  }
   const Op& op = op_of(source);
   std::string text = fmt::format("Op: {}\n", source.op);
   if (!source.note.empty()) text += fmt::format("Note: {}\n", source.note);

@@ -43,6 +43,8 @@ Conditions read_conditions(const JsonNode& root, const Op& op) {
     if (names.empty()) variant->fail(fmt::format("{} has no variants", op.name()));
     conditions.variant = names[variant->choice(names)];
   }
+  if (const auto stream = root.find("stream"))
+    conditions.stream = stream->integer(0, Conditions::kStreams - 1);
   if (const auto graph = root.find("graph")) conditions.graph = graph->flag();
   if (const auto without = root.find("without_status")) conditions.without_status = without->flag();
   if (const auto budget = root.find("memory_budget")) {
@@ -68,19 +70,35 @@ class CaseReader {
 
   Case read(const JsonNode& root) {
     check_format(root.at("format"));
-    root.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
-                     "variant", "graph", "without_status", "memory_budget"});
-    const Op& op = read_op(root.at("op"));
-    result_.op = op.name();
-    if (const auto note = root.find("note")) result_.note = note->string();
-    result_.conditions = read_conditions(root, op);
-    read_arguments(root.at("args"), op.parameters(), "");
-    if (const auto expect = root.find("expect")) read_expectation(*expect, op);
+    Case whole;
+    if (const auto calls = root.find("calls")) {
+      root.allow_keys({"format", "note", "calls"});
+      if (const auto note = root.find("note")) whole.note = note->string();
+      const std::vector<JsonNode> items = calls->items();
+      if (items.empty()) calls->fail("must hold at least one call");
+      is_sequence_ = true;
+      whole.calls.resize(items.size());
+      for (size_t i = 0; i < items.size(); ++i) read_call(items[i], whole.calls[i]);
+    } else {
+      read_call(root, whole);
+    }
     for (const auto& [node, tensor] : unfilled_) read_tensor_values(node, *tensor);
-    return std::move(result_);
+    return whole;
   }
 
  private:
+  void read_call(const JsonNode& node, Case& call) {
+    node.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
+                     "variant", "stream", "graph", "without_status", "memory_budget"});
+    call_ = &call;
+    const Op& op = read_op(node.at("op"));
+    call.op = op.name();
+    if (const auto note = node.find("note")) call.note = note->string();
+    call.conditions = read_conditions(node, op);
+    read_arguments(node.at("args"), op.parameters(), "");
+    if (const auto expect = node.find("expect")) read_expectation(*expect, op);
+  }
+
   void read_arguments(const JsonNode& node, const std::vector<Parameter>& parameters,
                       const std::string& prefix) {
     std::vector<std::string_view> names(parameters.size());
@@ -96,21 +114,21 @@ class CaseReader {
   void read_argument(const JsonNode& node, const Parameter& parameter, const std::string& key) {
     switch (parameter.type) {
       case Parameter::Type::kTensor:
-        result_.set(key, read_tensor_header(node, false));
-        check_storage(node, result_.tensor(key));
-        return reserve(node, result_.tensor(key));
+        call_->set(key, read_tensor_header(node, is_sequence_ && node.find("storage")));
+        check_storage(node, call_->tensor(key));
+        return reserve(node, call_->tensor(key));
       case Parameter::Type::kInteger:
-        return result_.set(key, node.integer());
+        return call_->set(key, node.integer());
       case Parameter::Type::kFlag:
-        return result_.set(key, node.flag());
+        return call_->set(key, node.flag());
       case Parameter::Type::kReal:
-        return result_.set(key, static_cast<double>(node.number()));
+        return call_->set(key, static_cast<double>(node.number()));
       case Parameter::Type::kIntegers:
-        return result_.set(key, node.integers());
+        return call_->set(key, node.integers());
       case Parameter::Type::kChoice:
-        return result_.set(key, parameter.takes_any_index && !node.is_string()
-                                    ? node.integer()
-                                    : static_cast<int64_t>(node.choice(parameter.choices)));
+        return call_->set(key, parameter.takes_any_index && !node.is_string()
+                                   ? node.integer()
+                                   : static_cast<int64_t>(node.choice(parameter.choices)));
       case Parameter::Type::kList:
         int64_t index = 0;
         for (const JsonNode& item : node.items()) {
@@ -121,7 +139,7 @@ class CaseReader {
 
   void read_expectation(const JsonNode& node, const Op& op) {
     node.allow_keys({"tensors", "error", "bad_data"});
-    Expectation& expect = result_.expect.emplace();
+    Expectation& expect = call_->expect.emplace();
     const std::optional<JsonNode> tensors = node.find("tensors");
     const std::optional<JsonNode> bad_data = node.find("bad_data");
     expect.bad_data = bad_data && bad_data->flag();
@@ -131,18 +149,18 @@ class CaseReader {
     } else if (tensors) {
       read_expected_tensors(*tensors, op, expect.tensors);
     } else if (!bad_data) {
-      result_.expect.reset();
+      call_->expect.reset();
     }
   }
 
   void read_expected_tensors(const JsonNode& node, const Op& op, ByName<TensorData>& tensors) {
     std::vector<std::string_view> names = op.returned();
-    for (const auto& [name, value] : result_.args) {
+    for (const auto& [name, value] : call_->args) {
       if (std::holds_alternative<TensorData>(value)) names.push_back(name);
     }
     for (const Parameter& parameter : op.parameters()) {
       const bool is_supplied = parameter.traits.is_result || parameter.name == kStatus;
-      if (is_supplied && !result_.has(parameter.name)) names.push_back(parameter.name);
+      if (is_supplied && !call_->has(parameter.name)) names.push_back(parameter.name);
     }
     node.allow_keys(names);
     for (const auto& [name, tensor] : node.members()) {
@@ -151,7 +169,10 @@ class CaseReader {
   }
 
   void check_storage(const JsonNode& node, const TensorData& tensor) {
+    if (tensor.storage.empty() && !tensor.has_values) node.at("storage").fail("must be a name");
     if (tensor.storage.empty()) return;
+    if (is_sequence_ && tensor.rows)
+      node.at("storage").fail("a sequence cannot share a sparse tensor");
     if (storage_is_on_host_.try_emplace(tensor.storage, tensor.on_host).first->second !=
         tensor.on_host) {
       node.at("storage").fail("is shared with a tensor on another device");
@@ -159,7 +180,7 @@ class CaseReader {
   }
 
   void reserve(const JsonNode& node, TensorData& tensor) {
-    if (!tensor.has_values) return;
+    if (!tensor.has_values && tensor.storage.empty()) return;
     int64_t bytes = saturating_multiply(tensor.count(), element_bytes(tensor.dtype));
     if (tensor.rows) {
       sparse_bytes_ = saturating_add(sparse_bytes_, tensor.span().end);
@@ -185,7 +206,8 @@ class CaseReader {
   int64_t max_memory_;
   int64_t bytes_ = 0;
   int64_t sparse_bytes_ = 0;
-  Case result_;
+  bool is_sequence_ = false;
+  Case* call_ = nullptr;  // The one being read.
   ByName<bool> storage_is_on_host_;
   std::vector<std::pair<JsonNode, TensorData*>> unfilled_;
 };

@@ -61,9 +61,7 @@ bool has_unusual_nan(const TensorData& tensor) {
 
 void add_values(const TensorData& tensor, Members& members) {
   const int64_t count = tensor.count();
-  const bool is_uniform =
-      count > 1 && std::equal(tensor.bytes.begin() + element_bytes(tensor.dtype),
-                              tensor.bytes.end(), tensor.bytes.begin());
+  const bool is_uniform = count > 1 && tensor.is_uniform();
   if (has_unusual_nan(tensor) || (tensor.dtype == DType::kUint8 && count > 8 && !is_uniform)) {
     std::string digits;
     for (const std::byte byte : tensor.bytes) {
@@ -149,9 +147,26 @@ void add_conditions(const Conditions& conditions, Members& members) {
   add_if_unusual("schedule_seed", &Conditions::schedule_seed);
   add_if_unusual("multiprocessors", &Conditions::multiprocessors);
   if (!conditions.variant.empty()) members.add("variant", in_quotes(conditions.variant));
+  add_if_unusual("stream", &Conditions::stream);
   add_if_unusual("graph", &Conditions::graph);
   add_if_unusual("without_status", &Conditions::without_status);
   add_if_unusual("memory_budget", &Conditions::memory_budget);
+}
+
+Members members_of(const Case& source, Members members) {
+  if (source.calls.empty()) members.add("op", in_quotes(source.op));
+  if (!source.note.empty()) members.add("note", in_quotes(source.note));
+  if (!source.calls.empty()) {
+    std::vector<std::string> calls(source.calls.size());
+    std::ranges::transform(source.calls, calls.begin(),
+                           [](const Case& call) { return members_of(call, {}).on_lines(0); });
+    members.add("calls", replace_all(list(calls), "\n", "\n  "));
+    return members;
+  }
+  add_conditions(source.conditions, members);
+  members.add("args", arguments(source, op_of(source).parameters(), "").on_lines(1));
+  if (source.expect) members.add("expect", expectation_text(*source.expect));
+  return members;
 }
 
 }  // namespace
@@ -159,12 +174,7 @@ void add_conditions(const Conditions& conditions, Members& members) {
 std::string write_case(const Case& source) {
   Members members;
   members.add("format", in_quotes(kCaseFormat));
-  members.add("op", in_quotes(source.op));
-  if (!source.note.empty()) members.add("note", in_quotes(source.note));
-  add_conditions(source.conditions, members);
-  members.add("args", arguments(source, op_of(source).parameters(), "").on_lines(1));
-  if (source.expect) members.add("expect", expectation_text(*source.expect));
-  return members.on_lines(0) + "\n";
+  return members_of(source, members).on_lines(0) + "\n";
 }
 
 }  // namespace kvassay::harness

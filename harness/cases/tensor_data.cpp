@@ -74,6 +74,11 @@ Integers TensorData::integers() const {
   return values;
 }
 
+bool TensorData::is_uniform() const {
+  return !bytes.empty() &&
+         std::equal(bytes.begin() + element_bytes(dtype), bytes.end(), bytes.begin());
+}
+
 void TensorData::fill(const std::byte* element) {
   if (bytes.empty()) return;
   std::memcpy(bytes.data(), element, element_bytes(dtype));

@@ -41,6 +41,7 @@ struct TensorData {
   int64_t get(int64_t index) const { return load_integer(dtype, at(index)); }
   void set(int64_t index, int64_t value) { store_integer(dtype, at(index), value); }
   Integers integers() const;
+  bool is_uniform() const;  // It has values, and they are all the same bits.
   void fill(const std::byte* element);
 
   // Makes it dense and contiguous, with its old bytes at the start and zeros after them.

@@ -149,7 +149,7 @@ void check_value_counts(const JsonNode& node, const TensorData& tensor) {
 
 }  // namespace
 
-TensorData read_tensor_header(const JsonNode& node, bool is_expected) {
+TensorData read_tensor_header(const JsonNode& node, bool may_lack_values) {
   node.allow_keys({"dtype", "shape", "data", "fill", "hex", "random", "strides", "offset", "device",
                    "storage", "byte_offset", "rows", "raw_shape"});
   TensorData tensor{.dtype = read_dtype(node.at("dtype")), .shape = read_shape(node)};
@@ -161,10 +161,10 @@ TensorData read_tensor_header(const JsonNode& node, bool is_expected) {
     if (node.find(key)) given.push_back(key);
   }
   if (given.size() > 1) node.fail(fmt::format("has {}; give only one", fmt::join(given, " and ")));
-  if (given.empty() && !is_expected && tensor.count() != 0) {
+  if (given.empty() && !may_lack_values && tensor.count() != 0) {
     node.fail(fmt::format("has no values; give one of {}", fmt::join(kValueKeys, ", ")));
   }
-  tensor.has_values = !given.empty() || !is_expected;
+  tensor.has_values = !given.empty() || !may_lack_values;
   check_value_counts(node, tensor);
   return tensor;
 }

@@ -7,7 +7,7 @@
 namespace kvassay::harness {
 
 // Everything but the values. Only an expected tensor may have none.
-TensorData read_tensor_header(const JsonNode& node, bool is_expected);
+TensorData read_tensor_header(const JsonNode& node, bool may_lack_values);
 void read_tensor_values(const JsonNode& node, TensorData& tensor);
 
 }  // namespace kvassay::harness

@@ -143,7 +143,8 @@ std::optional<Fault> Comparison::finish() {
   if (const auto place = expected_.first_difference(actual_)) {
     const Layout::Neighbour neighbour = before_.layout().neighbour(place->block, place->byte);
     return Fault{"a write " + neighbour.side,
-                 fmt::format("the first changed byte is byte {} there", neighbour.distance)};
+                 fmt::format("the first changed byte is byte {} there", neighbour.distance),
+                 Fault::Kind::kStrayAccess};
   }
   return fault_;
 }

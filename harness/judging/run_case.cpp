@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <new>
 
+#include "harness/cases/case_file.h"
 #include "harness/judging/comparison.h"
+#include "harness/judging/races.h"
+#include "harness/judging/sequence.h"
 
 namespace kvassay::harness {
 namespace {
@@ -26,15 +29,20 @@ std::string describe(const ExpectedError& error) {
 MaybeFault check_refusal(const std::optional<ExpectedError>& wanted,
                          const std::optional<Error>& got) {
   if (!wanted && !got) return std::nullopt;
-  if (!wanted) return Fault{"a call was refused that should run", "got " + describe(*got)};
-  if (!got) return Fault{"a call ran that should be refused", "expected " + describe(*wanted)};
+  if (!wanted)
+    return Fault{"a call was refused that should run", "got " + describe(*got),
+                 Fault::Kind::kRefusal};
+  if (!got)
+    return Fault{"a call ran that should be refused", "expected " + describe(*wanted),
+                 Fault::Kind::kRefusal};
   if (wanted->kind.value_or(got->kind()) == got->kind() &&
       wanted->message.value_or(got->what()) == got->what() &&
       wanted->rule.value_or(got->rule()) == got->rule()) {
     return std::nullopt;
   }
   return Fault{"the wrong error was raised",
-               fmt::format("expected {}\ngot      {}", describe(*wanted), describe(*got))};
+               fmt::format("expected {}\ngot      {}", describe(*wanted), describe(*got)),
+               Fault::Kind::kRefusal};
 }
 
 std::optional<ExpectedError> as_expected(const std::optional<Error>& error) {
@@ -50,11 +58,17 @@ void require_room(const Layout& layout) {
 
 class Trial {
  public:
-  Trial(const Op& op, const Layout& layout, Backend& backend)
-      : op_(op), layout_(layout), before_(layout), expected_(before_), actual_(before_) {
+  Trial(const Op& op, const Layout& layout, Backend& backend, Image::Memory memory)
+      : op_(op),
+        layout_(layout),
+        before_(layout),
+        expected_(before_),
+        actual_(before_, std::move(memory)) {
     run_oracle();
     result_ = backend.run(op, actual_);
   }
+
+  const Image& actual() const { return actual_; }
 
   Verdict verdict() const {
     Verdict verdict{.variant = result_.variant};
@@ -63,8 +77,10 @@ class Trial {
       verdict.kind = CallKind::kRefused;
       verdict.rule = oracle_.refusal->rule();
     }
+    // A race comes first, since it explains any wrong value.
     MaybeFault fault =
-        layout_.call().expect ? check_expectation(*layout_.call().expect) : std::nullopt;
+        find_forbidden_race(op_, actual_.binding(), oracle_.outcome.bad_data, result_.races);
+    if (!fault && layout_.call().expect) fault = check_expectation(*layout_.call().expect);
     if (!fault) fault = check_against_oracle();
     if (fault) {
       verdict.status = Verdict::Status::kFailed;
@@ -137,11 +153,13 @@ class Trial {
     return as_fault_of_the_case(compare(Image(expected_), recorded));
   }
 
-  // The reference does not run on tangled tensors, so there the backend's word has to do.
-  bool is_bad_data(bool if_unknown) const {
-    if (!layout_.is_tangled()) return oracle_.outcome.bad_data;
+  // Where the reference cannot tell, or the op need not, the backend's word has to do.
+  bool is_bad_data(bool is_expected) const {
+    if (!layout_.is_tangled() && !oracle_.outcome.status_is_open) return oracle_.outcome.bad_data;
     const Binding& memory = actual_.binding();
-    return memory.has_tensor(kStatus) ? memory.load(kStatus).get(0) != 0 : if_unknown;
+    const bool is_open =
+        !memory.has_tensor(kStatus) || (oracle_.outcome.status_is_open && !is_expected);
+    return is_open ? is_expected : memory.load(kStatus).get(0) != 0;
   }
 
   // Bad data allows nearly any values, so a case that names some means just those. Only the order
@@ -199,21 +217,64 @@ class Trial {
   Result result_;
 };
 
+// `memory` is where the backend runs the call; it is allocated if it is empty.
+Verdict run_call(const Case& call, Backend& backend, Packing packing, Image::Memory& memory,
+                 Storages* storages) {
+  const Op& op = op_of(call);
+  Layout layout(op, call, packing);
+  layout.add_workspace(backend.workspace_bytes(op, layout));
+  require_room(layout);
+  const Trial trial(op, layout, backend, memory);
+  memory = trial.actual().memory();
+  if (storages != nullptr) storages->keep(trial.actual().binding());
+  return trial.verdict();
+}
+
+// All that a captured graph fixes of a call.
+std::string launch_signature(Case call) {
+  Case launch{.op = call.op, .args = std::move(call.args)};
+  launch.conditions.variant = call.conditions.variant;
+  launch.conditions.without_status = call.conditions.without_status;
+  for (auto& [name, value] : launch.args) {
+    if (auto* tensor = std::get_if<TensorData>(&value)) tensor->has_values = false;
+  }
+  return write_case(launch);
+}
+
+// Calls that differ only in their tensors' values run in the same memory, and from the same graph.
+Verdict run_sequence(const Case& sequence, Backend& backend, Packing packing) {
+  static uint64_t last_graph_id = 0;
+  struct Launch {
+    uint64_t graph_id = ++last_graph_id;
+    Image::Memory memory;
+  };
+  ByName<Launch> launches;
+  Storages storages;
+  Verdict verdict;
+  for (size_t i = 0; i < sequence.calls.size() && verdict.status == Verdict::Status::kPassed; ++i) {
+    Case call = storages.fill(sequence.calls[i]);
+    Launch& launch = launches[launch_signature(call)];
+    call.conditions.graph_id = launch.graph_id;
+    verdict = run_call(call, backend, packing, launch.memory, &storages);
+    if (verdict.status != Verdict::Status::kFailed) continue;
+    verdict.fault.details = fmt::format("in call {}, of {}\n{}", i, call.op, verdict.fault.details);
+  }
+  return verdict;
+}
+
 }  // namespace
 
 Verdict run_case(const Case& call, Backend& backend, Packing packing) {
-  const Op& op = op_of(call);
   try {
-    Layout layout(op, call, packing);
-    layout.add_workspace(backend.workspace_bytes(op, layout));
-    require_room(layout);
-    return Trial(op, layout, backend).verdict();
+    Image::Memory memory;
+    return call.calls.empty() ? run_call(call, backend, packing, memory, nullptr)
+                              : run_sequence(call, backend, packing);
   } catch (const Unsupported& reason) {
     return {Verdict::Status::kSkipped, {reason.what(), ""}};
   } catch (const std::bad_alloc&) {
     return {Verdict::Status::kSkipped, {"this machine has too little memory for the case", ""}};
   } catch (const BackendFault& fault) {
-    return {Verdict::Status::kFailed, {fault.what(), ""}};
+    return {Verdict::Status::kFailed, {fault.what(), "", Fault::Kind::kCrash}};
   }
 }
 

@@ -9,8 +9,12 @@ namespace kvassay::harness {
 enum class CallKind : uint8_t { kValid, kRefused, kBadData };
 
 struct Fault {
+  // One bug shows in many ways, but nearly always in ways of one kind.
+  enum class Kind : uint8_t { kResult, kRefusal, kStrayAccess, kOrdering, kCrash, kHang };
+
   std::string what;     // The same for every input that shows this fault.
   std::string details;  // Lines of text.
+  Kind kind = Kind::kResult;
 };
 
 struct Verdict {

@@ -19,6 +19,7 @@ class Binding {
 
   const Layout& layout() const { return *layout_; }
   const Case& call() const { return layout_->call(); }
+  const std::vector<std::byte*>& bases() const { return bases_; }
   std::byte* base(size_t block) const { return bases_.at(block); }
 
   bool has_tensor(std::string_view name) const { return layout_->placements().contains(name); }

@@ -43,7 +43,9 @@ std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse) {
 Binding Image::allocate(const Layout& layout) {
   std::vector<std::byte*> bases;
   for (const Layout::Block& block : layout.blocks()) {
-    bases.push_back(memory_.emplace_back(allocate_host(block.bytes, block.is_sparse)).get());
+    if (bases.size() == memory_.size())
+      memory_.push_back(allocate_host(block.bytes, block.is_sparse));
+    bases.push_back(memory_[bases.size()].get());
   }
   return {layout, std::move(bases)};
 }
@@ -57,7 +59,8 @@ Image::Image(const Layout& layout) : binding_(allocate(layout)) {
   }
 }
 
-Image::Image(const Image& other) : binding_(allocate(other.layout())) {
+Image::Image(const Image& other, Memory memory)
+    : memory_(std::move(memory)), binding_(allocate(other.layout())) {
   for (size_t block = 0; block < memory_.size(); ++block) {
     for (const Range& range : layout().blocks()[block].backed) {
       std::memcpy(binding_.base(block) + range.begin, other.binding_.base(block) + range.begin,

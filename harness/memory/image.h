@@ -16,10 +16,15 @@ std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse);
 class Image {
  public:
   explicit Image(const Layout& layout);
-  Image(const Image& other);
+  using Memory = std::vector<std::shared_ptr<std::byte>>;
+
+  Image(const Image& other) : Image(other, {}) {}
+  // In the memory of an earlier image of an equal layout, if `memory` is not empty.
+  Image(const Image& other, Memory memory);
   Image& operator=(const Image&) = delete;
 
   const Layout& layout() const { return binding_.layout(); }
+  const Memory& memory() const { return memory_; }
   const Binding& binding() const { return binding_; }
 
   struct Place {
@@ -31,7 +36,7 @@ class Image {
  private:
   Binding allocate(const Layout& layout);
 
-  std::vector<std::shared_ptr<std::byte>> memory_;
+  Memory memory_;
   Binding binding_;
 };
 

@@ -90,4 +90,16 @@ void AttentionMergeOp::add_breakers(Breakers& breakers) {
   for (const Target& output : outputs) tensors.self_overlap(output);
 }
 
+std::vector<Dimension> AttentionMergeOp::dimensions(const Case& /*call*/) {
+  const auto along = [](int out_dim, int lse_dim) {
+    Dimension dimension;
+    for (const std::string side : {"_a", "_b", ""}) {
+      dimension.axes.push_back({"out" + side, out_dim});
+      if (lse_dim >= 0) dimension.axes.push_back({"lse" + side, lse_dim});
+    }
+    return dimension;
+  };
+  return {along(0, 1), along(1, 0), along(2, -1)};
+}
+
 }  // namespace kvassay::harness

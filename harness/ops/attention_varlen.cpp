@@ -80,20 +80,22 @@ void set_queries_and_keys(Case& call, DType dtype, const Integers& q_shape, cons
     double key_slope = 0;
   };
   const double root = std::pow(static_cast<double>(q_shape[2]), 0.25);
-  const auto style = draw.pick<Style>({{0, 0, 1},
-                                       {0, 0, 1},
-                                       {0, 0, 1},
-                                       {0, 0, 1},
-                                       {0, 0, 1},
-                                       {0, 0, 3},
-                                       {0, 0, 30},
-                                       {0, 0, 3e5},
-                                       {3e5 / root, 3e5 / root, 1e3},
-                                       {256 / root, -256 / root, 0.02},
-                                       {1 / root, 0, 0.3, 0.2 / root},
-                                       {1 / root, 0, 0.3, -0.2 / root},
-                                       {0, 1, 0},
-                                       {0, 0, draw.pick<double>({1e-20, 1e17, 1e19})}});
+  auto style = draw.pick<Style>({{0, 0, 1},
+                                 {0, 0, 1},
+                                 {0, 0, 1},
+                                 {0, 0, 1},
+                                 {0, 0, 1},
+                                 {0, 0, 3},
+                                 {0, 0, 30},
+                                 {0, 0, 3e5},
+                                 {3e5 / root, 3e5 / root, 1e3},
+                                 {256 / root, -256 / root, 0.02},
+                                 {1 / root, 0, 0.3, 0.2 / root},
+                                 {1 / root, 0, 0.3, -0.2 / root},
+                                 {0, 1, 0},
+                                 {0, 0, draw.pick<double>({1e-20, 1e17, 1e19})}});
+  // Among so many keys, the loss of the last ones shows only if they weigh the most.
+  if (draw.one_in(2) && k_shape[0] > 32'768) style = {1 / root, 0, 0.01, 0.2 / root};
   Draw bulk = draw.fork();
   call.set("q", real_tensor(dtype, q_shape, [&](int64_t) {
              return style.query_mean + style.deviation * about_normal(bulk);
@@ -222,6 +224,18 @@ void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
   stretch(call.tensor(
               draw.pick<std::string_view>({"q", "k", "v", "out", call.has("lse") ? "lse" : "out"})),
           address_space, draw);
+}
+
+std::vector<Dimension> AttentionVarlenOp::dimensions(const Case& /*call*/) {
+  // A sequence can lose its queries, or its keys, only once it has merged with a neighbour.
+  return {
+      {.axes = {{"q"}, {"out"}, {"lse", 1}}, .places = {"cu_seqlens_q", "cu_seqlens_q_host"}},
+      {.axes = {{"k"}, {"v"}}, .places = {"cu_seqlens_k", "cu_seqlens_k_host"}},
+      {.axes = {{"cu_seqlens_q"}, {"cu_seqlens_k"}, {"cu_seqlens_q_host"}, {"cu_seqlens_k_host"}}},
+      {.axes = {{"k", 1}, {"v", 1}}},
+      {.axes = {{"q", 1}, {"out", 1}, {"lse"}}},
+      {.axes = {{"q", 2}, {"k", 2}}},
+      {.axes = {{"v", 2}, {"out", 2}}}};
 }
 
 }  // namespace kvassay::harness

@@ -41,6 +41,39 @@ void generate_report(Case& call, int64_t slots, Draw& draw) {
   }
 }
 
+Case without_source(Case call, int64_t source) {
+  const int64_t last = call.item_count(kSources) - 1;
+  for (const char* member : {"tensor", "page_size", "num_bytes_per_token", "read_bytes"}) {
+    for (int64_t i = source; i < last; ++i)
+      call.set(source_key(i, member), call.args.at(source_key(i + 1, member)));
+    call.erase(source_key(last, member));
+  }
+  return call;
+}
+
+// Each slot keeps its hashed bytes.
+Case with_plain_source(Case call, int64_t source) {
+  const TensorData& old = call.tensor(source_key(source, "tensor"));
+  const int64_t page_size = call.integer(source_key(source, "page_size"));
+  const int64_t slot_bytes = call.integer(source_key(source, "num_bytes_per_token"));
+  const int64_t read_bytes = call.integer(source_key(source, "read_bytes"));
+  const int64_t page_bytes = old.row_count() * element_bytes(old.dtype);
+  const bool is_sound = old.shape.size() == 2 && !old.rows && page_size > 0 && read_bytes > 0 &&
+                        read_bytes <= slot_bytes &&
+                        saturating_multiply(page_size, slot_bytes) <= page_bytes;
+  if (!is_sound) return call;
+
+  TensorData plain = TensorData::filled(DType::kUint8, {old.length() * page_size, read_bytes});
+  for (int64_t slot = 0; slot < plain.length(); ++slot) {
+    std::copy_n(&old.bytes[slot / page_size * page_bytes + slot % page_size * slot_bytes],
+                read_bytes, plain.at(slot * read_bytes));
+  }
+  call.set(source_key(source, "tensor"), plain);
+  call.set(source_key(source, "page_size"), int64_t{1});
+  call.set(source_key(source, "num_bytes_per_token"), read_bytes);
+  return call;
+}
+
 }  // namespace
 
 void generate_context(Case& call, int64_t slots, Draw& draw) {
@@ -104,6 +137,34 @@ void spread_context(Case& call, std::initializer_list<const char*> index_tensors
     shift_rows(call.tensor(source_key(i, "tensor")), shift / context.real_kv_sources[i].page_size);
   }
   for (const char* name : index_tensors) shift_indices(call.tensor(name), least_slot, shift);
+}
+
+std::vector<Dimension> with_context_dimensions(const Case& call, std::vector<Dimension> dimensions,
+                                               const std::vector<std::string>& index_tensors) {
+  Dimension slots{.axes = {{"canary_buf"}}, .places = index_tensors};
+  std::vector<Dimension> others{
+      {.axes = {{"canary_buf", 1}}, .step = 8},
+      {.axes = {{"violation_ring"}}, .places = {"violation_write_index"}}};
+  for (int64_t i = 0, count = call.item_count(kSources); i < count; ++i) {
+    const std::string tensor = source_key(i, "tensor");
+    if (call.integer(source_key(i, "page_size")) == 1) slots.axes.push_back({tensor});
+    others.push_back({.axes = {{tensor}}});
+    others.push_back({.axes = {{tensor, 1}},
+                      .places = {source_key(i, "num_bytes_per_token"), source_key(i, "read_bytes")},
+                      .step = 16});
+  }
+  dimensions.push_back(slots);
+  dimensions.insert(dimensions.end(), others.begin(), others.end());
+  return dimensions;
+}
+
+std::vector<Case> with_simpler_sources(const Case& call) {
+  std::vector<Case> calls;
+  for (int64_t i = 0, count = call.item_count(kSources); i < count; ++i) {
+    calls.push_back(without_source(call, i));
+    calls.push_back(with_plain_source(call, i));
+  }
+  return calls;
 }
 
 }  // namespace kvassay::harness

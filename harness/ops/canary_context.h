@@ -8,6 +8,7 @@
 #include "core/canary.h"
 #include "harness/cases/case.h"
 #include "harness/generation/draw.h"
+#include "harness/shrinking/dimension.h"
 
 namespace kvassay::harness {
 
@@ -32,5 +33,11 @@ void spoil_context(Case& call, Draw& draw);
 // Moves the slots from `least_slot` up far away, in the buffer, the sources and `index_tensors`.
 void spread_context(Case& call, std::initializer_list<const char*> index_tensors,
                     int64_t least_slot, int64_t address_space, Draw& draw);
+
+// The op's own dimensions, and then those of the slots, the ring and the sources.
+std::vector<Dimension> with_context_dimensions(const Case& call, std::vector<Dimension> dimensions,
+                                               const std::vector<std::string>& index_tensors);
+// Without one of the sources, or with one as plain bytes in pages of one slot.
+std::vector<Case> with_simpler_sources(const Case& call);
 
 }  // namespace kvassay::harness

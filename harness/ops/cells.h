@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/tensor.h"
+#include "harness/cases/tensor_data.h"
 
 namespace kvassay::harness {
 
@@ -20,6 +21,13 @@ T& cell(const Tensor& tensor, int64_t row, int64_t column) {
 template <class T>
 T& cell(const Tensor& tensor, int64_t row, int64_t column, int64_t depth) {
   return (&cell<T>(tensor, row, column))[depth * tensor.strides[2]];
+}
+
+// The addresses of `count` neighbouring elements.
+template <class T>
+Range addresses_of(const T& first, int64_t count = 1) {
+  const auto begin = reinterpret_cast<int64_t>(&first);
+  return {begin, begin + count * static_cast<int64_t>(sizeof(T))};
 }
 
 }  // namespace kvassay::harness

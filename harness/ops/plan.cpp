@@ -146,4 +146,15 @@ void PlanOp::add_breakers(Breakers& breakers) {
   tensors.safe_to_launch(operands);
 }
 
+std::vector<Dimension> PlanOp::dimensions(const Case& /*call*/) {
+  std::vector<Dimension> all = batch_dimensions({kValidLens}, kTokens);
+  all.push_back({.axes = {{"write_offsets"}, {"write_seed_slot_indices"}}});
+  all.push_back({.axes = {{"verify_slot_indices"},
+                          {"verify_expected_tokens"},
+                          {"verify_expected_positions"},
+                          {"verify_prev_slot_indices"}},
+                 .places = {"verify_capacity"}});
+  return all;
+}
+
 }  // namespace kvassay::harness

@@ -9,6 +9,13 @@ template <class Plan>
 struct PlanAllocateOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 1;
 
+  static std::vector<Dimension> dimensions(const Case& /*call*/) { return {}; }
+  static std::vector<Case> simpler_calls(const Case& call) {
+    std::vector<Case> calls;
+    for (const auto& [name, value] : call.args)
+      calls.emplace_back(call).set(name, std::get<int64_t>(value) / 2);
+    return calls;
+  }
   static bool can_capture(const Case& /*call*/) { return false; }
 
   static std::vector<std::string_view> returned() {

@@ -177,6 +177,17 @@ void spread_batch(Case& call, int64_t address_space, Draw& draw, std::string_vie
   shift_indices(call.tensor("req_pool_indices"), 1, shift);
 }
 
+std::vector<Dimension> batch_dimensions(const std::vector<std::string>& per_request,
+                                        const std::string& other_table) {
+  Dimension requests{.axes = {{"req_pool_indices"}, {"prefix_lens"}, {"extend_seq_lens"}}};
+  for (const std::string& name : per_request) requests.axes.push_back({name});
+  return {requests,
+          {.axes = {{"req_to_token", 1}, {other_table, 1}},
+           .places = {"prefix_lens", other_table + "_valid_lens"}},
+          {.axes = {{"req_to_token"}, {other_table}}, .places = {"req_pool_indices"}},
+          {.axes = {{std::string(kMapping)}}, .places = {"req_to_token"}}};
+}
+
 TensorBreakers::Targets batch_inputs() {
   return {{"req_pool_indices"},
           {"prefix_lens"},

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "harness/generation/tensor_breakers.h"
+#include "harness/shrinking/dimension.h"
 
 namespace kvassay::harness {
 
@@ -18,6 +19,10 @@ BatchSizes generate_batch(Case& call, Draw& draw);
 void spoil_batch(Case& call, Draw& draw);
 // Moves the requests to far rows of req_to_token and of `other_table`, if the call has that.
 void spread_batch(Case& call, int64_t address_space, Draw& draw, std::string_view other_table = {});
+
+// `per_request` names the op's own tensors with an element for each request.
+std::vector<Dimension> batch_dimensions(const std::vector<std::string>& per_request,
+                                        const std::string& other_table = {});
 
 struct BatchOutputs {
   Target write_offsets;

@@ -71,4 +71,11 @@ void PlanOffsetsOp::add_breakers(Breakers& breakers) {
   tensors.safe_to_launch({.first = scratch, .inputs = batch_inputs(), .outputs = outputs});
 }
 
+std::vector<Dimension> PlanOffsetsOp::dimensions(const Case& /*call*/) {
+  std::vector<Dimension> all = batch_dimensions({});
+  all.push_back({.axes = {{"out_write_offsets"}, {"out_write_seed_slot_indices"}}});
+  all.push_back({.axes = {{"out_verify_offsets_scratch"}}});
+  return all;
+}
+
 }  // namespace kvassay::harness

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
@@ -133,6 +134,28 @@ void ScatterOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*/) 
       }
     }
   }
+}
+
+std::vector<Range> ScatterOp::contested(const Args& args) {
+  std::vector<Range> cells;
+  std::unordered_map<int64_t, int64_t> written;  // By row: how many columns.
+  for (int64_t request = 0; request < args.req_pool_indices.shape[0]; ++request) {
+    const int64_t row = cell(args.req_pool_indices, request);
+    const int64_t kept = std::min(cell(args.offsets, request + 1) - cell(args.offsets, request),
+                                  args.pool_out.shape[1]);
+    for (int64_t column = 0; column < std::min(kept, written[row]); ++column) {
+      cells.push_back(addresses_of(cell<int32_t>(args.pool_out, row, column)));
+    }
+    written[row] = std::max(written[row], kept);
+  }
+  return cells;
+}
+
+std::vector<Dimension> ScatterOp::dimensions(const Case& /*call*/) {
+  return {{.axes = {{"flat_in"}}, .places = {"offsets"}},
+          {.axes = {{"offsets"}, {"req_pool_indices"}}},
+          {.axes = {{"pool_out"}}, .places = {"req_pool_indices"}},
+          {.axes = {{"pool_out", 1}}}};
 }
 
 }  // namespace kvassay::harness

@@ -62,4 +62,10 @@ void TopkCaptureOp::add_breakers(Breakers& breakers) {
   tensors.self_overlap(buffer);
 }
 
+std::vector<Dimension> TopkCaptureOp::dimensions(const Case& /*call*/) {
+  return {{.axes = {{"device_buffer"}, {"topk_indices"}}},
+          {.axes = {{"device_buffer", 1}}, .places = {"layer_id"}},
+          {.axes = {{"device_buffer", 2}, {"topk_indices", 1}}}};
+}
+
 }  // namespace kvassay::harness

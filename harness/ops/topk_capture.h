@@ -19,6 +19,7 @@ struct TopkCaptureOp : DescriptorDefaults {
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
   static void add_breakers(Breakers& breakers);
+  static std::vector<Dimension> dimensions(const Case& call);
 
   static void run_reference(const Args& args, Invocation& invocation) {
     invocation.outcome = reference::topk_capture(args);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <unordered_map>
+
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
 #include "harness/ops/cells.h"
@@ -87,6 +89,27 @@ void TopkCommitOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*
       }
     }
   }
+}
+
+std::vector<Range> TopkCommitOp::contested(const Args& args) {
+  std::vector<Range> cells;
+  std::unordered_map<int64_t, int64_t> writers;  // By slot.
+  for (int64_t token = 0; token < args.out_cache_loc.shape[0]; ++token) {
+    const int64_t slot = cell(args.out_cache_loc, token);
+    if (slot < 0 || ++writers[slot] != 2) continue;
+    for (int64_t layer = 0; layer < args.host_buffer.shape[1]; ++layer) {
+      for (int64_t i = 0; i < args.host_buffer.shape[2]; ++i)
+        cells.push_back(addresses_of(cell<int32_t>(args.host_buffer, slot, layer, i)));
+    }
+  }
+  return cells;
+}
+
+std::vector<Dimension> TopkCommitOp::dimensions(const Case& /*call*/) {
+  return {{.axes = {{"device_buffer"}, {"out_cache_loc"}}},
+          {.axes = {{"host_buffer"}}, .places = {"out_cache_loc"}},
+          {.axes = {{"device_buffer", 1}, {"host_buffer", 1}}},
+          {.axes = {{"device_buffer", 2}, {"host_buffer", 2}}}};
 }
 
 }  // namespace kvassay::harness

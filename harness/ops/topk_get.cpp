@@ -109,4 +109,12 @@ void TopkGetOp::add_breakers(Breakers& breakers) {
   tensors.on(table, "slot", name_a_missing_slot, ErrorKind::kIndexError);
 }
 
+std::vector<Dimension> TopkGetOp::dimensions(const Case& /*call*/) {
+  return {{.axes = {{"req_to_token", 1}}, .places = {"seqlen", "start_len"}},
+          {.axes = {{"req_to_token"}}, .places = {"req_pool_idx"}},
+          {.axes = {{"host_buffer"}}, .places = {"req_to_token"}},
+          {.axes = {{"host_buffer", 1}, {"topk", 1}}},
+          {.axes = {{"host_buffer", 2}, {"topk", 2}}}};
+}
+
 }  // namespace kvassay::harness

@@ -157,4 +157,16 @@ void VerifyOp::reconcile(const Sides<Args>& sides, Comparison& comparison) {
   reconcile_violations(contexts_of(sides), {}, comparison);
 }
 
+std::vector<Dimension> VerifyOp::dimensions(const Case& call) {
+  const Dimension entries{.axes = {{"verify_slot_indices"},
+                                   {"verify_expected_tokens"},
+                                   {"verify_expected_positions"},
+                                   {"verify_prev_slot_indices"}},
+                          .places = {"verify_num_valid"}};
+  return with_context_dimensions(call, {entries},
+                                 {"verify_slot_indices", "verify_prev_slot_indices"});
+}
+
+std::vector<Case> VerifyOp::simpler_calls(const Case& call) { return with_simpler_sources(call); }
+
 }  // namespace kvassay::harness

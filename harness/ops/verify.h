@@ -23,6 +23,8 @@ struct VerifyOp : DescriptorDefaults {
   static void spoil(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
   static void add_breakers(Breakers& breakers);
+  static std::vector<Dimension> dimensions(const Case& call);
+  static std::vector<Case> simpler_calls(const Case& call);
   static void reconcile(const Sides<Args>& sides, Comparison& comparison);
 
   static void run_reference(const Args& args, Invocation& invocation) {

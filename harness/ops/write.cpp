@@ -109,32 +109,48 @@ void for_each_written(const WriteArgs& args, int64_t request, const auto& visit)
   }
 }
 
-// Accepts the slots that are named twice, and the chains whose seed another request writes.
+// What the contract leaves open in a valid call.
+struct Contest {
+  std::unordered_map<int64_t, Writers> writers;  // By slot.
+  Integers slots_named_twice;
+  Integers raced_requests;  // Those whose seed another request writes.
+};
+
+Contest find_contest(const WriteArgs& args) {
+  Contest contest;
+  const int64_t requests = cell<int32_t>(args.plan.write_num_valid_reqs);
+  for (int64_t request = 0; request < requests; ++request) {
+    for_each_written(args, request, [&](int64_t slot) {
+      Writers& those = contest.writers.try_emplace(slot, 0, request).first->second;
+      those.last_request = request;
+      if (++those.entries == 2) contest.slots_named_twice.push_back(slot);
+    });
+  }
+  for (int64_t request = 0; request < requests; ++request) {
+    const auto seed = contest.writers.find(cell(args.plan.write_seed_slot_indices, request));
+    const bool has_entries =
+        cell(args.plan.write_offsets, request) != cell(args.plan.write_offsets, request + 1);
+    if (seed == contest.writers.end() || !has_entries) continue;
+    if (seed->second.first_request != request || seed->second.last_request != request)
+      contest.raced_requests.push_back(request);
+  }
+  return contest;
+}
+
 OpenViolations accept_races(const Sides<WriteArgs>& sides) {
-  const WriteArgs& args = sides.before;
   const auto accept = [&](int64_t slot, int64_t word) {
     slot_word(sides.expected.context.canary_buf, slot, word) =
         slot_word(sides.actual.context.canary_buf, slot, word);
   };
-  const int64_t requests = cell<int32_t>(args.plan.write_num_valid_reqs);
-  std::unordered_map<int64_t, Writers> writers;
-  for (int64_t request = 0; request < requests; ++request) {
-    for_each_written(args, request, [&](int64_t slot) {
-      Writers& those = writers.try_emplace(slot, 0, request).first->second;
-      those.last_request = request;
-      if (++those.entries != 2) return;
-      for (int64_t word = 0; word < kSlotWords; ++word) accept(slot, word);
-    });
+  const Contest contest = find_contest(sides.before);
+  for (const int64_t slot : contest.slots_named_twice) {
+    for (int64_t word = 0; word < kSlotWords; ++word) accept(slot, word);
   }
-
   OpenViolations open;
-  for (int64_t request = 0; request < requests; ++request) {
-    const auto seed = writers.find(cell(args.plan.write_seed_slot_indices, request));
-    if (seed == writers.end()) continue;
-    if (seed->second.first_request == request && seed->second.last_request == request) continue;
-    for_each_written(args, request, [&](int64_t slot) {
+  for (const int64_t request : contest.raced_requests) {
+    for_each_written(sides.before, request, [&](int64_t slot) {
       accept(slot, kPrevHash);
-      if (open.slots.insert(slot).second) open.most += 2 * writers.at(slot).entries;
+      if (open.slots.insert(slot).second) open.most += 2 * contest.writers.at(slot).entries;
     });
   }
   return open;
@@ -231,6 +247,39 @@ void WriteOp::reconcile(const Sides<Args>& sides, Comparison& comparison) {
   // A wrong slot explains a wrong violation better than the other way round.
   if (!sides.outcome.bad_data) comparison.require_equal("canary_buf");
   reconcile_violations(contexts_of(sides), open, comparison);
+}
+
+std::vector<Range> WriteOp::contested(const Args& args) {
+  const Contest contest = find_contest(args);
+  Integers slots = contest.slots_named_twice;
+  for (const int64_t request : contest.raced_requests)
+    slots.push_back(cell(args.plan.write_seed_slot_indices, request));
+  std::vector<Range> ranges(slots.size());
+  std::ranges::transform(slots, ranges.begin(), [&](int64_t slot) {
+    return addresses_of(slot_word(args.context.canary_buf, slot, 0), kSlotWords);
+  });
+  return ranges;
+}
+
+std::vector<Dimension> WriteOp::dimensions(const Case& call) {
+  const Dimension tokens{.axes = {{"input_ids"},
+                                  {"positions"},
+                                  {"out_cache_loc"},
+                                  {kExpectedTokens},
+                                  {kExpectedPositions}},
+                         .places = {"write_offsets"}};
+  const Dimension requests{.axes = {{"write_offsets"}, {"write_seed_slot_indices"}},
+                           .places = {"write_num_valid_reqs"}};
+  return with_context_dimensions(call, {tokens, requests},
+                                 {"out_cache_loc", "write_seed_slot_indices"});
+}
+
+std::vector<Case> WriteOp::simpler_calls(const Case& call) {
+  std::vector<Case> calls = with_simpler_sources(call);
+  Case& unchecked = calls.emplace_back(call);
+  for (const char* name : {"enable_write_input_assert", kExpectedTokens, kExpectedPositions})
+    unchecked.erase(name);
+  return calls;
 }
 
 }  // namespace kvassay::harness

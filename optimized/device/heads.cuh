@@ -61,6 +61,22 @@ struct Heads {
     }
   }
 
+  // An average of finite values is finite, but rounding could take one of the very largest past the
+  // dtype's range.
+  __device__ void store_average(int64_t token, int64_t head, int64_t dim, float4 sums,
+                                float weight) const {
+    const float largest = dtype == DType::kFloat16    ? 65504
+                          : dtype == DType::kBfloat16 ? 0x1.FEp127F
+                                                      : FLT_MAX;
+    const auto average = [&](float sum) {
+      const float quotient = sum / weight;
+      return fabsf(quotient) > largest && fabsf(sum) <= FLT_MAX ? copysignf(largest, sum)
+                                                                : quotient;
+    };
+    store(token, head, dim,
+          make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w)));
+  }
+
   __device__ int64_t index(int64_t token, int64_t head, int64_t dim) const {
     return token * token_stride + head * head_stride + dim * dim_stride;
   }
@@ -108,16 +124,6 @@ struct LogSums {
   int64_t head_stride;
   int64_t token_stride;
 };
-
-// Turns weighted sums into averages. An average of finite floats is finite, but rounding could take
-// one of the very largest to infinity.
-__device__ inline float4 divide_by_weight(float4 sums, float weight) {
-  const auto average = [weight](float sum) {
-    const float quotient = sum / weight;
-    return fabsf(quotient) > FLT_MAX && fabsf(sum) <= FLT_MAX ? copysignf(FLT_MAX, sum) : quotient;
-  };
-  return make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w));
-}
 
 __device__ inline float4 scaled(float4 quad, float factor) {
   return make_float4(quad.x * factor, quad.y * factor, quad.z * factor, quad.w * factor);

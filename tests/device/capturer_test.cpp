@@ -106,9 +106,24 @@ TEST_F(Capturer, GetWaitsForEachLaunchOfAGraph) {
   for (int32_t step = 1; step <= 3; ++step) {
     overwrite(indices, Ints(4, step));
     delay(forward);
-    graph.replay();
+    graph.replay(forward);
     EXPECT_THAT(values_of(capturer.get(table, 0, 2, 0, other)), Each(step));
   }
+}
+
+TEST_F(Capturer, GetWaitsForGraphsOfOneStreamThatRunOnTwo) {
+  TopkCapturer capturer({.max_batch = 1, .slots = 2, .layers = 1, .k = 1});
+  const Tensor table = on_device<int32_t>({0, 1}, {1, 2});
+  const Tensor first_slot = on_device<int64_t>({0}, {1});
+  const Tensor second_slot = on_device<int64_t>({1}, {1});
+  capturer.capture(0, on_device<int32_t>({5}, {1, 1}), forward);
+  check_cuda(cudaStreamSynchronize(forward), "cudaStreamSynchronize");
+  const harness::CapturedGraph first(forward, [&] { capturer.commit(first_slot, forward); });
+  const harness::CapturedGraph second(forward, [&] { capturer.commit(second_slot, forward); });
+  delay(forward);
+  first.replay(forward);
+  second.replay(other);
+  EXPECT_THAT(values_of(capturer.get(table, 0, 3)), ElementsAre(5, 5));
 }
 
 TEST_F(Capturer, RefusesWrongSizesAndCalls) {

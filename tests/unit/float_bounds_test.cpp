@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include "harness/cases/case_file.h"
@@ -87,7 +88,18 @@ TEST(FloatBounds, AHugeScoreThatStandsAloneStillPinsTheResult) {
 TEST(FloatBounds, TheEmptyStateIsExactAndAnOverflowIsOpen) {
   EXPECT_TRUE(estimate_of({}, {}).allows(0));
   EXPECT_FALSE(estimate_of({}, {}).allows(1e-30));
-  EXPECT_TRUE(estimate_of({3e38}, {1}).is_unspecified());
+  EXPECT_TRUE(estimate_of({FLT_MAX}, {1}).is_unspecified());
+}
+
+TEST(FloatBounds, AMergeIsNoLessExactForLargeLses) {
+  Case call{.op = "attention_merge"};
+  for (const auto& [side, value] : {std::pair<std::string, int>{"_a", 1}, {"_b", 2}}) {
+    call.set("out" + side, TensorData::filled(DType::kFloat32, {1, 1, 1}, value));
+    call.set("lse" + side, TensorData::filled(DType::kFloat32, {1, 1}, int64_t{1} << 36));
+  }
+  const Estimate estimate = on_reference(call).outcome.estimates.at("out").at(0);
+  EXPECT_TRUE(estimate.allows(1.5));
+  EXPECT_FALSE(estimate.allows(1.5001));
 }
 
 // A replay allows the whole bound, which is too loose to pin the reference itself.

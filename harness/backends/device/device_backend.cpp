@@ -1,5 +1,8 @@
 // Compiled twice: against the emulator's headers and against CUDA's.
+#include <algorithm>
+#include <array>
 #include <exception>
+#include <map>
 
 #include "harness/backends/backend.h"
 #include "harness/backends/budget_allocator.h"
@@ -14,9 +17,10 @@ namespace {
 class DeviceBackend : public Backend {
  public:
   DeviceBackend() {
-    check_cuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+    for (cudaStream_t& stream : streams_)
+      check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
   }
-  ~DeviceBackend() override { cudaStreamDestroy(stream_); }
+  ~DeviceBackend() override { std::ranges::for_each(streams_, cudaStreamDestroy); }
   DeviceBackend(const DeviceBackend&) = delete;
   DeviceBackend& operator=(const DeviceBackend&) = delete;
 
@@ -43,6 +47,7 @@ class DeviceBackend : public Backend {
     BudgetAllocator allocator(device, image.layout().call().conditions.memory_budget);
     Invocation invocation{allocator};
     Result result;
+    stream_ = streams_.at(image.layout().call().conditions.stream);
     const Binding binding = memory_->upload(image, stream_);
     try {
       launch(op, binding, invocation);
@@ -55,6 +60,7 @@ class DeviceBackend : public Backend {
     memory_->download(image, stream_);
     check_cuda(cudaGetLastError(), "the launch");
     result.variant = invocation.variant;
+    result.races = memory_->take_races();
     result.returned =
         allocator.collect(invocation.returned, [](void* to, const void* from, size_t bytes) {
           check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "cudaMemcpy");
@@ -66,20 +72,40 @@ class DeviceBackend : public Backend {
     if (!binding.call().conditions.graph || !op.can_capture(binding.call())) {
       return launch_op(op, binding, stream_, invocation);
     }
+    const uint64_t id = binding.call().conditions.graph_id;
+    if (const auto kept = graphs_.find(id);
+        kept != graphs_.end() && kept->second.bases == binding.bases()) {
+      invocation.variant = kept->second.variant;
+      return kept->second.graph->replay(stream_);
+    }
+
     std::exception_ptr failure;
-    const CapturedGraph graph(stream_, [&] {
+    auto graph = std::make_unique<CapturedGraph>(stream_, [&] {
       try {
         launch_op(op, binding, stream_, invocation);
       } catch (...) {
         failure = std::current_exception();
       }
     });
-    graph.replay();  // Even after a refusal: whatever was launched before it must get to show.
+    graph->replay(
+        stream_);  // Even after a refusal: whatever was launched before it must get to show.
     if (failure) std::rethrow_exception(failure);
+    if (id == 0) return;
+    constexpr size_t kMostGraphs = 32;
+    if (graphs_.size() == kMostGraphs) graphs_.erase(graphs_.begin());
+    graphs_[id] = {std::move(graph), binding.bases(), invocation.variant};
   }
 
+  struct KeptGraph {
+    std::unique_ptr<CapturedGraph> graph;
+    std::vector<std::byte*> bases;
+    std::string_view variant;
+  };
+
   std::unique_ptr<DeviceMemory> memory_ = make_device_memory();
-  cudaStream_t stream_ = nullptr;
+  std::array<cudaStream_t, Conditions::kStreams> streams_{};
+  cudaStream_t stream_ = nullptr;  // The current call's.
+  std::map<uint64_t, KeptGraph> graphs_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/memory/image.h"
+#include "harness/backends/backend.h"
 
 namespace kvassay::harness {
 
@@ -22,6 +22,7 @@ class DeviceMemory {
   virtual Binding upload(const Image& image, cudaStream_t stream) = 0;
   // Waits for `stream`, and brings the image up to date. Follows each upload that returned.
   virtual void download(const Image& image, cudaStream_t stream) = 0;
+  virtual Races take_races() { return {}; }
 };
 
 // Throws Unsupported if there is no device.

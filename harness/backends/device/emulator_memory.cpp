@@ -47,6 +47,7 @@ class EmulatorMemory : public DeviceMemory {
     for_each_host_block(image, [](void* base, int64_t bytes) {
       check_cuda(cudaHostRegister(base, bytes, 0), "cudaHostRegister");
     });
+    emulator::take_races();
     image_in_use = &image;
     return image.binding();
   }
@@ -57,6 +58,13 @@ class EmulatorMemory : public DeviceMemory {
     for_each_host_block(image, [](void* base, int64_t) { cudaHostUnregister(base); });
     for_each_poisoned(image, __asan_unpoison_memory_region);
     check_cuda(error, "cudaStreamSynchronize");
+  }
+
+  Races take_races() override {
+    const auto found = std::make_shared<std::vector<emulator::Race>>(emulator::take_races());
+    Races races{.describe = [found](size_t index) { return found->at(index).describe(); }};
+    for (const emulator::Race& race : *found) races.addresses.push_back(race.address);
+    return races;
   }
 };
 

@@ -40,8 +40,7 @@ void launch_op(const Op& op, const Binding& binding, cudaStream_t stream, Invoca
   });
 }
 
-CapturedGraph::CapturedGraph(cudaStream_t stream, const std::function<void()>& launch)
-    : stream_(stream) {
+CapturedGraph::CapturedGraph(cudaStream_t stream, const std::function<void()>& launch) {
   check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "cudaStreamBeginCapture");
   launch();
   cudaGraph_t graph = nullptr;
@@ -50,8 +49,8 @@ CapturedGraph::CapturedGraph(cudaStream_t stream, const std::function<void()>& l
   check_cuda(cudaGraphDestroy(graph), "cudaGraphDestroy");
 }
 
-void CapturedGraph::replay() const {
-  check_cuda(cudaGraphLaunch(executable_, stream_), "cudaGraphLaunch");
+void CapturedGraph::replay(cudaStream_t stream) const {
+  check_cuda(cudaGraphLaunch(executable_, stream), "cudaGraphLaunch");
 }
 
 }  // namespace kvassay::harness

@@ -23,10 +23,9 @@ class CapturedGraph {
   CapturedGraph(const CapturedGraph&) = delete;
   CapturedGraph& operator=(const CapturedGraph&) = delete;
 
-  void replay() const;
+  void replay(cudaStream_t stream) const;
 
  private:
-  cudaStream_t stream_;
   cudaGraphExec_t executable_ = nullptr;
 };
 

@@ -1,0 +1,47 @@
+#include "cli/case_runner.h"
+
+#include <utility>
+
+#include "cli/crash_report.h"
+
+namespace kvassay::cli {
+
+using Status = harness::Verdict::Status;
+
+fuzz::Reply CaseRunner::run(std::string_view file, Seconds timeout) {
+  if (!worker_) {
+    worker_ = start_worker(backend_, job_);
+    output_.clear();
+  }
+  worker_->channel().send(file);
+  return await_reply(timeout);
+}
+
+std::string CaseRunner::stop() {
+  if (worker_) retire();
+  return std::exchange(output_, "");
+}
+
+fuzz::Reply CaseRunner::await_reply(Seconds timeout) {
+  if (!worker_->channel().is_readable_within(timeout)) {
+    worker_->abort();
+    retire();
+    return {{Status::kFailed, describe_hang(timeout, output_)}};
+  }
+  if (const auto message = worker_->channel().receive()) {
+    auto reply = fuzz::decode<fuzz::Reply>(*message);
+    if (reply.ends_worker()) retire();
+    return reply;
+  }
+  const int status = worker_->finish();
+  retire();
+  return {{Status::kFailed, describe_death(status, output_)}};
+}
+
+void CaseRunner::retire() {
+  worker_->finish();
+  output_ = worker_->output();
+  worker_.reset();
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "cli/backends.h"
+
+namespace kvassay::cli {
+
+// Runs case files one at a time, in a worker that is replaced whenever it dies.
+class CaseRunner {
+ public:
+  CaseRunner(Backend backend, fuzz::Job job) : backend_(std::move(backend)), job_(std::move(job)) {}
+  ~CaseRunner() { stop(); }
+  CaseRunner(const CaseRunner&) = delete;
+  CaseRunner& operator=(const CaseRunner&) = delete;
+
+  fuzz::Reply run(std::string_view file, Seconds timeout);
+
+  // Lets the worker exit. Returns what the workers have printed since the last call.
+  std::string stop();
+
+ private:
+  fuzz::Reply await_reply(Seconds timeout);
+  void retire();
+
+  Backend backend_;
+  fuzz::Job job_;
+  std::unique_ptr<WorkerProcess> worker_;
+  std::string output_;
+};
+
+}  // namespace kvassay::cli

@@ -1,0 +1,102 @@
+#include "cli/shrink.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/case_runner.h"
+#include "cli/listings.h"
+#include "cli/text.h"
+#include "harness/judging/sequence.h"
+#include "harness/shrinking/shrinker.h"
+
+namespace kvassay::cli {
+namespace {
+
+using harness::Case;
+using Clock = std::chrono::steady_clock;
+using Test = std::function<bool(const Case&)>;
+
+std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
+  const harness::Verdict verdict = runner.run(write_case(call), timeout).verdict;
+  if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
+  return Failure{call, verdict.fault};
+}
+
+// One of its calls, if that fails alone; or else the sequence without the calls that it does not
+// need.
+Case shrink_sequence(Case sequence, const Test& still_fails, Clock::time_point deadline) {
+  for (const Case& call : standalone_calls(sequence)) {
+    if (Clock::now() < deadline && still_fails(call)) return call;
+  }
+  for (size_t i = sequence.calls.size();
+       i-- > 0 && sequence.calls.size() > 1 && Clock::now() < deadline;) {
+    Case shorter = sequence;
+    shorter.calls.erase(shorter.calls.begin() + static_cast<ptrdiff_t>(i));
+    if (still_fails(shorter)) sequence = shorter;
+  }
+  return sequence;
+}
+
+}  // namespace
+
+std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, ShrinkLimits limits,
+                                      int64_t max_memory) {
+  const Seconds timeout(limits.timeout);
+  const auto run_with_report = [&](const Case& candidate) {
+    CaseRunner runner(backend, {.max_memory = max_memory});
+    std::optional<Failure> failure = run_once(candidate, runner, timeout);
+    if (failure) failure->worker_output = runner.stop();
+    return failure;
+  };
+  const std::optional<Failure> first = run_with_report(call);
+  if (!first) return std::nullopt;
+
+  // Naming source lines is most of what a crash costs, and waiting most of what a hang does.
+  Backend quick = backend;
+  quick.command.insert(quick.command.begin(),
+                       {"env", "ASAN_OPTIONS=symbolize=0", "UBSAN_OPTIONS=symbolize=0"});
+  CaseRunner runner(quick, {.max_memory = max_memory});
+  const Seconds patience =
+      first->fault.kind == harness::Fault::Kind::kHang ? std::min(timeout, Seconds(0.5)) : timeout;
+  const Test still_fails = [&](const Case& candidate) {
+    const std::optional<Failure> failure = run_once(candidate, runner, patience);
+    return failure && failure->fault.what == first->fault.what;
+  };
+
+  const auto deadline =
+      Clock::now() + std::chrono::duration_cast<Clock::duration>(Seconds(limits.time));
+  Case smaller = call.calls.empty() ? call : shrink_sequence(call, still_fails, deadline);
+  if (smaller.calls.empty()) {
+    // What a case expects would not hold for a smaller one.
+    Case bare = smaller;
+    bare.expect.reset();
+    if (!smaller.expect || still_fails(bare)) smaller = shrink(bare, still_fails, deadline);
+  }
+  const std::optional<Failure> last = run_with_report(smaller);
+  return last && last->fault.what == first->fault.what ? last : first;
+}
+
+ExitStatus run_shrink(const ShrinkOptions& options) {
+  const Case call = load_case(options.path, options.max_memory);
+  const Backend backend = open_backend(options.backend);
+  print(fmt::format("Shrinking on {} for up to {:g} s\n", backend.name, options.limits.time),
+        stderr);
+  const std::optional<Failure> failure =
+      shrink_failure(call, backend, options.limits, options.max_memory);
+  if (!failure) {
+    throw CannotRun(fmt::format("{} does not fail on {}, so there is nothing to shrink",
+                                options.path, backend.name));
+  }
+
+  const std::string text = write_case(failure->call);
+  options.out.empty() ? print(text) : save(options.out, text);
+  print(fmt::format("From {} to {} bytes{}. It fails with: {}\n{}",
+                    with_commas(std::ssize(write_case(call))), with_commas(std::ssize(text)),
+                    failure->call.expect ? ", since the failure is in what the case expects" : "",
+                    failure->fault.what, indented(failure->fault.details, 4)),
+        stderr);
+  return ExitStatus::kAllWell;
+}
+
+}  // namespace kvassay::cli

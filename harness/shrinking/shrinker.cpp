@@ -1,0 +1,167 @@
+#include "harness/shrinking/shrinker.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "harness/judging/run_case.h"
+#include "harness/shrinking/dimension.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Past this many pieces, trying each costs more than it is likely to gain.
+constexpr int64_t kMostPieces = 32;
+
+class Shrinker {
+ public:
+  Shrinker(Case call, const std::function<bool(const Case&)>& still_fails,
+           Clock::time_point deadline)
+      : op_(op_of(call)),
+        best_(std::move(call)),
+        still_fails_(still_fails),
+        deadline_(deadline),
+        kind_(run_case(best_, *reference_).kind) {}
+
+  // The values come last, since zeros often hide a fault from the cuts.
+  Case run() {
+    do {
+      do {
+        has_progressed_ = false;
+        simplify_arguments();
+        for (const Dimension& dimension : op_.dimensions(best_)) cut(dimension);
+      } while (has_progressed_);
+      for (const std::string& name : tensor_names()) simplify_values(name);
+    } while (has_progressed_);
+    return best_;
+  }
+
+ private:
+  bool is_late() const { return Clock::now() >= deadline_; }
+
+  bool attempt(Case candidate) {
+    if (is_late() || is_same(candidate)) return false;
+    const Verdict verdict = run_case(candidate, *reference_);
+    const bool keeps_kind = verdict.kind == kind_ || verdict.kind == CallKind::kValid;
+    if (verdict.status != Verdict::Status::kPassed || !keeps_kind || !still_fails_(candidate))
+      return false;
+    best_ = std::move(candidate);
+    kind_ = verdict.kind;
+    return has_progressed_ = true;
+  }
+
+  // A call with a NaN for an argument does not even equal itself.
+  bool is_same(const Case& candidate) const {
+    return candidate == best_ || !(candidate == Case(candidate));
+  }
+
+  bool attempt_change(const auto& change) {
+    if (is_late()) return false;
+    Case candidate = best_;
+    change(candidate);
+    return attempt(std::move(candidate));
+  }
+
+  std::vector<std::string> tensor_names() const {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : best_.args) {
+      if (std::holds_alternative<TensorData>(value)) names.push_back(name);
+    }
+    return names;
+  }
+
+  void simplify_arguments() {
+    if (!attempt_change([](Case& call) { call.conditions = {}; })) {
+      attempt_change([](Case& call) { call.conditions = {.variant = call.conditions.variant}; });
+      attempt_change(
+          [](Case& call) { call.conditions.graph = call.conditions.without_status = false; });
+    }
+    for (const Parameter& parameter : op_.parameters()) {
+      if (!parameter.traits.has_default && !parameter.traits.is_result) continue;
+      attempt_change([&](Case& call) { call.erase(parameter.name); });
+    }
+    for (bool again = true; again;) {
+      again = std::ranges::any_of(op_.simpler_calls(best_),
+                                  [&](const Case& call) { return attempt(call); });
+    }
+
+    const auto straighten = [](TensorData& tensor) {
+      tensor.strides.reset();
+      tensor.offset = tensor.byte_offset = 0;
+      tensor.storage.clear();
+      if (tensor.rows && std::ssize(*tensor.rows) == tensor.length()) tensor.rows.reset();
+    };
+    attempt_change([&](Case& call) {
+      for (const std::string& name : tensor_names()) straighten(call.tensor(name));
+    });
+    for (const std::string& name : tensor_names())
+      attempt_change([&](Case& call) { straighten(call.tensor(name)); });
+  }
+
+  // Large cuts first. Small ones are tried only near the ends, where tiles and batches begin and
+  // end.
+  void cut(const Dimension& dimension) {
+    const auto steps = [&] { return extent_of(best_, dimension) / dimension.step; };
+    const auto attempt_cut = [&](int64_t begin, int64_t end) {
+      return !is_late() && begin < end &&
+             attempt(without(best_, dimension, {begin * dimension.step, end * dimension.step}));
+    };
+    if (attempt_cut(0, steps())) return;
+    attempt_cut(1, steps());
+    for (auto size = static_cast<int64_t>(std::bit_floor<uint64_t>(steps())); size > 0; size /= 2) {
+      int64_t tried = 0;
+      for (int64_t end = steps(); end >= size && tried < kMostPieces; end -= size) {
+        tried += attempt_cut(end - size, end) ? 0 : 1;
+      }
+      while (steps() > size && attempt_cut(0, size)) {
+      }
+    }
+  }
+
+  // Zeros where it can, and small whole numbers for the rest.
+  void simplify_values(const std::string& name) {
+    const TensorData tensor = best_.tensor(name);
+    const auto attempt_each = [&](int64_t begin, int64_t end, const auto& simpler) {
+      return attempt_change([&](Case& call) {
+        TensorData& values = call.tensor(name);
+        for (int64_t i = begin; i < end; ++i) {
+          const Number value = load_number(values.dtype, values.at(i));
+          // The sign of a zero, or a NaN's bits, are not worth a step.
+          if (value != 0) store_number(values.dtype, values.at(i), simpler(value));
+        }
+      });
+    };
+    const auto zero = [](Number) { return 0; };
+    if (attempt_each(0, tensor.count(), zero)) return;
+    // A uniform output is as short as a zero one, and shows better what was left unwritten.
+    if (op_.traits_of(name).is_output && tensor.is_uniform()) return;
+    for (int64_t size = tensor.count() / 2; size > 0 && tensor.count() / size <= kMostPieces / 2;
+         size /= 2) {
+      for (int64_t begin = 0; begin < tensor.count(); begin += size)
+        attempt_each(begin, std::min(begin + size, tensor.count()), zero);
+    }
+    if (!attempt_each(0, tensor.count(), [](Number) { return 1; }) && is_float(tensor.dtype)) {
+      attempt_each(0, tensor.count(),
+                   [](Number value) { return std::isnan(value) ? value : std::round(value); });
+    }
+  }
+
+  const Op& op_;
+  std::unique_ptr<Backend> reference_ = make_reference_backend();
+  Case best_;
+  const std::function<bool(const Case&)>& still_fails_;
+  Clock::time_point deadline_;
+  CallKind kind_;
+  bool has_progressed_ = false;
+};
+
+}  // namespace
+
+Case shrink(Case call, const std::function<bool(const Case&)>& still_fails,
+            Clock::time_point deadline) {
+  return Shrinker(std::move(call), still_fails, deadline).run();
+}
+
+}  // namespace kvassay::harness
