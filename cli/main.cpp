@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "cli/backends.h"
+#include "cli/error_manual.h"
 #include "cli/fuzz.h"
 #include "cli/listings.h"
 #include "cli/replay.h"
@@ -162,7 +163,12 @@ class Commands {
         command.add_option("--example", shown_, "Print a case file that breaks this rule")
             ->type_name("ID")
             ->excludes("--op");
-    command.callback([this, example] {
+    const CLI::Option* markdown =
+        command.add_flag("--markdown")
+            ->description("Print the manual's page, with causes and fixes")
+            ->excludes("--op", "--example");
+    command.callback([this, example, markdown] {
+      if (!markdown->empty()) return print(error_manual());
       example->empty() ? list_errors(listed_ops_) : print_error_example(shown_);
     });
   }

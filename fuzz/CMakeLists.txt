@@ -28,3 +28,23 @@ if(KVASSAY_HAS_CUDA)
   target_link_libraries(kvassay-worker-cuda PRIVATE kvassay_worker kvassay_backend_cuda)
   add_dependencies(kvassay_workers kvassay-worker-cuda)
 endif()
+
+# For scripts/coverage.
+kvassay_emulate(kvassay_kernels_profiled COVERAGE SOURCES ${KVASSAY_KERNEL_SOURCES})
+target_compile_options(kvassay_kernels_profiled PRIVATE -fprofile-instr-generate -fcoverage-mapping)
+add_executable(kvassay_coverage_worker worker/device_main.cpp)
+target_link_libraries(kvassay_coverage_worker PRIVATE
+  kvassay_worker kvassay_backend_emulator kvassay_kernels_profiled)
+target_link_options(kvassay_coverage_worker PRIVATE -fprofile-instr-generate)
+set_target_properties(kvassay_coverage_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/coverage)
+set_target_properties(kvassay_kernels_profiled kvassay_coverage_worker PROPERTIES
+                      EXCLUDE_FROM_ALL ON KVASSAY_NO_TIDY ON)
+
+# With instrumented copies of the reader, which the linker takes in place of the harness's.
+kvassay_glob(reader_sources ${PROJECT_SOURCE_DIR}/harness/cases/*.cpp)
+add_executable(kvassay-fuzz-reader EXCLUDE_FROM_ALL reader/main.cpp ${reader_sources})
+target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_harness)
+target_compile_options(kvassay-fuzz-reader PRIVATE
+  ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+target_link_options(kvassay-fuzz-reader PRIVATE ${KVASSAY_SANITIZERS} -fsanitize=fuzzer)

@@ -7,7 +7,8 @@ build=$root/build/default
 # shellcheck disable=SC2034  # The scripts that source this use it.
 build_packages=(
   clang-19 libclang-rt-19-dev llvm-19 g++ cmake ninja-build libbenchmark-dev libboost-context-dev
-  libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev nlohmann-json3-dev
+  libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev
+  librapidcheck-dev nlohmann-json3-dev
 )
 
 say() { echo "kvassay: $*" >&2; }

@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+find_package(GTest REQUIRED GLOBAL)
 include(GoogleTest)
 include(mutants/mutants.cmake)
 
@@ -8,20 +8,25 @@ target_link_libraries(kvassay_test_support PUBLIC kvassay_harness GTest::gmock G
 target_compile_definitions(kvassay_test_support PRIVATE
   KVASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KVASSAY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
-# kvassay_test(FOLDER [BACKEND NAME] LIBRARY...): a program of the folder's C++ files, labelled with the
-# folder's name.
+# kvassay_test(FOLDER [NAME NAME] [BACKEND NAME] LIBRARY...): a program of the folder's C++ files,
+# named and labelled for the folder unless NAME is given.
 function(kvassay_test folder)
-  cmake_parse_arguments(arg "" BACKEND "" ${ARGN})
-  set(program kvassay-test-${folder})
+  cmake_parse_arguments(arg "" "NAME;BACKEND" "" ${ARGN})
+  if(NOT arg_NAME)
+    set(arg_NAME ${folder})
+  endif()
+  set(program kvassay-test-${arg_NAME})
   if(arg_BACKEND)
     string(APPEND program -${arg_BACKEND})
     set(prefix TEST_PREFIX ${arg_BACKEND}.)
   endif()
-  kvassay_glob(sources ${folder}/*.cpp)
+  cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+  cmake_path(APPEND folder *.cpp OUTPUT_VARIABLE pattern)
+  kvassay_glob(sources ${pattern})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE kvassay_test_support ${arg_UNPARSED_ARGUMENTS})
   gtest_discover_tests(${program} ${prefix} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       NO_PRETTY_VALUES PROPERTIES LABELS ${folder} TIMEOUT 900)
+                       NO_PRETTY_VALUES PROPERTIES LABELS ${arg_NAME} TIMEOUT 900)
 endfunction()
 
 kvassay_glob(kernel_tests emulator/*.cu)
@@ -34,8 +39,13 @@ kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_ke
 kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated)
 kvassay_test(cli)
 kvassay_test(slow)
-add_dependencies(kvassay-test-cli kvassay kvassay_mutant_worker)
+add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
 add_dependencies(kvassay-test-slow kvassay)
+
+add_test(NAME TheReaderSurvivesFuzzing COMMAND sh -c
+  "mkdir -p reader && exec \"$0\" -max_total_time=90 -max_len=4000 -verbosity=0 reader \"$1\""
+  $<TARGET_FILE:kvassay-fuzz-reader> ${PROJECT_SOURCE_DIR}/corpus)
+set_tests_properties(TheReaderSurvivesFuzzing PROPERTIES LABELS slow)
 
 if(KVASSAY_HAS_CUDA)
   kvassay_test(device BACKEND cuda kvassay_backend_cuda)

@@ -15,6 +15,9 @@
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
+// There only in the worker that scripts/coverage builds.
+extern "C" __attribute__((weak)) int __llvm_profile_write_file();
+
 namespace kvassay::fuzz {
 namespace {
 
@@ -53,7 +56,10 @@ class Target {
 
   // libFuzzer takes any exit() for a crash, and never returns, so the way out is _Exit().
   void run(std::span<const uint8_t> input) {
-    if (state_->should_stop) std::_Exit(0);
+    if (state_->should_stop) {
+      if (&__llvm_profile_write_file != nullptr) __llvm_profile_write_file();
+      std::_Exit(0);
+    }
     state_->input = {};
     std::ranges::copy(input.first(std::min(input.size(), state_->input.size())),
                       state_->input.begin());
@@ -132,6 +138,7 @@ void fuzz_until_stopped(const Job& job, harness::Backend& backend, const Channel
                                      "-len_control=0",
                                      "-reduce_inputs=0",
                                      "-entropic_scale_per_exec_time=1",
+                                     "-entropic_feature_frequency_threshold=7",
                                      "-verbosity=0",
                                      "-print_funcs=0",
                                      "-timeout=0",

@@ -97,7 +97,9 @@ void TensorBreakers::rank(const Targets& targets) {
       // The first extent stays, since earlier rules may read it.
       Integers shape = victim.tensor.shape;
       const int64_t wanted = std::ssize(shape);
-      shape.resize(victim.draw.pick({wanted + 1, wanted - 1, 0, wanted + 3}), 1);
+      shape.resize(victim.draw.pick({wanted + 1, wanted - 1,
+                                     (wanted + victim.draw.between(1, kMaxRank)) % (kMaxRank + 1)}),
+                   1);
       victim.tensor.reshape(shape);
       return fmt::format("{} must be {}-D, got shape {}", victim.name, wanted, python_tuple(shape));
     });

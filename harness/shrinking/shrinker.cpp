@@ -33,7 +33,10 @@ class Shrinker {
         simplify_arguments();
         for (const Dimension& dimension : op_.dimensions(best_)) cut(dimension);
       } while (has_progressed_);
-      for (const std::string& name : tensor_names()) simplify_values(name);
+      for (const std::string& name : tensor_names()) {
+        forget_sparse_rows(name);
+        simplify_values(name);
+      }
     } while (has_progressed_);
     return best_;
   }
@@ -116,6 +119,23 @@ class Shrinker {
         tried += attempt_cut(end - size, end) ? 0 : 1;
       }
       while (steps() > size && attempt_cut(0, size)) {
+      }
+    }
+  }
+
+  // Far offsets need the extent, but not the values of the rows that play no part.
+  void forget_sparse_rows(const std::string& name) {
+    if (!best_.tensor(name).rows || op_.traits_of(name).is_output) return;
+    const auto held = [&] { return std::ssize(*best_.tensor(name).rows); };
+    for (int64_t size = held(); size > 0 && held() / size <= kMostPieces; size /= 2) {
+      for (int64_t end = held(); end >= size; end -= size) {
+        attempt_change([&](Case& call) {
+          TensorData& tensor = call.tensor(name);
+          const int64_t row_bytes = tensor.row_count() * element_bytes(tensor.dtype);
+          tensor.rows->erase(tensor.rows->begin() + end - size, tensor.rows->begin() + end);
+          tensor.bytes.erase(tensor.bytes.begin() + (end - size) * row_bytes,
+                             tensor.bytes.begin() + end * row_bytes);
+        });
       }
     }
   }

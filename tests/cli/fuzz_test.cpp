@@ -64,10 +64,6 @@ struct Mutant {
   std::string fault;  // A regular expression.
 };
 
-Words environment_of(const std::string& mutant) {
-  return {"KVASSAY_WORKER_DIR=" + (bin_dir() / "mutants").string(), "KVASSAY_MUTANT=" + mutant};
-}
-
 class BrokenKernel : public ::testing::TestWithParam<Mutant> {};
 
 TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
@@ -77,7 +73,7 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
   const Finished run = fuzz_until("Found in",
                                   {"--op", mutant.op, "--jobs", "1", "--out", out, "--timeout",
                                    mutant.name == "hang" ? "2" : "60"},
-                                  environment_of(mutant.name));
+                                  with_mutant(mutant.name));
   ASSERT_EQ(run.status, 1) << run.out << run.err;
 
   const json finding = read_summary(out)["finding_list"][0];
@@ -85,10 +81,12 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
   const std::string command = finding["replay"];
   EXPECT_THAT(what, ContainsRegex(mutant.fault));
   EXPECT_THAT(run.out, HasSubstr(command));
-  const Finished broken = Command({"sh", "-c", command}, environment_of(mutant.name)).wait();
+  const std::string shown = kvassay({"show", out + "/" + std::string(finding["file"])}).out;
+  EXPECT_LT(std::ranges::count(shown, '\n'), 40) << "it was not shrunk:\n" << shown;
+  const Finished broken = Command({"sh", "-c", command}, with_mutant(mutant.name)).wait();
   EXPECT_EQ(broken.status, 1) << broken.err;
   EXPECT_THAT(broken.out, HasSubstr(what));
-  EXPECT_EQ(Command({"sh", "-c", command}, environment_of("none")).wait().status, 0);
+  EXPECT_EQ(Command({"sh", "-c", command}, with_mutant("none")).wait().status, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -104,6 +102,7 @@ INSTANTIATE_TEST_SUITE_P(
                       Mutant{"narrow_offset", "verify", "violation"},
                       Mutant{"wrong_scale", "attention_varlen", "wrong values"},
                       Mutant{"dropped_key", "attention_varlen", "wrong values"},
+                      Mutant{"lost_atomic", "write", "a race on slot_run_counter"},
                       Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });
 
@@ -113,9 +112,10 @@ TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {
       out.write("findings/plan-a-write-past-the-end-of-write_offsets.json", "mine");
   const Finished run =
       kvassay({"fuzz", "--backend", "emulator", "--time", "8", "--op", "plan", "--out", out.path()},
-              environment_of("write_overrun"));
+              with_mutant("write_overrun"));
   EXPECT_EQ(run.status, 1);
   EXPECT_GT(read_summary(out.path())["finding_list"][0]["hits"], 2);
+  EXPECT_EQ(read_summary(out.path())["findings"], 1);
   EXPECT_EQ(harness::read_file(earlier), "mine");
 }
 
@@ -123,7 +123,7 @@ TEST(Fuzz, AnEasyFaultInOneOpDoesNotStarveTheOthers) {
   const TempFolder out;
   kvassay({"fuzz", "--backend", "emulator", "--time", "8", "--jobs", "1", "--op",
            "scatter_req_token_ids,topk_capture", "--out", out.path()},
-          environment_of("read_overrun"));
+          with_mutant("read_overrun"));
   const json summary = read_summary(out.path());
   ASSERT_GT(summary["findings"], 0);
   EXPECT_GT(summary["ops"]["topk_capture"]["valid"],
@@ -135,7 +135,7 @@ TEST(Fuzz, ACrashInReplayNamesTheTensorAndTheLineAndEndsOnlyItsWorker) {
   folder.write("a.json", kScatterCase);
   folder.write("b.json", kvassay({"errors", "--example", "plan.prefix_lens.dtype"}).out);
   const Finished run = kvassay({"replay", "--backend", "emulator", "--jobs", "1", folder.path()},
-                               environment_of("read_overrun"));
+                               with_mutant("read_overrun"));
   EXPECT_THAT(run.out, HasSubstr("a read past the end of flat_in"));
   EXPECT_THAT(run.out, ContainsRegex("scatter_req_token_ids.cu:[0-9]+"));
   EXPECT_EQ(run.last_line(), "1 passed, 1 failed, 0 skipped");

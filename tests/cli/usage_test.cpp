@@ -43,8 +43,9 @@ TEST(Listings, OpsComeWithTheirVariants) {
 
 // Users match on ids and search for messages, so a change to either must be a deliberate one.
 TEST(Listings, ErrorsAreThoseOfTheManual) {
-  EXPECT_TRUE(kvassay({"errors"}).out == harness::read_file(source_dir() / "docs/errors.txt"))
-      << "scripts/run errors > docs/errors.txt";
+  EXPECT_TRUE(kvassay({"errors", "--markdown"}).out ==
+              harness::read_file(source_dir() / "docs/errors.md"))
+      << "scripts/run errors --markdown > docs/errors.md";
 }
 
 TEST(Listings, AnErrorsExampleReplays) {

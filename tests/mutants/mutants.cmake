@@ -43,6 +43,9 @@ kvassay_mutate(device/kv_hash.cuh
   "return pieces + slot * page_pieces;"
   "return pieces + (MUTANT(narrow_offset) ? static_cast<uint32_t>(slot * page_pieces * 16) / 16
                                           : slot * page_pieces);")
+kvassay_mutate(device/canary.cuh
+  "atomicAdd(slot_counter, static_cast<unsigned long long>(slots));"
+  "MUTANT(lost_atomic) ? *slot_counter += slots : atomicAdd(slot_counter, slots);")
 kvassay_mutate(verify.cu
   "p.canary.count_call();"
   "p.canary.count_call();
@@ -74,3 +77,18 @@ target_link_libraries(kvassay_mutant_worker PRIVATE
   kvassay_worker kvassay_backend_emulator kvassay_mutant_kernels)
 set_target_properties(kvassay_mutant_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mutants)
+add_custom_target(kvassay_mutant_workers)
+add_dependencies(kvassay_mutant_workers kvassay_mutant_worker)
+
+# A kernel on a GPU cannot read the environment, so this worker always has the one fault.
+if(KVASSAY_HAS_CUDA)
+  string(REPLACE "MUTANT(read_overrun)" "1" text "${text_of_scatter_req_token_ids.cu}")
+  file(CONFIGURE OUTPUT ${mutant_root}/read_overrun.cu CONTENT "@text@" @ONLY)
+  add_executable(kvassay_mutant_cuda_worker
+    ${PROJECT_SOURCE_DIR}/fuzz/worker/device_main.cpp ${mutant_root}/read_overrun.cu)
+  target_link_libraries(kvassay_mutant_cuda_worker PRIVATE kvassay_worker kvassay_backend_cuda)
+  set_target_properties(kvassay_mutant_cuda_worker PROPERTIES OUTPUT_NAME kvassay-worker-cuda
+                        LINKER_LANGUAGE CXX
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mutants)
+  add_dependencies(kvassay_mutant_workers kvassay_mutant_cuda_worker)
+endif()

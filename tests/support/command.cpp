@@ -61,6 +61,10 @@ Finished Command::wait() {
           harness::read_file(folder_ / "out"), harness::read_file(folder_ / "err")};
 }
 
+Words with_mutant(const std::string& name) {
+  return {"KVASSAY_WORKER_DIR=" + (bin_dir() / "mutants").string(), "KVASSAY_MUTANT=" + name};
+}
+
 Words kvassay_words(Words arguments) {
   arguments.insert(arguments.begin(), bin_dir() / "kvassay");
   return arguments;

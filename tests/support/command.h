@@ -39,6 +39,9 @@ class Command {
   pid_t pid_ = 0;
 };
 
+// The environment in which the workers have a fault from tests/mutants.
+Words with_mutant(const std::string& name);
+
 Words kvassay_words(Words arguments);
 Finished kvassay(const Words& arguments, const Words& environment = {});
 

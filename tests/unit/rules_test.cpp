@@ -33,6 +33,35 @@ TEST_P(EachOp, RaisesTheErrorThatEachBreakerStates) {
   }
 }
 
+TEST_P(EachOp, RefusesEveryWrongDtypeAndRank) {
+  const auto backend = make_reference_backend();
+  for (const Breaker& breaker : GetParam()->breakers()) {
+    const std::string argument = breaker.rule.substr(
+        GetParam()->name().size() + 1, breaker.rule.rfind('.') - GetParam()->name().size() - 1);
+    const bool is_dtype = breaker.rule.ends_with(".dtype");
+    const Parameter* parameter = GetParam()->find_parameter(argument);
+    if ((!is_dtype && !breaker.rule.ends_with(".rank")) || parameter == nullptr ||
+        parameter->type != Parameter::Type::kTensor)
+      continue;
+
+    std::set<size_t> refused;
+    for (uint64_t seed = 0; seed < 250; ++seed) {
+      Draw draw(seed << 20, Scale::kTiny);
+      const Case call = generate_refused(*GetParam(), breaker, draw);
+      const TensorData& tensor = call.tensor(argument);
+      if (!refused.insert(is_dtype ? static_cast<size_t>(tensor.dtype) : tensor.shape.size())
+               .second)
+        continue;
+      ASSERT_EQ(run_case(call, *backend).status, Verdict::Status::kPassed) << show_case(call);
+    }
+    const size_t allowed_dtypes = argument == "q" || argument == "out_a" ? 3
+                                  : argument == "topk_indices"           ? 2
+                                                                         : 1;
+    EXPECT_GE(refused.size(), is_dtype ? kDTypes.size() - allowed_dtypes : kMaxRank)
+        << breaker.rule;
+  }
+}
+
 TEST_P(EachOp, GeneratesOnlyValidCalls) {
   const auto backend = make_reference_backend();
   for (uint64_t seed = 0; seed < 1200; ++seed) {

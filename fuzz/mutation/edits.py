@@ -1,0 +1,91 @@
+"""Makes one-edit mutants of the kernels, which clang-format keeps regular enough to match."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+Replacement = Callable[[re.Match[str]], str]
+
+# Text in which brackets balance, up to two deep, and with no comma or semicolon outside them.
+_INNER = r"(?:[^(){};\n]|\([^()\n]*\)|\{[^{}\n]*\})*"
+_OPERAND = rf"(?:[^(){{}},;\n]|\({_INNER}\)|\{{{_INNER}\}})+"
+_NEIGHBOUR = {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "=="}
+
+RULES: list[tuple[str, str, Replacement]] = [
+    ("comparison", r"(?<= )(<=?|>=?|[=!]=)(?= )", lambda m: _NEIGHBOUR[m[1]]),
+    ("off by one", r" [+-] 1\b(?![.'])", lambda m: ""),
+    ("off by one", r"(for \(\w+ \w+ = )0;", lambda m: f"{m[1]}1;"),
+    (
+        "off by one",
+        rf"\bceil_div\(({_OPERAND}), ({_OPERAND})\)",
+        lambda m: f"(({m[1]}) / ({m[2]}))",
+    ),
+    ("bounds check", rf"\bin_range\({_OPERAND}, {_OPERAND}\)(?! \{{)", lambda m: "true"),
+    ("bounds check", rf"\bif \({_OPERAND}\) (?:return|continue|break)\b[^;\n]*;", lambda m: "{}"),
+    ("bounds check", rf"(?<![:\w])(?:min|max)\(({_OPERAND}), {_OPERAND}\)", lambda m: f"({m[1]})"),
+    ("barrier", r"__sync(?:threads|warp)\(\);|__pipeline_wait_prior\(\d\);", lambda m: "{}"),
+    ("narrowing", rf"(\bint64_t \w+ = )(?!\d)({_OPERAND});", lambda m: f"{m[1]}int32_t({m[2]});"),
+    (
+        "narrowing",
+        r"\b((?:\w+\.)?\w+) \* ((?:\w+\.)?\w*(?:stride|cols|_words|_pieces))\b",
+        lambda m: f"int32_t({m[1]} * {m[2]})",
+    ),
+    ("atomic", r"\batomic(Add|Exch|CAS)\(", lambda m: f"plain_{m[1].lower()}("),
+]
+
+PRELUDE = """
+template <class T, class U> T plain_exch(T* at, U value) { T old = *at; *at = value; return old; }
+template <class T, class U> T plain_add(T* at, U more) { T old = *at; *at += more; return old; }
+template <class T> T plain_cas(T* at, T seen, T value) {
+  return *at == seen ? plain_exch(at, value) : *at;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Mutant:
+    file: str  # Under optimized/.
+    kind: str
+    line: int
+    old: str
+    new: str
+    twin: int  # How many earlier lines of the file take the same edit.
+
+    @property
+    def name(self) -> str:
+        """Stays the same when other lines move."""
+        text = f"{self.file}\n{self.old.strip()}\n{self.new.strip()}\n{self.twin}"
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+    def apply(self, source: str) -> str:
+        lines = source.split("\n")
+        lines[self.line - 1] = self.new
+        return "\n".join(lines)
+
+
+def mutants_of(file: str, source: str) -> Iterator[Mutant]:
+    seen: Counter[tuple[str, str]] = Counter()
+    for number, line in enumerate(source.split("\n"), start=1):
+        code = line.split("//")[0].rstrip()
+        if code.lstrip().startswith(("#", "static_assert")):
+            continue
+        for kind, pattern, replace in RULES:
+            for match in re.finditer(pattern, code):
+                new = code[: match.start()] + replace(match) + code[match.end() :]
+                yield Mutant(file, kind, number, code, new, seen[code.strip(), new.strip()])
+                seen[code.strip(), new.strip()] += 1
+
+
+def all_mutants(kernels: Path) -> list[Mutant]:
+    """In an order that favours no file, but with the two rare kinds first, to be in any sample."""
+    mutants = [
+        mutant
+        for path in sorted([*kernels.rglob("*.cu"), *kernels.rglob("*.cuh")])
+        for mutant in mutants_of(str(path.relative_to(kernels)), path.read_text())
+    ]
+    return sorted(
+        mutants, key=lambda mutant: (mutant.kind not in ("barrier", "atomic"), mutant.name)
+    )

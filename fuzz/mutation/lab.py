@@ -1,0 +1,127 @@
+"""Builds a mutant's emulator worker in a scratch copy of the kernels, and fuzzes it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .edits import PRELUDE, Mutant
+
+OBJECTS = "optimized/CMakeFiles/kvassay_kernels_emulated.dir/kvassay_kernels_emulated"
+# Kernel files that serve ops of another name.
+OPS_OF_FILE = {
+    "attention_tiled": ["attention_varlen"],
+    "plan_allocate": ["verify_plan_allocate"],
+    "plan_offsets": ["plan_offsets", "plan"],
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    killed_by: str | None
+    seconds: float
+
+
+class Lab:
+    """Copies all that it needs at the start, so that the checkout is free to change."""
+
+    def __init__(self, root: Path, build: Path, scratch: Path) -> None:
+        self._root = root
+        self._build = build
+        self._scratch = scratch
+        for folder in ("core", "emulator", "optimized"):
+            shutil.copytree(root / folder, scratch / "source" / folder)
+        (scratch / "prelude.h").write_text(PRELUDE)
+        shutil.copy(build / "bin/kvassay", scratch)
+
+        link = self._ninja("commands", "-s", "bin/kvassay-worker-emulator").split(" && ")[1]
+        self._link = shlex.split(link)
+        for word in self._link:
+            if word.endswith((".o", ".a")) and not word.startswith("/"):
+                (scratch / word).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(build / word, scratch / word)
+
+        units = [path.name for path in (root / "optimized").glob("*.cu")]
+        self._includes = {
+            unit: self._ninja("deps", f"{OBJECTS}/{unit}.cpp.o").split() for unit in units
+        }
+        words = shlex.split(self._ninja("commands", "-s", f"{OBJECTS}/{units[0]}.cpp.o"))
+        self._compile = [
+            word.replace(str(root), str(scratch / "source")) for word in words[: words.index("-MD")]
+        ]
+
+    def test(self, mutant: Mutant, seconds: float) -> Outcome | None:
+        """None if the mutant does not compile."""
+        folder = self._scratch / mutant.name
+        source = self._scratch / "source/optimized"
+        shutil.copytree(source, folder / "optimized")
+        (folder / "optimized" / mutant.file).write_text(
+            mutant.apply((source / mutant.file).read_text())
+        )
+        path = str(self._root / "optimized" / mutant.file)
+        units = [unit for unit, includes in self._includes.items() if path in includes]
+        try:
+            return self._fuzz(folder, units, seconds) if self._build_worker(folder, units) else None
+        finally:
+            shutil.rmtree(folder)
+
+    def _ninja(self, *tool: str) -> str:
+        return subprocess.check_output(["ninja", "-C", self._build, "-t", *tool], text=True)
+
+    def _build_worker(self, folder: Path, units: list[str]) -> bool:
+        compiler, *flags = self._compile
+        link = list(self._link)
+        for unit in units:
+            command = [
+                compiler,
+                f"-I{folder}",
+                *flags,
+                "-w",
+                "-include",
+                f"{self._scratch}/prelude.h",
+            ]
+            command += ["-x", "c++", "-c", f"optimized/{unit}", "-o", f"{unit}.o"]
+            if (
+                subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode
+                != 0
+            ):
+                return False
+            link[link.index(f"{OBJECTS}/{unit}.cpp.o")] = f"{folder}/{unit}.o"
+        link[link.index("-o") + 1] = f"{folder}/kvassay-worker-emulator"
+        subprocess.run(link, cwd=self._scratch, check=True)
+        return True
+
+    def _fuzz(self, folder: Path, units: list[str], seconds: float) -> Outcome:
+        stems = [unit.removesuffix(".cu") for unit in units]
+        ops = ",".join(op for stem in stems for op in OPS_OF_FILE.get(stem, [stem]))
+        command = [
+            f"{self._scratch}/kvassay",
+            "fuzz",
+            "--backend",
+            "emulator",
+            "--op",
+            ops,
+            "--jobs",
+            "1",
+        ]
+        command += [
+            "--seed",
+            "1",
+            "--time",
+            str(seconds),
+            "--first",
+            "--shrink-time",
+            "0",
+            "--out",
+            str(folder),
+        ]
+        environment = {**os.environ, "KVASSAY_WORKER_DIR": str(folder)}
+        run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if run.returncode not in (0, 1):
+            raise RuntimeError(f"fuzzing failed in {folder}:\n{run.stderr}")
+        summary = json.loads((folder / "summary.json").read_text())
+        findings = summary["finding_list"]
+        return Outcome(findings[0]["what"] if findings else None, summary["seconds"])
