@@ -65,8 +65,8 @@ void add_strided_results(Case& call, Draw& draw) {
 }
 
 void stretch(TensorData& tensor, int64_t address_space, Draw& draw) {
-  // The last dimension stays, or each element would take a page.
-  const int64_t dim = draw.below(std::ssize(tensor.shape) - 1);
+  // Along the last dimension each element takes a page, which only a small tensor can afford.
+  const int64_t dim = draw.below(std::ssize(tensor.shape) - (tensor.count() > 256 ? 1 : 0));
   int64_t reach = int64_t{1} << draw.between(31, 32);
   if (reach * element_bytes(tensor.dtype) > address_space) reach /= 2;
   if (tensor.shape[dim] < 2 || tensor.count() == 0 ||

@@ -33,7 +33,7 @@ struct PlanOp : DescriptorDefaults {
     invocation.outcome = reference::plan(args);
   }
   static void run_kernel(const Args& args, const auto& options, Invocation& invocation) {
-    invocation.variant = plan(args, options).variant;
+    invocation.variant = plan(args, with_promised_workspace(options, args.batch)).variant;
   }
 };
 

@@ -16,6 +16,12 @@ void fields(PlanBatch& batch, auto& field) {
   field("full_to_swa_index_mapping", batch.full_to_swa_index_mapping);
 }
 
+// The library promises that a call like this needs no workspace, so it is given none.
+auto with_promised_workspace(auto options, const PlanBatch& batch) {
+  if (options.variant.empty() && batch.req_pool_indices.shape[0] <= 1024) options.workspace = {};
+  return options;
+}
+
 void fields(VerifyPlan& plan, auto& field, const Traits& traits) {
   field("verify_slot_indices", plan.verify_slot_indices, traits);
   field("verify_expected_tokens", plan.verify_expected_tokens, traits);

@@ -34,7 +34,7 @@ struct PlanOffsetsOp : DescriptorDefaults {
     invocation.outcome = reference::plan_offsets(args);
   }
   static void run_kernel(const Args& args, const auto& options, Invocation& invocation) {
-    invocation.variant = plan_offsets(args, options).variant;
+    invocation.variant = plan_offsets(args, with_promised_workspace(options, args.batch)).variant;
   }
 };
 
