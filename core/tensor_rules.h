@@ -153,19 +153,20 @@ class TensorRules : public RuleSet<Args> {
   };
 
   // What every op checks last, so that no view can make a kernel stray.
-  void safe_to_launch(Operands operands) {
+  void safe_to_launch(const Operands& operands) {
+    std::vector<Arg> outputs = operands.outputs;
     if constexpr (requires { &Args::status; }) {
       const Arg status = Arg::of("status", &Args::status);
       dtype(status, DType::kInt32);
       single_element(status);
       same_device(status, operands.first);
-      operands.outputs.push_back(status);
+      outputs.push_back(status);
     }
     on(operands.first, "on_gpu", "tensors must be on a CUDA device, got {device}",
        [](const Tensor& tensor, const Args&) {
          return broken_if(tensor.device.kind != Device::Kind::kCuda, tensor.device);
        });
-    safe_views(operands);
+    safe_views({operands.first, operands.inputs, std::move(outputs), operands.aligned_already});
   }
 
   // The part of that which also goes for an op's host tensors, among themselves.

@@ -17,7 +17,7 @@
 #include "emulator/shared_memory.h"
 
 // From the linker: the program's own code and static data.
-extern "C" const char __executable_start[];
+extern "C" const char __executable_start[];  // NOLINT(readability-identifier-naming)
 extern "C" const char end[];
 
 namespace kvassay::emulator {

@@ -64,7 +64,7 @@ void add_boundary_breakers(Breakers& breakers, const std::string& name) {
   const auto on_values = [&](const std::string& check, auto spoil) {
     tensors.on({name}, check, [spoil](Victim& victim) {
       Integers values = victim.tensor.integers();
-      const std::string message = spoil(values, victim.draw);
+      std::string message = spoil(values, victim.draw);
       set_checked_values(victim.call, victim.name, values);
       return message;
     });
