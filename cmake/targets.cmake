@@ -13,7 +13,8 @@ if(KVASSAY_TOOLS)
 endif()
 if(KVASSAY_SANITIZE)
   target_compile_options(kvassay_options INTERFACE
-    ${KVASSAY_SANITIZERS} -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:KVASSAY_NO_SANITIZERS>>>:${KVASSAY_SANITIZERS}>"
+    -gline-tables-only -D_GLIBCXX_ASSERTIONS)
   target_link_options(kvassay_options INTERFACE ${KVASSAY_SANITIZERS})
 endif()
 

@@ -1,8 +1,9 @@
 find_library(KVASSAY_BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
 
-# Not instrumented: the scheduler is most of a launch's time, and is not what is under test.
+# Never instrumented: the sanitizers' own hooks call into it, and it writes to their red zones.
 kvassay_glob(sources *.cpp)
 add_library(kvassay_emulator STATIC ${sources})
+set_target_properties(kvassay_emulator PROPERTIES KVASSAY_NO_SANITIZERS ON)
 target_include_directories(kvassay_emulator PUBLIC include)
 target_compile_options(kvassay_emulator PRIVATE -fno-omit-frame-pointer)
 target_link_libraries(kvassay_emulator PUBLIC kvassay_options

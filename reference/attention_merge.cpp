@@ -8,7 +8,8 @@ namespace {
 
 Average merge(const AttentionMergeArgs& args, int64_t token, int64_t head) {
   Eigen::ArrayXd lses(2);
-  Eigen::MatrixXd outs(2, args.out.shape[2]);
+  // Row-major, or a row of a head of size 0 would be an offset from a null pointer.
+  Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> outs(2, args.out.shape[2]);
   int64_t sides = 0;
   for (const auto& [out, lse] : {std::pair{&args.out_a, &args.lse_a}, {&args.out_b, &args.lse_b}}) {
     lses(sides) = matrix<float>(*lse)(head, token);
