@@ -59,7 +59,8 @@ configure() {
   [[ -f $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$state" ]] && return
   say "building in $build, with ${nvcc:-no nvcc, and so no cuda backend}; this takes a few minutes"
   rm -f "$build"/bin/kvassay-worker-cuda
-  cmake -S "$root" --preset default --fresh >/dev/null || give_up "CMake failed"
+  cmake -S "$root" --preset default --fresh --no-warn-unused-cli >/dev/null ||
+    give_up "CMake failed"
   echo "$state" >"$build/configured-for"
 }
 
