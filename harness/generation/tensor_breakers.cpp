@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/generation/views.h"
 #include "harness/op.h"
 
 namespace kvassay::harness {
@@ -19,11 +20,6 @@ std::optional<Victim> find_victim(const Target& target, Case& call, Draw& draw) 
       target.is_list ? item_key(target.argument, item, "tensor") : target.argument;
   if (!call.has(key)) return std::nullopt;
   return Victim{call, draw, call.tensor(key), target.is_list ? key : target.label, item};
-}
-
-Integers& explicit_strides(TensorData& tensor) {
-  const Tensor view = tensor.view(nullptr);
-  return tensor.strides.emplace(view.steps().begin(), view.steps().end());
 }
 
 std::string layout_text(TensorData& tensor) {

@@ -16,15 +16,18 @@ void for_each_tensor(const Op& op, Case& call, const auto& visit) {
 }
 
 void scramble_unused_strides(TensorData& tensor, Draw& draw) {
-  const Tensor view = tensor.view(nullptr);
-  for (int dim = 0; dim < view.rank; ++dim) {
-    if (view.shape[dim] != 1 || !draw.one_in(3)) continue;
-    if (!tensor.strides) tensor.strides.emplace(view.steps().begin(), view.steps().end());
-    (*tensor.strides)[dim] = draw.pick({1, 3, 1000, int64_t{1} << 40});
+  for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    if (tensor.shape[dim] != 1 || !draw.one_in(3)) continue;
+    explicit_strides(tensor)[dim] = draw.pick({1, 3, 1000, int64_t{1} << 40});
   }
 }
 
 }  // namespace
+
+Integers& explicit_strides(TensorData& tensor) {
+  const Tensor view = tensor.view(nullptr);
+  return tensor.strides.emplace(view.steps().begin(), view.steps().end());
+}
 
 TensorData with_distinct_strides(TensorData tensor, Draw& draw) {
   const int64_t style = draw.below(12);
@@ -74,9 +77,8 @@ void stretch(TensorData& tensor, int64_t address_space, Draw& draw) {
     return;
 
   tensor.strides.reset();
-  const Tensor view = tensor.view(nullptr);
-  Integers& strides = tensor.strides.emplace(view.steps().begin(), view.steps().end());
-  strides[dim] = (std::max(reach / (tensor.shape[dim] - 1), tensor.count()) / 8 + 1) * 8;
+  explicit_strides(tensor)[dim] =
+      (std::max(reach / (tensor.shape[dim] - 1), tensor.count()) / 8 + 1) * 8;
   shift_rows(tensor, 0);
 }
 

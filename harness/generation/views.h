@@ -9,6 +9,9 @@ namespace kvassay::harness {
 // stride for an extent of 1, or end to end in one allocation.
 void vary_views(const Op& op, Case& call, Draw& draw);
 
+// The strides that the tensor has, written out so that they can be changed.
+Integers& explicit_strides(TensorData& tensor);
+
 // Often gives a contiguous tensor padded or permuted strides, under which it keeps its values.
 TensorData with_distinct_strides(TensorData tensor, Draw& draw);
 // The same, and now and then a stride of 0, for an input whose values may be any.
