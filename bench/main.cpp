@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "bench/workloads.h"
-#include "harness/backends/device/device_memory.h"
 #include "harness/backends/device/launch_op.h"
+#include "harness/backends/device_memory.h"
 #include "harness/judging/run_case.h"
 #include "optimized/device_allocator.h"
 #include "optimized/runtime.h"
@@ -63,7 +63,7 @@ class TimedCall {
   harness::Case call_;
   cudaStream_t stream_;
   harness::Layout layout_;
-  std::unique_ptr<harness::DeviceMemory> memory_ = harness::make_device_memory();
+  std::unique_ptr<harness::DeviceMemory> memory_ = harness::make_gpu_memory();
   std::unique_ptr<harness::CapturedGraph> graph_;
   std::string variant_;
   cudaEvent_t start_ = nullptr;
@@ -104,7 +104,7 @@ class Bench {
 };
 
 size_t run_benchmarks() {
-  benchmark::AddCustomContext("device", harness::make_device_memory()->device());
+  benchmark::AddCustomContext("device", harness::make_gpu_memory()->device());
   Bench bench;
   for (const Workload& workload : all_workloads()) {
     const auto measure = [&bench, workload](benchmark::State& state) {

@@ -4,57 +4,94 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <filesystem>
 
 #include "cli/crash_report.h"
 #include "cli/exit_status.h"
+#include "cli/installation.h"
 #include "cli/text.h"
+#include "harness/cases/file_error.h"
+#include "harness/cases/text_file.h"
 
 namespace kvassay::cli {
 namespace {
 
-std::filesystem::path worker_folder() {
-  const char* chosen = std::getenv("KVASSAY_WORKER_DIR");
-  if (chosen != nullptr && *chosen != '\0') return std::filesystem::absolute(chosen);
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
-}
-
 [[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
-  throw CannotRun(fmt::format("the {} backend is not available: {}", backend, why));
+  throw CannotRun(backend.starts_with("plugin ")
+                      ? fmt::format("cannot load the {}: {}", backend, why)
+                      : fmt::format("the {} backend is not available: {}", backend, why));
 }
 
-// Returns the worker's device.
-std::string await_greeting(WorkerProcess& worker, std::string_view backend) {
-  const Seconds patience(120);
-  if (!worker.channel().is_readable_within(patience))
+fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
+  if (!worker.channel().is_readable_within(kStartUpTime))
     unavailable(backend, "its worker does not answer");
   const std::optional<std::string> message = worker.channel().receive();
   if (!message) {
-    const harness::Fault fault = describe_death(worker.finish(), worker.output());
+    const int status = worker.finish();
+    const harness::Fault fault = describe_death(status, worker.output());
     unavailable(backend, fmt::format("{}\n{}", fault.what, indented(fault.details, 2)));
   }
-  const auto greeting = fuzz::decode<fuzz::Greeting>(*message);
+  auto greeting = fuzz::decode<fuzz::Greeting>(*message);
   if (!greeting.is_available) unavailable(backend, greeting.description);
-  return greeting.description;
+  return greeting;
 }
 
-Backend open_named(std::string_view name) {
-  const std::filesystem::path program = worker_folder() / fmt::format("kvassay-worker-{}", name);
+std::string require_worker(std::string_view name) {
+  const std::filesystem::path program = worker_program(name);
   if (access(program.c_str(), X_OK) != 0) {
     unavailable(name, fmt::format("there is no {}{}", program.string(),
                                   name == "cuda" ? ", which needs nvcc to build" : ""));
   }
-  WorkerProcess worker(Words{program});
-  Backend backend{std::string(name), await_greeting(worker, name), {program}};
+  return program;
+}
+
+Backend open(const std::string& label, const std::string& flags, const Words& command) {
+  WorkerProcess worker(command);
+  const fuzz::Greeting greeting = await_greeting(worker, label);
   worker.finish();
+  Backend backend{greeting.name, greeting.description, greeting.runs_on, flags, command, {}};
+  for (const auto& [op, declaration] : greeting.declarations)
+    backend.supports[op] =
+        harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);
   return backend;
+}
+
+Backend open_named(const std::string& name) {
+  return open(name, "--backend " + name, {require_worker(name)});
+}
+
+Words plugin_command(const std::string& plugin) {
+  const std::filesystem::path path = std::filesystem::absolute(plugin);
+  const std::string suffix = path.extension();
+  if (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu")
+    unavailable("plugin " + plugin, "it is source, which `kvassay build` makes a library of");
+  std::string bytes;
+  try {
+    std::error_code ignored;
+    if (suffix == ".so" || std::filesystem::is_regular_file(path, ignored))
+      bytes = harness::read_file(path);
+  } catch (const harness::FileError& error) {
+    unavailable("plugin " + plugin, error.what());
+  }
+  if (suffix == ".so" || bytes.starts_with("\177ELF")) {
+    // Only the emulator's worker has the sanitizers' runtime.
+    const bool is_sanitized = bytes.find("__asan_init") != std::string::npos;
+    return {require_worker(is_sanitized ? "emulator" : "reference"), path};
+  }
+  Words command = python_command("kvassay._worker");
+  command.push_back(plugin);
+  return command;
 }
 
 }  // namespace
 
-Backend open_backend(std::string_view name) {
-  if (!name.empty()) return open_named(name);
+Backend open_backend(const BackendChoice& choice) {
+  if (!choice.plugin.empty()) {
+    return open("plugin " + choice.plugin, "--plugin " + shell_quoted(choice.plugin),
+                plugin_command(choice.plugin));
+  }
+  if (!choice.name.empty()) return open_named(choice.name);
   try {
     return open_named("cuda");
   } catch (const CannotRun& reason) {
@@ -63,17 +100,15 @@ Backend open_backend(std::string_view name) {
   }
 }
 
-std::unique_ptr<WorkerProcess> start_worker(const Backend& backend, const fuzz::Job& job) {
-  auto worker = std::make_unique<WorkerProcess>(backend.command, job.state_file);
-  await_greeting(*worker, backend.name);
-  worker->channel().send(encode(job));
-  return worker;
+void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job) {
+  await_greeting(worker, backend.name);
+  worker.channel().send(encode(job));
 }
 
 int job_count(const Backend& backend, int requested) {
   if (requested > 0) return requested;
   cpu_set_t cores;
-  if (backend.name == "cuda" || sched_getaffinity(0, sizeof(cores), &cores) != 0) return 1;
+  if (backend.runs_on == "cuda" || sched_getaffinity(0, sizeof(cores), &cores) != 0) return 1;
   constexpr int kMostByDefault = 16;  // A container may see far more cores than it has memory for.
   return std::min(CPU_COUNT(&cores), kMostByDefault);
 }

@@ -7,22 +7,36 @@
 
 #include "cli/worker_process.h"
 #include "fuzz/protocol.h"
+#include "harness/plugins/support.h"
 
 namespace kvassay::cli {
 
 inline constexpr std::array<std::string_view, 3> kBackendNames{"reference", "emulator", "cuda"};
 
-struct Backend {
-  std::string name;
-  std::string device;
-  Words command;  // Starts a worker.
+// What the user has asked for: at most one of the two.
+struct BackendChoice {
+  std::string name = {};
+  std::string plugin = {};
 };
 
-// With no name, `cuda` if a GPU answers and else `emulator`. Throws CannotRun.
-Backend open_backend(std::string_view name);
+struct Backend {
+  bool is_plugin() const { return !supports.empty(); }
 
-// A worker that is ready, and has been given its job. Throws CannotRun.
-std::unique_ptr<WorkerProcess> start_worker(const Backend& backend, const fuzz::Job& job);
+  std::string name;
+  std::string device;
+  std::string runs_on;
+  std::string flags;           // Choose it again, in a shell.
+  Words command;               // Starts a worker.
+  harness::Supports supports;  // A plug-in's.
+};
+
+// With no choice, `cuda` if a GPU answers and else `emulator`. Throws CannotRun.
+Backend open_backend(const BackendChoice& choice);
+
+inline constexpr Seconds kStartUpTime(600);  // A plug-in may compile when it is loaded.
+
+// Waits until a new worker is ready. Throws CannotRun.
+void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job);
 
 // `requested` if that is set; else one for a GPU, which processes have to take turns at, and for
 // the other backends one for each core that this process may use.

@@ -10,7 +10,8 @@ using Status = harness::Verdict::Status;
 
 fuzz::Reply CaseRunner::run(std::string_view file, Seconds timeout) {
   if (!worker_) {
-    worker_ = start_worker(backend_, job_);
+    worker_ = std::make_unique<WorkerProcess>(backend_.command);
+    give_job(*worker_, backend_, job_);
     output_.clear();
   }
   worker_->channel().send(file);
@@ -23,19 +24,21 @@ std::string CaseRunner::stop() {
 }
 
 fuzz::Reply CaseRunner::await_reply(Seconds timeout) {
-  if (!worker_->channel().is_readable_within(timeout)) {
-    worker_->abort();
-    retire();
-    return {{Status::kFailed, describe_hang(timeout, output_)}};
-  }
-  if (const auto message = worker_->channel().receive()) {
+  for (Seconds patience = timeout; worker_->channel().is_readable_within(patience);) {
+    const auto message = worker_->channel().receive();
+    if (!message) {
+      const int status = worker_->finish();
+      retire();
+      return {{Status::kFailed, describe_death(status, output_)}};
+    }
     auto reply = fuzz::decode<fuzz::Reply>(*message);
     if (reply.ends_worker()) retire();
-    return reply;
+    if (!reply.is_progress) return reply;
+    patience = timeout + Seconds(waits_for_compilers_ ? reply.compile_time : 0);
   }
-  const int status = worker_->finish();
+  worker_->abort();
   retire();
-  return {{Status::kFailed, describe_death(status, output_)}};
+  return {{Status::kFailed, describe_hang(timeout, output_)}};
 }
 
 void CaseRunner::retire() {

@@ -16,6 +16,8 @@ class CaseRunner {
   CaseRunner& operator=(const CaseRunner&) = delete;
 
   fuzz::Reply run(std::string_view file, Seconds timeout);
+  // From now on a first call gets no more time than any other.
+  void expect_no_compiling() { waits_for_compilers_ = false; }
 
   // Lets the worker exit. Returns what the workers have printed since the last call.
   std::string stop();
@@ -28,6 +30,7 @@ class CaseRunner {
   fuzz::Job job_;
   std::unique_ptr<WorkerProcess> worker_;
   std::string output_;
+  bool waits_for_compilers_ = true;
 };
 
 }  // namespace kvassay::cli

@@ -33,6 +33,19 @@ std::string_view before(std::string_view text, std::string_view marker) {
   return text.substr(0, text.find(marker));
 }
 
+// From faulthandler's '  File "/a/kernels.py", line 12 in scatter'.
+std::string python_frames(Lines lines) {
+  std::string text;
+  for (const std::string_view line : from(lines, "(most recent call first)")) {
+    const std::string_view file = before(after(line, "  File \""), "\"");
+    if (file.find("/kvassay/_") != kNowhere) break;
+    if (file.empty()) continue;
+    text += fmt::format("{} {}:{}\n", text.empty() ? "at" : "called from",
+                        file.substr(file.rfind('/') + 1), after(line, ", line "));
+  }
+  return text;
+}
+
 // Where the first stack trace passes through kernel source: "at verify.cu:57".
 std::string kernel_frames(Lines lines) {
   constexpr int kMostFrames = 4;
@@ -40,11 +53,12 @@ std::string kernel_frames(Lines lines) {
   int shown = 0;
   for (const std::string_view line : from(lines, "    #0 ")) {
     if (!line.starts_with("    #") || shown == kMostFrames) break;
-    if (line.find(".cu:") == kNowhere && line.find(".cuh:") == kNowhere) continue;
+    const auto is_in = [&](std::string_view suffix) { return line.find(suffix) != kNowhere; };
+    if (!is_in(".cu:") && !is_in(".cuh:") && !is_in(".c:")) continue;
     text += fmt::format("{} {}\n", shown++ == 0 ? "at" : "called from",
                         line.substr(line.rfind('/') + 1));
   }
-  return text;
+  return text + python_frames(lines);
 }
 
 harness::Fault describe_emulator_fault(Lines report) {
@@ -83,8 +97,9 @@ std::string without_numbers(std::string_view message) {
 
 harness::Fault describe_exit(int wait_status, Lines lines) {
   constexpr size_t kLastLines = 6;
-  const std::string tail =
-      fmt::format("{}", fmt::join(lines.last(std::min(lines.size(), kLastLines)), "\n"));
+  std::string tail = python_frames(lines);
+  if (tail.empty())
+    tail = fmt::format("{}", fmt::join(lines.last(std::min(lines.size(), kLastLines)), "\n"));
   if (!WIFSIGNALED(wait_status)) {
     return {fmt::format("the worker exited with status {}", WEXITSTATUS(wait_status)), tail,
             Kind::kCrash};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "cli/exit_status.h"
@@ -10,12 +11,13 @@
 #include "harness/cases/case_file.h"
 #include "harness/cases/file_error.h"
 #include "harness/cases/text_file.h"
+#include "harness/plugins/layout_cause.h"
 
 namespace kvassay::cli {
 namespace {
 
 std::string slug(std::string_view title) {
-  constexpr size_t kMostLetters = 80;
+  constexpr size_t kMostLetters = 100;
   std::string text;
   for (const unsigned char letter : title.substr(0, kMostLetters)) {
     if (std::isalnum(letter) != 0 || letter == '_') {
@@ -28,9 +30,21 @@ std::string slug(std::string_view title) {
   return text;
 }
 
-std::string title_of(const Failure& failure) { return failure.call.op + ": " + failure.fault.what; }
+// A valid call is the better witness, whatever its size.
+auto rank(harness::CallKind input, int64_t bytes) {
+  return std::pair(input != harness::CallKind::kValid, bytes);
+}
 
 }  // namespace
+
+std::string Finding::title() const {
+  return fmt::format("{}: {}{}{}", op, fault.what, fault.cause.empty() ? "" : ", given ",
+                     fault.cause);
+}
+
+std::string_view input_name(harness::CallKind kind) {
+  return std::array{"valid", "refused", "bad_data"}.at(static_cast<size_t>(kind));
+}
 
 void save(const std::filesystem::path& path, std::string_view text) {
   try {
@@ -41,40 +55,88 @@ void save(const std::filesystem::path& path, std::string_view text) {
 }
 
 std::filesystem::path Findings::unused_file(const std::string& title) const {
-  std::filesystem::path file = folder_ / (slug(title) + ".json");
+  std::filesystem::path file = options_.folder / (slug(title) + ".json");
   for (int copy = 2; std::filesystem::exists(file); ++copy) {
-    file = folder_ / fmt::format("{}-{}.json", slug(title), copy);
+    file = options_.folder / fmt::format("{}-{}.json", slug(title), copy);
   }
   return file;
 }
 
+// One bug fails in many ways, but nearly always in ways of one kind.
+bool Findings::is_same_fault(const Finding& finding, const Failure& failure) const {
+  const harness::Fault& fault = failure.fault;
+  if (finding.op != failure.op || finding.fault.cause != fault.cause) return false;
+  if (!fault.cause.empty()) return true;
+  if (finding.fault.kind != fault.kind) return false;
+  if (!options_.keeps_faults_apart || finding.symptoms.contains(fault.what)) return true;
+  // On bad data, each place that is reached stands for a check of its own.
+  return finding.input == failure.input && failure.input != harness::CallKind::kBadData;
+}
+
 const Finding* Findings::add(Failure failure) {
-  const auto known = std::ranges::find_if(findings_, [&](const Finding& finding) {
-    return finding.op == failure.call.op && finding.fault.kind == failure.fault.kind;
-  });
+  const auto known = std::ranges::find_if(
+      findings_, [&](const Finding& finding) { return is_same_fault(finding, failure); });
   const bool is_new = known == findings_.end();
-  Finding& finding = is_new ? findings_.emplace_back(Finding{
-                                  .op = failure.call.op, .file = unused_file(title_of(failure))})
-                            : *known;
+  if (is_new && !failure.call) return nullptr;
+  Finding& finding =
+      is_new ? findings_.emplace_back(failure.op, failure.input, failure.fault) : *known;
+  if (is_new) finding.file = unused_file(finding.title());
   ++finding.hits;
   finding.symptoms.insert(failure.fault.what);
-  if (is_new || write_case(failure.call).size() < finding.case_bytes)
+  if (is_new || (failure.call && rank(failure.input, failure.call->bytes()) <
+                                     rank(finding.input, finding.case_bytes))) {
     keep(finding, std::move(failure));
+  }
   return is_new ? &finding : nullptr;
+}
+
+void Findings::replace(size_t index, Failure failure) {
+  if (options_.keeps_faults_apart && failure.input != harness::CallKind::kRefused)
+    failure.fault.cause = layout_cause(*failure.call);
+  keep(findings_.at(index), std::move(failure));
+}
+
+void Findings::merge_equal_causes() {
+  std::vector<Finding> merged;
+  for (Finding& finding : findings_) {
+    const auto twin = std::ranges::find_if(merged, [&](const Finding& other) {
+      return !other.fault.cause.empty() && other.fault.cause == finding.fault.cause &&
+             other.op == finding.op;
+    });
+    if (twin == merged.end()) {
+      merged.push_back(std::move(finding));
+      continue;
+    }
+    if (rank(finding.input, finding.case_bytes) < rank(twin->input, twin->case_bytes))
+      std::swap(*twin, finding);
+    twin->hits += finding.hits;
+    twin->symptoms.merge(finding.symptoms);
+    for (const char* suffix : {".json", ".log", ".py"})
+      std::filesystem::remove(std::filesystem::path(finding.file).replace_extension(suffix));
+  }
+  findings_ = std::move(merged);
+}
+
+void Findings::attach_reproducer(size_t index, std::string_view script) {
+  Finding& finding = findings_.at(index);
+  finding.reproducer = std::filesystem::path(finding.file).replace_extension(".py");
+  save(finding.reproducer, script);
 }
 
 void Findings::keep(Finding& finding, Failure failure) const {
   const std::string path = finding.file.string();
   const bool is_hang = failure.fault.kind == harness::Fault::Kind::kHang;
+  finding.input = failure.input;
   finding.fault = failure.fault;
-  finding.case_bytes = write_case(failure.call).size();
-  finding.replay_command = fmt::format("{}{} {}", replay_command_,
-                                       is_hang ? fmt::format(" --timeout {:g}", timeout_) : "",
-                                       shell_quoted(path.starts_with('-') ? "./" + path : path));
-  failure.call.note = "Found by fuzzing: " + failure.fault.what + ".";
-  save(finding.file, write_case(failure.call));
+  finding.case_bytes = failure.call->bytes();
+  finding.replay_command =
+      fmt::format("{}{} {}", options_.replay_command,
+                  is_hang ? fmt::format(" --timeout {:g}", options_.timeout) : "",
+                  shell_quoted(path.starts_with('-') ? "./" + path : path));
+  failure.call->note = "Found by fuzzing: " + failure.fault.what + ".";
+  save(finding.file, write_case(*failure.call));
   save(std::filesystem::path(finding.file).replace_extension(".log"),
-       fmt::format("{}\n{}\nReplay it with: {}\n\n{}", title_of(failure),
+       fmt::format("{}\n{}\nReplay it with: {}\n\n{}", finding.title(),
                    indented(finding.fault.details, 4), finding.replay_command,
                    failure.worker_output));
 }

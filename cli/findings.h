@@ -1,8 +1,9 @@
-// The failures of one fuzzing run. Those of one op and one kind are one finding, which keeps its
-// smallest case on disk.
+// The failures of one fuzzing run, gathered into findings that each keep their smallest case on
+// disk.
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -14,39 +15,55 @@
 namespace kvassay::cli {
 
 struct Failure {
-  harness::Case call;
+  std::string op;
+  harness::CallKind input;
   harness::Fault fault;
+  std::optional<harness::Case> call = {};  // Left out if a smaller one has shown this fault.
   std::string worker_output = {};
 };
 
 struct Finding {
+  std::string title() const;
+
   std::string op;
-  harness::Fault fault;
-  std::filesystem::path file;
-  std::string replay_command;
+  harness::CallKind input = {};
+  harness::Fault fault = {};
+  std::filesystem::path file = {};
+  std::string replay_command = {};
+  std::filesystem::path reproducer = {};
   int64_t hits = 0;
   std::set<std::string> symptoms = {};  // The `what` of each failure.
-  size_t case_bytes = 0;
+  int64_t case_bytes = 0;
 };
+
+std::string_view input_name(harness::CallKind kind);  // As summary.json has it.
 
 class Findings {
  public:
-  // `replay_command` lacks only the file. What the folder already holds is left alone.
-  Findings(std::filesystem::path folder, std::string replay_command, double timeout)
-      : folder_(std::move(folder)), replay_command_(std::move(replay_command)), timeout_(timeout) {}
+  struct Options {
+    std::filesystem::path folder;  // What it already holds is left alone.
+    std::string replay_command;    // It lacks only the file.
+    double timeout;
+    // Someone else's faults cannot be fixed one by one to uncover the next.
+    bool keeps_faults_apart;
+  };
+
+  explicit Findings(Options options) : options_(std::move(options)) {}
 
   // Gives the finding if it is a new one. Throws CannotRun if it cannot be saved.
   const Finding* add(Failure failure);
-  void replace(size_t index, Failure failure) { keep(findings_.at(index), std::move(failure)); }
+  void replace(size_t index, Failure failure);
+  void attach_reproducer(size_t index, std::string_view script);
+  // Only shrinking shows the cause of a crash.
+  void merge_equal_causes();
   const std::vector<Finding>& all() const { return findings_; }
 
  private:
+  bool is_same_fault(const Finding& finding, const Failure& failure) const;
   void keep(Finding& finding, Failure failure) const;
   std::filesystem::path unused_file(const std::string& title) const;
 
-  std::filesystem::path folder_;
-  std::string replay_command_;
-  double timeout_;
+  Options options_;
   std::vector<Finding> findings_;
 };
 

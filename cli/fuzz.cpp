@@ -4,17 +4,22 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <future>
 #include <list>
+#include <map>
 #include <random>
 #include <thread>
 
 #include "cli/fuzz_slot.h"
 #include "cli/fuzz_summary.h"
 #include "cli/listings.h"
+#include "cli/reproducer.h"
+#include "cli/scratch_folder.h"
 #include "cli/shrink.h"
 #include "cli/text.h"
 
@@ -54,26 +59,6 @@ void prepare_output(const fs::path& folder) {
   }
 }
 
-// Where the workers pool their libFuzzer inputs, which mean nothing to another build.
-class ScratchFolder {
- public:
-  explicit ScratchFolder(const fs::path& parent) : path_((parent / ".scratch-XXXXXX").string()) {
-    if (mkdtemp(path_.data()) == nullptr) throw CannotRun(path_ + ": " + std::strerror(errno));
-    fs::create_directory(path_ + "/corpus");
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-
-  std::string path() const { return fs::absolute(path_); }
-
- private:
-  std::string path_;
-};
-
 // One line that is rewritten on a terminal, and a new line now and then in a log.
 class Progress {
  public:
@@ -94,20 +79,33 @@ class Progress {
   double next_ = 1;
 };
 
+std::vector<const harness::Op*> fuzzed_ops(const FuzzOptions& options, const Backend& backend) {
+  if (!backend.is_plugin()) return select_ops(options.ops);
+  for (const std::string& op : options.ops) {
+    if (!backend.supports.contains(op))
+      throw CannotRun(fmt::format("the {} has no kernel for {}", backend.name, op));
+  }
+  std::vector<const harness::Op*> ops = select_ops(options.ops);
+  std::erase_if(ops, [&](const harness::Op* op) { return !backend.supports.contains(op->name()); });
+  return ops;
+}
+
 class Campaign {
  public:
   Campaign(const FuzzOptions& options, const Backend& backend)
       : options_(options),
         backend_(backend),
-        ops_(select_ops(options.ops)),
-        generator_(ops_, harness::FuzzProfile::of(backend.name)),
+        ops_(fuzzed_ops(options, backend)),
+        generator_(ops_, harness::FuzzProfile::of(backend.runs_on, backend.supports)),
         seed_(options.seed ? *options.seed : std::random_device()()),
         scratch_(options.out),
-        findings_(
-            fs::path(options.out) / "findings",
-            fmt::format("{} replay --backend {}", shell_quoted(options.command), backend.name),
-            options.timeout) {
-    fuzz::Job job{.is_fuzzing = true, .scratch = scratch_.path()};
+        findings_({.folder = fs::path(options.out) / "findings",
+                   .replay_command =
+                       fmt::format("{} replay {}", shell_quoted(options.command), backend.flags),
+                   .timeout = options.timeout,
+                   .keeps_faults_apart = backend.is_plugin()}) {
+    fs::create_directory(scratch_.path() + "/corpus");
+    fuzz::Job job{.task = fuzz::Job::Task::kFuzz, .scratch = scratch_.path()};
     for (const harness::Op* op : ops_) job.ops.emplace_back(op->name());
     harness::Draw seeds(seed_, harness::Scale::kTiny);
     for (int left = job_count(backend, options.jobs); left > 0; --left) {
@@ -122,10 +120,12 @@ class Campaign {
               ops_.size() == 1 ? std::string(ops_[0]->name()) : counted(std::ssize(ops_), "op"),
               backend_.name, options_.time, counted(std::ssize(slots_), "job"), seed_),
           stderr);
-    tend_slots();
-    start_ = Clock::now();  // A GPU may have taken seconds to wake.
+    // A GPU or a framework may take seconds to wake.
+    for (; interrupted_at == 0 && std::ranges::none_of(slots_, &FuzzSlot::has_begun); tend_slots())
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    start_ = Clock::now();
     while (!std::ranges::all_of(slots_, &FuzzSlot::has_stopped)) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
       const bool has_enough = options_.stops_at_first && !findings_.all().empty();
       if (interrupted_at != 0 || has_enough || elapsed() >= options_.time) {
         std::ranges::for_each(slots_, &FuzzSlot::ask_to_stop);
@@ -137,25 +137,22 @@ class Campaign {
     stop_ = Clock::now();
   }
 
-  void shrink_findings() {
-    for (size_t i = 0; i < findings_.all().size() && options_.shrink_time > 0; ++i) {
-      const Finding& finding = findings_.all()[i];
-      print(fmt::format("Shrinking {} for up to {:g} s\n", finding.file.string(),
-                        options_.shrink_time),
-            stderr);
-      const harness::Case call = load_case(finding.file, harness::kDefaultMaxMemory);
-      const std::optional<Failure> failure =
-          shrink_failure(call, backend_, {options_.shrink_time, options_.timeout});
-      failure ? findings_.replace(i, *failure)
-              : print("It passed this time, so it is kept as it was found\n", stderr);
+  void polish_findings() {
+    std::atomic<size_t> next = 0;
+    std::vector<std::future<void>> jobs(slots_.size());
+    for (std::future<void>& job : jobs) {
+      job = std::async(std::launch::async, [&] {
+        for (size_t i = next++; i < findings_.all().size(); i = next++) polish(i);
+      });
     }
+    for (std::future<void>& job : jobs) job.get();
+    findings_.merge_equal_causes();
   }
 
   FuzzSummary summary() const {
     std::vector<const fuzz::FuzzState*> states;
     for (const FuzzSlot& slot : slots_) states.push_back(&slot.state());
-    FuzzSummary result(ops_, states, findings_.all());
-    result.backend = backend_;
+    FuzzSummary result(backend_, ops_, states, findings_.all());
     result.seed = seed_;
     result.seconds = elapsed();
     result.interrupted = interrupted_at != 0;
@@ -165,16 +162,46 @@ class Campaign {
  private:
   double elapsed() const { return Seconds(stop_.value_or(Clock::now()) - start_).count(); }
 
+  // Shrinks a finding, and gives it a reproducer. Other threads do so with other findings.
+  void polish(size_t index) {
+    const Finding& finding = findings_.all()[index];
+    harness::Case call = load_case(finding.file, harness::kDefaultMaxMemory);
+    if (options_.shrink_time > 0) {
+      print(fmt::format("Shrinking {} for up to {:g} s\n", finding.file.string(),
+                        options_.shrink_time),
+            stderr);
+      if (const auto failure =
+              shrink_failure(call, backend_, {options_.shrink_time, options_.timeout})) {
+        call = *failure->call;
+        findings_.replace(index, *failure);
+      } else {
+        print(finding.file.string() + " passed this time, so it is kept as it was found\n", stderr);
+      }
+    }
+    const std::string script = reproducer_for(call, finding.fault, backend_);
+    if (!script.empty()) findings_.attach_reproducer(index, script);
+  }
+
   void tend_slots() {
     for (FuzzSlot& slot : slots_) {
-      std::optional<Failure> failure = slot.tend(findings_.all());
-      const Finding* finding = failure ? findings_.add(std::move(*failure)) : nullptr;
-      if (finding == nullptr) continue;
-      progress_.clear();
-      print(fmt::format("Found in {}: {}. Saved as {}\n", finding->op, finding->fault.what,
-                        finding->file.string()),
-            stderr);
+      FuzzSlot::News news = slot.tend();
+      if (news.death) rest_after(*news.death);
+      for (Failure& failure : news.failures) {
+        const Finding* finding = findings_.add(std::move(failure));
+        if (finding == nullptr) continue;
+        progress_.clear();
+        print(fmt::format("Found in {}. Saved as {}\n", finding->title(), finding->file.string()),
+              stderr);
+      }
     }
+  }
+
+  // Or one easy crash would end each worker before it had got far with anything else.
+  void rest_after(const FuzzSlot::Death& death) {
+    const int deaths = ++deaths_[{death.op, death.intent}];
+    const Seconds rest = std::min(death.cost * std::pow(2.0, deaths - 1), Seconds(600));
+    for (FuzzSlot& slot : slots_)
+      slot.rest(death, Clock::now() + std::chrono::duration_cast<Clock::duration>(rest));
   }
 
   const FuzzOptions& options_;
@@ -182,9 +209,10 @@ class Campaign {
   std::vector<const harness::Op*> ops_;
   harness::CaseGenerator generator_;
   uint64_t seed_;
-  ScratchFolder scratch_;
+  ScratchFolder scratch_;  // For libFuzzer's inputs, which mean nothing to another build.
   Findings findings_;
   std::list<FuzzSlot> slots_;
+  std::map<std::pair<size_t, size_t>, int> deaths_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
   std::optional<Clock::time_point> stop_;
@@ -204,7 +232,7 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
   try {
     campaign.run();
     save(file, campaign.summary().to_json());  // In case the shrinking is cut short.
-    campaign.shrink_findings();
+    campaign.polish_findings();
   } catch (const std::exception& error) {
     breakdown = error.what();
   }

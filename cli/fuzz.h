@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/backends.h"
 #include "cli/exit_status.h"
 
 namespace kvassay::cli {
@@ -13,7 +14,7 @@ struct FuzzOptions {
   std::string command;  // How the user runs kvassay.
   double time = 60;
   std::vector<std::string> ops;
-  std::string backend;
+  BackendChoice backend;
   std::optional<uint64_t> seed;
   int jobs = 0;
   double timeout = 20;

@@ -4,13 +4,15 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <set>
+
 #include <utility>
 
 #include "cli/crash_report.h"
 #include "cli/exit_status.h"
 #include "cli/text.h"
 #include "core/arithmetic.h"
+#include "harness/cases/case_file.h"
+#include "harness/judging/run_case.h"
 
 namespace kvassay::cli {
 
@@ -26,63 +28,81 @@ FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generat
   job_.state_file = state_file_.get();
 }
 
-std::optional<Failure> FuzzSlot::tend(const std::vector<Finding>& known) {
-  if (!worker_) {
-    if (!state_->should_stop) start(known);
-    return std::nullopt;
-  }
-  if (!worker_->channel().is_readable_within(Seconds(0))) {
-    if (!is_stuck()) return std::nullopt;
-    worker_->abort();
-    return retire(describe_hang(timeout_, worker_->output()));
-  }
+FuzzSlot::News FuzzSlot::tend() {
+  News news;
+  if (!worker_ && !state_->should_stop) start();
+  if (worker_ && !has_job_) give_job_when_ready();
+  if (!worker_ || !has_job_) return news;
 
-  const std::optional<std::string> message = worker_->channel().receive();
-  const int status = worker_->finish();
-  if (message) return retire(fuzz::decode<fuzz::Reply>(*message).verdict.fault);
-  if (status != 0 || state_->is_in_case || !state_->should_stop) {
-    return retire(describe_death(status, worker_->output()));
+  constexpr size_t kMostAtOnce = 1000;
+  while (news.failures.size() < kMostAtOnce && worker_->channel().is_readable_within(Seconds(0))) {
+    const std::optional<std::string> message = worker_->channel().receive();
+    const auto reply = message ? fuzz::decode<fuzz::Reply>(*message) : fuzz::Reply{};
+    if (message && !reply.ends_worker()) {
+      Failure& failure =
+          news.failures.emplace_back(reply.op, reply.verdict.kind, reply.verdict.fault);
+      if (!reply.text.empty()) failure.call = harness::read_case(reply.text);
+      continue;
+    }
+    const int status = worker_->finish();
+    if (message || status != 0 || state_->is_in_case || !state_->should_stop)
+      retire(message ? reply.verdict.fault : describe_death(status, worker_->output()), news);
+    worker_.reset();
+    return news;
   }
-  worker_.reset();
-  return std::nullopt;
+  if (is_stuck()) {
+    worker_->abort();
+    retire(describe_hang(timeout_, worker_->output()), news);
+    worker_.reset();
+  }
+  return news;
 }
 
-void FuzzSlot::start(const std::vector<Finding>& known) {
-  // Or one easy fault would end each worker before it had got far with the other ops.
-  constexpr int64_t kLongestRest = 10;
-  std::set<std::string> failing;
-  int64_t hits = 0;
-  for (const Finding& finding : known) {
-    failing.insert(finding.op);
-    hits += finding.hits;
-  }
-  job_.resting_ops.assign(failing.begin(), failing.end());
-  job_.rest_seconds = failing.size() < job_.ops.size() ? std::min(hits, kLongestRest) : 0;
-  job_.pools_inputs = known.empty();
+void FuzzSlot::rest(const Death& kind, Clock::time_point until) {
+  state_->resting_until.at(kind.op).at(kind.intent) = until.time_since_epoch().count();
+  job_.pools_inputs = false;  // Running them all again would make each death dearer.
+}
+
+void FuzzSlot::start() {
   job_.seed = static_cast<uint32_t>(seeds_.between(1, kInt32Max));  // libFuzzer takes 0 for none.
   state_->is_in_case = false;
-  worker_ = start_worker(backend_, job_);
+  worker_ = std::make_unique<WorkerProcess>(backend_.command, job_.state_file);
+  has_job_ = false;
   last_look_ = Clock::now();
-  time_on_input_ = {};
+}
+
+void FuzzSlot::give_job_when_ready() {
+  if (state_->should_stop) return worker_.reset();
+  start_up_ = Clock::now() - last_look_;
+  if (!worker_->channel().is_readable_within(Seconds(0))) {
+    if (start_up_ > kStartUpTime) throw CannotRun("a fuzzing worker does not start");
+    return;
+  }
+  give_job(*worker_, backend_, job_);
+  has_job_ = true;
+  last_look_ = Clock::now();
+  time_on_step_ = {};
 }
 
 bool FuzzSlot::is_stuck() {
   // A long gap between two looks means that the whole machine or run was suspended.
   const Clock::time_point now = Clock::now();
-  time_on_input_ += std::min<Seconds>(now - std::exchange(last_look_, now), Seconds(1));
-  const int64_t input = state_->inputs_begun;
-  if (input != std::exchange(last_input_, input)) time_on_input_ = {};
-  return state_->is_in_case && time_on_input_ > timeout_;
+  time_on_step_ += std::min<Seconds>(now - std::exchange(last_look_, now), Seconds(1));
+  const int64_t step = state_->steps_begun;
+  if (step != std::exchange(last_step_, step)) time_on_step_ = {};
+  return state_->is_in_case && time_on_step_ > timeout_ + Seconds(state_->compile_time.load());
 }
 
-Failure FuzzSlot::retire(harness::Fault fault) {
-  const std::string output = worker_->output();
-  worker_.reset();
+void FuzzSlot::retire(harness::Fault fault, News& news) {
   if (!state_->is_in_case) {
     throw CannotRun(fmt::format("a fuzzing worker failed outside any case: {}\n{}", fault.what,
                                 indented(fault.details, 2)));
   }
-  return {generator_(state_->input), std::move(fault), output};
+  harness::Case call = generator_(state_->input);
+  news.death = {fuzz::op_index(call.op), static_cast<size_t>(generator_.intent_of(state_->input)),
+                start_up_ + time_on_step_};
+  news.failures.push_back(
+      {call.op, harness::kind_of(call), std::move(fault), call, worker_->output()});
 }
 
 }  // namespace kvassay::cli

@@ -2,7 +2,7 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
+#include <vector>
 
 #include "cli/backends.h"
 #include "cli/findings.h"
@@ -13,22 +13,37 @@ namespace kvassay::cli {
 // One of a run's parallel jobs: a fuzzing worker, replaced each time that it dies.
 class FuzzSlot {
  public:
+  using Clock = std::chrono::steady_clock;
+
+  // The kind of call that a worker died of, and the time that this cost.
+  struct Death {
+    size_t op;
+    size_t intent;
+    Seconds cost;
+  };
+  struct News {
+    std::vector<Failure> failures;
+    std::optional<Death> death;
+  };
+
   // `generator` must be the same as the worker's own. The job's seed leads to each worker's.
   FuzzSlot(const Backend& backend, const harness::CaseGenerator& generator, fuzz::Job job,
            Seconds timeout);
 
-  // Starts a worker if one is due, and sees whether the running one has failed. Throws CannotRun.
-  std::optional<Failure> tend(const std::vector<Finding>& known);
+  // Starts a worker if one is due, and hears from the running one. Never waits for a worker to
+  // start. Throws CannotRun.
+  News tend();
+  void rest(const Death& kind, Clock::time_point until);
   void ask_to_stop() { state_->should_stop = true; }
+  bool has_begun() const { return state_->steps_begun > 0; }
   bool has_stopped() const { return state_->should_stop && !worker_; }
   const fuzz::FuzzState& state() const { return *state_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  void start(const std::vector<Finding>& known);
+  void start();
+  void give_job_when_ready();
   bool is_stuck();
-  Failure retire(harness::Fault fault);
+  void retire(harness::Fault fault, News& news);
 
   const Backend& backend_;
   const harness::CaseGenerator& generator_;
@@ -38,9 +53,11 @@ class FuzzSlot {
   FileDescriptor state_file_;
   std::shared_ptr<fuzz::FuzzState> state_;
   std::unique_ptr<WorkerProcess> worker_;
-  int64_t last_input_ = 0;
+  bool has_job_ = false;
+  Seconds start_up_{0};
+  int64_t last_step_ = 0;
   Clock::time_point last_look_;
-  Seconds time_on_input_{0};
+  Seconds time_on_step_{0};
 };
 
 }  // namespace kvassay::cli

@@ -19,7 +19,7 @@ int64_t sum(States states, const auto& count_of) {
   return total;
 }
 
-Tally tally(const harness::Op& op, States states) {
+Tally tally(const harness::Op& op, const Backend& backend, States states) {
   const auto passed = [&](harness::CallKind kind) {
     return sum(states, [&](const fuzz::FuzzState& state) {
       return state.passed.at(fuzz::op_index(op.name())).at(static_cast<size_t>(kind)).load();
@@ -27,14 +27,19 @@ Tally tally(const harness::Op& op, States states) {
   };
   Tally result{.valid = passed(harness::CallKind::kValid),
                .bad_data = passed(harness::CallKind::kBadData),
-               .refused = passed(harness::CallKind::kRefused),
-               .rules_total = std::ssize(op.rules())};
+               .refused = passed(harness::CallKind::kRefused)};
+  const auto support = backend.supports.find(op.name());
   for (const Rule& rule : op.rules()) {
+    if (backend.is_plugin() &&
+        support->second.errors_of(rule.id) == harness::Support::Errors::kSkip)
+      continue;
+    ++result.rules_total;
     const size_t index = fuzz::rule_index(rule.id);
     if (sum(states, [&](const auto& state) { return state.refusals.at(index).load(); }) == 0) {
       result.rules_not_fired.emplace_back(rule.id);
     }
   }
+  if (backend.is_plugin()) return result;
   for (const std::string_view variant : op.variants()) {
     const size_t index = fuzz::variant_index(op.name(), variant);
     result.launches.emplace_back(
@@ -56,10 +61,33 @@ std::string table_row(std::string_view name, const Tally& tally) {
 }
 
 std::string table(const FuzzSummary& summary) {
-  std::string text = fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}  {}\n", "op", "valid",
-                                 "bad data", "refused", "errors fired", "kernels run");
+  std::string text =
+      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}\n", "op", "valid", "bad data", "refused",
+                  "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
   for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
   return text + table_row("all", summary.total);
+}
+
+// What a clean run of a plug-in says nothing about.
+std::string unpromised(const FuzzSummary& summary) {
+  using harness::Support;
+  std::string text;
+  for (const auto& [op, tally] : summary.by_op) {
+    const auto found = summary.backend.supports.find(op);
+    if (found == summary.backend.supports.end()) continue;
+    const Support& support = found->second;
+    std::vector<std::string> missing = support.without;
+    if (support.strides.empty()) missing.emplace_back("strides");
+    if (support.errors.empty()) missing.emplace_back("errors");
+    if (support.bad_data == Support::BadData::kSkip &&
+        support.op->find_parameter(harness::kStatus) != nullptr)
+      missing.emplace_back("bad_data");
+    if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
+    if (missing.empty()) continue;
+    text += fmt::format("  Not tested, since {} does not claim them: {}\n", op,
+                        fmt::join(missing, ", "));
+  }
+  return text;
 }
 
 std::string legend(const FuzzSummary& summary) {
@@ -70,15 +98,32 @@ std::string legend(const FuzzSummary& summary) {
   };
   std::string text = fmt::format(
       "  valid    {:>4}  had to give the CPU reference's result, and touch nothing else\n"
-      "  bad data {:>4}  held a wrong index or length, which had to be flagged and do no harm\n"
+      "  bad data {:>4}  held a wrong index or length, which had to {}do no harm\n"
       "  refused  {:>4}  broke a rule, and had to raise its documented error\n",
-      share(summary.total.valid), share(summary.total.bad_data), share(summary.total.refused));
+      share(summary.total.valid), share(summary.total.bad_data),
+      summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
   if (summary.skipped > 0) {
-    text += fmt::format(
-        "  Not counted: {} that did not fit the kernel forced on them, or the memory.\n",
-        counted(summary.skipped, "case"));
+    text += fmt::format("  Not counted: {} that {}.\n", counted(summary.skipped, "case"),
+                        summary.backend.is_plugin()
+                            ? "the plug-in does not support"
+                            : "did not fit the kernel forced on them, or the memory");
   }
+  for (const auto& [op, reason] : summary.untested)
+    text += fmt::format("  No call of {} ran. Of the last one: {}\n", op, reason);
+  text += unpromised(summary);
   return text;
+}
+
+std::string finding_text(const Finding& finding) {
+  std::string text = fmt::format("\n  {} (in {})\n{}", finding.title(),
+                                 counted(finding.hits, "case"), indented(finding.fault.details, 4));
+  for (const std::string& symptom : finding.symptoms) {
+    if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
+  }
+  text += fmt::format("    Replay it with: {}\n", finding.replay_command);
+  if (finding.reproducer.empty()) return text;
+  return text + fmt::format("    Or without kvassay: python {}\n",
+                            shell_quoted(finding.reproducer.string()));
 }
 
 std::string conclusion(const FuzzSummary& summary) {
@@ -88,14 +133,16 @@ std::string conclusion(const FuzzSummary& summary) {
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case.\n";
   }
+  using harness::CallKind;
   std::string text = counted(std::ssize(summary.findings), "finding") + ":\n";
-  for (const Finding& finding : summary.findings) {
-    text += fmt::format("\n  {}: {} (in {})\n{}", finding.op, finding.fault.what,
-                        counted(finding.hits, "case"), indented(finding.fault.details, 4));
-    for (const std::string& symptom : finding.symptoms) {
-      if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
+  for (const auto& [input, heading] : {std::pair{CallKind::kValid, "On valid input"},
+                                       {CallKind::kRefused, "On calls that break a rule"},
+                                       {CallKind::kBadData, "On bad data"}}) {
+    std::string section;
+    for (const Finding& finding : summary.findings) {
+      if (finding.input == input) section += finding_text(finding);
     }
-    text += fmt::format("    Replay it with: {}\n", finding.replay_command);
+    if (!section.empty()) text += fmt::format("\n{}:\n{}", heading, section);
   }
   return text;
 }
@@ -111,13 +158,20 @@ std::string rate(const FuzzSummary& summary) {
 
 }  // namespace
 
-FuzzSummary::FuzzSummary(std::span<const harness::Op* const> ops, States states,
-                         std::vector<Finding> found)
-    : jobs(static_cast<int>(states.size())),
+FuzzSummary::FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
+                         States states, std::vector<Finding> found)
+    : backend(tested),
+      jobs(static_cast<int>(states.size())),
       skipped(sum(states, [](const fuzz::FuzzState& state) { return state.skipped.load(); })),
       findings(std::move(found)) {
   for (const harness::Op* op : ops) {
-    const Tally& part = by_op.emplace_back(op->name(), tally(*op, states)).second;
+    const Tally& part = by_op.emplace_back(op->name(), tally(*op, backend, states)).second;
+    const bool has_run =
+        part.valid > 0 || std::ranges::count(findings, op->name(), &Finding::op) > 0;
+    for (const fuzz::FuzzState* state : states) {
+      const std::string reason = state->last_skip_reasons.at(fuzz::op_index(op->name())).data();
+      if (!has_run && !reason.empty()) untested[op->name()] = reason;
+    }
     total.valid += part.valid;
     total.bad_data += part.bad_data;
     total.refused += part.refused;
@@ -169,12 +223,17 @@ std::string FuzzSummary::to_json() const {
   json["finding_list"] = Json::array();
   for (const Finding& finding : findings) {
     json["finding_list"].push_back({{"op", finding.op},
+                                    {"input", input_name(finding.input)},
                                     {"what", finding.fault.what},
+                                    {"cause", finding.fault.cause},
                                     {"details", finding.fault.details},
                                     {"hits", finding.hits},
                                     {"symptoms", finding.symptoms},
                                     {"file", "findings/" + finding.file.filename().string()},
                                     {"replay", finding.replay_command}});
+    if (!finding.reproducer.empty())
+      json["finding_list"].back()["reproducer"] =
+          "findings/" + finding.reproducer.filename().string();
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

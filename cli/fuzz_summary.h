@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,7 +28,7 @@ struct Tally {
 };
 
 struct FuzzSummary {
-  FuzzSummary(std::span<const harness::Op* const> ops,
+  FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
               std::span<const fuzz::FuzzState* const> states, std::vector<Finding> found);
 
   int64_t execs() const;  // Failed ones too.
@@ -45,6 +46,7 @@ struct FuzzSummary {
   std::vector<std::pair<std::string_view, Tally>> by_op;
   Tally total;
   int64_t skipped = 0;
+  std::map<std::string_view, std::string> untested;  // By op: why its last call was skipped.
   std::vector<Finding> findings;
 };
 

@@ -7,10 +7,13 @@
 #include <limits>
 
 #include "cli/backends.h"
+#include "cli/build_plugin.h"
 #include "cli/error_manual.h"
 #include "cli/fuzz.h"
+#include "cli/installation.h"
 #include "cli/listings.h"
 #include "cli/replay.h"
+#include "cli/reproducer.h"
 #include "cli/sanitizer.h"
 #include "cli/shrink.h"
 #include "cli/text.h"
@@ -40,16 +43,30 @@ CLI::Validator number(Number low, Number high, const std::string& wanted) {
 
 CLI::Validator seconds() { return number(0.001, 1e8, "a number of seconds from 0.001 to 1e8"); }
 
-void add_worker_options(CLI::App& command, std::string& backend, double& timeout) {
-  command
-      .add_option("--backend", backend,
-                  "What to test (default: cuda if a GPU answers, else emulator)")
-      ->check(one_of(kBackendNames))
-      ->type_name("B");
+CLI::Option* add_plugin(CLI::App& command, std::string& plugin) {
+  return command
+      .add_option("--plugin", plugin,
+                  "Your kernels: a Python file or module, a shared library, or an adapter "
+                  "(sglang, flash-attention, cudnn)")
+      ->check([](const std::string& text) { return text.empty() ? "must name a plug-in" : ""; })
+      ->type_name("P");
+}
+
+void add_timeout(CLI::App& command, double& timeout) {
   command.add_option("--timeout", timeout, "A case that takes longer is a hang")
       ->transform(seconds())
       ->type_name("SECONDS")
       ->capture_default_str();
+}
+
+void add_worker_options(CLI::App& command, BackendChoice& backend, double& timeout) {
+  command
+      .add_option("--backend", backend.name,
+                  "What to test (default: cuda if a GPU answers, else emulator)")
+      ->check(one_of(kBackendNames))
+      ->type_name("B");
+  add_plugin(command, backend.plugin)->excludes("--backend");
+  add_timeout(command, timeout);
 }
 
 void add_jobs(CLI::App& command, int& jobs) {
@@ -76,13 +93,17 @@ void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {
 
 class Commands {
  public:
-  Commands(CLI::App& app, const char* program) {
+  Commands(CLI::App& app, const char* program, Words compiler_flags) {
+    build_.flags = std::move(compiler_flags);
     const char* wrapper = std::getenv("KVASSAY_COMMAND");
     fuzz_.command = wrapper != nullptr ? wrapper : program;
     add_fuzz(
         *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
     add_shrink(*app.add_subcommand("shrink", "Make a failing case as small as it can be"));
+    add_reproducer(
+        *app.add_subcommand("reproducer", "Print a Python script that shows a case's fault"));
+    add_build(*app.add_subcommand("build", "Build C, C++ or CUDA source into a plug-in"));
     add_show(*app.add_subcommand("show", "Print a case file for a person"));
     app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
@@ -133,7 +154,7 @@ class Commands {
         ->type_name("TOOL");
     command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
     command.callback([this] {
-      if (replay_.paths.empty()) replay_.paths = {KVASSAY_CORPUS};
+      if (replay_.paths.empty()) replay_.paths = {installed("share/kvassay/corpus")};
       status_ = replay(replay_);
     });
   }
@@ -149,6 +170,33 @@ class Commands {
     add_worker_options(command, shrink_.backend, shrink_.limits.timeout);
     add_max_memory(command, shrink_.max_memory);
     command.callback([this] { status_ = run_shrink(shrink_); });
+  }
+
+  void add_reproducer(CLI::App& command) {
+    command.add_option("CASE", reproducer_.path, "A case file that fails")
+        ->required()
+        ->type_name("");
+    add_plugin(command, reproducer_.plugin)->required();
+    add_timeout(command, reproducer_.timeout);
+    command.callback([this] { status_ = print_reproducer(reproducer_); });
+  }
+
+  void add_build(CLI::App& command) {
+    command
+        .add_option("SOURCE", build_.sources,
+                    "Source files, and after -- any flags for the compiler")
+        ->required()
+        ->type_name("");
+    command.add_option("-o,--out", build_.out, "The shared library to make")
+        ->required()
+        ->type_name("FILE");
+    command
+        .add_option("--backend", build_.backend,
+                    "emulator: on the CPU, with ASan and coverage; cuda: with nvcc, for this GPU")
+        ->check(CLI::IsMember({"emulator", "cuda"}))
+        ->type_name("B")
+        ->capture_default_str();
+    command.callback([this] { build_plugin(build_); });
   }
 
   void add_show(CLI::App& command) {
@@ -176,6 +224,8 @@ class Commands {
   FuzzOptions fuzz_;
   ReplayOptions replay_;
   ShrinkOptions shrink_;
+  ReproducerOptions reproducer_;
+  BuildOptions build_;
   std::string shown_;
   std::vector<std::string> listed_ops_;
   ExitStatus status_ = ExitStatus::kAllWell;
@@ -187,9 +237,14 @@ ExitStatus run(int argc, char** argv) {
   app.footer("Exit status: 0 all is well, 1 something was found, 2 the command could not run.");
   app.set_version_flag("--version", "kvassay " KVASSAY_VERSION);
   app.require_subcommand(0, 1);
-  Commands commands(app, argv[0]);
+  // CLI11 would hand what follows `--` back to the top level.
+  char** const end = argv + argc;
+  char** const dashes = argc > 1 && argv[1] == std::string_view("build")
+                            ? std::find(argv, end, std::string_view("--"))
+                            : end;
+  Commands commands(app, argv[0], Words(std::min(dashes + 1, end), end));
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return ExitStatus::kAllWell;

@@ -129,8 +129,9 @@ class Report {
 ExitStatus replay(const ReplayOptions& options) {
   const std::vector<std::filesystem::path> cases = find_cases(options.paths);
   const bool is_sanitized = !options.sanitizer.empty();
-  Backend backend =
-      open_backend(is_sanitized && options.backend.empty() ? "cuda" : options.backend);
+  Backend backend = open_backend(is_sanitized && options.backend.name.empty()
+                                     ? BackendChoice{"cuda", options.backend.plugin}
+                                     : options.backend);
   if (is_sanitized) backend = under_sanitizer(backend, options.sanitizer);
   const size_t batch = is_sanitized ? 64 : 1;
   print(fmt::format("Replaying {} on {} ({})\n", counted(std::ssize(cases), "case"), backend.name,

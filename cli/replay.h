@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/backends.h"
 #include "cli/exit_status.h"
 #include "harness/cases/case_file.h"
 
@@ -10,7 +11,7 @@ namespace kvassay::cli {
 
 struct ReplayOptions {
   std::vector<std::string> paths;
-  std::string backend;
+  BackendChoice backend;
   std::string sanitizer;
   int jobs = 0;
   double timeout = 60;

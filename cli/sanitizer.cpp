@@ -29,11 +29,13 @@ std::string find_tool() {
 }  // namespace
 
 Backend under_sanitizer(Backend backend, std::string_view tool) {
-  if (backend.name != "cuda") throw CannotRun("--sanitizer needs the cuda backend");
+  if (backend.runs_on != "cuda")
+    throw CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
   // A failed allocation is the harness's to handle, and no fault of a kernel's.
-  backend.command.insert(backend.command.begin(),
-                         {find_tool(), "--tool", std::string(tool), "--report-api-errors", "no",
-                          "--show-backtrace", "device", "--print-limit", "10"});
+  backend.command.insert(
+      backend.command.begin(),
+      {find_tool(), "--tool", std::string(tool), "--report-api-errors", "no", "--target-processes",
+       "all", "--show-backtrace", "device", "--print-limit", "10"});
   backend.device += fmt::format(", under {}", tool);
 
   // A tool that cannot attach would find nothing, or blame every case.

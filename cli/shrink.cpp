@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "cli/case_runner.h"
 #include "cli/listings.h"
 #include "cli/text.h"
+#include "harness/judging/run_case.h"
 #include "harness/judging/sequence.h"
 #include "harness/shrinking/shrinker.h"
 
@@ -16,12 +16,6 @@ namespace {
 using harness::Case;
 using Clock = std::chrono::steady_clock;
 using Test = std::function<bool(const Case&)>;
-
-std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
-  const harness::Verdict verdict = runner.run(write_case(call), timeout).verdict;
-  if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
-  return Failure{call, verdict.fault};
-}
 
 // One of its calls, if that fails alone; or else the sequence without the calls that it does not
 // need.
@@ -40,13 +34,22 @@ Case shrink_sequence(Case sequence, const Test& still_fails, Clock::time_point d
 
 }  // namespace
 
+std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
+  const harness::Verdict verdict = runner.run(write_case(call), timeout).verdict;
+  if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
+  return Failure{call.op, verdict.kind, verdict.fault, call};
+}
+
 std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, ShrinkLimits limits,
                                       int64_t max_memory) {
   const Seconds timeout(limits.timeout);
   const auto run_with_report = [&](const Case& candidate) {
     CaseRunner runner(backend, {.max_memory = max_memory});
     std::optional<Failure> failure = run_once(candidate, runner, timeout);
-    if (failure) failure->worker_output = runner.stop();
+    if (failure) {
+      failure->worker_output = runner.stop();
+      failure->input = kind_of(candidate);  // A worker that has died has not said.
+    }
     return failure;
   };
   const std::optional<Failure> first = run_with_report(call);
@@ -57,9 +60,17 @@ std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, 
   quick.command.insert(quick.command.begin(),
                        {"env", "ASAN_OPTIONS=symbolize=0", "UBSAN_OPTIONS=symbolize=0"});
   CaseRunner runner(quick, {.max_memory = max_memory});
+  const bool is_hang = first->fault.kind == harness::Fault::Kind::kHang;
   const Seconds patience =
-      first->fault.kind == harness::Fault::Kind::kHang ? std::min(timeout, Seconds(0.5)) : timeout;
+      is_hang ? std::min(timeout, Seconds(backend.is_plugin() ? 2 : 0.5)) : timeout;
+  if (is_hang) runner.expect_no_compiling();
+  // Each new value would cost seconds.
+  const auto is_compiled = [&](const Case& candidate) {
+    const auto support = backend.supports.find(candidate.op);
+    return support == backend.supports.end() || support->second.keeps_to_compiled_values(candidate);
+  };
   const Test still_fails = [&](const Case& candidate) {
+    if (is_compiled(call) && !is_compiled(candidate)) return false;
     const std::optional<Failure> failure = run_once(candidate, runner, patience);
     return failure && failure->fault.what == first->fault.what;
   };
@@ -89,11 +100,11 @@ ExitStatus run_shrink(const ShrinkOptions& options) {
                                 options.path, backend.name));
   }
 
-  const std::string text = write_case(failure->call);
+  const std::string text = write_case(*failure->call);
   options.out.empty() ? print(text) : save(options.out, text);
   print(fmt::format("From {} to {} bytes{}. It fails with: {}\n{}",
                     with_commas(std::ssize(write_case(call))), with_commas(std::ssize(text)),
-                    failure->call.expect ? ", since the failure is in what the case expects" : "",
+                    failure->call->expect ? ", since the failure is in what the case expects" : "",
                     failure->fault.what, indented(failure->fault.details, 4)),
         stderr);
   return ExitStatus::kAllWell;

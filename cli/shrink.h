@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/backends.h"
+#include "cli/case_runner.h"
 #include "cli/exit_status.h"
 #include "cli/findings.h"
 #include "harness/cases/case_file.h"
@@ -15,6 +16,9 @@ struct ShrinkLimits {
   double timeout = 20;  // For one run of it.
 };
 
+// Nothing if the call does not fail.
+std::optional<Failure> run_once(const harness::Case& call, CaseRunner& runner, Seconds timeout);
+
 // The smallest case found with the same fault. Nothing if `call` does not fail.
 std::optional<Failure> shrink_failure(const harness::Case& call, const Backend& backend,
                                       ShrinkLimits limits,
@@ -23,7 +27,7 @@ std::optional<Failure> shrink_failure(const harness::Case& call, const Backend& 
 struct ShrinkOptions {
   std::string path;
   std::string out;
-  std::string backend;
+  BackendChoice backend;
   ShrinkLimits limits;
   int64_t max_memory = harness::kDefaultMaxMemory;
 };

@@ -5,7 +5,7 @@ add_library(kvassay_options INTERFACE)
 target_include_directories(kvassay_options INTERFACE ${PROJECT_SOURCE_DIR})
 # A flag and not a compile feature, since CMake 3.25 does not know that nvcc has C++20.
 target_compile_options(kvassay_options INTERFACE -std=c++20)
-if(KVASSAY_TOOLS)
+if(KVASSAY_TOOLS AND KVASSAY_TESTS)
   # Not on the target, which would pass them on to whoever links the library.
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror;-Wno-missing-designated-field-initializers>"

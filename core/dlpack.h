@@ -33,6 +33,18 @@ inline DLTensor to_dlpack(Tensor& tensor) {
           .byte_offset = 0};
 }
 
+// For a tensor that is only read as bytes, such as an fp8 KV cache: a dtype that Tensor lacks
+// becomes the integer of its width.
+inline DLTensor as_raw_bits(DLTensor source) {
+  const int bits = source.dtype.bits * source.dtype.lanes;
+  const bool is_known = std::ranges::any_of(kDTypes, [&](const DTypeTraits& candidate) {
+    return to_dlpack(candidate.dtype).code == source.dtype.code && 8 * candidate.bytes == bits;
+  });
+  if ((!is_known || source.dtype.lanes != 1) && bits <= 64)
+    source.dtype = {kDLInt, static_cast<uint8_t>(bits), 1};
+  return source;
+}
+
 // Throws std::invalid_argument for a dtype, device or rank that Tensor cannot describe.
 inline Tensor from_dlpack(const DLTensor& source) {
   const auto* match = std::ranges::find_if(kDTypes, [&](const DTypeTraits& candidate) {

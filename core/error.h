@@ -33,4 +33,8 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+inline std::string describe(const Error& error) {
+  return std::string(kind_name(error.kind())) + ": " + error.what() + " [" + error.rule() + "]";
+}
+
 }  // namespace kvassay

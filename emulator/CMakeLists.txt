@@ -1,4 +1,4 @@
-find_library(KVASSAY_BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
+
 
 # Never instrumented: the sanitizers' own hooks call into it, and it writes to their red zones.
 kvassay_glob(sources *.cpp)
@@ -11,6 +11,14 @@ target_link_libraries(kvassay_emulator PUBLIC kvassay_options
 target_link_options(kvassay_emulator INTERFACE
   ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.ld
   LINKER:--wrap=__asan_memcpy,--wrap=__asan_memset)
+
+# Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.
+set(KVASSAY_EMULATED_FLAGS
+  ${KVASSAY_SANITIZERS} -fsanitize-address-use-after-return=never -gline-tables-only
+  -fno-omit-frame-pointer -fno-strict-aliasing -Wno-pass-failed CACHE INTERNAL "")
+set(KVASSAY_GUIDING_COVERAGE
+  -fsanitize-coverage=edge,inline-8bit-counters,pc-table,trace-cmp,trace-loads,trace-stores
+  CACHE INTERNAL "")
 
 # kvassay_emulate(TARGET [COVERAGE] SOURCES FILE...): an object library of CUDA source, compiled as
 # C++ against the emulator. COVERAGE adds the counters that guide libFuzzer.
@@ -29,13 +37,9 @@ function(kvassay_emulate target)
 
   add_library(${target} OBJECT ${wrappers})
   target_link_libraries(${target} PUBLIC kvassay_emulator)
-  # Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.
-  target_compile_options(${target} PRIVATE
-    ${KVASSAY_SANITIZERS} -fsanitize-address-use-after-return=never -gline-tables-only
-    -fno-omit-frame-pointer -fno-strict-aliasing -Wno-pass-failed)
-  set(coverage func)
+  set(coverage -fsanitize-coverage=func,trace-loads,trace-stores)
   if(arg_COVERAGE)
-    set(coverage edge,inline-8bit-counters,pc-table,trace-cmp)
+    set(coverage ${KVASSAY_GUIDING_COVERAGE})
   endif()
-  target_compile_options(${target} PRIVATE -fsanitize-coverage=${coverage},trace-loads,trace-stores)
+  target_compile_options(${target} PRIVATE ${KVASSAY_EMULATED_FLAGS} ${coverage})
 endfunction()

@@ -69,6 +69,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaGetLastError() { return std::exchange(emulator::last_error, cudaSuccess); }
+cudaError_t cudaPeekAtLastError() { return emulator::last_error; }
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;

@@ -19,6 +19,10 @@ struct Config {
 // Equal configs and equal calls give equal schedules.
 void configure(const Config& config);
 
+// From now on the kernels are those of this library from dlopen(), and not the program's own. It
+// must have been linked with shared_memory.ld.
+void use_kernels_of(void* library);
+
 // "block (1, 0, 0), thread (33, 0, 0)", or empty outside a kernel.
 std::string running_thread();
 

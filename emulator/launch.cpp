@@ -1,6 +1,7 @@
 // Refuses the launches that a GPU would, and runs the blocks of the others in a shuffled order.
 #include <emulator_hooks.h>
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -78,6 +79,9 @@ cudaError_t allow_dynamic_shared_bytes(const void* kernel, int bytes) {
     return fail(cudaErrorInvalidValue, "a block can have at most 163 KiB of shared memory");
   }
   dynamic_shared_limits[kernel] = bytes;
+  // A launch with chevrons does not say which kernel it is of.
+  size_t& largest = dynamic_shared_limits[nullptr];
+  largest = std::max({largest, kDefaultSharedBytes, static_cast<size_t>(bytes)});
   return cudaSuccess;
 }
 

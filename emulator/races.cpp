@@ -13,12 +13,9 @@
 #include "emulator/block.h"
 #include "emulator/emulator.h"
 #include "emulator/fault.h"
+#include "emulator/module.h"
 #include "emulator/shadow_memory.h"
 #include "emulator/shared_memory.h"
-
-// From the linker: the program's own code and static data.
-extern "C" const char __executable_start[];  // NOLINT(readability-identifier-naming)
-extern "C" const char end[];
 
 namespace kvassay::emulator {
 namespace {
@@ -57,8 +54,7 @@ bool is_ordered(const Access& earlier, uint32_t horizon) {
 
 std::string source_line(uint32_t code) {
   std::array<char, 4096> frames{};  // One after another, the innermost first.
-  __sanitizer_symbolize_pc(const_cast<char*>(__executable_start) + code, "%s:%l", frames.data(),
-                           frames.size() - 1);
+  __sanitizer_symbolize_pc(kernels.image.begin + code, "%s:%l", frames.data(), frames.size() - 1);
   for (const char* frame = frames.data(); *frame != '\0'; frame += std::strlen(frame) + 1) {
     const std::string_view text = frame;
     if (text.find(".cu:") != std::string_view::npos ||
@@ -109,10 +105,11 @@ void note_word(uintptr_t word, const Access& access, bool is_shared) {
 
 template <Kind kKind>
 [[gnu::noinline]] void note_range(uintptr_t begin, size_t bytes, const void* code, bool is_shared) {
-  Access access{.time = ticks.now,
-                .code = static_cast<uint32_t>(static_cast<const char*>(code) - __executable_start),
-                .thread = static_cast<int16_t>(watched_thread),
-                .kind = kKind};
+  Access access{
+      .time = ticks.now,
+      .code = static_cast<uint32_t>(static_cast<const std::byte*>(code) - kernels.image.begin),
+      .thread = static_cast<int16_t>(watched_thread),
+      .kind = kKind};
   const uintptr_t stop = begin + bytes;
   for (uintptr_t word = begin / 4 * 4; word < stop; word += 4) {
     const unsigned from_begin = word < begin ? 0xFU << (begin - word) : 0xFU;
@@ -128,7 +125,7 @@ template <Kind kKind>
   const auto address = reinterpret_cast<uintptr_t>(pointer);
   const auto frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   if (watched_thread < 0 || address - frame < kStackReach || is_in_atomic) return;
-  const bool is_static = pointer >= __executable_start && pointer < end;
+  const bool is_static = program.image.holds(pointer) || kernels.image.holds(pointer);
   if (is_static && !is_shared_memory(pointer)) return;
   note_range<kKind>(address, bytes, code, is_static);
 }

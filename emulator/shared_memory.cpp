@@ -5,12 +5,8 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 
-extern "C" {
-extern std::byte kvassay_emulator_shared_begin[];  // From shared_memory.ld.
-extern std::byte kvassay_emulator_shared_end[];
-}
+#include "emulator/module.h"
 
 namespace kvassay::emulator {
 namespace {
@@ -33,10 +29,6 @@ __attribute__((no_builtin("memset"))) void fill_unchecked(std::byte* begin, cons
   for (; begin != end; ++begin) *begin = std::byte{kSharedPoison};
 }
 
-bool lies_in(const void* address, const std::byte* begin, const std::byte* end) {
-  return !std::less<const void*>()(address, begin) && std::less<const void*>()(address, end);
-}
-
 }  // namespace
 
 void size_dynamic_shared_memory(size_t bytes) {
@@ -46,13 +38,13 @@ void size_dynamic_shared_memory(size_t bytes) {
 }
 
 void poison_shared_memory() {
-  fill_unchecked(kvassay_emulator_shared_begin, kvassay_emulator_shared_end);
+  fill_unchecked(kernels.shared.begin, kernels.shared.end);
   fill_unchecked(dynamic_memory.begin(), dynamic_memory.begin() + dynamic_memory.bytes);
 }
 
 bool is_shared_memory(const void* address) {
-  return lies_in(address, kvassay_emulator_shared_begin, kvassay_emulator_shared_end) ||
-         lies_in(address, dynamic_memory.storage.begin(), dynamic_memory.storage.end());
+  return kernels.shared.holds(address) ||
+         Span{dynamic_memory.storage.begin(), dynamic_memory.storage.end()}.holds(address);
 }
 
 void* dynamic_shared_memory() { return dynamic_memory.begin(); }

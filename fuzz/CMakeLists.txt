@@ -2,29 +2,29 @@ kvassay_glob(sources *.cpp)
 add_library(kvassay_protocol STATIC ${sources})
 target_link_libraries(kvassay_protocol PUBLIC kvassay_harness)
 
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir
-                OUTPUT_VARIABLE resource_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_library(KVASSAY_LIBFUZZER REQUIRED NO_DEFAULT_PATH
-  NAMES clang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR} clang_rt.fuzzer_no_main
-  PATHS ${resource_dir}/lib/linux ${resource_dir}/lib/${CMAKE_SYSTEM_PROCESSOR}-pc-linux-gnu
-        ${resource_dir}/lib/${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu)
+add_library(kvassay_jobs STATIC
+  worker/c_plugin.cpp worker/fuzz_job.cpp worker/replay_job.cpp worker/serve.cpp)
+target_link_libraries(kvassay_jobs PUBLIC
+  kvassay_protocol kvassay_c_header ${KVASSAY_LIBFUZZER} Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(kvassay_worker OBJECT
-  worker/main.cpp worker/fuzz_job.cpp worker/replay_job.cpp worker/sanitizer_options.cpp)
-target_link_libraries(kvassay_worker PUBLIC kvassay_protocol ${KVASSAY_LIBFUZZER} Threads::Threads)
+add_library(kvassay_worker OBJECT worker/main.cpp worker/sanitizer_options.cpp)
+target_link_libraries(kvassay_worker PUBLIC kvassay_jobs)
 
 add_executable(kvassay-worker-reference worker/reference_main.cpp)
 target_link_libraries(kvassay-worker-reference PRIVATE kvassay_worker)
 
-add_executable(kvassay-worker-emulator worker/device_main.cpp)
+add_executable(kvassay-worker-emulator worker/emulator_main.cpp)
 target_link_libraries(kvassay-worker-emulator PRIVATE
   kvassay_worker kvassay_backend_emulator kvassay_kernels_emulated)
+# A plug-in that is built for the emulator calls into it.
+set_target_properties(kvassay-worker-emulator PROPERTIES ENABLE_EXPORTS ON
+                      LINK_LIBRARY_OVERRIDE_kvassay_emulator WHOLE_ARCHIVE)
 
 add_custom_target(kvassay_workers)
 add_dependencies(kvassay_workers kvassay-worker-reference kvassay-worker-emulator)
 
 if(KVASSAY_HAS_CUDA)
-  add_executable(kvassay-worker-cuda worker/device_main.cpp)
+  add_executable(kvassay-worker-cuda worker/cuda_main.cpp)
   target_link_libraries(kvassay-worker-cuda PRIVATE kvassay_worker kvassay_backend_cuda)
   add_dependencies(kvassay_workers kvassay-worker-cuda)
 endif()
@@ -32,7 +32,7 @@ endif()
 # For scripts/coverage.
 kvassay_emulate(kvassay_kernels_profiled COVERAGE SOURCES ${KVASSAY_KERNEL_SOURCES})
 target_compile_options(kvassay_kernels_profiled PRIVATE -fprofile-instr-generate -fcoverage-mapping)
-add_executable(kvassay_coverage_worker worker/device_main.cpp)
+add_executable(kvassay_coverage_worker worker/emulator_main.cpp)
 target_link_libraries(kvassay_coverage_worker PRIVATE
   kvassay_worker kvassay_backend_emulator kvassay_kernels_profiled)
 target_link_options(kvassay_coverage_worker PRIVATE -fprofile-instr-generate)

@@ -21,11 +21,16 @@ struct FuzzState {
   using Count = std::atomic<int64_t>;
 
   std::atomic<bool> should_stop;
-  std::atomic<bool> is_in_case;  // `input` has become a case, and that is running.
-  Count inputs_begun;
+  std::atomic<bool> is_in_case;      // `input` has become a case, and that is running.
+  Count steps_begun;                 // Inputs, and calls of a plug-in's kernels.
+  std::atomic<double> compile_time;  // What the current step may take beyond the timeout.
   std::array<uint8_t, harness::CaseGenerator::kInputBytes> input;
 
+  // By op_index() and Intent: the steady clock's count until which such calls are passed over.
+  std::array<std::array<Count, harness::kIntents>, kMaxOps> resting_until;
+
   Count skipped;
+  std::array<std::array<char, 200>, kMaxOps> last_skip_reasons;
   std::array<std::array<Count, kCallKinds>, kMaxOps> passed;  // By op_index() and CallKind.
   std::array<Count, kMaxRules> refusals;                      // By rule_index().
   std::array<Count, kVariants.size()> launches;               // By variant_index().

@@ -4,18 +4,17 @@
 
 namespace kvassay::harness {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details, kind)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details, kind, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant)
 
 }  // namespace kvassay::harness
 
 namespace kvassay::fuzz {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
-                                   ops, resting_ops, rest_seconds, pools_inputs, seed, scratch,
-                                   state_file)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, task, max_memory, exact_allocations, every_variant, fault,
+                                   ops, pools_inputs, seed, scratch, state_file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, is_progress, compile_time, op, text)
 
 // MessagePack, since a path or a message need not be UTF-8.
 template <class Message>

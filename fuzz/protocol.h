@@ -2,11 +2,11 @@
 //
 // The worker sends a Greeting and is sent a Job. To replay, it is then sent the bytes of one case
 // file after another, and answers each with a Reply. To fuzz, it keeps a FuzzState up to date and
-// sends a Reply only for a failure. It exits after that, and after a crash, which may have spoilt
-// its backend.
+// sends a Reply only for a failure. It exits after a crash, which may have spoilt its backend.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,21 +16,25 @@ namespace kvassay::fuzz {
 
 struct Greeting {
   bool is_available = false;
-  std::string description;  // The device, or why there is none.
+  std::string description = {};  // The device, or why there is none.
+  std::string name = {};
+  std::string runs_on = {};                              // "cuda", "emulator", or somewhere else.
+  std::map<std::string, std::string> declarations = {};  // What a plug-in supports, by op.
 };
 
 struct Job {
-  bool is_fuzzing = false;
+  enum class Task : uint8_t { kReplay, kFuzz, kWriteReproducer };
+
+  Task task = Task::kReplay;
 
   int64_t max_memory = 0;
   bool exact_allocations = false;
   bool every_variant = false;
+  harness::Fault fault = {};  // What a reproducer is to show.
 
   std::vector<std::string> ops = {};
-  std::vector<std::string> resting_ops = {};  // Left out for the first `rest_seconds`.
-  int64_t rest_seconds = 0;
-  bool pools_inputs =
-      true;  // With the other workers. It must then first run all that they have kept.
+  // With the other workers. It must then first run all that they have kept.
+  bool pools_inputs = true;
   uint32_t seed = 0;
   std::string scratch = {};  // A folder for libFuzzer.
   int state_file = -1;       // Holds the FuzzState.
@@ -41,6 +45,12 @@ struct Reply {
 
   harness::Verdict verdict = {};
   std::string unreadable = {};  // What is wrong with the file, if there is no verdict.
+  // Not the answer yet: a plug-in's kernel is being called, and may compile for this long.
+  bool is_progress = false;
+  double compile_time = 0;
+  std::string op = {};
+  // A reproducer; or the failing case, unless the worker has sent a smaller one with that fault.
+  std::string text = {};
 };
 
 template <class Message>

@@ -1,7 +1,8 @@
 kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*.cpp memory/*.cpp
-             ops/*.cpp shrinking/*.cpp)
+             ops/*.cpp plugins/*.cpp shrinking/*.cpp)
 add_library(kvassay_harness STATIC ${sources})
-target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json
+                      PRIVATE ${CMAKE_DL_LIBS})
 
 set(device_sources backends/device/device_backend.cpp backends/device/launch_op.cpp)
 # A program links one of these two, and never both: they define the same functions.
@@ -10,7 +11,6 @@ add_library(kvassay_backend_emulator OBJECT
 target_link_libraries(kvassay_backend_emulator PUBLIC kvassay_harness kvassay_emulator)
 
 if(KVASSAY_HAS_CUDA)
-  add_library(kvassay_backend_cuda OBJECT
-    ${device_sources} backends/device/cuda_memory.cpp)
+  add_library(kvassay_backend_cuda OBJECT ${device_sources})
   target_link_libraries(kvassay_backend_cuda PUBLIC kvassay_harness kvassay_kernels)
 endif()

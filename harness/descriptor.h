@@ -36,6 +36,7 @@ struct DescriptorDefaults {
   static void spoil(Case& /*call*/, Draw& /*draw*/) {}
   static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static std::vector<Range> contested(const auto& /*args*/) { return {}; }
+  static ByName<Integers> spare_rows(const Case& /*call*/) { return {}; }
   static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }
   static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
 };

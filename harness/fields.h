@@ -16,7 +16,7 @@
 namespace kvassay::harness {
 
 void fields(RealKvSource& source, auto& field) {
-  field("tensor", source.tensor, {.alignment = 16});
+  field("tensor", source.tensor, {.is_read_as_bytes = true, .alignment = 16});
   field("page_size", source.page_size);
   field("num_bytes_per_token", source.num_bytes_per_token);
   field("read_bytes", source.read_bytes);

@@ -60,6 +60,8 @@ class Op {
   virtual void reconcile(const reference::Outcome& outcome, Comparison& comparison) const = 0;
   // The addresses at which the contract lets a valid call's threads race.
   virtual std::vector<Range> contested(const Binding& binding) const = 0;
+  // By input, the rows that no index of the call names. Not even bad data excuses reading them.
+  virtual ByName<Integers> spare_rows(const Case& call) const = 0;
 
   std::vector<std::string_view> variants() const;
   const Parameter* find_parameter(std::string_view key) const;

@@ -55,6 +55,9 @@ class DescribedOp : public Op {
   std::vector<Range> contested(const Binding& binding) const override {
     return Descriptor::contested(args(binding));
   }
+  ByName<Integers> spare_rows(const Case& call) const override {
+    return Descriptor::spare_rows(call);
+  }
   void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
   void run_reference(const Binding& binding, Invocation& invocation) const override {
     Descriptor::run_reference(args(binding), invocation);

@@ -3,6 +3,7 @@
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build=$root/build/default
+venv=$root/build/venv
 
 # shellcheck disable=SC2034  # The scripts that source this use it.
 build_packages=(
@@ -10,6 +11,8 @@ build_packages=(
   libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev
   librapidcheck-dev nlohmann-json3-dev
 )
+# shellcheck disable=SC2034
+python_packages=(nanobind==3.1.0 numpy)
 
 say() { echo "kvassay: $*" >&2; }
 
@@ -43,6 +46,24 @@ install_packages() {
     give_up "could not install: ${missing[*]}"
 }
 
+# Into build/venv, which is made anew when `python3` is another than it was made from.
+install_python_packages() {
+  python3 -c 'import ensurepip, os, sysconfig as s; assert os.path.exists(s.get_path("include") + "/Python.h")' \
+    2>/dev/null || install_packages python3-dev python3-venv
+  local version package missing=()
+  version=$(python3 -VV)
+  if [[ $("$venv/bin/python" -VV 2>/dev/null) != "$version" ]]; then
+    quietly python3 -m venv --clear "$venv" || give_up "could not make $venv"
+  fi
+  for package in "$@"; do
+    grep -qxF "$package" "$venv/installed" 2>/dev/null || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing with pip, in build/venv: ${missing[*]}"
+  quietly "$venv/bin/pip" install "${missing[@]}" || give_up "could not install: ${missing[*]}"
+  printf '%s\n' "${missing[@]}" >>"$venv/installed"
+}
+
 # Shows a command's output only if it fails.
 quietly() {
   local output
@@ -51,15 +72,19 @@ quietly() {
   return 1
 }
 
-# Configures again when CUDA has come or gone, or the checkout has moved.
+# Configures again when CUDA or Python has come or gone, or the checkout has moved.
 configure() {
-  local nvcc state
+  local nvcc state python=()
   nvcc=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin command -v "${CUDACXX:-nvcc}" || true)
   state="$root $nvcc"
+  if grep -qs ^nanobind "$venv/installed"; then
+    python=(-DKVASSAY_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python")
+    state+=" $("$venv/bin/python" -V)"
+  fi
   [[ -f $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$state" ]] && return
   say "building in $build, with ${nvcc:-no nvcc, and so no cuda backend}; this takes a few minutes"
   rm -f "$build"/bin/kvassay-worker-cuda
-  cmake -S "$root" --preset default --fresh --no-warn-unused-cli >/dev/null ||
+  cmake -S "$root" --preset default --fresh --no-warn-unused-cli "${python[@]}" >/dev/null ||
     give_up "CMake failed"
   echo "$state" >"$build/configured-for"
 }

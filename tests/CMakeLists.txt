@@ -33,7 +33,7 @@ kvassay_glob(kernel_tests emulator/*.cu)
 kvassay_emulate(kvassay_emulator_tests SOURCES ${kernel_tests})
 target_link_libraries(kvassay_emulator_tests PRIVATE GTest::gmock)
 
-kvassay_test(unit)
+kvassay_test(unit kvassay_cli)
 kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_workloads)
 kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated)
@@ -41,6 +41,43 @@ kvassay_test(cli)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
 add_dependencies(kvassay-test-slow kvassay)
+
+# The C interface as a plug-in. 
+set(bindings ${PROJECT_SOURCE_DIR}/bindings)
+add_library(c-export-emulator MODULE
+  plugins/c_export.cpp ${bindings}/c_api.cpp ${bindings}/named_launch.cpp
+  $<TARGET_OBJECTS:kvassay_kernels_emulated>)
+target_link_libraries(c-export-emulator PRIVATE kvassay_core kvassay_c_header)
+target_include_directories(c-export-emulator PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
+target_link_options(c-export-emulator PRIVATE
+  LINKER:-Bsymbolic,--wrap=__asan_memcpy,--wrap=__asan_memset
+  LINKER:-T,${PROJECT_SOURCE_DIR}/emulator/shared_memory.ld)
+set(exports c-export-emulator)
+if(KVASSAY_HAS_CUDA)
+  add_library(c-export-cuda MODULE plugins/c_export.cpp)
+  target_link_libraries(c-export-cuda PRIVATE kvassay_options kvassay::c)
+  list(APPEND exports c-export-cuda)
+endif()
+set_target_properties(${exports} PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_dependencies(kvassay-test-cli ${exports})
+
+
+
+if(KVASSAY_PYTHON)
+  kvassay_glob(python_tests python/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    set(label python)
+    if(name STREQUAL test_packaging)
+      set(label slow)
+    endif()
+    add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file})
+    set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000
+      ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+  endforeach()
+endif()
 
 add_test(NAME TheReaderSurvivesFuzzing COMMAND sh -c
   "mkdir -p reader && exec \"$0\" -max_total_time=90 -max_len=4000 -verbosity=0 reader \"$1\""

@@ -7,15 +7,14 @@
 #include "device_functions.h"
 #include "emulator_hooks.h"
 
-#define KVASSAY_EMULATOR 1
-
 #define __host__
 #define __device__
 #define __global__
 #define __grid_constant__
+#define __constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __align__(bytes) alignas(bytes)
+#define __align__(bytes) __attribute__((aligned(bytes)))
 // The section lets the emulator poison every shared variable before each block. ASan gives a static
 // of a template or inline function no red zone unless it has internal linkage. Without `used`, the
 // optimiser would take it to hold only zeros and what the kernel stores.
@@ -29,6 +28,33 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
       [kernel, parameters = std::tuple<Parameters...>(std::forward<Arguments>(arguments)...)] {
         std::apply(kernel, parameters);
       });
+}
+
+namespace kvassay::emulator {
+
+// What `kvassay build` makes of kernel<<<...>>>(arguments).
+struct Chevrons {
+  explicit Chevrons(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t stream = nullptr)
+      : config{grid, block, shared_bytes, stream} {}
+
+  // It waits, since `call` may name the kernel by a variable that is about to go out of scope.
+  auto of(auto call) const {
+    return [config = config, call](auto... arguments) {
+      if (launch(config, nullptr, (sizeof(arguments) + ... + 0), [&] { call(arguments...); }) ==
+          cudaSuccess) {
+        cudaStreamSynchronize(config.stream);
+      }
+    };
+  }
+
+  cudaLaunchConfig_t config;
+};
+
+}  // namespace kvassay::emulator
+
+template <class T>
+cudaError_t cudaMalloc(T** pointer, size_t bytes) {
+  return cudaMalloc(reinterpret_cast<void**>(pointer), bytes);
 }
 
 template <class Kernel>

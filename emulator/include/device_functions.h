@@ -85,6 +85,7 @@ T wrapping_add(T a, T b) {
 }  // namespace kvassay::emulator
 KVASSAY_EMULATOR_ATOMIC(atomicAdd, kvassay::emulator::wrapping_add(old, value))
 KVASSAY_EMULATOR_ATOMIC(atomicExch, value)
+KVASSAY_EMULATOR_ATOMIC(atomicSub, kvassay::emulator::wrapping_add<T>(old, T{0} - value))
 KVASSAY_EMULATOR_ATOMIC(atomicMin, value < old ? value : old)
 KVASSAY_EMULATOR_ATOMIC(atomicMax, value > old ? value : old)
 KVASSAY_EMULATOR_ATOMIC(atomicAnd, value& old)
@@ -115,8 +116,18 @@ void __stcs(T* address, std::type_identity_t<T> value) {
 }
 
 inline float __fmul_rn(float a, float b) { return a * b; }
+inline float __fdividef(float a, float b) { return a / b; }
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+// The C library declares these two names, and defines neither.
+#define __expf(value) expf(value)
+#define __logf(value) logf(value)
+inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 
 inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
 inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 

@@ -6,10 +6,13 @@
 #include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <map>
 
 #include "fuzz/fuzz_state.h"
 #include "fuzz/worker/jobs.h"
+#include "harness/cases/case_file.h"
 #include "harness/judging/run_case.h"
+#include "harness/plugins/layout_cause.h"
 
 // libFuzzer's interface, whose header is not installed with it.
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
@@ -45,14 +48,23 @@ std::vector<const harness::Op*> ops_of(const Job& job) {
   return ops;
 }
 
+harness::FuzzProfile profile_of(harness::Backend& backend) {
+  const harness::Plugin* plugin = as_plugin(backend);
+  return harness::FuzzProfile::of(plugin != nullptr ? plugin->runs_on() : backend.name(),
+                                  backend.supports());
+}
+
 class Target {
  public:
   Target(const Job& job, harness::Backend& backend, const Channel& channel)
-      : job_(job),
-        backend_(backend),
+      : backend_(backend),
         channel_(channel),
         state_(map_state(job.state_file)),
-        generator_(ops_of(job), harness::FuzzProfile::of(backend.name())) {}
+        generator_(ops_of(job), profile_of(backend)) {
+    if (harness::Plugin* plugin = as_plugin(backend)) {
+      plugin->before_call = [this](double compile_time) { begin_step(compile_time); };
+    }
+  }
 
   // libFuzzer takes any exit() for a crash, and never returns, so the way out is _Exit().
   void run(std::span<const uint8_t> input) {
@@ -64,24 +76,46 @@ class Target {
     std::ranges::copy(input.first(std::min(input.size(), state_->input.size())),
                       state_->input.begin());
     features[0] = 1;  // libFuzzer gives up if its first inputs cover nothing at all.
-    ++state_->inputs_begun;
-    const harness::Case call = generator_(state_->input);
-    if (is_resting(call.op)) return;
+    begin_step(0);
+    harness::Case call = generator_(state_->input);
+    if (is_resting(call)) return;
 
     state_->is_in_case = true;
-    const Verdict verdict = run_case(call, backend_);
-    if (verdict.status == Verdict::Status::kFailed) {
+    Verdict verdict = run_case(call, backend_);
+    const bool has_failed = verdict.status == Verdict::Status::kFailed;
+    if (has_failed && as_plugin(backend_) != nullptr && !Reply{verdict}.ends_worker())
+      find_layout_cause(call, verdict, backend_);
+    if (Reply{verdict}.ends_worker()) {
       channel_.send(encode(Reply{verdict}));
       std::_Exit(1);
     }
     state_->is_in_case = false;
-    count(call, verdict);
+    has_failed ? report(call, verdict) : count(call, verdict);
   }
 
  private:
+  void begin_step(double compile_time) {
+    state_->compile_time = compile_time;
+    ++state_->steps_begun;
+  }
+
+  void report(const harness::Case& call, const Verdict& verdict) {
+    Reply reply{.verdict = verdict, .op = call.op};
+    const std::string key = fmt::format("{} {} {} {}", call.op, static_cast<int>(verdict.kind),
+                                        verdict.fault.what, verdict.fault.cause);
+    const auto [smallest, is_new] = smallest_sent_.try_emplace(key, call.bytes());
+    if (is_new || call.bytes() < smallest->second) {
+      smallest->second = call.bytes();
+      reply.text = write_case(call);
+    }
+    channel_.send(encode(reply));
+  }
+
   void count(const harness::Case& call, const Verdict& verdict) {
     if (verdict.status == Verdict::Status::kSkipped) {
       ++state_->skipped;
+      auto& reason = state_->last_skip_reasons.at(op_index(call.op));
+      reason.at(verdict.fault.what.copy(reason.data(), reason.size() - 1)) = '\0';
       return;
     }
     ++state_->passed.at(op_index(call.op)).at(static_cast<size_t>(verdict.kind));
@@ -90,17 +124,17 @@ class Target {
                          : void(++state_->refusals.at(rule_index(verdict.rule)));
   }
 
-  bool is_resting(const std::string& op) const {
-    return std::ranges::count(job_.resting_ops, op) > 0 &&
-           Clock::now() < start_ + std::chrono::seconds(job_.rest_seconds);
+  bool is_resting(const harness::Case& call) const {
+    const auto intent = static_cast<size_t>(generator_.intent_of(state_->input));
+    return Clock::now().time_since_epoch().count() <
+           state_->resting_until.at(op_index(call.op)).at(intent);
   }
 
-  const Job& job_;
-  Clock::time_point start_ = Clock::now();
   harness::Backend& backend_;
   const Channel& channel_;
   std::shared_ptr<FuzzState> state_;
   CaseGenerator generator_;
+  std::map<std::string, int64_t> smallest_sent_;
 };
 
 size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {

@@ -18,7 +18,8 @@ Verdict run(harness::Case call, const Job& job, harness::Backend& backend) {
   const auto packing =
       job.exact_allocations ? harness::Packing::kExact : harness::Packing::kGuarded;
   Verdict verdict = run_case(call, backend, packing);
-  if (!job.every_variant || !call.calls.empty() || verdict.status != Verdict::Status::kPassed)
+  if (!job.every_variant || as_plugin(backend) != nullptr || !call.calls.empty() ||
+      verdict.status != Verdict::Status::kPassed)
     return verdict;
 
   // A variant that does not fit the case is skipped, and takes nothing from the pass.
@@ -37,7 +38,9 @@ Verdict run(harness::Case call, const Job& job, harness::Backend& backend) {
 
 Reply answer(const std::string& file, const Job& job, harness::Backend& backend) {
   try {
-    return {.verdict = run(harness::read_case(file, job.max_memory), job, backend)};
+    harness::Case call = harness::read_case(file, job.max_memory);
+    if (job.task == Job::Task::kReplay) return {.verdict = run(std::move(call), job, backend)};
+    return {.text = as_plugin(backend)->reproducer(call, job.fault)};
   } catch (const harness::FileError& error) {
     return {.unreadable = error.what()};
   } catch (const std::bad_alloc&) {
@@ -48,6 +51,11 @@ Reply answer(const std::string& file, const Job& job, harness::Backend& backend)
 }  // namespace
 
 void replay_cases(const Job& job, harness::Backend& backend, const Channel& channel) {
+  if (harness::Plugin* plugin = as_plugin(backend)) {
+    plugin->before_call = [&](double compile_time) {
+      channel.send(encode(Reply{.is_progress = true, .compile_time = compile_time}));
+    };
+  }
   while (const std::optional<std::string> file = channel.receive()) {
     const Reply reply = answer(*file, job, backend);
     if (!channel.send(encode(reply)) || reply.ends_worker()) return;

@@ -1,4 +1,4 @@
-// Something that runs the ops: the reference, the emulator or a GPU.
+// Something that runs the ops: the reference, the emulator, a GPU or a plug-in.
 #pragma once
 
 #include <functional>
@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "core/error.h"
+#include "harness/judging/verdict.h"
 #include "harness/memory/image.h"
 #include "harness/op.h"
+#include "harness/plugins/support.h"
 #include "reference/outcome.h"
 
 namespace kvassay::harness {
@@ -21,9 +23,18 @@ struct Races {
   std::function<std::string(size_t index)> describe = {};
 };
 
+// A plug-in's refusal, which knows no rule.
+struct Raised {
+  std::string type;  // The name of an ErrorKind, if it is one of those.
+  std::string message;
+  std::string trace = {};
+};
+
 struct Result {
   std::optional<Error> refusal;
-  reference::Outcome outcome;  // Only the reference fills this.
+  std::optional<Raised> raised;
+  std::optional<Fault> malformed;  // What is wrong with what a plug-in has returned.
+  reference::Outcome outcome;      // Only the reference fills this.
   std::string variant;
   ByName<TensorData> returned;
   Races races;
@@ -50,6 +61,12 @@ class Backend {
   virtual int64_t workspace_bytes(const Op& op, const Layout& layout) const = 0;
   // Makes the call on the tensors of `image`, and leaves in it what they hold afterwards.
   virtual Result run(const Op& op, const Image& image) = 0;
+
+  // Empty unless it is a plug-in: the others keep the whole contract of every op.
+  virtual const Supports& supports() const {
+    static const Supports none;
+    return none;
+  }
 };
 
 std::unique_ptr<Backend> make_reference_backend();

@@ -42,6 +42,14 @@ int64_t Case::integer(std::string_view name) const {
 
 bool Case::flag(std::string_view name) const { return std::get<bool>(argument(args, name)); }
 
+int64_t Case::bytes() const {
+  int64_t total = 0;
+  for (const auto& [name, value] : args) {
+    if (const auto* tensor = std::get_if<TensorData>(&value)) total += std::ssize(tensor->bytes);
+  }
+  return total;
+}
+
 int64_t Case::item_count(std::string_view list) const {
   for (int64_t count = 0;; ++count) {
     const std::string prefix = item_prefix(list, count);

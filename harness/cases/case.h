@@ -66,6 +66,7 @@ struct Case {
   bool flag(std::string_view name) const;
 
   int64_t item_count(std::string_view list) const;
+  int64_t bytes() const;  // Of its tensors' values.
 
   bool operator==(const Case&) const = default;
 

@@ -73,6 +73,7 @@ std::string JsonNode::excerpt() const {
 }
 
 bool JsonNode::is_string() const { return value_->is_string(); }
+bool JsonNode::is_object() const { return value_->is_object(); }
 bool JsonNode::is_list() const { return value_->is_array(); }
 
 bool JsonNode::flag() const {

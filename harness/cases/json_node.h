@@ -26,6 +26,7 @@ class JsonNode {
 
   bool is_string() const;
   bool is_list() const;
+  bool is_object() const;
 
   bool flag() const;
   std::string string() const;

@@ -94,6 +94,17 @@ void TensorData::reshape(Integers new_shape) {
   bytes.resize(count() * element_bytes(dtype));
 }
 
+bool TensorData::is_straight() const {
+  return !strides && offset == 0 && byte_offset == 0 && storage.empty();
+}
+
+void TensorData::straighten() {
+  strides.reset();
+  offset = byte_offset = 0;
+  storage.clear();
+  if (rows && std::ssize(*rows) == length()) rows.reset();
+}
+
 void TensorData::convert(DType new_dtype) {
   const TensorData old = *this;
   dtype = new_dtype;

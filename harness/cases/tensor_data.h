@@ -47,6 +47,9 @@ struct TensorData {
   // Makes it dense and contiguous, with its old bytes at the start and zeros after them.
   void reshape(Integers new_shape);
   void convert(DType new_dtype);  // Values that do not fit become 0.
+  // Whether it has an aligned storage of its own, and no strides.
+  bool is_straight() const;
+  void straighten();
 
   Tensor view(void* first_element) const;  // With its own strides.
   Tensor view_of_values() const;           // Of `bytes`, which must not be sparse.

@@ -11,7 +11,7 @@ namespace kvassay::harness {
 Case generate_refused(const Op& op, const Breaker& breaker, Draw& draw) {
   // The choosiest breakers take one tiny call in about fifty.
   constexpr int kAttempts = 10'000;
-  Draw tiny(draw.bits(), Scale::kTiny);
+  Draw tiny = draw.fork(Scale::kTiny);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Draw& source = attempt == 0 ? draw : tiny;
     Case call = op.generate(source);

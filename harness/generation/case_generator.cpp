@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <stdexcept>
 
 #include "harness/generation/breakers.h"
 #include "harness/generation/views.h"
 
 namespace kvassay::harness {
 namespace {
-
-enum Intent : uint8_t { kValid, kSpoiled, kRefused };
-// Many spoiled calls turn out valid, since the op skips the value or it lies just inside.
-constexpr std::array<int64_t, 3> kIntentWeights{52, 26, 22};
 
 constexpr size_t kSeedBytes = 8;
 constexpr size_t kShapeBytes = 4;  // The op and the scale.
@@ -37,18 +34,63 @@ void vary_status(const Op& op, Case& call, Draw& draw) {
 
 }  // namespace
 
-FuzzProfile FuzzProfile::of(std::string_view backend) {
+FuzzProfile FuzzProfile::of(std::string_view runs_on, Supports supports) {
+  FuzzProfile profile{{1500, 5500, 2600, 400, 0}, 30, int64_t{512} << 30};
   // A GPU has to allocate and clear what a spread call spans, which takes milliseconds.
-  if (backend == "cuda") return {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
-  return {{1500, 5500, 2600, 400, 0}, 50, int64_t{512} << 30};
+  if (runs_on == "cuda") profile = {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
+  if (supports.empty()) return profile;
+
+  // A plug-in's kernel may be a loop in Python, and each of its calls is made twice.
+  profile.scale_weights = {2000, 5200, 2550, 250, 0};
+  profile.spread_odds = std::min<int64_t>(profile.spread_odds, 400);
+  profile.supports = std::move(supports);
+  return profile;
 }
 
-CaseGenerator::CaseGenerator(std::span<const Op* const> ops, const FuzzProfile& profile)
-    : ops_(ops.begin(), ops.end()), profile_(profile) {
+CaseGenerator::CaseGenerator(std::span<const Op* const> ops, FuzzProfile profile)
+    : ops_(ops.begin(), ops.end()), profile_(std::move(profile)) {
   for (const Op* op : ops) {
     op_weights_.push_back(op->fuzz_weight());
-    for (const Breaker& breaker : op->breakers()) breakers_.emplace_back(op, &breaker);
+    const Support* support = support_of(*op);
+    for (const Breaker& breaker : op->breakers()) {
+      if (support == nullptr || support->errors_of(breaker.rule) != Support::Errors::kSkip)
+        breakers_.emplace_back(op, &breaker);
+    }
   }
+  if (breakers_.empty()) intent_weights_.back() = 0;
+}
+
+const Support* CaseGenerator::support_of(const Op& op) const {
+  const auto found = profile_.supports.find(op.name());
+  return found != profile_.supports.end() ? &found->second : nullptr;
+}
+
+Intent CaseGenerator::intent_of(std::span<const uint8_t> input) const {
+  uint64_t seed = 0;
+  std::memcpy(&seed, input.data(), std::min(input.size(), kMixBytes));
+  return static_cast<Intent>(Draw(~seed, Scale::kTiny).weighted(intent_weights_));
+}
+
+Case CaseGenerator::refused_call(Scale scale, Draw& mix) const {
+  const auto [op, breaker] = breakers_[mix.below(std::ssize(breakers_))];
+  Draw draw(mix.bits(), std::min(scale, Scale::kSmall));
+  const Support* support = support_of(*op);
+  if (support == nullptr) {
+    Case call = generate_refused(*op, *breaker, draw);
+    call.conditions = draw_conditions(*op, call.conditions, draw);
+    return call;
+  }
+  // Fitting the call may break an earlier rule, so the reference says what is due.
+  draw.keep_to(&support->fuzzed);
+  Case call = op->generate(draw);
+  support->fit(call, draw);
+  try {
+    Case broken = call;
+    if (breaker->apply(broken, draw)) return support->adapted(std::move(broken));
+  } catch (
+      const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): it needs a dropped argument.
+  }
+  return call;
 }
 
 Case CaseGenerator::operator()(std::span<const uint8_t> input) const {
@@ -71,24 +113,24 @@ Case CaseGenerator::operator()(std::span<const uint8_t> input) const {
   const Op& op = *ops_[shape.weighted(op_weights_)];
   const auto scale = static_cast<Scale>(shape.weighted(profile_.scale_weights));
 
-  const size_t intent = mix.weighted(kIntentWeights);
-  if (intent == kRefused) {
-    const auto [owner, breaker] = breakers_[mix.below(std::ssize(breakers_))];
-    Draw draw(mix.bits(), std::min(scale, Scale::kSmall));
-    Case call = generate_refused(*owner, *breaker, draw);
-    call.conditions = draw_conditions(*owner, call.conditions, draw);
-    return call;
-  }
+  const Intent intent = intent_of(input);
+  if (intent == Intent::kRefused) return refused_call(scale, mix);
 
+  const Support* support = support_of(op);
   Draw draw(seed, scale, rest);
+  if (support != nullptr) draw.keep_to(&support->fuzzed);
   Case call = op.generate(draw);
   call.conditions = draw_conditions(op, call.conditions, draw);
   vary_status(op, call, draw);
-  if (intent == kSpoiled) op.spoil(call, mix);
-  if (mix.one_in(profile_.spread_odds) && scale <= Scale::kMedium) {
+  if (intent == Intent::kSpoiledNear) mix.stay_near();
+  const bool takes_bad_data = support == nullptr || support->bad_data != Support::BadData::kSkip;
+  if (intent != Intent::kValid && takes_bad_data) op.spoil(call, mix);
+  if (mix.one_in(profile_.spread_odds) && scale <= Scale::kMedium &&
+      (support == nullptr || support->far_offsets)) {
     op.spread(call, profile_.address_space, mix);
   }
   vary_views(op, call, draw);
+  if (support != nullptr) support->fit(call, draw);
   return call;
 }
 

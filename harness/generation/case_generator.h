@@ -9,17 +9,23 @@
 
 #include "harness/generation/draw.h"
 #include "harness/op.h"
+#include "harness/plugins/support.h"
 
 namespace kvassay::harness {
 
 // What a backend can afford.
 struct FuzzProfile {
-  static FuzzProfile of(std::string_view backend);
+  static FuzzProfile of(std::string_view runs_on, Supports supports = {});
 
   ByScale scale_weights;
-  int64_t spread_odds;    // Of a call whose offsets do not fit 32 bits.
-  int64_t address_space;  // The bytes that such a call may span.
+  int64_t spread_odds;     // Of a call whose offsets do not fit 32 bits.
+  int64_t address_space;   // The bytes that such a call may span.
+  Supports supports = {};  // For each op that is fuzzed, or for none.
 };
+
+// Many spoiled calls turn out valid, since the op skips the value or it lies just inside.
+enum class Intent : uint8_t { kValid, kSpoiledNear, kSpoiledFar, kRefused };
+inline constexpr size_t kIntents = 4;
 
 class CaseGenerator {
  public:
@@ -28,13 +34,18 @@ class CaseGenerator {
   // fuzzer should redraw them for each run, or coverage would upset the mix.
   static constexpr size_t kMixBytes = 8;
 
-  CaseGenerator(std::span<const Op* const> ops, const FuzzProfile& profile);
+  CaseGenerator(std::span<const Op* const> ops, FuzzProfile profile);
 
   // Equal input gives an equal case, in any process.
   Case operator()(std::span<const uint8_t> input) const;
+  Intent intent_of(std::span<const uint8_t> input) const;
 
  private:
+  const Support* support_of(const Op& op) const;
+  Case refused_call(Scale scale, Draw& mix) const;
+
   std::vector<const Op*> ops_;
+  std::array<int64_t, kIntents> intent_weights_{52, 8, 18, 22};
   Integers op_weights_;
   std::vector<std::pair<const Op*, const Breaker*>> breakers_;
   FuzzProfile profile_;

@@ -21,6 +21,38 @@ uint64_t take_choice(std::span<const uint8_t>& choices) {
 
 }  // namespace
 
+bool Bounds::takes(DType dtype) const {
+  const auto is_alike = [&](DType other) { return is_float(other) == is_float(dtype); };
+  return std::ranges::count(dtypes, dtype) > 0 || std::ranges::none_of(dtypes, is_alike);
+}
+
+Draw Draw::fork(Scale scale) {
+  Draw child = *this;
+  child.state_ = bits();
+  child.scale_ = scale;
+  child.choices_ = {};
+  return child;
+}
+
+int64_t Draw::size(std::string_view name, int64_t wanted) {
+  if (bounds_ == nullptr) return wanted;
+  const auto found = bounds_->sizes.find(name);
+  if (found == bounds_->sizes.end() || found->second.contains(wanted)) return wanted;
+  const Integers& list = found->second.list;
+  // Or a large value would be reached only in the rare large calls.
+  if (!list.empty() && one_in(4)) return list[below(std::ssize(list))];
+  return found->second.at_or_above(wanted);
+}
+
+DType Draw::dtype(std::initializer_list<DType> options) {
+  const int64_t first = below(std::ssize(options));
+  for (int64_t i = 0; i < std::ssize(options) && bounds_ != nullptr; ++i) {
+    const DType option = options.begin()[(first + i) % std::ssize(options)];
+    if (bounds_->takes(option)) return option;
+  }
+  return options.begin()[first];
+}
+
 uint64_t Draw::generate() { return reference::mix(state_ += 0x9E3779B97F4A7C15); }
 
 uint64_t Draw::bits() {
@@ -84,6 +116,7 @@ Integers Draw::permutation(int64_t count) {
 int64_t Draw::wild_index(int64_t bound) {
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
   const int64_t inside = below(bound);
+  if (stays_near_) return pick({bound, bound, bound + 1, bound - 1, -1, -2});
   const int64_t any = any_integer();
   return pick({bound, bound, bound + 1, bound - 1, -1, -2, kInt32Max, kInt32Max + 1, -kInt32Max - 1,
                (int64_t{1} << 32) + inside, -(int64_t{1} << 32) + inside,

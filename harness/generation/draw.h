@@ -8,7 +8,8 @@
 #include <span>
 #include <utility>
 
-#include "harness/cases/tensor_data.h"
+#include "harness/cases/case.h"
+#include "harness/generation/allowed.h"
 
 namespace kvassay::harness {
 
@@ -16,13 +17,31 @@ namespace kvassay::harness {
 enum class Scale : uint8_t { kTiny, kSmall, kMedium, kLarge, kVast };
 using ByScale = std::array<int64_t, 5>;
 
+// What a generator has to keep to, for a kernel that takes less than the op does.
+struct Bounds {
+  ByName<Allowed> sizes = {};
+  // Of the floats, and of the integers: all of them if none is listed.
+  std::vector<DType> dtypes = {};
+
+  bool takes(DType dtype) const;
+};
+
 class Draw {
  public:
   Draw(uint64_t seed, Scale scale, std::span<const uint8_t> choices = {})
       : state_(seed), scale_(scale), choices_(choices) {}
 
   // A generator for bulk data, which costs one choice however much is drawn from it.
-  Draw fork() { return {bits(), scale_}; }
+  Draw fork() { return fork(scale_); }
+  Draw fork(Scale scale);
+
+  void keep_to(const Bounds* bounds) { bounds_ = bounds; }
+  // Wild indices stay within a step or two of their range, where a kernel that follows one lives
+  // to show what it did.
+  void stay_near() { stays_near_ = true; }
+  // `wanted`, or in its place a value that the bounds allow for the size of this name.
+  int64_t size(std::string_view name, int64_t wanted);
+  DType dtype(std::initializer_list<DType> options);
 
   Scale scale() const { return scale_; }
   int64_t limit(const ByScale& limits) const { return limits.at(static_cast<size_t>(scale_)); }
@@ -56,6 +75,8 @@ class Draw {
   uint64_t state_;
   Scale scale_;
   std::span<const uint8_t> choices_;
+  const Bounds* bounds_ = nullptr;
+  bool stays_near_ = false;
 };
 
 }  // namespace kvassay::harness

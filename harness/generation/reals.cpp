@@ -6,7 +6,7 @@
 namespace kvassay::harness {
 
 DType draw_float_dtype(Draw& draw) {
-  return draw.pick<DType>({DType::kBfloat16, DType::kFloat16, DType::kFloat32});
+  return draw.dtype({DType::kBfloat16, DType::kFloat16, DType::kFloat32});
 }
 
 double largest_real(DType dtype) {

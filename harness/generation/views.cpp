@@ -22,6 +22,20 @@ void scramble_unused_strides(TensorData& tensor, Draw& draw) {
   }
 }
 
+void stretch_one(TensorData& tensor, int64_t address_space, Draw& draw) {
+  // Along the last dimension each element takes a page, which only a small tensor can afford.
+  const int64_t dim = draw.below(std::ssize(tensor.shape) - (tensor.count() > 1024 ? 1 : 0));
+  // The farther ones take a part of an offset past 32 bits too, such as that within a tile.
+  int64_t reach = int64_t{1} << draw.pick({31, 32, 35, 35});
+  while (reach * element_bytes(tensor.dtype) > address_space) reach /= 2;
+  if (tensor.shape[dim] < 2 || tensor.count() == 0 || reach < int64_t{1} << 31) return;
+
+  tensor.strides.reset();
+  explicit_strides(tensor)[dim] =
+      (std::max(reach / (tensor.shape[dim] - 1), tensor.count()) / 8 + 1) * 8;
+  shift_rows(tensor, 0);
+}
+
 }  // namespace
 
 Integers& explicit_strides(TensorData& tensor) {
@@ -67,19 +81,15 @@ void add_strided_results(Case& call, Draw& draw) {
   }
 }
 
-void stretch(TensorData& tensor, int64_t address_space, Draw& draw) {
-  // Along the last dimension each element takes a page, which only a small tensor can afford.
-  const int64_t dim = draw.below(std::ssize(tensor.shape) - (tensor.count() > 256 ? 1 : 0));
-  int64_t reach = int64_t{1} << draw.between(31, 32);
-  if (reach * element_bytes(tensor.dtype) > address_space) reach /= 2;
-  if (tensor.shape[dim] < 2 || tensor.count() == 0 ||
-      reach * element_bytes(tensor.dtype) > address_space)
-    return;
-
-  tensor.strides.reset();
-  explicit_strides(tensor)[dim] =
-      (std::max(reach / (tensor.shape[dim] - 1), tensor.count()) / 8 + 1) * 8;
-  shift_rows(tensor, 0);
+void stretch(Case& call, std::initializer_list<std::string_view> tensors, int64_t address_space,
+             Draw& draw) {
+  // Where the address space is real memory, one such tensor fills it.
+  const bool has_room_for_all = address_space >= int64_t{64} << 30;
+  const std::string_view chosen = draw.pick<std::string_view>(tensors);
+  for (const std::string_view name : tensors) {
+    if (call.has(name) && (name == chosen || (has_room_for_all && draw.one_in(2))))
+      stretch_one(call.tensor(name), address_space, draw);
+  }
 }
 
 void vary_views(const Op& op, Case& call, Draw& draw) {

@@ -22,7 +22,9 @@ TensorData with_any_strides(TensorData tensor, Draw& draw);
 void add_results(Case& call);
 void add_strided_results(Case& call, Draw& draw);
 
-// Stretches one dimension, so that offsets pass 2^31 or 2^32 elements if `address_space` allows.
-void stretch(TensorData& tensor, int64_t address_space, Draw& draw);
+// Stretches a dimension of one or more of these tensors, so that offsets pass 2^31 elements if
+// `address_space` allows. Any that the call lacks is passed over.
+void stretch(Case& call, std::initializer_list<std::string_view> tensors, int64_t address_space,
+             Draw& draw);
 
 }  // namespace kvassay::harness

@@ -8,17 +8,15 @@
 
 #include "harness/cases/case_file.h"
 #include "harness/judging/comparison.h"
+#include "harness/judging/promises.h"
 #include "harness/judging/races.h"
 #include "harness/judging/sequence.h"
+#include "harness/judging/stray_reads.h"
 
 namespace kvassay::harness {
 namespace {
 
 using MaybeFault = std::optional<Fault>;
-
-std::string describe(const Error& error) {
-  return fmt::format("{}: {} [{}]", kind_name(error.kind()), error.what(), error.rule());
-}
 
 std::string describe(const ExpectedError& error) {
   return fmt::format("{}{}{}", error.kind ? kind_name(*error.kind) : "an error",
@@ -56,15 +54,27 @@ void require_room(const Layout& layout) {
   if (layout.backed_bytes() > physical / kCopies) throw std::bad_alloc();
 }
 
+// Null for a backend that keeps the whole contract.
+const Support* support_of(const Backend& backend, const Op& op) {
+  if (backend.supports().empty()) return nullptr;
+  const auto found = backend.supports().find(op.name());
+  if (found == backend.supports().end())
+    throw Unsupported(fmt::format("the plug-in has no kernel for {}", op.name()));
+  return &found->second;
+}
+
 class Trial {
  public:
   Trial(const Op& op, const Layout& layout, Backend& backend, Image::Memory memory)
       : op_(op),
         layout_(layout),
+        backend_(backend),
+        support_(support_of(backend, op)),
         before_(layout),
         expected_(before_),
         actual_(before_, std::move(memory)) {
     run_oracle();
+    if (support_ != nullptr) require_promise(*support_, layout, oracle_);
     result_ = backend.run(op, actual_);
   }
 
@@ -82,6 +92,11 @@ class Trial {
         find_forbidden_race(op_, actual_.binding(), oracle_.outcome.bad_data, result_.races);
     if (!fault && layout_.call().expect) fault = check_expectation(*layout_.call().expect);
     if (!fault) fault = check_against_oracle();
+    const bool has_result =
+        !oracle_.refusal && !result_.raised && !result_.malformed && op_.returned().empty();
+    if (support_ != nullptr && has_result && (!fault || fault->kind == Fault::Kind::kResult)) {
+      if (MaybeFault read = find_stray_read(op_, backend_, before_, actual_)) fault = read;
+    }
     if (fault) {
       verdict.status = Verdict::Status::kFailed;
       verdict.fault = *fault;
@@ -103,18 +118,28 @@ class Trial {
   }
 
   MaybeFault check_against_oracle() const {
-    if (MaybeFault fault = check_refusal(as_expected(oracle_.refusal), result_.refusal))
+    if (MaybeFault fault = support_ != nullptr
+                               ? check_raised(*support_, oracle_, result_.raised)
+                               : check_refusal(as_expected(oracle_.refusal), result_.refusal)) {
       return fault;
+    }
+    if (result_.malformed) return result_.malformed;
     for (const auto& [name, tensor] : oracle_.returned) {
+      if (!result_.returned.contains(name)) return Fault{name + " was not returned", ""};
       if (MaybeFault fault = compare_tensors(name, {}, tensor, result_.returned.at(name)))
         return fault;
     }
     return compare(expected_, actual_);
   }
 
+  bool owes_nothing_on_this_data() const {
+    return oracle_.outcome.bad_data && support_ != nullptr && !support_->takes(kStatus);
+  }
+
   MaybeFault compare(const Image& expected, const Image& actual) const {
     Comparison comparison(before_, expected, actual);
     if (oracle_.refusal) {
+      if (support_ != nullptr && support_->refusal_may_write) comparison.accept_outputs();
       MaybeFault fault = comparison.finish();
       if (fault) fault->what = "in a refused call, " + fault->what;
       return fault;
@@ -125,14 +150,17 @@ class Trial {
       comparison.require_allowed(name, estimates);
     if (comparison.is_equal()) return comparison.finish();
     if (layout_.is_tangled() || oracle_.outcome.status_is_open) comparison.accept(kStatus);
-    if (!layout_.is_tangled()) op_.reconcile(oracle_.outcome, comparison);
+    if (!layout_.is_tangled() && !owes_nothing_on_this_data())
+      op_.reconcile(oracle_.outcome, comparison);
     if (layout_.is_tangled() || oracle_.outcome.bad_data) comparison.accept_outputs();
     return comparison.finish();
   }
 
   MaybeFault check_expectation(const Expectation& expect) const {
-    if (MaybeFault fault = check_refusal(expect.error, result_.refusal)) return fault;
-    if (oracle_.refusal) return std::nullopt;
+    // A plug-in's refusal is judged by its promises, against the reference's.
+    const Result& refuser = support_ != nullptr ? oracle_ : result_;
+    if (MaybeFault fault = check_refusal(expect.error, refuser.refusal)) return fault;
+    if (oracle_.refusal || result_.raised || owes_nothing_on_this_data()) return std::nullopt;
     if (expect.bad_data != is_bad_data(expect.bad_data)) {
       return Fault{expect.bad_data ? "the data is valid, but the case expects bad data"
                                    : "the data is bad, but the case does not expect that",
@@ -210,6 +238,8 @@ class Trial {
 
   const Op& op_;
   const Layout& layout_;
+  Backend& backend_;
+  const Support* support_;
   const Image before_;
   const Image expected_;
   const Image actual_;
@@ -217,10 +247,26 @@ class Trial {
   Result result_;
 };
 
+// Other limits, or the loss of a hint, could turn what a case expects upside down.
+Case adapt(const Case& call, const Support& support) {
+  Case adapted = support.adapted(call);
+  const auto outcome = [](Case each) {
+    each.expect.reset();
+    const Verdict verdict = run_case(each, *make_reference_backend());
+    return std::pair(verdict.kind, verdict.rule);
+  };
+  if (call.expect && outcome(call) != outcome(adapted))
+    throw Unsupported("it depends on limits or arguments that the kernel does not have");
+  return adapted;
+}
+
 // `memory` is where the backend runs the call; it is allocated if it is empty.
-Verdict run_call(const Case& call, Backend& backend, Packing packing, Image::Memory& memory,
+Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Memory& memory,
                  Storages* storages) {
-  const Op& op = op_of(call);
+  const Op& op = op_of(given);
+  const Support* support = support_of(backend, op);
+  const Case adapted = support != nullptr ? adapt(given, *support) : Case();
+  const Case& call = support != nullptr ? adapted : given;
   Layout layout(op, call, packing);
   layout.add_workspace(backend.workspace_bytes(op, layout));
   require_room(layout);
@@ -277,5 +323,7 @@ Verdict run_case(const Case& call, Backend& backend, Packing packing) {
     return {Verdict::Status::kFailed, {fault.what(), "", Fault::Kind::kCrash}};
   }
 }
+
+CallKind kind_of(const Case& call) { return run_case(call, *make_reference_backend()).kind; }
 
 }  // namespace kvassay::harness

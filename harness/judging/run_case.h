@@ -9,4 +9,7 @@ namespace kvassay::harness {
 // the case expects. After a failure, the backend may be unfit for another case.
 Verdict run_case(const Case& call, Backend& backend, Packing packing = Packing::kGuarded);
 
+// What the reference makes of the call.
+CallKind kind_of(const Case& call);
+
 }  // namespace kvassay::harness

@@ -15,6 +15,7 @@ struct Fault {
   std::string what;     // The same for every input that shows this fault.
   std::string details;  // Lines of text.
   Kind kind = Kind::kResult;
+  std::string cause = {};  // What the call needs for it to show, if that has been worked out.
 };
 
 struct Verdict {

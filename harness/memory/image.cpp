@@ -61,12 +61,10 @@ Image::Image(const Layout& layout) : binding_(allocate(layout)) {
 
 Image::Image(const Image& other, Memory memory)
     : memory_(std::move(memory)), binding_(allocate(other.layout())) {
-  for (size_t block = 0; block < memory_.size(); ++block) {
-    for (const Range& range : layout().blocks()[block].backed) {
-      std::memcpy(binding_.base(block) + range.begin, other.binding_.base(block) + range.begin,
-                  range.size());
-    }
-  }
+  layout().for_each_backed([&](size_t block, Range range) {
+    std::memcpy(binding_.base(block) + range.begin, other.binding_.base(block) + range.begin,
+                range.size());
+  });
 }
 
 std::optional<Image::Place> Image::first_difference(const Image& other) const {

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "core/arithmetic.h"
 #include "harness/op.h"
 
 namespace kvassay::harness {
@@ -146,10 +147,34 @@ void Layout::place_storage(const std::vector<Placement*>& members) {
 
 int64_t Layout::backed_bytes() const {
   int64_t total = 0;
-  for (const Block& block : blocks_) {
-    for (const Range& range : block.backed) total += range.size();
-  }
+  for_each_backed([&](size_t, Range range) { total += range.size(); });
   return total;
+}
+
+std::vector<std::pair<size_t, Range>> Layout::gaps() const {
+  std::vector<std::pair<size_t, Range>> found;
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    std::vector<Range> held;
+    for (const auto& [name, placement] : placements_) {
+      if (placement.block != block) continue;
+      held.push_back({placement.first_byte, placement.first_byte});  // Even an empty one has sides.
+      for_each_range(placement, [&](Range range) { held.push_back(range); });
+    }
+    held.push_back({kInt64Max, kInt64Max});
+    std::ranges::sort(held, {}, &Range::begin);
+    for (const Range& poisoned : blocks_[block].poisoned) {
+      int64_t begin = poisoned.begin;
+      for (const Range& next : held) {
+        const int64_t end = std::min(next.begin, poisoned.end);
+        const int64_t middle = end - begin >= 2 * kGuardBytes ? (begin + end) / 2 : begin;
+        for (const Range range : {Range{begin, middle}, Range{middle, end}}) {
+          if (range.size() > 0) found.emplace_back(block, range);
+        }
+        begin = std::max(begin, next.end);
+      }
+    }
+  }
+  return found;
 }
 
 Layout::Neighbour Layout::neighbour(size_t block, int64_t byte) const {

@@ -49,6 +49,15 @@ class Layout {
   const std::vector<Block>& blocks() const { return blocks_; }
   const ByName<Placement>& placements() const { return placements_; }
   int64_t backed_bytes() const;
+  void for_each_backed(const auto& visit) const {
+    for (size_t block = 0; block < blocks_.size(); ++block) {
+      for (const Range& range : blocks_[block].backed) {
+        if (range.size() > 0) visit(block, range);
+      }
+    }
+  }
+  // The poisoned bytes that are no tensor's, in runs that each have one neighbour.
+  std::vector<std::pair<size_t, Range>> gaps() const;
   // Whether an output shares a byte with itself or another tensor, which leaves results open.
   bool is_tangled() const { return is_tangled_; }
 

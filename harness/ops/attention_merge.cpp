@@ -48,9 +48,10 @@ ByName<TensorData> AttentionMergeOp::results(const Case& call) {
 
 void AttentionMergeOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
-  const int64_t size = draw.pick(
-      {draw.extent({5, 20, 130, 600, 600}), draw.pick({4, 8, draw.limit({4, 16, 72, 128, 128})})});
-  const int64_t heads = draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})});
+  const int64_t size =
+      draw.size("value_dim", draw.pick({draw.extent({5, 20, 130, 600, 600}),
+                                        draw.pick({4, 8, draw.limit({4, 16, 72, 128, 128})})}));
+  const int64_t heads = draw.size("heads", draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})}));
   const int64_t elements = draw.limit({60, 400, 2000, 8000, 2'000'000});
   const Integers shape{draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1), heads,
                        size};
@@ -63,8 +64,7 @@ void AttentionMergeOp::generate(Case& call, Draw& draw) {
 
 void AttentionMergeOp::spread(Case& call, int64_t address_space, Draw& draw) {
   add_results(call);
-  const std::string name = draw.pick<std::string>({"out", "out", "lse"});
-  stretch(call.tensor(name + draw.pick<std::string>({"", "_a", "_b"})), address_space, draw);
+  stretch(call, {"out", "out_a", "out_b", "lse", "lse_a", "lse_b"}, address_space, draw);
 }
 
 void AttentionMergeOp::add_breakers(Breakers& breakers) {

@@ -11,7 +11,7 @@ struct AttentionMergeOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 6;
 
   static void fields(Args& args, auto& field) {
-    field("out_a", args.out_a);
+    field("out_a", args.out_a, sized("queries,heads,value_dim", kAnyDtype));
     field("lse_a", args.lse_a);
     field("out_b", args.out_b);
     field("lse_b", args.lse_b);

@@ -39,6 +39,16 @@ Sizes draw_sizes(Draw& draw) {
   return sizes;
 }
 
+Sizes within_bounds(const Sizes& wanted, Draw& draw) {
+  Sizes sizes{.kv_heads = std::max<int64_t>(draw.size("kv_heads", wanted.kv_heads), 1),
+              .head_size = draw.size("head_dim", wanted.head_size)};
+  sizes.group =
+      std::max<int64_t>(draw.size("heads", sizes.kv_heads * wanted.group) / sizes.kv_heads, 1);
+  sizes.value_size = draw.size(
+      "value_dim", wanted.value_size == wanted.head_size ? sizes.head_size : wanted.value_size);
+  return sizes;
+}
+
 // What overflows a 16-bit count, or a grid's second dimension.
 Lengths draw_extreme_lengths(Draw& draw) {
   const int64_t length = draw.pick({32'768, 65'536}) + draw.between(1, 100);
@@ -123,9 +133,8 @@ void poison_a_token(Case& call, const Integers& query_bounds, const Integers& ke
 
 void set_boundaries(Case& call, const std::string& name, const Integers& bounds, bool has_copy,
                     Draw& draw) {
-  call.set(name,
-           with_distinct_strides(
-               TensorData::list(draw.pick<DType>({DType::kInt32, DType::kInt64}), bounds), draw));
+  call.set(name, with_distinct_strides(
+                     TensorData::list(draw.dtype({DType::kInt32, DType::kInt64}), bounds), draw));
   if (has_copy) call.set(name + "_host", bounds);
 }
 
@@ -163,9 +172,10 @@ ByName<TensorData> AttentionVarlenOp::results(const Case& call) {
 void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
   const bool is_extreme = draw.one_in(draw.limit({0, 0, 0, 40, 3}));
-  const Sizes sizes = is_extreme
-                          ? Sizes{1, draw.between(1, 2), draw.pick({1, 4}), draw.pick({1, 4})}
-                          : draw_sizes(draw);
+  const Sizes sizes =
+      within_bounds(is_extreme ? Sizes{1, draw.between(1, 2), draw.pick({1, 4}), draw.pick({1, 4})}
+                               : draw_sizes(draw),
+                    draw);
   Lengths lengths = is_extreme ? draw_extreme_lengths(draw) : draw_lengths(sizes, draw);
   const bool allow_empty = draw.one_in(3);
   for (size_t i = 0; i < lengths.keys.size() && !allow_empty; ++i) {
@@ -221,9 +231,7 @@ void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
         call, draw_shift(std::max(k.row_count(), v.row_count()), token_bytes, address_space, draw));
   }
   add_results(call);
-  stretch(call.tensor(
-              draw.pick<std::string_view>({"q", "k", "v", "out", call.has("lse") ? "lse" : "out"})),
-          address_space, draw);
+  stretch(call, {"q", "k", "v", "out", "lse"}, address_space, draw);
 }
 
 std::vector<Dimension> AttentionVarlenOp::dimensions(const Case& /*call*/) {

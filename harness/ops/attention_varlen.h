@@ -12,13 +12,13 @@ struct AttentionVarlenOp : DescriptorDefaults {
 
   static void fields(Args& args, auto& field) {
     bool wants_lse = false;  // The op itself goes by whether it is given the tensor.
-    field("q", args.q);
-    field("k", args.k);
-    field("v", args.v);
-    field("cu_seqlens_q", args.cu_seqlens_q);
-    field("cu_seqlens_k", args.cu_seqlens_k);
-    field("cu_seqlens_q_host", args.cu_seqlens_q_host);
-    field("cu_seqlens_k_host", args.cu_seqlens_k_host);
+    field("q", args.q, sized("queries,heads,head_dim", kAnyDtype));
+    field("k", args.k, sized("keys,kv_heads"));
+    field("v", args.v, sized(",,value_dim"));
+    field("cu_seqlens_q", args.cu_seqlens_q, kAnyDtype);
+    field("cu_seqlens_k", args.cu_seqlens_k, kAnyDtype);
+    field("cu_seqlens_q_host", args.cu_seqlens_q_host, kHint);
+    field("cu_seqlens_k_host", args.cu_seqlens_k_host, kHint);
     field("softmax_scale", args.softmax_scale);
     field("return_softmax_lse", wants_lse, kDefaulted);
     field("causal", args.causal, kDefaulted);

@@ -11,7 +11,7 @@ namespace {
 
 void generate_source(Case& call, int64_t index, int64_t slots, int64_t budget, Draw& draw) {
   constexpr int64_t kUnit = 16;
-  const int64_t page_size = draw.pick({1, 1, 1, 2, 3, 16});
+  const int64_t page_size = draw.size("page_size", draw.pick({1, 1, 1, 2, 3, 16}));
   const int64_t pages = (slots + page_size - 1) / page_size + draw.pick({0, 0, 1});
   const int64_t most_units =
       std::min<int64_t>(budget / kUnit / std::max<int64_t>(pages * page_size, 1), 160);
@@ -81,7 +81,7 @@ void generate_context(Case& call, int64_t slots, Draw& draw) {
            random_bytes(DType::kUint8, {slots, draw.pick({32, 32, 40, 48, 64})}, draw));
   generate_report(call, slots, draw);
 
-  const int64_t sources = draw.pick({0, 1, 1, 1, 1, 2, 2, 3, 4});
+  const int64_t sources = draw.size(kSources, draw.pick({0, 1, 1, 1, 1, 2, 2, 3, 4}));
   const int64_t budget = draw.limit({1 << 10, 16 << 10, 64 << 10, 256 << 10, 32 << 20});
   call.set("real_kv_hash_mode", draw.pick({0, 1, 2, 2}));
   for (int64_t i = 0; i < sources; ++i) generate_source(call, i, slots, budget / sources, draw);

@@ -106,6 +106,8 @@ void PlanOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_batch(call, address_space, draw, kTokens);
 }
 
+ByName<Integers> PlanOp::spare_rows(const Case& call) { return unnamed_rows(call, kTokens); }
+
 void PlanOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "kv-canary: ");
   const Target first{"verify_slot_indices", "out_verify_offsets_scratch"};

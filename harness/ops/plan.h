@@ -28,6 +28,7 @@ struct PlanOp : DescriptorDefaults {
   static void spread(Case& call, int64_t address_space, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
+  static ByName<Integers> spare_rows(const Case& call);
 
   static void run_reference(const Args& args, Invocation& invocation) {
     invocation.outcome = reference::plan(args);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
@@ -107,7 +108,7 @@ void add_size_breakers(TensorBreakers& tensors, const BatchOutputs& out) {
 }  // namespace
 
 BatchSizes generate_batch(Case& call, Draw& draw) {
-  const int64_t size = draw.extent({2, 12, 300, 3200, 100'000});
+  const int64_t size = draw.size("requests", draw.extent({2, 12, 300, 3200, 100'000}));
   const int64_t budget = draw.limit({4, 300, 2000, 8000, 1'000'000});
   Requests requests{.prefixes = draw.lengths(size, budget), .extends = draw.lengths(size, budget)};
 
@@ -138,11 +139,13 @@ BatchSizes generate_batch(Case& call, Draw& draw) {
 
   const int64_t entries = std::min(count_entries(requests, window), budget);
   const int64_t spare = draw.extent({2, 9, 300, 1100, 5000});
+  const int64_t write_capacity = size + draw.pick({0, 0, 1, spare});
+  const int64_t verify_capacity =
+      draw.pick({entries, entries, entries, entries + 1, entries + spare, entries + spare,
+                 std::max<int64_t>(entries - 1, 0), draw.extent(entries)});
   return {.requests = size,
-          .write_capacity = size + draw.pick({0, 0, 1, spare}),
-          .verify_capacity =
-              draw.pick({entries, entries, entries, entries + 1, entries + spare, entries + spare,
-                         std::max<int64_t>(entries - 1, 0), draw.extent(entries)})};
+          .write_capacity = draw.size("write_req_capacity", write_capacity),
+          .verify_capacity = draw.size("verify_capacity", verify_capacity)};
 }
 
 void spoil_batch(Case& call, Draw& draw) {
@@ -186,6 +189,18 @@ std::vector<Dimension> batch_dimensions(const std::vector<std::string>& per_requ
            .places = {"prefix_lens", other_table + "_valid_lens"}},
           {.axes = {{"req_to_token"}, {other_table}}, .places = {"req_pool_indices"}},
           {.axes = {{std::string(kMapping)}}, .places = {"req_to_token"}}};
+}
+
+ByName<Integers> unnamed_rows(const Case& call, std::string_view other_table) {
+  Integers named = call.tensor("req_pool_indices").integers();
+  std::ranges::sort(named);
+  ByName<Integers> unnamed;
+  for (const std::string_view table : {std::string_view("req_to_token"), other_table}) {
+    if (!call.has(table) || call.tensor(table).rows) continue;
+    std::ranges::set_difference(std::views::iota(int64_t{0}, call.tensor(table).length()), named,
+                                std::back_inserter(unnamed[std::string(table)]));
+  }
+  return unnamed;
 }
 
 TensorBreakers::Targets batch_inputs() {

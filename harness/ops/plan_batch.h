@@ -36,6 +36,9 @@ struct BatchOutputs {
   }
 };
 
+// The rows of req_to_token, and of the other table, that are no request's.
+ByName<Integers> unnamed_rows(const Case& call, std::string_view other_table = {});
+
 TensorBreakers::Targets batch_inputs();
 // All but those of verify_capacity and SGLang's batch limit, which each op meets in its own way.
 void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const Target& first);

@@ -8,7 +8,7 @@
 namespace kvassay::harness {
 
 void fields(PlanBatch& batch, auto& field) {
-  field("req_pool_indices", batch.req_pool_indices);
+  field("req_pool_indices", batch.req_pool_indices, sized("requests"));
   field("prefix_lens", batch.prefix_lens);
   field("extend_seq_lens", batch.extend_seq_lens);
   field("req_to_token", batch.req_to_token);
@@ -23,7 +23,7 @@ auto with_promised_workspace(auto options, const PlanBatch& batch) {
 }
 
 void fields(VerifyPlan& plan, auto& field, const Traits& traits) {
-  field("verify_slot_indices", plan.verify_slot_indices, traits);
+  field("verify_slot_indices", plan.verify_slot_indices, sized("verify_capacity", traits));
   field("verify_expected_tokens", plan.verify_expected_tokens, traits);
   field("verify_expected_positions", plan.verify_expected_positions, traits);
   field("verify_prev_slot_indices", plan.verify_prev_slot_indices, traits);
@@ -33,7 +33,8 @@ void fields(VerifyPlan& plan, auto& field, const Traits& traits) {
 
 void fields(WritePlan& plan, auto& field, const Traits& traits) {
   field("write_offsets", plan.write_offsets, traits);
-  field("write_seed_slot_indices", plan.write_seed_slot_indices, traits);
+  field("write_seed_slot_indices", plan.write_seed_slot_indices,
+        sized("write_req_capacity", traits));
   field("write_num_valid_reqs", plan.write_num_valid_reqs, traits);
 }
 

@@ -36,6 +36,8 @@ void PlanOffsetsOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_batch(call, address_space, draw);
 }
 
+ByName<Integers> PlanOffsetsOp::spare_rows(const Case& call) { return unnamed_rows(call); }
+
 void PlanOffsetsOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "kv-canary: ");
   const Target scratch{"out_verify_offsets_scratch"};

@@ -16,7 +16,8 @@ struct PlanOffsetsOp : DescriptorDefaults {
     field("verify_capacity", args.verify_capacity);
     field("out_verify_offsets_scratch", args.out_verify_offsets_scratch, kOutput);
     field("out_write_offsets", args.out_write_offsets, kOutput);
-    field("out_write_seed_slot_indices", args.out_write_seed_slot_indices, kOutput);
+    field("out_write_seed_slot_indices", args.out_write_seed_slot_indices,
+          sized("write_req_capacity", kOutput));
     field("out_verify_num_valid", args.out_verify_num_valid, kOutput);
     field("out_verify_enable", args.out_verify_enable, kOutput);
     field("out_write_num_valid_reqs", args.out_write_num_valid_reqs, kOutput);
@@ -29,6 +30,7 @@ struct PlanOffsetsOp : DescriptorDefaults {
   static void spread(Case& call, int64_t address_space, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
+  static ByName<Integers> spare_rows(const Case& call);
 
   static void run_reference(const Args& args, Invocation& invocation) {
     invocation.outcome = reference::plan_offsets(args);

@@ -24,7 +24,7 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 }  // namespace
 
 void ScatterOp::generate(Case& call, Draw& draw) {
-  const int64_t size = draw.extent({3, 12, 80, 1200, 100'000});
+  const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
   const int64_t budget = draw.limit({8, 300, 5000, 20'000, 2'000'000});
   const Integers lengths = draw.lengths(size, budget);
   const Integers offsets = running_sum(lengths);
@@ -60,7 +60,7 @@ void ScatterOp::spoil(Case& call, Draw& draw) {
   TensorData& offsets = call.tensor("offsets");
   TensorData& pool = call.tensor("pool_out");
   const int64_t tokens = call.tensor("flat_in").length();
-  switch (draw.below(5)) {
+  switch (draw.below(6)) {
     case 0:
       return spoil_values(offsets, offsets.length(), tokens + 1, draw);
     case 1:
@@ -69,12 +69,17 @@ void ScatterOp::spoil(Case& call, Draw& draw) {
       return drop_rows(call.tensor("flat_in"), draw);
     case 3:
       return drop_rows(pool, draw);
+    case 4:
+      return call.tensor("flat_in").reshape({tokens + draw.pick({1, 300})});
     default:
       return spoil_values(call.tensor("req_pool_indices"), offsets.length(), pool.length(), draw);
   }
 }
 
 void ScatterOp::spread(Case& call, int64_t address_space, Draw& draw) {
+  if (draw.one_in(2))
+    return stretch(call, {"flat_in", "offsets", "req_pool_indices", "pool_out"}, address_space,
+                   draw);
   TensorData& pool = call.tensor("pool_out");
   const int64_t shift = draw_shift(pool.shape[1], 4 * pool.shape[1], address_space, draw);
   if (shift == 0) return;

@@ -10,9 +10,9 @@ struct ScatterOp : DescriptorDefaults {
   static constexpr std::string_view kSummary = "copies each request's tokens to its row of a pool";
 
   static void fields(Args& args, auto& field) {
-    field("flat_in", args.flat_in);
+    field("flat_in", args.flat_in, sized("tokens"));
     field("offsets", args.offsets);
-    field("req_pool_indices", args.req_pool_indices);
+    field("req_pool_indices", args.req_pool_indices, sized("requests"));
     field("pool_out", args.pool_out, {.is_output = true, .axes = "row,column"});
     field("status", args.status, kOutput);
     field("limits", args.limits);

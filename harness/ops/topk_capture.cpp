@@ -10,7 +10,7 @@ namespace kvassay::harness {
 void TopkCaptureOp::generate(Case& call, Draw& draw) {
   const TopkSizes sizes = TopkSizes::draw_from(draw);
   const int64_t layers = std::max<int64_t>(sizes.layers, 1);
-  const auto dtype = draw.pick<DType>({DType::kInt32, DType::kInt64});
+  const auto dtype = draw.dtype({DType::kInt32, DType::kInt64});
   call.set("device_buffer",
            with_distinct_strides(
                unwritten(DType::kInt32, {sizes.tokens + draw.pick({0, 0, 1, 3}), layers, sizes.kd}),
@@ -21,7 +21,7 @@ void TopkCaptureOp::generate(Case& call, Draw& draw) {
 }
 
 void TopkCaptureOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  stretch(call.tensor(draw.one_in(3) ? "topk_indices" : "device_buffer"), address_space, draw);
+  stretch(call, {"topk_indices", "device_buffer"}, address_space, draw);
 }
 
 void TopkCaptureOp::add_breakers(Breakers& breakers) {

@@ -11,9 +11,10 @@ struct TopkCaptureOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 4;
 
   static void fields(Args& args, auto& field) {
-    field("device_buffer", args.device_buffer, {.is_output = true, .axes = "token,layer,index"});
+    field("device_buffer", args.device_buffer,
+          {.is_output = true, .axes = "token,layer,index", .sizes = ",layers,kd"});
     field("layer_id", args.layer_id);
-    field("topk_indices", args.topk_indices);
+    field("topk_indices", args.topk_indices, sized("tokens", kAnyDtype));
   }
 
   static void generate(Case& call, Draw& draw);

@@ -39,7 +39,7 @@ void TopkCommitOp::spoil(Case& call, Draw& draw) {
 }
 
 void TopkCommitOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  if (draw.one_in(3)) return stretch(call.tensor("device_buffer"), address_space, draw);
+  if (draw.one_in(3)) return stretch(call, {"device_buffer", "out_cache_loc"}, address_space, draw);
   spread_host_rows(call.tensor("host_buffer"), call.tensor("out_cache_loc"), address_space, draw);
 }
 

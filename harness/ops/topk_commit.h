@@ -12,9 +12,10 @@ struct TopkCommitOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 6;
 
   static void fields(Args& args, auto& field) {
-    field("device_buffer", args.device_buffer);
-    field("out_cache_loc", args.out_cache_loc);
-    field("host_buffer", args.host_buffer, {.is_output = true, .axes = "slot,layer,index"});
+    field("device_buffer", args.device_buffer, sized(",layers,kd"));
+    field("out_cache_loc", args.out_cache_loc, sized("tokens"));
+    field("host_buffer", args.host_buffer,
+          {.is_output = true, .is_on_host = true, .axes = "slot,layer,index", .sizes = ",,k"});
     field("status", args.status, kOutput);
   }
 

@@ -76,7 +76,7 @@ void TopkGetOp::spoil(Case& call, Draw& draw) {
 }
 
 void TopkGetOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  if (draw.one_in(3)) return stretch(call.tensor("req_to_token"), address_space, draw);
+  if (draw.one_in(3)) return stretch(call, {"req_to_token"}, address_space, draw);
   spread_host_rows(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
 }
 

@@ -11,12 +11,13 @@ struct TopkGetOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 6;
 
   static void fields(Args& args, auto& field) {
-    field("host_buffer", args.host_buffer);
+    field("host_buffer", args.host_buffer, {.is_on_host = true, .sizes = ",layers,k"});
     field("req_to_token", args.req_to_token);
     field("req_pool_idx", args.req_pool_idx);
     field("seqlen", args.seqlen);
     field("start_len", args.start_len, kDefaulted);
-    field("topk", args.topk, result("token,layer,index"));
+    field("topk", args.topk,
+          {.is_output = true, .is_result = true, .is_on_host = true, .axes = "token,layer,index"});
   }
 
   static ByName<TensorData> results(const Case& call);

@@ -11,13 +11,14 @@ namespace kvassay::harness {
 
 struct TopkSizes {
   static TopkSizes draw_from(Draw& draw) {
-    const int64_t layers = draw.extent({2, 4, 12, 61, 61});
-    const int64_t k = draw.pick({draw.extent({2, 5, 9, 12, 12}), draw.pick({1, 2, 4, 8})});
+    const int64_t layers = draw.size("layers", draw.extent({2, 4, 12, 61, 61}));
+    const int64_t k =
+        draw.size("k", draw.pick({draw.extent({2, 5, 9, 12, 12}), draw.pick({1, 2, 4, 8})}));
     const int64_t cells = draw.limit({16, 600, 6000, 80'000, 4'000'000});
-    return {.tokens = draw.extent(cells / std::max<int64_t>(layers * k, 4)),
+    return {.tokens = draw.size("tokens", draw.extent(cells / std::max<int64_t>(layers * k, 4))),
             .layers = layers,
             .k = k,
-            .kd = k + draw.pick({0, 0, 1, 3})};
+            .kd = draw.size("kd", k + draw.pick({0, 0, 1, 3}))};
   }
 
   int64_t tokens;

@@ -98,7 +98,11 @@ void set_entries(Case& call, const std::vector<Entry>& entries) {
 }  // namespace
 
 void VerifyOp::generate(Case& call, Draw& draw) {
-  const int64_t count = draw.extent({3, 70, 300, 1500, 300'000});
+  const int64_t wanted = draw.extent({3, 70, 300, 1500, 300'000});
+  const int64_t wanted_spare = draw.pick({0, 0, 1, draw.extent({2, 40, 300, 1000, 100'000})});
+  const int64_t capacity = draw.size("verify_capacity", wanted + wanted_spare);
+  const int64_t count = std::min(wanted, capacity);
+  const int64_t spare = capacity - count;
   // With fewer slots than entries some are checked twice, and the KV rows can be longer.
   const int64_t slots = 2 + draw.pick({count, count, draw.extent(count)});
   generate_context(call, slots, draw);
@@ -107,14 +111,14 @@ void VerifyOp::generate(Case& call, Draw& draw) {
 
   const bool in_order = !draw.one_in(4);
   const int64_t odds = draw.pick({0, 0, 200, 30, 8, 3, 1});
-  const int64_t spare = draw.pick({0, 0, 1, draw.extent({2, 40, 300, 1000, 100'000})});
+
   Draw bulk = draw.fork();
   std::vector<Entry> entries;
   for (int64_t i = 0; i < count; ++i) {
     entries.push_back(intact[in_order ? i % (slots - 1) : bulk.below(slots - 1)]);
     if (bulk.one_in(odds)) disturb(entries.back(), context, bulk);
   }
-  entries.resize(count + spare, {slots, 0, 0, slots});  // Bad data, if a kernel reads it.
+  entries.resize(capacity, {slots, 0, 0, slots});  // Bad data, if a kernel reads it.
   set_entries(call, entries);
 
   const int64_t claimed = spare == 0 ? draw.pick({count, count, count + 1, kInt32Max}) : count;

@@ -159,7 +159,10 @@ OpenViolations accept_races(const Sides<WriteArgs>& sides) {
 }  // namespace
 
 void WriteOp::generate(Case& call, Draw& draw) {
-  const int64_t requests = draw.extent({2, 6, 24, 140, 5000});
+  const int64_t wanted = draw.extent({2, 6, 24, 140, 5000});
+  const int64_t spare = draw.pick({0, 0, 1, draw.extent({1, 4, 12, 40, 300})});
+  const int64_t capacity = draw.size("write_req_capacity", wanted + spare);
+  const int64_t requests = std::min(wanted, capacity);
   const Integers lengths = draw.lengths(requests, draw.limit({3, 70, 400, 1200, 100'000}));
   const Integers offsets = running_sum(lengths, draw.pick({0, 0, 0, 0, 0, 3}));
   const int64_t tokens = offsets.back() + draw.pick({0, 0, 0, 2});
@@ -174,7 +177,7 @@ void WriteOp::generate(Case& call, Draw& draw) {
   call.set("input_ids", random_tokens(DType::kInt64, {tokens}, draw));
 
   // Past the live requests, `plan` leaves zeros in the offsets.
-  const int64_t capacity = requests + draw.pick({0, 0, 1, draw.extent({1, 4, 12, 40, 300})});
+
   call.set("write_offsets", int64s(offsets));
   call.set("write_seed_slot_indices", int64s(seeds));
   call.tensor("write_offsets").reshape({capacity + 1});

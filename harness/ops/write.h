@@ -15,7 +15,7 @@ struct WriteOp : DescriptorDefaults {
     harness::fields(args.context, field, /*writes_buffer=*/true);
     harness::fields(args.plan, field, {});
     field("enable_chain_position_assert", args.enable_chain_position_assert);
-    field("input_ids", args.input_ids);
+    field("input_ids", args.input_ids, sized("tokens"));
     field("positions", args.positions);
     field("out_cache_loc", args.out_cache_loc);
     field("enable_write_input_assert", args.enable_write_input_assert, kDefaulted);

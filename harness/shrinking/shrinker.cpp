@@ -23,7 +23,7 @@ class Shrinker {
         best_(std::move(call)),
         still_fails_(still_fails),
         deadline_(deadline),
-        kind_(run_case(best_, *reference_).kind) {}
+        kind_(kind_of(best_)) {}
 
   // The values come last, since zeros often hide a fault from the cuts.
   Case run() {
@@ -90,17 +90,11 @@ class Shrinker {
                                   [&](const Case& call) { return attempt(call); });
     }
 
-    const auto straighten = [](TensorData& tensor) {
-      tensor.strides.reset();
-      tensor.offset = tensor.byte_offset = 0;
-      tensor.storage.clear();
-      if (tensor.rows && std::ssize(*tensor.rows) == tensor.length()) tensor.rows.reset();
-    };
     attempt_change([&](Case& call) {
-      for (const std::string& name : tensor_names()) straighten(call.tensor(name));
+      for (const std::string& name : tensor_names()) call.tensor(name).straighten();
     });
     for (const std::string& name : tensor_names())
-      attempt_change([&](Case& call) { straighten(call.tensor(name)); });
+      attempt_change([&](Case& call) { call.tensor(name).straighten(); });
   }
 
   // Large cuts first. Small ones are tried only near the ends, where tiles and batches begin and

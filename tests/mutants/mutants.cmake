@@ -72,7 +72,7 @@ target_compile_options(kvassay_mutant_kernels PRIVATE
   -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h)
 set_target_properties(kvassay_mutant_kernels PROPERTIES KVASSAY_NO_TIDY ON)
 
-add_executable(kvassay_mutant_worker ${PROJECT_SOURCE_DIR}/fuzz/worker/device_main.cpp)
+add_executable(kvassay_mutant_worker ${PROJECT_SOURCE_DIR}/fuzz/worker/emulator_main.cpp)
 target_link_libraries(kvassay_mutant_worker PRIVATE
   kvassay_worker kvassay_backend_emulator kvassay_mutant_kernels)
 set_target_properties(kvassay_mutant_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator
@@ -85,7 +85,7 @@ if(KVASSAY_HAS_CUDA)
   string(REPLACE "MUTANT(read_overrun)" "1" text "${text_of_scatter_req_token_ids.cu}")
   file(CONFIGURE OUTPUT ${mutant_root}/read_overrun.cu CONTENT "@text@" @ONLY)
   add_executable(kvassay_mutant_cuda_worker
-    ${PROJECT_SOURCE_DIR}/fuzz/worker/device_main.cpp ${mutant_root}/read_overrun.cu)
+    ${PROJECT_SOURCE_DIR}/fuzz/worker/cuda_main.cpp  ${mutant_root}/read_overrun.cu)
   target_link_libraries(kvassay_mutant_cuda_worker PRIVATE kvassay_worker kvassay_backend_cuda)
   set_target_properties(kvassay_mutant_cuda_worker PROPERTIES OUTPUT_NAME kvassay-worker-cuda
                         LINKER_LANGUAGE CXX

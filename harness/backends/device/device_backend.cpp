@@ -6,13 +6,27 @@
 
 #include "harness/backends/backend.h"
 #include "harness/backends/budget_allocator.h"
-#include "harness/backends/device/device_memory.h"
 #include "harness/backends/device/launch_op.h"
+#include "harness/backends/device_memory.h"
 #include "optimized/device_allocator.h"
 #include "optimized/runtime.h"
 
 namespace kvassay::harness {
 namespace {
+
+std::unique_ptr<DeviceMemory> make_device_memory() {
+#ifdef KVASSAY_EMULATOR
+  return make_emulator_memory();
+#else
+  std::unique_ptr<DeviceMemory> memory = make_gpu_memory();
+  if (memory->compute_capability() < 80)
+    throw Unsupported("the kernels need sm_80 or later, and this is " + memory->device());
+  // The runtime may need a newer driver than the one that has answered.
+  if (const cudaError_t error = cudaFree(nullptr); error != cudaSuccess)
+    throw Unsupported(std::string("no GPU answers: ") + cudaGetErrorString(error));
+  return memory;
+#endif
+}
 
 class DeviceBackend : public Backend {
  public:

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "emulator/emulator.h"
-#include "harness/backends/device/device_memory.h"
+#include "harness/backends/device_memory.h"
 #include "optimized/runtime.h"
 
 namespace kvassay::harness {
@@ -34,7 +34,7 @@ class EmulatorMemory : public DeviceMemory {
   std::string_view backend_name() const override { return "emulator"; }
   std::string device() const override { return "the kernels' source on the CPU, not on a GPU"; }
 
-  Binding upload(const Image& image, cudaStream_t /*stream*/) override {
+  Binding upload(const Image& image, void* /*stream*/) override {
     const Conditions& conditions = image.layout().call().conditions;
     emulator::configure({conditions.schedule_seed, static_cast<int>(conditions.multiprocessors)});
     for_each_poisoned(image, __asan_poison_memory_region);
@@ -52,13 +52,15 @@ class EmulatorMemory : public DeviceMemory {
     return image.binding();
   }
 
-  void download(const Image& image, cudaStream_t stream) override {
-    const cudaError_t error = cudaStreamSynchronize(stream);
+  void download(const Image& image, void* stream) override {
+    const cudaError_t error = cudaStreamSynchronize(static_cast<cudaStream_t>(stream));
     image_in_use = nullptr;
     for_each_host_block(image, [](void* base, int64_t) { cudaHostUnregister(base); });
     for_each_poisoned(image, __asan_unpoison_memory_region);
     check_cuda(error, "cudaStreamSynchronize");
   }
+
+  void wait_for_all_streams() override { cudaDeviceSynchronize(); }
 
   Races take_races() override {
     const auto found = std::make_shared<std::vector<emulator::Race>>(emulator::take_races());
@@ -82,7 +84,7 @@ std::string describe_address(const std::byte* address) {
 
 }  // namespace
 
-std::unique_ptr<DeviceMemory> make_device_memory() { return std::make_unique<EmulatorMemory>(); }
+std::unique_ptr<DeviceMemory> make_emulator_memory() { return std::make_unique<EmulatorMemory>(); }
 
 }  // namespace kvassay::harness
 

@@ -1,0 +1,111 @@
+#include "cli/build_plugin.h"
+
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/cuda_syntax.h"
+#include "cli/exit_status.h"
+#include "cli/findings.h"
+#include "cli/installation.h"
+#include "cli/scratch_folder.h"
+#include "cli/text.h"
+#include "harness/cases/text_file.h"
+
+namespace kvassay::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The worker's sanitizer runtime is this compiler's.
+constexpr const char* kClang = KVASSAY_CLANG;
+
+Words joined(std::initializer_list<Words> parts) {
+  Words words;
+  for (const Words& part : parts) words.insert(words.end(), part.begin(), part.end());
+  return words;
+}
+
+Words words_of(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, ' ');
+  return {parts.begin(), parts.end()};
+}
+
+void run_tool(Words command) {
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  pid_t child = 0;
+  if (const int error =
+          posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ)) {
+    throw CannotRun(fmt::format("cannot run {}: {}. {}", command[0], std::strerror(error),
+                                command[0] == "nvcc"
+                                    ? "It comes with the CUDA Toolkit."
+                                    : "On Debian: apt-get install " KVASSAY_CLANG_PACKAGES));
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (status != 0) throw CannotRun(command[0] + " failed");
+}
+
+bool is_source(const std::string& word) {
+  const std::string suffix = fs::path(word).extension();
+  return !word.starts_with('-') &&
+         (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu");
+}
+
+void build_for_emulator(const Words& sources, Words flags, const std::string& out) {
+  const ScratchFolder scratch(fs::temp_directory_path());
+  const fs::path emulator = installed("share/kvassay/emulator");
+  flags = joined({{"-O2", "-fPIC", "-Qunused-arguments"}, words_of(KVASSAY_EMULATED_FLAGS), flags});
+  Words objects;
+  for (const std::string& source : sources) {
+    const std::string stem = fmt::format("{}/{}", scratch.path(), objects.size());
+    objects.push_back(stem + ".o");
+    if (source.ends_with(".c")) {
+      run_tool(joined({{kClang}, flags, {"-x", "c", "-c", source, "-o", objects.back()}}));
+      continue;
+    }
+    const Words cxx = joined({{kClang, "-std=c++20", "-I", emulator / "include"}, flags});
+    const Words implicit = source.ends_with(".cu") ? Words{"-include", "cuda_runtime.h"} : Words{};
+    run_tool(joined({cxx, implicit, {"-x", "c++", "-E", source, "-o", stem + ".ii"}}));
+    save(stem + ".ii", without_cuda_syntax(harness::read_file(stem + ".ii")));
+    run_tool(joined({cxx, {"-c", stem + ".ii", "-o", objects.back()}}));
+  }
+  run_tool(
+      joined({{kClang, "-shared", "-o", out},
+              objects,
+              flags,
+              // The worker has our own kernels, and none of their names may replace the plug-in's.
+              {"-Wl,-Bsymbolic,--wrap=__asan_memcpy,--wrap=__asan_memset", "-T",
+               emulator / "shared_memory.ld"}}));
+}
+
+}  // namespace
+
+void build_plugin(const BuildOptions& options) {
+  const Words& sources = options.sources;
+  const Words flags = joined({{"-I", installed("include")}, options.flags});
+  if (is_source(options.out)) throw CannotRun("--out must not name a source file");
+  for (const std::string& source : sources) {
+    if (!is_source(source)) throw CannotRun(source + " is no .c, .cc, .cpp or .cu file");
+    if (access(source.c_str(), R_OK) != 0) throw CannotRun(source + ": " + std::strerror(errno));
+  }
+  if (options.backend == "emulator") return build_for_emulator(sources, flags, options.out);
+
+  const bool has_target = std::ranges::any_of(flags, [](const std::string& flag) {
+    return flag.find("arch") != std::string::npos && flag.starts_with('-');
+  });
+  run_tool(joined({words_of("nvcc -std=c++20 -O3 -lineinfo -shared -Xcompiler -fPIC"),
+                   has_target ? Words{} : Words{"-arch=native"},
+                   {"-o", options.out},
+                   sources,
+                   flags}));
+}
+
+}  // namespace kvassay::cli

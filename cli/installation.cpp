@@ -1,0 +1,44 @@
+#include "cli/installation.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+namespace kvassay::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+}  // namespace
+
+fs::path installed(std::string_view relative_path) {
+  return fs::weakly_canonical(own_folder().parent_path() / relative_path);
+}
+
+fs::path worker_program(std::string_view backend) {
+  return fs::absolute(variable("KVASSAY_WORKER_DIR", own_folder())) /
+         fmt::format("kvassay-worker-{}", backend);
+}
+
+Words python_command(std::string_view module) {
+  Words command{"env"};
+  // In a build folder the package is not installed.
+  if (const fs::path built = installed("site-packages"); fs::exists(built)) {
+    const std::string others = variable("PYTHONPATH", "");
+    command.push_back(
+        fmt::format("PYTHONPATH={}{}{}", built.string(), others.empty() ? "" : ":", others));
+  }
+  // With -P, no file in the current folder can stand in for a module that the package needs.
+  command.insert(command.end(),
+                 {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)});
+  return command;
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,17 @@
+// Where the files that belong to this command lie. A build folder, a wheel and an installation all
+// have bin/, include/ and share/kvassay/ side by side.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "cli/worker_process.h"
+
+namespace kvassay::cli {
+
+std::filesystem::path installed(std::string_view relative_path);
+std::filesystem::path worker_program(std::string_view backend);
+// Runs a module of the Python package.
+Words python_command(std::string_view module);
+
+}  // namespace kvassay::cli

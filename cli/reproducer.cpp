@@ -1,0 +1,43 @@
+#include "cli/reproducer.h"
+
+#include <fmt/format.h>
+
+#include "cli/listings.h"
+#include "cli/shrink.h"
+#include "cli/text.h"
+
+namespace kvassay::cli {
+
+std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
+                           const Backend& backend) {
+  if (!backend.is_plugin() || !call.calls.empty()) return "";
+  CaseRunner runner(backend, {.task = fuzz::Job::Task::kWriteReproducer,
+                              .max_memory = harness::kDefaultMaxMemory,
+                              .fault = fault});
+  const fuzz::Reply reply = runner.run(write_case(call), Seconds(120));
+  if (reply.verdict.status == harness::Verdict::Status::kFailed) {
+    print(fmt::format("kvassay: no reproducer could be written: {}\n{}", reply.verdict.fault.what,
+                      indented(reply.verdict.fault.details, 2)),
+          stderr);
+  }
+  return reply.text;
+}
+
+ExitStatus print_reproducer(const ReproducerOptions& options) {
+  const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
+  const Backend backend = open_backend({.plugin = options.plugin});
+  CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory});
+  const std::optional<Failure> failure = run_once(call, runner, Seconds(options.timeout));
+  if (!failure) {
+    throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
+                                options.path, backend.name));
+  }
+  const std::string script = reproducer_for(call, failure->fault, backend);
+  if (script.empty())
+    throw CannotRun(
+        "a reproducer takes a Python kernel, and one call with tensors that it can make");
+  print(script);
+  return ExitStatus::kAllWell;
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,41 @@
+# Finds what the command needs, and names all that is missing at once.
+set(missing)
+macro(kvassay_require what package found)
+  if(NOT ${found})
+    list(APPEND missing "${what}")
+    list(APPEND missing_packages ${package})
+  endif()
+endmacro()
+
+foreach(package Boost CLI11 fmt Threads)
+  find_package(${package} QUIET)
+endforeach()
+find_package(Eigen3 3.4 QUIET NO_MODULE)
+find_package(nlohmann_json 3.11 QUIET)
+find_library(KVASSAY_BOOST_CONTEXT NAMES libboost_context.a boost_context)
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir ERROR_QUIET
+                OUTPUT_VARIABLE resource_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_library(KVASSAY_LIBFUZZER NO_DEFAULT_PATH
+  NAMES clang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR} clang_rt.fuzzer_no_main
+  PATHS ${resource_dir}/lib/linux ${resource_dir}/lib/${CMAKE_SYSTEM_PROCESSOR}-pc-linux-gnu
+        ${resource_dir}/lib/${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu)
+
+kvassay_require("libFuzzer and the sanitizers" "libclang-rt-19-dev llvm-19" KVASSAY_LIBFUZZER)
+kvassay_require("Boost's headers" libboost-dev Boost_FOUND)
+kvassay_require("Boost.Context" libboost-context-dev KVASSAY_BOOST_CONTEXT)
+kvassay_require("CLI11" libcli11-dev CLI11_FOUND)
+kvassay_require("DLPack" libdlpack-dev KVASSAY_DLPACK_DIR)
+kvassay_require("Eigen 3.4" libeigen3-dev Eigen3_FOUND)
+kvassay_require("fmt" libfmt-dev fmt_FOUND)
+kvassay_require("nlohmann/json 3.11" nlohmann-json3-dev nlohmann_json_FOUND)
+if(KVASSAY_PYTHON)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  kvassay_require("the headers of Python 3.11 or later" python3-dev Python_FOUND)
+endif()
+
+if(missing)
+  list(JOIN missing ", " missing)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "kvassay cannot be built without: ${missing}.\nOn Debian 12:\n"
+                      "  apt-get install ${missing_packages}\n")
+endif()

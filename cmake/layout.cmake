@@ -1,0 +1,35 @@
+# The command finds its files relative to itself, so a build folder links to what an installation
+# holds a copy of.
+function(kvassay_ship source destination)
+  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+  cmake_path(GET destination PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${destination} SYMBOLIC)
+  if(IS_DIRECTORY ${source})
+    install(DIRECTORY ${source}/ DESTINATION ${destination})
+  else()
+    install(FILES ${source} DESTINATION ${folder})
+  endif()
+endfunction()
+
+kvassay_ship(corpus share/kvassay/corpus)
+kvassay_ship(emulator/include share/kvassay/emulator/include)
+kvassay_ship(emulator/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
+kvassay_ship(bindings/include/kvassay/c_api.h include/kvassay/c_api.h)
+
+set(programs kvassay kvassay-worker-reference kvassay-worker-emulator)
+if(KVASSAY_HAS_CUDA)
+  list(APPEND programs kvassay-worker-cuda)
+  install(TARGETS kvassay_c LIBRARY DESTINATION lib)
+endif()
+install(TARGETS ${programs} RUNTIME DESTINATION bin)
+
+# A wheel must work where the system has neither of these.
+if(SKBUILD)
+  kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h include/dlpack/dlpack.h)
+  get_target_property(fmt_type fmt::fmt TYPE)
+  if(fmt_type STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION lib RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
+  endif()
+  set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+endif()

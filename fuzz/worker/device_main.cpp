@@ -1,5 +1,0 @@
-#include "fuzz/worker/jobs.h"
-
-std::unique_ptr<kvassay::harness::Backend> kvassay::fuzz::make_backend() {
-  return harness::make_device_backend();
-}

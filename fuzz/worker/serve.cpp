@@ -1,0 +1,41 @@
+#include <malloc.h>
+
+#include <exception>
+
+#include "fuzz/worker/jobs.h"
+
+namespace kvassay::fuzz {
+namespace {
+
+// Or each large case would map its memory afresh, and spend most of its time on page faults.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
+
+}  // namespace
+
+void serve(const Channel& channel, const std::function<std::unique_ptr<harness::Backend>()>& make) {
+  std::unique_ptr<harness::Backend> backend;
+  try {
+    backend = make();
+  } catch (const std::exception& error) {
+    channel.send(encode(Greeting{false, error.what()}));
+    return;
+  }
+  const std::string name(backend->name());
+  Greeting greeting{true, backend->device(), name, name};
+  if (const harness::Plugin* plugin = as_plugin(*backend)) {
+    greeting.runs_on = plugin->runs_on();
+    greeting.declarations = {plugin->declarations().begin(), plugin->declarations().end()};
+  }
+  channel.send(encode(greeting));
+  const std::optional<std::string> message = channel.receive();
+  if (!message) return;
+  const auto job = decode<Job>(*message);
+  if (job.task != Job::Task::kFuzz) return replay_cases(job, *backend, channel);
+  keep_freed_memory();
+  fuzz_until_stopped(job, *backend, channel);
+}
+
+}  // namespace kvassay::fuzz

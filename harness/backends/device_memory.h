@@ -1,0 +1,36 @@
+// Where a kernel finds a call's tensors: on the host, on the emulator or on a GPU.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "harness/backends/backend.h"
+
+namespace kvassay::harness {
+
+// A `stream` is a cudaStream_t. All of these throw BackendFault if the device has failed.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+
+  virtual std::string_view backend_name() const = 0;
+  virtual std::string device() const = 0;
+  virtual int compute_capability() const { return 0; }  // 90 for sm_90, and 0 if it is no GPU.
+
+  // Makes the image's tensors visible to kernels that are launched on `stream` from now on.
+  virtual Binding upload(const Image& image, void* stream) = 0;
+  // Waits for `stream`, and brings the image up to date. Follows each upload that returned.
+  virtual void download(const Image& image, void* stream) = 0;
+  virtual void wait_for_all_streams() {}
+  virtual Races take_races() { return {}; }
+};
+
+// Far from the harness's own memory, so that a wild access faults and does not corrupt it.
+std::unique_ptr<DeviceMemory> make_host_memory();
+// Needs only NVIDIA's driver. Throws Unsupported if no GPU answers.
+std::unique_ptr<DeviceMemory> make_gpu_memory();
+// Only in a program that links the emulator.
+std::unique_ptr<DeviceMemory> make_emulator_memory();
+
+}  // namespace kvassay::harness

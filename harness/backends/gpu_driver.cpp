@@ -1,0 +1,120 @@
+#include "harness/backends/gpu_driver.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <array>
+
+#include "harness/backends/backend.h"
+
+namespace kvassay::harness {
+namespace {
+
+// From cuda.h. Every function returns a CUresult, and a CUdeviceptr is passed as a pointer is.
+constexpr int kOutOfMemory = 2;
+constexpr int kComputeCapabilityMajor = 75;
+constexpr int kComputeCapabilityMinor = 76;
+
+void* find_function(const char* name) {
+  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) throw Unsupported("no GPU answers: NVIDIA's driver is not installed");
+  return function;
+}
+
+template <class... Parameters>
+struct Function {
+  explicit Function(const char* name)
+      : call(reinterpret_cast<int (*)(Parameters...)>(find_function(name))) {}
+  int operator()(Parameters... arguments) const { return call(arguments...); }
+
+  int (*call)(Parameters...);
+};
+
+struct Driver {
+  Function<unsigned> init{"cuInit"};
+  Function<int, const char**> error_name{"cuGetErrorName"};
+  Function<int, const char**> error_string{"cuGetErrorString"};
+  Function<int*, int> device{"cuDeviceGet"};
+  Function<char*, int, int> device_name{"cuDeviceGetName"};
+  Function<int*, int, int> attribute{"cuDeviceGetAttribute"};
+  Function<void**, int> retain_context{"cuDevicePrimaryCtxRetain"};
+  Function<void**> get_context{"cuCtxGetCurrent"};
+  Function<void*> set_context{"cuCtxSetCurrent"};
+  Function<> wait_for_context{"cuCtxSynchronize"};
+  Function<void*> wait_for_stream{"cuStreamSynchronize"};
+  Function<void**, size_t> allocate{"cuMemAlloc_v2"};
+  Function<void**, size_t> allocate_host{"cuMemAllocHost_v2"};
+  Function<void*> free{"cuMemFree_v2"};
+  Function<void*> free_host{"cuMemFreeHost"};
+  Function<void*, const void*, size_t, void*> copy{"cuMemcpyAsync"};
+  Function<void*, unsigned char, size_t, void*> fill{"cuMemsetD8Async"};
+};
+
+const Driver& driver() {
+  static const Driver functions;
+  return functions;
+}
+
+std::string describe(int result) {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  if (driver().error_name(result, &name) != 0 || driver().error_string(result, &text) != 0)
+    return fmt::format("CUDA error {}", result);
+  return fmt::format("{} ({})", text, name);
+}
+
+// A kernel's fault shows in whichever call comes next, so the message does not name the call.
+void check(int result) {
+  if (result != 0) throw BackendFault("a CUDA fault: " + describe(result));
+}
+
+}  // namespace
+
+Gpu::Gpu(int index) {
+  const auto require = [](int result) {
+    if (result != 0) throw Unsupported("no GPU answers: " + describe(result));
+  };
+  int device = 0;
+  void* context = nullptr;
+  std::array<char, 256> name{};
+  int major = 0;
+  int minor = 0;
+  require(driver().init(0));
+  require(driver().device(&device, index));
+  require(driver().device_name(name.data(), name.size() - 1, device));
+  require(driver().attribute(&major, kComputeCapabilityMajor, device));
+  require(driver().attribute(&minor, kComputeCapabilityMinor, device));
+  require(driver().retain_context(&context, device));  // For good: it takes seconds to make.
+  require(driver().get_context(&previous_context_));
+  require(driver().set_context(context));
+  name_ = name.data();
+  compute_capability_ = 10 * major + minor;
+}
+
+Gpu::~Gpu() {
+  if (previous_context_ != nullptr) driver().set_context(previous_context_);
+}
+
+std::shared_ptr<std::byte> Gpu::allocate(int64_t bytes, bool on_host) const {
+  if (bytes == 0) return nullptr;
+  void* memory = nullptr;
+  const int result = (on_host ? driver().allocate_host : driver().allocate)(&memory, bytes);
+  if (result == kOutOfMemory)
+    throw Unsupported(fmt::format("the GPU cannot allocate {} bytes", bytes));
+  check(result);
+  return {static_cast<std::byte*>(memory), on_host ? driver().free_host : driver().free};
+}
+
+void Gpu::copy(void* to, const void* from, int64_t bytes, void* stream) const {
+  if (bytes > 0) check(driver().copy(to, from, bytes, stream));
+}
+
+void Gpu::clear(void* device_memory, int64_t bytes, void* stream) const {
+  if (bytes > 0) check(driver().fill(device_memory, 0, bytes, stream));
+}
+
+void Gpu::wait_for(void* stream) const { check(driver().wait_for_stream(stream)); }
+void Gpu::wait_for_all_streams() const { check(driver().wait_for_context()); }
+
+}  // namespace kvassay::harness

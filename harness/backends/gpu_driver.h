@@ -1,0 +1,37 @@
+// The few calls of NVIDIA's driver that moving tensors takes. It is loaded at run time, so that
+// testing a Triton or PyTorch kernel needs no CUDA Toolkit.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace kvassay::harness {
+
+// A device's primary context, which the CUDA runtime and the frameworks use too. It is current on
+// this thread for as long as this lives. A call that fails throws BackendFault.
+class Gpu {
+ public:
+  explicit Gpu(int index = 0);  // Throws Unsupported.
+  ~Gpu();
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+
+  const std::string& name() const { return name_; }
+  int compute_capability() const { return compute_capability_; }
+
+  // Device memory, or pinned host memory that kernels can reach. Throws Unsupported.
+  std::shared_ptr<std::byte> allocate(int64_t bytes, bool on_host) const;
+  void copy(void* to, const void* from, int64_t bytes, void* stream) const;
+  void clear(void* device_memory, int64_t bytes, void* stream) const;
+  void wait_for(void* stream) const;
+  void wait_for_all_streams() const;
+
+ private:
+  std::string name_;
+  int compute_capability_ = 0;
+  void* previous_context_ = nullptr;
+};
+
+}  // namespace kvassay::harness

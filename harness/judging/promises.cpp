@@ -1,0 +1,45 @@
+#include "harness/judging/promises.h"
+
+#include <fmt/format.h>
+
+namespace kvassay::harness {
+
+void require_promise(const Support& support, const Layout& layout, const Result& oracle) {
+  if (oracle.refusal) {
+    if (support.errors_of(oracle.refusal->rule()) == Support::Errors::kSkip)
+      throw Unsupported("the kernel does not promise to refuse " + oracle.refusal->rule());
+    for (const auto& [name, value] : layout.call().args) {
+      const std::string argument = name.substr(0, name.find('['));
+      if (!support.takes(argument)) throw Unsupported("the kernel does not take " + argument);
+    }
+    return;
+  }
+  if (layout.is_tangled()) throw Unsupported("its tensors overlap, so it has no result to check");
+  if (oracle.outcome.bad_data && support.bad_data == Support::BadData::kSkip)
+    throw Unsupported("the kernel does not promise to survive bad data");
+  if (const auto objection = support.objection(layout.call())) throw Unsupported(*objection);
+}
+
+std::optional<Fault> check_raised(const Support& support, const Result& oracle,
+                                  const std::optional<Raised>& raised) {
+  constexpr auto kKind = Fault::Kind::kRefusal;
+  const std::string got =
+      raised ? fmt::format("{}: {}\n{}", raised->type, raised->message, raised->trace) : "";
+  if (!oracle.refusal) {
+    const bool may_raise =
+        oracle.outcome.bad_data && support.bad_data == Support::BadData::kSurvives;
+    if (!raised || may_raise) return std::nullopt;
+    return Fault{fmt::format("{} from a call that should run", raised->type), got, kKind};
+  }
+  const Error& error = *oracle.refusal;
+  const std::string wanted = "expected " + describe(error);
+  if (!raised) return Fault{"a call ran that should be refused", wanted, kKind};
+  const Support::Errors strictness = support.errors_of(error.rule());
+  const bool is_right =
+      (strictness < Support::Errors::kKind || raised->type == kind_name(error.kind())) &&
+      (strictness < Support::Errors::kExact || raised->message == error.what());
+  if (is_right) return std::nullopt;
+  return Fault{"the wrong error was raised", wanted + "\ngot      " + got, kKind};
+}
+
+}  // namespace kvassay::harness

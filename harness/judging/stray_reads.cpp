@@ -1,0 +1,121 @@
+#include "harness/judging/stray_reads.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "core/message.h"
+#include "harness/judging/comparison.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Outputs = ByName<TensorData>;
+
+// A result that a race decides passes for a stray read once in 2^23 tries at most.
+constexpr int kRepeats = 12;
+
+void sort_rows(TensorData& tensor) {
+  const int64_t width = tensor.row_count() * element_bytes(tensor.dtype);
+  std::vector<std::vector<std::byte>> rows;
+  for (auto row = tensor.bytes.begin(); row != tensor.bytes.end(); row += width)
+    rows.emplace_back(row, row + width);
+  std::ranges::sort(rows);
+  auto to = tensor.bytes.begin();
+  for (const auto& row : rows) to = std::ranges::copy(row, to).out;
+}
+
+Outputs outputs_of(const Image& image) {
+  Outputs outputs;
+  for (const auto& [name, placement] : image.layout().placements()) {
+    if (!placement.traits.is_output || name == kWorkspace) continue;
+    TensorData& tensor = outputs[name] = image.binding().load(name);
+    if (placement.traits.rows_are_unordered) sort_rows(tensor);
+  }
+  return outputs;
+}
+
+class Experiment {
+ public:
+  Experiment(const Op& op, Backend& backend, const Image& before)
+      : op_(op), backend_(backend), before_(before) {}
+
+  Outputs run_unchanged() const { return run(Image(before_)); }
+
+  // In just that place, or in all of them if it is empty.
+  Outputs run_changed(const std::string& place) const {
+    const Image image(before_);
+    // Zeros are harmless as indices, and unlike the poison they are no NaNs.
+    for (const auto& [block, range] : gaps_) {
+      if (place.empty() || place == side_of(block, range))
+        std::memset(image.binding().base(block) + range.begin, 0, range.size());
+    }
+    for (const auto& [name, rows] : spare_rows_) {
+      if (!place.empty() && place != in_spare_rows(name)) continue;
+      TensorData tensor = image.binding().load(name);
+      for (const int64_t row : rows) {
+        for (int64_t i = row * tensor.row_count(); i < (row + 1) * tensor.row_count(); ++i)
+          *tensor.at(i) ^= std::byte{1};
+      }
+      image.binding().store(name, tensor.bytes);
+    }
+    return run(image);
+  }
+
+  std::set<std::string> places() const {
+    std::set<std::string> names;
+    for (const auto& [block, range] : gaps_) names.insert(side_of(block, range));
+    for (const auto& [name, rows] : spare_rows_) names.insert(in_spare_rows(name));
+    return names;
+  }
+
+ private:
+  static std::string in_spare_rows(const std::string& tensor) {
+    return "of a row of " + tensor + " that the call does not name";
+  }
+  std::string side_of(size_t block, Range range) const {
+    return before_.layout().neighbour(block, range.begin + range.size() / 2).side;
+  }
+  Outputs run(const Image& image) const {
+    backend_.run(op_, image);
+    return outputs_of(image);
+  }
+
+  const Op& op_;
+  Backend& backend_;
+  const Image& before_;
+  std::vector<std::pair<size_t, Range>> gaps_ = before_.layout().gaps();
+  ByName<Integers> spare_rows_ = op_.spare_rows(before_.layout().call());
+};
+
+}  // namespace
+
+std::optional<Fault> find_stray_read(const Op& op, Backend& backend, const Image& before,
+                                     const Image& after) {
+  const Experiment experiment(op, backend, before);
+  const Outputs usual = outputs_of(after);
+  const Outputs changed = experiment.run_changed("");
+  if (changed == usual) return std::nullopt;
+  for (int i = 1; i < kRepeats; ++i) {
+    if (experiment.run_unchanged() != usual || experiment.run_changed("") != changed)
+      return std::nullopt;
+  }
+
+  Fault fault{"a read outside what the call needs", "", Fault::Kind::kStrayAccess};
+  for (const std::string& place : experiment.places()) {
+    if (experiment.run_changed(place) == usual) continue;
+    fault.what = "a read " + place;
+    break;
+  }
+  for (const auto& [name, tensor] : usual) {
+    const auto difference = compare_tensors(name, op.traits_of(name), tensor, changed.at(name));
+    if (!difference) continue;
+    fault.details =
+        "with other bytes there, " +
+        replace_all(replace_all(difference->details, "expected ", "was "), "got ", "now ");
+    break;
+  }
+  return fault;
+}
+
+}  // namespace kvassay::harness

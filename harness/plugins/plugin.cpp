@@ -1,0 +1,47 @@
+#include "harness/plugins/plugin.h"
+
+#include <fmt/format.h>
+
+#include <exception>
+
+#include "harness/cases/file_error.h"
+
+namespace kvassay::harness {
+
+void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
+  if (find_op(op) == nullptr) {
+    throw Unsupported(
+        fmt::format("there is no op called {}; the ops are {}", op, fmt::join(op_names(), ", ")));
+  }
+  if (supports_.contains(op)) throw Unsupported("it has two kernels for " + op);
+  try {
+    supports_[op] = Support::parse(*find_op(op), declaration, runs_on());
+  } catch (const FileError& error) {
+    throw Unsupported(fmt::format("in what its {} supports: {}", op, error.what()));
+  }
+  declarations_[op] = declaration;
+}
+
+Result Plugin::run(const Op& op, const Image& image) {
+  const Support& support = supports_.find(op.name())->second;
+  const std::string specialisation = support.specialisation(image.layout().call());
+  before_call(compiled_.contains(specialisation) ? 0 : support.compile_time);
+
+  const Binding binding = memory_->upload(image, nullptr);
+  Result result;
+  std::exception_ptr failure;
+  try {
+    memory_->wait_for_all_streams();
+    result = call(op, binding);
+    if (!result.raised) compiled_.insert(specialisation);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  memory_->wait_for_all_streams();
+  memory_->download(image, nullptr);
+  if (failure) std::rethrow_exception(failure);
+  result.races = memory_->take_races();
+  return result;
+}
+
+}  // namespace kvassay::harness

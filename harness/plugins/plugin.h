@@ -1,0 +1,48 @@
+// Someone else's kernels, as a backend.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "harness/backends/device_memory.h"
+#include "harness/judging/verdict.h"
+
+namespace kvassay::harness {
+
+// A language's front end derives from this, and adds its kernels when it is made.
+class Plugin : public Backend {
+ public:
+  Plugin(const std::string& name, std::unique_ptr<DeviceMemory> memory)
+      : name_("plugin " + name), memory_(std::move(memory)) {}
+
+  std::string_view name() const final { return name_; }
+  std::string device() const final { return memory_->device(); }
+  const Supports& supports() const final { return supports_; }
+  int64_t workspace_bytes(const Op& /*op*/, const Layout& /*layout*/) const override { return 0; }
+  Result run(const Op& op, const Image& image) final;
+
+  std::string_view runs_on() const { return memory_->backend_name(); }
+  const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.
+  // A script that shows the fault without kvassay. Empty if the language has none.
+  virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
+
+  // Told before each call of a kernel how many seconds it may spend compiling.
+  std::function<void(double)> before_call = [](double) {};
+
+ protected:
+  // Throws Unsupported, with the cause, if the declaration is wrong.
+  void add_kernel(const std::string& op, const std::string& declaration);
+  // Sets `raised` or `returned`. May throw Unsupported, and leave work running on any stream.
+  virtual Result call(const Op& op, const Binding& binding) = 0;
+
+ private:
+  std::string name_;
+  std::unique_ptr<DeviceMemory> memory_;
+  ByName<std::string> declarations_;
+  Supports supports_;
+  std::set<std::string> compiled_;
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,41 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# Two modules: libFuzzer needs static thread-local storage, of which a process has too little to
+# spare for a module that holds the CUDA runtime too.
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
+  native/module.cpp native/calls.cpp native/cases.cpp)
+nanobind_add_module(_worker_loop NB_SUPPRESS_WARNINGS NOMINSIZE
+  native/worker.cpp native/description.cpp)
+set_target_properties(nanobind-static PROPERTIES KVASSAY_NO_TIDY ON COMPILE_FLAGS -w)
+add_library(kvassay_python_values STATIC native/live_call.cpp native/values.cpp)
+target_link_libraries(kvassay_python_values PUBLIC kvassay_harness kvassay_c_header nanobind-static)
+# The process may hold other copies of the CUDA runtime, and of libFuzzer.
+target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
+
+target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs)
+target_link_libraries(_native PRIVATE kvassay_python_values kvassay_named_reference)
+target_compile_definitions(_native PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
+if(KVASSAY_HAS_CUDA)
+  target_link_libraries(_native PRIVATE kvassay_named_launch)
+  target_compile_definitions(_native PRIVATE KVASSAY_HAS_CUDA)
+endif()
+add_custom_target(kvassay_python DEPENDS _native _worker_loop)
+
+set(package ${PROJECT_BINARY_DIR}/site-packages/kvassay)
+set_target_properties(_native _worker_loop PROPERTIES
+  INSTALL_RPATH $ORIGIN/lib LIBRARY_OUTPUT_DIRECTORY ${package})
+if(SKBUILD)
+  install(TARGETS _native _worker_loop LIBRARY DESTINATION .)
+  return()
+endif()
+
+# The package as a wheel has it, in links.
+kvassay_glob(entries kvassay/*)
+file(MAKE_DIRECTORY ${package})
+foreach(entry ${entries} ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/include
+              ${PROJECT_BINARY_DIR}/lib)
+  cmake_path(GET entry FILENAME name)
+  file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
+endforeach()

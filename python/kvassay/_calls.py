@@ -1,0 +1,42 @@
+import dataclasses
+import os
+from typing import Any
+
+from . import _frameworks, _native
+
+
+def run(op: str, /, **arguments: Any) -> None:
+    """Calls one of our kernels, on the current stream of the tensors' framework.
+
+    The arguments are those of docs/ops.md, results included. Tensors are used in place. If all of
+    them lie on the CPU, the reference runs instead.
+    """
+    launch(op, arguments)
+
+
+def launch(op: str, arguments: dict[str, Any]) -> None:
+    if needed := _native.run(op, arguments):
+        device = _frameworks.device_of(arguments["req_pool_indices"])
+        _native.run(op, {**arguments, "workspace": _frameworks.empty((needed,), "uint8", device)})
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def save_case(
+    path: str | os.PathLike[str], op: str, /, *, note: str = "", **arguments: Any
+) -> None:
+    """Saves a call as a case file, with the values, strides and overlaps that its tensors have now.
+
+    Call it before the kernel. A plan or a context stands for its fields, so the keywords of
+    SGLang's launchers work as they are.
+    """
+    names = {parameter["name"] for parameter in _native.parameters(op)}
+    flat: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if dataclasses.is_dataclass(value):
+            flat |= {key: field for key, field in fields_of(value).items() if key in names}
+        else:
+            flat[name] = value
+    _native.save_case(path, op, flat, note)

@@ -1,0 +1,72 @@
+"""The little that differs between PyTorch, CuPy and NumPy. None is imported before it is used."""
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any  # Anything with __dlpack__.
+Device: TypeAlias = Any  # A torch.device or its name, a cupy.cuda.Device, or NUMPY.
+
+NUMPY = object()
+_DLPACK_CPU = (1, 3)
+_NO_SYNCHRONISATION = -1
+_LEGACY_STREAM = 1
+
+
+def framework_of(value: object) -> str:
+    """Of a tensor or a device, also for a subclass."""
+    roots = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    return next((root for root in roots if root in ("torch", "cupy", "numpy")), roots[0])
+
+
+def export(tensor: Tensor) -> object:
+    """A DLPack capsule, for use on current_stream()."""
+    framework = framework_of(tensor)
+    if framework == "torch":
+        return importlib.import_module("torch.utils.dlpack").to_dlpack(tensor.detach())
+    stream = _NO_SYNCHRONISATION if framework == "cupy" else _LEGACY_STREAM
+    options = {} if tensor.__dlpack_device__()[0] in _DLPACK_CPU else {"stream": stream}
+    try:
+        return tensor.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # It is older than DLPack 1.
+        return tensor.__dlpack__(**options)
+
+
+def current_stream(tensor: Tensor) -> int:
+    framework = framework_of(tensor)
+    if framework == "torch":
+        return int(importlib.import_module("torch").cuda.current_stream(tensor.device).cuda_stream)
+    if framework == "cupy":
+        return int(importlib.import_module("cupy").cuda.get_current_stream(tensor.device.id).ptr)
+    return 0
+
+
+def device_of(tensor: Tensor) -> Device:
+    framework = framework_of(tensor)
+    if framework not in ("torch", "cupy", "numpy"):
+        raise TypeError(
+            "this call allocates, which takes a PyTorch, CuPy or NumPy tensor, got "
+            f"{type(tensor).__name__}; kvassay.run() takes any tensors, and allocates none"
+        )
+    return NUMPY if framework == "numpy" else tensor.device
+
+
+def dtype_name(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def empty(shape: Sequence[int], dtype: str, device: Device) -> Tensor:
+    if device is NUMPY or (device == "cpu" and importlib.util.find_spec("torch") is None):
+        return importlib.import_module("numpy").empty(shape, dtype)
+    if framework_of(device) == "cupy":
+        with device:
+            return importlib.import_module("cupy").empty(shape, dtype)
+    torch = importlib.import_module("torch")
+    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+
+
+def filled(shape: Sequence[int], dtype: str, device: Device, value: int) -> Tensor:
+    tensor = empty(shape, dtype, device)
+    tensor[...] = value
+    return tensor

@@ -1,0 +1,151 @@
+"""Registers a callable as a kernel to test. docs/plugins.md explains each promise."""
+
+import inspect
+import json
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, ParamSpec, TypeVar
+
+from . import _native
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Strides = Literal["contiguous", "rows", "any"]
+Strictness = Literal["skip", "any", "kind", "exact"]
+
+
+class Unsupported(Exception):
+    """A kernel raises this, before it writes anything, to have a call skipped."""
+
+
+class Kernel(Generic[Arguments, Returned]):
+    """What `kernel` makes of a callable. Calling it calls that."""
+
+    def __init__(
+        self,
+        op: str,
+        function: Callable[Arguments, Returned],
+        tensors: str,
+        device: str,
+        support: dict[str, Any],
+        home: dict[str, Any],
+    ) -> None:
+        self.op = op
+        self.function = function
+        self._tensors = tensors
+        self._device = device
+        self._home = home  # The globals of the module that registered it.
+        parameters = _native.parameters(op)
+        self._results = [each["name"] for each in parameters if each["is_result"]]
+        taken, names_status = _taken_names(op, function, parameters)
+        self._defaults = {
+            each["name"]: each["default"] for each in parameters if each["name"] in taken
+        }
+        if support["bad_data"] is None and names_status:
+            support["bad_data"] = "flags"
+        if support["bad_data"] == "flags" and "status" not in taken:
+            raise TypeError(f'with bad_data="flags", the kernel for {op} must take `status`')
+        self._declaration = json.dumps({**support, "without": _left_out(parameters, taken)})
+        _native.check_support(op, self._declaration)
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        return self.function(*args, **kwargs)
+
+
+def _taken_names(
+    op: str, function: Callable[..., object], parameters: "list[_native.Parameter]"
+) -> tuple[set[str], bool]:
+    known = [each["name"] for each in parameters if each["name"] != "limits"]
+    own = inspect.signature(function).parameters.values()
+    named = {each.name for each in own}
+    for each in own:
+        is_variadic = each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        is_given = each.name in known and each.kind != each.POSITIONAL_ONLY
+        if not (is_variadic or is_given or each.default is not each.empty):
+            raise TypeError(
+                f"{op} has no keyword `{each.name}` to give its kernel; it has {', '.join(known)}"
+            )
+    if any(each.kind == each.VAR_KEYWORD for each in own):
+        return set(known), "status" in named
+    needed = [each["name"] for each in parameters if not (each["is_optional"] or each["is_result"])]
+    if missing := [name for name in needed if name not in named]:
+        raise TypeError(f"a kernel for {op} must also take {', '.join(missing)}")
+    return named & set(known), "status" in named
+
+
+def _left_out(parameters: "list[_native.Parameter]", taken: set[str]) -> list[str]:
+    # A result may be returned instead, and being given `lse` is being asked for it.
+    implied = {"limits", "status"} | ({"return_softmax_lse"} if "lse" in taken else set())
+    return [
+        each["name"]
+        for each in parameters
+        if each["is_optional"] and not each["is_result"] and each["name"] not in taken | implied
+    ]
+
+
+def _allowed(values: int | Iterable[int | str]) -> object:
+    if isinstance(values, range) and values and values.step > 0:
+        return {"min": values.start, "max": values[-1], "step": values.step}
+    if isinstance(values, (bool, str)):
+        return [values]
+    return _listed(values) if isinstance(values, Iterable) else operator.index(values)
+
+
+def _listed(values: Iterable[int | str]) -> list[int | str]:
+    return [each if isinstance(each, str) else operator.index(each) for each in values]
+
+
+def _dtype_name(dtype: object) -> str:
+    return str(getattr(dtype, "__name__", dtype))
+
+
+def kernel(
+    op: str,
+    *,
+    tensors: Literal["numpy", "torch", "cupy"] = "numpy",
+    device: Literal["cpu", "cuda"] | None = None,
+    dtypes: Iterable[object] | None = None,
+    strides: Strides | Mapping[str, Strides] | None = None,
+    alignment: int = 16,
+    far_offsets: bool = False,
+    limits: Mapping[str, int | Iterable[int | str]] | None = None,
+    sglang_limits: bool = False,
+    recompiles: Mapping[str, Iterable[int | str]] | None = None,
+    compile_time: float = 60,
+    errors: Strictness | Mapping[str, Strictness] | None = None,
+    refusal_may_write: bool = False,
+    bad_data: Literal["skip", "survives", "flags"] | None = None,
+) -> Callable[[Callable[Arguments, Returned]], Kernel[Arguments, Returned]]:
+    """Makes a function a kernel for `op`, which `kvassay fuzz --plugin FILE` tests.
+
+    It gets the op's arguments that it names, as keywords. By default it promises only the right
+    result of valid calls on contiguous tensors; each keyword here widens or narrows that.
+    """
+    if not isinstance(op, str):
+        raise TypeError('name the op, as in @kvassay.kernel("scatter_req_token_ids")')
+    devices = {"numpy": ["cpu"], "torch": ["cuda", "cpu"], "cupy": ["cuda"]}.get(tensors)
+    if devices is None:
+        raise ValueError(f'tensors must be "numpy", "torch" or "cupy", got {tensors!r}')
+    if device is not None and device not in devices:
+        raise ValueError(f"{tensors} tensors lie on {' or '.join(devices)}, not on {device!r}")
+    if isinstance(dtypes, str):
+        dtypes = [dtypes]
+    support = {
+        "dtypes": None if dtypes is None else [_dtype_name(each) for each in dtypes],
+        "strides": dict(strides) if isinstance(strides, Mapping) else strides,
+        "alignment": alignment,
+        "far_offsets": far_offsets,
+        "limits": {name: _allowed(each) for name, each in (limits or {}).items()},
+        "sglang_limits": sglang_limits,
+        "recompiles": {name: _listed(each) for name, each in (recompiles or {}).items()},
+        "compile_time": compile_time,
+        "errors": dict(errors) if isinstance(errors, Mapping) else errors,
+        "refusal_may_write": refusal_may_write,
+        "bad_data": bad_data,
+    }
+    home = inspect.stack(0)[1].frame.f_globals
+
+    def register(function: Callable[Arguments, Returned]) -> Kernel[Arguments, Returned]:
+        return Kernel(op, function, tensors, device or devices[0], dict(support), home)
+
+    return register

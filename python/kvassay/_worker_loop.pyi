@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def serve(socket: int, load: Callable[[], object], /) -> None: ...

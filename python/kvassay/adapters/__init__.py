@@ -1,0 +1,1 @@
+"""Other projects' kernels as plug-ins. Only their names after `--plugin` are stable."""

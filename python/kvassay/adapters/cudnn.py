@@ -1,0 +1,56 @@
+"""PyTorch's dense cuDNN attention, called once for each sequence: `--plugin cudnn`."""
+
+import itertools
+from typing import Any
+
+import torch
+
+import kvassay
+
+
+def one_sequence(q: Any, k: Any, v: Any, causal: bool, scale: float | None) -> Any:
+    """From and to [tokens, heads, size]."""
+    if causal and len(q) != len(k):
+        raise kvassay.Unsupported("its mask starts at the first key, and ours ends at the last")
+    dense = [each.transpose(0, 1)[None] for each in (q, k, v)]
+    parameters = torch.backends.cuda.SDPAParams(*dense, None, 0.0, causal, True)
+    if not torch.backends.cuda.can_use_cudnn_attention(parameters):
+        raise kvassay.Unsupported("PyTorch would not give it to cuDNN")
+    out, lse = torch.ops.aten._scaled_dot_product_cudnn_attention(
+        *dense, None, True, 0.0, causal, False, scale=scale
+    )[:2]
+    return out[0].transpose(0, 1), lse.reshape(q.shape[1], len(q))
+
+
+@kvassay.kernel(
+    "attention_varlen",
+    tensors="torch",
+    dtypes=["float16", "bfloat16"],
+    limits={"head_dim": range(8, 257, 8), "value_dim": range(8, 257, 8)},
+    recompiles={"head_dim": [8, 64, 128, 256], "value_dim": [8, 64, 128, 256]},
+)
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    cu_seqlens_q: Any,
+    cu_seqlens_k: Any,
+    causal: bool,
+    softmax_scale: float | None,
+    out: Any,
+    lse: Any,
+) -> None:
+    if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
+        raise kvassay.Unsupported("it is given only scales of an ordinary size")
+    if len(cu_seqlens_q) > 5:
+        raise kvassay.Unsupported("each new length costs it a plan")
+    queries, keys = (
+        [slice(*ends) for ends in itertools.pairwise(bounds.tolist())]
+        for bounds in (cu_seqlens_q, cu_seqlens_k)
+    )
+    for rows, columns in zip(queries, keys, strict=True):
+        if rows.start == rows.stop:
+            continue
+        out[rows], sums = one_sequence(q[rows], k[columns], v[columns], causal, softmax_scale)
+        if lse is not None:
+            lse[:, rows] = sums

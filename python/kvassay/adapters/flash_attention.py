@@ -1,0 +1,70 @@
+"""PyTorch's packed FlashAttention-2: `--plugin flash-attention`."""
+
+from typing import Any
+
+import torch
+
+import kvassay
+
+__all__ = ["attention"]
+
+SUPPORT: dict[str, Any] = {
+    "tensors": "torch",
+    "dtypes": ["float16", "bfloat16", "int32"],
+    "strides": {"[qkv]": "rows"},
+    "limits": {"head_dim": range(8, 257, 8), "value_dim": range(8, 257, 8)},
+}
+
+
+def forward(
+    q: Any, k: Any, v: Any, bounds_q: Any, bounds_k: Any, causal: bool, scale: float | None
+) -> Any:
+    if q.shape[2] != v.shape[2] or len(q) == 0:
+        raise kvassay.Unsupported("it takes one head size, and at least one query")
+    longest = [int(bounds.diff().max()) for bounds in (bounds_q, bounds_k)]
+    return torch.ops.aten._flash_attention_forward(
+        q, k, v, bounds_q, bounds_k, *longest, 0.0, causal, False, scale=scale
+    )[:2]
+
+
+@kvassay.kernel("attention_varlen", **SUPPORT)
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    cu_seqlens_q: Any,
+    cu_seqlens_k: Any,
+    causal: bool,
+    softmax_scale: float | None,
+    return_softmax_lse: bool,
+) -> Any:
+    """What an engine asks of it: a scale of an ordinary size, and a key for every query."""
+    if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
+        raise kvassay.Unsupported("see any_scale")
+    if causal and (cu_seqlens_q.diff() > cu_seqlens_k.diff()).any():
+        raise kvassay.Unsupported("see queries_without_keys")
+    return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, causal, softmax_scale)
+
+
+@kvassay.kernel("attention_varlen", **SUPPORT)
+def any_scale(
+    q: Any, k: Any, v: Any, cu_seqlens_q: Any, cu_seqlens_k: Any, softmax_scale: float | None
+) -> Any:
+    if softmax_scale is None:
+        raise kvassay.Unsupported("see attention")
+    return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, False, softmax_scale)
+
+
+@kvassay.kernel("attention_varlen", **SUPPORT)
+def queries_without_keys(
+    q: Any,
+    k: Any,
+    v: Any,
+    cu_seqlens_q: Any,
+    cu_seqlens_k: Any,
+    causal: bool,
+    return_softmax_lse: bool,
+) -> Any:
+    if not causal or (cu_seqlens_q.diff() <= cu_seqlens_k.diff()).all():
+        raise kvassay.Unsupported("see attention")
+    return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, True, None)

@@ -1,0 +1,57 @@
+"""Our kernels, through the Python interface that stands in for SGLang's: `--plugin kvassay`.
+
+Without PyTorch on a GPU, the interface leads to the reference, and so only it is tested.
+"""
+
+import functools
+import importlib.util
+from typing import Any
+
+from .. import attention, kernel
+from .._frameworks import NUMPY
+from . import _sglang_calls as calls
+
+_HAS_TORCH = importlib.util.find_spec("torch") is not None
+_HAS_GPU = _HAS_TORCH and importlib.import_module("torch").cuda.is_available()
+_PLAIN: dict[str, Any] = {
+    "tensors": "torch" if _HAS_TORCH else "numpy",
+    "device": "cuda" if _HAS_GPU else "cpu",
+    "strides": "any",
+    "alignment": 1,
+}
+# Tensors that all lie on the host are not refused here.
+_FULL = _PLAIN | {"far_offsets": _HAS_GPU, "errors": {"*": "exact", "*.on_gpu": "skip"}}
+
+
+def _canary(op: str) -> Any:
+    function = functools.partial(getattr(calls, op), package="kvassay.kv_canary")
+    return kernel(op, **_FULL, sglang_limits=True, bad_data="survives")(function)
+
+
+def _allocator(op: str) -> Any:
+    device = _PLAIN["device"] if _HAS_TORCH else NUMPY
+    function = functools.partial(getattr(calls, op), package="kvassay.kv_canary", device=device)
+    return kernel(op, **_PLAIN, errors={"*": "exact", "*.memory": "skip"})(function)
+
+
+def _capturer(op: str, **promises: Any) -> Any:
+    function = functools.partial(getattr(calls, op), package="kvassay.state_capturer")
+    return kernel(op, **_PLAIN, **promises)(function) if _HAS_TORCH else None
+
+
+scatter_req_token_ids = _canary("scatter_req_token_ids")
+verify_plan_allocate = _allocator("verify_plan_allocate")
+write_plan_allocate = _allocator("write_plan_allocate")
+plan_offsets = _canary("plan_offsets")
+plan = _canary("plan")
+write = _canary("write")
+verify = _canary("verify")
+topk_capture = _capturer("topk_capture", errors={"*": "exact", "*.on_gpu": "skip"})
+topk_commit = _capturer("topk_commit", bad_data="survives")
+topk_get = _capturer("topk_get", errors={"start_len.*": "exact", "*.slot": "exact"})
+
+_ALLOCATING = _FULL | {"errors": _FULL["errors"] | {"out.*": "skip", "lse.*": "skip"}}
+attention_varlen = kernel("attention_varlen", **_ALLOCATING, bad_data="survives")(
+    attention.fused_infer_attention_varlen
+)
+attention_merge = kernel("attention_merge", **_ALLOCATING)(attention.attention_merge)

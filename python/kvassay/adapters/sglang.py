@@ -1,0 +1,87 @@
+"""SGLang's canary kernels and top-k capturer: `--plugin sglang`.
+
+It is held to more than it promises, on bad data, so that the findings show what an engine's own
+mistake would do. docs/findings.md keeps the two apart.
+"""
+
+from typing import Any
+
+from .. import kernel
+from . import _sglang_calls as calls
+from ._sglang_import import bypass_top_level_imports
+
+bypass_top_level_imports()
+
+_CANARY: dict[str, Any] = {
+    "tensors": "torch",
+    "sglang_limits": True,
+    "alignment": 1,
+    "far_offsets": True,
+    "bad_data": "survives",
+    "compile_time": 600,
+}
+_CAPTURER: dict[str, Any] = {"tensors": "torch", "strides": "any", "alignment": 1}
+# The rules that kvassay adds to every op.
+_OURS: dict[str, Any] = dict.fromkeys(
+    ["*.negative_layout", "*.alignment", "*overlap", "*.on_gpu"], "skip"
+)
+
+_PLAN: dict[str, Any] = {
+    **_CANARY,
+    "recompiles": {
+        "verify_capacity": [2, 4096],
+        "write_req_capacity": [4, 300],
+        "swa_window_size": [0, 3],
+    },
+    "limits": {"requests": 300},
+    "errors": {"*": "exact", **_OURS, "*.batch_limit": "skip"},
+}
+# It checks these in C++, with messages that hold its source paths.
+_CHECKED_IN_CPP = dict.fromkeys(
+    ["*.dtype", "*.rank", "*.length", "*.device", "*.columns", "*.slot_bytes"], "any"
+)
+_WRITE_OR_VERIFY: dict[str, Any] = {
+    **_CANARY,
+    "errors": {
+        "*": "exact",
+        **_OURS,
+        **_CHECKED_IN_CPP,
+        **dict.fromkeys(["*.range", "*.page_fit", "*.slot_alignment"], "skip"),
+    },
+}
+
+scatter_req_token_ids = kernel(
+    "scatter_req_token_ids",
+    **_CANARY,
+    strides="any",
+    errors={"*": "exact", **_OURS, "*.device": "skip", "*.batch_limit": "skip"},
+)(calls.scatter_req_token_ids)
+verify_plan_allocate = kernel(
+    "verify_plan_allocate", tensors="torch", errors={"*.positive": "exact"}
+)(calls.verify_plan_allocate)
+write_plan_allocate = kernel(
+    "write_plan_allocate", tensors="torch", errors={"*.positive": "exact"}
+)(calls.write_plan_allocate)
+plan_offsets = kernel("plan_offsets", **_PLAN)(calls.plan_offsets)
+# It clears write_offsets before it checks, and leaves the checks of its second stage to C++.
+plan = kernel(
+    "plan",
+    **_PLAN
+    | {
+        "errors": _PLAN["errors"]
+        | {
+            f"{tensor}.{check}": "any"
+            for tensor in ["verify_*_indices", "verify_expected_*", "req_to_verify_*"]
+            for check in ["contiguous", "dtype", "rank", "device"]
+        }
+        | {"verify_expected_*.length": "any", "req_to_verify_*.length": "any"}
+    },
+    refusal_may_write=True,
+)(calls.plan)
+write = kernel("write", **_WRITE_OR_VERIFY)(calls.write)
+verify = kernel("verify", **_WRITE_OR_VERIFY)(calls.verify)
+topk_capture = kernel("topk_capture", **_CAPTURER)(calls.topk_capture)
+topk_commit = kernel("topk_commit", **_CAPTURER, bad_data="survives")(
+    calls.topk_commit_without_padding
+)
+topk_get = kernel("topk_get", **_CAPTURER, errors={"start_len.*": "exact"})(calls.topk_get)

@@ -1,0 +1,54 @@
+"""The layout of a canary slot and of a violation, and the hash of the chain."""
+
+import enum
+import functools
+from typing import Final
+
+CANARY_CHAIN_ANCHOR: Final = 0xC0FFEE1234567890
+REQ_POOL_IDX_PADDING: Final = 0
+TOKEN_TO_KV_SLOT_PADDING: Final = 0
+MAX_REAL_KV_SOURCES: Final = 4
+
+CANARY_FIELDS_PER_SLOT: Final = 4
+(
+    CANARY_FIELD_TOKEN,
+    CANARY_FIELD_POSITION,
+    CANARY_FIELD_PREV_HASH,
+    CANARY_FIELD_REAL_KV_HASH,
+) = range(CANARY_FIELDS_PER_SLOT)
+
+VIOLATION_FIELDS: Final = 8
+(
+    VIOLATION_FIELD_KERNEL_KIND,
+    VIOLATION_FIELD_SLOT_IDX,
+    VIOLATION_FIELD_POSITION,
+    VIOLATION_FIELD_STORED_TOKEN,
+    VIOLATION_FIELD_EXPECTED_TOKEN,
+    VIOLATION_FIELD_STORED_CHAIN_HASH,
+    VIOLATION_FIELD_EXPECTED_AUX,
+    VIOLATION_FIELD_FAIL_REASON_BITS,
+) = range(VIOLATION_FIELDS)
+
+
+class FailReason(enum.IntFlag):
+    VERIFY_CHAIN_HASH_MISMATCH = 1
+    VERIFY_POSITION_MISMATCH = 2
+    VERIFY_REAL_KV_HASH_MISMATCH = 4
+    WRITE_TOKEN_MISMATCH = 8
+    WRITE_POSITION_MISMATCH = 16
+    VERIFY_TOKEN_MISMATCH = 32
+    BAD_INDEX = 64  # SGLang has no such check.
+
+
+RealKvHashMode = enum.IntEnum("RealKvHashMode", ["NONE", "PARTIAL", "ALL"], start=0)
+
+
+def splitmix64(value: int) -> int:
+    value %= 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        value = (value ^ value >> shift) * factor % 2**64
+    return value
+
+
+def splitmix64_mix3(a: int, b: int, c: int) -> int:
+    return functools.reduce(lambda mixed, word: splitmix64(mixed ^ word), (a, b, c), 0)

@@ -1,0 +1,26 @@
+from ..._calls import launch
+from ..._frameworks import Tensor
+from ..verify import VerifyPlan, _fields
+from ..write import WritePlan
+
+
+def launch_canary_plan_kernels(
+    *,
+    verify_plan_out: VerifyPlan,
+    write_plan_out: WritePlan,
+    req_pool_indices: Tensor,
+    prefix_lens: Tensor,
+    extend_seq_lens: Tensor,
+    req_to_token: Tensor,
+    swa_window_size: int,
+    full_to_swa_index_mapping: Tensor | None,
+    verify_capacity: int,
+    req_to_verify_expected_tokens: Tensor | None,
+    req_to_verify_expected_tokens_valid_lens: Tensor | None,
+    kv_token_id_vs_position_offset: int,
+) -> None:
+    """Fills the two plans with the slots that a batch verifies and writes."""
+    arguments = {**locals(), "limits": "sglang"}
+    arguments |= _fields(arguments.pop("verify_plan_out"), of=VerifyPlan)
+    arguments |= _fields(arguments.pop("write_plan_out"), of=WritePlan)
+    launch("plan", arguments)

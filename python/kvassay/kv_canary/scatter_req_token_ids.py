@@ -1,0 +1,9 @@
+from .._calls import launch
+from .._frameworks import Tensor
+
+
+def launch_scatter_req_token_ids_kernel(
+    *, flat_in: Tensor, offsets: Tensor, req_pool_indices: Tensor, pool_out: Tensor
+) -> None:
+    """Copies each request's tokens to the start of its row of the pool."""
+    launch("scatter_req_token_ids", {**locals(), "limits": "sglang"})

@@ -1,0 +1,47 @@
+from dataclasses import dataclass
+from typing import Self
+
+from .. import _native
+from .._calls import launch
+from .._frameworks import Device, Tensor, empty
+from .verify import VerifyOrWriteContext, _fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritePlan:
+    write_offsets: Tensor
+    write_seed_slot_indices: Tensor
+    write_num_valid_reqs: Tensor
+
+    @classmethod
+    def allocate(cls, *, write_req_capacity: int, device: Device) -> Self:
+        """Its values start unspecified."""
+        _native.check("write_plan_allocate", {"write_req_capacity": write_req_capacity})
+        return cls(
+            write_offsets=empty((write_req_capacity + 1,), "int64", device),
+            write_seed_slot_indices=empty((write_req_capacity,), "int64", device),
+            write_num_valid_reqs=empty((1,), "int32", device),
+        )
+
+    def zero_for_testing_(self) -> Self:
+        for tensor in _fields(self, of=WritePlan).values():
+            tensor[...] = 0
+        return self
+
+
+def launch_canary_write_kernel(
+    *,
+    context: VerifyOrWriteContext,
+    plan: WritePlan,
+    input_ids: Tensor,
+    positions: Tensor,
+    out_cache_loc: Tensor,
+    enable_write_input_assert: bool,
+    expected_input_tokens: Tensor | None,
+    expected_input_positions: Tensor | None,
+) -> None:
+    """Extends each request's hash chain in its new slots."""
+    arguments = dict(locals())
+    arguments |= _fields(arguments.pop("context"), of=VerifyOrWriteContext)
+    arguments |= _fields(arguments.pop("plan"), of=WritePlan)
+    launch("write", arguments)

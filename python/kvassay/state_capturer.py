@@ -1,0 +1,159 @@
+"""Our top-k kernels, behind the classes of `sglang.srt.state_capturer.base`. Needs PyTorch."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ._calls import launch
+from ._frameworks import Device, Tensor
+
+__all__ = ["BaseDeviceCache", "BaseHostCache", "BaseTopkCapturer", "TopkCaptureOutput"]
+
+
+class BaseDeviceCache:
+    """One forward pass's indices, by token and layer."""
+
+    def __init__(
+        self, max_batch_size: int, num_layers: int, topk_size: int, device: Device, name: str
+    ) -> None:
+        self.num_layers, self.topk_size, self.name = num_layers, topk_size, name
+        shape = (max_batch_size, num_layers, topk_size)
+        self.buffer = torch.zeros(shape, dtype=torch.int32, device=device)
+
+    def capture(self, layer_id: int, topk_indices: Tensor) -> None:
+        launch(
+            "topk_capture",
+            {"device_buffer": self.buffer, "layer_id": layer_id, "topk_indices": topk_indices},
+        )
+
+    def get_buffer_size_bytes(self) -> int:
+        return int(self.buffer.nbytes)
+
+
+class BaseHostCache:
+    """All tokens' indices, by KV slot. The GPU writes straight into it."""
+
+    def __init__(self, num_tokens: int, num_layers: int, topk_size: int, name: str) -> None:
+        self.num_tokens, self.num_layers, self.topk_size, self.name = (
+            num_tokens,
+            num_layers,
+            topk_size,
+            name,
+        )
+        shape = (num_tokens, num_layers, topk_size)
+        self._buffer = torch.zeros(shape, dtype=torch.int32, pin_memory=torch.cuda.is_available())
+        self._lock = threading.Lock()
+        # Commits may share an event only if they are ordered: those of one stream, outside graphs.
+        self._last_commits: dict[object, Any] = {}
+
+    @property
+    def buffer(self) -> Tensor:
+        """Waits for every commit that has been launched, on any stream or in any graph."""
+        with self._lock:
+            events = list(self._last_commits.values())
+        for event in events:
+            event.synchronize()
+        return self._buffer
+
+    @buffer.setter
+    def buffer(self, tensor: Tensor) -> None:
+        self._buffer = tensor
+
+    def get_buffer_size_bytes(self) -> int:
+        return int(self._buffer.nbytes)
+
+    def _commit(self, topk: Tensor, out_cache_loc: Tensor) -> None:
+        if out_cache_loc.dtype == torch.int32:
+            out_cache_loc = out_cache_loc.long()
+        is_on_gpu = topk.is_cuda
+        host_buffer = self._buffer if is_on_gpu else self.buffer
+        launch(
+            "topk_commit",
+            {"device_buffer": topk, "out_cache_loc": out_cache_loc, "host_buffer": host_buffer},
+        )
+        if not is_on_gpu:
+            return
+        stream = torch.cuda.current_stream(topk.device)
+        is_captured = torch.cuda.is_current_stream_capturing()
+        key = object() if is_captured else stream
+        with self._lock:
+            if key not in self._last_commits:
+                # An external record becomes a node of the graph, and so happens at each replay.
+                self._last_commits[key] = torch.cuda.Event(external=is_captured)
+            self._last_commits[key].record(stream)
+
+
+@dataclass
+class TopkCaptureOutput:
+    """A commit that the caller makes later, from the GPU or from copies on the host."""
+
+    out_cache_loc: Tensor
+    topk: Tensor
+    host_cache: BaseHostCache
+
+    def map_device_tensors(self, fn: Callable[[Tensor], Tensor]) -> None:
+        self.out_cache_loc, self.topk = fn(self.out_cache_loc), fn(self.topk)
+
+    def finalize(self) -> None:
+        self.host_cache._commit(self.topk, self.out_cache_loc)
+
+
+class BaseTopkCapturer:
+    """Keeps each token's top-k indices, layer by layer, under its KV slot."""
+
+    def __init__(
+        self,
+        num_tokens: int,
+        max_batch_size: int,
+        num_layers: int,
+        topk_size: int,
+        device: Device,
+        name: str,
+        device_topk_size: int | None = None,
+    ) -> None:
+        self.num_layers, self.topk_size = num_layers, topk_size
+        captured = topk_size if device_topk_size is None else device_topk_size
+        self.host_cache = BaseHostCache(num_tokens, num_layers, topk_size, name)
+        self.device_cache = BaseDeviceCache(max_batch_size, num_layers, captured, device, name)
+
+    def capture(self, layer_id: int, topk_indices: Tensor) -> None:
+        self.device_cache.capture(layer_id, topk_indices)
+
+    def _get_local_slice(
+        self, forward_batch: Any, can_run_graph: bool, cuda_graph_batch: int | None
+    ) -> Tensor:
+        """This rank's rows. SGLang's subclasses override it."""
+        return self.device_cache.buffer[: len(forward_batch.out_cache_loc), :, : self.topk_size]
+
+    def on_forward_end(
+        self,
+        forward_batch: Any,
+        can_run_graph: bool,
+        cuda_graph_batch: int | None,
+        no_copy_to_cpu: bool = False,
+    ) -> TopkCaptureOutput | None:
+        """Commits the batch to the slots in `forward_batch.out_cache_loc`, without waiting."""
+        rows = self._get_local_slice(forward_batch, can_run_graph, cuda_graph_batch)
+        output = TopkCaptureOutput(forward_batch.out_cache_loc, rows, self.host_cache)
+        if no_copy_to_cpu:
+            return output
+        output.finalize()
+        return None
+
+    def get_topk(
+        self, req_pool_idx: int, seqlen: int, req_to_token_pool: Any, start_len: int = 0
+    ) -> Tensor:
+        """The indices of a request's tokens from `start_len` on, all but the last, on the host."""
+        table = req_to_token_pool.req_to_token
+        host_buffer = self.host_cache.buffer
+        length = max(min(seqlen - 1, table.shape[-1] if table.ndim else 0) - max(start_len, 0), 0)
+        topk = torch.empty((length, *host_buffer.shape[1:]), dtype=torch.int32)
+        arguments = {"req_pool_idx": req_pool_idx, "seqlen": seqlen, "start_len": start_len}
+        launch(
+            "topk_get",
+            {"host_buffer": host_buffer, "req_to_token": table, "topk": topk, **arguments},
+        )
+        return topk

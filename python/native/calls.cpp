@@ -1,0 +1,56 @@
+// Our kernels, from Python.
+#include <nanobind/stl/string_view.h>
+
+#include "core/verify.h"
+#include "python/native/module.h"
+
+namespace kvassay::python {
+namespace {
+
+// Runs nothing, and gives the bytes, if the call needs a workspace and has none.
+int64_t run(std::string_view op, const nb::dict& arguments) {
+  const LiveCall call(require_op(op), arguments);
+  const std::optional<void*> stream = call.tensors().current_stream();
+  [[maybe_unused]] const bool has_workspace = arguments.contains("workspace");
+  const nb::gil_scoped_release released;
+  if (!stream) {
+    bindings::run_reference(call.named());
+    return 0;
+  }
+#ifdef KVASSAY_HAS_CUDA
+  const int64_t needed = has_workspace ? 0 : bindings::workspace_bytes(call.named());
+  if (needed == 0) bindings::launch(call.named(), *stream);
+  return needed;
+#else
+  throw std::runtime_error(
+      "this kvassay was built without nvcc, so it has no GPU kernels of its own. Install it again "
+      "where the CUDA Toolkit, 12 or later, is on the PATH.");
+#endif
+}
+
+// A source's own rules come first, so whatever else is wrong with this call does not matter.
+void check_source(nb::handle source) {
+  const auto args = nb::dict();
+  args["real_kv_sources"] = nb::make_tuple(source);
+  const LiveCall call(require_op("verify"), args);
+  const auto value = [&](size_t member) { return call.named().arguments[member].value; };
+  const RealKvSource converted{std::get<Tensor>(value(0)), std::get<int64_t>(value(1)),
+                               std::get<int64_t>(value(2)), std::get<int64_t>(value(3))};
+  try {
+    check(VerifyArgs{.context = {.real_kv_sources = {converted}}});
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with("kv-canary: RealKvSource.")) throw;
+  }
+}
+
+}  // namespace
+
+void define_calls(nb::module_& module) {
+  module.def("run", run);
+  module.def("check", [](std::string_view op, const nb::dict& arguments) {
+    bindings::check(LiveCall(require_op(op), arguments).named());
+  });
+  module.def("check_source", check_source, nb::arg().none());
+}
+
+}  // namespace kvassay::python

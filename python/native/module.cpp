@@ -1,0 +1,67 @@
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/named_call.h"
+#include "harness/cases/file_error.h"
+#include "harness/plugins/support.h"
+#include "python/native/module.h"
+
+namespace kvassay::python {
+namespace {
+
+void translate(const std::exception_ptr& thrown, void* /*unused*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type =
+        nb::module_::import_("builtins").attr(std::string(kind_name(error.kind())).c_str());
+    const nb::object exception = type(error.what());
+    exception.attr("rule") = error.rule();
+    PyErr_SetObject(type.ptr(), exception.ptr());
+  } catch (const bindings::WrongCall& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const harness::FileError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  }
+}
+
+nb::object default_of(const harness::Parameter& parameter) {
+  using Type = harness::Parameter::Type;
+  if (parameter.type == Type::kList) return nb::tuple();
+  if (parameter.type == Type::kFlag) return nb::cast(false);
+  const bool is_number = parameter.type == Type::kInteger || parameter.type == Type::kChoice;
+  return is_number ? to_python(int64_t{0}, parameter) : nb::none();
+}
+
+nb::list parameters(std::string_view op) {
+  nb::list result;
+  for (const harness::Parameter& parameter : require_op(op).parameters()) {
+    nb::dict entry;
+    entry["name"] = parameter.name;
+    entry["is_optional"] = parameter.traits.has_default;
+    entry["is_result"] = parameter.traits.is_result;
+    entry["default"] = default_of(parameter);
+    result.append(entry);
+  }
+  return result;
+}
+
+}  // namespace
+
+}  // namespace kvassay::python
+
+NB_MODULE(_native, module) {
+  using namespace kvassay;
+  using namespace kvassay::python;
+  nb::register_exception_translator(translate);
+  module.attr("version") = KVASSAY_VERSION;
+  module.def("parameters", parameters);
+  module.def("returned", [](std::string_view op) { return require_op(op).returned(); });
+  module.def("check_support", [](std::string_view op, std::string_view json) {
+    harness::Support::parse(require_op(op), json, "");
+  });
+  define_calls(module);
+  define_cases(module);
+}

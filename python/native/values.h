@@ -1,0 +1,25 @@
+// What both extension modules need to pass values between Python and the harness.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+#include "harness/op.h"
+
+namespace kvassay::python {
+
+namespace nb = nanobind;
+
+const harness::Op& require_op(std::string_view name);  // Raises ValueError.
+
+// An argument that is no tensor. Choices go by name.
+nb::object to_python(const harness::Argument& value, const harness::Parameter& parameter);
+
+harness::Range addresses_of(const Tensor& tensor);
+// Gives `data` the tensor's offset, in a storage that begins at or just below `lowest`.
+void place(harness::TensorData& data, const Tensor& tensor, int64_t lowest);
+// Its values, with its strides and alignment. Waits for its GPU.
+harness::TensorData copy_of(const Tensor& tensor);
+
+}  // namespace kvassay::python

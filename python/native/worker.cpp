@@ -1,0 +1,112 @@
+// Python callables as a plug-in. The interpreter is the worker, and this is its main loop.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+
+#include "core/dlpack.h"
+#include "fuzz/worker/jobs.h"
+#include "python/native/description.h"
+#include "python/native/live_call.h"
+
+namespace kvassay::python {
+namespace {
+
+using harness::Unsupported;
+
+nb::object export_tensor(const Tensor& tensor, bool is_on_gpu) {
+  const auto is_negative = [](int64_t value) { return value < 0; };
+  if (std::ranges::any_of(tensor.extents(), is_negative) ||
+      std::ranges::any_of(tensor.steps(), is_negative))
+    throw Unsupported("a framework's tensor has no negative extents or strides");
+  const std::vector<size_t> shape(tensor.extents().begin(), tensor.extents().end());
+  return nb::ndarray<nb::array_api>(tensor.data, shape.size(), shape.data(), nb::handle(),
+                                    tensor.strides.data(),
+                                    std::bit_cast<nb::dlpack::dtype>(to_dlpack(tensor.dtype)),
+                                    is_on_gpu ? kDLCUDA : kDLCPU)
+      .cast(nb::rv_policy::reference);
+}
+
+// Makes lists of dicts of keys such as "real_kv_sources[0].tensor".
+void set_argument(nb::dict& arguments, const std::string& key, nb::handle value) {
+  const size_t bracket = key.find('[');
+  if (bracket == std::string::npos) {
+    arguments[key.c_str()] = value;
+    return;
+  }
+  nb::list items =
+      nb::cast<nb::list>(arguments.attr("setdefault")(key.substr(0, bracket), nb::list()));
+  const size_t index = std::stoul(key.substr(bracket + 1));
+  while (items.size() <= index) items.append(nb::dict());
+  items[index][key.substr(key.find('.') + 1).c_str()] = value;
+}
+
+// `host` is a kvassay._worker.Host.
+class PythonPlugin : public harness::Plugin {
+ public:
+  PythonPlugin(const nb::object& host, bool is_on_gpu)
+      : Plugin(nb::cast<std::string>(host.attr("name")),
+               is_on_gpu ? harness::make_gpu_memory() : harness::make_host_memory()),
+        host_(host),
+        is_on_gpu_(is_on_gpu) {
+    for (const auto [op, declaration] : nb::dict(host.attr("declarations")))
+      add_kernel(nb::cast<std::string>(op), nb::cast<std::string>(declaration));
+  }
+
+  std::string reproducer(const harness::Case& call, const harness::Fault& fault) override {
+    const nb::object described = describe_call(call, supports().at(call.op));
+    if (described.is_none()) return "";
+    constexpr std::array kKinds{"result", "refusal", "stray access", "ordering", "crash", "hang"};
+    return nb::cast<std::string>(
+        host_.attr("reproducer")(described, kKinds.at(static_cast<size_t>(fault.kind)), fault.what,
+                                 fault.details, device()));
+  }
+
+ private:
+  harness::Result call(const harness::Op& op, const harness::Binding& binding) override {
+    nb::dict arguments;
+    for (const auto& [name, placement] : binding.layout().placements()) {
+      set_argument(arguments, name,
+                   export_tensor(binding.tensor(name), is_on_gpu_ && !placement.tensor->on_host));
+    }
+    for (const auto& [name, value] : binding.call().args) {
+      if (!std::holds_alternative<harness::TensorData>(value))
+        set_argument(arguments, name, to_python(value, *op.find_parameter(name)));
+    }
+    return result_of(nb::tuple(host_.attr("call")(op.name(), arguments)));
+  }
+
+  static harness::Result result_of(const nb::tuple& outcome) {
+    const auto text = [&](size_t index) { return nb::cast<std::string>(outcome[index]); };
+    if (text(0) == "unsupported") throw Unsupported("the kernel does not take it: " + text(1));
+    if (text(0) == "raised") return {.raised = harness::Raised{text(1), text(2), text(3)}};
+    if (text(0) == "malformed") return {.malformed = harness::Fault{text(1), text(2)}};
+    harness::Result result;
+    TensorImporter importer;
+    for (const auto [key, value] : nb::dict(outcome[1])) {
+      const auto name = nb::cast<std::string>(key);
+      result.returned[name] = copy_of(importer.import(name, value, {}));
+    }
+    return result;
+  }
+
+  nb::object host_;
+  bool is_on_gpu_;
+};
+
+// `load` gives a Host, or a string that says why there is none.
+void serve(int socket, const nb::callable& load) {
+  fuzz::serve(fuzz::Channel(socket), [&] {
+    const nb::object host = load();
+    if (nb::isinstance<nb::str>(host)) throw Unsupported(nb::cast<std::string>(host));
+    return std::make_unique<PythonPlugin>(host, nb::cast<bool>(host.attr("is_on_gpu")));
+  });
+}
+
+}  // namespace
+
+}  // namespace kvassay::python
+
+NB_MODULE(_worker_loop, module) { module.def("serve", kvassay::python::serve); }

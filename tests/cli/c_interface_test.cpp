@@ -1,0 +1,28 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/command.h"
+
+namespace kvassay::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+void expect_the_whole_contract(const std::string& library) {
+  const std::string plugin = bin_dir() / library;
+  const Finished replayed = kvassay({"replay", "--plugin", plugin});
+  if (replayed.status == 2 && library.ends_with("cuda.so")) GTEST_SKIP() << replayed.err;
+  EXPECT_THAT(replayed.last_line(), ContainsRegex("^2[0-9][0-9] passed, 0 failed"))
+      << replayed.out << replayed.err;
+  const TempFolder out;
+  const Finished fuzzed = kvassay({"fuzz", "--plugin", plugin, "--time", "5", "--out", out.path()});
+  EXPECT_THAT(fuzzed.out, HasSubstr("No findings")) << fuzzed.err;
+}
+
+TEST(CInterface, KeepsTheContractOnTheEmulator) {
+  expect_the_whole_contract("c-export-emulator.so");
+}
+TEST(CInterface, KeepsTheContractOnAGpu) { expect_the_whole_contract("c-export-cuda.so"); }
+
+}  // namespace
+}  // namespace kvassay::testing

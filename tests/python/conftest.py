@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Workbench:
+    """A user's folder, and the `kvassay` command in it."""
+
+    root = ROOT
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text))
+        return name
+
+    def plugin(self, text):
+        return self.write("mine.py", "import numpy\nimport kvassay\n" + textwrap.dedent(text))
+
+    def python(self, *arguments):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=600)
+
+    def kvassay(self, *arguments):
+        return self.python("-m", "kvassay", *arguments)
+
+    def fuzz(self, plugin, *flags, time=2):
+        self.last = self.kvassay("fuzz", "--plugin", plugin, "--seed", 1, "--time", time, *flags)
+        assert self.last.returncode in (0, 1), self.last.stdout + self.last.stderr
+        summary = json.loads((self.folder / "kvassay-out/summary.json").read_text())
+        assert self.last.returncode == (summary["findings"] > 0)
+        return summary
+
+    def assert_clean(self, plugin, *flags, time=2):
+        summary = self.fuzz(plugin, *flags, time=time)
+        assert summary["findings"] == 0, self.last.stdout
+        assert all(counts["valid"] > 0 for counts in summary["ops"].values()), self.last.stdout
+        return summary
+
+    def first_finding(self, plugin, *flags):
+        findings = self.fuzz(plugin, "--first", "--jobs", 1, *flags, time=200)["finding_list"]
+        assert findings, self.last.stdout
+        return findings[0]
+
+    def reproduce(self, finding, *, mended=None):
+        """Runs a finding's script without kvassay, and with a text replaced if asked."""
+        script = (self.folder / "kvassay-out" / finding["reproducer"]).read_text()
+        if mended:
+            assert mended[0] in script
+            script = script.replace(*mended)
+        (self.folder / "report.py").write_text(script)
+        return self.python(
+            "-c",
+            "import runpy, sys; sys.modules['kvassay'] = None;"
+            "runpy.run_path('report.py', run_name='__main__')",
+        )
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Workbench(tmp_path)
+
+
+@pytest.fixture
+def torch_on_gpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU answers")
+    return torch

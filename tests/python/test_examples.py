@@ -1,0 +1,101 @@
+"""The worked examples and the README's, as printed, and with faults planted in them."""
+
+import re
+import shlex
+
+import pytest
+
+
+def build(bench, example, *edit):
+    source = (bench.root / "examples" / example).read_text()
+    assert not edit or edit[0] in source
+    bench.write(example, source.replace(*edit) if edit else source)
+    built = bench.kvassay("build", example, "-o", "mine.so")
+    assert built.returncode == 0, built.stderr
+    return "mine.so"
+
+
+def test_the_readme_s_kernel_gives_the_finding_that_the_readme_shows(bench):
+    section = (bench.root / "README.md").read_text().partition("## Test your own kernel")[2]
+    source, commands, output = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:3]
+    bench.write("mine.py", source)
+    done = bench.kvassay(*shlex.split(commands.splitlines()[-1], comments=True)[1:])
+    assert done.returncode == 1
+    assert output.strip().partition(" (in ")[0] in done.stdout
+
+
+def test_the_python_example_is_clean(bench):
+    bench.assert_clean(bench.root / "examples/scatter.py")
+
+
+def test_the_c_example_is_clean(bench):
+    summary = bench.assert_clean(build(bench, "topk_capture.c"))
+    assert summary["rules_fired"] == summary["rules_total"] == 1
+
+
+def test_the_cuda_example_is_clean_on_the_emulator(bench):
+    assert "not on a GPU" in bench.assert_clean(build(bench, "scatter.cu"))["device"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "what"),
+    [
+        ("__syncthreads();", "", "a race on shared memory"),
+        ("threadIdx.x < 2", "threadIdx.x < 3", "a read .* offsets|a write outside|undefined"),
+        (
+            "rows[blockIdx.x] * columns",
+            "int(rows[blockIdx.x] * columns)",
+            "wrong values|a crash|a write",
+        ),
+    ],
+)
+def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, old, new, what):
+    finding = bench.first_finding(build(bench, "scatter.cu", old, new), "--shrink-time", 2)
+    assert re.match(what, finding["what"])
+    if "int(" not in new:
+        assert re.search(r"scatter\.cu:1\d", finding["details"])
+
+
+def test_a_fault_behind_three_conditions_is_found(bench):
+    maze = (
+        "if (length == 23) if (blockIdx.x == 3) if (gridDim.x == 11) return;\n  for (int64_t column"
+    )
+    finding = bench.first_finding(
+        build(bench, "scatter.cu", "for (int64_t column", maze), "--shrink-time", 0
+    )
+    assert finding["what"] == "wrong values in pool_out"
+
+
+def test_dynamic_shared_memory_and_templates_build(bench):
+    source = (bench.root / "examples/scatter.cu").read_text()
+    source = source.replace(
+        "__shared__ int64_t bounds[2];", "extern __shared__ __align__(16) T bounds[];"
+    )
+    source = source.replace("__global__", "template <class T, int>\n__global__")
+    source = source.replace(
+        "copy_request<<<requests, 64, 0", "::copy_request<int64_t, (1 > 0)>\n<<<requests, 64, BYTES"
+    )
+    bench.write("dynamic.cu", source)
+    for size, findings in ((16, 0), (8, 1)):
+        built = bench.kvassay("build", "dynamic.cu", "-o", "mine.so", "--", f"-DBYTES={size}")
+        assert built.returncode == 0, built.stderr
+        assert bench.fuzz("mine.so", "--shrink-time", 0, time=1)["findings"] == findings
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "KVASSAY_PLUGIN(kDLCPU,",
+            "#undef KVASSAY_ABI_VERSION\n#define KVASSAY_ABI_VERSION 9\nKVASSAY_PLUGIN(kDLCPU,",
+            "built for version 9",
+        ),
+        ("KVASSAY_PLUGIN(", "#define NOTHING(...)\nNOTHING(", "exports no kvassay_plugin()"),
+        ('{"topk_capture"', '{"capture"', "no op called capture"),
+        ("far_offsets", "far", "in what its topk_capture supports: far: unknown key"),
+    ],
+)
+def test_a_wrong_library_says_why(bench, old, new, message):
+    done = bench.kvassay("replay", "--plugin", build(bench, "topk_capture.c", old, new))
+    assert done.returncode == 2
+    assert message in done.stderr
