@@ -81,7 +81,7 @@ class Rewriter {
   std::string text_of(size_t first, size_t end) const {
     std::string text;
     for (size_t i = first; i < end; ++i)
-      text.append(begin_of(i) > end_of(i - 1) ? " " : "").append(tokens_[i]);
+      text.append(i > first && begin_of(i) > end_of(i - 1) ? " " : "").append(tokens_[i]);
     return text;
   }
 
@@ -143,7 +143,7 @@ class Rewriter {
       if (tokens_[i] == ")") {
         i = opening(i) - 1;  // An attribute or an alignment.
       } else if (tokens_[i] != "extern" && tokens_[i] != "static") {
-        type.insert(0, text_of(i, i + 1));
+        type.insert(0, std::string(begin_of(i) > end_of(i - 1) ? " " : "").append(tokens_[i]));
       }
     }
     replace(begin_of(first), begin_of(end),

@@ -71,7 +71,7 @@ std::string table(const FuzzSummary& summary) {
 // What a clean run of a plug-in says nothing about.
 std::string unpromised(const FuzzSummary& summary) {
   using harness::Support;
-  std::string text;
+  std::map<std::vector<std::string>, std::vector<std::string_view>> ops_by_gaps;
   for (const auto& [op, tally] : summary.by_op) {
     const auto found = summary.backend.supports.find(op);
     if (found == summary.backend.supports.end()) continue;
@@ -83,9 +83,12 @@ std::string unpromised(const FuzzSummary& summary) {
         support.op->find_parameter(harness::kStatus) != nullptr)
       missing.emplace_back("bad_data");
     if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
-    if (missing.empty()) continue;
-    text += fmt::format("  Not tested, since {} does not claim them: {}\n", op,
-                        fmt::join(missing, ", "));
+    if (!missing.empty()) ops_by_gaps[missing].push_back(op);
+  }
+  std::string text;
+  for (const auto& [missing, ops] : ops_by_gaps) {
+    text += fmt::format("  Not promised, and so not tested: {} (of {})\n", fmt::join(missing, ", "),
+                        fmt::join(ops, ", "));
   }
   return text;
 }

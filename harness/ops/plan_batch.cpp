@@ -135,7 +135,8 @@ BatchSizes generate_batch(Case& call, Draw& draw) {
   call.set("req_to_token",
            draw_slot_table({rows, columns}, has_mapping ? mapped_slots : kInt32Max, draw));
   call.set("swa_window_size", window);
-  if (draw.one_in(8) && size <= kSglangMaxPlanBatch) set_limits(call, Limits::kSglang);
+  if (size <= kSglangMaxPlanBatch)
+    set_limits(call, static_cast<Limits>(draw.size("limits", draw.one_in(8) ? 1 : 0)));
 
   const int64_t entries = std::min(count_entries(requests, window), budget);
   const int64_t spare = draw.extent({2, 9, 300, 1100, 5000});

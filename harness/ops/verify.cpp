@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
+#include "harness/judging/run_case.h"
 #include "harness/ops/canary_breakers.h"
 #include "harness/ops/canary_context.h"
 #include "harness/ops/violations.h"
@@ -81,6 +82,20 @@ void disturb(Entry& entry, const CanaryContext& context, Draw& draw) {
     default:
       return corrupt_kv(sources[draw.below(std::ssize(sources))], entry.slot, draw);
   }
+}
+
+Case with_true_kv_hashes(Case call) {
+  if (call.tensor("canary_buf").rows) return call;
+  const CanaryContext context = view_context(call);
+  int64_t slots = context.canary_buf.shape[0];
+  for (int64_t i = 0; i < std::ssize(context.real_kv_sources); ++i) {
+    const RealKvSource& source = context.real_kv_sources[i];
+    if (call.tensor(source_key(i, "tensor")).rows) return call;
+    slots = std::min(slots, source.tensor.shape[0] * source.page_size);
+  }
+  for (int64_t slot = 0; slot < slots; ++slot)
+    slot_word(context.canary_buf, slot, kRealKvHash) = reference::real_kv_hash(context, slot);
+  return call;
 }
 
 void set_entries(Case& call, const std::vector<Entry>& entries) {
@@ -171,6 +186,14 @@ std::vector<Dimension> VerifyOp::dimensions(const Case& call) {
                                  {"verify_slot_indices", "verify_prev_slot_indices"});
 }
 
-std::vector<Case> VerifyOp::simpler_calls(const Case& call) { return with_simpler_sources(call); }
+std::vector<Case> VerifyOp::simpler_calls(const Case& call) {
+  std::vector<Case> calls = with_simpler_sources(call);
+  // The stored hashes hold on to every source, unless they change too.
+  for (size_t i = 0, count = calls.size(); i < count; ++i) {
+    if (calls[i].has("real_kv_hash_mode") && kind_of(calls[i]) == CallKind::kValid)
+      calls.push_back(with_true_kv_hashes(calls[i]));
+  }
+  return calls;
+}
 
 }  // namespace kvassay::harness

@@ -143,6 +143,7 @@ Support Support::parse(const Op& op, std::string_view json, std::string_view run
   read_sizes(root, support);
   read_arguments(root, support);
   read_promises(root, support);
+  support.fuzzed.sizes["limits"].list = {support.sglang_limits ? 1 : 0};
   return support;
 }
 

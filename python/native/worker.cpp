@@ -21,6 +21,8 @@ nb::object export_tensor(const Tensor& tensor, bool is_on_gpu) {
   if (std::ranges::any_of(tensor.extents(), is_negative) ||
       std::ranges::any_of(tensor.steps(), is_negative))
     throw Unsupported("a framework's tensor has no negative extents or strides");
+  if (tensor.address() % element_bytes(tensor.dtype) != 0)
+    throw Unsupported("a framework's tensor is aligned to its elements");
   const std::vector<size_t> shape(tensor.extents().begin(), tensor.extents().end());
   return nb::ndarray<nb::array_api>(tensor.data, shape.size(), shape.data(), nb::handle(),
                                     tensor.strides.data(),

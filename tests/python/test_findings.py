@@ -38,7 +38,7 @@ def test_a_right_kernel_is_clean_and_told_what_was_not_tested(bench):
     summary = bench.assert_clean(scatter(bench))
     assert summary["backend"] == "plugin mine.py"
     assert summary["refused"] == summary["bad_data"] == 0
-    assert "does not claim them: strides, errors, bad_data" in bench.last.stdout
+    assert "not tested: strides, errors, bad_data" in bench.last.stdout
 
 
 def test_a_wrong_value_is_one_small_finding_that_replays(bench):
