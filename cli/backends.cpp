@@ -9,6 +9,7 @@
 
 #include "cli/crash_report.h"
 #include "cli/exit_status.h"
+#include "cli/fork_server.h"
 #include "cli/installation.h"
 #include "cli/text.h"
 #include "harness/cases/file_error.h"
@@ -47,10 +48,15 @@ std::string require_worker(std::string_view name) {
 }
 
 Backend open(const std::string& label, const std::string& flags, const Words& command) {
-  WorkerProcess worker(command);
+  WorkerProcess worker({command});
   const fuzz::Greeting greeting = await_greeting(worker, label);
   worker.finish();
-  Backend backend{greeting.name, greeting.description, greeting.runs_on, flags, command, {}};
+  Backend backend{greeting.name, greeting.description, greeting.runs_on, flags, {command}, {}};
+  if (!greeting.slow_import.empty()) {
+    Words server = python_command("kvassay._fork_server");
+    server.insert(server.end(), {greeting.slow_import, command.back()});
+    backend.launcher.server = std::make_shared<ForkServer>(server);
+  }
   for (const auto& [op, declaration] : greeting.declarations)
     backend.supports[op] =
         harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);

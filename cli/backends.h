@@ -25,8 +25,8 @@ struct Backend {
   std::string name;
   std::string device;
   std::string runs_on;
-  std::string flags;           // Choose it again, in a shell.
-  Words command;               // Starts a worker.
+  std::string flags;  // Choose it again, in a shell.
+  Launcher launcher;
   harness::Supports supports;  // A plug-in's.
 };
 

@@ -8,13 +8,13 @@ namespace kvassay::cli {
 
 using Status = harness::Verdict::Status;
 
-fuzz::Reply CaseRunner::run(std::string_view file, Seconds timeout) {
+fuzz::Reply CaseRunner::run(const fuzz::Request& request, Seconds timeout) {
   if (!worker_) {
-    worker_ = std::make_unique<WorkerProcess>(backend_.command);
+    worker_ = std::make_unique<WorkerProcess>(backend_.launcher);
     give_job(*worker_, backend_, job_);
     output_.clear();
   }
-  worker_->channel().send(file);
+  worker_->channel().send(encode(request));
   return await_reply(timeout);
 }
 

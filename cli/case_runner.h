@@ -15,9 +15,14 @@ class CaseRunner {
   CaseRunner(const CaseRunner&) = delete;
   CaseRunner& operator=(const CaseRunner&) = delete;
 
-  fuzz::Reply run(std::string_view file, Seconds timeout);
-  // From now on a first call gets no more time than any other.
-  void expect_no_compiling() { waits_for_compilers_ = false; }
+  fuzz::Reply run(const fuzz::Request& request, Seconds timeout);
+  // Whether a kernel's first call gets more time than any other.
+  void wait_for_compilers(bool waits) { waits_for_compilers_ = waits; }
+  const Backend& backend() const { return backend_; }
+  const fuzz::Job& job() const { return job_; }
+  const std::string& last_words() const {
+    return output_;
+  }  // Empty unless the last run ended its worker.
 
   // Lets the worker exit. Returns what the workers have printed since the last call.
   std::string stop();

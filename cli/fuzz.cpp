@@ -105,7 +105,7 @@ class Campaign {
                    .timeout = options.timeout,
                    .keeps_faults_apart = backend.is_plugin()}) {
     fs::create_directory(scratch_.path() + "/corpus");
-    fuzz::Job job{.task = fuzz::Job::Task::kFuzz, .scratch = scratch_.path()};
+    fuzz::Job job{.is_fuzzing = true, .scratch = scratch_.path()};
     for (const harness::Op* op : ops_) job.ops.emplace_back(op->name());
     harness::Draw seeds(seed_, harness::Scale::kTiny);
     for (int left = job_count(backend, options.jobs); left > 0; --left) {
@@ -142,7 +142,8 @@ class Campaign {
     std::vector<std::future<void>> jobs(slots_.size());
     for (std::future<void>& job : jobs) {
       job = std::async(std::launch::async, [&] {
-        for (size_t i = next++; i < findings_.all().size(); i = next++) polish(i);
+        CaseRunner runner(backend_, {.max_memory = harness::kDefaultMaxMemory});
+        for (size_t i = next++; i < findings_.all().size(); i = next++) polish(i, runner);
       });
     }
     for (std::future<void>& job : jobs) job.get();
@@ -163,7 +164,7 @@ class Campaign {
   double elapsed() const { return Seconds(stop_.value_or(Clock::now()) - start_).count(); }
 
   // Shrinks a finding, and gives it a reproducer. Other threads do so with other findings.
-  void polish(size_t index) {
+  void polish(size_t index, CaseRunner& runner) {
     const Finding& finding = findings_.all()[index];
     harness::Case call = load_case(finding.file, harness::kDefaultMaxMemory);
     if (options_.shrink_time > 0) {
@@ -171,14 +172,14 @@ class Campaign {
                         options_.shrink_time),
             stderr);
       if (const auto failure =
-              shrink_failure(call, backend_, {options_.shrink_time, options_.timeout})) {
+              shrink_failure(call, runner, {options_.shrink_time, options_.timeout})) {
         call = *failure->call;
         findings_.replace(index, *failure);
       } else {
         print(finding.file.string() + " passed this time, so it is kept as it was found\n", stderr);
       }
     }
-    const std::string script = reproducer_for(call, finding.fault, backend_);
+    const std::string script = reproducer_for(call, finding.fault, runner);
     if (!script.empty()) findings_.attach_reproducer(index, script);
   }
 

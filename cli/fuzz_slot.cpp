@@ -24,9 +24,7 @@ FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generat
       seeds_(job_.seed, harness::Scale::kTiny),
       timeout_(timeout),
       state_file_(memfd_create("fuzz-state", MFD_CLOEXEC), "memfd_create"),
-      state_(fuzz::map_state(state_file_.get())) {
-  job_.state_file = state_file_.get();
-}
+      state_(fuzz::map_state(state_file_.get())) {}
 
 FuzzSlot::News FuzzSlot::tend() {
   News news;
@@ -66,7 +64,7 @@ void FuzzSlot::rest(const Death& kind, Clock::time_point until) {
 void FuzzSlot::start() {
   job_.seed = static_cast<uint32_t>(seeds_.between(1, kInt32Max));  // libFuzzer takes 0 for none.
   state_->is_in_case = false;
-  worker_ = std::make_unique<WorkerProcess>(backend_.command, job_.state_file);
+  worker_ = std::make_unique<WorkerProcess>(backend_.launcher, state_file_.get());
   has_job_ = false;
   last_look_ = Clock::now();
 }

@@ -37,7 +37,7 @@ class Replayer {
  private:
   fuzz::Reply run_file(const std::filesystem::path& path) {
     try {
-      return runner_.run(harness::read_file(path), Seconds(options_.timeout));
+      return runner_.run({harness::read_file(path)}, Seconds(options_.timeout));
     } catch (const harness::FileError& error) {
       return {.unreadable = error.what()};
     }

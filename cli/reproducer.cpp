@@ -9,12 +9,9 @@
 namespace kvassay::cli {
 
 std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
-                           const Backend& backend) {
-  if (!backend.is_plugin() || !call.calls.empty()) return "";
-  CaseRunner runner(backend, {.task = fuzz::Job::Task::kWriteReproducer,
-                              .max_memory = harness::kDefaultMaxMemory,
-                              .fault = fault});
-  const fuzz::Reply reply = runner.run(write_case(call), Seconds(120));
+                           CaseRunner& runner) {
+  if (!runner.backend().is_plugin() || !call.calls.empty()) return "";
+  const fuzz::Reply reply = runner.run({write_case(call), true, fault}, Seconds(120));
   if (reply.verdict.status == harness::Verdict::Status::kFailed) {
     print(fmt::format("kvassay: no reproducer could be written: {}\n{}", reply.verdict.fault.what,
                       indented(reply.verdict.fault.details, 2)),
@@ -32,7 +29,7 @@ ExitStatus print_reproducer(const ReproducerOptions& options) {
     throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
                                 options.path, backend.name));
   }
-  const std::string script = reproducer_for(call, failure->fault, backend);
+  const std::string script = reproducer_for(call, failure->fault, runner);
   if (script.empty())
     throw CannotRun(
         "a reproducer takes a Python kernel, and one call with tensors that it can make");

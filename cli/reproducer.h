@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/backends.h"
+#include "cli/case_runner.h"
 #include "cli/exit_status.h"
 #include "harness/cases/case.h"
 
@@ -11,7 +11,7 @@ namespace kvassay::cli {
 
 // Empty if the backend is no Python plug-in, or no script can make the call.
 std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
-                           const Backend& backend);
+                           CaseRunner& runner);
 
 struct ReproducerOptions {
   std::string path;

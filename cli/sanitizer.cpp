@@ -32,15 +32,16 @@ Backend under_sanitizer(Backend backend, std::string_view tool) {
   if (backend.runs_on != "cuda")
     throw CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
   // A failed allocation is the harness's to handle, and no fault of a kernel's.
-  backend.command.insert(
-      backend.command.begin(),
-      {find_tool(), "--tool", std::string(tool), "--report-api-errors", "no", "--target-processes",
-       "all", "--show-backtrace", "device", "--print-limit", "10"});
+  backend.launcher.server.reset();
+  Words& command = backend.launcher.command;
+  command.insert(command.begin(), {find_tool(), "--tool", std::string(tool), "--report-api-errors",
+                                   "no", "--target-processes", "all", "--show-backtrace", "device",
+                                   "--print-limit", "10"});
   backend.device += fmt::format(", under {}", tool);
 
   // A tool that cannot attach would find nothing, or blame every case.
   CaseRunner idle(backend, {});
-  idle.run("", Seconds(120));
+  idle.run({""}, Seconds(120));
   const std::string output = idle.stop();
   if (find_sanitizer_report(output, tool) || output.find("SUMMARY: 0") == std::string::npos) {
     throw CannotRun("compute-sanitizer does not work on this GPU:\n" + indented(output, 2));

@@ -35,19 +35,19 @@ Case shrink_sequence(Case sequence, const Test& still_fails, Clock::time_point d
 }  // namespace
 
 std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
-  const harness::Verdict verdict = runner.run(write_case(call), timeout).verdict;
+  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
   if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
   return Failure{call.op, verdict.kind, verdict.fault, call};
 }
 
-std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, ShrinkLimits limits,
-                                      int64_t max_memory) {
+std::optional<Failure> shrink_failure(const Case& call, CaseRunner& runner, ShrinkLimits limits) {
+  const Backend& backend = runner.backend();
   const Seconds timeout(limits.timeout);
   const auto run_with_report = [&](const Case& candidate) {
-    CaseRunner runner(backend, {.max_memory = max_memory});
+    runner.wait_for_compilers(true);
     std::optional<Failure> failure = run_once(candidate, runner, timeout);
     if (failure) {
-      failure->worker_output = runner.stop();
+      failure->worker_output = runner.last_words();
       failure->input = kind_of(candidate);  // A worker that has died has not said.
     }
     return failure;
@@ -56,14 +56,19 @@ std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, 
   if (!first) return std::nullopt;
 
   // Naming source lines is most of what a crash costs, and waiting most of what a hang does.
-  Backend quick = backend;
-  quick.command.insert(quick.command.begin(),
-                       {"env", "ASAN_OPTIONS=symbolize=0", "UBSAN_OPTIONS=symbolize=0"});
-  CaseRunner runner(quick, {.max_memory = max_memory});
+  std::optional<CaseRunner> without_symbols;
+  if (backend.runs_on == "emulator") {
+    Backend quick = backend;
+    Words& command = quick.launcher.command;
+    command.insert(command.begin(),
+                   {"env", "ASAN_OPTIONS=symbolize=0", "UBSAN_OPTIONS=symbolize=0"});
+    without_symbols.emplace(quick, runner.job());
+  }
+  CaseRunner& quick = without_symbols ? *without_symbols : runner;
   const bool is_hang = first->fault.kind == harness::Fault::Kind::kHang;
   const Seconds patience =
       is_hang ? std::min(timeout, Seconds(backend.is_plugin() ? 2 : 0.5)) : timeout;
-  if (is_hang) runner.expect_no_compiling();
+  quick.wait_for_compilers(!is_hang);
   // Each new value would cost seconds.
   const auto is_compiled = [&](const Case& candidate) {
     const auto support = backend.supports.find(candidate.op);
@@ -71,7 +76,7 @@ std::optional<Failure> shrink_failure(const Case& call, const Backend& backend, 
   };
   const Test still_fails = [&](const Case& candidate) {
     if (is_compiled(call) && !is_compiled(candidate)) return false;
-    const std::optional<Failure> failure = run_once(candidate, runner, patience);
+    const std::optional<Failure> failure = run_once(candidate, quick, patience);
     return failure && failure->fault.what == first->fault.what;
   };
 
@@ -93,8 +98,8 @@ ExitStatus run_shrink(const ShrinkOptions& options) {
   const Backend backend = open_backend(options.backend);
   print(fmt::format("Shrinking on {} for up to {:g} s\n", backend.name, options.limits.time),
         stderr);
-  const std::optional<Failure> failure =
-      shrink_failure(call, backend, options.limits, options.max_memory);
+  CaseRunner runner(backend, {.max_memory = options.max_memory});
+  const std::optional<Failure> failure = shrink_failure(call, runner, options.limits);
   if (!failure) {
     throw CannotRun(fmt::format("{} does not fail on {}, so there is nothing to shrink",
                                 options.path, backend.name));

@@ -20,9 +20,8 @@ struct ShrinkLimits {
 std::optional<Failure> run_once(const harness::Case& call, CaseRunner& runner, Seconds timeout);
 
 // The smallest case found with the same fault. Nothing if `call` does not fail.
-std::optional<Failure> shrink_failure(const harness::Case& call, const Backend& backend,
-                                      ShrinkLimits limits,
-                                      int64_t max_memory = harness::kDefaultMaxMemory);
+std::optional<Failure> shrink_failure(const harness::Case& call, CaseRunner& runner,
+                                      ShrinkLimits limits);
 
 struct ShrinkOptions {
   std::string path;

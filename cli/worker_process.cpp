@@ -1,4 +1,6 @@
 #include "cli/worker_process.h"
+#include "cli/fork_server.h"
+#include "fuzz/protocol.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -24,7 +26,9 @@ std::pair<FileDescriptor, FileDescriptor> make_sockets() {
 
 pid_t spawn(const Words& command, int socket, int shared_file, int output) {
   Words words = command;
-  words.push_back(std::to_string(socket));
+  // Out of the way of the state file.
+  const FileDescriptor moved(fcntl(socket, F_DUPFD_CLOEXEC, fuzz::kStateFile + 1), "fcntl");
+  words.push_back(std::to_string(moved.get()));
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   const pid_t parent = getpid();
@@ -40,22 +44,24 @@ pid_t spawn(const Words& command, int socket, int shared_file, int output) {
   setrlimit(RLIMIT_CORE, &no_core);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
-  fcntl(socket, F_SETFD, 0);
-  if (shared_file >= 0) fcntl(shared_file, F_SETFD, 0);
+  fcntl(moved.get(), F_SETFD, 0);
+  if (shared_file >= 0) fcntl(dup2(shared_file, fuzz::kStateFile), F_SETFD, 0);
   execvp(arguments[0], arguments.data());
   _exit(127);
 }
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const Words& command, int shared_file)
-    : WorkerProcess(command, shared_file, make_sockets()) {}
+WorkerProcess::WorkerProcess(const Launcher& launcher, int shared_file)
+    : WorkerProcess(launcher, shared_file, make_sockets()) {}
 
-WorkerProcess::WorkerProcess(const Words& command, int shared_file,
+WorkerProcess::WorkerProcess(const Launcher& launcher, int shared_file,
                              std::pair<FileDescriptor, FileDescriptor> sockets)
     : socket_(std::move(sockets.first)),
       output_(memfd_create("worker-output", MFD_CLOEXEC), "memfd_create"),
-      pid_(spawn(command, sockets.second.get(), shared_file, output_.get())) {}
+      pid_(launcher.server
+               ? launcher.server->spawn(sockets.second.get(), output_.get(), shared_file)
+               : spawn(launcher.command, sockets.second.get(), shared_file, output_.get())) {}
 
 WorkerProcess::~WorkerProcess() {
   if (status_) return;
@@ -74,6 +80,8 @@ int WorkerProcess::finish() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   kill(-pid_, SIGKILL);  // Whatever a wrapper has left running.
+  while (waitpid(-pid_, nullptr, 0) > 0) {
+  }
   return status_.emplace(status);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -16,12 +17,20 @@ namespace kvassay::cli {
 using Seconds = std::chrono::duration<double>;
 using Words = std::vector<std::string>;
 
+class ForkServer;
+
+// How a worker is started: by the server if there is one, and else by the command.
+struct Launcher {
+  Words command;
+  std::shared_ptr<ForkServer> server = {};
+};
+
 // A worker program that is running, or was. It dies with this object, and with the thread that
 // made it.
 class WorkerProcess {
  public:
-  // The worker inherits `shared_file`, under the same number.
-  explicit WorkerProcess(const Words& command, int shared_file = -1);
+  // The worker finds `shared_file` at fuzz::kStateFile.
+  explicit WorkerProcess(const Launcher& launcher, int shared_file = -1);
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
@@ -37,7 +46,7 @@ class WorkerProcess {
   std::string output() const;
 
  private:
-  WorkerProcess(const Words& command, int shared_file,
+  WorkerProcess(const Launcher& launcher, int shared_file,
                 std::pair<FileDescriptor, FileDescriptor> sockets);
 
   FileDescriptor socket_;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
+#include <vector>
 
 namespace kvassay::fuzz {
 namespace {
@@ -39,6 +41,21 @@ bool Channel::send(std::string_view message) const {
   const uint64_t bytes = message.size();
   return send_all(socket_, &bytes, sizeof(bytes)) &&
          send_all(socket_, message.data(), message.size());
+}
+
+bool Channel::send_files(std::span<const int> files) const {
+  char byte = 0;
+  iovec data{&byte, 1};
+  std::vector<char> control(CMSG_SPACE(files.size_bytes()));
+  const msghdr message{.msg_iov = &data,
+                       .msg_iovlen = 1,
+                       .msg_control = control.data(),
+                       .msg_controllen = control.size()};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  *header = {
+      .cmsg_len = CMSG_LEN(files.size_bytes()), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), files.data(), files.size_bytes());
+  return transfer(1, [&](size_t) { return sendmsg(socket_, &message, MSG_NOSIGNAL); });
 }
 
 std::optional<std::string> Channel::receive() const {

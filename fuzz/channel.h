@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,9 @@ class Channel {
  public:
   explicit Channel(int socket) : socket_(socket) {}
 
-  bool send(std::string_view message) const;   // False if the other end is gone.
-  std::optional<std::string> receive() const;  // Nothing if it is.
+  bool send(std::string_view message) const;          // False if the other end is gone.
+  std::optional<std::string> receive() const;         // Nothing if it is.
+  bool send_files(std::span<const int> files) const;  // With one byte, and no length.
   // Whether a message, or the end of the stream, arrives in time.
   bool is_readable_within(std::chrono::duration<double> time) const;
 

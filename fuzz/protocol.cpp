@@ -11,9 +11,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant)
 
 namespace kvassay::fuzz {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, task, max_memory, exact_allocations, every_variant, fault,
-                                   ops, pools_inputs, seed, scratch, state_file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations,
+                                   slow_import)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
+                                   ops, pools_inputs, seed, scratch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, is_progress, compile_time, op, text)
 
 // MessagePack, since a path or a message need not be UTF-8.
@@ -31,9 +33,11 @@ Message decode(const std::string& bytes) {
 
 template std::string encode(const Greeting&);
 template std::string encode(const Job&);
+template std::string encode(const Request&);
 template std::string encode(const Reply&);
 template Greeting decode(const std::string&);
 template Job decode(const std::string&);
+template Request decode(const std::string&);
 template Reply decode(const std::string&);
 
 }  // namespace kvassay::fuzz

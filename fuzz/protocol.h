@@ -1,8 +1,8 @@
 // What `kvassay` and a worker say to each other. Both come from one build, so none of it is stable.
 //
-// The worker sends a Greeting and is sent a Job. To replay, it is then sent the bytes of one case
-// file after another, and answers each with a Reply. To fuzz, it keeps a FuzzState up to date and
-// sends a Reply only for a failure. It exits after a crash, which may have spoilt its backend.
+// The worker sends a Greeting and is sent a Job. To replay, it is then sent one
+// Request after another, and answers each with a Reply. To fuzz, it keeps a FuzzState up to date
+// and sends a Reply only for a failure. It exits after a crash, which may have spoilt its backend.
 #pragma once
 
 #include <cstdint>
@@ -14,30 +14,35 @@
 
 namespace kvassay::fuzz {
 
+inline constexpr int kStateFile = 100;  // Where a fuzzing worker finds its FuzzState.
+
 struct Greeting {
   bool is_available = false;
   std::string description = {};  // The device, or why there is none.
   std::string name = {};
   std::string runs_on = {};                              // "cuda", "emulator", or somewhere else.
   std::map<std::string, std::string> declarations = {};  // What a plug-in supports, by op.
+  std::string slow_import = {};  // A Python module that is worth importing only once.
 };
 
 struct Job {
-  enum class Task : uint8_t { kReplay, kFuzz, kWriteReproducer };
-
-  Task task = Task::kReplay;
+  bool is_fuzzing = false;
 
   int64_t max_memory = 0;
   bool exact_allocations = false;
   bool every_variant = false;
-  harness::Fault fault = {};  // What a reproducer is to show.
 
   std::vector<std::string> ops = {};
   // With the other workers. It must then first run all that they have kept.
   bool pools_inputs = true;
   uint32_t seed = 0;
   std::string scratch = {};  // A folder for libFuzzer.
-  int state_file = -1;       // Holds the FuzzState.
+};
+
+struct Request {
+  std::string file;
+  bool wants_reproducer = false;  // Of `fault`, and no run.
+  harness::Fault fault = {};
 };
 
 struct Reply {

@@ -59,7 +59,7 @@ class Target {
   Target(const Job& job, harness::Backend& backend, const Channel& channel)
       : backend_(backend),
         channel_(channel),
-        state_(map_state(job.state_file)),
+        state_(map_state(kStateFile)),
         generator_(ops_of(job), profile_of(backend)) {
     if (harness::Plugin* plugin = as_plugin(backend)) {
       plugin->before_call = [this](double compile_time) { begin_step(compile_time); };

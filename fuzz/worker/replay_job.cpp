@@ -36,11 +36,11 @@ Verdict run(harness::Case call, const Job& job, harness::Backend& backend) {
   return verdict;
 }
 
-Reply answer(const std::string& file, const Job& job, harness::Backend& backend) {
+Reply answer(const Request& request, const Job& job, harness::Backend& backend) {
   try {
-    harness::Case call = harness::read_case(file, job.max_memory);
-    if (job.task == Job::Task::kReplay) return {.verdict = run(std::move(call), job, backend)};
-    return {.text = as_plugin(backend)->reproducer(call, job.fault)};
+    harness::Case call = harness::read_case(request.file, job.max_memory);
+    if (!request.wants_reproducer) return {.verdict = run(std::move(call), job, backend)};
+    return {.text = as_plugin(backend)->reproducer(call, request.fault)};
   } catch (const harness::FileError& error) {
     return {.unreadable = error.what()};
   } catch (const std::bad_alloc&) {
@@ -56,8 +56,8 @@ void replay_cases(const Job& job, harness::Backend& backend, const Channel& chan
       channel.send(encode(Reply{.is_progress = true, .compile_time = compile_time}));
     };
   }
-  while (const std::optional<std::string> file = channel.receive()) {
-    const Reply reply = answer(*file, job, backend);
+  while (const std::optional<std::string> message = channel.receive()) {
+    const Reply reply = answer(decode<Request>(*message), job, backend);
     if (!channel.send(encode(reply)) || reply.ends_worker()) return;
   }
 }

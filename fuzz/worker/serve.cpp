@@ -27,13 +27,14 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
   Greeting greeting{true, backend->device(), name, name};
   if (const harness::Plugin* plugin = as_plugin(*backend)) {
     greeting.runs_on = plugin->runs_on();
+    greeting.slow_import = plugin->slow_import();
     greeting.declarations = {plugin->declarations().begin(), plugin->declarations().end()};
   }
   channel.send(encode(greeting));
   const std::optional<std::string> message = channel.receive();
   if (!message) return;
   const auto job = decode<Job>(*message);
-  if (job.task != Job::Task::kFuzz) return replay_cases(job, *backend, channel);
+  if (!job.is_fuzzing) return replay_cases(job, *backend, channel);
   keep_freed_memory();
   fuzz_until_stopped(job, *backend, channel);
 }

@@ -25,6 +25,7 @@ class Plugin : public Backend {
 
   std::string_view runs_on() const { return memory_->backend_name(); }
   const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.
+  virtual std::string slow_import() const { return ""; }
   // A script that shows the fault without kvassay. Empty if the language has none.
   virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
 

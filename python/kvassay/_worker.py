@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _native, _reproducer, _worker_loop
 from ._frameworks import Tensor, dtype_name
@@ -134,14 +134,13 @@ def _load(plugin: str) -> Host | str:
         return _text(f"{type(error).__name__}: {error}\n{_trace(error)}".rstrip())
 
 
-def main() -> None:
+def serve(plugin: str, socket: int) -> NoReturn:
     faulthandler.enable(all_threads=False)
-    plugin, socket = sys.argv[1:]
     del sys.argv[1:]
-    _worker_loop.serve(int(socket), lambda: _load(plugin))
+    _worker_loop.serve(socket, lambda: _load(plugin))
     sys.stdout.flush()
     os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
 
 
 if __name__ == "__main__":
-    main()
+    serve(sys.argv[1], int(sys.argv[2]))

@@ -57,6 +57,13 @@ class PythonPlugin : public harness::Plugin {
       add_kernel(nb::cast<std::string>(op), nb::cast<std::string>(declaration));
   }
 
+  std::string slow_import() const override {
+    return nb::module_::import_("sys").attr("modules").attr("__contains__")("torch").is(
+               nb::bool_(true))
+               ? "torch"
+               : "";
+  }
+
   std::string reproducer(const harness::Case& call, const harness::Fault& fault) override {
     const nb::object described = describe_call(call, supports().at(call.op));
     if (described.is_none()) return "";

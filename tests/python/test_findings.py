@@ -121,6 +121,18 @@ def test_a_crash_ends_only_a_worker_and_names_its_line(bench):
     assert finding["hits"] > 1
 
 
+def test_workers_are_forked_once_pytorch_is_imported(bench, monkeypatch):
+    bench.write("torch.py", "open('imports', 'a').write('.')")
+    monkeypatch.setenv("PYTHONPATH", str(bench.folder), prepend=":")
+    plugin = scatter(bench, f"{RIGHT} if column < 40 else reach(flat_in, 1 << 26).value")
+    bench.write(plugin, "import torch\n" + (bench.folder / plugin).read_text())
+    (finding,) = bench.fuzz(plugin, "--shrink-time", 2)["finding_list"]
+    assert finding["what"] == "the worker died of SIGSEGV"
+    assert "mine.py" in finding["details"]
+    assert finding["hits"] > 3
+    assert (bench.folder / "imports").read_text() == ".."
+
+
 def test_a_hang_is_a_finding(bench):
     plugin = scatter(bench, "while column == 1: pass\n            " + RIGHT, "compile_time=0")
     finding = bench.first_finding(plugin, "--timeout", 1, "--shrink-time", 3)

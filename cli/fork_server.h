@@ -1,0 +1,25 @@
+// Importing PyTorch takes seconds, and a worker is started for every crash. So one process imports
+// it, touches no GPU, and forks the workers, which this process then adopts as its own children.
+#pragma once
+
+#include <mutex>
+
+#include "cli/worker_process.h"
+
+namespace kvassay::cli {
+
+class ForkServer {
+ public:
+  // `command` runs kvassay._fork_server. It must be made by the main thread, or would die with
+  // another.
+  explicit ForkServer(const Words& command);
+
+  // Throws CannotRun.
+  pid_t spawn(int socket, int output, int shared_file);
+
+ private:
+  std::mutex mutex_;
+  WorkerProcess process_;
+};
+
+}  // namespace kvassay::cli
