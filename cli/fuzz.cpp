@@ -199,7 +199,7 @@ class Campaign {
 
   // Or one easy crash would end each worker before it had got far with anything else.
   void rest_after(const FuzzSlot::Death& death) {
-    const int deaths = ++deaths_[{death.op, death.intent}];
+    const int deaths = ++deaths_[death.family];
     const Seconds rest = std::min(death.cost * std::pow(2.0, deaths - 1), Seconds(600));
     for (FuzzSlot& slot : slots_)
       slot.rest(death, Clock::now() + std::chrono::duration_cast<Clock::duration>(rest));
@@ -213,7 +213,7 @@ class Campaign {
   ScratchFolder scratch_;  // For libFuzzer's inputs, which mean nothing to another build.
   Findings findings_;
   std::list<FuzzSlot> slots_;
-  std::map<std::pair<size_t, size_t>, int> deaths_;
+  std::map<size_t, int> deaths_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
   std::optional<Clock::time_point> stop_;

@@ -57,7 +57,7 @@ FuzzSlot::News FuzzSlot::tend() {
 }
 
 void FuzzSlot::rest(const Death& kind, Clock::time_point until) {
-  state_->resting_until.at(kind.op).at(kind.intent) = until.time_since_epoch().count();
+  state_->resting_until.at(kind.family) = until.time_since_epoch().count();
   job_.pools_inputs = false;  // Running them all again would make each death dearer.
 }
 
@@ -97,7 +97,7 @@ void FuzzSlot::retire(harness::Fault fault, News& news) {
                                 indented(fault.details, 2)));
   }
   harness::Case call = generator_(state_->input);
-  news.death = {fuzz::op_index(call.op), static_cast<size_t>(generator_.intent_of(state_->input)),
+  news.death = {fuzz::family_index(call, generator_.intent_of(state_->input)),
                 start_up_ + time_on_step_};
   news.failures.push_back(
       {call.op, harness::kind_of(call), std::move(fault), call, worker_->output()});

@@ -17,8 +17,7 @@ class FuzzSlot {
 
   // The kind of call that a worker died of, and the time that this cost.
   struct Death {
-    size_t op;
-    size_t intent;
+    size_t family;
     Seconds cost;
   };
   struct News {

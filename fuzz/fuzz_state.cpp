@@ -23,6 +23,14 @@ size_t op_index(std::string_view op) {
   return std::ranges::find(ops, op, &harness::Op::name) - ops.begin();
 }
 
+size_t family_index(const harness::Case& call, harness::Intent intent) {
+  const bool has_strides = std::ranges::any_of(call.args, [](const auto& entry) {
+    const auto* tensor = std::get_if<harness::TensorData>(&entry.second);
+    return tensor != nullptr && (tensor->strides || tensor->rows);
+  });
+  return (op_index(call.op) * harness::kIntents + static_cast<size_t>(intent)) * 2 + has_strides;
+}
+
 size_t rule_index(std::string_view rule) {
   static const auto indices = [] {
     std::unordered_map<std::string_view, size_t> result;

@@ -26,8 +26,8 @@ struct FuzzState {
   std::atomic<double> compile_time;  // What the current step may take beyond the timeout.
   std::array<uint8_t, harness::CaseGenerator::kInputBytes> input;
 
-  // By op_index() and Intent: the steady clock's count until which such calls are passed over.
-  std::array<std::array<Count, harness::kIntents>, kMaxOps> resting_until;
+  // By family_index(): the steady clock's count until which such calls are passed over.
+  std::array<Count, kMaxOps * harness::kIntents * 2> resting_until;
 
   Count skipped;
   std::array<std::array<char, 200>, kMaxOps> last_skip_reasons;
@@ -40,6 +40,8 @@ struct FuzzState {
 std::shared_ptr<FuzzState> map_state(int file);
 
 size_t op_index(std::string_view op);
+// Calls that are likely to crash alike: of one op and intent, and with strides or without.
+size_t family_index(const harness::Case& call, harness::Intent intent);
 size_t rule_index(std::string_view rule);
 size_t variant_index(std::string_view op, std::string_view variant);
 

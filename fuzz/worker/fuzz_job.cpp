@@ -125,9 +125,8 @@ class Target {
   }
 
   bool is_resting(const harness::Case& call) const {
-    const auto intent = static_cast<size_t>(generator_.intent_of(state_->input));
-    return Clock::now().time_since_epoch().count() <
-           state_->resting_until.at(op_index(call.op)).at(intent);
+    const size_t family = family_index(call, generator_.intent_of(state_->input));
+    return Clock::now().time_since_epoch().count() < state_->resting_until.at(family);
   }
 
   harness::Backend& backend_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <set>
 
 #include "core/message.h"
@@ -12,8 +13,8 @@ namespace {
 
 using Outputs = ByName<TensorData>;
 
-// A result that a race decides passes for a stray read once in 2^23 tries at most.
-constexpr int kRepeats = 12;
+// A result that a race decides passes for a stray read once in 6e8 tries at most.
+constexpr int kRepeats = 16;
 
 void sort_rows(TensorData& tensor) {
   const int64_t width = tensor.row_count() * element_bytes(tensor.dtype);
@@ -96,9 +97,12 @@ std::optional<Fault> find_stray_read(const Op& op, Backend& backend, const Image
   const Outputs usual = outputs_of(after);
   const Outputs changed = experiment.run_changed("");
   if (changed == usual) return std::nullopt;
-  for (int i = 1; i < kRepeats; ++i) {
-    if (experiment.run_unchanged() != usual || experiment.run_changed("") != changed)
-      return std::nullopt;
+  // In no order, since a GPU's scheduler can settle a race one way and the other by turns.
+  Draw order(std::random_device()(), Scale::kTiny);
+  for (const int64_t trial : order.permutation(2 * kRepeats)) {
+    const bool repeats = trial < kRepeats ? experiment.run_unchanged() == usual
+                                          : experiment.run_changed("") == changed;
+    if (!repeats) return std::nullopt;
   }
 
   Fault fault{"a read outside what the call needs", "", Fault::Kind::kStrayAccess};

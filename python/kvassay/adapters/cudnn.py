@@ -42,6 +42,8 @@ def attention(
 ) -> None:
     if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
         raise kvassay.Unsupported("it is given only scales of an ordinary size")
+    if (v.float().nan_to_num(0, 0, 0).abs() > 1e30).any():
+        raise kvassay.Unsupported("its sums overflow near the largest float")
     if len(cu_seqlens_q) > 5:
         raise kvassay.Unsupported("each new length costs it a plan")
     queries, keys = (

@@ -16,6 +16,10 @@ SUPPORT: dict[str, Any] = {
 }
 
 
+def has_huge_values(v: Any) -> bool:
+    return bool((v.float().nan_to_num(0, 0, 0).abs() > 1e30).any())
+
+
 def forward(
     q: Any, k: Any, v: Any, bounds_q: Any, bounds_k: Any, causal: bool, scale: float | None
 ) -> Any:
@@ -38,11 +42,13 @@ def attention(
     softmax_scale: float | None,
     return_softmax_lse: bool,
 ) -> Any:
-    """What an engine asks of it: a scale of an ordinary size, and a key for every query."""
+    """What an engine asks of it: a scale and values of ordinary sizes, and a key for every query."""
     if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
         raise kvassay.Unsupported("see any_scale")
     if causal and (cu_seqlens_q.diff() > cu_seqlens_k.diff()).any():
         raise kvassay.Unsupported("see queries_without_keys")
+    if has_huge_values(v):
+        raise kvassay.Unsupported("see huge_values")
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, causal, softmax_scale)
 
 
@@ -50,7 +56,7 @@ def attention(
 def any_scale(
     q: Any, k: Any, v: Any, cu_seqlens_q: Any, cu_seqlens_k: Any, softmax_scale: float | None
 ) -> Any:
-    if softmax_scale is None:
+    if softmax_scale is None or has_huge_values(v):
         raise kvassay.Unsupported("see attention")
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, False, softmax_scale)
 
@@ -65,6 +71,13 @@ def queries_without_keys(
     causal: bool,
     return_softmax_lse: bool,
 ) -> Any:
-    if not causal or (cu_seqlens_q.diff() <= cu_seqlens_k.diff()).all():
+    if not causal or (cu_seqlens_q.diff() <= cu_seqlens_k.diff()).all() or has_huge_values(v):
         raise kvassay.Unsupported("see attention")
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, True, None)
+
+
+@kvassay.kernel("attention_varlen", **SUPPORT)
+def huge_values(q: Any, k: Any, v: Any, cu_seqlens_q: Any, cu_seqlens_k: Any) -> Any:
+    if not has_huge_values(v):
+        raise kvassay.Unsupported("see attention")
+    return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, False, None)

@@ -15,7 +15,6 @@ bypass_top_level_imports()
 _CANARY: dict[str, Any] = {
     "tensors": "torch",
     "sglang_limits": True,
-    "alignment": 1,
     "far_offsets": True,
     "bad_data": "survives",
     "compile_time": 600,
@@ -72,9 +71,8 @@ plan = kernel(
         | {
             f"{tensor}.{check}": "any"
             for tensor in ["verify_*_indices", "verify_expected_*", "req_to_verify_*"]
-            for check in ["contiguous", "dtype", "rank", "device"]
+            for check in ["contiguous", "dtype", "rank", "length", "device"]
         }
-        | {"verify_expected_*.length": "any", "req_to_verify_*.length": "any"}
     },
     refusal_may_write=True,
 )(calls.plan)
