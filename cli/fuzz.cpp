@@ -200,7 +200,7 @@ class Campaign {
   // Or one easy crash would end each worker before it had got far with anything else.
   void rest_after(const FuzzSlot::Death& death) {
     const int deaths = ++deaths_[death.family];
-    const Seconds rest = std::min(death.cost * std::pow(2.0, deaths - 1), Seconds(600));
+    const Seconds rest = std::min(death.cost * std::pow(4.0, deaths), Seconds(600));
     for (FuzzSlot& slot : slots_)
       slot.rest(death, Clock::now() + std::chrono::duration_cast<Clock::duration>(rest));
   }

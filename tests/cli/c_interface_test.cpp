@@ -12,7 +12,7 @@ void expect_the_whole_contract(const std::string& library) {
   const std::string plugin = bin_dir() / library;
   const Finished replayed = kvassay({"replay", "--plugin", plugin});
   if (replayed.status == 2 && library.ends_with("cuda.so")) GTEST_SKIP() << replayed.err;
-  EXPECT_THAT(replayed.last_line(), ContainsRegex("^2[0-9][0-9] passed, 0 failed"))
+  EXPECT_THAT(replayed.last_line(), ContainsRegex("^[2-9][0-9][0-9] passed, 0 failed"))
       << replayed.out << replayed.err;
   const TempFolder out;
   const Finished fuzzed = kvassay({"fuzz", "--plugin", plugin, "--time", "5", "--out", out.path()});
