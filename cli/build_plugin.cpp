@@ -62,7 +62,9 @@ bool is_source(const std::string& word) {
 void build_for_emulator(const Words& sources, Words flags, const std::string& out) {
   const ScratchFolder scratch(fs::temp_directory_path());
   const fs::path emulator = installed("share/kvassay/emulator");
-  flags = joined({{"-O2", "-fPIC", "-Qunused-arguments"}, words_of(KVASSAY_EMULATED_FLAGS), flags});
+  flags = joined({{"-O2", "-fPIC", "-Qunused-arguments", "-Wno-deprecated-this-capture"},
+                  words_of(KVASSAY_EMULATED_FLAGS),
+                  flags});
   Words objects;
   for (const std::string& source : sources) {
     const std::string stem = fmt::format("{}/{}", scratch.path(), objects.size());
@@ -71,7 +73,7 @@ void build_for_emulator(const Words& sources, Words flags, const std::string& ou
       run_tool(joined({{kClang}, flags, {"-x", "c", "-c", source, "-o", objects.back()}}));
       continue;
     }
-    const Words cxx = joined({{kClang, "-std=c++20", "-I", emulator / "include"}, flags});
+    const Words cxx = joined({{kClang, "-I", emulator / "include"}, flags, {"-std=c++20"}});
     const Words implicit = source.ends_with(".cu") ? Words{"-include", "cuda_runtime.h"} : Words{};
     run_tool(joined({cxx, implicit, {"-x", "c++", "-E", source, "-o", stem + ".ii"}}));
     save(stem + ".ii", without_cuda_syntax(harness::read_file(stem + ".ii")));

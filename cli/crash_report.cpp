@@ -54,7 +54,9 @@ std::string kernel_frames(Lines lines) {
   for (const std::string_view line : from(lines, "    #0 ")) {
     if (!line.starts_with("    #") || shown == kMostFrames) break;
     const auto is_in = [&](std::string_view suffix) { return line.find(suffix) != kNowhere; };
-    if (!is_in(".cu:") && !is_in(".cuh:") && !is_in(".c:")) continue;
+    const bool is_in_libc =
+        is_in("nptl/") || is_in("sysdeps/") || is_in("csu/") || is_in("stdlib/");
+    if (is_in_libc || (!is_in(".cu:") && !is_in(".cuh:") && !is_in(".c:"))) continue;
     text += fmt::format("{} {}\n", shown++ == 0 ? "at" : "called from",
                         line.substr(line.rfind('/') + 1));
   }

@@ -123,7 +123,7 @@ class Rewriter {
     // The lambda leaves overloads and template arguments to the compiler.
     replace(begin_of(first), end_of(*close + 2),
             fmt::format("::kvassay::emulator::Chevrons({})"
-                        ".of([&](auto&... kvassay_arguments) {{ {}(kvassay_arguments...); }})",
+                        ".of([=](auto&... kvassay_arguments) {{ {}(kvassay_arguments...); }})",
                         text_of(open + 3, *close), text_of(first, open)));
   }
 

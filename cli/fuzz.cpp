@@ -130,8 +130,13 @@ class Campaign {
       if (interrupted_at != 0 || has_enough || elapsed() >= options_.time) {
         std::ranges::for_each(slots_, &FuzzSlot::ask_to_stop);
       }
+      if (interrupted_at != 0) std::ranges::for_each(slots_, &FuzzSlot::stop_compiling);
       tend_slots();
-      if (progress_.is_due(elapsed())) progress_.show(elapsed(), summary().progress_line());
+      if (!progress_.is_due(elapsed())) continue;
+      const bool is_compiling = std::ranges::any_of(slots_, &FuzzSlot::is_in_long_first_call);
+      progress_.show(elapsed(),
+                     summary().progress_line() +
+                         (is_compiling ? "; a first call is taken to be compiling" : ""));
     }
     progress_.clear();
     stop_ = Clock::now();
@@ -244,7 +249,8 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
 
   if (breakdown) print(fmt::format("kvassay: the run ended early: {}\n", *breakdown), stderr);
   if (!summary.findings.empty()) return ExitStatus::kFoundSomething;
-  return breakdown || summary.execs() == 0 ? ExitStatus::kCouldNotRun : ExitStatus::kAllWell;
+  const bool has_gaps = breakdown || summary.execs() == 0 || !summary.untested.empty();
+  return has_gaps ? ExitStatus::kCouldNotRun : ExitStatus::kAllWell;
 }
 
 }  // namespace kvassay::cli

@@ -34,6 +34,13 @@ class FuzzSlot {
   News tend();
   void rest(const Death& kind, Clock::time_point until);
   void ask_to_stop() { state_->should_stop = true; }
+  bool is_in_long_first_call() const {
+    return worker_ && state_->is_in_case && state_->compile_time > 0 &&
+           time_on_step_ > Seconds(0.5);
+  }
+  void stop_compiling() {
+    if (is_in_long_first_call()) worker_.reset();
+  }
   bool has_begun() const { return state_->steps_begun > 0; }
   bool has_stopped() const { return state_->should_stop && !worker_; }
   const fuzz::FuzzState& state() const { return *state_; }

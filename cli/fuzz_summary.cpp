@@ -111,6 +111,8 @@ std::string legend(const FuzzSummary& summary) {
                             ? "the plug-in does not support"
                             : "did not fit the kernel forced on them, or the memory");
   }
+  if (summary.skipped > summary.total.cases() / 3 && !summary.last_skip_reason.empty())
+    text += fmt::format("  Of the last of those: {}\n", summary.last_skip_reason);
   for (const auto& [op, reason] : summary.untested)
     text += fmt::format("  No call of {} ran. Of the last one: {}\n", op, reason);
   text += unpromised(summary);
@@ -132,6 +134,7 @@ std::string finding_text(const Finding& finding) {
 std::string conclusion(const FuzzSummary& summary) {
   if (summary.execs() == 0) return "No case ran, so nothing was tested.\n";
   if (summary.findings.empty()) {
+    if (!summary.untested.empty()) return "No findings, but not every op was tested.\n";
     return summary.backend.name == "reference"
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case.\n";
@@ -173,7 +176,8 @@ FuzzSummary::FuzzSummary(const Backend& tested, std::span<const harness::Op* con
         part.valid > 0 || std::ranges::count(findings, op->name(), &Finding::op) > 0;
     for (const fuzz::FuzzState* state : states) {
       const std::string reason = state->last_skip_reasons.at(fuzz::op_index(op->name())).data();
-      if (!has_run && !reason.empty()) untested[op->name()] = reason;
+      if (reason.empty() || !backend.is_plugin()) continue;
+      (has_run ? last_skip_reason : untested[op->name()]) = reason;
     }
     total.valid += part.valid;
     total.bad_data += part.bad_data;

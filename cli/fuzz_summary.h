@@ -46,6 +46,7 @@ struct FuzzSummary {
   std::vector<std::pair<std::string_view, Tally>> by_op;
   Tally total;
   int64_t skipped = 0;
+  std::string last_skip_reason;
   std::map<std::string_view, std::string> untested;  // By op: why its last call was skipped.
   std::vector<Finding> findings;
 };

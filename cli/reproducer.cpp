@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include "cli/listings.h"
-#include "cli/shrink.h"
+
 #include "cli/text.h"
+#include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
 
@@ -24,15 +25,18 @@ ExitStatus print_reproducer(const ReproducerOptions& options) {
   const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
   const Backend backend = open_backend({.plugin = options.plugin});
   CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory});
-  const std::optional<Failure> failure = run_once(call, runner, Seconds(options.timeout));
-  if (!failure) {
+  const harness::Verdict verdict = runner.run({write_case(call)}, Seconds(options.timeout)).verdict;
+  if (verdict.status == harness::Verdict::Status::kSkipped)
+    throw CannotRun(fmt::format("{} is skipped, as {}", options.path, verdict.fault.what));
+  if (verdict.status == harness::Verdict::Status::kPassed) {
     throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
                                 options.path, backend.name));
   }
-  const std::string script = reproducer_for(call, failure->fault, runner);
+  const std::string script = reproducer_for(call, verdict.fault, runner);
   if (script.empty())
     throw CannotRun(
-        "a reproducer takes a Python kernel, and one call with tensors that it can make");
+        "a reproducer takes a Python kernel, and one call of an op that does not allocate, "
+        "with under a million values in each tensor and no output that overlaps another");
   print(script);
   return ExitStatus::kAllWell;
 }

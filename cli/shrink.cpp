@@ -17,6 +17,12 @@ using harness::Case;
 using Clock = std::chrono::steady_clock;
 using Test = std::function<bool(const Case&)>;
 
+std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
+  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
+  if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
+  return Failure{call.op, verdict.kind, verdict.fault, call};
+}
+
 // One of its calls, if that fails alone; or else the sequence without the calls that it does not
 // need.
 Case shrink_sequence(Case sequence, const Test& still_fails, Clock::time_point deadline) {
@@ -33,12 +39,6 @@ Case shrink_sequence(Case sequence, const Test& still_fails, Clock::time_point d
 }
 
 }  // namespace
-
-std::optional<Failure> run_once(const Case& call, CaseRunner& runner, Seconds timeout) {
-  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
-  if (verdict.status != harness::Verdict::Status::kFailed) return std::nullopt;
-  return Failure{call.op, verdict.kind, verdict.fault, call};
-}
 
 std::optional<Failure> shrink_failure(const Case& call, CaseRunner& runner, ShrinkLimits limits) {
   const Backend& backend = runner.backend();

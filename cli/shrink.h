@@ -16,9 +16,6 @@ struct ShrinkLimits {
   double timeout = 20;  // For one run of it.
 };
 
-// Nothing if the call does not fail.
-std::optional<Failure> run_once(const harness::Case& call, CaseRunner& runner, Seconds timeout);
-
 // The smallest case found with the same fault. Nothing if `call` does not fail.
 std::optional<Failure> shrink_failure(const harness::Case& call, CaseRunner& runner,
                                       ShrinkLimits limits);

@@ -13,6 +13,7 @@
 #include "emulator/emulator.h"
 #include "emulator/fault.h"
 #include "emulator/fiber.h"
+#include "emulator/module.h"
 #include "emulator/races.h"
 
 uint3 threadIdx;
@@ -60,6 +61,7 @@ class Block {
   void prepare_threads();
   void wake(int warp, unsigned lanes);
   void yield();
+  void release_barrier();
   void report_stuck_threads() const;
 
   Fiber host_;
@@ -90,6 +92,14 @@ void Block::run(const std::function<void()>& body, Schedule& schedule) {
   races::begin_block();
   prepare_threads();
   yield();
+  // PTX releases a barrier that waits only for threads that have exited. Plug-ins may rely on
+  // that. Our own kernels do not, so in them it is a mistake.
+  const auto is_in_collective = [](const Warp& warp) { return warp.in_collective != 0; };
+  while (kernels.is_plugin && barrier_arrivals_ != 0 &&
+         std::ranges::none_of(warps_, is_in_collective)) {
+    release_barrier();
+    yield();
+  }
   report_stuck_threads();
 }
 
@@ -151,16 +161,18 @@ int Block::sync(bool predicate, Site site) {
   }
   barrier_votes_ += predicate ? 1 : 0;
   warps_[running_ / kWarpSize].at_barrier |= 1U << running_ % kWarpSize;
-  if (barrier_arrivals_ == thread_count_) {
-    barrier_result_ = std::exchange(barrier_votes_, 0);
-    barrier_arrivals_ = 0;
-    races::block_synced();
-    for (int warp = 0; warp * kWarpSize < thread_count_; ++warp) {
-      wake(warp, std::exchange(warps_[warp].at_barrier, 0));
-    }
-  }
+  if (barrier_arrivals_ == thread_count_) release_barrier();
   yield();
   return barrier_result_;
+}
+
+void Block::release_barrier() {
+  barrier_result_ = std::exchange(barrier_votes_, 0);
+  barrier_arrivals_ = 0;
+  races::block_synced();
+  for (int warp = 0; warp * kWarpSize < thread_count_; ++warp) {
+    if (const unsigned lanes = std::exchange(warps_[warp].at_barrier, 0)) wake(warp, lanes);
+  }
 }
 
 void Block::join(const Collective& collective, unsigned mask, void* operand, Site site) {

@@ -37,13 +37,9 @@ struct Chevrons {
   explicit Chevrons(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t stream = nullptr)
       : config{grid, block, shared_bytes, stream} {}
 
-  // It waits, since `call` may name the kernel by a variable that is about to go out of scope.
   auto of(auto call) const {
     return [config = config, call](auto... arguments) {
-      if (launch(config, nullptr, (sizeof(arguments) + ... + 0), [&] { call(arguments...); }) ==
-          cudaSuccess) {
-        cudaStreamSynchronize(config.stream);
-      }
+      launch(config, nullptr, (sizeof(arguments) + ... + 0), [=] { call(arguments...); });
     };
   }
 
@@ -55,6 +51,20 @@ struct Chevrons {
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t bytes) {
   return cudaMalloc(reinterpret_cast<void**>(pointer), bytes);
+}
+
+template <class T>
+cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t /*stream*/) {
+  return cudaMalloc(pointer, bytes);
+}
+inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) {
+  return cudaFree(pointer);
+}
+
+template <class T>
+cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, size_t bytes, size_t offset = 0,
+                               cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
+  return cudaMemcpy(reinterpret_cast<char*>(&symbol) + offset, from, bytes, kind);
 }
 
 template <class Kernel>

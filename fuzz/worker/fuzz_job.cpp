@@ -79,6 +79,9 @@ class Target {
     begin_step(0);
     harness::Case call = generator_(state_->input);
     if (is_resting(call)) return;
+    if (would_compile(call))
+      return count(call,
+                   {Verdict::Status::kSkipped, {"it has a value that is not in `recompiles`", ""}});
 
     state_->is_in_case = true;
     Verdict verdict = run_case(call, backend_);
@@ -122,6 +125,13 @@ class Target {
     if (!verdict.variant.empty()) ++state_->launches.at(variant_index(call.op, verdict.variant));
     verdict.rule.empty() ? note_features(call, verdict)
                          : void(++state_->refusals.at(rule_index(verdict.rule)));
+  }
+
+  bool would_compile(const harness::Case& call) const {
+    const auto support = backend_.supports().find(call.op);
+    return support != backend_.supports().end() &&
+           !support->second.keeps_to_compiled_values(call) &&
+           kind_of(call) != harness::CallKind::kRefused;
   }
 
   bool is_resting(const harness::Case& call) const {

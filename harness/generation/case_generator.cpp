@@ -87,8 +87,8 @@ Case CaseGenerator::refused_call(Scale scale, Draw& mix) const {
   try {
     Case broken = call;
     if (breaker->apply(broken, draw)) return support->adapted(std::move(broken));
-  } catch (
-      const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): it needs a dropped argument.
+  } catch (const std::out_of_range&) {
+    return call;  // The breaker needs an argument that the kernel does not take.
   }
   return call;
 }

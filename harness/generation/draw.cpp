@@ -44,6 +44,16 @@ int64_t Draw::size(std::string_view name, int64_t wanted) {
   return found->second.at_or_above(wanted);
 }
 
+void Draw::fit_sum(std::string_view name, Integers& lengths) {
+  const int64_t sum = std::reduce(lengths.begin(), lengths.end());
+  for (int64_t missing = size(name, sum) - sum; missing != 0 && !lengths.empty();) {
+    int64_t& longest = *std::ranges::max_element(lengths);
+    const int64_t change = std::max(missing, -std::max<int64_t>(longest - 1, 1));
+    longest += change;
+    missing -= change;
+  }
+}
+
 DType Draw::dtype(std::initializer_list<DType> options) {
   const int64_t first = below(std::ssize(options));
   for (int64_t i = 0; i < std::ssize(options) && bounds_ != nullptr; ++i) {

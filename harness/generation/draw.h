@@ -41,6 +41,8 @@ class Draw {
   void stay_near() { stays_near_ = true; }
   // `wanted`, or in its place a value that the bounds allow for the size of this name.
   int64_t size(std::string_view name, int64_t wanted);
+  // The same for the sum of `lengths`, by changing the longest of them.
+  void fit_sum(std::string_view name, Integers& lengths);
   DType dtype(std::initializer_list<DType> options);
 
   Scale scale() const { return scale_; }

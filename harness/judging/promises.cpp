@@ -5,19 +5,14 @@
 namespace kvassay::harness {
 
 void require_promise(const Support& support, const Layout& layout, const Result& oracle) {
-  if (oracle.refusal) {
-    if (support.errors_of(oracle.refusal->rule()) == Support::Errors::kSkip)
-      throw Unsupported("the kernel does not promise to refuse " + oracle.refusal->rule());
-    for (const auto& [name, value] : layout.call().args) {
-      const std::string argument = name.substr(0, name.find('['));
-      if (!support.takes(argument)) throw Unsupported("the kernel does not take " + argument);
-    }
-    return;
-  }
-  if (layout.is_tangled()) throw Unsupported("its tensors overlap, so it has no result to check");
+  const std::string rule = oracle.refusal ? oracle.refusal->rule() : "";
+  if (oracle.refusal && support.errors_of(rule) == Support::Errors::kSkip)
+    throw Unsupported("the kernel does not promise to refuse " + rule);
+  if (!oracle.refusal && layout.is_tangled())
+    throw Unsupported("its tensors overlap, so it has no result to check");
   if (oracle.outcome.bad_data && support.bad_data == Support::BadData::kSkip)
     throw Unsupported("the kernel does not promise to survive bad data");
-  if (const auto objection = support.objection(layout.call())) throw Unsupported(*objection);
+  if (const auto objection = support.objection(layout.call(), rule)) throw Unsupported(*objection);
 }
 
 std::optional<Fault> check_raised(const Support& support, const Result& oracle,

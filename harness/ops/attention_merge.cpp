@@ -53,8 +53,9 @@ void AttentionMergeOp::generate(Case& call, Draw& draw) {
                                         draw.pick({4, 8, draw.limit({4, 16, 72, 128, 128})})}));
   const int64_t heads = draw.size("heads", draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})}));
   const int64_t elements = draw.limit({60, 400, 2000, 8000, 2'000'000});
-  const Integers shape{draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1), heads,
-                       size};
+  const Integers shape{
+      draw.size("queries", draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1)),
+      heads, size};
   const auto style = draw.pick<LogSumStyle>(
       {{5, 1}, {5, 1}, {0, 5}, {0, 100}, {9000, 3}, {-5e4, 3}, {1e11, 1e4}, {-1e11, 0}, {0, 2e38}});
   set_side(call, "a", dtype, shape, style, draw);

@@ -183,6 +183,8 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
     for (int64_t* length : {&lengths.queries[i], &lengths.keys[i]})
       *length = std::max<int64_t>(*length, 1);
   }
+  draw.fit_sum("queries", lengths.queries);
+  draw.fit_sum("keys", lengths.keys);
   const Integers query_bounds = running_sum(lengths.queries);
   const Integers key_bounds = running_sum(lengths.keys);
 

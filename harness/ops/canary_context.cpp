@@ -15,8 +15,13 @@ void generate_source(Case& call, int64_t index, int64_t slots, int64_t budget, D
   const int64_t pages = (slots + page_size - 1) / page_size + draw.pick({0, 0, 1});
   const int64_t most_units =
       std::min<int64_t>(budget / kUnit / std::max<int64_t>(pages * page_size, 1), 160);
-  const int64_t units = std::max<int64_t>(draw.extent(most_units), 1);
-  const int64_t read_units = draw.pick({units, units, draw.between(1, units)});
+  const auto fitted = [&](std::string_view name, int64_t wanted) {
+    return std::max<int64_t>(draw.size(name, kUnit * wanted) / kUnit, 1);
+  };
+  const int64_t units =
+      fitted("num_bytes_per_token", std::max<int64_t>(draw.extent(most_units), 1));
+  const int64_t read_units =
+      fitted("read_bytes", draw.pick({units, units, draw.between(1, units)}));
   const int64_t row_bytes = kUnit * (page_size * units + draw.pick({0, 0, 0, 1, 3}));
   const auto dtype = draw.pick<DType>(
       {DType::kUint8, DType::kUint8, DType::kBfloat16, DType::kFloat32, DType::kInt64});

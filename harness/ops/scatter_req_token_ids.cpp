@@ -26,13 +26,14 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 void ScatterOp::generate(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
   const int64_t budget = draw.limit({8, 300, 5000, 20'000, 2'000'000});
-  const Integers lengths = draw.lengths(size, budget);
+  Integers lengths = draw.lengths(size, budget);
+  draw.fit_sum("tokens", lengths);
   const Integers offsets = running_sum(lengths);
 
   const int64_t longest = largest(lengths);
   const int64_t columns =
       draw.pick({longest, longest + 1, longest + draw.below(9), draw.extent(longest)});
-  const int64_t most_rows = 8 * budget / std::max<int64_t>(columns, 1);
+  const int64_t most_rows = std::max<int64_t>(8 * budget / std::max<int64_t>(columns, 1), 1);
   const int64_t pool_rows = std::clamp<int64_t>(size + draw.below(3), 1, most_rows);
 
   const Integers free_rows = draw.permutation(pool_rows);

@@ -163,7 +163,8 @@ void WriteOp::generate(Case& call, Draw& draw) {
   const int64_t spare = draw.pick({0, 0, 1, draw.extent({1, 4, 12, 40, 300})});
   const int64_t capacity = draw.size("write_req_capacity", wanted + spare);
   const int64_t requests = std::min(wanted, capacity);
-  const Integers lengths = draw.lengths(requests, draw.limit({3, 70, 400, 1200, 100'000}));
+  Integers lengths = draw.lengths(requests, draw.limit({3, 70, 400, 1200, 100'000}));
+  draw.fit_sum("tokens", lengths);
   const Integers offsets = running_sum(lengths, draw.pick({0, 0, 0, 0, 0, 3}));
   const int64_t tokens = offsets.back() + draw.pick({0, 0, 0, 2});
   const Integers order = draw.permutation(tokens + 1 + draw.extent(requests));

@@ -140,7 +140,13 @@ Case Support::adapted(Case call) const {
   return call;
 }
 
-std::optional<std::string> Support::objection(const Case& call) const {
+std::optional<std::string> Support::objection(const Case& call, std::string_view rule) const {
+  const auto breaks = [&](std::initializer_list<std::string_view> checks) {
+    return std::ranges::any_of(checks,
+                               [&](std::string_view check) { return rule.ends_with(check); });
+  };
+  const bool breaks_dtype = breaks({"type"});
+  const bool breaks_layout = breaks({"contiguous", "alignment", "layout", "overlap", "row_stride"});
   for (const auto& [name, value] : sizes_of(*op, call)) {
     if (value != 0 && !takes(name)) return fmt::format("the kernel does not take {}", name);
     const auto allowed = limits.sizes.find(name);
@@ -152,10 +158,10 @@ std::optional<std::string> Support::objection(const Case& call) const {
     if (!takes(name) && (tensor != nullptr || std::holds_alternative<double>(value)))
       return "the kernel does not take " + name;
     if (tensor == nullptr) continue;
-    if (op->traits_of(name).has_several_dtypes && !limits.takes(tensor->dtype))
+    if (op->traits_of(name).has_several_dtypes && !limits.takes(tensor->dtype) && !breaks_dtype)
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
-    if (tensor->rows && !far_offsets) return "the kernel does not take far offsets";
-    if (!has_layout(*tensor, strides_of(name), alignment))
+    if (tensor->rows && !far_offsets && rule.empty()) return "the kernel does not take far offsets";
+    if (!breaks_layout && !has_layout(*tensor, strides_of(name), alignment))
       return "the kernel does not take the strides or alignment of " + name;
   }
   return std::nullopt;

@@ -26,8 +26,8 @@ struct Support {
   // The same call, without the conditions and hints that the kernel cannot be given.
   Case adapted(Case call) const;
 
-  // Why the kernel does not take a call that the op would not refuse.
-  std::optional<std::string> objection(const Case& call) const;
+  // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
+  std::optional<std::string> objection(const Case& call, std::string_view rule) const;
   bool takes(std::string_view argument) const;
   Strides strides_of(std::string_view tensor) const;
   Errors errors_of(std::string_view rule) const;

@@ -9,6 +9,17 @@ import numpy
 GUARD = 4096  # Elements before and after each tensor.
 
 
+class StrayWrite(AssertionError):
+    pass
+
+
+def returned_results(returned: Any, results: list[str], taken: dict[str, Any]) -> dict[str, Any]:
+    """A kernel returns the results that it does not take, or all of them."""
+    values = returned if isinstance(returned, (tuple, list)) else [returned]
+    missing = [name for name in results if name not in taken]
+    return dict(zip(missing if len(values) <= len(missing) else results, values, strict=False))
+
+
 class Guarded:
     """A tensor in the middle of a larger buffer, whose other bytes are `filler`."""
 
@@ -76,18 +87,22 @@ def run(
         elif name in keywords:
             keywords[name] = value
     try:
-        returned = kernel(**keywords)
-        values = returned if isinstance(returned, (tuple, list)) else [returned]
-        for name, value in zip(call["results"], values, strict=False):
-            if name in placed and value is not None:
-                tensor = placed[name].tensor
-                assert (value.dtype, value.shape) == (tensor.dtype, tensor.shape), f"{name}'s type"
-                tensor[...] = value
+        returned = returned_results(kernel(**keywords), call["results"], keywords)
+        for name in set(call["results"]) & set(placed):
+            got: Any = returned.get(name)
+            tensor = placed[name].tensor
+            if got is not None or name not in keywords:
+                assert hasattr(got, "shape"), f"{name} was neither written nor returned"
+                assert (got.dtype, got.shape) == (tensor.dtype, tensor.shape), f"{name}'s type"
+                tensor[...] = got
+    except SystemExit as error:
+        raise RuntimeError("the kernel called exit()") from error
     finally:
         for name, each in placed.items():
             allowed = set(each.cells.tolist()) if name in call["outputs"] else set()
             stray = sorted(at - GUARD for at in each.changed_elements() - allowed)
-            assert not stray, f"{name} was written at offsets {stray[:8]}, which it must not be"
+            if stray:
+                raise StrayWrite(f"{name} was written at offsets {stray[:8]}, as it must not be")
     return {name: placed[name].values() for name in call["outputs"]}
 
 
@@ -130,7 +145,7 @@ def require_refusal(
 ) -> None:
     try:
         run(kernel, call)
-    except AssertionError:
+    except StrayWrite:
         raise
     except kind as error:
         assert message in (None, str(error)), f"the message is {str(error)!r}, not {message!r}"

@@ -2,10 +2,11 @@
 
 import ast
 import functools
+import importlib.util
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ._kernel import Kernel, Unsupported, kernel
@@ -56,6 +57,10 @@ class _WithoutKvassay(ast.NodeTransformer):
         return self._namespace.get(node.id) if isinstance(node, ast.Name) else None
 
     def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.ImportFrom) and node.level:
+            relative = "." * node.level + (node.module or "")
+            node.module = importlib.util.resolve_name(relative, self._namespace["__package__"])
+            node.level = 0
         if self._value_of(node) is Unsupported:
             return ast.Name("NotImplementedError", ast.Load())
         if isinstance(node, ast.FunctionDef) and isinstance(self._namespace.get(node.name), Kernel):
@@ -97,14 +102,17 @@ def _with_its_needs(function: Callable[..., Any]) -> tuple[str, str] | None:
     return "\n\n".join(ast.unparse(each) for each in kept), expression
 
 
-def source_of(registered: Kernel[..., Any]) -> tuple[str, str]:
-    """Statements, and an expression that is then the kernel's function."""
+def _cut_out(registered: Kernel[..., Any]) -> tuple[str, str]:
     function: Any = registered.function
     keywords = function.keywords if isinstance(function, functools.partial) else {}
     is_plain = all(isinstance(each, (str, int, float, type(None))) for each in keywords.values())
     if keywords and is_plain and not function.args:
         function = function.func
-    function = inspect.unwrap(function)
+    # Decorators are part of its source. A wrapper that was put on afterwards is not.
+    inner = inspect.unwrap(function)
+    bound = getattr(inner, "__globals__", {}).get(getattr(inner, "__name__", ""))
+    if inner is not function:
+        function = inner if bound is function or bound is registered else None
 
     found = None
     if inspect.isfunction(function) and "<locals>" not in function.__qualname__:
@@ -115,14 +123,27 @@ def source_of(registered: Kernel[..., Any]) -> tuple[str, str]:
     if found is None:
         # A closure or an object exists only once its module has run.
         name = next((key for key, each in registered._home.items() if each is registered), "")
-        return (
-            "import runpy",
-            f"runpy.run_path({os.fspath(registered._home['__file__'])!r})[{name!r}]",
-        )
+        return f"from {registered._home['__name__']} import {name}", name
     statements, expression = found
     if keywords:
         return (
             f"import functools\n\n{statements}",
             f"functools.partial({expression}, **{keywords!r})",
         )
+    return statements, expression
+
+
+def source_of(registered: Kernel[..., Any]) -> tuple[str, str]:
+    """Statements, and an expression that is then the kernel's function."""
+    statements, expression = _cut_out(registered)
+    home = registered._home
+    folder = Path(home["__file__"]).parents[home["__name__"].count(".")]
+    imported = {
+        name.partition(".")[0]
+        for node in ast.walk(ast.parse(statements))
+        if isinstance(node, (ast.Import, ast.ImportFrom))
+        for name in [getattr(node, "module", None) or node.names[0].name]
+    } - {"kvassay"}
+    if any((folder / name).is_dir() or any(folder.glob(f"{name}.*")) for name in imported):
+        statements = f"import sys\nsys.path.insert(0, {str(folder)!r})\n\n{statements}"
     return statements, expression

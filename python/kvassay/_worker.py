@@ -13,6 +13,7 @@ from . import _native, _reproducer, _worker_loop
 from ._frameworks import Tensor, dtype_name
 from ._kernel import Kernel, Unsupported
 from ._loading import CannotLoad, load_kernels
+from ._reproducer_runtime import returned_results
 
 _KINDS = (NotImplementedError, IndexError, TypeError, ValueError)
 _PACKAGE = str(Path(__file__).parent)
@@ -64,7 +65,7 @@ class Host:
                 returned = kernel.function(**keywords)
             except Unsupported:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 kind = next((kind for kind in _KINDS if isinstance(error, kind)), type(error))
                 return "raised", kind.__name__, _text(error), _text(_trace(error))
             _store_results(kernel, arguments, returned, self._frameworks[kernel._tensors])
@@ -100,15 +101,14 @@ def _store_results(
     kernel: Kernel[..., Any], arguments: dict[str, Any], returned: Any, framework: Any
 ) -> None:
     """A kernel may write `out`, `lse` and `topk` in place, or return them in that order."""
-    values = returned if isinstance(returned, (tuple, list)) else [returned]
-    by_name = dict(zip(kernel._results, values, strict=False))
+    by_name = returned_results(returned, kernel._results, kernel._defaults)
     for name in kernel._results:
         target: Tensor = arguments.get(name)
         value: Tensor = by_name.get(name)
         if target is None or value is target or (value is None and name in kernel._defaults):
             continue
         if not hasattr(value, "__dlpack__"):
-            raise _Malformed(f"{name} was neither written nor returned", f"got {value!r:.60}")
+            raise _Malformed(f"{name} was neither written nor returned", f"got {returned!r:.60}")
         wanted, got = (f"{dtype_name(each)} {list(each.shape)}" for each in (target, value))
         if wanted != got:
             raise _Malformed(

@@ -67,7 +67,8 @@ harness::Case case_of(const harness::Op& op, const LiveCall& live) {
 
 void save_case(const std::filesystem::path& path, std::string_view op, const nb::dict& arguments,
                const std::string& note) {
-  harness::Case call = case_of(require_op(op), LiveCall(require_op(op), arguments));
+  harness::Case call =
+      case_of(require_op(op), LiveCall(require_op(op), arguments, /*only_reads=*/true));
   call.note = note;
   const std::string text = write_case(call);
   if (std::ssize(text) > harness::kMaxFileBytes)

@@ -28,7 +28,7 @@ nb::list values_of(const TensorData& tensor) {
 
 bool can_be_made(const TensorData& tensor) {
   const auto is_negative = [](int64_t value) { return value < 0; };
-  return tensor.byte_offset == 0 && tensor.storage.empty() && tensor.count() <= kMostValues &&
+  return tensor.byte_offset == 0 && tensor.count() <= kMostValues &&
          std::ranges::none_of(tensor.shape, is_negative) &&
          std::ranges::none_of(tensor.strides.value_or(harness::Integers()), is_negative);
 }
@@ -101,6 +101,7 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
   const harness::Case call = support.adapted(given);
   const harness::Op& op = op_of(call);
   const harness::Layout layout(op, call, harness::Packing::kGuarded);
+  if (layout.is_tangled()) return nb::none();
   nb::dict tensors;
   nb::dict scalars;
   nb::list outputs;

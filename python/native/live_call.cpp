@@ -79,11 +79,11 @@ Tensor TensorImporter::import(std::string_view name, nb::handle object,
     if (!nb::hasattr(object, "__dlpack__")) wrong_type(name, "a tensor with __dlpack__", object);
     const nb::object capsule = frameworks().attr("export")(object);
     nb::ndarray<> writable;
-    if (traits.is_output && !nb::try_cast(capsule, writable, /*convert=*/false))
+    const bool is_written = traits.is_output && !only_reads_;
+    if (is_written && !nb::try_cast(capsule, writable, /*convert=*/false))
       throw std::invalid_argument(fmt::format("{} is written to, but it is read-only", name));
-    const auto& array =
-        exported_.emplace_back(traits.is_output ? nb::ndarray<nb::ro>(writable)
-                                                : nb::cast<nb::ndarray<nb::ro>>(capsule, false));
+    const auto& array = exported_.emplace_back(
+        is_written ? nb::ndarray<nb::ro>(writable) : nb::cast<nb::ndarray<nb::ro>>(capsule, false));
     view = {.data = const_cast<void*>(array.data()),
             .device = {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
             .ndim = static_cast<int>(array.ndim()),
@@ -115,7 +115,8 @@ std::optional<void*> TensorImporter::current_stream() const {
   return stream;
 }
 
-LiveCall::LiveCall(const harness::Op& op, const nb::dict& arguments) : op_(op) {
+LiveCall::LiveCall(const harness::Op& op, const nb::dict& arguments, bool only_reads)
+    : op_(op), tensors_(only_reads) {
   static const harness::Parameter workspace{harness::kWorkspace, Type::kTensor, harness::kOutput};
   arguments_.reserve(arguments.size() + 4);
   for (const auto [key, value] : arguments) {

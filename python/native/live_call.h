@@ -16,6 +16,8 @@ namespace kvassay::python {
 // Takes any object with __dlpack__, and keeps what it exports alive.
 class TensorImporter {
  public:
+  explicit TensorImporter(bool only_reads) : only_reads_(only_reads) {}
+
   // Raises TypeError, with the name.
   Tensor import(std::string_view name, nb::handle object, const harness::Traits& traits);
 
@@ -23,6 +25,7 @@ class TensorImporter {
   std::optional<void*> current_stream() const;
 
  private:
+  bool only_reads_;
   std::vector<nb::ndarray<nb::ro>> exported_;
   nb::object first_on_gpu_;
   int gpu_index_ = 0;
@@ -31,7 +34,7 @@ class TensorImporter {
 class LiveCall {
  public:
   // A value of None counts as absent. Raises TypeError for a wrong name or type.
-  LiveCall(const harness::Op& op, const nb::dict& arguments);
+  LiveCall(const harness::Op& op, const nb::dict& arguments, bool only_reads = false);
 
   bindings::NamedCall named() const { return {op_.name(), arguments_}; }
   const TensorImporter& tensors() const { return tensors_; }

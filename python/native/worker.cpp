@@ -93,7 +93,7 @@ class PythonPlugin : public harness::Plugin {
     if (text(0) == "raised") return {.raised = harness::Raised{text(1), text(2), text(3)}};
     if (text(0) == "malformed") return {.malformed = harness::Fault{text(1), text(2)}};
     harness::Result result;
-    TensorImporter importer;
+    TensorImporter importer(/*only_reads=*/true);
     for (const auto [key, value] : nb::dict(outcome[1])) {
       const auto name = nb::cast<std::string>(key);
       result.returned[name] = copy_of(importer.import(name, value, {}));

@@ -66,6 +66,11 @@ def test_a_fault_behind_three_conditions_is_found(bench):
     assert finding["what"] == "wrong values in pool_out"
 
 
+def test_threads_may_exit_before_a_barrier(bench):
+    early = "if (threadIdx.x >= 2 + columns) return;\n  __syncthreads();"
+    bench.assert_clean(build(bench, "scatter.cu", "__syncthreads();", early))
+
+
 def test_dynamic_shared_memory_and_templates_build(bench):
     source = (bench.root / "examples/scatter.cu").read_text()
     source = source.replace(

@@ -61,7 +61,7 @@ def test_the_strides_of_each_tensor_are_a_finding_of_their_own(bench):
         "the layout of pool_out",
     }
     for finding in findings:
-        assert_reproduces(bench, finding, "AssertionError: pool_out")
+        assert_reproduces(bench, finding, "(AssertionError|StrayWrite): pool_out")
 
 
 def test_a_stray_write_on_bad_data_is_kept_apart_from_valid_input(bench):
@@ -258,3 +258,67 @@ def test_it_is_a_backend_for_replay_shrink_and_reproducer(bench):
     script = bench.kvassay("reproducer", "small.json", "--plugin", plugin).stdout
     assert "pool_out[0] is" in bench.python(bench.write("report.py", script)).stderr
     assert bench.kvassay("replay", "--plugin", scatter(bench)).returncode == 0
+
+
+def test_a_reproducer_finds_the_modules_beside_the_plugin(bench):
+    (bench.folder / "package").mkdir()
+    bench.write("package/__init__.py", "")
+    bench.write("package/helper.py", "def copy(pool): pool += 1")
+    source = "import kvassay\nfrom .helper import copy\n@kvassay.kernel('scatter_req_token_ids')\n"
+    plugin = bench.write("package/mine.py", source + "def scatter(**call): copy(call['pool_out'])")
+    script = bench.folder / "kvassay-out" / bench.first_finding(plugin)["reproducer"]
+    assert "pool_out[0] is" in bench.python(script).stderr
+
+
+def test_a_reproducer_keeps_a_wrapper_that_was_put_on_afterwards(bench):
+    plugin = bench.plugin("""
+        import functools
+
+        def right(flat_in, offsets, req_pool_indices, pool_out):
+            kvassay.run("scatter_req_token_ids", **locals())
+
+        wrong = kvassay.kernel("scatter_req_token_ids")(functools.wraps(right)(lambda **_: None))
+    """)
+    script = bench.folder / "kvassay-out" / bench.first_finding(plugin)["reproducer"]
+    assert "pool_out[0] is" in bench.python(script).stderr
+
+
+@pytest.mark.parametrize(
+    ("op", "size", "tensor"),
+    [
+        ("scatter_req_token_ids", "tokens", "flat_in"),
+        ("write", "tokens", "input_ids"),
+        ("attention_varlen", "queries", "q"),
+        ("attention_varlen", "keys", "k"),
+        ("attention_merge", "queries", "out_a"),
+    ],
+)
+def test_totals_keep_to_their_compiled_values(bench, op, size, tensor):
+    plugin = bench.plugin(f"""
+        @kvassay.kernel({op!r}, recompiles={{{size!r}: [16, 128]}}, dtypes=["float32"])
+        def counted(**call):
+            assert len(call[{tensor!r}]) in (16, 128)
+            kvassay.run({op!r}, **call)
+    """)
+    assert bench.assert_clean(plugin, time=1)["valid"] > 10
+
+
+def test_one_result_may_be_written_and_the_other_returned(bench):
+    plugin = bench.plugin("""
+        @kvassay.kernel("attention_merge")
+        def merge(out_a, lse_a, out_b, lse_b, out):
+            lse = numpy.empty_like(lse_a)
+            kvassay.run("attention_merge", **locals())
+            return lse
+    """)
+    bench.assert_clean(plugin, time=1)
+
+
+def test_a_call_to_refuse_keeps_to_the_other_promises(bench):
+    plugin = bench.plugin("""
+        @kvassay.kernel("topk_capture", dtypes=["int32"], limits={"kd": [8]}, errors="exact")
+        def capture(**call):
+            assert call["device_buffer"].shape[2:3] in ((), (8,))
+            kvassay.run("topk_capture", **call)
+    """)
+    assert bench.assert_clean(plugin, time=1)["refused"] > 0

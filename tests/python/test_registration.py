@@ -74,11 +74,15 @@ def test_a_plugin_that_cannot_be_loaded_says_why(bench, plugin, message):
     assert message in done.stderr
 
 
-def test_a_run_in_which_everything_is_skipped_does_not_pass(bench):
+def test_a_run_in_which_one_op_is_always_skipped_does_not_pass(bench):
     plugin = bench.plugin("""
         @kvassay.kernel("topk_capture")
         def picky(**call):
             raise kvassay.Unsupported("not today")
+
+        @kvassay.kernel("topk_commit")
+        def commit(**call):
+            kvassay.run("topk_commit", **call)
     """)
     done = bench.kvassay("fuzz", "--plugin", plugin, "--time", 0.5)
     assert done.returncode == 2

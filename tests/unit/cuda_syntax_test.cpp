@@ -6,7 +6,7 @@ namespace kvassay::cli {
 namespace {
 
 std::string launch_of(const std::string& kernel, const std::string& config) {
-  return "::kvassay::emulator::Chevrons(" + config + ").of([&](auto&... kvassay_arguments) { " +
+  return "::kvassay::emulator::Chevrons(" + config + ").of([=](auto&... kvassay_arguments) { " +
          kernel + "(kvassay_arguments...); })";
 }
 

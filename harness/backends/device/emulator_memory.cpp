@@ -92,10 +92,11 @@ std::unique_ptr<DeviceMemory> make_emulator_memory() { return std::make_unique<E
 extern "C" void __asan_on_error() {
   using namespace kvassay;
   const std::string thread = emulator::running_thread();
-  if (harness::image_in_use == nullptr || thread.empty()) return;
+  if (harness::image_in_use == nullptr) return;
   const auto* address = static_cast<const std::byte*>(__asan_get_report_address());
   if (address == nullptr) return;
   fmt::print(stderr, "access: {} {} bytes {}, by {}\n",
              __asan_get_report_access_type() != 0 ? "a write of" : "a read of",
-             __asan_get_report_access_size(), harness::describe_address(address), thread);
+             __asan_get_report_access_size(), harness::describe_address(address),
+             thread.empty() ? "host code" : thread);
 }

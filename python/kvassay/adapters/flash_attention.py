@@ -42,7 +42,7 @@ def attention(
     softmax_scale: float | None,
     return_softmax_lse: bool,
 ) -> Any:
-    """What an engine asks of it: a scale and values of ordinary sizes, and a key for every query."""
+    """What an engine asks of it: an ordinary scale and values, and a key for every query."""
     if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
         raise kvassay.Unsupported("see any_scale")
     if causal and (cu_seqlens_q.diff() > cu_seqlens_k.diff()).any():
