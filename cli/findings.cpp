@@ -30,6 +30,13 @@ std::string slug(std::string_view title) {
   return text;
 }
 
+bool shares_storage(const harness::Case& call) {
+  return std::ranges::any_of(call.args, [](const auto& entry) {
+    const auto* tensor = std::get_if<harness::TensorData>(&entry.second);
+    return tensor != nullptr && !tensor->storage.empty();
+  });
+}
+
 // A valid call is the better witness, whatever its size.
 auto rank(harness::CallKind input, int64_t bytes) {
   return std::pair(input != harness::CallKind::kValid, bytes);
@@ -67,6 +74,10 @@ bool Findings::is_same_fault(const Finding& finding, const Failure& failure) con
   const harness::Fault& fault = failure.fault;
   if (finding.op != failure.op || finding.fault.cause != fault.cause) return false;
   if (!fault.cause.empty()) return true;
+  // Between tensors that lie end to end, a stray access shows as a race or a wrong value.
+  if (finding.fault.kind == harness::Fault::Kind::kStrayAccess && failure.call &&
+      shares_storage(*failure.call))
+    return true;
   if (finding.fault.kind != fault.kind) return false;
   if (!options_.keeps_faults_apart || finding.symptoms.contains(fault.what)) return true;
   // On bad data, each place that is reached stands for a check of its own.
@@ -83,8 +94,9 @@ const Finding* Findings::add(Failure failure) {
   if (is_new) finding.file = unused_file(finding.title());
   ++finding.hits;
   finding.symptoms.insert(failure.fault.what);
-  if (is_new || (failure.call && rank(failure.input, failure.call->bytes()) <
-                                     rank(finding.input, finding.case_bytes))) {
+  if (is_new ||
+      (failure.call && (failure.fault.kind == finding.fault.kind || !failure.fault.cause.empty()) &&
+       rank(failure.input, failure.call->bytes()) < rank(finding.input, finding.case_bytes))) {
     keep(finding, std::move(failure));
   }
   return is_new ? &finding : nullptr;

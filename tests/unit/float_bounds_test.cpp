@@ -109,7 +109,7 @@ TEST(FloatBounds, TheReferenceAgreesWithPyTorchToEightDigits) {
     for (const auto& entry :
          std::filesystem::directory_iterator(testing::source_dir() / "corpus" / op)) {
       const Case call = read_case(read_file(entry.path()));
-      if (call.note.find("PyTorch") == std::string::npos) continue;
+      if (!call.expect || call.note.find("PyTorch") == std::string::npos) continue;
       auto estimates = on_reference(call).outcome.estimates;
       for (const auto& [name, wanted] : call.expect->tensors) {
         for (Estimate& estimate : estimates.at(name))
