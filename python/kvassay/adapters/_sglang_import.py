@@ -20,7 +20,7 @@ def bypass_top_level_imports() -> None:
     for name in _PACKAGES:
         spec = importlib.util.find_spec(name)
         if spec is None:
-            raise ModuleNotFoundError(f"there is no {name}: pip install 'kvassay[sglang]'")
+            raise ModuleNotFoundError(f"there is no {name}: pip install sglang==0.5.17")
         sys.modules[name] = importlib.util.module_from_spec(spec)
     for name, attributes in _STAND_INS.items():
         sys.modules[name] = ModuleType(name)
