@@ -67,7 +67,7 @@ const Support* CaseGenerator::support_of(const Op& op) const {
 
 Intent CaseGenerator::intent_of(std::span<const uint8_t> input) const {
   uint64_t seed = 0;
-  std::memcpy(&seed, input.data(), std::min(input.size(), kMixBytes));
+  std::copy_n(input.begin(), std::min(input.size(), kMixBytes), reinterpret_cast<uint8_t*>(&seed));
   return static_cast<Intent>(Draw(~seed, Scale::kTiny).weighted(intent_weights_));
 }
 
