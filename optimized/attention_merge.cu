@@ -45,7 +45,9 @@ __device__ void merge_quad(const Params& p, int64_t token, int64_t head, int64_t
   if (dim == 0) p.merged.lse.at(token, head) = highest + logf(total / kDamping);
 }
 
-__global__ void __launch_bounds__(kThreads) merge_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kThreads)
+    merge_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   for (int64_t quad = team.thread(); quad < p.quads; quad += team.threads()) {
     const int64_t row = quad / p.head_quads;

@@ -246,7 +246,9 @@ __device__ void attend(const Params& p, const RowTile& tile, Shared& shared) {
 }
 
 template <int kChunks>
-__global__ void __launch_bounds__(kThreads) tiled_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kThreads)
+    tiled_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   Shared& shared = *dynamic_shared<Shared>();
   p.schedule.for_each_tile(p.problem,
                            [&](const RowTile& tile) { attend<kChunks>(p, tile, shared); });

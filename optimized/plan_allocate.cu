@@ -5,7 +5,7 @@ namespace kvassay {
 namespace {
 
 // A kernel rather than a copy, which would wait for the stream or need pinned memory.
-__global__ void enable_kernel(int32_t* enable) { *enable = 1; }
+__global__ void enable_kernel(const Pending<int32_t*> enable) { *enable.wait() = 1; }
 
 }  // namespace
 

@@ -10,40 +10,37 @@ namespace {
 // The whole block calls this, and only its first `live` threads hold values.
 __device__ Sums block_total(Sums mine, int live) {
   Sums total{};
-  block_running_sum(mine.verify, live, total.verify);
-  block_running_sum(mine.write, live, total.write);
+  block_running_sum(mine, live, total);
   return total;
 }
 
 // Runs on every chunk but the last, so its chunks are full.
-__global__ void __launch_bounds__(kPlanThreads) sum_chunks_kernel(const OffsetsParams p) {
-  Sums mine{};
-#pragma unroll
-  for (int round = 0; round < kPlanChunkRequests / kPlanThreads; ++round) {
-    const int index =
-        block_in_grid() * kPlanChunkRequests + round * kPlanThreads + thread_in_block();
-    const auto [request, new_tokens] = load_work(p.batch, index);
-    mine = {capped_add(mine.verify, request.entries()), capped_add(mine.write, new_tokens)};
-  }
-  const Sums total = block_total(mine, kPlanThreads);
+__global__ void __launch_bounds__(kPlanThreads)
+    sum_chunks_kernel(const __grid_constant__ Pending<OffsetsParams> pending) {
+  const OffsetsParams& p = pending.wait();
+  const auto [request, new_tokens] =
+      load_work(p.batch, block_in_grid() * kPlanThreads + thread_in_block());
+  const Sums total = block_total({request.entries(), new_tokens}, kPlanThreads);
   if (thread_in_block() == 0) p.chunk_sums[block_in_grid()] = total;
 }
 
-__global__ void __launch_bounds__(kPlanThreads) offsets_kernel(const OffsetsParams p) {
+__global__ void __launch_bounds__(kPlanThreads)
+    offsets_kernel(const __grid_constant__ Pending<OffsetsParams> pending) {
+  const OffsetsParams& p = pending.wait();
   const int chunk = block_in_grid();
   Sums before{};
   if (chunk > 0) {
-    for (int earlier = thread_in_block(); earlier < chunk; earlier += kPlanThreads) {
-      const Sums sums = p.chunk_sums[earlier];
-      before = {capped_add(before.verify, sums.verify), capped_add(before.write, sums.write)};
-    }
+    for (int earlier = thread_in_block(); earlier < chunk; earlier += kPlanThreads)
+      before = before + p.chunk_sums[earlier];
     before = block_total(before, min(chunk, kPlanThreads));
   }
-  write_chunk_offsets(p, chunk, before);
+  const bool is_last = chunk == blocks_in_grid() - 1;
+  write_offsets(p, chunk * kPlanThreads, is_last ? p.batch.size : (chunk + 1) * kPlanThreads,
+                before);
 }
 
 int64_t chunk_count(int64_t batch_size) {
-  return std::max<int64_t>(ceil_div(batch_size, kPlanChunkRequests), 1);
+  return batch_size <= kOneBlockRequests ? 1 : ceil_div(batch_size, kPlanThreads);
 }
 
 }  // namespace

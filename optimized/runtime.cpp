@@ -24,6 +24,19 @@ int CurrentDevice::multiprocessors() const {
   return count;
 }
 
+#if CUDART_VERSION >= 12030
+bool may_start_early(const void* kernel) {
+  static const bool is_driver_recent = [] {
+    int version = 0;
+    return cudaDriverGetVersion(&version) == cudaSuccess && version >= 12030;
+  }();
+  // Not the device's own version: it may be running code that was compiled for an older one.
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
+  return is_driver_recent && attributes.ptxVersion >= 90;
+}
+#endif
+
 std::string_view choose_variant(std::string_view forced,
                                 std::initializer_list<Candidate> candidates) {
   for (const Candidate& candidate : candidates) {

@@ -30,6 +30,10 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
+// Whether the code that the current device runs for this kernel has the wait of a Pending, and the
+// driver can capture such a launch in a graph.
+bool may_start_early(const void* kernel);
+
 struct Candidate {
   std::string_view name;
   bool fits = true;

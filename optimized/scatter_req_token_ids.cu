@@ -43,7 +43,7 @@ __device__ LaneTokens<kRun> load_tile(const Params& p, int64_t begin, int count)
     const auto* pairs = reinterpret_cast<const longlong2*>(p.tokens.data + begin);
 #pragma unroll
     for (int i = 0; i < kTokensPerLane; i += 2) {
-      const longlong2 pair = __ldg(pairs + tokens.place_in_tile(i) / 2);
+      const longlong2 pair = __ldcs(pairs + tokens.place_in_tile(i) / 2);
       tokens.values[i] = static_cast<int32_t>(pair.x);
       tokens.values[i + 1] = static_cast<int32_t>(pair.y);
     }
@@ -84,16 +84,22 @@ __device__ void store_in_one_row(const Params& p, const LaneTokens<kRun>& tokens
 
 template <int kRun>
 __device__ void store_in_many_rows(const Params& p, const LaneTokens<kRun>& tokens,
-                                   SegmentRange requests, int64_t begin, int count) {
+                                   SegmentRange range, int64_t begin, int count) {
+  const auto token_at = [&](int i) { return begin + tokens.place_in_tile(i); };
+  int requests[kTokensPerLane];
+  find_each_segment(p.offsets, range, token_at, requests);
+  int64_t rows[kTokensPerLane];
+  int64_t cols[kTokensPerLane];
 #pragma unroll
   for (int i = 0; i < kTokensPerLane; ++i) {
-    const int place = tokens.place_in_tile(i);
-    if (place >= count) break;
-    const int request = find_segment(p.offsets, requests.first, requests.last, begin + place);
-    const int64_t row = p.rows[request];
-    const int64_t col = wrapping_subtract(begin + place, p.offsets[request]);
-    if (in_range(row, p.pool_rows) && in_range(col, p.pool_cols)) {
-      p.pool[row * p.row_stride + col * p.col_stride] = tokens.values[i];
+    rows[i] = p.rows[requests[i]];
+    cols[i] = wrapping_subtract(token_at(i), p.offsets[requests[i]]);
+  }
+#pragma unroll
+  for (int i = 0; i < kTokensPerLane; ++i) {
+    if (tokens.place_in_tile(i) < count && in_range(rows[i], p.pool_rows) &&
+        in_range(cols[i], p.pool_cols)) {
+      p.pool[rows[i] * p.row_stride + cols[i] * p.col_stride] = tokens.values[i];
     }
   }
 }
@@ -111,7 +117,9 @@ __device__ void check_requests(const Params& p, Team team) {
 }
 
 template <int kRun>
-__global__ void __launch_bounds__(kThreads) scatter_kernel(const Params p) {
+__global__ void __launch_bounds__(kThreads, 4)
+    scatter_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   const int64_t total = p.batch > 0 ? p.total : 0;
   for (int64_t begin = team.warp() * kTileTokens; begin < total;
@@ -151,7 +159,9 @@ LaunchInfo scatter_req_token_ids(const ScatterArgs& args, const LaunchOptions& o
   const CurrentDevice device(args.flat_in.device);
   const Kernel<Params> kernel{variant == "paired" ? scatter_kernel<2> : scatter_kernel<1>,
                               kThreads};
-  const int64_t wanted = std::max(ceil_div(params.total, kTokensPerLane * kThreads),
+  // A small call spreads over the card, with few busy warps in each block.
+  constexpr int kBusyWarps = 4;
+  const int64_t wanted = std::max(ceil_div(params.total, kBusyWarps * kTileTokens),
                                   ceil_div(int64_t{params.batch} + 1, kThreads));
   kernel.launch(std::min(wanted, kernel.resident_blocks(device)), options.stream, params);
   return {variant};

@@ -20,7 +20,9 @@ struct Params {
 };
 
 template <class Index>
-__global__ void __launch_bounds__(kThreads) capture_kernel(const Params p) {
+__global__ void __launch_bounds__(kThreads)
+    capture_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   for (int64_t cell = team.thread(); cell < p.cells; cell += team.threads()) {
     const int64_t token = cell / p.width;

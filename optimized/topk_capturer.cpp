@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "optimized/ops.h"
+#include "optimized/pinned_pool.h"
 #include "optimized/runtime.h"
 
 namespace kvassay {
@@ -42,7 +43,8 @@ TopkCapturer::TopkCapturer(const Sizes& sizes, int device_index)
                                         Device::cuda(device_index))),
       host_buffer_{Tensor::contiguous(nullptr, DType::kInt32, {sizes.slots, sizes.layers, sizes.k},
                                       Device::host()),
-                   nullptr} {
+                   nullptr},
+      results_(std::make_shared<PinnedPool>()) {
   check_sizes(sizes);
   const CurrentDevice device(device_buffer_.device);
   check_allocation(cudaMallocHost(&host_buffer_.data, bytes_of(host_buffer_)), "host_buffer",
@@ -101,8 +103,12 @@ HostTensor TopkCapturer::get(const Tensor& req_to_token, int64_t req_pool_idx, i
                              int64_t start_len, cudaStream_t stream) const {
   TopkGetArgs args{host_buffer(), req_to_token, req_pool_idx, seqlen, start_len, {}};
   args.topk = Tensor::contiguous(nullptr, DType::kInt32, topk_shape(args), Device::host());
-  const auto memory =
-      std::make_shared_for_overwrite<int32_t[]>(std::max<int64_t>(args.topk.element_count(), 1));
+  const int64_t cells = args.topk.element_count();
+  const CurrentDevice device(device_buffer_.device);
+  std::shared_ptr<void> memory =
+      cells >= kLeastGatheredCells ? results_->take(bytes_of(args.topk)) : nullptr;
+  if (memory == nullptr)
+    memory = std::make_shared_for_overwrite<int32_t[]>(std::max<int64_t>(cells, 1));
   args.topk.data = memory.get();
   wait_for_commits();
   topk_get(args, {.stream = stream});

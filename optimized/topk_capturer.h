@@ -12,6 +12,8 @@
 
 namespace kvassay {
 
+class PinnedPool;
+
 // A host tensor with the memory behind it.
 struct HostTensor : Tensor {
   std::shared_ptr<void> memory;
@@ -38,7 +40,7 @@ class TopkCapturer {
   void capture(int64_t layer_id, const Tensor& topk_indices, cudaStream_t stream = nullptr);
   void commit(const Tensor& out_cache_loc, cudaStream_t stream = nullptr,
               const std::optional<Tensor>& status = std::nullopt);
-  // `stream` is the one that last wrote req_to_token.
+  // `stream` is the one that last wrote req_to_token. A long result lies in pinned memory.
   HostTensor get(const Tensor& req_to_token, int64_t req_pool_idx, int64_t seqlen,
                  int64_t start_len = 0, cudaStream_t stream = nullptr) const;
 
@@ -55,6 +57,7 @@ class TopkCapturer {
   Tensor device_buffer_;
   HostTensor host_buffer_;
   std::shared_ptr<void> device_memory_;  // Freed first, since cudaFree waits for the last commit.
+  std::shared_ptr<PinnedPool> results_;
   mutable std::mutex mutex_;
   std::vector<Event> events_;
   std::map<unsigned long long, cudaEvent_t> last_commits_;  // By stream id: handles are reused.

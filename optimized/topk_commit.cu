@@ -23,7 +23,9 @@ struct Params {
 };
 
 template <bool kPacked>
-__global__ void __launch_bounds__(kThreads) commit_kernel(const Params p) {
+__global__ void __launch_bounds__(kThreads)
+    commit_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   for (int64_t item = team.thread(); item < p.tokens * p.row_pieces; item += team.threads()) {
     const int64_t token = item / p.row_pieces;

@@ -12,7 +12,6 @@ namespace kvassay {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int64_t kLeastDeviceCells = 64 << 10;  // Fewer are not worth a launch and a wait.
 
 struct Params {
   TopkRows from;
@@ -23,7 +22,9 @@ struct Params {
   int64_t packs;
 };
 
-__global__ void __launch_bounds__(kThreads) gather_kernel(const Params p) {
+__global__ void __launch_bounds__(kThreads)
+    gather_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   for (int64_t item = team.thread(); item < p.packs; item += team.threads()) {
     const int64_t token = item / p.row_packs;
@@ -71,7 +72,7 @@ LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options) {
   const bool fits = from != nullptr && to != nullptr && TopkRows::is_packed(args.host_buffer) &&
                     TopkRows::is_packed(args.topk);
   const std::string_view variant =
-      choose_variant(options.variant, {{"device", fits, cells >= kLeastDeviceCells}, {"host"}});
+      choose_variant(options.variant, {{"device", fits, cells >= kLeastGatheredCells}, {"host"}});
   if (variant == "host") {
     gather_on_host(args, slots);
     return {variant};

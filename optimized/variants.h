@@ -15,7 +15,7 @@ struct Variant {
 inline constexpr auto kVariants = std::to_array<Variant>({
     {"scatter_req_token_ids", "paired", "16-byte loads; needs flat_in contiguous and aligned"},
     {"scatter_req_token_ids", "strided", "any strides and alignment"},
-    {"plan_offsets", "chunked", "a block scans each 1024 requests"},
+    {"plan_offsets", "chunked", "one block scans up to 1024 requests, and else each 256"},
     {"plan", "fused", "one launch, each block with its own scan; up to 1024 requests"},
     {"plan", "chunked", "the offsets first, then the entries; any batch"},
     {"write", "direct", "a thread loads the KV bytes of its slot; for short rows"},

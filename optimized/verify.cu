@@ -27,9 +27,10 @@ struct Entry {
   int64_t token = -1;
 };
 
+// A step reads its plan again. Of a large one the cache keeps more if a part is let go.
 __device__ Entry load_entry(const Params& p, int64_t index) {
   return {__ldg(p.slots + index), __ldg(p.previous_slots + index), __ldg(p.positions + index),
-          p.tokens != nullptr ? __ldg(p.tokens + index) : -1};
+          p.tokens != nullptr ? __ldcs(p.tokens + index) : -1};
 }
 
 __device__ Violation compare(const Entry& entry, const Stamp& stored, const Link& previous,
@@ -69,7 +70,9 @@ __device__ void warp_verify(const CanaryParams& canary, const Entry& entry) {
 }
 
 template <class Hasher, int kThreads>
-__global__ void __launch_bounds__(kThreads) verify_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kThreads)
+    verify_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
   const Team team = whole_grid();
   const bool enabled = __ldg(p.enable) != 0;
   const int64_t claimed = min(int64_t{__ldg(p.num_valid)}, p.capacity);
@@ -81,10 +84,14 @@ __global__ void __launch_bounds__(kThreads) verify_kernel(const __grid_constant_
     if (entries > 0) p.canary.count_slots(entries);
     if (enabled && (entries < 0 || p.canary.ring.read_count() < 0)) flag_bad_data(p.canary.status);
   }
-  for (int64_t first = team.warp() * kWarpSize; first < entries;
-       first += team.warps() * kWarpSize) {
-    const int64_t index = first + lane_in_warp();
-    warp_verify<Hasher>(p.canary, index < entries ? load_entry(p, index) : Entry{});
+  // A lane loads its next entry while it checks this one.
+  int64_t index = team.warp() * kWarpSize + lane_in_warp();
+  Entry next = index < entries ? load_entry(p, index) : Entry{};
+  while (index - lane_in_warp() < entries) {
+    const Entry entry = next;
+    index += team.warps() * kWarpSize;
+    next = index < entries ? load_entry(p, index) : Entry{};
+    warp_verify<Hasher>(p.canary, entry);
   }
 }
 

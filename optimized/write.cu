@@ -1,7 +1,9 @@
-// Only a request's hash chain is serial, so nothing else waits on it. In the first blocks a warp
-// owns a request: its lanes load, check and store a tile of tokens together, and one lane runs the
-// chain over shared memory while the next tile arrives. The other blocks hash the KV bytes of all
-// tokens at once. The two teams store different fields of a slot, so neither waits for the other.
+// Only a request's hash chain is serial, so nothing else waits on it. The blocks form teams, which
+// store different slots or different fields of a slot, and so never wait for each other:
+// - one hashes the KV bytes of all tokens at once;
+// - one gives each short request a thread;
+// - one gives each longer request a block. One warp does nothing but run the chain over shared
+//   memory, while the other checks and stores the tile before it, and loads the tile after it.
 #include "optimized/device/canary.cuh"
 #include "optimized/device/launch.cuh"
 #include "optimized/ops.h"
@@ -9,10 +11,8 @@
 namespace kvassay {
 namespace {
 
-constexpr int kThreads = 64;
-constexpr int kWarps = kThreads / kWarpSize;
-constexpr int kTokensPerLane = 4;
-constexpr int kTileTokens = kTokensPerLane * kWarpSize;
+constexpr int kThreads = 2 * kWarpSize;
+constexpr int kMostShortTokens = 4;
 
 struct Params {
   CanaryParams canary;
@@ -27,7 +27,9 @@ struct Params {
   const int64_t* expected_tokens;     // Null without the input assert.
   const int64_t* expected_positions;  // Null without the input assert.
   int64_t token_count;
-  int chain_blocks;
+  int hash_blocks;
+  int short_blocks;
+  int long_blocks;
 };
 
 struct Entry {
@@ -38,223 +40,267 @@ struct Entry {
   int64_t expected_position = 0;
 };
 
-struct LaneEntries {
-  Entry entries[kTokensPerLane];
+__device__ Entry load_entry(const Params& p, int64_t index) {
+  Entry entry{__ldg(p.slots + index), __ldg(p.tokens + index), __ldg(p.positions + index)};
+  if (p.expected_tokens != nullptr) {
+    entry.expected_token = __ldg(p.expected_tokens + index);
+    entry.expected_position = __ldg(p.expected_positions + index);
+  }
+  return entry;
+}
+
+struct Request {
+  int64_t begin = 0;
+  int64_t length = 0;  // 0 unless it is live and its offsets are sound.
+  int64_t seed = -1;
 };
 
-// The entries of a tile that are written, in order and without gaps.
-struct ChainTile {
-  longlong2 inputs[kTileTokens];    // token, position
-  longlong2 expected[kTileTokens];  // token, position
-  int64_t slots[kTileTokens];
-  uint64_t hashes[kTileTokens];
-};
+// Negative if the plan's count is bad.
+__device__ int live_requests(const Params& p) {
+  const int claimed = __ldg(p.num_valid);
+  return claimed <= p.capacity ? claimed : -1;
+}
 
-// What a request carries from one tile to the next.
+__device__ Request load_request(const Params& p, int64_t index, int live) {
+  // The plan's rows exist up to its capacity, so these loads need not wait for the count.
+  if (index >= p.capacity) return {};
+  const int64_t begin = __ldg(p.offsets + index);
+  const int64_t end = __ldg(p.offsets + index + 1);
+  const int64_t seed = __ldg(p.seeds + index);
+  if (index >= live || begin == end) return {};
+  if (begin < 0 || end < begin || end > p.token_count) {
+    flag_bad_data(p.canary.status);
+    return {};
+  }
+  return {begin, end - begin, seed};
+}
+
+// What a request carries from one token to the next.
 struct Chain {
-  uint64_t hash;  // Only lane 0 keeps this up to date.
+  uint64_t hash;
   int64_t last_position;
   bool checks_positions;
 };
 
-__device__ LaneEntries load_tile(const Params& p, int64_t begin, int64_t end) {
-  LaneEntries lane;
-#pragma unroll
-  for (int i = 0; i < kTokensPerLane; ++i) {
-    const int64_t index = begin + int64_t{i} * kWarpSize + lane_in_warp();
-    if (index >= end) break;
-    Entry& entry = lane.entries[i];
-    entry.slot = __ldg(p.slots + index);
-    entry.token = __ldg(p.tokens + index);
-    entry.position = __ldg(p.positions + index);
-    if (p.expected_tokens != nullptr) {
-      entry.expected_token = __ldg(p.expected_tokens + index);
-      entry.expected_position = __ldg(p.expected_positions + index);
-    }
-  }
-  return lane;
-}
-
-struct TileCounts {
-  int written = 0;
-  int bad = 0;
-};
-
-// Moves the entries that will be written to `tile`, and reports those with a bad slot.
-__device__ TileCounts pack_tile(const CanaryParams& canary, const LaneEntries& lane, int64_t length,
-                                ChainTile& tile) {
-  TileCounts counts;
-#pragma unroll
-  for (int i = 0; i < kTokensPerLane; ++i) {
-    if (int64_t{i} * kWarpSize >= length) break;
-    const Entry& entry = lane.entries[i];
-    const bool is_written = in_range(entry.slot, canary.usable_slots);
-    const unsigned writers = __ballot_sync(kAllLanes, is_written);
-    if (is_written) {
-      const int place = counts.written + lanes_before(writers);
-      tile.inputs[place] = make_longlong2(entry.token, entry.position);
-      tile.expected[place] = make_longlong2(entry.expected_token, entry.expected_position);
-      tile.slots[place] = entry.slot;
-    }
-    counts.written += __popc(writers);
-
-    const bool is_bad = entry.slot >= canary.usable_slots;
-    if (const unsigned bad_lanes = __ballot_sync(kAllLanes, is_bad); bad_lanes != 0) {
-      counts.bad += __popc(bad_lanes);
-      flag_bad_data(canary.status);
-      canary.ring.warp_report(is_bad ? bad_index(entry.slot, entry.position) : Violation{});
-    }
-  }
-  return counts;
-}
-
-__device__ uint64_t run_chain(ChainTile& tile, int count, uint64_t hash) {
-#pragma unroll 8
-  for (int i = 0; i < count; ++i) {
-    tile.hashes[i] = hash;
-    const longlong2 input = tile.inputs[i];
-    hash = next_chain_hash(hash, input.x, input.y);
-  }
-  return hash;
-}
-
-__device__ Violation check_input(int64_t slot, const Link& link, longlong2 expected) {
-  int64_t reasons = 0;
-  if (link.token != expected.x) reasons |= kReasonWriteToken;
-  if (link.position != expected.y) reasons |= kReasonWritePosition;
-  return {slot,       link.position,  link.token,
-          expected.x, link.prev_hash, static_cast<uint64_t>(expected.y),
-          reasons};
-}
-
-__device__ Violation check_position(int64_t slot, const Link& link, int64_t last_position) {
-  const int64_t wanted = wrapping_add(last_position, 1);
-  return {slot,
-          link.position,
-          link.token,
-          link.token,
-          link.prev_hash,
-          static_cast<uint64_t>(wanted),
-          link.position != wanted ? kReasonWritePosition : 0};
-}
-
-__device__ void store_tile(const Params& p, const ChainTile& tile, int count, const Chain& chain) {
-  const CanaryParams& canary = p.canary;
-  for (int first = 0; first < count; first += kWarpSize) {
-    const int place = first + lane_in_warp();
-    Violation wrong_input{};
-    Violation wrong_position{};
-    if (place < count) {
-      const int64_t slot = tile.slots[place];
-      const Link link{tile.inputs[place].x, tile.inputs[place].y, tile.hashes[place]};
-      if (canary.kv.count == 0) {
-        canary.buffer.store(slot, {link, 0});
-      } else {
-        canary.buffer.store_link(slot, link);
-      }
-      wrong_input = check_input(slot, link, tile.expected[place]);
-      wrong_position =
-          check_position(slot, link, place == 0 ? chain.last_position : tile.inputs[place - 1].y);
-    }
-    if (p.expected_tokens != nullptr) canary.ring.warp_report(wrong_input);
-    if (chain.checks_positions) canary.ring.warp_report(wrong_position);
-  }
-}
-
 __device__ Chain start_chain(const Params& p, int64_t seed) {
-  const CanaryParams& canary = p.canary;
-  if (seed >= canary.buffer.slots) {
-    flag_bad_data(canary.status);
-    canary.ring.warp_report(lane_in_warp() == 0 ? bad_index(seed, -1) : Violation{});
-  }
-  if (!in_range(seed, canary.buffer.slots)) return {kHeadHash, 0, false};
-  const Link link = canary.buffer.load_link(seed);
+  if (!in_range(seed, p.canary.buffer.slots)) return {kHeadHash, 0, false};
+  const Link link = p.canary.buffer.load_link(seed);
   return {link.hash_after(), link.position, __ldg(p.check_positions) != 0};
 }
 
-// Returns how many entries were not skipped.
-__device__ int64_t write_request(const Params& p, int64_t seed, int64_t begin, int64_t end,
-                                 ChainTile& tile) {
-  LaneEntries next = load_tile(p, begin, end);
-  Chain chain = start_chain(p, seed);
-  int64_t counted = 0;
-  for (; begin < end; begin += kTileTokens) {
-    const TileCounts counts = pack_tile(p.canary, next, end - begin, tile);
-    counted += counts.written + counts.bad;
-    next = load_tile(p, begin + kTileTokens, end);
-    __syncwarp();  // The tile is packed, and every lane has read the seed that a store may replace.
-    if (lane_in_warp() == 0) chain.hash = run_chain(tile, counts.written, chain.hash);
-    __syncwarp();  // The hashes are ready.
-    store_tile(p, tile, counts.written, chain);
-    if (counts.written > 0) chain.last_position = tile.inputs[counts.written - 1].y;
-    __syncwarp();  // The next tile overwrites this one.
-  }
-  return counted;
+// A whole warp calls this and warp_store().
+__device__ void warp_check_seed(const CanaryParams& canary, int64_t seed) {
+  const bool is_bad = seed >= canary.buffer.slots;
+  if (is_bad) flag_bad_data(canary.status);
+  canary.ring.warp_report(is_bad ? bad_index(seed, -1) : Violation{});
 }
 
-__device__ void write_chains(const Params& p, int64_t requests, Team team, ChainTile& tile) {
-  int64_t counted = 0;
-  // The plan's rows exist up to its capacity, so these loads need not wait for the request count.
-  for (int64_t request = team.warp(); request < p.capacity; request += team.warps()) {
-    const int64_t begin = __ldg(p.offsets + request);
-    const int64_t end = __ldg(p.offsets + request + 1);
-    const int64_t seed = __ldg(p.seeds + request);
-    if (request >= requests) break;
-    if (begin == end) continue;
-    if (begin < 0 || end < begin || end > p.token_count) {
-      flag_bad_data(p.canary.status);
+// `chain` is as the entry finds it. Returns how many of the warp's entries were not skipped.
+__device__ int warp_store(const Params& p, const Entry& entry, const Chain& chain) {
+  const CanaryParams& canary = p.canary;
+  const Link link{entry.token, entry.position, chain.hash};
+  const int64_t next_position = wrapping_add(chain.last_position, 1);
+  int64_t input_reasons = 0;
+  int64_t chain_reasons = 0;
+  const bool is_bad = entry.slot >= canary.usable_slots;
+  if (in_range(entry.slot, canary.usable_slots)) {
+    if (canary.kv.count == 0) {
+      canary.buffer.store(entry.slot, {link, 0});
     } else {
-      counted += write_request(p, seed, begin, end, tile);
+      canary.buffer.store_link(entry.slot, link);
     }
+    if (p.expected_tokens != nullptr) {
+      if (entry.token != entry.expected_token) input_reasons |= kReasonWriteToken;
+      if (entry.position != entry.expected_position) input_reasons |= kReasonWritePosition;
+    }
+    if (chain.checks_positions && entry.position != next_position)
+      chain_reasons = kReasonWritePosition;
   }
-  if (lane_in_warp() == 0 && counted > 0) p.canary.count_slots(counted);
+
+  if (__any_sync(kAllLanes, is_bad || input_reasons != 0 || chain_reasons != 0) != 0) {
+    const auto violation = [&](int64_t token, int64_t position, int64_t reasons) {
+      return Violation{entry.slot, entry.position, entry.token,
+                       token,      chain.hash,     static_cast<uint64_t>(position),
+                       reasons};
+    };
+    if (is_bad) flag_bad_data(canary.status);
+    canary.ring.warp_report(
+        is_bad ? bad_index(entry.slot, entry.position)
+               : violation(entry.expected_token, entry.expected_position, input_reasons));
+    canary.ring.warp_report(violation(entry.token, next_position, chain_reasons));
+  }
+  return __popc(__ballot_sync(kAllLanes, entry.slot >= 0));
+}
+
+__device__ void write_short_requests(const Params& p, Team team) {
+  const int live = live_requests(p);
+  int64_t first = team.warp() * kWarpSize;
+  do {
+    Request request = load_request(p, first + lane_in_warp(), live);
+    if (request.length > kMostShortTokens) request = {};
+    const auto entry_at = [&](int i) {
+      return i < request.length ? load_entry(p, request.begin + i) : Entry{};
+    };
+    Entry entry = entry_at(0);
+    Chain chain = start_chain(p, request.seed);
+    int counted = 0;
+    for (int i = 1;; ++i) {
+      counted += warp_store(p, entry, chain);
+      if (__all_sync(kAllLanes, i >= request.length) != 0) break;
+      const Entry written = entry;
+      entry = entry_at(i);
+      if (!in_range(written.slot, p.canary.usable_slots)) continue;
+      chain.hash = next_chain_hash(chain.hash, written.token, written.position);
+      chain.last_position = written.position;
+    }
+    if (lane_in_warp() == 0) p.canary.count_slots(counted);
+    warp_check_seed(p.canary, request.seed);
+    first += team.warps() * kWarpSize;
+  } while (first < live);
+}
+
+// The entries that are written, of 32 tokens: in order, and without gaps.
+struct ChainTile {
+  ulonglong2 words[kWarpSize];  // token and position, prepared
+  int64_t positions[kWarpSize];
+  ChainHash hashes[kWarpSize];
+  int count;
+};
+
+struct ChainStorage {
+  ChainTile tiles[2];
+};
+
+__device__ void run_chain(ChainTile& tile, ChainHash& hash) {
+  const int count = tile.count;
+#pragma unroll 8
+  for (int i = 0; i < count; ++i) {
+    tile.hashes[i] = hash;
+    hash.advance(tile.words[i]);
+  }
+}
+
+// A lane's entry, on its way through a tile.
+struct PackedEntry {
+  Entry entry;
+  int place = 0;
+};
+
+__device__ PackedEntry pack_tile(const Params& p, const Entry& entry, ChainTile& tile) {
+  const bool is_written = in_range(entry.slot, p.canary.usable_slots);
+  const unsigned writers = __ballot_sync(kAllLanes, is_written);
+  const int place = lanes_before(writers);
+  if (is_written) {
+    tile.words[place] = ChainHash::prepare(entry.token, entry.position);
+    tile.positions[place] = entry.position;
+  }
+  if (lane_in_warp() == 0) tile.count = __popc(writers);
+  return {entry, place};
+}
+
+// Moves `chain`'s position on to the tile's last.
+__device__ int store_tile(const Params& p, const PackedEntry& packed, const ChainTile& tile,
+                          Chain& chain) {
+  Chain own = chain;
+  if (packed.place < tile.count) own.hash = tile.hashes[packed.place].value();
+  if (packed.place > 0) own.last_position = tile.positions[packed.place - 1];
+  if (tile.count > 0) chain.last_position = tile.positions[tile.count - 1];
+  __syncwarp();  // The tile has been read, and may be packed again.
+  return warp_store(p, packed.entry, own);
+}
+
+// In step s, tile s is packed, tile s - 1 is hashed and tile s - 2 is stored.
+__device__ void write_long_request(const Params& p, const Request& request, ChainStorage& storage) {
+  const bool runs_chain = thread_in_block() == 0;
+  const bool moves_tiles = warp_in_block() == 1;
+  const int64_t tiles = ceil_div(request.length, kWarpSize);
+  const auto entry_of = [&](int64_t tile) {
+    const int64_t place = tile * kWarpSize + lane_in_warp();
+    return moves_tiles && place < request.length ? load_entry(p, request.begin + place) : Entry{};
+  };
+  Entry loaded = entry_of(0);
+  Chain chain = start_chain(p, request.seed);
+  ChainHash hash(chain.hash);
+  PackedEntry hashed;
+  PackedEntry packed;
+  int64_t counted = 0;
+  for (int64_t step = 0; step < tiles + 2; ++step) {
+    if (moves_tiles) {
+      ChainTile& tile = storage.tiles[step % 2];
+      if (step >= 2) counted += store_tile(p, hashed, tile, chain);
+      hashed = packed;
+      packed = pack_tile(p, loaded, tile);
+      loaded = entry_of(step + 1);
+    } else if (runs_chain && step > 0) {
+      run_chain(storage.tiles[(step - 1) % 2], hash);
+    }
+    __syncthreads();  // The two warps swap tiles.
+  }
+  if (!moves_tiles) return;
+  if (lane_in_warp() == 0) p.canary.count_slots(counted);
+  warp_check_seed(p.canary, lane_in_warp() == 0 ? request.seed : -1);
+}
+
+__device__ void write_long_requests(const Params& p, Team team, ChainStorage& storage) {
+  const int live = live_requests(p);
+  int64_t index = team.block;
+  do {
+    const Request request = load_request(p, index, live);
+    if (request.length > kMostShortTokens) write_long_request(p, request, storage);
+    index += team.blocks;
+  } while (index < live);
 }
 
 // Offsets that never decrease make the live tokens one run, so no token needs its request.
 template <class Hasher>
-__device__ void write_kv_hashes(const Params& p, int64_t requests, Team team,
-                                typename Hasher::WarpStorage& storage) {
-  const int64_t begin = min(max(__ldg(p.offsets), int64_t{0}), p.token_count);
-  const int64_t end = min(__ldg(p.offsets + requests), p.token_count);
-  for (int64_t first = begin + team.warp() * kWarpSize; first < end;
-       first += team.warps() * kWarpSize) {
+__device__ void write_kv_hashes(const Params& p, Team team, typename Hasher::WarpStorage& storage) {
+  const auto slot_at = [&](int64_t index) {
+    return index < p.token_count ? __ldg(p.slots + index) : -1;
+  };
+  int64_t first = team.warp() * kWarpSize;
+  int64_t slot = slot_at(first + lane_in_warp());  // It arrives while the run's end is looked up.
+  const int64_t begin = __ldg(p.offsets);
+  const int64_t end = min(__ldg(p.offsets + max(live_requests(p), 0)), p.token_count);
+  while (first < end) {
     const int64_t index = first + lane_in_warp();
-    const int64_t named = index < end ? __ldg(p.slots + index) : -1;
-    const int64_t slot = named < p.canary.usable_slots ? named : -1;
+    if (index < begin || index >= end || slot >= p.canary.usable_slots) slot = -1;
     const uint64_t hash = warp_hash_kv<Hasher>(p.canary.kv, slot, &storage);
     if (slot >= 0) p.canary.buffer.store_kv_hash(slot, hash);
+    first += team.warps() * kWarpSize;
+    slot = slot_at(first + lane_in_warp());
   }
 }
 
 template <class Hasher>
-union WarpStorage {
-  ChainTile chain;
-  typename Hasher::WarpStorage kv;
+union Storage {
+  ChainStorage chain;
+  typename Hasher::WarpStorage kv[kThreads / kWarpSize];
 };
 
 template <class Hasher>
-__global__ void __launch_bounds__(kThreads) write_kernel(const __grid_constant__ Params p) {
-  const int64_t claimed = __ldg(p.num_valid);
-  const bool count_is_bad = claimed < 0 || claimed > p.capacity;
-  const int64_t requests = count_is_bad ? 0 : claimed;
-  WarpStorage<Hasher>& storage = dynamic_shared<WarpStorage<Hasher>>()[warp_in_block()];
-
-  // The last block only keeps the books, so that no chain waits for its atomics.
-  const int block = block_in_grid();
-  const int hash_blocks = blocks_in_grid() - 1 - p.chain_blocks;
-  if (block < p.chain_blocks) {
-    write_chains(p, requests, {block, p.chain_blocks}, storage.chain);
-  } else if (block - p.chain_blocks < hash_blocks) {
-    write_kv_hashes<Hasher>(p, requests, {block - p.chain_blocks, hash_blocks}, storage.kv);
+__global__ void __launch_bounds__(kThreads)
+    write_kernel(const __grid_constant__ Pending<Params> pending) {
+  const Params& p = pending.wait();
+  Storage<Hasher>& storage = *dynamic_shared<Storage<Hasher>>();
+  // The first block only keeps the books, so that no chain waits for its atomics.
+  const Team shorts{block_in_grid() - 1, p.short_blocks};
+  const Team hashers{shorts.block - shorts.blocks, p.hash_blocks};
+  const Team longs{hashers.block - hashers.blocks, p.long_blocks};
+  if (longs.block >= 0) {
+    write_long_requests(p, longs, storage.chain);
+  } else if (hashers.block >= 0) {
+    write_kv_hashes<Hasher>(p, hashers, storage.kv[warp_in_block()]);
+  } else if (shorts.block >= 0) {
+    write_short_requests(p, shorts);
   } else if (thread_in_block() == 0) {
     p.canary.count_call();
-    if (p.canary.ring.read_count() < 0 || count_is_bad) flag_bad_data(p.canary.status);
+    if (p.canary.ring.read_count() < 0 || live_requests(p) < 0) flag_bad_data(p.canary.status);
   }
 }
 
 template <class Hasher>
 Kernel<Params> kernel_with() {
-  return {write_kernel<Hasher>, kThreads, kWarps * sizeof(WarpStorage<Hasher>)};
+  return {write_kernel<Hasher>, kThreads, sizeof(Storage<Hasher>)};
 }
 
 }  // namespace
@@ -273,17 +319,27 @@ LaunchInfo write(const WriteArgs& args, const LaunchOptions& options) {
                 .expected_tokens = data_or_null<const int64_t>(args.expected_input_tokens),
                 .expected_positions = data_or_null<const int64_t>(args.expected_input_positions),
                 .token_count = args.input_ids.shape[0],
-                .chain_blocks = 0};
+                .hash_blocks = 0,
+                .short_blocks = 0,
+                .long_blocks = 0};
   const std::string_view variant = choose_hasher(params.canary.kv, options.variant);
   const Kernel<Params> kernel =
       variant == "staged" ? kernel_with<StagedKvHasher>() : kernel_with<DirectKvHasher>();
 
   const CurrentDevice device(args.context.canary_buf.device);
   const int64_t resident = kernel.resident_blocks(device);
-  params.chain_blocks = static_cast<int>(std::min(ceil_div(params.capacity, kWarps), resident));
-  const int64_t hash_blocks =
-      params.canary.kv.count > 0 ? std::min(ceil_div(params.token_count, kThreads), resident) : 0;
-  kernel.launch(params.chain_blocks + hash_blocks + 1, options.stream, params);
+  const auto team_of = [&](int64_t blocks, int64_t most) {
+    return static_cast<int>(std::min(blocks, most));
+  };
+  params.short_blocks = team_of(ceil_div(params.capacity, kThreads), resident);
+  // The hashers leave room for the chains, which take longer.
+  if (params.canary.kv.count > 0) {
+    params.hash_blocks = team_of(ceil_div(params.token_count, kThreads), ceil_div(2 * resident, 3));
+  }
+  if (params.token_count > kMostShortTokens)
+    params.long_blocks = team_of(params.capacity, resident);
+  kernel.launch(1 + params.short_blocks + params.hash_blocks + params.long_blocks, options.stream,
+                params);
   return {variant};
 }
 

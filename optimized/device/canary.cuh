@@ -36,7 +36,7 @@ struct CanaryBuffer {
   // These leave the KV hash alone, which another block of `write` may be storing.
   __device__ Link load_link(int64_t slot) const {
     const ulonglong2 head = load_pair(fields(slot));
-    return {static_cast<int64_t>(head.x), static_cast<int64_t>(head.y), fields(slot)[2]};
+    return {static_cast<int64_t>(head.x), static_cast<int64_t>(head.y), __ldcs(fields(slot) + 2)};
   }
   __device__ void store_link(int64_t slot, const Link& link) const {
     store_pair(fields(slot), link.token, link.position);
@@ -57,8 +57,9 @@ struct CanaryBuffer {
  private:
   __device__ uint64_t* fields(int64_t slot) const { return words + slot * slot_words; }
 
+  // A step reads a slot once, so it should not push the plan out of the cache.
   __device__ ulonglong2 load_pair(const uint64_t* from) const {
-    if (slots_are_16_byte_aligned) return *reinterpret_cast<const ulonglong2*>(from);
+    if (slots_are_16_byte_aligned) return __ldcs(reinterpret_cast<const ulonglong2*>(from));
     return make_ulonglong2(from[0], from[1]);
   }
 

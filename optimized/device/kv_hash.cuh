@@ -38,7 +38,8 @@ struct DirectKvHasher {
     if (slot < 0) return 0;
     const ulonglong2* pieces = source.slot_begin(slot);
     uint64_t hash = 0;
-    for (int64_t i = 0; i < source.hashed_pieces; ++i) hash = absorb(hash, __ldg(pieces + i));
+#pragma unroll 1
+    for (int64_t i = 0; i < source.hashed_pieces; ++i) hash = absorb(hash, __ldcs(pieces + i));
     return hash;
   }
 };
@@ -53,41 +54,58 @@ struct StagedKvHasher {
   struct WarpStorage {
     // One piece of padding puts the lanes' rows in different banks.
     ulonglong2 stages[kStages][kWarpSize][kStretchPieces + 1];
-    const ulonglong2* rows[kWarpSize];  // Null for a lane without a slot.
   };
 
   static __device__ uint64_t hash(const KvSource& source, int64_t slot, WarpStorage* storage) {
-    storage->rows[lane_in_warp()] = slot < 0 ? nullptr : source.slot_begin(slot);
-    __syncwarp();
-    start_copy(source, 0, *storage);
+    const unsigned hashers = __ballot_sync(kAllLanes, slot >= 0);
+    if (hashers == 0) return 0;
+    // A lane without a slot borrows another's, which keeps the copies free of branches.
+    const int64_t spare = __shfl_sync(kAllLanes, slot, __ffs(static_cast<int>(hashers)) - 1);
+    const Rows rows = share_rows(source.slot_begin(slot < 0 ? spare : slot));
+    start_copy(source, rows, 0, *storage);
 
     uint64_t hash = 0;
     for (int64_t stretch = 0; stretch * kStretchPieces < source.hashed_pieces; ++stretch) {
-      start_copy(source, stretch + 1, *storage);
+      start_copy(source, rows, stretch + 1, *storage);
       __pipeline_wait_prior(1);
       __syncwarp();  // Every lane's part of this stretch has landed.
-      if (slot >= 0) {
-        hash = hash_stretch(hash, storage->stages[stretch % kStages][lane_in_warp()],
-                            source.hashed_pieces - stretch * kStretchPieces);
-      }
-      __syncwarp();  // The next copy overwrites this stage, and the next call the row pointers.
+      hash = hash_stretch(hash, storage->stages[stretch % kStages][lane_in_warp()],
+                          source.hashed_pieces - stretch * kStretchPieces);
+      __syncwarp();  // The next copy overwrites this stage.
     }
     return hash;
   }
 
  private:
+  // The rows that a lane helps to copy.
+  struct Rows {
+    static __device__ int row(int copy) {
+      return copy * kRowsPerCopy + lane_in_warp() / kStretchPieces;
+    }
+
+    const ulonglong2* begins[kStretchPieces];
+  };
+
+  static __device__ Rows share_rows(const ulonglong2* own) {
+    Rows rows;
+#pragma unroll
+    for (int copy = 0; copy < kStretchPieces; ++copy) {
+      rows.begins[copy] = reinterpret_cast<const ulonglong2*>(  // NOLINT(*-no-int-to-ptr)
+          __shfl_sync(kAllLanes, reinterpret_cast<uintptr_t>(own), Rows::row(copy)));
+    }
+    return rows;
+  }
+
   // Commits a group even past the end of the rows, so that the waits count alike.
-  static __device__ void start_copy(const KvSource& source, int64_t stretch, WarpStorage& storage) {
+  static __device__ void start_copy(const KvSource& source, const Rows& rows, int64_t stretch,
+                                    WarpStorage& storage) {
     const int column = lane_in_warp() % kStretchPieces;
     const int64_t piece = stretch * kStretchPieces + column;
     if (piece < source.hashed_pieces) {
 #pragma unroll
-      for (int first_row = 0; first_row < kWarpSize; first_row += kRowsPerCopy) {
-        const int row = first_row + lane_in_warp() / kStretchPieces;
-        const ulonglong2* from = storage.rows[row];
-        if (from == nullptr) continue;
-        __pipeline_memcpy_async(&storage.stages[stretch % kStages][row][column], from + piece,
-                                sizeof(ulonglong2));
+      for (int copy = 0; copy < kStretchPieces; ++copy) {
+        __pipeline_memcpy_async(&storage.stages[stretch % kStages][Rows::row(copy)][column],
+                                rows.begins[copy] + piece, sizeof(ulonglong2));
       }
     }
     __pipeline_commit();
@@ -98,6 +116,7 @@ struct StagedKvHasher {
 #pragma unroll
       for (int i = 0; i < kStretchPieces; ++i) hash = absorb(hash, pieces[i]);
     } else {
+#pragma unroll 4
       for (int i = 0; i < left; ++i) hash = absorb(hash, pieces[i]);
     }
     return hash;

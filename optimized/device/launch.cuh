@@ -15,6 +15,24 @@ __host__ __device__ constexpr T ceil_div(T value, std::type_identity_t<T> diviso
   return value / divisor + (value % divisor > 0 ? 1 : 0);
 }
 
+// A kernel's parameter. From sm_90 on, a launch overlaps the end of the kernel before it on the
+// stream, and so must not touch memory at once. The only way to its pointers is to wait.
+template <class Params>
+class Pending {
+ public:
+  explicit Pending(const Params& params) : params_(params) {}
+
+  __device__ const Params& wait() const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    return params_;
+  }
+
+ private:
+  Params params_;
+};
+
 template <class Params>
 struct Kernel {
   // More dynamic shared memory than 48 KiB has to be asked for, before either call below.
@@ -38,7 +56,13 @@ struct Kernel {
     config.blockDim = dim3(threads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream;
-    check_cuda(cudaLaunchKernelEx(&config, function, params), "cudaLaunchKernelEx");
+#if CUDART_VERSION >= 12030
+    cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    config.attrs = &overlap;
+    config.numAttrs = may_start_early(reinterpret_cast<const void*>(function)) ? 1 : 0;
+#endif
+    check_cuda(cudaLaunchKernelEx(&config, function, Pending(params)), "cudaLaunchKernelEx");
   }
 
   // A thread for each item, or as many as the device holds.
@@ -48,7 +72,7 @@ struct Kernel {
       launch(std::min(ceil_div(items, threads), resident_blocks(device)), stream, params);
   }
 
-  void (*function)(Params);
+  void (*function)(Pending<Params>);
   int threads;
   size_t shared_bytes = 0;
 };

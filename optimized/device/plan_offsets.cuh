@@ -1,5 +1,5 @@
-// The first stage of a plan: running sums over the requests, seeds and totals. A block takes a
-// chunk of requests, a thread for each, in rounds.
+// The first stage of a plan: running sums over the requests, seeds and totals. A thread takes a
+// request.
 #pragma once
 
 #include "core/plan_offsets.h"
@@ -9,7 +9,8 @@
 namespace kvassay {
 
 inline constexpr int kPlanThreads = 256;
-inline constexpr int kPlanChunkRequests = 1024;
+// The most requests that one block scans. More are cut into chunks of a request for each thread.
+inline constexpr int kOneBlockRequests = 1024;
 
 struct Request {
   __device__ int64_t entries() const { return prefix - start; }
@@ -23,7 +24,7 @@ struct Table {
   __device__ bool holds(int64_t row, int64_t col) const {
     return in_range(row, rows) && in_range(col, cols);
   }
-  __device__ int32_t at(int64_t row, int64_t col) const { return __ldg(cells + row * cols + col); }
+  __device__ const int32_t* at(int64_t row, int64_t col) const { return cells + row * cols + col; }
 
   const int32_t* cells;  // [rows, cols]
   int64_t rows;
@@ -42,7 +43,7 @@ struct BatchParams {
   __device__ int64_t full_slot(int64_t row, int64_t position, bool& bad) const {
     const bool exists = slots.holds(row, position);
     bad |= !exists;
-    return exists ? slots.at(row, position) : -1;
+    return exists ? __ldg(slots.at(row, position)) : -1;
   }
   __device__ int64_t translate(int64_t slot, bool& bad) const {
     if (mapping == nullptr || slot < 0) return slot;
@@ -86,23 +87,35 @@ __device__ inline int64_t capped_add(int64_t a, int64_t b) {
   return static_cast<int64_t>(min(sum, static_cast<uint64_t>(kLargestSum + 1)));
 }
 
+__device__ inline Sums operator+(Sums a, Sums b) {
+  return {capped_add(a.verify, b.verify), capped_add(a.write, b.write)};
+}
+
+__device__ inline int64_t from_lane_below(int64_t value, int distance) {
+  return __shfl_up_sync(kAllLanes, value, distance);
+}
+__device__ inline Sums from_lane_below(Sums sums, int distance) {
+  return {from_lane_below(sums.verify, distance), from_lane_below(sums.write, distance)};
+}
+
 // The running sum up to and including this thread's value, with `carry` added. The whole block
 // calls this, and only its first `live` threads hold values. Adds the block's total to `carry`.
-__device__ inline int64_t block_running_sum(int64_t value, int live, int64_t& carry) {
-  __shared__ int64_t warp_totals[kPlanThreads / kWarpSize];
+template <class Sum>
+__device__ Sum block_running_sum(Sum value, int live, Sum& carry) {
+  __shared__ Sum warp_totals[kPlanThreads / kWarpSize];
   const int live_warps = (live + kWarpSize - 1) / kWarpSize;
   if (warp_in_block() < live_warps) {
-#pragma unroll
+#pragma unroll 1
     for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const int64_t earlier = __shfl_up_sync(kAllLanes, value, distance);
-      if (lane_in_warp() >= distance) value = capped_add(value, earlier);
+      const Sum earlier = from_lane_below(value, distance);
+      if (lane_in_warp() >= distance) value = value + earlier;
     }
     if (lane_in_warp() == kWarpSize - 1) warp_totals[warp_in_block()] = value;
   }
   __syncthreads();
   for (int warp = 0; warp < live_warps; ++warp) {
-    if (warp == warp_in_block()) value = capped_add(value, carry);
-    carry = capped_add(carry, warp_totals[warp]);
+    if (warp == warp_in_block()) value = value + carry;
+    carry = carry + warp_totals[warp];
   }
   __syncthreads();  // The next call overwrites warp_totals.
   return value;
@@ -119,21 +132,19 @@ __device__ inline RequestWork load_work(const BatchParams& batch, int index) {
   return {request, request.row == 0 ? 0 : length};
 }
 
-// Writes the outputs of one chunk of requests, given the sums of all before it.
-__device__ inline void write_chunk_offsets(const OffsetsParams& p, int chunk, Sums sums) {
-  const int end = min(p.batch.size, (chunk + 1) * kPlanChunkRequests);
+// Writes the outputs of the requests [begin, end), given the sums of all before them.
+__device__ inline void write_offsets(const OffsetsParams& p, int begin, int end, Sums sums) {
   bool bad = false;
-  for (int first = chunk * kPlanChunkRequests; first < end; first += kPlanThreads) {
+  for (int first = begin; first < end; first += kPlanThreads) {
     const int index = first + thread_in_block();
     const int live = min(end - first, kPlanThreads);
     const auto [request, new_tokens] = index < end ? load_work(p.batch, index) : RequestWork{};
     const bool has_seed = request.prefix > 0 && new_tokens > 0;
     const int64_t seed = has_seed ? p.batch.full_slot(request.row, request.prefix - 1, bad) : -1;
-    const int64_t verify_end = block_running_sum(request.entries(), live, sums.verify);
-    const int64_t write_end = block_running_sum(new_tokens, live, sums.write);
+    const Sums ends = block_running_sum(Sums{request.entries(), new_tokens}, live, sums);
     if (index < end) {
-      if (p.verify_offsets != nullptr) p.verify_offsets[index + 1] = verify_end;
-      p.write_offsets[index + 1] = write_end;
+      if (p.verify_offsets != nullptr) p.verify_offsets[index + 1] = ends.verify;
+      p.write_offsets[index + 1] = ends.write;
       p.seeds[index] = p.batch.translate(seed, bad);
     }
   }

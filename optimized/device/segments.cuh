@@ -42,6 +42,21 @@ struct SegmentRange {
   int last;
 };
 
+// Finds several elements' segments in step, so that each round's loads are in flight together.
+template <int kCount, class Offsets, class ElementAt>
+__device__ void find_each_segment(const Offsets& offsets, SegmentRange range, ElementAt element_at,
+                                  int (&segments)[kCount]) {
+#pragma unroll
+  for (int& segment : segments) segment = range.first;
+  for (int left = range.last - range.first; left > 0; left /= 2) {
+    const int step = left - left / 2;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (offsets[segments[i] + step] <= element_at(i)) segments[i] += step;
+    }
+  }
+}
+
 template <class Offsets>
 __device__ SegmentRange warp_find_segments(const Offsets& offsets, int count, int64_t begin,
                                            int64_t end) {

@@ -33,7 +33,7 @@ kvassay_mutate(plan.cu
   "if (!MUTANT(missing_block_barrier) && !(MUTANT(divergent_barrier) && thread_in_block() == 40))
      __syncthreads();")
 kvassay_mutate(write.cu
-  "__syncwarp();  // The hashes are ready." "if (!MUTANT(missing_warp_barrier)) __syncwarp();")
+  "__syncwarp();  // The tile has been read" "if (!MUTANT(missing_warp_barrier)) __syncwarp();  //")
 kvassay_mutate(device/hash.cuh
   "static_cast<uint64_t>(position);"
   "(MUTANT(wrong_hash) ? static_cast<uint32_t>(position) : static_cast<uint64_t>(position));")

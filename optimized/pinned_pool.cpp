@@ -1,0 +1,34 @@
+#include "optimized/pinned_pool.h"
+
+#include <cuda_runtime_api.h>
+
+#include <bit>
+
+namespace kvassay {
+
+std::shared_ptr<void> PinnedPool::take(int64_t bytes) {
+  const uint64_t size = std::bit_ceil(static_cast<uint64_t>(bytes));
+  std::unique_lock lock(mutex_);
+  auto spare = spare_.extract(size);
+  lock.unlock();
+
+  std::shared_ptr<void> block = spare ? std::move(spare.mapped()) : nullptr;
+  if (block == nullptr) {
+    void* memory = nullptr;
+    if (cudaMallocHost(&memory, size) != cudaSuccess) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    block = {memory, cudaFreeHost};
+  }
+  return {block.get(), [owner = weak_from_this(), size, block](void* /*memory*/) {
+            if (const auto pool = owner.lock()) pool->give_back(size, block);
+          }};
+}
+
+void PinnedPool::give_back(uint64_t bytes, std::shared_ptr<void> block) {
+  const std::scoped_lock lock(mutex_);
+  spare_.try_emplace(bytes, std::move(block));
+}
+
+}  // namespace kvassay
