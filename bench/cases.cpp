@@ -1,13 +1,15 @@
-#include "bench/workloads.h"
+#include "bench/cases.h"
 
-#include <fmt/format.h>
-
+#include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
 #include "harness/backends/backend.h"
 #include "harness/generation/tensors.h"
 #include "harness/ops/canary_context.h"
+#include "harness/ops/plan_batch.h"
+#include "harness/ops/topk_sizes.h"
 
 namespace kvassay::bench {
 namespace {
@@ -16,13 +18,20 @@ using harness::Case;
 using harness::Draw;
 using harness::int64s;
 using harness::Integers;
+using harness::Range;
 using harness::TensorData;
 
 constexpr int64_t kPageSlots = 16;
-constexpr int64_t kVerifyCapacity = int64_t{1} << 21;
-constexpr int64_t kWriteCapacity = 256;
-constexpr int64_t kKvBytes = 2048;
 constexpr int64_t kVocabulary = 150'000;
+constexpr int64_t kExperts = 256;
+// Each grows to the next power of two for a workload that needs more.
+constexpr int64_t kVerifyCapacity = 1 << 21;
+constexpr int64_t kWriteCapacity = 256;
+constexpr int64_t kTopkSlots = 1 << 18;
+
+int64_t capacity_for(int64_t count, int64_t usual) {
+  return std::max(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))), usual);
+}
 
 Draw fixed_draw() { return {1, harness::Scale::kVast}; }
 
@@ -34,6 +43,18 @@ Integers counting_from(int64_t first, int64_t count) {
   Integers values(count);
   std::iota(values.begin(), values.end(), first);
   return values;
+}
+
+// Random bytes. If few rows are used the others are left out, which spares the checks gigabytes.
+TensorData pool_with(DType dtype, Integers shape, Integers used_rows, Draw& draw) {
+  std::ranges::sort(used_rows);
+  used_rows.erase(std::ranges::unique(used_rows).begin(), used_rows.end());
+  if (2 * std::ssize(used_rows) > shape[0]) return random_bytes(dtype, std::move(shape), draw);
+  const int64_t rows = std::exchange(shape[0], std::ssize(used_rows));
+  TensorData pool = random_bytes(dtype, std::move(shape), draw);
+  pool.shape[0] = rows;
+  pool.rows = std::move(used_rows);
+  return pool;
 }
 
 // Runs the call on the reference, and leaves its outputs in it.
@@ -49,131 +70,172 @@ Case evaluated(Case call) {
   return call;
 }
 
-int64_t pages_each(const Batch& batch) {
-  return (batch.prefix + batch.new_tokens + kPageSlots - 1) / kPageSlots;
-}
-
-// Page 0 holds the padding slot, and goes to no request.
-int64_t slot_count(const Batch& batch) {
-  return (batch.requests * pages_each(batch) + 1) * kPageSlots;
-}
-
-TensorData slot_table(const Batch& batch) {
-  const int64_t columns = pages_each(batch) * kPageSlots;
-  const Integers pages = fixed_draw().permutation(batch.requests * pages_each(batch));
-  TensorData table = zeros(DType::kInt32, {batch.requests + 1, columns});
-  for (int64_t i = 0; i < batch.requests * columns; ++i) {
-    table.set(columns + i, (pages[i / kPageSlots] + 1) * kPageSlots + i % kPageSlots);
-  }
-  return table;
-}
-
-// An empty canary buffer, and what else `write` and `verify` both take.
-Case context_case(const Batch& batch, RealKvHashMode mode) {
-  Case call;
-  call.set("canary_buf", zeros(DType::kUint8, {slot_count(batch), kCanarySlotBytes}));
-  call.set("kernel_kind", int64_t{0});
-  call.set("violation_ring", zeros(DType::kInt64, {1024, kViolationFields}));
-  call.set("violation_write_index", zeros(DType::kInt32, {1}));
-  call.set("slot_run_counter", zeros(DType::kInt64, {1}));
-  call.set("kernel_run_counter", zeros(DType::kInt64, {1}));
-  call.set("real_kv_hash_mode", static_cast<int64_t>(mode));
-  call.expect = {.tensors = {{"violation_write_index", zeros(DType::kInt32, {1})}}};
-  if (mode == RealKvHashMode::kNone) return call;
-
-  Draw draw = fixed_draw();
-  call.set(harness::source_key(0, "tensor"),
-           random_bytes(DType::kUint8, {slot_count(batch), kKvBytes}, draw));
-  call.set(harness::source_key(0, "page_size"), int64_t{1});
-  call.set(harness::source_key(0, "num_bytes_per_token"), kKvBytes);
-  call.set(harness::source_key(0, "read_bytes"), kKvBytes);
-  return call;
-}
-
-// Makes `call` the write of `count` tokens of each request, from position `first` on.
-void add_write(Case& call, const Batch& batch, int64_t first, int64_t count) {
-  const Case plan = plan_case(batch);
-  const TensorData& table = plan.tensor("req_to_token");
-  Integers tokens;
-  Integers positions;
-  Integers slots;
-  Integers seeds;
-  for (int64_t request = 0; request < batch.requests; ++request) {
-    const int64_t row = (request + 1) * table.shape[1];
-    seeds.push_back(first > 0 ? table.get(row + first - 1) : -1);
-    for (int64_t position = first; position < first + count; ++position) {
-      tokens.push_back(plan.tensor("req_to_verify_expected_tokens").get(row + position));
-      positions.push_back(position);
-      slots.push_back(table.get(row + position));
+// A batch's requests, with their slots and tokens. Request r has row r + 1.
+class Requests {
+ public:
+  explicit Requests(const Batch& batch) : batch_(batch) {
+    Integers pages;
+    for (int64_t r = 0; r < count(); ++r) pages.push_back((length(r) - 1) / kPageSlots + 1);
+    const Integers first_pages = harness::running_sum(pages);
+    // Page 0 holds the padding slot, and goes to no request.
+    slot_count_ = (first_pages.back() + 1) * kPageSlots;
+    Draw draw = fixed_draw();
+    const Integers shuffled = draw.permutation(first_pages.back());
+    slots_ = zeros(DType::kInt32, {count() + 1, harness::largest(pages) * kPageSlots});
+    tokens_ = random_below(DType::kInt32, slots_.shape, kVocabulary, draw);
+    for (int64_t r = 0; r < count(); ++r) {
+      for (int64_t p = 0; p < length(r); ++p) {
+        const int64_t page = shuffled[first_pages[r] + p / kPageSlots] + 1;
+        slots_.set(cell(r, p), page * kPageSlots + p % kPageSlots);
+      }
     }
   }
-  Integers offsets = harness::running_sum(Integers(batch.requests, count));
-  offsets.resize(kWriteCapacity + 1);
-  seeds.resize(kWriteCapacity);
 
-  call.op = "write";
-  call.set("write_offsets", int64s(offsets));
-  call.set("write_seed_slot_indices", int64s(seeds));
-  call.set("write_num_valid_reqs", TensorData::single(DType::kInt32, batch.requests));
-  call.set("enable_chain_position_assert", TensorData::single(DType::kInt32, 1));
-  call.set("input_ids", int64s(tokens));
-  call.set("positions", int64s(positions));
-  call.set("out_cache_loc", int64s(slots));
-}
+  Case plan() const {
+    const Integers rows = counting_from(1, count());
+    Case call{.op = "plan"};
+    call.set("req_pool_indices", int64s(rows));
+    call.set("prefix_lens", int64s(batch_.prefixes));
+    call.set("extend_seq_lens", int64s(batch_.new_tokens));
+    call.set("req_to_token", slots_);
+    call.set("swa_window_size", batch_.window);
+    if (batch_.window > 0)
+      call.set("full_to_swa_index_mapping", int64s(counting_from(0, slot_count_)));
+    Integers lengths;
+    for (int64_t r = 0; r < count(); ++r) lengths.push_back(length(r));
+    call.set("req_to_verify_expected_tokens", tokens_);
+    call.set("req_to_verify_expected_tokens_valid_lens", int64s(lengths));
 
-Case context_with_prefixes(const Batch& batch, RealKvHashMode mode) {
-  Case call = context_case(batch, mode);
-  Case history = call;
-  add_write(history, batch, 0, batch.prefix);
-  call.set("canary_buf", evaluated(std::move(history)).tensor("canary_buf"));
-  return call;
+    const int64_t capacity =
+        capacity_for(harness::count_entries(rows, batch_.prefixes, batch_.window), kVerifyCapacity);
+    call.set("verify_capacity", capacity);
+    for (const char* name : {"verify_slot_indices", "verify_expected_tokens",
+                             "verify_expected_positions", "verify_prev_slot_indices"}) {
+      call.set(name, zeros(DType::kInt64, {capacity}));
+    }
+    call.set("write_offsets", zeros(DType::kInt64, {write_capacity() + 1}));
+    call.set("write_seed_slot_indices", zeros(DType::kInt64, {write_capacity()}));
+    for (const char* name : {"verify_num_valid", "enable", "write_num_valid_reqs"})
+      call.set(name, zeros(DType::kInt32, {1}));
+    call.expect = {.tensors = {{"enable", TensorData::single(DType::kInt32, 1)}}};
+    return call;
+  }
+
+  // The write of each request's `positions`, into an empty canary buffer.
+  Case write(const auto& positions_of, bool has_seeds, RealKvHashMode mode) const {
+    Integers tokens;
+    Integers positions;
+    Integers slots;
+    Integers seeds;
+    Integers offsets{0};
+    for (int64_t r = 0; r < count(); ++r) {
+      const Range range = positions_of(r);
+      seeds.push_back(has_seeds && range.begin > 0 ? slots_.get(cell(r, range.begin - 1)) : -1);
+      for (int64_t p = range.begin; p < range.end; ++p) {
+        tokens.push_back(tokens_.get(cell(r, p)));
+        positions.push_back(p);
+        slots.push_back(slots_.get(cell(r, p)));
+      }
+      offsets.push_back(std::ssize(slots));
+    }
+    offsets.resize(write_capacity() + 1);
+    seeds.resize(write_capacity());
+
+    Case call = context(mode, slots);
+    call.op = "write";
+    call.set("write_offsets", int64s(offsets));
+    call.set("write_seed_slot_indices", int64s(seeds));
+    call.set("write_num_valid_reqs", TensorData::single(DType::kInt32, count()));
+    call.set("enable_chain_position_assert", TensorData::single(DType::kInt32, 1));
+    call.set("input_ids", int64s(tokens));
+    call.set("positions", int64s(positions));
+    call.set("out_cache_loc", int64s(slots));
+    return call;
+  }
+
+  // The write of the last `tokens` of each prefix, already made.
+  Case history(int64_t tokens, RealKvHashMode mode) const {
+    const auto positions = [&](int64_t r) {
+      return Range{std::max<int64_t>(batch_.prefixes[r] - tokens, 0), batch_.prefixes[r]};
+    };
+    return evaluated(write(positions, /*has_seeds=*/false, mode));
+  }
+
+ private:
+  int64_t count() const { return std::ssize(batch_.prefixes); }
+  int64_t length(int64_t r) const { return batch_.prefixes[r] + batch_.new_tokens[r]; }
+  int64_t cell(int64_t r, int64_t position) const { return (r + 1) * slots_.shape[1] + position; }
+  int64_t write_capacity() const { return capacity_for(count(), kWriteCapacity); }
+
+  Case context(RealKvHashMode mode, Integers used) const {
+    Case call;
+    call.set("canary_buf", zeros(DType::kUint8, {slot_count_, kCanarySlotBytes}));
+    call.set("kernel_kind", int64_t{0});
+    call.set("violation_ring", zeros(DType::kInt64, {1024, kViolationFields}));
+    call.set("violation_write_index", zeros(DType::kInt32, {1}));
+    call.set("slot_run_counter", zeros(DType::kInt64, {1}));
+    call.set("kernel_run_counter", zeros(DType::kInt64, {1}));
+    call.set("real_kv_hash_mode", static_cast<int64_t>(mode));
+    call.expect = {.tensors = {{"violation_write_index", zeros(DType::kInt32, {1})}}};
+
+    const KvPool& pool = batch_.pool;
+    const Integers shape{slot_count_ / pool.page_size,
+                         pool.page_size * pool.slot_bytes + pool.page_padding};
+    for (int64_t& slot : used) slot /= pool.page_size;
+    Draw draw = fixed_draw();
+    for (int64_t i = 0; mode != RealKvHashMode::kNone && i < pool.sources; ++i) {
+      call.set(harness::source_key(i, "tensor"), pool_with(DType::kUint8, shape, used, draw));
+      call.set(harness::source_key(i, "page_size"), pool.page_size);
+      call.set(harness::source_key(i, "num_bytes_per_token"), pool.slot_bytes);
+      call.set(harness::source_key(i, "read_bytes"), pool.slot_bytes);
+    }
+    return call;
+  }
+
+  const Batch& batch_;
+  int64_t slot_count_;
+  TensorData slots_;
+  TensorData tokens_;
+};
+
+// A host buffer, and `count` shuffled slots of it.
+Integers add_host_buffer(Case& call, int64_t count, const TopkModel& model, Draw& draw) {
+  const int64_t rows = capacity_for(count, kTopkSlots);
+  Integers slots = draw.permutation(rows);
+  slots.resize(count);
+  call.set("host_buffer",
+           on_host(pool_with(DType::kInt32, {rows, model.layers, model.k}, slots, draw)));
+  return slots;
 }
 
 }  // namespace
 
-Case scatter_case(int64_t requests, int64_t tokens_each) {
+Batch Batch::even(std::string name, int64_t requests, int64_t prefix, int64_t new_tokens,
+                  int64_t window) {
+  return {std::move(name), Integers(requests, prefix), Integers(requests, new_tokens), window};
+}
+
+Case scatter_case(const Integers& lengths) {
   Draw draw = fixed_draw();
+  const Integers offsets = harness::running_sum(lengths);
   Case call{.op = "scatter_req_token_ids"};
-  call.set("flat_in", random_below(DType::kInt64, {requests * tokens_each}, kVocabulary, draw));
-  call.set("offsets", int64s(harness::running_sum(Integers(requests, tokens_each))));
-  call.set("req_pool_indices", int64s(draw.permutation(requests)));
-  call.set("pool_out", zeros(DType::kInt32, {requests, tokens_each}));
+  call.set("flat_in", random_below(DType::kInt64, {offsets.back()}, kVocabulary, draw));
+  call.set("offsets", int64s(offsets));
+  call.set("req_pool_indices", int64s(draw.permutation(std::ssize(lengths))));
+  call.set("pool_out", zeros(DType::kInt32, {std::ssize(lengths), harness::largest(lengths)}));
   return call;
 }
 
-Case plan_case(const Batch& batch) {
-  Draw draw = fixed_draw();
-  Case call{.op = "plan"};
-  call.set("req_pool_indices", int64s(counting_from(1, batch.requests)));
-  call.set("prefix_lens", int64s(Integers(batch.requests, batch.prefix)));
-  call.set("extend_seq_lens", int64s(Integers(batch.requests, batch.new_tokens)));
-  call.set("req_to_token", slot_table(batch));
-  call.set("swa_window_size", batch.window);
-  if (batch.window > 0)
-    call.set("full_to_swa_index_mapping", int64s(counting_from(0, slot_count(batch))));
-  call.set("req_to_verify_expected_tokens",
-           random_below(DType::kInt32, call.tensor("req_to_token").shape, kVocabulary, draw));
-  call.set("req_to_verify_expected_tokens_valid_lens",
-           int64s(Integers(batch.requests, batch.prefix + batch.new_tokens)));
-
-  call.set("verify_capacity", kVerifyCapacity);
-  for (const char* name : {"verify_slot_indices", "verify_expected_tokens",
-                           "verify_expected_positions", "verify_prev_slot_indices"}) {
-    call.set(name, zeros(DType::kInt64, {kVerifyCapacity}));
-  }
-  call.set("write_offsets", zeros(DType::kInt64, {kWriteCapacity + 1}));
-  call.set("write_seed_slot_indices", zeros(DType::kInt64, {kWriteCapacity}));
-  for (const char* name : {"verify_num_valid", "enable", "write_num_valid_reqs"}) {
-    call.set(name, zeros(DType::kInt32, {1}));
-  }
-  call.expect = {.tensors = {{"enable", TensorData::single(DType::kInt32, 1)}}};
-  return call;
-}
+Case plan_case(const Batch& batch) { return Requests(batch).plan(); }
 
 Case verify_case(const Batch& batch, RealKvHashMode mode) {
-  Case call = context_with_prefixes(batch, mode);
+  const Requests requests(batch);
+  Case call = requests.history(
+      batch.window > 0 ? batch.window + 1 : harness::largest(batch.prefixes), mode);
   call.op = "verify";
-  const Case plan = evaluated(plan_case(batch));
+  std::erase_if(call.args,
+                [&](const auto& entry) { return !op_of(call).find_parameter(entry.first); });
+  const Case plan = evaluated(requests.plan());
   for (const char* name :
        {"verify_slot_indices", "verify_expected_tokens", "verify_expected_positions",
         "verify_prev_slot_indices", "verify_num_valid", "enable"}) {
@@ -184,43 +246,42 @@ Case verify_case(const Batch& batch, RealKvHashMode mode) {
 }
 
 Case write_case(const Batch& batch, RealKvHashMode mode) {
-  Case call = context_with_prefixes(batch, mode);
-  add_write(call, batch, batch.prefix, batch.new_tokens);
+  const Requests requests(batch);
+  const auto positions = [&](int64_t r) {
+    return Range{batch.prefixes[r], batch.prefixes[r] + batch.new_tokens[r]};
+  };
+  Case call = requests.write(positions, /*has_seeds=*/true, mode);
+  call.set("canary_buf", requests.history(1, RealKvHashMode::kNone).tensor("canary_buf"));
   return call;
 }
 
-std::vector<Workload> all_workloads() {
-  constexpr Batch kDecodeSmall{"decode-small", 8, 1024, 1};
-  constexpr Batch kDecode{"decode", 256, 4096, 1};
-  constexpr Batch kDecodeSwa{"decode-swa", 256, 4096, 1, 128};
-  constexpr Batch kPrefill{"prefill", 1, 0, 16384};
-  constexpr Batch kPrefillChunked{"prefill-chunked", 8, 8192, 2048};
-  using enum RealKvHashMode;
+Case capture_case(int64_t tokens, const TopkModel& model) {
+  Draw draw = fixed_draw();
+  Case call{.op = "topk_capture"};
+  call.set("device_buffer", zeros(DType::kInt32, {tokens, model.layers, model.kd}));
+  call.set("layer_id", model.layers / 2);
+  call.set("topk_indices", random_below(DType::kInt32, {tokens, model.kd}, kExperts, draw));
+  return call;
+}
 
-  std::vector<Workload> workloads;
-  const auto add_scatter = [&](int64_t requests, int64_t tokens) {
-    workloads.push_back({fmt::format("scatter_req_token_ids/{}x{}", requests, tokens),
-                         [=] { return scatter_case(requests, tokens); }});
-  };
-  const auto add_hashed = [&](std::string_view op, const Batch& batch, RealKvHashMode mode) {
-    constexpr std::array<std::string_view, 3> kModes{"none", "partial", "all"};
-    workloads.push_back(
-        {fmt::format("{}/{}/{}", op, batch.name, kModes.at(static_cast<size_t>(mode))),
-         [=] { return (op == "verify" ? verify_case : write_case)(batch, mode); }});
-  };
-  add_scatter(8, 512);
-  add_scatter(256, 4096);
-  add_scatter(511, 8192);
-  for (const Batch& batch : {kDecodeSmall, kDecode, kDecodeSwa}) {
-    workloads.push_back({fmt::format("plan/{}", batch.name), [=] { return plan_case(batch); }});
-  }
-  for (const RealKvHashMode mode : {kNone, kPartial, kAll}) add_hashed("verify", kDecode, mode);
-  add_hashed("verify", kDecodeSmall, kAll);
-  for (const Batch& batch : {kDecode, kPrefill}) {
-    for (const RealKvHashMode mode : {kNone, kAll}) add_hashed("write", batch, mode);
-  }
-  add_hashed("write", kPrefillChunked, kAll);
-  return workloads;
+Case commit_case(int64_t tokens, const TopkModel& model) {
+  Draw draw = fixed_draw();
+  Case call{.op = "topk_commit"};
+  call.set("device_buffer",
+           random_below(DType::kInt32, {tokens, model.layers, model.kd}, kExperts, draw));
+  call.set("out_cache_loc", int64s(add_host_buffer(call, tokens, model, draw)));
+  return call;
+}
+
+Case get_case(int64_t seqlen, const TopkModel& model) {
+  Draw draw = fixed_draw();
+  Case call{.op = "topk_get"};
+  TensorData table = TensorData::list(DType::kInt32, add_host_buffer(call, seqlen, model, draw));
+  table.reshape({1, seqlen});
+  call.set("req_to_token", std::move(table));
+  call.set("req_pool_idx", int64_t{0});
+  call.set("seqlen", seqlen);
+  return call;
 }
 
 }  // namespace kvassay::bench

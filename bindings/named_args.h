@@ -97,17 +97,22 @@ class NamedVisitor {
   std::vector<bool> used_ = std::vector<bool>(call_.arguments.size());
 };
 
+template <class Descriptor>
+Descriptor::Args args_of(const NamedCall& call, bool as_on_gpu) {
+  typename Descriptor::Args args;
+  NamedVisitor visitor(call, as_on_gpu);
+  Descriptor::fields(args, visitor);
+  visitor.require_all_used();
+  return args;
+}
+
 // Calls `use` with the op's descriptor as its template argument, and with its Args.
 void with_args(const NamedCall& call, bool as_on_gpu, const auto& use) {
   bool is_known = false;
   harness::for_each_descriptor([&]<class Descriptor>() {
     if (call.op != Descriptor::kName) return;
     is_known = true;
-    typename Descriptor::Args args;
-    NamedVisitor visitor(call, as_on_gpu);
-    Descriptor::fields(args, visitor);
-    visitor.require_all_used();
-    use.template operator()<Descriptor>(args);
+    use.template operator()<Descriptor>(args_of<Descriptor>(call, as_on_gpu));
   });
   if (!is_known) throw WrongCall("there is no op called " + std::string(call.op));
 }

@@ -22,9 +22,11 @@ void launch(const NamedCall& call, void* stream) {
 
 int64_t workspace_bytes(const NamedCall& call) {
   int64_t bytes = 0;
-  with_args(call, false, [&]<class>(const auto& args) {
-    if constexpr (requires { kvassay::workspace_bytes(args); })
-      bytes = kvassay::workspace_bytes(args);
+  harness::for_each_descriptor([&]<class Descriptor>() {
+    if constexpr (requires(Descriptor::Args args) { kvassay::workspace_bytes(args); }) {
+      if (call.op == Descriptor::kName)
+        bytes = kvassay::workspace_bytes(args_of<Descriptor>(call, false));
+    }
   });
   return bytes;
 }

@@ -1,7 +1,7 @@
 kvassay_glob(sources *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(kvassay_cli STATIC ${sources})
-target_link_libraries(kvassay_cli PUBLIC kvassay_protocol Threads::Threads)
+target_link_libraries(kvassay_cli PUBLIC kvassay_bench kvassay_protocol Threads::Threads)
 
 add_executable(kvassay main.cpp)
 target_link_libraries(kvassay PRIVATE kvassay_cli CLI11::CLI11)

@@ -1,8 +1,7 @@
 #include "cli/build_plugin.h"
 
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "cli/exit_status.h"
 #include "cli/findings.h"
 #include "cli/installation.h"
+#include "cli/program.h"
 #include "cli/scratch_folder.h"
 #include "cli/text.h"
 #include "harness/cases/text_file.h"
@@ -36,21 +36,10 @@ Words words_of(std::string_view text) {
   return {parts.begin(), parts.end()};
 }
 
-void run_tool(Words command) {
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  if (const int error =
-          posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ)) {
-    throw CannotRun(fmt::format("cannot run {}: {}. {}", command[0], std::strerror(error),
-                                command[0] == "nvcc"
-                                    ? "It comes with the CUDA Toolkit."
-                                    : "On Debian: apt-get install " KVASSAY_CLANG_PACKAGES));
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (status != 0) throw CannotRun(command[0] + " failed");
+void run_tool(const Words& command) {
+  const char* remedy = command[0] == "nvcc" ? "It comes with the CUDA Toolkit."
+                                            : "On Debian: apt-get install " KVASSAY_CLANG_PACKAGES;
+  if (run_program(command, remedy) != 0) throw CannotRun(command[0] + " failed");
 }
 
 bool is_source(const std::string& word) {

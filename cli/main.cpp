@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "cli/backends.h"
+#include "cli/bench.h"
 #include "cli/build_plugin.h"
 #include "cli/error_manual.h"
 #include "cli/fuzz.h"
@@ -43,12 +44,16 @@ CLI::Validator number(Number low, Number high, const std::string& wanted) {
 
 CLI::Validator seconds() { return number(0.001, 1e8, "a number of seconds from 0.001 to 1e8"); }
 
+CLI::Validator naming(const std::string& thing) {
+  return {[=](const std::string& text) { return text.empty() ? "must name " + thing : ""; }, ""};
+}
+
 CLI::Option* add_plugin(CLI::App& command, std::string& plugin) {
   return command
       .add_option("--plugin", plugin,
                   "Your kernels: a Python file or module, a shared library, or an adapter "
                   "(sglang, flash-attention, cudnn)")
-      ->check([](const std::string& text) { return text.empty() ? "must name a plug-in" : ""; })
+      ->check(naming("a plug-in"))
       ->type_name("P");
 }
 
@@ -104,7 +109,9 @@ class Commands {
     add_reproducer(
         *app.add_subcommand("reproducer", "Print a Python script that shows a case's fault"));
     add_build(*app.add_subcommand("build", "Build C, C++ or CUDA source into a plug-in"));
-    add_show(*app.add_subcommand("show", "Print a case file for a person"));
+    add_bench(*app.add_subcommand("bench", "Time the kernels beside a peer's, and the reference"));
+    add_compare(*app.add_subcommand("compare", "Find what has slowed between two runs of bench"));
+    add_show(*app.add_subcommand("show", "Print a case file, or benchmark results, for a person"));
     app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
   }
@@ -125,7 +132,7 @@ class Commands {
                                      "a whole number from 0 to 2^64 - 1"))
         ->type_name("N");
     command.add_option("--out", fuzz_.out, "The folder for summary.json and findings/")
-        ->check([](const std::string& path) { return path.empty() ? "must name a folder" : ""; })
+        ->check(naming("a folder"))
         ->type_name("DIR")
         ->capture_default_str();
     command
@@ -199,10 +206,56 @@ class Commands {
     command.callback([this] { build_plugin(build_); });
   }
 
+  void add_bench(CLI::App& command) {
+    command
+        .add_option("--filter", bench_.filter, "Only workloads that match this regular expression")
+        ->type_name("RE");
+    command.add_option("--out", bench_.out, "Where to save the results")
+        ->check(naming("a file"))
+        ->type_name("FILE")
+        ->capture_default_str();
+    command
+        .add_option("--backend", bench_.backend,
+                    "reference times no kernel (default: cuda if a GPU answers)")
+        ->check(CLI::IsMember({"reference", "cuda"}))
+        ->type_name("B");
+    command
+        .add_option("--peer", bench_.peer,
+                    "A Python plug-in to time too, or none (default: sglang if it is installed)")
+        ->check(naming("a plug-in"))
+        ->type_name("P");
+    command.add_flag("--list", bench_.only_lists, "Print the workloads' names, and time nothing");
+    command.callback([this] { status_ = run_bench(bench_); });
+  }
+
+  void add_compare(CLI::App& command) {
+    command.add_option("OLD", compare_.old_path, "The baseline's results")
+        ->required()
+        ->type_name("");
+    command.add_option("NEW", compare_.new_path, "The results to judge")->required()->type_name("");
+    command.add_option("--threshold", compare_.threshold_percent, "The slowdown that is let pass")
+        ->transform(number(0.0, 1e4, "a percentage from 0 to 10000"))
+        ->type_name("PERCENT")
+        ->capture_default_str();
+    command.add_option("--markdown", compare_.markdown_path, "Also save the table as Markdown")
+        ->check(naming("a file"))
+        ->type_name("FILE");
+    command.add_flag("--changes", compare_.only_changes, "List only what is slower or faster");
+    command.callback([this] { status_ = run_compare(compare_); });
+  }
+
   void add_show(CLI::App& command) {
-    command.add_option("CASE", shown_, "A case file")->required()->type_name("");
+    command.add_option("FILE", shown_, "A case file, or the results of bench")
+        ->required()
+        ->type_name("");
+    command.add_option("--as", form_, "For results: a table, or a chart (default: text)")
+        ->check(CLI::IsMember({"text", "markdown", "svg"}))
+        ->type_name("FORM");
     add_max_memory(command, replay_.max_memory);
-    command.callback([this] { print(show_case(load_case(shown_, replay_.max_memory))); });
+    command.callback([this] {
+      if (!form_.empty() || holds_results(shown_)) return show_results(shown_, form_);
+      print(show_case(load_case(shown_, replay_.max_memory)));
+    });
   }
 
   void add_errors(CLI::App& command) {
@@ -226,7 +279,10 @@ class Commands {
   ShrinkOptions shrink_;
   ReproducerOptions reproducer_;
   BuildOptions build_;
+  BenchOptions bench_;
+  CompareOptions compare_;
   std::string shown_;
+  std::string form_;
   std::vector<std::string> listed_ops_;
   ExitStatus status_ = ExitStatus::kAllWell;
 };

@@ -17,19 +17,22 @@ kvassay_ship(emulator/include share/kvassay/emulator/include)
 kvassay_ship(emulator/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
 kvassay_ship(bindings/include/kvassay/c_api.h include/kvassay/c_api.h)
 
-set(programs kvassay kvassay-worker-reference kvassay-worker-emulator)
+set(programs kvassay kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator)
 if(KVASSAY_HAS_CUDA)
   list(APPEND programs kvassay-worker-cuda)
   install(TARGETS kvassay_c LIBRARY DESTINATION lib)
 endif()
 install(TARGETS ${programs} RUNTIME DESTINATION bin)
 
-# A wheel must work where the system has neither of these.
+# A wheel must work where the system has none of these.
 if(SKBUILD)
   kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h include/dlpack/dlpack.h)
-  get_target_property(fmt_type fmt::fmt TYPE)
-  if(fmt_type STREQUAL SHARED_LIBRARY)
-    install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION lib RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
-  endif()
+  foreach(library fmt::fmt benchmark::benchmark)
+    get_target_property(type ${library} TYPE)
+    if(type STREQUAL SHARED_LIBRARY)
+      install(FILES $<TARGET_FILE:${library}> DESTINATION lib
+              RENAME $<TARGET_SONAME_FILE_NAME:${library}>)
+    endif()
+  endforeach()
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 endif()

@@ -35,18 +35,28 @@ void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thr
   blockDim = launch.blockDim;
   size_dynamic_shared_memory(launch.dynamicSmemBytes);
 
-  // A random start and a random step coprime to the count visit every block, with no list of them.
-  const uint64_t blocks = volume(gridDim);
-  uint64_t step = 1 + schedule().next() % blocks;
-  while (std::gcd(step, blocks) != 1) ++step;
-  uint64_t block = schedule().next() % blocks;
-  for (uint64_t done = 0; done < blocks; ++done, block = (block + step) % blocks) {
+  const auto run = [&](uint64_t block) {
     blockIdx = {static_cast<unsigned>(block % gridDim.x),
                 static_cast<unsigned>(block / gridDim.x % gridDim.y),
                 static_cast<unsigned>(block / gridDim.x / gridDim.y)};
     poison_shared_memory();
     run_block(thread_body, schedule());
+  };
+  const uint64_t blocks = volume(gridDim);
+  if (config().samples_blocks && blocks > 6) {
+    const uint64_t other = 2 + schedule().next() % (blocks - 5);
+    for (const uint64_t first : {blocks - 2, other, uint64_t{0}}) {
+      run(first);
+      run(first + 1);
+    }
+    return;
   }
+
+  // A random start and a random step coprime to the count visit every block, with no list of them.
+  uint64_t step = 1 + schedule().next() % blocks;
+  while (std::gcd(step, blocks) != 1) ++step;
+  uint64_t block = schedule().next() % blocks;
+  for (uint64_t done = 0; done < blocks; ++done, block = (block + step) % blocks) run(block);
 }
 
 }  // namespace

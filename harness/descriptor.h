@@ -8,6 +8,7 @@
 #include "harness/cases/case.h"
 #include "harness/cases/parameter.h"
 #include "harness/shrinking/dimension.h"
+#include "harness/work.h"
 #include "reference/reference.h"
 
 namespace kvassay::harness {
@@ -35,6 +36,8 @@ struct DescriptorDefaults {
   static void check(const auto& args) { kvassay::check(args); }
   static void spoil(Case& /*call*/, Draw& /*draw*/) {}
   static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
+  static void make_giant(Case& /*call*/, Draw& /*draw*/) {}
+  static Work work(const Case& /*call*/) { return {}; }
   static std::vector<Range> contested(const auto& /*args*/) { return {}; }
   static ByName<Integers> spare_rows(const Case& /*call*/) { return {}; }
   static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }

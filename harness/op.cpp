@@ -1,5 +1,6 @@
 #include "harness/op.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <stdexcept>
 
@@ -65,10 +66,10 @@ const Op* find_op(std::string_view name) {
   return found != all_ops().end() ? *found : nullptr;
 }
 
-const Op& op_of(const Case& call) {
-  const Op* op = find_op(call.op);
-  if (op == nullptr) throw std::invalid_argument("there is no op called " + call.op);
-  return *op;
+const Op& require_op(std::string_view name) {
+  if (const Op* op = find_op(name)) return *op;
+  throw std::invalid_argument(
+      fmt::format("there is no op called {}; the ops are {}", name, fmt::join(op_names(), ", ")));
 }
 
 }  // namespace kvassay::harness

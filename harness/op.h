@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "core/rule_set.h"
 #include "harness/cases/case.h"
 #include "harness/cases/parameter.h"
+#include "harness/work.h"
 
 namespace kvassay::reference {
 struct Outcome;
@@ -48,11 +50,15 @@ class Op {
   virtual void spoil(Case& call, Draw& draw) const = 0;
   // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
   virtual void spread(Case& call, int64_t address_space, Draw& draw) const = 0;
+  // A valid call with a count that does not fit 32 bits, to be sampled. Not every op has one.
+  virtual std::optional<Case> giant(Draw& draw) const = 0;
 
   // For the shrinker: the structure of a call, and calls that are simpler in ways that no cut
   // gives.
   virtual std::vector<Dimension> dimensions(const Case& call) const = 0;
   virtual std::vector<Case> simpler_calls(const Case& call) const = 0;
+
+  virtual Work work(const Case& call) const = 0;  // Of a valid call.
 
   virtual void check(const Binding& binding) const = 0;  // Throws Error.
   virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;
@@ -75,6 +81,7 @@ class Op {
 std::span<const Op* const> all_ops();
 std::vector<std::string_view> op_names();
 const Op* find_op(std::string_view name);
-const Op& op_of(const Case& call);
+const Op& require_op(std::string_view name);  // Throws std::invalid_argument.
+inline const Op& op_of(const Case& call) { return require_op(call.op); }
 
 }  // namespace kvassay::harness

@@ -45,6 +45,14 @@ class DescribedOp : public Op {
     Descriptor::spread(call, address_space, draw);
   }
 
+  std::optional<Case> giant(Draw& draw) const override {
+    Case call{.op = std::string(name()), .conditions = {.sampled = true}};
+    Descriptor::make_giant(call, draw);
+    if (call.args.empty()) return std::nullopt;
+    return call;
+  }
+  Work work(const Case& call) const override { return Descriptor::work(call); }
+
   std::vector<Dimension> dimensions(const Case& call) const override {
     return Descriptor::dimensions(call);
   }

@@ -2,7 +2,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-# Two modules: libFuzzer needs static thread-local storage, of which a process has too little to
+# Apart, because libFuzzer needs static thread-local storage, of which a process has too little to
 # spare for a module that holds the CUDA runtime too.
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
   native/module.cpp native/calls.cpp native/cases.cpp)
@@ -17,17 +17,21 @@ target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
 target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs)
 target_link_libraries(_native PRIVATE kvassay_python_values kvassay_named_reference)
 target_compile_definitions(_native PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
+set(modules _native _worker_loop)
 if(KVASSAY_HAS_CUDA)
+  nanobind_add_module(_bench_loop NB_SUPPRESS_WARNINGS NOMINSIZE native/bench.cpp)
+  target_link_libraries(_bench_loop PRIVATE kvassay_python_values kvassay_bench_gpu)
+  list(APPEND modules _bench_loop)
   target_link_libraries(_native PRIVATE kvassay_named_launch)
   target_compile_definitions(_native PRIVATE KVASSAY_HAS_CUDA)
 endif()
-add_custom_target(kvassay_python DEPENDS _native _worker_loop)
+add_custom_target(kvassay_python DEPENDS ${modules})
 
 set(package ${PROJECT_BINARY_DIR}/site-packages/kvassay)
-set_target_properties(_native _worker_loop PROPERTIES
+set_target_properties(${modules} PROPERTIES
   INSTALL_RPATH $ORIGIN/lib LIBRARY_OUTPUT_DIRECTORY ${package})
 if(SKBUILD)
-  install(TARGETS _native _worker_loop LIBRARY DESTINATION .)
+  install(TARGETS ${modules} LIBRARY DESTINATION .)
   return()
 endif()
 

@@ -26,7 +26,8 @@ class ReferenceBackend : public Backend {
     BudgetAllocator allocator(host, image.layout().call().conditions.memory_budget);
     Invocation invocation{allocator};
     try {
-      op.run_reference(image.binding(), invocation);
+      image.layout().call().conditions.sampled ? op.check(image.binding())
+                                               : op.run_reference(image.binding(), invocation);
     } catch (const Error& error) {
       return {.refusal = error};
     }

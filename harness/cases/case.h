@@ -49,6 +49,9 @@ struct Conditions {
   std::string variant;          // A forced kernel.
   bool graph = false;           // Captured in a CUDA graph, and launched from that.
   bool without_status = false;
+  // For a valid call that is too large to run whole. The emulator runs a few blocks of each grid,
+  // the first and the last among them, and all is judged but the outputs' values.
+  bool sampled = false;
   int64_t memory_budget = int64_t{1} << 30;  // What an op that allocates may have.
   int64_t stream = 0;
   uint64_t graph_id = 0;  // In no file. Calls with one id other than 0 replay one graph.

@@ -81,6 +81,7 @@ std::string conditions_text(const Conditions& conditions) {
   if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);
   if (conditions.graph) text += ", from a CUDA graph";
   if (conditions.without_status) text += ", without status";
+  if (conditions.sampled) text += ", sampled";
   if (conditions.memory_budget != Conditions().memory_budget) {
     text += fmt::format(", {} bytes to allocate from", conditions.memory_budget);
   }

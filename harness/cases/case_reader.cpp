@@ -47,6 +47,7 @@ Conditions read_conditions(const JsonNode& root, const Op& op) {
     conditions.stream = stream->integer(0, Conditions::kStreams - 1);
   if (const auto graph = root.find("graph")) conditions.graph = graph->flag();
   if (const auto without = root.find("without_status")) conditions.without_status = without->flag();
+  if (const auto sampled = root.find("sampled")) conditions.sampled = sampled->flag();
   if (const auto budget = root.find("memory_budget")) {
     conditions.memory_budget = budget->integer(0, kInt64Max);
   }
@@ -89,7 +90,7 @@ class CaseReader {
  private:
   void read_call(const JsonNode& node, Case& call) {
     node.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
-                     "variant", "stream", "graph", "without_status", "memory_budget"});
+                     "variant", "stream", "graph", "without_status", "sampled", "memory_budget"});
     call_ = &call;
     const Op& op = read_op(node.at("op"));
     call.op = op.name();

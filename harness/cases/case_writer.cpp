@@ -150,6 +150,7 @@ void add_conditions(const Conditions& conditions, Members& members) {
   add_if_unusual("stream", &Conditions::stream);
   add_if_unusual("graph", &Conditions::graph);
   add_if_unusual("without_status", &Conditions::without_status);
+  add_if_unusual("sampled", &Conditions::sampled);
   add_if_unusual("memory_budget", &Conditions::memory_budget);
 }
 

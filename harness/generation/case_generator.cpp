@@ -36,6 +36,7 @@ void vary_status(const Op& op, Case& call, Draw& draw) {
 
 FuzzProfile FuzzProfile::of(std::string_view runs_on, Supports supports) {
   FuzzProfile profile{{1500, 5500, 2600, 400, 0}, 30, int64_t{512} << 30};
+  if (runs_on == "emulator" && supports.empty()) profile.giant_odds = 50;
   // A GPU has to allocate and clear what a spread call spans, which takes milliseconds.
   if (runs_on == "cuda") profile = {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
   if (supports.empty()) return profile;
@@ -117,6 +118,12 @@ Case CaseGenerator::operator()(std::span<const uint8_t> input) const {
   if (intent == Intent::kRefused) return refused_call(scale, mix);
 
   const Support* support = support_of(op);
+  if (intent == Intent::kValid && mix.one_in(profile_.giant_odds)) {
+    if (std::optional<Case> giant = op.giant(mix)) {
+      giant->conditions.schedule_seed = mix.bits() >> 32;
+      return *std::move(giant);
+    }
+  }
   Draw draw(seed, scale, rest);
   if (support != nullptr) draw.keep_to(&support->fuzzed);
   Case call = op.generate(draw);

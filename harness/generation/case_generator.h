@@ -21,6 +21,7 @@ struct FuzzProfile {
   int64_t spread_odds;     // Of a call whose offsets do not fit 32 bits.
   int64_t address_space;   // The bytes that such a call may span.
   Supports supports = {};  // For each op that is fuzzed, or for none.
+  int64_t giant_odds = 0;  // Of a valid call that has to be sampled.
 };
 
 // Many spoiled calls turn out valid, since the op skips the value or it lies just inside.

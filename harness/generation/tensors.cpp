@@ -67,6 +67,13 @@ void drop_rows(TensorData& tensor, Draw& draw) {
   tensor.reshape(shape);
 }
 
+Integers draw_giant_shape(int64_t rank, Draw& draw) {
+  Integers shape(rank);
+  for (int64_t& extent : shape) extent = draw.pick({1, 1, 2});
+  shape[draw.below(rank)] = (int64_t{1} << draw.pick({31, 31, 32, 34})) + draw.between(1, 40);
+  return shape;
+}
+
 int64_t draw_shift(int64_t row_elements, int64_t row_bytes, int64_t address_space, Draw& draw) {
   if (row_elements <= 0) return 0;
   Integers shifts;

@@ -27,6 +27,9 @@ void spoil_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw);
 // Cuts the first dimension short, by one or by many.
 void drop_rows(TensorData& tensor, Draw& draw);
 
+// Small extents, and one just past 2^31, 2^32 or 2^34.
+Integers draw_giant_shape(int64_t rank, Draw& draw);
+
 // A number of rows that takes offsets, or the row index itself, past 31 or 32 bits. 0 if none
 // fits `address_space`. `row_bytes` is over all the tensors that will be shifted.
 int64_t draw_shift(int64_t row_elements, int64_t row_bytes, int64_t address_space, Draw& draw);

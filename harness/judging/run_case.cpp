@@ -88,8 +88,9 @@ class Trial {
       verdict.rule = oracle_.refusal->rule();
     }
     // A race comes first, since it explains any wrong value.
-    MaybeFault fault =
-        find_forbidden_race(op_, actual_.binding(), oracle_.outcome.bad_data, result_.races);
+    MaybeFault fault = is_sampled() ? std::nullopt
+                                    : find_forbidden_race(op_, actual_.binding(),
+                                                          oracle_.outcome.bad_data, result_.races);
     if (!fault && layout_.call().expect) fault = check_expectation(*layout_.call().expect);
     if (!fault) fault = check_against_oracle();
     const bool has_result =
@@ -105,6 +106,8 @@ class Trial {
   }
 
  private:
+  bool is_sampled() const { return layout_.call().conditions.sampled; }
+
   void run_oracle() {
     if (!layout_.is_tangled()) {
       oracle_ = make_reference_backend()->run(op_, expected_);
@@ -150,9 +153,10 @@ class Trial {
       comparison.require_allowed(name, estimates);
     if (comparison.is_equal()) return comparison.finish();
     if (layout_.is_tangled() || oracle_.outcome.status_is_open) comparison.accept(kStatus);
-    if (!layout_.is_tangled() && !owes_nothing_on_this_data())
+    if (!layout_.is_tangled() && !is_sampled() && !owes_nothing_on_this_data())
       op_.reconcile(oracle_.outcome, comparison);
-    if (layout_.is_tangled() || oracle_.outcome.bad_data) comparison.accept_outputs();
+    if (layout_.is_tangled() || is_sampled() || oracle_.outcome.bad_data)
+      comparison.accept_outputs();
     return comparison.finish();
   }
 
@@ -262,7 +266,9 @@ Case adapt(const Case& call, const Support& support) {
 
 // `memory` is where the backend runs the call; it is allocated if it is empty.
 Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Memory& memory,
-                 Storages* storages) {
+                 Storages* storages, const AfterPass& after_pass = {}) {
+  if (given.conditions.sampled && backend.name() != "emulator" && backend.name() != "reference")
+    throw Unsupported("only the emulator can sample a call");
   const Op& op = op_of(given);
   const Support* support = support_of(backend, op);
   const Case adapted = support != nullptr ? adapt(given, *support) : Case();
@@ -273,7 +279,9 @@ Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Me
   const Trial trial(op, layout, backend, memory);
   memory = trial.actual().memory();
   if (storages != nullptr) storages->keep(trial.actual().binding());
-  return trial.verdict();
+  Verdict verdict = trial.verdict();
+  if (after_pass && verdict.status == Verdict::Status::kPassed) after_pass(verdict);
+  return verdict;
 }
 
 // All that a captured graph fixes of a call.
@@ -310,10 +318,10 @@ Verdict run_sequence(const Case& sequence, Backend& backend, Packing packing) {
 
 }  // namespace
 
-Verdict run_case(const Case& call, Backend& backend, Packing packing) {
+Verdict run_case(const Case& call, Backend& backend, Packing packing, const AfterPass& after_pass) {
   try {
     Image::Memory memory;
-    return call.calls.empty() ? run_call(call, backend, packing, memory, nullptr)
+    return call.calls.empty() ? run_call(call, backend, packing, memory, nullptr, after_pass)
                               : run_sequence(call, backend, packing);
   } catch (const Unsupported& reason) {
     return {Verdict::Status::kSkipped, {reason.what(), ""}};

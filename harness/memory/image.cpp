@@ -29,8 +29,14 @@ void poison(std::byte* base, Range range) {
 std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse) {
   constexpr std::align_val_t kAlignment{256};
   if (!is_sparse) {
-    return {static_cast<std::byte*>(operator new(bytes, kAlignment)),
-            [](std::byte* memory) { operator delete(memory, kAlignment); }};
+    auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment));
+    // Page faults would take longer than all else that happens to a large image.
+    constexpr int64_t kHugePage = 2 << 20;
+    if (bytes >= 16 * kHugePage) {
+      madvise(memory + kHugePage - reinterpret_cast<uintptr_t>(memory) % kHugePage,
+              bytes - kHugePage, MADV_HUGEPAGE);
+    }
+    return {memory, [](std::byte* memory) { operator delete(memory, kAlignment); }};
   }
   bytes = std::max<int64_t>(bytes, 1);
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,

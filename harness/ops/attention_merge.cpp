@@ -68,6 +68,16 @@ void AttentionMergeOp::spread(Case& call, int64_t address_space, Draw& draw) {
   stretch(call, {"out", "out_a", "out_b", "lse", "lse_a", "lse_b"}, address_space, draw);
 }
 
+void AttentionMergeOp::make_giant(Case& call, Draw& draw) {
+  const Integers shape = draw_giant_shape(3, draw);
+  for (const std::string side : {"_a", "_b", ""}) {
+    call.set("out" + side, TensorData::sparse_zeros(DType::kFloat16, shape));
+    const Integers rows{shape[1], shape[0]};
+    call.set("lse" + side, shape[2] > 2 ? TensorData::filled(DType::kFloat32, rows)
+                                        : TensorData::sparse_zeros(DType::kFloat32, rows));
+  }
+}
+
 void AttentionMergeOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "attention_merge: ", add_results);
   const Target first = strided("out_a");

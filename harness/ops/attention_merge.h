@@ -22,6 +22,7 @@ struct AttentionMergeOp : DescriptorDefaults {
   static ByName<TensorData> results(const Case& call);
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
 

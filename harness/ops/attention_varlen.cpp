@@ -236,6 +236,23 @@ void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
   stretch(call, {"q", "k", "v", "out", "lse"}, address_space, draw);
 }
 
+void AttentionVarlenOp::make_giant(Case& call, Draw& draw) {
+  Integers sizes = draw_giant_shape(3, draw);
+  if (draw.one_in(4)) sizes = {draw_giant_shape(1, draw)[0] * 4, 1, 1};
+  const int64_t queries = sizes[0];
+  const int64_t kv_heads = sizes[1];
+  const int64_t heads = kv_heads * sizes[2];
+  for (const char* name : {"q", "out"})
+    call.set(name, TensorData::sparse_zeros(DType::kFloat16, {queries, heads, 1}));
+  for (const char* name : {"k", "v"})
+    call.set(name, TensorData::sparse_zeros(DType::kFloat16, {2, kv_heads, 1}));
+  call.set("cu_seqlens_q",
+           int64s({0, queries - draw.extent(std::min<int64_t>(queries, 40)), queries}));
+  call.set("cu_seqlens_k", int64s({0, 1, 2}));
+  call.set("causal", draw.one_in(3));
+  call.set("allow_empty", true);
+}
+
 std::vector<Dimension> AttentionVarlenOp::dimensions(const Case& /*call*/) {
   // A sequence can lose its queries, or its keys, only once it has merged with a neighbour.
   return {

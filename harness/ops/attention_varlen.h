@@ -35,6 +35,7 @@ struct AttentionVarlenOp : DescriptorDefaults {
   static void check(const Args& args) { read_boundaries_and_check(args, read_host_integers); }
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
   static void spoil(Case& call, Draw& draw);

@@ -109,6 +109,19 @@ int64_t& slot_word(const Tensor& buffer, int64_t slot, int64_t word) {
   return buffer.as<int64_t>()[slot * (buffer.shape[1] / 8) + word];
 }
 
+Work slot_work(const Case& call) {
+  constexpr int64_t kSectorBytes = 32;  // The least that memory gives.
+  const auto mode = static_cast<RealKvHashMode>(call.integer("real_kv_hash_mode"));
+  Work work{.device_bytes = kCanarySlotBytes};
+  for (int64_t i = 0; mode != RealKvHashMode::kNone && i < call.item_count(kSources); ++i) {
+    const int64_t bytes =
+        mode == RealKvHashMode::kAll ? call.integer(source_key(i, "read_bytes")) : 16;
+    work.device_bytes += std::max(bytes, kSectorBytes);
+    work.serial_mixes = std::max(work.serial_mixes, bytes / 8);
+  }
+  return work;
+}
+
 void spoil_context(Case& call, Draw& draw) {
   const int64_t sources = call.item_count(kSources);
   if (draw.one_in(4)) {

@@ -9,6 +9,7 @@
 #include "harness/cases/case.h"
 #include "harness/generation/draw.h"
 #include "harness/shrinking/dimension.h"
+#include "harness/work.h"
 
 namespace kvassay::harness {
 
@@ -27,6 +28,9 @@ void generate_context(Case& call, int64_t slots, Draw& draw);
 // The buffer, sources and mode of a call without sparse tensors, as views of its values.
 CanaryContext view_context(Case& call);
 int64_t& slot_word(const Tensor& buffer, int64_t slot, int64_t word);
+
+// That of one slot: its stamp, and the KV bytes that are hashed.
+Work slot_work(const Case& call);
 
 // Cuts the buffer or a source short, or makes the violation count negative.
 void spoil_context(Case& call, Draw& draw);

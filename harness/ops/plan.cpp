@@ -108,6 +108,16 @@ void PlanOp::spread(Case& call, int64_t address_space, Draw& draw) {
 
 ByName<Integers> PlanOp::spare_rows(const Case& call) { return unnamed_rows(call, kTokens); }
 
+Work PlanOp::work(const Case& call) {
+  const TensorData& rows = call.tensor("req_pool_indices");
+  const int64_t entries = count_entries(rows.integers(), call.tensor("prefix_lens").integers(),
+                                        call.integer("swa_window_size"));
+  const int64_t entry_bytes = 32 + 4 + (call.has("req_to_verify_expected_tokens") ? 4 : 0) +
+                              (call.has("full_to_swa_index_mapping") ? 8 : 0);
+  const bool fits = entries <= call.integer("verify_capacity");
+  return {.device_bytes = (fits ? entries * entry_bytes : 0) + 40 * rows.length()};
+}
+
 void PlanOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "kv-canary: ");
   const Target first{"verify_slot_indices", "out_verify_offsets_scratch"};

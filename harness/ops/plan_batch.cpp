@@ -46,15 +46,6 @@ void add_oddities(Requests& requests, Draw& draw) {
   }
 }
 
-int64_t count_entries(const Requests& requests, int64_t window) {
-  int64_t total = 0;
-  for (size_t i = 0; i < requests.rows.size(); ++i) {
-    if (requests.rows[i] == 0) continue;
-    total += std::clamp<int64_t>(requests.prefixes[i], 0, window > 0 ? window : kInt64Max);
-  }
-  return total;
-}
-
 TensorData draw_slot_table(Integers shape, int64_t slots, Draw& draw) {
   TensorData table = random_below(DType::kInt32, std::move(shape), slots, draw);
   const int64_t odds = draw_odds(draw);
@@ -107,6 +98,14 @@ void add_size_breakers(TensorBreakers& tensors, const BatchOutputs& out) {
 
 }  // namespace
 
+int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t window) {
+  int64_t total = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] != 0) total += std::clamp<int64_t>(prefixes[i], 0, window > 0 ? window : kInt64Max);
+  }
+  return total;
+}
+
 BatchSizes generate_batch(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({2, 12, 300, 3200, 100'000}));
   const int64_t budget = draw.limit({4, 300, 2000, 8000, 1'000'000});
@@ -138,7 +137,7 @@ BatchSizes generate_batch(Case& call, Draw& draw) {
   if (size <= kSglangMaxPlanBatch)
     set_limits(call, static_cast<Limits>(draw.size("limits", draw.one_in(8) ? 1 : 0)));
 
-  const int64_t entries = std::min(count_entries(requests, window), budget);
+  const int64_t entries = std::min(count_entries(requests.rows, requests.prefixes, window), budget);
   const int64_t spare = draw.extent({2, 9, 300, 1100, 5000});
   const int64_t write_capacity = size + draw.pick({0, 0, 1, spare});
   const int64_t verify_capacity =

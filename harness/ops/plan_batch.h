@@ -43,4 +43,6 @@ TensorBreakers::Targets batch_inputs();
 // All but those of verify_capacity and SGLang's batch limit, which each op meets in its own way.
 void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const Target& first);
 
+int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t window);
+
 }  // namespace kvassay::harness

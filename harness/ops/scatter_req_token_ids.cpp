@@ -89,6 +89,19 @@ void ScatterOp::spread(Case& call, int64_t address_space, Draw& draw) {
   shift_indices(call.tensor("req_pool_indices"), 0, shift);
 }
 
+Work ScatterOp::work(const Case& call) {
+  return {.device_bytes =
+              (8 + 4) * call.tensor("flat_in").length() + 16 * call.tensor("offsets").length()};
+}
+
+void ScatterOp::make_giant(Case& call, Draw& draw) {
+  const int64_t tokens = draw_giant_shape(1, draw)[0];
+  call.set("flat_in", TensorData::sparse_zeros(DType::kInt64, {tokens}));
+  call.set("offsets", int64s({0, tokens - draw.extent(600), tokens}));
+  call.set("req_pool_indices", int64s({0, 1}));
+  call.set("pool_out", TensorData::sparse_zeros(DType::kInt32, {2, tokens}));
+}
+
 void ScatterOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "kv-canary: scatter_req_token_ids ");
   const Target flat_in = strided("flat_in");

@@ -24,6 +24,18 @@ void TopkCaptureOp::spread(Case& call, int64_t address_space, Draw& draw) {
   stretch(call, {"topk_indices", "device_buffer"}, address_space, draw);
 }
 
+Work TopkCaptureOp::work(const Case& call) {
+  const TensorData& indices = call.tensor("topk_indices");
+  return {.device_bytes = indices.count() * (element_bytes(indices.dtype) + 4)};
+}
+
+void TopkCaptureOp::make_giant(Case& call, Draw& draw) {
+  const Integers shape = draw_giant_shape(2, draw);
+  call.set("device_buffer", TensorData::sparse_zeros(DType::kInt32, {shape[0], 1, shape[1]}));
+  call.set("layer_id", int64_t{0});
+  call.set("topk_indices", TensorData::sparse_zeros(DType::kInt32, shape));
+}
+
 void TopkCaptureOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "topk_capture: ");
   const Target buffer = strided("device_buffer");

@@ -19,6 +19,8 @@ struct TopkCaptureOp : DescriptorDefaults {
 
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
+  static Work work(const Case& call);
+  static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
 

@@ -43,6 +43,20 @@ void TopkCommitOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_host_rows(call.tensor("host_buffer"), call.tensor("out_cache_loc"), address_space, draw);
 }
 
+Work TopkCommitOp::work(const Case& call) {
+  const int64_t bytes =
+      4 * call.tensor("out_cache_loc").length() * call.tensor("host_buffer").row_count();
+  return {.device_bytes = bytes, .host_bytes = bytes};
+}
+
+void TopkCommitOp::make_giant(Case& call, Draw& draw) {
+  Integers shape = draw_giant_shape(3, draw);
+  call.set("device_buffer", TensorData::sparse_zeros(DType::kInt32, shape));
+  call.set("out_cache_loc", TensorData::sparse_zeros(DType::kInt64, {shape[0]}));
+  shape[0] = 1;
+  call.set("host_buffer", on_host(TensorData::sparse_zeros(DType::kInt32, shape)));
+}
+
 void TopkCommitOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "topk_commit: ");
   const Target buffer = strided("device_buffer");

@@ -21,6 +21,8 @@ struct TopkCommitOp : DescriptorDefaults {
 
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
+  static Work work(const Case& call);
+  static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
   static std::vector<Range> contested(const Args& args);

@@ -80,6 +80,20 @@ void TopkGetOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_host_rows(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
 }
 
+Work TopkGetOp::work(const Case& call) {
+  return {.host_bytes = 4 * wanted_positions(call).size() * call.tensor("host_buffer").row_count()};
+}
+
+void TopkGetOp::make_giant(Case& call, Draw& draw) {
+  const Integers row = draw_giant_shape(1, draw);
+  for (const char* name : {"host_buffer", "topk"})
+    call.set(name, on_host(TensorData::sparse_zeros(DType::kInt32, {1, row[0], 4})));
+  call.set("req_to_token", TensorData::filled(DType::kInt32, {1, 1}));
+  call.set("req_pool_idx", int64_t{0});
+  call.set("seqlen", int64_t{2});
+  call.conditions.variant = "device";  // The host's gather cannot be sampled.
+}
+
 void TopkGetOp::add_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "topk_get: ", add_results);
   const Target host = strided("host_buffer");

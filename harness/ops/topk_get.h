@@ -25,6 +25,8 @@ struct TopkGetOp : DescriptorDefaults {
   static void check(const Args& args) { check_and_read_slots(args, read_host_integers); }
   static void generate(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
+  static Work work(const Case& call);
+  static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
   static void spoil(Case& call, Draw& draw);

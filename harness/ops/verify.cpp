@@ -162,6 +162,17 @@ void VerifyOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_context(call, {"verify_slot_indices", "verify_prev_slot_indices"}, 1, address_space, draw);
 }
 
+Work VerifyOp::work(const Case& call) {
+  const int64_t entries =
+      std::min(call.tensor("verify_num_valid").get(0), call.tensor("verify_slot_indices").length());
+  if (call.tensor("enable").get(0) == 0 || entries == 0) return {};
+  const bool checks_tokens =
+      call.has("check_verify_expected_token") && call.flag("check_verify_expected_token");
+  Work work = slot_work(call);
+  work.device_bytes = entries * (work.device_bytes + (checks_tokens ? 32 : 24));
+  return work;
+}
+
 void VerifyOp::add_breakers(Breakers& breakers) {
   TensorBreakers::Targets inputs{
       plan_tensor("verify_expected_tokens"), plan_tensor("verify_expected_positions"),

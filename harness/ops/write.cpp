@@ -217,6 +217,18 @@ void WriteOp::spread(Case& call, int64_t address_space, Draw& draw) {
   spread_context(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space, draw);
 }
 
+Work WriteOp::work(const Case& call) {
+  const TensorData& offsets = call.tensor("write_offsets");
+  const int64_t slot_bytes = slot_work(call).device_bytes + (call.has(kExpectedTokens) ? 40 : 24);
+  Work work{.serial_mixes = slot_work(call).serial_mixes};
+  for (int64_t i = 0; i < call.tensor("write_num_valid_reqs").get(0); ++i) {
+    const int64_t tokens = offsets.get(i + 1) - offsets.get(i);
+    work.device_bytes += tokens * slot_bytes;
+    work.serial_mixes = std::max(work.serial_mixes, 3 * tokens);
+  }
+  return work;
+}
+
 void WriteOp::add_breakers(Breakers& breakers) {
   const Target offsets = plan_tensor("write_offsets");
   TensorBreakers::Targets inputs{plan_tensor("write_num_valid_reqs", true),

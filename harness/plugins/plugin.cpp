@@ -9,13 +9,11 @@
 namespace kvassay::harness {
 
 void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
-  if (find_op(op) == nullptr) {
-    throw Unsupported(
-        fmt::format("there is no op called {}; the ops are {}", op, fmt::join(op_names(), ", ")));
-  }
   if (supports_.contains(op)) throw Unsupported("it has two kernels for " + op);
   try {
-    supports_[op] = Support::parse(*find_op(op), declaration, runs_on());
+    supports_[op] = Support::parse(require_op(op), declaration, runs_on());
+  } catch (const std::invalid_argument& error) {
+    throw Unsupported(error.what());
   } catch (const FileError& error) {
     throw Unsupported(fmt::format("in what its {} supports: {}", op, error.what()));
   }

@@ -1,143 +1,18 @@
 """The process in which `kvassay` runs a Python plug-in. Its arguments are PLUGIN SOCKET."""
 
 import faulthandler
-import importlib
 import os
 import sys
-import traceback
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from . import _native, _reproducer, _worker_loop
-from ._frameworks import Tensor, dtype_name
-from ._kernel import Kernel, Unsupported
-from ._loading import CannotLoad, load_kernels
-from ._reproducer_runtime import returned_results
-
-_KINDS = (NotImplementedError, IndexError, TypeError, ValueError)
-_PACKAGE = str(Path(__file__).parent)
-
-
-class _Malformed(Exception):
-    """What is wrong with a returned value, and the details."""
-
-
-def _trace(error: BaseException) -> str:
-    """The innermost frames that are not ours or the import system's."""
-    frames = [
-        f"at {Path(frame.filename).name}:{frame.lineno} in {frame.name}"
-        for frame in reversed(traceback.extract_tb(error.__traceback__))
-        if not frame.filename.startswith((f"{_PACKAGE}/_", "<frozen"))
-        and "importlib" not in frame.filename
-    ]
-    return "\n".join(frames[:4])
-
-
-def _text(value: object) -> str:
-    return str(value).encode(errors="backslashreplace").decode()
-
-
-class Host:
-    """What the native loop calls."""
-
-    def __init__(self, plugin: str) -> None:
-        self._kernels = load_kernels(plugin)
-        self.name = _text(Path(plugin).name)
-        self.is_on_gpu = any(each._device == "cuda" for each in self._kernels.values())
-        self.declarations = {op: each._declaration for op, each in self._kernels.items()}
-        self._frameworks = {
-            each._tensors: importlib.import_module(each._tensors) for each in self._kernels.values()
-        }
-        if self.is_on_gpu and "torch" in self._frameworks:
-            if not self._frameworks["torch"].cuda.is_available():
-                raise CannotLoad('PyTorch sees no GPU; a kernel for the CPU says device="cpu"')
-            self._frameworks["torch"].cuda.init()
-
-    def call(self, op: str, exported: dict[str, Any]) -> tuple[Any, ...]:
-        kernel = self._kernels[op]
-        try:
-            arguments = {name: self._convert(kernel, value) for name, value in exported.items()}
-            keywords = {
-                name: arguments.get(name, empty) for name, empty in kernel._defaults.items()
-            }
-            try:
-                returned = kernel.function(**keywords)
-            except Unsupported:
-                raise
-            except (Exception, SystemExit) as error:
-                kind = next((kind for kind in _KINDS if isinstance(error, kind)), type(error))
-                return "raised", kind.__name__, _text(error), _text(_trace(error))
-            _store_results(kernel, arguments, returned, self._frameworks[kernel._tensors])
-            return "ran", _allocated(op, returned)
-        except Unsupported as reason:
-            return "unsupported", _text(reason)
-        except _Malformed as complaint:
-            return "malformed", *complaint.args
-
-    def reproducer(
-        self, call: dict[str, Any], kind: str, what: str, details: str, device: str
-    ) -> str:
-        fault = _reproducer.Fault(kind, what, details, device)
-        return _reproducer.write(self._kernels[call["op"]], call, fault)
-
-    def _convert(self, kernel: Kernel[..., Any], value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._convert(kernel, item) for item in value]
-        if isinstance(value, dict):
-            return {name: self._convert(kernel, item) for name, item in value.items()}
-        if not hasattr(value, "__dlpack__"):
-            return value
-        # CuPy has no host tensors.
-        is_on_host = value.__dlpack_device__()[0] == 1
-        name = "numpy" if kernel._tensors == "cupy" and is_on_host else kernel._tensors
-        try:
-            return importlib.import_module(name).from_dlpack(value)
-        except (RuntimeError, TypeError, ValueError, BufferError) as error:
-            raise Unsupported(f"{name} cannot take one of its tensors: {error}") from None
-
-
-def _store_results(
-    kernel: Kernel[..., Any], arguments: dict[str, Any], returned: Any, framework: Any
-) -> None:
-    """A kernel may write `out`, `lse` and `topk` in place, or return them in that order."""
-    by_name = returned_results(returned, kernel._results, kernel._defaults)
-    for name in kernel._results:
-        target: Tensor = arguments.get(name)
-        value: Tensor = by_name.get(name)
-        if target is None or value is target or (value is None and name in kernel._defaults):
-            continue
-        if not hasattr(value, "__dlpack__"):
-            raise _Malformed(f"{name} was neither written nor returned", f"got {returned!r:.60}")
-        wanted, got = (f"{dtype_name(each)} {list(each.shape)}" for each in (target, value))
-        if wanted != got:
-            raise _Malformed(
-                f"{name} has the wrong dtype or shape", f"expected {wanted}, got {got}"
-            )
-        target[...] = value if isinstance(value, type(target)) else framework.from_dlpack(value)
-
-
-def _allocated(op: str, returned: Any) -> dict[str, Tensor]:
-    found = {
-        name: returned.get(name) if isinstance(returned, Mapping) else getattr(returned, name, None)
-        for name in _native.returned(op)
-    }
-    return {name: each for name, each in found.items() if hasattr(each, "__dlpack__")}
-
-
-def _load(plugin: str) -> Host | str:
-    try:
-        return Host(plugin)
-    except CannotLoad as reason:
-        return _text(reason)
-    except (Exception, SystemExit) as error:
-        return _text(f"{type(error).__name__}: {error}\n{_trace(error)}".rstrip())
+from . import _worker_loop
+from ._host import Host, load
 
 
 def serve(plugin: str, socket: int) -> NoReturn:
     faulthandler.enable(all_threads=False)
     del sys.argv[1:]
-    _worker_loop.serve(socket, lambda: _load(plugin))
+    _worker_loop.serve(socket, lambda: load(lambda: Host(plugin)))
     sys.stdout.flush()
     os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
 

@@ -1,5 +1,6 @@
 """Our top-k kernels, behind the classes of `sglang.srt.state_capturer.base`. Needs PyTorch."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from ._calls import launch
 from ._frameworks import Device, Tensor
 
 __all__ = ["BaseDeviceCache", "BaseHostCache", "BaseTopkCapturer", "TopkCaptureOutput"]
+
+# The GPU gathers a result of this size if it can reach it. PyTorch reuses pinned memory.
+_LEAST_PINNED_CELLS = 64 << 10
 
 
 class BaseDeviceCache:
@@ -150,7 +154,9 @@ class BaseTopkCapturer:
         table = req_to_token_pool.req_to_token
         host_buffer = self.host_cache.buffer
         length = max(min(seqlen - 1, table.shape[-1] if table.ndim else 0) - max(start_len, 0), 0)
-        topk = torch.empty((length, *host_buffer.shape[1:]), dtype=torch.int32)
+        shape = (length, *host_buffer.shape[1:])
+        is_pinned = table.is_cuda and math.prod(shape) >= _LEAST_PINNED_CELLS
+        topk = torch.empty(shape, dtype=torch.int32, pin_memory=is_pinned)
         arguments = {"req_pool_idx": req_pool_idx, "seqlen": seqlen, "start_len": start_len}
         launch(
             "topk_get",

@@ -5,9 +5,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <nanobind/ndarray.h>
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
+#include "core/dlpack.h"
+#include "harness/backends/backend.h"
 #include "harness/backends/gpu_driver.h"
 
 namespace kvassay::python {
@@ -15,10 +19,52 @@ namespace kvassay::python {
 using harness::Range;
 using harness::TensorData;
 
-const harness::Op& require_op(std::string_view name) {
-  if (const harness::Op* op = harness::find_op(name)) return *op;
-  throw std::invalid_argument(fmt::format("there is no op called {}; the ops are {}", name,
-                                          fmt::join(harness::op_names(), ", ")));
+namespace {
+
+using harness::Unsupported;
+
+nb::object export_tensor(const Tensor& tensor, bool is_on_gpu) {
+  const auto is_negative = [](int64_t value) { return value < 0; };
+  if (std::ranges::any_of(tensor.extents(), is_negative) ||
+      std::ranges::any_of(tensor.steps(), is_negative))
+    throw Unsupported("a framework's tensor has no negative extents or strides");
+  if (tensor.address() % element_bytes(tensor.dtype) != 0)
+    throw Unsupported("a framework's tensor is aligned to its elements");
+  const std::vector<size_t> shape(tensor.extents().begin(), tensor.extents().end());
+  return nb::ndarray<nb::array_api>(tensor.data, shape.size(), shape.data(), nb::handle(),
+                                    tensor.strides.data(),
+                                    std::bit_cast<nb::dlpack::dtype>(to_dlpack(tensor.dtype)),
+                                    is_on_gpu ? kDLCUDA : kDLCPU)
+      .cast(nb::rv_policy::reference);
+}
+
+// Makes lists of dicts of keys such as "real_kv_sources[0].tensor".
+void set_argument(nb::dict& arguments, const std::string& key, nb::handle value) {
+  const size_t bracket = key.find('[');
+  if (bracket == std::string::npos) {
+    arguments[key.c_str()] = value;
+    return;
+  }
+  nb::list items =
+      nb::cast<nb::list>(arguments.attr("setdefault")(key.substr(0, bracket), nb::list()));
+  const size_t index = std::stoul(key.substr(bracket + 1));
+  while (items.size() <= index) items.append(nb::dict());
+  items[index][key.substr(key.find('.') + 1).c_str()] = value;
+}
+
+}  // namespace
+
+nb::dict export_arguments(const harness::Op& op, const harness::Binding& binding, bool is_on_gpu) {
+  nb::dict arguments;
+  for (const auto& [name, placement] : binding.layout().placements()) {
+    set_argument(arguments, name,
+                 export_tensor(binding.tensor(name), is_on_gpu && !placement.tensor->on_host));
+  }
+  for (const auto& [name, value] : binding.call().args) {
+    if (!std::holds_alternative<TensorData>(value))
+      set_argument(arguments, name, to_python(value, *op.find_parameter(name)));
+  }
+  return arguments;
 }
 
 nb::object to_python(const harness::Argument& value, const harness::Parameter& parameter) {

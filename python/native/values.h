@@ -1,4 +1,4 @@
-// What both extension modules need to pass values between Python and the harness.
+// What the extension modules need to pass values between Python and the harness.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -11,10 +11,13 @@ namespace kvassay::python {
 
 namespace nb = nanobind;
 
-const harness::Op& require_op(std::string_view name);  // Raises ValueError.
+using harness::require_op;
 
 // An argument that is no tensor. Choices go by name.
 nb::object to_python(const harness::Argument& value, const harness::Parameter& parameter);
+
+// A call's arguments by name, its tensors as views with __dlpack__. Throws Unsupported.
+nb::dict export_arguments(const harness::Op& op, const harness::Binding& binding, bool is_on_gpu);
 
 harness::Range addresses_of(const Tensor& tensor);
 // Gives `data` the tensor's offset, in a storage that begins at or just below `lowest`.

@@ -1,7 +1,7 @@
 // The kernels on the emulator: as the harness drives them, and as an engine calls them.
 #include <gmock/gmock.h>
 
-#include "bench/workloads.h"
+#include "bench/cases.h"
 #include "harness/cases/case_file.h"
 #include "harness/fields.h"
 #include "harness/generation/tensors.h"
@@ -34,29 +34,25 @@ TEST(Kernels, AgreeWithTheReferenceOnGeneratedCases) {
 }
 
 TEST(Kernels, PassSmallCopiesOfTheBenchmarks) {
-  expect_valid_and_passed(bench::scatter_case(3, 700));
-  for (const bench::Batch& batch : {bench::Batch{"decode", 3, 100, 1}, {"prefill", 2, 0, 150}}) {
+  expect_valid_and_passed(bench::scatter_case({700, 0, 13}));
+  for (const bench::Batch& batch : {bench::Batch::even("window", 3, 100, 1, 20),
+                                    bench::Batch::even("prefill", 2, 0, 150),
+                                    {"paged", {5, 70}, {6, 1}, 0, {2, 576, 16, 64}}}) {
     expect_valid_and_passed(bench::verify_case(batch, RealKvHashMode::kAll));
     expect_valid_and_passed(bench::write_case(batch, RealKvHashMode::kPartial));
   }
+  for (const auto build : {bench::capture_case, bench::commit_case, bench::get_case})
+    expect_valid_and_passed(build(40, {3, 2, 3}));
 }
 
 TEST(Kernels, ScatterTakesTheLargestBatch) {
-  expect_valid_and_passed(bench::scatter_case(kMaxBatch, 1));
+  expect_valid_and_passed(bench::scatter_case(Integers(kMaxBatch, 1)));
 }
 
 // A plan that is too large for one block's scan, and so needs a workspace.
 class LargePlan : public ::testing::Test {
  protected:
-  static Case make_case() {
-    constexpr int64_t kRequests = 1500;
-    Case call = bench::plan_case({"", kRequests, 2, 1});
-    call.tensor("write_offsets").reshape({kRequests + 1});
-    call.tensor("write_seed_slot_indices").reshape({kRequests});
-    return call;
-  }
-
-  const Case call = make_case();
+  const Case call = bench::plan_case(bench::Batch::even("", 1500, 2, 1));
   const Layout layout{op_of(call), call, Packing::kExact};
   const Image image{layout};
   const PlanArgs args = bind_args<PlanOp>(image.binding());

@@ -36,7 +36,12 @@ class EmulatorMemory : public DeviceMemory {
 
   Binding upload(const Image& image, void* /*stream*/) override {
     const Conditions& conditions = image.layout().call().conditions;
-    emulator::configure({conditions.schedule_seed, static_cast<int>(conditions.multiprocessors)});
+    // So many that a block's share of a giant call is small.
+    constexpr int kSampledMultiprocessors = 1 << 26;
+    emulator::configure({conditions.schedule_seed,
+                         conditions.sampled ? kSampledMultiprocessors
+                                            : static_cast<int>(conditions.multiprocessors),
+                         conditions.sampled});
     for_each_poisoned(image, __asan_poison_memory_region);
     for (const auto& [name, placement] : image.layout().placements()) {
       const std::byte* first = image.binding().first_element(placement);

@@ -83,3 +83,7 @@ topk_commit = kernel("topk_commit", **_CAPTURER, bad_data="survives")(
     calls.topk_commit_without_padding
 )
 topk_get = kernel("topk_get", **_CAPTURER, errors={"start_len.*": "exact"})(calls.topk_get)
+
+# A benchmark needs no limit on the shapes that get compiled, and must not time the adapter's test.
+plan._when_timed = kernel("plan", **_CANARY)(calls.plan)
+topk_commit._when_timed = kernel("topk_commit", **_CAPTURER)(calls.topk_commit)

@@ -1,0 +1,135 @@
+#include "bench/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+namespace kvassay::bench {
+namespace {
+
+using Verdict = Change::Verdict;
+
+double log_ratio(const Change& change) { return std::log(change.new_time / change.old_time); }
+
+// More samples do not make two runs agree better, so this goes by their spread and not by the
+// error of their median.
+double noise_between(const Timing& before, const Timing& after) {
+  const double spread = std::hypot(before.spread(), after.spread());
+  if (before.control == 0 || after.control == 0) return spread;
+  return spread + std::abs(std::log(after.control / before.control));
+}
+
+// On a host's clock two runs differ in ways that neither shows by itself. How far the ratios of one
+// subject scatter tells how much: neither one slow workload nor a slowdown of all adds to that.
+void add_scatter_between_runs(std::vector<Change>& changes) {
+  constexpr double kDeviations = 6;  // Median ones: four standard deviations of a normal law.
+  constexpr size_t kFewestRatios = 5;
+  constexpr double kAssumedNoise = 0.25;
+  std::map<std::string, std::vector<double>> ratios;
+  for (const Change& change : changes) {
+    if (change.clock == kWall) ratios[change.subject].push_back(log_ratio(change));
+  }
+  for (auto& [subject, values] : ratios) {
+    const double middle = quantile(values, 0.5);
+    for (double& value : values) value = std::abs(value - middle);
+    const double scatter =
+        values.size() < kFewestRatios ? kAssumedNoise : kDeviations * quantile(values, 0.5);
+    for (Change& change : changes) {
+      if (change.clock == kWall && change.subject == subject) change.noise += scatter;
+    }
+  }
+}
+
+Verdict judge(const Change& change, double threshold) {
+  const double size = std::abs(log_ratio(change));
+  if (size <= std::log1p(threshold)) return Verdict::kSame;
+  if (size <= change.noise) return Verdict::kNoisy;
+  return change.new_time > change.old_time ? Verdict::kSlower : Verdict::kFaster;
+}
+
+std::vector<std::string> differences_in_setting(const Results& before, const Results& after) {
+  std::vector<std::string> warnings;
+  const auto warn = [&](std::string_view what, const std::string& was, const std::string& is) {
+    if (was == is) return;
+    warnings.push_back(fmt::format("Warning: {}: {} before, and {} now", what,
+                                   was.empty() ? "none" : was, is.empty() ? "none" : is));
+  };
+  warn("the GPUs differ", before.gpu, after.gpu);
+  warn("the CPUs differ", before.cpu, after.cpu);
+  warn("the callers differ, so the kernels' wall times are left out", before.caller, after.caller);
+  for (const auto& [name, version] : after.versions) {
+    if (name != kOurs && before.versions.contains(name))
+      warn("the versions of " + name + " differ", before.versions.at(name), version);
+  }
+  return warnings;
+}
+
+size_t count_timings(const Results& results) {
+  size_t count = 0;
+  for (const Row& row : results.rows) count += row.timings.size();
+  return count;
+}
+
+}  // namespace
+
+Comparison Comparison::of(const Results& old_run, const Results& new_run, double threshold) {
+  Comparison comparison{threshold, {}, differences_in_setting(old_run, new_run), {}};
+  for (const Row& row : new_run.rows) {
+    for (const Omission& omission : row.omissions) {
+      if (!omission.has_failed) continue;
+      comparison.failures.push_back(
+          fmt::format("{}: {} FAILED its check: {}", row.workload, omission.subject, omission.why));
+    }
+    const auto old_row = std::ranges::find(old_run.rows, row.workload, &Row::workload);
+    if (old_row == old_run.rows.end()) continue;
+    for (const Timing& after : row.timings) {
+      const Timing* before = old_row->find(after.subject, after.clock);
+      const bool depends_on_caller = after.clock == kWall && after.subject != kReference;
+      if (before == nullptr || (depends_on_caller && old_run.caller != new_run.caller)) continue;
+      comparison.changes.push_back({row.workload, after.subject, after.clock, before->median(),
+                                    after.median(), noise_between(*before, after)});
+    }
+  }
+  add_scatter_between_runs(comparison.changes);
+  for (Change& change : comparison.changes) change.verdict = judge(change, threshold);
+
+  const size_t shared = comparison.changes.size();
+  if (count_timings(old_run) + count_timings(new_run) > 2 * shared) {
+    comparison.warnings.push_back(
+        fmt::format("Warning: timings without a match: {} in the old run, and {} in the new one",
+                    count_timings(old_run) - shared, count_timings(new_run) - shared));
+  }
+  return comparison;
+}
+
+bool Comparison::has_regression() const {
+  return !failures.empty() || std::ranges::count(changes, Verdict::kSlower, &Change::verdict) > 0;
+}
+
+std::string Comparison::text(Markup markup, bool shows_all) const {
+  constexpr std::array kWords{"", "within the noise", "faster", "SLOWER"};
+  Table table{{"Workload", "Kernel", "Clock", "Old, us", "New, us", "New / old", "Verdict"}};
+  for (const Change& change : changes) {
+    if (!shows_all && change.verdict < Verdict::kFaster) continue;
+    const double ratio = change.new_time / change.old_time;
+    table.push_back({change.workload, change.subject, change.clock, figure(change.old_time),
+                     figure(change.new_time),
+                     fmt::format("{:.3f} ±{:.1f}%", ratio, 100 * std::expm1(change.noise)),
+                     kWords.at(static_cast<size_t>(change.verdict))});
+  }
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(changes, verdict, &Change::verdict);
+  };
+  std::vector<std::string> lines = warnings;
+  lines.insert(lines.end(), failures.begin(), failures.end());
+  lines.push_back(
+      fmt::format("{} slower, {} faster, {} within {:g}%, and {} past that but within their noise",
+                  count(Verdict::kSlower), count(Verdict::kFaster), count(Verdict::kSame),
+                  100 * threshold, count(Verdict::kNoisy)));
+  return render(table, 3, markup) + (table.size() > 1 ? "\n" : "") + render_list(lines, markup);
+}
+
+}  // namespace kvassay::bench

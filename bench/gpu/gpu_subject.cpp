@@ -1,0 +1,153 @@
+#include "bench/gpu/gpu_subject.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <utility>
+
+#include "harness/backends/device/launch_op.h"
+#include "optimized/device_allocator.h"
+#include "optimized/runtime.h"
+
+namespace kvassay::bench {
+namespace {
+
+using harness::Binding;
+using harness::Image;
+using harness::Layout;
+
+// An image on the GPU, at addresses that a captured graph can keep.
+class Resident {
+ public:
+  Resident(const Image& image, const Stopwatch& stopwatch)
+      : image_(image), stopwatch_(stopwatch), binding_(allocate()) {}
+
+  const Binding& binding() const { return binding_; }
+  void upload() const { copy(binding_, image_.binding()); }
+  void download() const { copy(image_.binding(), binding_); }
+
+ private:
+  Binding allocate() {
+    std::vector<std::byte*> bases;
+    for (const Layout::Block& block : image_.layout().blocks()) {
+      blocks_.push_back(stopwatch_.gpu().allocate(block.bytes, block.on_host));
+      bases.push_back(blocks_.back().get());
+      if (!block.is_sparse) continue;
+      block.on_host ? void(std::memset(bases.back(), 0, block.bytes))
+                    : stopwatch_.gpu().clear(bases.back(), block.bytes, stopwatch_.stream());
+    }
+    return {image_.layout(), std::move(bases)};
+  }
+
+  void copy(const Binding& to, const Binding& from) const {
+    const harness::Gpu& gpu = stopwatch_.gpu();
+    gpu.wait_for_all_streams();
+    image_.layout().for_each_backed([&](size_t block, harness::Range range) {
+      std::byte* target = to.base(block) + range.begin;
+      const std::byte* source = from.base(block) + range.begin;
+      image_.layout().blocks()[block].on_host
+          ? void(std::memcpy(target, source, range.size()))
+          : gpu.copy(target, source, range.size(), stopwatch_.stream());
+    });
+    gpu.wait_for_all_streams();
+  }
+
+  const Image& image_;
+  const Stopwatch& stopwatch_;
+  std::vector<std::shared_ptr<std::byte>> blocks_;
+  Binding binding_;
+};
+
+class KernelSubject : public GpuSubject {
+ public:
+  std::string_view name() const override { return kOurs; }
+  int64_t workspace_bytes(const harness::Op& op, const Layout& layout) const override {
+    return op_workspace_bytes(op, layout);
+  }
+
+ private:
+  Launch bind(const harness::Op& op, const Binding& binding, cudaStream_t stream) override {
+    return [&op, &binding, stream](bool /*is_checked*/) {
+      DeviceAllocator allocator;
+      harness::Invocation invocation{allocator};
+      launch_op(op, binding, stream, invocation);
+      return invocation.variant;
+    };
+  }
+};
+
+// So that the harness reports a CUDA error as the subject's fault.
+auto as_backend(const auto& work) {
+  try {
+    return work();
+  } catch (const CudaError& error) {
+    throw harness::BackendFault(error.what());
+  }
+}
+
+}  // namespace
+
+struct GpuSubject::Call {
+  Resident memory;
+  Launch launch = {};
+  Graph graph = {};  // Null if the call cannot be captured.
+};
+
+harness::Result GpuSubject::run(const harness::Op& op, const Image& image) {
+  return as_backend([&] {
+    call_.reset();
+    call_ = std::make_shared<Call>(Call{Resident(image, stopwatch_)});
+    Call& call = *call_;
+    call.memory.upload();
+    call.launch = bind(op, call.memory.binding(), stopwatch_.stream());
+    const harness::Result result{.variant = std::string(call.launch(true))};  // It may compile.
+    // What reaches the host is of use only once the host has waited for it.
+    const bool is_for_host = op.work(image.layout().call()).host_bytes > 0;
+    if (op.can_capture(image.layout().call()) && !is_for_host)
+      call.graph = stopwatch_.capture([&] { call.launch(true); });
+    // The graph is what is checked. Any work that has escaped it is undone first.
+    if (call.graph != nullptr) {
+      call.memory.upload();
+      stopwatch_.replay(call.graph);
+    }
+    call.memory.download();
+    return result;
+  });
+}
+
+std::vector<Clock> GpuSubject::take_clocks() {
+  const std::shared_ptr<Call> call = std::exchange(call_, nullptr);
+  const auto call_and_wait = [this, call] {
+    call->launch(false);
+    stopwatch_.gpu().wait_for_all_streams();
+  };
+  std::vector<Clock> clocks;
+  if (call->graph != nullptr) {
+    const auto launch = [&] { call->launch(false); };
+    const Graph once = stopwatch_.capture(launch);
+    clocks = as_backend([&] {
+      return std::vector{stopwatch_.warm_clock(launch, once), stopwatch_.flushed_clock(once)};
+    });
+  }
+  clocks.push_back({kWall, [call_and_wait] { return wall_microseconds(call_and_wait); }});
+  for (Clock& clock : clocks)
+    clock.microseconds = [call, read = clock.microseconds] { return as_backend(read); };
+  return clocks;
+}
+
+std::unique_ptr<Subject> make_kernel_subject() { return std::make_unique<KernelSubject>(); }
+
+void describe_gpu(Results& results) {
+  const Stopwatch stopwatch;
+  const auto version = [](int number) {
+    return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
+  };
+  int driver = 0;
+  check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  results.gpu = stopwatch.gpu().name();
+  results.versions["CUDA"] = version(CUDART_VERSION);
+  results.versions["driver for CUDA"] = version(driver);
+  results.ceilings = stopwatch.measure_ceilings();
+}
+
+}  // namespace kvassay::bench

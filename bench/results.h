@@ -1,0 +1,89 @@
+// What a benchmark run measured: the format kvassay-bench/1. Times are in microseconds.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/case.h"
+#include "harness/work.h"
+
+namespace kvassay::bench {
+
+inline constexpr std::string_view kOurs = "kvassay";
+inline constexpr std::string_view kReference = "reference";
+
+// The clocks, from the one that tells most about a kernel.
+inline constexpr std::string_view kWarm = "warm";        // Events round a graph of many calls.
+inline constexpr std::string_view kFlushed = "flushed";  // Round one call, after emptying L2.
+inline constexpr std::string_view kWall = "wall";        // A call from the host, and the wait.
+
+struct Timing {
+  double median() const;
+  // Half the distance from the 10th to the 90th percentile, over the median.
+  double spread() const;
+
+  bool operator==(const Timing&) const = default;
+
+  std::string subject;  // kOurs, kReference or a peer.
+  std::string clock;
+  std::vector<double> samples;
+  // A fixed job on the host, timed between the samples of a wall clock. It shows a busy machine.
+  double control = 0;
+  std::string variant = {};
+};
+
+struct Omission {
+  bool operator==(const Omission&) const = default;
+
+  std::string subject;
+  std::string why;
+  bool has_failed;  // Its output was wrong, or it crashed.
+};
+
+struct Row {
+  const Timing* find(std::string_view subject, std::string_view clock) const;
+  bool operator==(const Row&) const = default;
+
+  std::string workload;
+  double target = 0;
+  harness::Work work = {};
+  std::vector<Timing> timings = {};
+  std::vector<Omission> omissions = {};
+};
+
+// The GPU's own limits.
+struct Ceilings {
+  double floor_of(const harness::Work& work) const;
+  bool operator==(const Ceilings&) const = default;
+
+  double launch;  // An empty kernel, in a graph.
+  double mix;     // One round of the hash that depends on the last.
+  double device_bytes_a_microsecond;
+  double host_bytes_a_microsecond;
+};
+
+struct Results {
+  bool operator==(const Results&) const = default;
+
+  std::string gpu;  // Empty if there was none.
+  std::string cpu;
+  std::string caller;  // "C++" or "Python", whose overhead a wall clock includes.
+  std::string peer;    // Empty if there was none.
+  std::string command;
+  std::string date;
+  harness::ByName<std::string> versions;
+  std::optional<Ceilings> ceilings;
+  std::vector<Row> rows;
+};
+
+double quantile(std::vector<double> values, double share);
+
+std::string write_results(const Results& results);
+// Whether the bytes claim to be results, of any version.
+bool is_results_file(std::string_view bytes);
+Results read_results(std::string_view bytes);  // Throws FileError.
+
+}  // namespace kvassay::bench

@@ -1,0 +1,26 @@
+// The worker of `kvassay bench` where there is no peer. Its arguments are BACKEND FILTER OUT.
+#include <cstdio>
+
+#include "bench/run/session.h"
+#ifdef KVASSAY_HAS_CUDA
+#include "bench/gpu/gpu_subject.h"
+#endif
+
+int main(int argc, char** argv) {
+  using namespace kvassay::bench;
+  try {
+    if (argc != 4) throw std::invalid_argument("this program is started by `kvassay bench`");
+    Session session{{.caller = "C++"}};
+#ifdef KVASSAY_HAS_CUDA
+    if (argv[1] == std::string_view("cuda")) {
+      session.subjects.push_back(make_kernel_subject());
+      describe_gpu(session.results);
+    }
+#endif
+    session.run(argv[2], argv[3]);
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "kvassay: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,86 @@
+#include "bench/run/sampling.h"
+
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+
+namespace kvassay::bench {
+namespace {
+
+// In microseconds. A sample is the mean of as many readings as fit its time.
+constexpr double kSampleTime = 2e3;
+constexpr double kClockTime = 4e5;
+constexpr double kFewestSamples = 3;
+constexpr double kMostSamples = 21;
+
+// No clock here is better than this, and the files stay short.
+double to_five_digits(double value) { return std::stod(fmt::format("{:.5g}", value)); }
+
+// Independent products and a copy within the cache: what a neighbour on the same core slows down.
+double time_control() {
+  static std::vector<uint64_t> words(1 << 13, 1);
+  const auto pass = [] {
+    for (uint64_t& word : words) {
+      word = (word ^ (word >> 27)) * 0x94D049BB133111EB;
+      benchmark::DoNotOptimize(word);
+    }
+  };
+  pass();
+  return wall_microseconds([&] {
+    for (int i = 0; i < 4; ++i) pass();
+  });
+}
+
+class Collector : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& /*context*/) override { return true; }
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      if (run.run_type == Run::RT_Iteration)
+        samples.push_back(to_five_digits(run.GetAdjustedRealTime()));
+    }
+  }
+
+  std::vector<double> samples;
+};
+
+}  // namespace
+
+Timing sample(std::string_view subject, const Clock& clock) {
+  double cost = wall_microseconds(clock.microseconds);
+  if (cost < kClockTime / kMostSamples) cost = wall_microseconds(clock.microseconds);
+  const double readings = std::clamp(kSampleTime / cost, 1.0, 1000.0);
+  const double samples = std::clamp(kClockTime / (cost * readings), kFewestSamples, kMostSamples);
+
+  std::exception_ptr failure;
+  std::vector<double> controls;
+  const auto take_sample = [&](benchmark::State& state) {
+    if (clock.name == kWall) controls.push_back(time_control());
+    for ([[maybe_unused]] const auto iteration : state) {
+      try {
+        if (!failure) state.SetIterationTime(clock.microseconds() / 1e6);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    }
+  };
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it.
+  benchmark::RegisterBenchmark("clock", take_sample)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond)
+      ->Iterations(static_cast<int64_t>(readings))
+      ->Repetitions(static_cast<int>(samples))
+      ->ReportAggregatesOnly(false)
+      ->DisplayAggregatesOnly(false);
+  Collector collector;
+  benchmark::RunSpecifiedBenchmarks(&collector, "clock");
+  benchmark::ClearRegisteredBenchmarks();
+  if (failure) std::rethrow_exception(failure);
+  return {std::string(subject), std::string(clock.name), collector.samples,
+          controls.empty() ? 0 : to_five_digits(quantile(controls, 0.5))};
+}
+
+}  // namespace kvassay::bench

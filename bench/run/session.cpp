@@ -1,0 +1,79 @@
+#include "bench/run/session.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ctime>
+#include <fstream>
+
+#include "bench/run/sampling.h"
+#include "harness/cases/text_file.h"
+#include "harness/judging/run_case.h"
+
+namespace kvassay::bench {
+namespace {
+
+using Status = harness::Verdict::Status;
+
+std::string cpu_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
+}
+
+std::string describe(const harness::Fault& fault) {
+  const std::string first_detail = fault.details.substr(0, fault.details.find('\n'));
+  return first_detail.empty() ? fault.what : fmt::format("{} ({})", fault.what, first_detail);
+}
+
+}  // namespace
+
+Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>>& subjects) {
+  const harness::Case call = workload.build();
+  Row row{workload.name, workload.target, op_of(call).work(call)};
+  for (const std::unique_ptr<Subject>& subject : subjects) {
+    std::vector<Timing> timings;
+    const auto time = [&](const harness::Verdict& passed) {
+      if (passed.kind != harness::CallKind::kValid)
+        throw std::logic_error(workload.name + " is not a valid call");
+      for (const Clock& clock : subject->take_clocks()) {
+        timings.push_back(sample(subject->name(), clock));
+        timings.back().variant = passed.variant;
+      }
+    };
+    const harness::Verdict verdict = run_case(call, *subject, harness::Packing::kGuarded, time);
+    if (verdict.status == Status::kPassed) {
+      row.timings.insert(row.timings.end(), timings.begin(), timings.end());
+    } else {
+      row.omissions.push_back({std::string(subject->name()), describe(verdict.fault),
+                               verdict.status == Status::kFailed});
+    }
+  }
+  return row;
+}
+
+void Session::run(const std::string& filter, const std::string& out) {
+  subjects.push_back(make_reference_subject());
+  results.cpu = cpu_name();
+  results.date = fmt::format("{:%F}", fmt::gmtime(std::time(nullptr)));
+  results.versions[std::string(kOurs)] = KVASSAY_VERSION;
+  const std::vector<Workload> workloads = find_workloads(filter);
+  for (const Workload& workload : workloads) {
+    fmt::print(stderr, "[{}/{}] {}\n", results.rows.size() + 1, workloads.size(), workload.name);
+    try {
+      results.rows.push_back(measure(workload, subjects));
+    } catch (const std::bad_alloc&) {
+      results.rows.push_back(
+          {.workload = workload.name,
+           .target = workload.target,
+           .omissions = {{"the workload", "there is too little memory", false}}});
+    }
+    harness::write_file(out + ".partial", write_results(results));
+  }
+}
+
+}  // namespace kvassay::bench

@@ -1,0 +1,139 @@
+#include "bench/workloads.h"
+
+#include <fmt/format.h>
+#include <regex.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "bench/cases.h"
+
+namespace kvassay::bench {
+namespace {
+
+using harness::Integers;
+using enum RealKvHashMode;
+
+double target_of(const std::string& name) {
+  static const harness::ByName<double> targets{
+      {"scatter/8x512", 5},
+      {"scatter/256x4096", 35},
+      {"scatter/511x8192", 40},
+      {"plan/decode-small", 3.5},
+      {"plan/decode", 1.8},
+      {"plan/decode-swa", 3},
+      {"verify/decode/none", 1.7},
+      {"verify/decode/partial", 1.6},
+      {"verify/decode/all", 1.6},
+      {"verify/decode-small/all", 2.5},
+      {"write/decode/none", 1.1},
+      {"write/decode/all", 1.4},
+      {"write/prefill/none", 2.4},
+      {"write/prefill/all", 160},
+      {"write/prefill-chunked/all", 150},
+      {"topk_commit/256", 10},
+      {"topk_commit/16384", 6},
+      {"topk_get/1024", 1.5},
+      {"topk_get/32768", 3},
+  };
+  constexpr double kNoSlower = 1 / 1.05;
+  const auto found = targets.find(name);
+  return found != targets.end() ? found->second : kNoSlower;
+}
+
+Integers ragged(int64_t count, int64_t least, int64_t span) {
+  Integers lengths;
+  for (int64_t i = 0; i < count; ++i) lengths.push_back(least + 977 * i % span);
+  return lengths;
+}
+
+std::vector<Batch> batches() {
+  return {Batch::even("decode-small", 8, 1024, 1),
+          Batch::even("decode", 256, 4096, 1),
+          Batch::even("decode-long", 32, 32768, 1),
+          Batch::even("decode-swa", 256, 4096, 1, 128),
+          Batch::even("prefill", 1, 0, 16384),
+          Batch::even("prefill-chunked", 8, 8192, 2048),
+          {"ragged", ragged(100, 1, 4093), ragged(100, 1, 131), 0, {.slot_bytes = 1152}},
+          {"speculative", ragged(64, 100, 2039), Integers(64, 5), 0, {2, 576, 16, 64}},
+          {"crowd", ragged(2000, 1, 251), Integers(2000, 1), 0, {4, 256, 4}}};
+}
+
+class Catalogue {
+ public:
+  Catalogue() {
+    add_scatter("8x512", Integers(8, 512));
+    add_scatter("256x4096", Integers(256, 4096));
+    add_scatter("511x8192", Integers(511, 8192));
+    add_scatter("ragged", ragged(256, 1, 8191));
+    add_scatter("short", ragged(511, 1, 61));
+    add_scatter("511x81920", Integers(511, 81920));
+
+    const Batch decode_x10 = Batch::even("decode-x10", 2560, 4096, 1);
+    for (const Batch& batch : batches()) add_plan(batch);
+    add_plan(decode_x10);
+    add_all_batches("verify", verify_case);
+    add_hashed("verify", verify_case, decode_x10, kNone);
+    add_hashed("verify", verify_case, Batch::even("decode-small-x10", 80, 1024, 1), kAll);
+    add_all_batches("write", write_case);
+    add_hashed("write", write_case, Batch::even("decode-x10", 2560, 409, 1), kAll);
+    add_hashed("write", write_case, Batch::even("prefill-x10", 1, 0, 163840), kNone);
+
+    add_topk("topk_capture", capture_case, {256, 16384});
+    add_topk("topk_commit", commit_case, {256, 16384, 163840});
+    add_topk("topk_get", get_case, {1024, 32768, 327680});
+  }
+
+  std::vector<Workload> workloads;
+
+ private:
+  void add(const std::string& name, std::function<harness::Case()> build) {
+    workloads.push_back({name, std::move(build), target_of(name)});
+  }
+  void add_scatter(const std::string& name, const Integers& lengths) {
+    add("scatter/" + name, [=] { return scatter_case(lengths); });
+  }
+  void add_plan(const Batch& batch) {
+    add("plan/" + batch.name, [=] { return plan_case(batch); });
+  }
+  void add_hashed(std::string_view op, decltype(&write_case) build, const Batch& batch,
+                  RealKvHashMode mode) {
+    constexpr std::array kModes{"none", "partial", "all"};
+    add(fmt::format("{}/{}/{}", op, batch.name, kModes.at(static_cast<size_t>(mode))),
+        [=] { return build(batch, mode); });
+  }
+  void add_all_batches(std::string_view op, decltype(&write_case) build) {
+    for (const Batch& batch : batches()) {
+      for (const RealKvHashMode mode : {kNone, kPartial, kAll}) add_hashed(op, build, batch, mode);
+    }
+  }
+  void add_topk(std::string_view op, decltype(&get_case) build, const Integers& sizes) {
+    for (const int64_t size : sizes)
+      add(fmt::format("{}/{}", op, size), [=] { return build(size, {}); });
+    add(fmt::format("{}/4096-odd", op), [=] { return build(4096, {27, 6, 6}); });
+  }
+};
+
+}  // namespace
+
+std::vector<Workload> find_workloads(const std::string& filter) {
+  regex_t pattern;
+  if (const int error = regcomp(&pattern, filter.c_str(), REG_EXTENDED | REG_NOSUB)) {
+    std::array<char, 128> cause{};
+    regerror(error, &pattern, cause.data(), cause.size());
+    throw std::invalid_argument(
+        fmt::format("the filter '{}' is no regular expression: {}", filter, cause.data()));
+  }
+  std::vector<Workload> workloads = Catalogue().workloads;
+  std::erase_if(workloads, [&](const Workload& workload) {
+    return regexec(&pattern, workload.name.c_str(), 0, nullptr, 0) != 0;
+  });
+  regfree(&pattern);
+  if (workloads.empty()) {
+    throw std::invalid_argument(
+        fmt::format("no workload matches '{}'; `kvassay bench --list` names them", filter));
+  }
+  return workloads;
+}
+
+}  // namespace kvassay::bench

@@ -1,0 +1,162 @@
+#include "cli/bench.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "bench/comparison.h"
+#include "bench/report.h"
+#include "bench/workloads.h"
+#include "cli/backends.h"
+#include "cli/installation.h"
+#include "cli/program.h"
+#include "cli/text.h"
+#include "harness/cases/file_error.h"
+#include "harness/cases/text_file.h"
+
+namespace kvassay::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using bench::Markup;
+
+bench::Results load_results(const std::string& path) {
+  try {
+    return bench::read_results(harness::read_file(path));
+  } catch (const harness::FileError& error) {
+    throw CannotRun(fmt::format("{}: {}", path, error.what()));
+  }
+}
+
+void save(const fs::path& path, std::string_view text) {
+  std::error_code left_to_the_write;
+  fs::create_directories(path.parent_path(), left_to_the_write);
+  try {
+    harness::write_file(path, text);
+  } catch (const harness::FileError& error) {
+    throw CannotRun(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+bool names_a_peer(const BenchOptions& options) {
+  return !options.peer.empty() && options.peer != "none";
+}
+
+bool uses_gpu(const BenchOptions& options) {
+  if (options.backend == "reference") {
+    if (names_a_peer(options)) throw CannotRun("a peer is timed only with --backend cuda");
+    return false;
+  }
+  try {
+    open_backend({.name = "cuda"});
+    return true;
+  } catch (const CannotRun& reason) {
+    if (!options.backend.empty() || names_a_peer(options)) throw;
+    print(fmt::format("Timing only the reference, as {}\n", reason.what()), stderr);
+    return false;
+  }
+}
+
+// Gives waitpid()'s status.
+int run_worker(const BenchOptions& options, bool on_gpu) {
+  if (on_gpu && options.peer != "none") {
+    Words command = python_command("kvassay._bench");
+    command.insert(command.end(),
+                   {names_a_peer(options) ? options.peer : "sglang", options.filter, options.out});
+    const int status = run_program(command, "");
+    // It has said why, also if there is no Python or no package.
+    const bool has_no_peer =
+        WIFEXITED(status) && load_results(options.out + ".partial").rows.empty();
+    if (!has_no_peer || names_a_peer(options)) return status;
+    print("Going on without a peer.\n", stderr);
+  }
+  return run_program(
+      {worker_program("bench"), on_gpu ? "cuda" : "reference", options.filter, options.out}, "");
+}
+
+std::string command_of(const BenchOptions& options) {
+  std::string command = "kvassay bench";
+  for (const auto& [flag, value] : {std::pair("backend", options.backend),
+                                    {"peer", options.peer},
+                                    {"filter", options.filter}}) {
+    if (!value.empty()) command += fmt::format(" --{} {}", flag, shell_quoted(value));
+  }
+  return command;
+}
+
+}  // namespace
+
+ExitStatus run_bench(const BenchOptions& options) {
+  const std::vector<bench::Workload> workloads = bench::find_workloads(options.filter);
+  if (options.only_lists) {
+    for (const bench::Workload& workload : workloads) print(workload.name + "\n");
+    return ExitStatus::kAllWell;
+  }
+  std::error_code ignored;
+  if (fs::is_directory(options.out, ignored) || options.out.ends_with('/'))
+    throw CannotRun(options.out + ": --out must name a file, and this is a folder");
+  const bool on_gpu = uses_gpu(options);
+
+  // The last results stay until the new ones are whole.
+  const std::string partial = options.out + ".partial";
+  save(partial, write_results(bench::Results()));
+  const int status = run_worker(options, on_gpu);
+  bench::Results results = load_results(partial);
+  if (results.rows.empty()) fs::remove(partial, ignored);
+  if (status != 0) {
+    throw CannotRun(fmt::format(
+        "the benchmark {}{}",
+        WIFSIGNALED(status) ? fmt::format("died: {}", strsignal(WTERMSIG(status))) : "stopped",
+        results.rows.empty() ? "" : "; what it had measured is in " + partial));
+  }
+  results.command = command_of(options);
+  save(options.out, write_results(results));
+  fs::remove(partial, ignored);
+  print(fmt::format("{}\nSaved in {}\n", report(results, Markup::kPlain), options.out));
+
+  const auto has_failed = [](const bench::Row& row) {
+    return std::ranges::any_of(row.omissions, &bench::Omission::has_failed);
+  };
+  if (std::ranges::any_of(results.rows, has_failed)) return ExitStatus::kFoundSomething;
+  if (std::ranges::all_of(results.rows, [](const bench::Row& row) { return row.timings.empty(); }))
+    throw CannotRun("nothing was timed");
+  return ExitStatus::kAllWell;
+}
+
+ExitStatus run_compare(const CompareOptions& options) {
+  const bench::Results old_run = load_results(options.old_path);
+  const bench::Results new_run = load_results(options.new_path);
+  std::error_code absent;
+  for (const std::string& input : {options.old_path, options.new_path}) {
+    if (fs::equivalent(input, options.markdown_path, absent))
+      throw CannotRun(input + ": --markdown would overwrite these results");
+  }
+  const auto comparison = bench::Comparison::of(old_run, new_run, options.threshold_percent / 100);
+  print(comparison.text(Markup::kPlain, !options.only_changes));
+  if (!options.markdown_path.empty())
+    save(options.markdown_path, comparison.text(Markup::kMarkdown, !options.only_changes));
+  if (comparison.has_regression()) return ExitStatus::kFoundSomething;
+  if (comparison.changes.empty()) throw CannotRun("the two runs have no timing in common");
+  return ExitStatus::kAllWell;
+}
+
+bool holds_results(const std::string& path) {
+  std::error_code ignored;
+  try {
+    // A pipe can be read only once, so it is left to the reader of cases.
+    return fs::is_regular_file(path, ignored) && bench::is_results_file(harness::read_file(path));
+  } catch (const harness::FileError&) {
+    return false;
+  }
+}
+
+void show_results(const std::string& path, const std::string& form) {
+  const bench::Results results = load_results(path);
+  print(form == "svg" ? chart(results)
+                      : report(results, form == "markdown" ? Markup::kMarkdown : Markup::kPlain));
+}
+
+}  // namespace kvassay::cli

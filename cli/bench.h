@@ -1,0 +1,31 @@
+// The commands that make, show and compare benchmark results.
+#pragma once
+
+#include <string>
+
+#include "cli/exit_status.h"
+
+namespace kvassay::cli {
+
+struct BenchOptions {
+  std::string filter;
+  std::string out = "kvassay-out/bench.json";
+  std::string backend;  // Empty for `cuda` if a GPU answers, and else `reference`.
+  std::string peer;     // Empty for SGLang if it can be loaded.
+  bool only_lists = false;
+};
+ExitStatus run_bench(const BenchOptions& options);
+
+struct CompareOptions {
+  std::string old_path;
+  std::string new_path;
+  double threshold_percent = 5;
+  std::string markdown_path;
+  bool only_changes = false;
+};
+ExitStatus run_compare(const CompareOptions& options);
+
+bool holds_results(const std::string& path);
+void show_results(const std::string& path, const std::string& form);  // text, markdown or svg
+
+}  // namespace kvassay::cli

@@ -1,0 +1,76 @@
+"""The process in which `kvassay bench` times a peer. Its arguments are PEER FILTER OUT."""
+
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ._host import Host, load, store_results
+from ._loading import CannotLoad
+
+
+class Timed(Host):
+    """What the native loop calls."""
+
+    def __init__(self, plugin: str) -> None:
+        if importlib.util.find_spec("torch") is None:
+            raise CannotLoad("timing a peer needs PyTorch")
+        super().__init__(plugin)
+        if not self.is_on_gpu:
+            raise CannotLoad("its kernels are not for a GPU")
+        self._kernels = {op: each._when_timed for op, each in self._kernels.items()}
+        self.declarations = {op: each._declaration for op, each in self._kernels.items()}
+
+    def bind(
+        self, op: str, exported: dict[str, Any], stream: int
+    ) -> tuple[Callable[[], None], Callable[[], object]]:
+        """Makes `stream` current. Gives the call with its results stored, and the bare call."""
+        kernel = self._kernels[op]
+        framework = self._frameworks[kernel._tensors]
+        if kernel._tensors == "torch":
+            framework.cuda.set_stream(framework.cuda.ExternalStream(stream))
+        else:
+            self._stream = framework.cuda.ExternalStream(stream)
+            self._stream.use()
+        arguments, keywords = self._bind(kernel, exported)
+        bare = functools.partial(kernel.function, **keywords)
+        return lambda: store_results(kernel, arguments, bare(), framework), bare
+
+
+def _versions() -> dict[str, str]:
+    found = {"Python": sys.version.split()[0]}
+    for name in {"torch", "triton", "cupy", "sglang"} & set(sys.modules):
+        try:
+            found[name] = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            found[name] = str(getattr(sys.modules[name], "__version__", "unknown"))
+    return found
+
+
+def run(plugin: str, workloads: str, out: str) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    del sys.argv[1:]
+    peer = load(lambda: Timed(plugin))
+    if isinstance(peer, str):
+        print(f"Cannot load the peer {plugin}: {peer}", file=sys.stderr)
+        return 2
+    if peer.name in ("kvassay", "reference"):
+        peer.name = f"peer {peer.name}"
+    try:
+        loop = importlib.import_module("kvassay._bench_loop")
+        loop.run(Timed("kvassay"), peer, _versions(), workloads, out)
+    except (CannotLoad, RuntimeError) as error:
+        print(f"kvassay: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    status = run(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(status)  # A framework takes seconds to shut down, and may hang on a dead GPU.
