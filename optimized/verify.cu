@@ -81,8 +81,9 @@ __global__ void __launch_bounds__(kThreads)
   // The last thread has the fewest entries, so it keeps the books.
   if (team.thread() == team.threads() - 1) {
     p.canary.count_call();
+    const int32_t violations = p.canary.ring.read_count();
     if (entries > 0) p.canary.count_slots(entries);
-    if (enabled && (entries < 0 || p.canary.ring.read_count() < 0)) flag_bad_data(p.canary.status);
+    if (enabled && (entries < 0 || violations < 0)) flag_bad_data(p.canary.status);
   }
   // A lane loads its next entry while it checks this one.
   int64_t index = team.warp() * kWarpSize + lane_in_warp();

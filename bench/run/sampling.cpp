@@ -19,7 +19,7 @@ constexpr double kMostSamples = 21;
 // No clock here is better than this, and the files stay short.
 double to_five_digits(double value) { return std::stod(fmt::format("{:.5g}", value)); }
 
-// Independent products and a copy within the cache: what a neighbour on the same core slows down.
+// Independent products within the cache: what a neighbour on the same core slows down.
 double time_control() {
   static std::vector<uint64_t> words(1 << 13, 1);
   const auto pass = [] {
@@ -50,7 +50,10 @@ class Collector : public benchmark::BenchmarkReporter {
 }  // namespace
 
 Timing sample(std::string_view subject, const Clock& clock) {
-  double cost = wall_microseconds(clock.microseconds);
+  double first = 0;
+  double cost = wall_microseconds([&] { first = clock.microseconds(); });
+  // The check has warmed it up, and a slow call has no time to spare.
+  const bool keeps_first = cost > kClockTime / kFewestSamples;
   if (cost < kClockTime / kMostSamples) cost = wall_microseconds(clock.microseconds);
   const double readings = std::clamp(kSampleTime / cost, 1.0, 1000.0);
   const double samples = std::clamp(kClockTime / (cost * readings), kFewestSamples, kMostSamples);
@@ -72,10 +75,11 @@ Timing sample(std::string_view subject, const Clock& clock) {
       ->UseManualTime()
       ->Unit(benchmark::kMicrosecond)
       ->Iterations(static_cast<int64_t>(readings))
-      ->Repetitions(static_cast<int>(samples))
+      ->Repetitions(static_cast<int>(samples) - (keeps_first ? 1 : 0))
       ->ReportAggregatesOnly(false)
       ->DisplayAggregatesOnly(false);
   Collector collector;
+  if (keeps_first) collector.samples.push_back(to_five_digits(first));
   benchmark::RunSpecifiedBenchmarks(&collector, "clock");
   benchmark::ClearRegisteredBenchmarks();
   if (failure) std::rethrow_exception(failure);

@@ -140,6 +140,11 @@ class BaseTopkCapturer:
         no_copy_to_cpu: bool = False,
     ) -> TopkCaptureOutput | None:
         """Commits the batch to the slots in `forward_batch.out_cache_loc`, without waiting."""
+        slicer = getattr(self._get_local_slice, "__func__", None)
+        is_plain = slicer is BaseTopkCapturer._get_local_slice
+        if is_plain and not no_copy_to_cpu:  # The op needs no slice, which takes microseconds.
+            self.host_cache._commit(self.device_cache.buffer, forward_batch.out_cache_loc)
+            return None
         rows = self._get_local_slice(forward_batch, can_run_graph, cuda_graph_batch)
         output = TopkCaptureOutput(forward_batch.out_cache_loc, rows, self.host_cache)
         if no_copy_to_cpu:
