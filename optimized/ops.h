@@ -30,7 +30,7 @@ LaunchInfo topk_capture(const TopkCaptureArgs& args, const LaunchOptions& option
 LaunchInfo topk_commit(const TopkCommitArgs& args, const LaunchOptions& options = {});
 // Waits for the stream, and so cannot be captured. `topk` is complete when it returns.
 LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options = {});
-// The GPU gathers a pinned `topk` of this many cells. Fewer are not worth a launch and a wait.
+// A `topk` of this many cells is worth several threads, or the GPU if it is pinned.
 inline constexpr int64_t kLeastGatheredCells = 64 << 10;
 
 // Waits for the stream unless both boundaries have host copies.

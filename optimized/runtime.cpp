@@ -1,7 +1,11 @@
 #include "optimized/runtime.h"
 
+#include <cuda_runtime.h>
+
 #include <cstddef>
+#include <map>
 #include <string>
+#include <tuple>
 
 #include "core/arithmetic.h"
 #include "core/integer_list.h"
@@ -24,18 +28,27 @@ int CurrentDevice::multiprocessors() const {
   return count;
 }
 
+KernelFacts facts_of(const void* kernel, int threads, size_t shared_bytes) {
+  thread_local std::map<std::tuple<const void*, int, int, size_t>, KernelFacts> known;
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "cudaGetDevice");
+  const std::tuple key(kernel, device, threads, shared_bytes);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+
+  KernelFacts facts{};
+  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&facts.blocks_a_multiprocessor, kernel,
+                                                           threads, shared_bytes),
+             "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
 #if CUDART_VERSION >= 12030
-bool may_start_early(const void* kernel) {
-  static const bool is_driver_recent = [] {
-    int version = 0;
-    return cudaDriverGetVersion(&version) == cudaSuccess && version >= 12030;
-  }();
+  int driver = 0;
+  check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   // Not the device's own version: it may be running code that was compiled for an older one.
   cudaFuncAttributes attributes{};
   check_cuda(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
-  return is_driver_recent && attributes.ptxVersion >= 90;
-}
+  facts.may_start_early = driver >= 12030 && attributes.ptxVersion >= 90;
 #endif
+  return known[key] = facts;
+}
 
 std::string_view choose_variant(std::string_view forced,
                                 std::initializer_list<Candidate> candidates) {

@@ -30,9 +30,13 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
-// Whether the code that the current device runs for this kernel has the wait of a Pending, and the
-// driver can capture such a launch in a graph.
-bool may_start_early(const void* kernel);
+// Of a kernel on the current device. CUDA takes a microsecond to tell each, so they are kept.
+struct KernelFacts {
+  int blocks_a_multiprocessor;
+  // Its code has the wait of a Pending, and the driver can capture such a launch in a graph.
+  bool may_start_early;
+};
+KernelFacts facts_of(const void* kernel, int threads, size_t shared_bytes);
 
 struct Candidate {
   std::string_view name;

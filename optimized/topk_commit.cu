@@ -9,7 +9,7 @@
 namespace kvassay {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 
 struct Params {
   TopkRows from;
@@ -31,14 +31,26 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t token = item / p.row_pieces;
     const int64_t piece = item % p.row_pieces;
     const int64_t slot = p.slots[token];
+    // The cells arrive together with the slot.
+    constexpr int kCells = kPacked ? TopkRows::kPackCells : 1;
+    const int64_t layer = piece * kCells / p.k;
+    const int64_t index = piece * kCells % p.k;
+    int32_t cells[kCells];
+    const int32_t* from = p.from.at(token, layer, 0);
+    int64_t column = index;
+#pragma unroll
+    for (int32_t& cell : cells) {
+      if (column == p.k) {
+        column = 0;
+        from += p.from.layer_stride;
+      }
+      cell = __ldg(from + column++ * p.from.index_stride);
+    }
     if (!in_range(slot, p.slot_count)) continue;
-    const auto load = [&](int64_t cell) { return __ldg(p.from.at(token, cell / p.k, cell % p.k)); };
     if constexpr (kPacked) {
-      const int64_t cell = piece * TopkRows::kPackCells;
-      p.to.packs(slot)[piece] =
-          make_int4(load(cell), load(cell + 1), load(cell + 2), load(cell + 3));
+      p.to.packs(slot)[piece] = make_int4(cells[0], cells[1], cells[2], cells[3]);
     } else {
-      *p.to.at(slot, piece / p.k, piece % p.k) = load(piece);
+      *p.to.at(slot, layer, index) = cells[0];
     }
   }
   for (int64_t token = team.thread(); token < p.tokens; token += team.threads()) {

@@ -1,6 +1,8 @@
-// Both tensors lie on the host. The GPU gathers a long request if it can reach them, so that the
-// bytes do not all pass through one core.
+// Both tensors lie on the host. OpenMP's threads gather a long request, or the GPU if they are few.
 #include <cstring>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include "optimized/device/launch.cuh"
 #include "optimized/device/strided.cuh"
@@ -40,6 +42,15 @@ bool has_contiguous_rows(Tensor tensor) {
   return tensor.is_contiguous();
 }
 
+bool has_many_threads() {
+#ifdef _OPENMP
+  constexpr int kThreadsThatMatchTheBus = 4;
+  return omp_get_max_threads() >= kThreadsThatMatchTheBus;
+#else
+  return false;
+#endif
+}
+
 void gather_on_host(const TopkGetArgs& args, const std::vector<int64_t>& slots) {
   if (args.topk.is_empty()) return;
   const TopkRows from = TopkRows::of(args.host_buffer, args.host_buffer.data);
@@ -47,7 +58,11 @@ void gather_on_host(const TopkGetArgs& args, const std::vector<int64_t>& slots) 
   const int64_t layers = args.topk.shape[1];
   const int64_t k = args.topk.shape[2];
   const bool whole_rows = has_contiguous_rows(args.host_buffer) && has_contiguous_rows(args.topk);
-  for (int64_t token = 0; token < std::ssize(slots); ++token) {
+  const int64_t tokens = std::ssize(slots);
+#ifdef _OPENMP
+#pragma omp parallel for schedule(static) if (args.topk.element_count() >= kLeastGatheredCells)
+#endif
+  for (int64_t token = 0; token < tokens; ++token) {
     if (whole_rows) {
       std::memmove(to.at(token, 0, 0), from.at(slots[token], 0, 0), layers * k * sizeof(int32_t));
       continue;
@@ -66,13 +81,14 @@ LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options) {
       args, [&](const Tensor& list) { return read_integers(list, options.stream); });
 
   const CurrentDevice device(args.req_to_token.device);
+  const bool prefers_device =
+      args.topk.element_count() >= kLeastGatheredCells && !has_many_threads();
   void* from = device_address(args.host_buffer);
   void* to = device_address(args.topk);
-  const int64_t cells = args.topk.element_count();
   const bool fits = from != nullptr && to != nullptr && TopkRows::is_packed(args.host_buffer) &&
                     TopkRows::is_packed(args.topk);
   const std::string_view variant =
-      choose_variant(options.variant, {{"device", fits, cells >= kLeastGatheredCells}, {"host"}});
+      choose_variant(options.variant, {{"device", fits, prefers_device}, {"host"}});
   if (variant == "host") {
     gather_on_host(args, slots);
     return {variant};
@@ -83,7 +99,7 @@ LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options) {
                       .slots = Strided<int32_t>::of(slot_list(args)),
                       .slot_count = args.host_buffer.shape[0],
                       .row_packs = args.topk.shape[1] * args.topk.shape[2] / TopkRows::kPackCells,
-                      .packs = cells / TopkRows::kPackCells};
+                      .packs = args.topk.element_count() / TopkRows::kPackCells};
   Kernel<Params>{gather_kernel, kThreads}.launch_over(params.packs, device, options.stream, params);
   check_cuda(cudaStreamSynchronize(options.stream), "cudaStreamSynchronize");
   return {variant};

@@ -26,7 +26,7 @@ inline constexpr auto kVariants = std::to_array<Variant>({
     {"topk_commit", "packed", "16-byte stores; needs host rows contiguous and aligned"},
     {"topk_commit", "strided", "any strides and alignment"},
     {"topk_get", "device", "the GPU gathers; needs both host tensors pinned, with packed rows"},
-    {"topk_get", "host", "the CPU gathers; any memory"},
+    {"topk_get", "host", "OpenMP's threads gather; any memory"},
     {"attention_varlen", "tiled", "online softmax in float32; any dtype, head size and strides"},
     {"attention_merge", "strided", "four elements a thread; any strides"},
 });

@@ -48,7 +48,7 @@ __device__ Violation compare(const Entry& entry, const Stamp& stored, const Link
 }
 
 template <class Hasher>
-__device__ void warp_verify(const CanaryParams& canary, const Entry& entry) {
+__device__ void warp_verify(const CanaryParams& canary, const Entry& entry, bool streams) {
   const bool slot_is_bad = !in_range(entry.slot, canary.usable_slots);
   const bool is_bad = entry.slot != 0 && (slot_is_bad || entry.previous >= canary.buffer.slots);
   const bool is_checked = entry.slot != 0 && !is_bad;
@@ -58,7 +58,8 @@ __device__ void warp_verify(const CanaryParams& canary, const Entry& entry) {
   const Link previous =
       is_checked && entry.previous > 0 ? canary.buffer.load_link(entry.previous) : Link{};
   auto* storage = dynamic_shared<typename Hasher::WarpStorage>() + warp_in_block();
-  const uint64_t kv_hash = warp_hash_kv<Hasher>(canary.kv, is_checked ? entry.slot : -1, storage);
+  const uint64_t kv_hash =
+      warp_hash_kv<Hasher>(canary.kv, is_checked ? entry.slot : -1, storage, streams);
 
   Violation violation{};
   if (is_checked) violation = compare(entry, stored, previous, kv_hash);
@@ -92,7 +93,7 @@ __global__ void __launch_bounds__(kThreads)
     const Entry entry = next;
     index += team.warps() * kWarpSize;
     next = index < entries ? load_entry(p, index) : Entry{};
-    warp_verify<Hasher>(p.canary, entry);
+    warp_verify<Hasher>(p.canary, entry, entries * p.canary.kv.count > team.threads());
   }
 }
 

@@ -10,6 +10,7 @@
 #include "bench/run/sampling.h"
 #include "harness/cases/text_file.h"
 #include "harness/judging/run_case.h"
+#include "harness/memory/host_allocation.h"
 
 namespace kvassay::bench {
 namespace {
@@ -36,6 +37,10 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
   harness::Case call = workload.build();
   Row row{workload.name, workload.target, op_of(call).work(call)};
   for (const std::unique_ptr<Subject>& subject : subjects) {
+    // In place, since the harness would copy the case.
+    if (const auto support = subject->supports().find(call.op);
+        support != subject->supports().end())
+      call = support->second.adapted(std::move(call));
     std::vector<Timing> timings;
     const auto time = [&](const harness::Verdict& passed) {
       if (passed.kind != harness::CallKind::kValid)
@@ -59,6 +64,7 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
 
 void Session::run(const std::string& filter, const std::string& out) {
   subjects.insert(subjects.begin(), make_reference_subject());
+  harness::reuse_large_allocations();
   results.cpu = cpu_name();
   results.date = fmt::format("{:%F}", fmt::gmtime(std::time(nullptr)));
   results.versions[std::string(kOurs)] = KVASSAY_VERSION;

@@ -80,7 +80,7 @@ class Trial {
 
   const Image& actual() const { return actual_; }
 
-  Verdict verdict() const {
+  Verdict verdict(bool hunts_stray_reads) const {
     Verdict verdict{.variant = result_.variant};
     if (oracle_.outcome.bad_data) verdict.kind = CallKind::kBadData;
     if (oracle_.refusal) {
@@ -95,7 +95,8 @@ class Trial {
     if (!fault) fault = check_against_oracle();
     const bool has_result =
         !oracle_.refusal && !result_.raised && !result_.malformed && op_.returned().empty();
-    if (support_ != nullptr && has_result && (!fault || fault->kind == Fault::Kind::kResult)) {
+    if (support_ != nullptr && hunts_stray_reads && has_result &&
+        (!fault || fault->kind == Fault::Kind::kResult)) {
       if (MaybeFault read = find_stray_read(op_, backend_, before_, actual_)) fault = read;
     }
     if (fault) {
@@ -251,6 +252,13 @@ class Trial {
   Result result_;
 };
 
+bool is_adapted(const Case& call, const Support& support) {
+  Case outline{.op = call.op, .conditions = call.conditions};
+  for (const auto& [name, value] : call.args)
+    outline.set(name, std::holds_alternative<TensorData>(value) ? TensorData() : value);
+  return support.adapted(outline) == outline;
+}
+
 // Other limits, or the loss of a hint, could turn what a case expects upside down.
 Case adapt(const Case& call, const Support& support) {
   Case adapted = support.adapted(call);
@@ -271,15 +279,16 @@ Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Me
     throw Unsupported("only the emulator can sample a call");
   const Op& op = op_of(given);
   const Support* support = support_of(backend, op);
-  const Case adapted = support != nullptr ? adapt(given, *support) : Case();
-  const Case& call = support != nullptr ? adapted : given;
+  const bool is_ready = support == nullptr || is_adapted(given, *support);
+  const Case adapted = is_ready ? Case() : adapt(given, *support);
+  const Case& call = is_ready ? given : adapted;
   Layout layout(op, call, packing);
   layout.add_workspace(backend.workspace_bytes(op, layout));
   require_room(layout);
   const Trial trial(op, layout, backend, memory);
   memory = trial.actual().memory();
   if (storages != nullptr) storages->keep(trial.actual().binding());
-  Verdict verdict = trial.verdict();
+  Verdict verdict = trial.verdict(/*hunts_stray_reads=*/!after_pass);
   if (after_pass && verdict.status == Verdict::Status::kPassed) after_pass(verdict);
   return verdict;
 }

@@ -5,7 +5,8 @@
 
 namespace kvassay::harness {
 
-// Called once a single call has passed, while the image that the backend was given still lives.
+// Called once a single call has passed, while the image that the backend was given still lives. The
+// backend is then run only once, so a plug-in's stray reads are not looked for.
 using AfterPass = std::function<void(const Verdict&)>;
 
 // Runs a case on the reference and on `backend`, and holds the backend to the reference and to what

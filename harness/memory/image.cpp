@@ -1,11 +1,8 @@
 #include "harness/memory/image.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <new>
 
 namespace kvassay::harness {
 namespace {
@@ -25,26 +22,6 @@ void poison(std::byte* base, Range range) {
 }
 
 }  // namespace
-
-std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse) {
-  constexpr std::align_val_t kAlignment{256};
-  if (!is_sparse) {
-    auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment));
-    // Page faults would take longer than all else that happens to a large image.
-    constexpr int64_t kHugePage = 2 << 20;
-    if (bytes >= 16 * kHugePage) {
-      madvise(memory + kHugePage - reinterpret_cast<uintptr_t>(memory) % kHugePage,
-              bytes - kHugePage, MADV_HUGEPAGE);
-    }
-    return {memory, [](std::byte* memory) { operator delete(memory, kAlignment); }};
-  }
-  bytes = std::max<int64_t>(bytes, 1);
-  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  madvise(mapping, bytes, MADV_NOHUGEPAGE);  // Or each row that is touched would cost 2 MiB.
-  return {static_cast<std::byte*>(mapping), [bytes](std::byte* memory) { munmap(memory, bytes); }};
-}
 
 Binding Image::allocate(const Layout& layout) {
   std::vector<std::byte*> bases;

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "harness/memory/binding.h"
+#include "harness/memory/host_allocation.h"
 
 namespace kvassay::harness {
-
-// Aligned to 256 bytes. Sparse memory is zero, and costs nothing until written. Throws bad_alloc.
-std::shared_ptr<std::byte> allocate_host(int64_t bytes, bool is_sparse);
 
 // One copy of a case's memory on the host: its tensors, and poison all round them.
 class Image {

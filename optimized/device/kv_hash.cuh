@@ -34,12 +34,14 @@ struct DirectKvHasher {
   struct WarpStorage {};
 
   // A whole warp calls this. A lane with a negative slot takes part but hashes nothing.
-  static __device__ uint64_t hash(const KvSource& source, int64_t slot, WarpStorage* /*storage*/) {
+  static __device__ uint64_t hash(const KvSource& source, int64_t slot, WarpStorage* /*storage*/,
+                                  bool streams) {
     if (slot < 0) return 0;
     const ulonglong2* pieces = source.slot_begin(slot);
     uint64_t hash = 0;
 #pragma unroll 1
-    for (int64_t i = 0; i < source.hashed_pieces; ++i) hash = absorb(hash, __ldcs(pieces + i));
+    for (int64_t i = 0; i < source.hashed_pieces; ++i)
+      hash = absorb(hash, streams ? __ldcs(pieces + i) : __ldg(pieces + i));
     return hash;
   }
 };
@@ -56,7 +58,8 @@ struct StagedKvHasher {
     ulonglong2 stages[kStages][kWarpSize][kStretchPieces + 1];
   };
 
-  static __device__ uint64_t hash(const KvSource& source, int64_t slot, WarpStorage* storage) {
+  static __device__ uint64_t hash(const KvSource& source, int64_t slot, WarpStorage* storage,
+                                  bool /*streams*/) {
     const unsigned hashers = __ballot_sync(kAllLanes, slot >= 0);
     if (hashers == 0) return 0;
     // A lane without a slot borrows another's, which keeps the copies free of branches.
@@ -123,12 +126,13 @@ struct StagedKvHasher {
   }
 };
 
+// `streams` says that the launch reads more rows than the cache would keep.
 template <class Hasher>
 __device__ uint64_t warp_hash_kv(const KvSources& kv, int64_t slot,
-                                 typename Hasher::WarpStorage* storage) {
+                                 typename Hasher::WarpStorage* storage, bool streams = false) {
   uint64_t hash = 0;
   for (int i = 0; i < kv.count; ++i) {
-    hash = splitmix(hash ^ Hasher::hash(kv.sources[i], slot, storage));
+    hash = splitmix(hash ^ Hasher::hash(kv.sources[i], slot, storage, streams));
   }
   return hash;
 }

@@ -43,10 +43,7 @@ struct Kernel {
 
   // How many blocks the device holds at once: the grid of a kernel that loops over its work.
   int64_t resident_blocks(const CurrentDevice& device, int most_per_multiprocessor = 32) const {
-    int blocks = 0;
-    check_cuda(
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads, shared_bytes),
-        "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+    const int blocks = facts().blocks_a_multiprocessor;
     return int64_t{std::clamp(blocks, 1, most_per_multiprocessor)} * device.multiprocessors();
   }
 
@@ -60,7 +57,7 @@ struct Kernel {
     cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
     overlap.val.programmaticStreamSerializationAllowed = 1;
     config.attrs = &overlap;
-    config.numAttrs = may_start_early(reinterpret_cast<const void*>(function)) ? 1 : 0;
+    config.numAttrs = facts().may_start_early ? 1 : 0;
 #endif
     check_cuda(cudaLaunchKernelEx(&config, function, Pending(params)), "cudaLaunchKernelEx");
   }
@@ -70,6 +67,10 @@ struct Kernel {
                    const Params& params) const {
     if (items > 0)
       launch(std::min(ceil_div(items, threads), resident_blocks(device)), stream, params);
+  }
+
+  KernelFacts facts() const {
+    return facts_of(reinterpret_cast<const void*>(function), threads, shared_bytes);
   }
 
   void (*function)(Pending<Params>);

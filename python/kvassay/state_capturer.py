@@ -13,7 +13,7 @@ from ._frameworks import Device, Tensor
 
 __all__ = ["BaseDeviceCache", "BaseHostCache", "BaseTopkCapturer", "TopkCaptureOutput"]
 
-# The GPU gathers a result of this size if it can reach it. PyTorch reuses pinned memory.
+# PyTorch reuses pinned memory, which spares a long result its page faults and lets a GPU fill it.
 _LEAST_PINNED_CELLS = 64 << 10
 
 

@@ -91,19 +91,19 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
 
 INSTANTIATE_TEST_SUITE_P(
     Mutants, BrokenKernel,
-    ::testing::Values(Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
-                      Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
-                      Mutant{"missing_block_barrier", "plan", "a race on shared memory"},
-                      Mutant{"divergent_barrier", "plan",
-                             "not every (thread|lane)|a race on shared"},
-                      Mutant{"missing_warp_barrier", "write", "a race on shared memory"},
-                      Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
-                      Mutant{"early_read", "verify", "violation"},
-                      Mutant{"narrow_offset", "verify", "violation"},
-                      Mutant{"wrong_scale", "attention_varlen", "wrong values"},
-                      Mutant{"dropped_key", "attention_varlen", "wrong values"},
-                      Mutant{"lost_atomic", "write", "a race on slot_run_counter"},
-                      Mutant{"hang", "verify", "a hang"}),
+    ::testing::Values(
+        Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
+        Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
+        Mutant{"missing_block_barrier", "plan", "a race on shared memory"},
+        Mutant{"divergent_barrier", "plan", "not every (thread|lane)|a race on shared"},
+        Mutant{"missing_warp_barrier", "write", "a race on shared memory"},
+        Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
+        Mutant{"early_read", "verify", "violation"}, Mutant{"narrow_offset", "verify", "violation"},
+        Mutant{"narrow_count", "attention_merge", "crash|SEGV|outside every|a (read|write)"},
+        Mutant{"wrong_scale", "attention_varlen", "wrong values"},
+        Mutant{"dropped_key", "attention_varlen", "wrong values"},
+        Mutant{"lost_atomic", "write", "a race on slot_run_counter"},
+        Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {

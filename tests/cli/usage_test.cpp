@@ -21,7 +21,16 @@ TEST(Usage, AMistakeIsNamedAndGivesStatus2) {
       {{"fuzz", "--backend", "reference", "--out", "/dev/null/x"}, "cannot write there"},
       {{"replay", "--backend", "gpu"}, "emulator"},
       {{"replay", "--max-memory", "lots"}, "--max-memory"},
-      {{"show"}, "CASE"},
+      {{"show"}, "FILE"},
+      {{"bench", "--filter", "("}, "no regular expression"},
+      {{"bench", "--filter", "sort"}, "no workload matches 'sort'"},
+      {{"bench", "--backend", "emulator"}, "reference"},
+      {{"bench", "--backend", "reference", "--peer", "sglang"}, "only with --backend cuda"},
+      {{"bench", "--backend", "reference", "--out", "/dev/null/x"}, "/dev/null/x"},
+      {{"bench", "--out", "/tmp"}, "folder"},
+      {{"compare", "one.json"}, "NEW"},
+      {{"compare", "absent.json", "absent.json"}, "absent.json"},
+      {{"compare", "a", "b", "--threshold", "-1"}, "--threshold"},
       {{"errors", "--example", "plan.nothing"}, "no rule called plan.nothing"},
   };
   for (const auto& [words, message] : mistakes) {

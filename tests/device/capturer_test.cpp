@@ -62,6 +62,48 @@ class Capturer : public OnDevice {
   std::shared_ptr<void> ballast_;
 };
 
+TEST_F(Capturer, ALongResultKeepsItsMemoryAndLendsItOnceItIsDropped) {
+  constexpr int64_t kTokens = kLeastGatheredCells / 256;
+  auto capturer = std::make_unique<TopkCapturer>(TopkCapturer::Sizes{1, 2, 1, 256});
+  capturer->capture(0, on_device(Ints(256, 5), {1, 256}), forward);
+  capturer->commit(on_device<int64_t>({1}, {1}), forward);
+  const Tensor ones = on_device(Ints(kTokens, 1), {1, kTokens});
+  const Tensor zeros = on_device(Ints(kTokens, 0), {1, kTokens});
+
+  const void* dropped = capturer->get(zeros, 0, kTokens + 1).data;
+  const HostTensor first = capturer->get(ones, 0, kTokens + 1);
+  const HostTensor second = capturer->get(zeros, 0, kTokens + 1);
+  capturer.reset();
+  EXPECT_EQ(first.data, dropped);
+  EXPECT_EQ(values_of(first), Ints(kLeastGatheredCells, 5));
+  EXPECT_EQ(values_of(second), Ints(kLeastGatheredCells, 0));
+}
+
+// A launch may start before the last has ended, and must still see all that it wrote.
+TEST_F(Capturer, EachLaunchSeesWhatTheOneBeforeItWrote) {
+  const int64_t cells = is_emulated() ? 64 : 1 << 20;
+  const int rounds = is_emulated() ? 3 : 300;
+  std::vector<Tensor> buffers;
+  for (int i = 0; i < 4; ++i) buffers.push_back(on_device(Ints(cells, i), {1, 1, cells}));
+  const auto copy = [&](int to, int from) {
+    topk_capture(
+        {buffers[to], 0, Tensor::contiguous(buffers[from].data, DType::kInt32, {1, cells})},
+        {.stream = forward});
+  };
+  const auto rotate = [&] {
+    for (int i = 0; i < 4; ++i) copy(i, (i + 1) % 4);
+  };
+  const harness::CapturedGraph graph(forward, rotate);
+  for (int i = 0; i < rounds; ++i) i % 2 == 0 ? rotate() : graph.replay(forward);
+  check_cuda(cudaStreamSynchronize(forward), "cudaStreamSynchronize");
+  for (int i = 1; i < 4; ++i) {
+    Ints values(cells);
+    check_cuda(cudaMemcpy(values.data(), buffers[i].data, 4 * cells, cudaMemcpyDeviceToHost),
+               "cudaMemcpy");
+    EXPECT_EQ(std::ranges::count(values, i), cells);
+  }
+}
+
 TEST_F(Capturer, ReturnsWhatWasCapturedBySlotAndZerosForTheRest) {
   TopkCapturer capturer({.max_batch = 4, .slots = 8, .layers = 2, .k = 2, .kd = 3});
   capturer.capture(0, on_device<int32_t>({1, 2, 99, 3, 4, 99, 9, 9, 9}, {3, 3}), forward);

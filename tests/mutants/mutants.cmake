@@ -51,6 +51,9 @@ kvassay_mutate(verify.cu
   "p.canary.count_call();
    for (volatile bool spins = MUTANT(hang) && entries > 40; spins;) {}")
 
+kvassay_mutate(attention_merge.cu
+  "const int64_t row = quad / p.head_quads;"
+  "const int64_t row = MUTANT(narrow_count) ? int32_t(quad / p.head_quads) : quad / p.head_quads;")
 kvassay_mutate(attention_tiled.cu
   "Scale::of(problem.scale)" "Scale::of(problem.scale * (MUTANT(wrong_scale) ? 1.01 : 1))")
 kvassay_mutate(device/attention_problem.cuh

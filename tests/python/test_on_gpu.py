@@ -134,3 +134,35 @@ def test_counts_past_2_31_do_not_wrap(torch):
     assert ((lse - 1).abs() < 1e-5).all()
     merged, _ = attention_merge(out, lse, out, lse)
     assert torch.equal(merged, out)
+
+
+PEER = """
+    @kvassay.kernel("topk_capture", tensors="torch")
+    def capture(device_buffer, layer_id, topk_indices):
+        {}
+        device_buffer[:, layer_id] = topk_indices
+    """
+
+
+@pytest.mark.parametrize(
+    ("first_line", "status", "clocks"),
+    [
+        ("pass", 0, ["warm", "flushed", "wall"]),
+        ("topk_indices.sum().item()", 0, ["wall"]),
+        ("layer_id = 0", 1, []),
+        ("raise KeyError(1)", 1, []),
+        ("raise kvassay.Unsupported('not today')", 0, []),
+    ],
+)
+def test_a_peer_is_timed_by_the_clocks_that_it_allows_if_it_is_right(
+    torch, bench, first_line, status, clocks
+):
+    peer = bench.plugin(PEER.format(first_line))
+    done = bench.kvassay("bench", "--peer", peer, "--filter", "topk_capture/(256|16384)")
+    assert done.returncode == status, done.stdout + done.stderr
+    for row in json.loads((bench.folder / "kvassay-out/bench.json").read_text())["workloads"]:
+        by = {
+            name: [each["clock"] for each in row["timings"] if each["subject"] == name]
+            for name in ("kvassay", peer)
+        }
+        assert by == {"kvassay": ["warm", "flushed", "wall"], peer: clocks}

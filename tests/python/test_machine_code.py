@@ -1,0 +1,38 @@
+"""What only the assembler's output shows. Skipped without nvcc or cuobjdump."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import kvassay
+
+
+def hopper_kernels():
+    folders = [*map(str, Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin"))]
+    path = os.pathsep.join([*folders, os.environ["PATH"]])
+    tool = shutil.which("cuobjdump", path=path)
+    try:
+        library = kvassay.library_path()
+    except FileNotFoundError as reason:
+        pytest.skip(str(reason))
+    if tool is None:
+        pytest.skip("there is no cuobjdump")
+    listing = subprocess.check_output(
+        [tool, "-sass", "-arch", "sm_90", library], text=True, env={**os.environ, "PATH": path}
+    )
+    return listing.split("Function : ")[1:]
+
+
+def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
+    # The assembler is free to move a read-only load, even across a barrier.
+    kernels = hopper_kernels()
+    assert len(kernels) > 15
+    for code in kernels:
+        before, wait, _ = code.partition("ACQBULK")
+        assert wait, code.split()[0]
+        assert not re.search(r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|BRA|EXIT)\b", before), before

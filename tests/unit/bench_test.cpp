@@ -1,0 +1,117 @@
+#include <gmock/gmock.h>
+
+#include "bench/cases.h"
+#include "bench/report.h"
+#include "bench/run/session.h"
+#include "harness/cases/file_error.h"
+#include "harness/cases/text_file.h"
+#include "tests/support/files.h"
+#include "tests/support/results.h"
+
+namespace kvassay::bench {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::Field;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using testing::some_results;
+using ::testing::ThrowsMessage;
+
+// The reference with a clock that always reads 7, and perhaps with no effect at all.
+class FakeSubject : public Subject {
+ public:
+  FakeSubject(std::string name, bool is_right) : name_(std::move(name)), is_right_(is_right) {}
+
+  std::string_view name() const override { return name_; }
+  std::string device() const override { return ""; }
+  int64_t workspace_bytes(const harness::Op& /*op*/,
+                          const harness::Layout& /*layout*/) const override {
+    return 0;
+  }
+  harness::Result run(const harness::Op& op, const harness::Image& image) override {
+    return is_right_ ? harness::make_reference_backend()->run(op, image) : harness::Result();
+  }
+  std::vector<Clock> take_clocks() override {
+    return {{kWarm, [] { return 7.0; }}};
+  }
+
+ private:
+  std::string name_;
+  bool is_right_;
+};
+
+TEST(Bench, TimesOnlyWhatHasPassedItsCheck) {
+  std::vector<std::unique_ptr<Subject>> subjects;
+  subjects.push_back(std::make_unique<FakeSubject>("idle", false));
+  subjects.push_back(std::make_unique<FakeSubject>("right", true));
+  const Row row = measure({"small", [] { return scatter_case({3, 5}); }, 1}, subjects);
+  ASSERT_THAT(row.timings, ElementsAre(Field(&Timing::subject, "right")));
+  EXPECT_THAT(row.timings[0].samples, Each(7.0));
+  ASSERT_THAT(row.omissions, ElementsAre(Field(&Omission::has_failed, true)));
+  EXPECT_THAT(row.omissions[0].why, HasSubstr("pool_out"));
+}
+
+TEST(Bench, WorkIsWhatTheOpMustTouch) {
+  const auto work_of = [](const harness::Case& call) { return op_of(call).work(call); };
+  const Batch batch = Batch::even("", 3, 100, 200, 20);
+  EXPECT_EQ(work_of(scatter_case({3, 5})).device_bytes, 8 * 12 + 3 * 16);
+  EXPECT_EQ(work_of(plan_case(batch)).device_bytes, 60 * 48 + 3 * 40);
+  EXPECT_EQ(work_of(verify_case(batch, RealKvHashMode::kPartial)).device_bytes, 60 * 96);
+  EXPECT_EQ(work_of(verify_case(batch, RealKvHashMode::kAll)).serial_mixes, 256);
+  EXPECT_EQ(work_of(write_case(batch, RealKvHashMode::kAll)).serial_mixes, 600);
+  EXPECT_EQ(work_of(commit_case(10)).host_bytes, 10 * 58 * 8 * 4);
+  EXPECT_EQ(work_of(get_case(10)).host_bytes, 9 * 58 * 8 * 4);
+}
+
+TEST(Results, SurviveBeingWritten) {
+  Results results = some_results();
+  results.rows[0].timings[1].control = 21.5;
+  results.rows[0].timings[0].variant = "staged";
+  results.rows[1].omissions = {{"a \"peer\"", "line\nbreak", true}};
+  EXPECT_EQ(read_results(write_results(results)), results);
+}
+
+TEST(Results, AFaultIsNamedByItsKey) {
+  const std::string good = write_results(some_results(2));
+  const std::vector<std::array<std::string, 3>> faults{
+      {"bench/1", "bench/2", "format: must be \"kvassay-bench/1\""},
+      {"[9.95,", "[-1,", "workloads[0].timings[0].samples_us[0]"},
+      {"[9.95,", "[NaN,", "samples_us[0]"},
+      {"\"w1\"", "\"w0\"", "stands twice"},
+      {"\"wall\"", "\"warm\"", "stands twice"},
+      {"\"launch_us\":1.0", "\"launch_us\":0", "ceilings.launch_us"}};
+  for (const auto& [old, broken, message] : faults) {
+    const std::string text = testing::replaced(good, old, broken);
+    EXPECT_THAT([&] { read_results(text); }, ThrowsMessage<harness::FileError>(HasSubstr(message)));
+  }
+}
+
+TEST(Report, GivesTheRatioTheFloorAndAMissedTarget) {
+  Results results = some_results(2);
+  results.rows[1].target = 2.5;
+  const std::string text = report(results, Markup::kMarkdown);
+  EXPECT_THAT(text, HasSubstr("| w0 | 10.0 ±0% | 20.0 ±0% | 2.00x | 1.5x | 5.00 | 50% | 1500 |"));
+  EXPECT_THAT(text, HasSubstr("| 2.00x | SHORT of 2.5x |"));
+  EXPECT_THAT(text, HasSubstr("Targets met: 1 of the 2"));
+}
+
+TEST(Report, KeepsTextAsText) {
+  Results results = some_results(1);
+  results.rows[0].workload = "<b>|\x1b\n&";
+  EXPECT_THAT(report(results, Markup::kMarkdown), HasSubstr(R"(| \<b\>\|\\x1b \& |)"));
+  EXPECT_THAT(report(results, Markup::kPlain), Not(HasSubstr("\x1b")));
+  EXPECT_THAT(chart(results), HasSubstr(R"(>&#60;b&#62;|\x1b &#38;<)"));
+}
+
+TEST(Report, TheManualShowsTheResultsThatItKeeps) {
+  const std::filesystem::path docs = testing::source_dir() / "docs";
+  const Results results = read_results(harness::read_file(docs / "performance.json"));
+  EXPECT_THAT(harness::read_file(docs / "performance.md"),
+              HasSubstr(report(results, Markup::kMarkdown)));
+  EXPECT_EQ(harness::read_file(docs / "performance.svg"), chart(results));
+}
+
+}  // namespace
+}  // namespace kvassay::bench

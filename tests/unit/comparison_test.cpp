@@ -1,0 +1,105 @@
+#include "bench/comparison.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/results.h"
+
+namespace kvassay::bench {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using testing::some_results;
+using testing::timing;
+
+constexpr size_t kOursWarm = 0;
+constexpr size_t kOursWall = 1;
+
+void stretch(Row& row, size_t which, double factor) {
+  for (double& sample : row.timings[which].samples) sample *= factor;
+}
+
+std::vector<std::string> slower(const Results& before, const Results& after,
+                                double threshold = 0.05) {
+  const Comparison comparison = Comparison::of(before, after, threshold);
+  std::vector<std::string> names;
+  for (const Change& change : comparison.changes) {
+    if (change.verdict == Change::Verdict::kSlower) names.push_back(change.workload);
+  }
+  EXPECT_EQ(comparison.has_regression(), !names.empty());
+  return names;
+}
+
+TEST(Comparing, FindsOneSlowdownPastTheThresholdAndNoSpeedUp) {
+  Results after = some_results();
+  stretch(after.rows[1], kOursWarm, 1.10);
+  stretch(after.rows[2], kOursWarm, 1.04);
+  stretch(after.rows[3], kOursWarm, 0.5);
+  stretch(after.rows[4], kOursWall, 1.10);
+  EXPECT_THAT(slower(some_results(), after), ElementsAre("w1", "w4"));
+  EXPECT_THAT(slower(some_results(), after, 0.11), IsEmpty());
+  EXPECT_THAT(slower(after, some_results()), ElementsAre("w3"));
+}
+
+TEST(Comparing, FindsASlowdownOfEverything) {
+  Results after = some_results();
+  for (Row& row : after.rows) stretch(row, kOursWall, 1.10);
+  EXPECT_EQ(slower(some_results(), after).size(), after.rows.size());
+}
+
+TEST(Comparing, PassesWhatTheSpreadOfTheSamplesExplains) {
+  Results after = some_results();
+  after.rows[0].timings[kOursWarm] = timing(kOurs, kWarm, 11, 0.15);
+  after.rows[1].timings[kOursWarm] = timing(kOurs, kWarm, 40, 0.15);
+  EXPECT_THAT(slower(some_results(), after), ElementsAre("w1"));
+}
+
+TEST(Comparing, PassesWallTimesThatABusyHostExplains) {
+  Results before = some_results();
+  Results after = before;
+  for (size_t i = 0; i < after.rows.size(); ++i) {
+    before.rows[i].timings[kOursWall].control = 20;
+    after.rows[i].timings[kOursWall].control = 25;
+    stretch(after.rows[i], kOursWall, 1.2);
+  }
+  EXPECT_THAT(slower(before, after), IsEmpty());
+}
+
+TEST(Comparing, PassesWallTimesThatScatterBothWays) {
+  Results after = some_results();
+  for (size_t i = 0; i < after.rows.size(); ++i)
+    stretch(after.rows[i], kOursWall, 0.86 + 0.04 * static_cast<double>(i));
+  EXPECT_THAT(slower(some_results(), after), IsEmpty());
+}
+
+TEST(Comparing, WarnsOfAnotherSettingAndOfTimingsThatAreGone) {
+  Results after = some_results(7);
+  after.gpu = "Another GPU";
+  after.versions["torch"] = "3";
+  const Comparison comparison = Comparison::of(some_results(), after, 0.05);
+  EXPECT_THAT(comparison.warnings,
+              ElementsAre(HasSubstr("GPUs differ: A GPU before, and Another GPU now"),
+                          HasSubstr("torch"), HasSubstr("3 in the old run, and 0 in the new")));
+  EXPECT_FALSE(comparison.has_regression());
+}
+
+TEST(Comparing, LeavesOutWallTimesFromAnotherCaller) {
+  Results after = some_results();
+  after.caller = "C++";
+  stretch(after.rows[0], kOursWall, 3);
+  EXPECT_THAT(slower(some_results(), after), IsEmpty());
+}
+
+TEST(Comparing, AKernelThatFailsItsCheckIsARegression) {
+  Results after = some_results();
+  after.rows[2].timings.clear();
+  after.rows[2].omissions = {{"kvassay", "wrong values in out", true}};
+  const Comparison comparison = Comparison::of(some_results(), after, 0.05);
+  EXPECT_TRUE(comparison.has_regression());
+  EXPECT_THAT(comparison.failures, Contains(HasSubstr("w2: kvassay FAILED")));
+}
+
+}  // namespace
+}  // namespace kvassay::bench
