@@ -8,6 +8,7 @@
 
 #include "harness/cases/case_file.h"
 #include "harness/judging/comparison.h"
+#include "harness/judging/far_ends.h"
 #include "harness/judging/promises.h"
 #include "harness/judging/races.h"
 #include "harness/judging/sequence.h"
@@ -75,6 +76,7 @@ class Trial {
         actual_(before_, std::move(memory)) {
     run_oracle();
     if (support_ != nullptr) require_promise(*support_, layout, oracle_);
+    if (has_far_ends()) mark_far_ends(actual_.binding());
     result_ = backend.run(op, actual_);
   }
 
@@ -92,6 +94,7 @@ class Trial {
                                     : find_forbidden_race(op_, actual_.binding(),
                                                           oracle_.outcome.bad_data, result_.races);
     if (!fault && layout_.call().expect) fault = check_expectation(*layout_.call().expect);
+    if (!fault && has_far_ends()) fault = find_unwritten_far_end(actual_.binding());
     if (!fault) fault = check_against_oracle();
     const bool has_result =
         !oracle_.refusal && !result_.raised && !result_.malformed && op_.returned().empty();
@@ -108,6 +111,9 @@ class Trial {
 
  private:
   bool is_sampled() const { return layout_.call().conditions.sampled; }
+  bool has_far_ends() const {
+    return is_sampled() && !oracle_.refusal && backend_.name() == "emulator";
+  }
 
   void run_oracle() {
     if (!layout_.is_tangled()) {

@@ -238,7 +238,9 @@ void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
 
 void AttentionVarlenOp::make_giant(Case& call, Draw& draw) {
   Integers sizes = draw_giant_shape(3, draw);
-  if (draw.one_in(4)) sizes = {draw_giant_shape(1, draw)[0] * 4, 1, 1};
+  if (draw.one_in(4))
+    sizes = {draw_giant_shape(1, draw)[0] * 4, 1, 1};  // Even the tiles pass 2^31.
+
   const int64_t queries = sizes[0];
   const int64_t kv_heads = sizes[1];
   const int64_t heads = kv_heads * sizes[2];

@@ -99,7 +99,7 @@ void ScatterOp::make_giant(Case& call, Draw& draw) {
   call.set("flat_in", TensorData::sparse_zeros(DType::kInt64, {tokens}));
   call.set("offsets", int64s({0, tokens - draw.extent(600), tokens}));
   call.set("req_pool_indices", int64s({0, 1}));
-  call.set("pool_out", TensorData::sparse_zeros(DType::kInt32, {2, tokens}));
+  call.set("pool_out", TensorData::filled(DType::kInt32, {2, 600}));
 }
 
 void ScatterOp::add_breakers(Breakers& breakers) {

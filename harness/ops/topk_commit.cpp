@@ -54,7 +54,9 @@ void TopkCommitOp::make_giant(Case& call, Draw& draw) {
   call.set("device_buffer", TensorData::sparse_zeros(DType::kInt32, shape));
   call.set("out_cache_loc", TensorData::sparse_zeros(DType::kInt64, {shape[0]}));
   shape[0] = 1;
-  call.set("host_buffer", on_host(TensorData::sparse_zeros(DType::kInt32, shape)));
+  const bool is_small = shape[1] * shape[2] <= 4;
+  call.set("host_buffer", on_host(is_small ? TensorData::filled(DType::kInt32, shape)
+                                           : TensorData::sparse_zeros(DType::kInt32, shape)));
 }
 
 void TopkCommitOp::add_breakers(Breakers& breakers) {
