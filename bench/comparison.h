@@ -1,4 +1,4 @@
-// Two runs' results side by side. docs/performance.md explains the noise.
+// Two runs' results side by side. docs/benchmarks.md explains the noise.
 #pragma once
 
 #include <cstdint>
