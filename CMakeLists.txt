@@ -3,7 +3,6 @@ include(cmake/compiler.cmake)
 project(kvassay VERSION 0.1.0 LANGUAGES CXX)
 
 option(KVASSAY_CUDA "Build the kernels for a GPU, if nvcc is found" ON)
-option(KVASSAY_OPENMP "Let topk_get gather on several threads, if GCC's OpenMP is found" ON)
 option(KVASSAY_TOOLS "Build the kvassay command, and not just the library" ${PROJECT_IS_TOP_LEVEL})
 option(KVASSAY_TESTS "With the command, build the tests" ON)
 option(KVASSAY_PYTHON "With the command, build the Python package" OFF)

@@ -14,20 +14,31 @@ using Verdict = Change::Verdict;
 
 double log_ratio(const Change& change) { return std::log(change.new_time / change.old_time); }
 
+// Whatever else runs on a host only ever adds time, so there the best sample is the steadiest.
+double time_of(const Timing& timing) {
+  return timing.clock == kWall ? std::ranges::min(timing.samples) : timing.median();
+}
+
+double spread_of(const Timing& timing) {
+  return timing.clock == kWall ? std::log(quantile(timing.samples, 0.25) / time_of(timing))
+                               : timing.spread();
+}
+
 // More samples do not make two runs agree better, so this goes by their spread and not by the
 // error of their median.
 double noise_between(const Timing& before, const Timing& after) {
-  const double spread = std::hypot(before.spread(), after.spread());
+  const double spread = std::hypot(spread_of(before), spread_of(after));
   if (before.control == 0 || after.control == 0) return spread;
-  return spread + std::abs(std::log(after.control / before.control));
+  const double drift = std::log(after.control / before.control);
+  return spread + std::max(time_of(after) > time_of(before) ? drift : -drift, 0.0);
 }
 
 // On a host's clock two runs differ in ways that neither shows by itself. How far the ratios of one
-// subject scatter tells how much: neither one slow workload nor a slowdown of all adds to that.
+// subject scatter tells how much. An uneven slowdown scatters too, hence the limit.
 void add_scatter_between_runs(std::vector<Change>& changes) {
   constexpr double kDeviations = 6;  // Median ones: four standard deviations of a normal law.
   constexpr size_t kFewestRatios = 5;
-  constexpr double kAssumedNoise = 0.25;
+  constexpr double kMostScatter = 0.2;
   std::map<std::string, std::vector<double>> ratios;
   for (const Change& change : changes) {
     if (change.clock == kWall) ratios[change.subject].push_back(log_ratio(change));
@@ -35,12 +46,18 @@ void add_scatter_between_runs(std::vector<Change>& changes) {
   for (auto& [subject, values] : ratios) {
     const double middle = quantile(values, 0.5);
     for (double& value : values) value = std::abs(value - middle);
-    const double scatter =
-        values.size() < kFewestRatios ? kAssumedNoise : kDeviations * quantile(values, 0.5);
+    const double scatter = values.size() < kFewestRatios
+                               ? kMostScatter
+                               : std::min(kDeviations * quantile(values, 0.5), kMostScatter);
     for (Change& change : changes) {
       if (change.clock == kWall && change.subject == subject) change.noise += scatter;
     }
   }
+}
+
+// These are in a run to measure the kernels by, and are no work of whoever compares.
+bool is_yardstick(std::string_view subject, const Results& run) {
+  return subject == "sglang" || (subject == kReference && !run.gpu.empty());
 }
 
 Verdict judge(const Change& change, double threshold) {
@@ -60,6 +77,7 @@ std::vector<std::string> differences_in_setting(const Results& before, const Res
   warn("the GPUs differ", before.gpu, after.gpu);
   warn("the CPUs differ", before.cpu, after.cpu);
   warn("the callers differ, so the kernels' wall times are left out", before.caller, after.caller);
+  warn("the hosts' threads differ", fmt::to_string(before.threads), fmt::to_string(after.threads));
   for (const auto& [name, version] : after.versions) {
     if (name != kOurs && before.versions.contains(name))
       warn("the versions of " + name + " differ", before.versions.at(name), version);
@@ -85,16 +103,27 @@ Comparison Comparison::of(const Results& old_run, const Results& new_run, double
     }
     const auto old_row = std::ranges::find(old_run.rows, row.workload, &Row::workload);
     if (old_row == old_run.rows.end()) continue;
+    for (const Timing& before : old_row->timings) {
+      if (before.subject != kOurs || new_run.gpu.empty() ||
+          row.find(kOurs, before.clock) != nullptr)
+        continue;
+      comparison.failures.push_back(
+          fmt::format("{}: {} has no {} time any more", row.workload, kOurs, before.clock));
+    }
     for (const Timing& after : row.timings) {
       const Timing* before = old_row->find(after.subject, after.clock);
       const bool depends_on_caller = after.clock == kWall && after.subject != kReference;
       if (before == nullptr || (depends_on_caller && old_run.caller != new_run.caller)) continue;
-      comparison.changes.push_back({row.workload, after.subject, after.clock, before->median(),
-                                    after.median(), noise_between(*before, after)});
+      comparison.changes.push_back({row.workload, after.subject, after.clock, time_of(*before),
+                                    time_of(after), noise_between(*before, after)});
     }
   }
   add_scatter_between_runs(comparison.changes);
-  for (Change& change : comparison.changes) change.verdict = judge(change, threshold);
+  for (Change& change : comparison.changes) {
+    change.verdict = judge(change, threshold);
+    if (change.verdict == Verdict::kSlower && is_yardstick(change.subject, new_run))
+      change.verdict = Verdict::kYardstickSlower;
+  }
 
   const size_t shared = comparison.changes.size();
   if (count_timings(old_run) + count_timings(new_run) > 2 * shared) {
@@ -110,14 +139,17 @@ bool Comparison::has_regression() const {
 }
 
 std::string Comparison::text(Markup markup, bool shows_all) const {
-  constexpr std::array kWords{"", "within the noise", "faster", "SLOWER"};
+  constexpr std::array kWords{"", "within the noise", "faster", "slower, but a yardstick",
+                              "SLOWER"};
   Table table{{"Workload", "Kernel", "Clock", "Old, us", "New, us", "New / old", "Verdict"}};
   for (const Change& change : changes) {
     if (!shows_all && change.verdict < Verdict::kFaster) continue;
     const double ratio = change.new_time / change.old_time;
     table.push_back({change.workload, change.subject, change.clock, figure(change.old_time),
                      figure(change.new_time),
-                     fmt::format("{:.3f} ±{:.1f}%", ratio, 100 * std::expm1(change.noise)),
+                     change.noise < std::log(2)
+                         ? fmt::format("{:.3f} ±{:.1f}%", ratio, 100 * std::expm1(change.noise))
+                         : fmt::format("{:.3f} ±over 100%", ratio),
                      kWords.at(static_cast<size_t>(change.verdict))});
   }
   const auto count = [&](Verdict verdict) {
@@ -129,6 +161,8 @@ std::string Comparison::text(Markup markup, bool shows_all) const {
       fmt::format("{} slower, {} faster, {} within {:g}%, and {} past that but within their noise",
                   count(Verdict::kSlower), count(Verdict::kFaster), count(Verdict::kSame),
                   100 * threshold, count(Verdict::kNoisy)));
+  if (const auto yardsticks = count(Verdict::kYardstickSlower))
+    lines.back() += fmt::format("; {} slower in a yardstick, which fails nothing", yardsticks);
   return render(table, 3, markup) + (table.size() > 1 ? "\n" : "") + render_list(lines, markup);
 }
 

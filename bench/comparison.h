@@ -11,7 +11,7 @@
 namespace kvassay::bench {
 
 struct Change {
-  enum class Verdict : uint8_t { kSame, kNoisy, kFaster, kSlower };
+  enum class Verdict : uint8_t { kSame, kNoisy, kFaster, kYardstickSlower, kSlower };
 
   std::string workload;
   std::string subject;
@@ -33,7 +33,7 @@ struct Comparison {
   double threshold;
   std::vector<Change> changes;  // One for each timing that both runs have.
   std::vector<std::string> warnings;
-  std::vector<std::string> failures;  // Checks that the new run failed.
+  std::vector<std::string> failures;  // Checks that the new run failed, and kernels that it lost.
 };
 
 }  // namespace kvassay::bench

@@ -62,7 +62,9 @@ std::vector<std::string> setting_of(const Results& results) {
     versions.push_back(fmt::format("{} {}", name, version));
   std::vector<std::string> lines{
       "GPU: " + (results.gpu.empty() ? "none, so only the reference was timed" : results.gpu),
-      "CPU: " + results.cpu, fmt::format("Versions: {}", fmt::join(versions, ", ")),
+      "CPU: " + results.cpu +
+          (results.threads > 0 ? fmt::format(", with {} threads", results.threads) : ""),
+      fmt::format("Versions: {}", fmt::join(versions, ", ")),
       fmt::format("Command: {}, from {}, on {}", results.command, results.caller, results.date)};
   if (const auto& limits = results.ceilings) {
     lines.push_back(fmt::format(

@@ -113,9 +113,10 @@ double Ceilings::floor_of(const harness::Work& work) const {
 }
 
 std::string write_results(const Results& results) {
-  Json head{{"format", kFormat},        {"gpu", results.gpu},          {"cpu", results.cpu},
-            {"caller", results.caller}, {"peer", results.peer},        {"command", results.command},
-            {"date", results.date},     {"versions", results.versions}};
+  Json head{
+      {"format", kFormat},          {"gpu", results.gpu},       {"cpu", results.cpu},
+      {"threads", results.threads}, {"caller", results.caller}, {"peer", results.peer},
+      {"command", results.command}, {"date", results.date},     {"versions", results.versions}};
   if (const auto& ceilings = results.ceilings) {
     head["ceilings"] = {{"launch_us", ceilings->launch},
                         {"mix_us", ceilings->mix},
@@ -152,6 +153,7 @@ Results read_results(std::string_view bytes) {
                   .peer = text("peer"),
                   .command = text("command"),
                   .date = text("date")};
+  if (const auto threads = root.find("threads")) results.threads = threads->integer(0, kInt32Max);
   for (const auto& [name, version] : root.at("versions").members())
     results.versions[name] = version.string();
   if (const auto node = root.find("ceilings")) {

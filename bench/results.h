@@ -70,8 +70,9 @@ struct Results {
 
   std::string gpu;  // Empty if there was none.
   std::string cpu;
-  std::string caller;  // "C++" or "Python", whose overhead a wall clock includes.
-  std::string peer;    // Empty if there was none.
+  int64_t threads = 0;  // Those that OpenMP may use, on which top-k depends. 0 without a GPU.
+  std::string caller;   // "C++" or "Python", whose overhead a wall clock includes.
+  std::string peer;     // Empty if there was none.
   std::string command;
   std::string date;
   harness::ByName<std::string> versions;

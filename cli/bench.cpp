@@ -96,8 +96,9 @@ ExitStatus run_bench(const BenchOptions& options) {
     return ExitStatus::kAllWell;
   }
   std::error_code ignored;
-  if (fs::is_directory(options.out, ignored) || options.out.ends_with('/'))
-    throw CannotRun(options.out + ": --out must name a file, and this is a folder");
+  if (fs::is_directory(options.out, ignored) || fs::is_other(options.out, ignored) ||
+      options.out.ends_with('/'))
+    throw CannotRun(options.out + ": --out must name a file, and not a folder, pipe or device");
   const bool on_gpu = uses_gpu(options);
 
   // The last results stay until the new ones are whole.
@@ -139,6 +140,8 @@ ExitStatus run_compare(const CompareOptions& options) {
   if (!options.markdown_path.empty())
     save(options.markdown_path, comparison.text(Markup::kMarkdown, !options.only_changes));
   if (comparison.has_regression()) return ExitStatus::kFoundSomething;
+  if (new_run.gpu.empty() && !old_run.gpu.empty())
+    throw CannotRun("the new run had no GPU, so no kernel has been compared");
   if (comparison.changes.empty()) throw CannotRun("the two runs have no timing in common");
   return ExitStatus::kAllWell;
 }

@@ -33,13 +33,6 @@ if(NOT KVASSAY_NVCC_WORKS)
     return()
   endif()
   set(KVASSAY_NVCC_WORKS ON CACHE INTERNAL "")
-
-  # GCC's OpenMP, which is also PyTorch's, so that the two share their threads.
-  file(WRITE ${PROJECT_BINARY_DIR}/probe.cu "#include <omp.h>\n#ifdef __clang__\n#error\n#endif\n")
-  execute_process(COMMAND ${KVASSAY_NVCC} ${host_flags} -Xcompiler=-fopenmp -E probe.cu
-                  WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE failed
-                  OUTPUT_QUIET ERROR_QUIET)
-  set(KVASSAY_LACKS_GOMP ${failed} CACHE INTERNAL "")
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER)

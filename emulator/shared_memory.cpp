@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "emulator/module.h"
+#include "emulator/runtime.h"
 
 namespace kvassay::emulator {
 namespace {
@@ -26,7 +27,9 @@ DynamicMemory dynamic_memory;
 // Byte by byte in name only: the compiler widens it. It must not become a call of memset, whose
 // interceptor would report the red zones between the shared variables.
 __attribute__((no_builtin("memset"))) void fill_unchecked(std::byte* begin, const std::byte* end) {
-  for (; begin != end; ++begin) *begin = std::byte{kSharedPoison};
+  // An integer of -1 is often harmless, so some schedules get a huge one.
+  const auto poison = config().schedule_seed % 4 == 3 ? std::byte{0x7F} : std::byte{kSharedPoison};
+  for (; begin != end; ++begin) *begin = poison;
 }
 
 }  // namespace

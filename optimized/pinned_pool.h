@@ -7,7 +7,8 @@
 
 namespace kvassay {
 
-// Pinning takes far longer than filling the memory does, so blocks are kept for reuse.
+// Pinning takes far longer than filling the memory does, and freeing it waits for the device. So
+// blocks are kept for reuse, up to a limit.
 class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
  public:
   // Null if no more can be pinned. The block may outlive the pool.
@@ -17,7 +18,8 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   void give_back(uint64_t bytes, std::shared_ptr<void> block);
 
   std::mutex mutex_;
-  std::map<uint64_t, std::shared_ptr<void>> spare_;  // One of each size, a power of two.
+  std::multimap<uint64_t, std::shared_ptr<void>> spare_;  // By size, a power of two.
+  uint64_t pinned_bytes_ = 0;                             // Spare or lent.
 };
 
 }  // namespace kvassay

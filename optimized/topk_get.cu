@@ -1,19 +1,18 @@
 // Both tensors lie on the host. OpenMP's threads gather a long request, or the GPU if they are few.
 #include <cstring>
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include "optimized/device/launch.cuh"
 #include "optimized/device/strided.cuh"
 #include "optimized/device/thread.cuh"
 #include "optimized/device/topk_rows.cuh"
+#include "optimized/host_threads.h"
 #include "optimized/ops.h"
 
 namespace kvassay {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kThreadsThatMatchTheBus = 4;
 
 struct Params {
   TopkRows from;
@@ -42,35 +41,28 @@ bool has_contiguous_rows(Tensor tensor) {
   return tensor.is_contiguous();
 }
 
-bool has_many_threads() {
-#ifdef _OPENMP
-  constexpr int kThreadsThatMatchTheBus = 4;
-  return omp_get_max_threads() >= kThreadsThatMatchTheBus;
-#else
-  return false;
-#endif
-}
+bool is_long(const TopkGetArgs& args) { return args.topk.element_count() >= kLeastGatheredCells; }
 
 void gather_on_host(const TopkGetArgs& args, const std::vector<int64_t>& slots) {
   if (args.topk.is_empty()) return;
   const TopkRows from = TopkRows::of(args.host_buffer, args.host_buffer.data);
   const TopkRows to = TopkRows::of(args.topk, args.topk.data);
-  const int64_t layers = args.topk.shape[1];
-  const int64_t k = args.topk.shape[2];
+  const std::span<const int64_t> row = args.topk.extents().subspan(1);
   const bool whole_rows = has_contiguous_rows(args.host_buffer) && has_contiguous_rows(args.topk);
-  const int64_t tokens = std::ssize(slots);
-#ifdef _OPENMP
-#pragma omp parallel for schedule(static) if (args.topk.element_count() >= kLeastGatheredCells)
-#endif
-  for (int64_t token = 0; token < tokens; ++token) {
-    if (whole_rows) {
-      std::memmove(to.at(token, 0, 0), from.at(slots[token], 0, 0), layers * k * sizeof(int32_t));
-      continue;
+  const auto gather = [&](int64_t token, int64_t end) {
+    for (; token < end; ++token) {
+      if (whole_rows) {
+        std::memmove(to.at(token, 0, 0), from.at(slots[token], 0, 0),
+                     row[0] * row[1] * sizeof(int32_t));
+        continue;
+      }
+      for (int64_t layer = 0; layer < row[0]; ++layer) {
+        for (int64_t i = 0; i < row[1]; ++i)
+          *to.at(token, layer, i) = *from.at(slots[token], layer, i);
+      }
     }
-    for (int64_t cell = 0; cell < layers * k; ++cell) {
-      *to.at(token, cell / k, cell % k) = *from.at(slots[token], cell / k, cell % k);
-    }
-  }
+  };
+  is_long(args) ? share_among_threads(std::ssize(slots), gather) : gather(0, std::ssize(slots));
 }
 
 }  // namespace
@@ -81,8 +73,7 @@ LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options) {
       args, [&](const Tensor& list) { return read_integers(list, options.stream); });
 
   const CurrentDevice device(args.req_to_token.device);
-  const bool prefers_device =
-      args.topk.element_count() >= kLeastGatheredCells && !has_many_threads();
+  const bool prefers_device = is_long(args) && host_thread_count() < kThreadsThatMatchTheBus;
   void* from = device_address(args.host_buffer);
   void* to = device_address(args.topk);
   const bool fits = from != nullptr && to != nullptr && TopkRows::is_packed(args.host_buffer) &&

@@ -241,14 +241,22 @@ __device__ void write_long_request(const Params& p, const Request& request, Chai
   warp_check_seed(p.canary, lane_in_warp() == 0 ? request.seed : -1);
 }
 
+// Each lane looks at one of the block's requests, so that short and empty ones cost next to
+// nothing.
 __device__ void write_long_requests(const Params& p, Team team, ChainStorage& storage) {
   const int live = live_requests(p);
-  int64_t index = team.block;
+  int64_t first = team.block;
   do {
-    const Request request = load_request(p, index, live);
-    if (request.length > kMostShortTokens) write_long_request(p, request, storage);
-    index += team.blocks;
-  } while (index < live);
+    const Request own = load_request(p, first + int64_t{lane_in_warp()} * team.blocks, live);
+    unsigned lanes = __ballot_sync(kAllLanes, own.length > kMostShortTokens);
+    for (; lanes != 0; lanes &= lanes - 1) {
+      const auto shared = [&](int64_t value) {
+        return __shfl_sync(kAllLanes, value, __ffs(static_cast<int>(lanes)) - 1);
+      };
+      write_long_request(p, {shared(own.begin), shared(own.length), shared(own.seed)}, storage);
+    }
+    first += int64_t{kWarpSize} * team.blocks;
+  } while (first < live);
 }
 
 // Offsets that never decrease make the live tokens one run, so no token needs its request.
@@ -258,12 +266,16 @@ __device__ void write_kv_hashes(const Params& p, Team team, typename Hasher::War
     return index < p.token_count ? __ldg(p.slots + index) : -1;
   };
   int64_t first = team.warp() * kWarpSize;
-  int64_t slot = slot_at(first + lane_in_warp());  // It arrives while the run's end is looked up.
-  const int64_t begin = __ldg(p.offsets);
+  // The run nearly always starts at 0, and then this arrives while its ends are looked up.
+  int64_t slot = slot_at(first + lane_in_warp());
+  const int64_t begin = min(__ldg(p.offsets), p.token_count);
   const int64_t end = min(__ldg(p.offsets + max(live_requests(p), 0)), p.token_count);
+  if (begin > 0) {
+    first += begin;
+    slot = slot_at(first + lane_in_warp());
+  }
   while (first < end) {
-    const int64_t index = first + lane_in_warp();
-    if (index < begin || index >= end || slot >= p.canary.usable_slots) slot = -1;
+    if (first + lane_in_warp() >= end || slot >= p.canary.usable_slots) slot = -1;
     const uint64_t hash = warp_hash_kv<Hasher>(p.canary.kv, slot, &storage);
     if (slot >= 0) p.canary.buffer.store_kv_hash(slot, hash);
     first += team.warps() * kWarpSize;
@@ -336,8 +348,11 @@ LaunchInfo write(const WriteArgs& args, const LaunchOptions& options) {
   if (params.canary.kv.count > 0) {
     params.hash_blocks = team_of(ceil_div(params.token_count, kThreads), ceil_div(2 * resident, 3));
   }
-  if (params.token_count > kMostShortTokens)
-    params.long_blocks = team_of(params.capacity, resident);
+  if (params.token_count > kMostShortTokens) {
+    const int64_t most_long = params.token_count / (kMostShortTokens + 1);
+    params.long_blocks = team_of(std::max(most_long, params.capacity / kWarpSize),
+                                 std::min(params.capacity, resident));
+  }
   kernel.launch(1 + params.short_blocks + params.hash_blocks + params.long_blocks, options.stream,
                 params);
   return {variant};

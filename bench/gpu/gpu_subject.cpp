@@ -7,6 +7,7 @@
 
 #include "harness/backends/device/launch_op.h"
 #include "optimized/device_allocator.h"
+#include "optimized/host_threads.h"
 #include "optimized/runtime.h"
 
 namespace kvassay::bench {
@@ -25,6 +26,20 @@ class Resident {
   const Binding& binding() const { return binding_; }
   void upload() const { copy(binding_, image_.binding()); }
   void download() const { copy(image_.binding(), binding_); }
+
+  // Throws BackendFault unless the GPU's outputs are still those that were last downloaded.
+  void require_same_outputs() const {
+    for (const auto& [name, place] : image_.layout().placements()) {
+      const bool may_change = name == harness::kWorkspace || name.ends_with("_counter");
+      if (!place.traits.is_output || may_change || place.tensor->rows) continue;
+      std::vector<std::byte> now(place.tensor->span().end - place.tensor->first_byte());
+      stopwatch_.gpu().copy(now.data(), binding_.first_element(place), std::ssize(now),
+                            stopwatch_.stream());
+      stopwatch_.gpu().wait_for_all_streams();
+      if (std::memcmp(now.data(), image_.binding().first_element(place), now.size()) != 0)
+        throw harness::BackendFault("repeating the call changes " + name);
+    }
+  }
 
  private:
   Binding allocate() {
@@ -96,6 +111,11 @@ struct GpuSubject::Call {
 harness::Result GpuSubject::run(const harness::Op& op, const Image& image) {
   return as_backend([&] {
     call_.reset();
+    try {
+      stopwatch_.gpu().wait_for_all_streams();
+    } catch (const harness::BackendFault&) {
+      throw harness::Unsupported("an earlier fault has spoiled the GPU's context");
+    }
     call_ = std::make_shared<Call>(Call{Resident(image, stopwatch_)});
     Call& call = *call_;
     call.memory.upload();
@@ -125,9 +145,13 @@ std::vector<Clock> GpuSubject::take_clocks() {
   if (call->graph != nullptr) {
     const auto launch = [&] { call->launch(false); };
     const Graph once = stopwatch_.capture(launch);
+    if (once == nullptr)
+      throw harness::BackendFault("a call could be captured once, but not again");
     clocks = as_backend([&] {
       return std::vector{stopwatch_.warm_clock(launch, once), stopwatch_.flushed_clock(once)};
     });
+    as_backend(clocks.front().microseconds);
+    call->memory.require_same_outputs();
   }
   clocks.push_back({kWall, [call_and_wait] { return wall_microseconds(call_and_wait); }});
   for (Clock& clock : clocks)
@@ -145,6 +169,7 @@ void describe_gpu(Results& results) {
   int driver = 0;
   check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   results.gpu = stopwatch.gpu().name();
+  results.threads = host_thread_count();
   results.versions["CUDA"] = version(CUDART_VERSION);
   results.versions["driver for CUDA"] = version(driver);
   results.ceilings = stopwatch.measure_ceilings();

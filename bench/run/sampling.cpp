@@ -11,7 +11,9 @@ namespace kvassay::bench {
 namespace {
 
 // In microseconds. A sample is the mean of as many readings as fit its time.
-constexpr double kSampleTime = 2e3;
+constexpr double kGpuSampleTime = 2e3;
+constexpr double kWallSampleTime = 6e3;  // So that the samples outlast a burst of other work.
+constexpr double kWallWarmUpTime = 4e4;  // Threads and caches take that long to settle.
 constexpr double kClockTime = 4e5;
 constexpr double kFewestSamples = 3;
 constexpr double kMostSamples = 21;
@@ -54,14 +56,16 @@ Timing sample(std::string_view subject, const Clock& clock) {
   double cost = wall_microseconds([&] { first = clock.microseconds(); });
   // The check has warmed it up, and a slow call has no time to spare.
   const bool keeps_first = cost > kClockTime / kFewestSamples;
-  if (cost < kClockTime / kMostSamples) cost = wall_microseconds(clock.microseconds);
-  const double readings = std::clamp(kSampleTime / cost, 1.0, 1000.0);
+  const bool is_wall = clock.name == kWall;
+  for (double spent = cost; spent < (is_wall ? kWallWarmUpTime : kGpuSampleTime); spent += cost)
+    cost = wall_microseconds(clock.microseconds);
+  const double readings = std::max((is_wall ? kWallSampleTime : kGpuSampleTime) / cost, 1.0);
   const double samples = std::clamp(kClockTime / (cost * readings), kFewestSamples, kMostSamples);
 
   std::exception_ptr failure;
   std::vector<double> controls;
   const auto take_sample = [&](benchmark::State& state) {
-    if (clock.name == kWall) controls.push_back(time_control());
+    if (is_wall) controls.push_back(time_control());
     for ([[maybe_unused]] const auto iteration : state) {
       try {
         if (!failure) state.SetIterationTime(clock.microseconds() / 1e6);
@@ -84,7 +88,7 @@ Timing sample(std::string_view subject, const Clock& clock) {
   benchmark::ClearRegisteredBenchmarks();
   if (failure) std::rethrow_exception(failure);
   return {std::string(subject), std::string(clock.name), collector.samples,
-          controls.empty() ? 0 : to_five_digits(quantile(controls, 0.5))};
+          controls.empty() ? 0 : to_five_digits(std::ranges::min(controls))};
 }
 
 }  // namespace kvassay::bench

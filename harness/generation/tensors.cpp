@@ -49,7 +49,9 @@ int64_t largest(const Integers& values) {
   return values.empty() ? 0 : std::max<int64_t>(std::ranges::max(values), 0);
 }
 
-int64_t draw_odds(Draw& draw) { return draw.pick({0, 0, 0, 0, 200, 30, 5, 2}); }
+int64_t draw_odds(Draw& draw) {
+  return draw.pick({0, 0, 0, 0, 0, 0, 0, 0, 200, 200, 30, 30, 5, 5, 2, 1});
+}
 
 void spoil_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw) {
   live = std::min(live, tensor.count());

@@ -19,7 +19,7 @@ inline TensorData int64s(const Integers& values) { return TensorData::list(DType
 Integers running_sum(const Integers& lengths, int64_t first = 0);
 int64_t largest(const Integers& values);  // At least 0.
 
-// The odds, for Draw::one_in(), of an oddity in each of many items: never, rare or common.
+// The odds, for Draw::one_in(), of an oddity in each of many items: never, rare, common or always.
 int64_t draw_odds(Draw& draw);
 
 // Sets one or a few of the first `live` values to a wild index.

@@ -214,7 +214,16 @@ void WriteOp::spoil(Case& call, Draw& draw) {
 }
 
 void WriteOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  spread_context(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space, draw);
+  TensorData& offsets = call.tensor("write_offsets");
+  const int64_t shift = draw_shift(1, 5 * sizeof(int64_t), address_space, draw);
+  if (!draw.one_in(3) || shift == 0 || offsets.get(0) < 0)
+    return spread_context(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space,
+                          draw);
+  shift_indices(offsets, 0, shift);
+  for (const char* name :
+       {"input_ids", "positions", "out_cache_loc", kExpectedTokens, kExpectedPositions}) {
+    if (call.has(name)) shift_rows(call.tensor(name), shift);
+  }
 }
 
 Work WriteOp::work(const Case& call) {

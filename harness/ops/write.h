@@ -29,6 +29,7 @@ struct WriteOp : DescriptorDefaults {
   static void spoil(Case& call, Draw& draw);
   static void spread(Case& call, int64_t address_space, Draw& draw);
   static Work work(const Case& call);
+
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
   static std::vector<Case> simpler_calls(const Case& call);

@@ -61,11 +61,24 @@ TEST(CompareCommand, ASlowdownGivesStatus1AndBothTables) {
               HasSubstr("would overwrite"));
 }
 
+TEST(CompareCommand, WritesThroughALink) {
+  const TempFolder folder;
+  const std::string run = folder.write("run.json", write_results(some_results()));
+  std::filesystem::create_symlink(folder / "table.md", folder / "link.md");
+  for (const char* threshold : {"7", "9"}) {
+    kvassay({"compare", run, run, "--threshold", threshold, "--markdown", folder / "link.md"});
+    EXPECT_THAT(read_file(folder / "table.md"), HasSubstr(std::string("within ") + threshold));
+  }
+}
+
 TEST(CompareCommand, RunsWithNothingInCommonAreNoPass) {
   const TempFolder folder;
   const std::string some = folder.write("some.json", write_results(some_results()));
   const std::string none = folder.write("none.json", write_results(some_results(0)));
   EXPECT_EQ(kvassay({"compare", some, none}).status, 2);
+  bench::Results lost = some_results();
+  lost.gpu = "";
+  EXPECT_EQ(kvassay({"compare", some, folder.write("lost.json", write_results(lost))}).status, 2);
   const Finished run = kvassay({"compare", some, folder.write("case.json", kScatterCase)});
   EXPECT_EQ(run.status, 2);
   EXPECT_THAT(run.err, HasSubstr("case.json: format: must be \"kvassay-bench/1\""));

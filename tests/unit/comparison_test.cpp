@@ -74,6 +74,37 @@ TEST(Comparing, PassesWallTimesThatScatterBothWays) {
   EXPECT_THAT(slower(some_results(), after), IsEmpty());
 }
 
+TEST(Comparing, AnUnevenSlowdownIsNotItsOwnNoise) {
+  Results after = some_results();
+  for (size_t i = 0; i < 4; ++i) stretch(after.rows[i], kOursWall, 1.5 + static_cast<double>(i));
+  EXPECT_THAT(slower(some_results(), after), ElementsAre("w0", "w1", "w2", "w3"));
+}
+
+TEST(Comparing, AQuieterHostExcusesNoSlowdown) {
+  Results before = some_results();
+  Results after = before;
+  before.rows[0].timings[kOursWall].control = 40;
+  after.rows[0].timings[kOursWall].control = 20;
+  stretch(after.rows[0], kOursWall, 1.1);
+  EXPECT_THAT(slower(before, after), ElementsAre("w0"));
+}
+
+TEST(Comparing, ASlowerSglangFailsNothingButAUsersOwnKernelDoes) {
+  Results before = some_results();
+  Results after = before;
+  stretch(after.rows[0], 2, 2);
+  EXPECT_THAT(slower(before, after), IsEmpty());
+  before.rows[0].timings[2].subject = after.rows[0].timings[2].subject = "mine.py";
+  EXPECT_THAT(slower(before, after), ElementsAre("w0"));
+}
+
+TEST(Comparing, AKernelThatIsNoLongerTimedIsARegression) {
+  Results after = some_results();
+  after.rows[1].timings.erase(after.rows[1].timings.begin());
+  EXPECT_THAT(Comparison::of(some_results(), after, 0.05).failures,
+              ElementsAre("w1: kvassay has no warm time any more"));
+}
+
 TEST(Comparing, WarnsOfAnotherSettingAndOfTimingsThatAreGone) {
   Results after = some_results(7);
   after.gpu = "Another GPU";
