@@ -28,7 +28,9 @@ double spread_of(const Timing& timing) {
 // error of their median.
 double noise_between(const Timing& before, const Timing& after) {
   const double spread = std::hypot(spread_of(before), spread_of(after));
-  if (before.control == 0 || after.control == 0) return spread;
+  // In microseconds: how far a graph's launch moves from one process to the next.
+  const double jitter = before.clock == kWarm ? 0.1 : before.clock == kFlushed ? 0.5 : 0;
+  if (before.control == 0 || after.control == 0) return spread + jitter / time_of(before);
   const double drift = std::log(after.control / before.control);
   return spread + std::max(time_of(after) > time_of(before) ? drift : -drift, 0.0);
 }

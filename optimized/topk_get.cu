@@ -1,4 +1,5 @@
-// Both tensors lie on the host. OpenMP's threads gather a long request, or the GPU if they are few.
+// Both tensors lie on the host. OpenMP's threads gather a long request. The GPU does if they are
+// few, or if it is so long that they would only wait for memory.
 #include <cstring>
 
 #include "optimized/device/launch.cuh"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kThreadsThatMatchTheBus = 4;
+constexpr int64_t kMostCachedCells = 8 << 20;
 
 struct Params {
   TopkRows from;
@@ -73,7 +75,8 @@ LaunchInfo topk_get(const TopkGetArgs& args, const LaunchOptions& options) {
       args, [&](const Tensor& list) { return read_integers(list, options.stream); });
 
   const CurrentDevice device(args.req_to_token.device);
-  const bool prefers_device = is_long(args) && host_thread_count() < kThreadsThatMatchTheBus;
+  const bool prefers_device = args.topk.element_count() > kMostCachedCells ||
+                              (is_long(args) && host_thread_count() < kThreadsThatMatchTheBus);
   void* from = device_address(args.host_buffer);
   void* to = device_address(args.topk);
   const bool fits = from != nullptr && to != nullptr && TopkRows::is_packed(args.host_buffer) &&

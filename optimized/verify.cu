@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kThreads)
     const Entry entry = next;
     index += team.warps() * kWarpSize;
     next = index < entries ? load_entry(p, index) : Entry{};
-    warp_verify<Hasher>(p.canary, entry, entries * p.canary.kv.count > team.threads());
+    warp_verify<Hasher>(p.canary, entry, entries * p.canary.kv.count > 2 * team.threads());
   }
 }
 

@@ -84,6 +84,7 @@ Work TopkGetOp::work(const Case& call) {
   return {.host_bytes = 4 * wanted_positions(call).size() * call.tensor("host_buffer").row_count()};
 }
 
+// The GPU gathers so many cells, which is as well, since the host cannot be sampled.
 void TopkGetOp::make_giant(Case& call, Draw& draw) {
   const Integers row = draw_giant_shape(1, draw);
   for (const char* name : {"host_buffer", "topk"})
@@ -91,7 +92,6 @@ void TopkGetOp::make_giant(Case& call, Draw& draw) {
   call.set("req_to_token", TensorData::filled(DType::kInt32, {1, 1}));
   call.set("req_pool_idx", int64_t{0});
   call.set("seqlen", int64_t{2});
-  call.conditions.variant = "device";  // The host's gather cannot be sampled.
 }
 
 void TopkGetOp::add_breakers(Breakers& breakers) {

@@ -56,6 +56,16 @@ TEST(Comparing, PassesWhatTheSpreadOfTheSamplesExplains) {
   EXPECT_THAT(slower(some_results(), after), ElementsAre("w1"));
 }
 
+TEST(Comparing, PassesTheJitterOfALaunchButNotATenthOfAShortKernel) {
+  Results before = some_results(2);
+  Results after = before;
+  before.rows[0].timings = {timing(kOurs, kFlushed, 4.23)};
+  after.rows[0].timings = {timing(kOurs, kFlushed, 4.45)};
+  before.rows[1].timings = {timing(kOurs, kWarm, 2)};
+  after.rows[1].timings = {timing(kOurs, kWarm, 2.2)};
+  EXPECT_THAT(slower(before, after), ElementsAre("w1"));
+}
+
 TEST(Comparing, PassesWallTimesThatABusyHostExplains) {
   Results before = some_results();
   Results after = before;
