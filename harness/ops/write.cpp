@@ -215,7 +215,8 @@ void WriteOp::spoil(Case& call, Draw& draw) {
 
 void WriteOp::spread(Case& call, int64_t address_space, Draw& draw) {
   TensorData& offsets = call.tensor("write_offsets");
-  const int64_t shift = draw_shift(1, 5 * sizeof(int64_t), address_space, draw);
+  const int64_t times = draw.pick({1, 3});  // So that a share of the tokens passes 2^31 too.
+  const int64_t shift = times * draw_shift(1, times * 5 * 8, address_space, draw);
   if (!draw.one_in(3) || shift == 0 || offsets.get(0) < 0)
     return spread_context(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space,
                           draw);
