@@ -28,9 +28,10 @@ double spread_of(const Timing& timing) {
 // error of their median.
 double noise_between(const Timing& before, const Timing& after) {
   const double spread = std::hypot(spread_of(before), spread_of(after));
-  // In microseconds: how far a graph's launch moves from one process to the next.
-  const double jitter = before.clock == kWarm ? 0.1 : before.clock == kFlushed ? 0.5 : 0;
-  if (before.control == 0 || after.control == 0) return spread + jitter / time_of(before);
+  // From one process to the next a graph's launch moves, in microseconds, and so does memory.
+  if (before.clock == kWarm) return spread + 0.15 / time_of(before);
+  if (before.clock == kFlushed) return spread + 0.5 / time_of(before) + 0.04;
+  if (before.control == 0 || after.control == 0) return spread;
   const double drift = std::log(after.control / before.control);
   return spread + std::max(time_of(after) > time_of(before) ? drift : -drift, 0.0);
 }

@@ -44,8 +44,9 @@ std::string render(const Table& table, size_t text_columns, Markup markup) {
     for (size_t i = 0; i < table.size(); ++i) {
       const std::string cell = escaped(table[i][column], markup);
       const std::string padding(width - width_of(cell), ' ');
-      lines[i] += is_markdown ? fmt::format("| {} ", cell)
-                              : (is_text ? cell + padding : padding + cell) + "  ";
+      lines[i] += is_markdown
+                      ? fmt::format("| {} ", cell)
+                      : fmt::format("{}{}  ", is_text ? cell : padding, is_text ? padding : cell);
     }
   }
   for (std::string& line : lines)

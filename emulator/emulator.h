@@ -14,7 +14,7 @@ namespace kvassay::emulator {
 struct Config {
   uint64_t schedule_seed = 0;
   int multiprocessors = 2;  // Few, so that small inputs go round a kernel's grid-stride loops.
-  // Runs only the first two blocks of a grid, the last two, and two others.
+  // Runs only the first two blocks of a grid, the last eight, and one other.
   bool samples_blocks = false;
 };
 

@@ -43,12 +43,12 @@ void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thr
     run_block(thread_body, schedule());
   };
   const uint64_t blocks = volume(gridDim);
-  if (config().samples_blocks && blocks > 6) {
-    const uint64_t other = 2 + schedule().next() % (blocks - 5);
-    for (const uint64_t first : {blocks - 2, other, uint64_t{0}}) {
-      run(first);
-      run(first + 1);
-    }
+  constexpr uint64_t kLastBlocks = 8;
+  if (config().samples_blocks && blocks > kLastBlocks + 3) {
+    for (uint64_t block = blocks - kLastBlocks; block < blocks; ++block) run(block);
+    run(2 + schedule().next() % (blocks - kLastBlocks - 2));
+    run(0);
+    run(1);
     return;
   }
 

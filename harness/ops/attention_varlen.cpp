@@ -233,7 +233,7 @@ void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
         call, draw_shift(std::max(k.row_count(), v.row_count()), token_bytes, address_space, draw));
   }
   add_results(call);
-  stretch(call, {"q", "k", "v", "out", "lse"}, address_space, draw);
+  stretch(call, {"q", "k", "v", "out", "lse", "cu_seqlens_q", "cu_seqlens_k"}, address_space, draw);
 }
 
 void AttentionVarlenOp::make_giant(Case& call, Draw& draw) {

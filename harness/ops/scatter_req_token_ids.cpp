@@ -96,10 +96,11 @@ Work ScatterOp::work(const Case& call) {
 
 void ScatterOp::make_giant(Case& call, Draw& draw) {
   const int64_t tokens = draw_giant_shape(1, draw)[0];
-  call.set("flat_in", TensorData::sparse_zeros(DType::kInt64, {tokens}));
-  call.set("offsets", int64s({0, tokens - draw.extent(600), tokens}));
+  const int64_t first = draw.extent(600);
+  call.set("flat_in", TensorData::sparse_zeros(DType::kInt64, {first + tokens}));
+  call.set("offsets", int64s({0, first, first + tokens}));
   call.set("req_pool_indices", int64s({0, 1}));
-  call.set("pool_out", TensorData::filled(DType::kInt32, {2, 600}));
+  call.set("pool_out", TensorData::sparse_zeros(DType::kInt32, {2, tokens}));
 }
 
 void ScatterOp::add_breakers(Breakers& breakers) {
