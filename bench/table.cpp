@@ -50,7 +50,7 @@ std::string render(const Table& table, size_t text_columns, Markup markup) {
     }
   }
   for (std::string& line : lines)
-    line = is_markdown ? line + "|" : line.substr(0, line.find_last_not_of(' ') + 1);
+    is_markdown ? line.append("|") : line.erase(line.find_last_not_of(' ') + 1);
   if (is_markdown) lines.insert(lines.begin() + 1, rule);
   return table.size() > 1 ? fmt::format("{}\n", fmt::join(lines, "\n")) : "";
 }

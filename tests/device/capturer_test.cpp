@@ -83,8 +83,8 @@ TEST_F(Capturer, ALongResultKeepsItsMemoryAndLendsItOnceItIsDropped) {
 TEST_F(Capturer, EachLaunchSeesWhatTheOneBeforeItWrote) {
   const int64_t cells = is_emulated() ? 64 : 1 << 20;
   const int rounds = is_emulated() ? 3 : 300;
-  std::vector<Tensor> buffers;
-  for (int i = 0; i < 4; ++i) buffers.push_back(on_device(Ints(cells, i), {1, 1, cells}));
+  std::vector<Tensor> buffers(4);
+  for (int i = 0; i < 4; ++i) buffers[i] = on_device(Ints(cells, i), {1, 1, cells});
   const auto copy = [&](int to, int from) {
     topk_capture(
         {buffers[to], 0, Tensor::contiguous(buffers[from].data, DType::kInt32, {1, cells})},
