@@ -36,7 +36,7 @@ target_link_libraries(kvassay_emulator_tests PRIVATE GTest::gmock)
 kvassay_test(unit kvassay_cli kvassay_bench_run)
 kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_bench)
-kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated)
+kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated kvassay_bench)
 kvassay_test(cli kvassay_bench)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
@@ -85,7 +85,7 @@ add_test(NAME TheReaderSurvivesFuzzing COMMAND sh -c
 set_tests_properties(TheReaderSurvivesFuzzing PROPERTIES LABELS slow)
 
 if(KVASSAY_HAS_CUDA)
-  kvassay_test(device BACKEND cuda kvassay_backend_cuda)
+  kvassay_test(device BACKEND cuda kvassay_backend_cuda kvassay_bench)
   add_test(NAME AnEngineLinksTheLibrary COMMAND ${CMAKE_CTEST_COMMAND}
     --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/consumer ${CMAKE_CURRENT_BINARY_DIR}/consumer
     --build-generator Ninja --test-command engine)

@@ -24,12 +24,17 @@ class Pending {
 
   __device__ const Params& wait() const {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
+    // The assembler moves read-only loads up across the wait, but not across a way out.
+    asm volatile(
+        "{ .reg .pred leaves; griddepcontrol.wait; setp.ne.u32 leaves, %0, 0; @leaves exit; }" ::
+            "r"(never_)
+        : "memory");
 #endif
     return params_;
   }
 
  private:
+  [[maybe_unused]] uint32_t never_ = 0;
   Params params_;
 };
 

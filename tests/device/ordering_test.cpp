@@ -1,0 +1,67 @@
+// A launch may start before the last has ended, and must still see all that it wrote.
+#include "bench/cases.h"
+#include "harness/backends/device/launch_op.h"
+#include "harness/backends/device_memory.h"
+#include "harness/fields.h"
+#include "harness/ops/plan.h"
+#include "harness/ops/verify.h"
+#include "optimized/ops.h"
+#include "optimized/runtime.h"
+#include "tests/device/on_device.h"
+
+namespace kvassay::testing {
+namespace {
+
+// A case in the device's memory.
+template <class Descriptor>
+struct Uploaded {
+  explicit Uploaded(harness::Case source) : call(std::move(source)) {}
+  ~Uploaded() { memory->download(image, nullptr); }
+  Uploaded(const Uploaded&) = delete;
+  Uploaded& operator=(const Uploaded&) = delete;
+
+  harness::Case call;
+  harness::Layout layout{op_of(call), call, harness::Packing::kExact};
+  harness::Image image{layout};
+#ifdef KVASSAY_EMULATOR
+  std::unique_ptr<harness::DeviceMemory> memory = harness::make_emulator_memory();
+#else
+  std::unique_ptr<harness::DeviceMemory> memory = harness::make_gpu_memory();
+#endif
+  Descriptor::Args args = harness::bind_args<Descriptor>(memory->upload(image, nullptr));
+};
+
+using Ordering = OnDevice;
+
+TEST_F(Ordering, VerifySeesTheCountOfThePlanJustBeforeIt) {
+  const auto batch = bench::Batch::even("", 4, 50, 1);
+  const Uploaded<harness::PlanOp> planning(bench::plan_case(batch));
+  Uploaded<harness::VerifyOp> checking(bench::verify_case(batch, RealKvHashMode::kNone));
+  checking.args.plan = planning.args.verify_plan;
+  PlanArgs shorter = planning.args;
+  shorter.batch.prefix_lens = shorter.batch.extend_seq_lens;
+  check_cuda(cudaDeviceSynchronize(), "the upload");
+
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+  // A verify that read the count too soon would take a full plan's for a short one's.
+  const harness::CapturedGraph graph(stream, [&] {
+    for (int i = 0; i < 4; ++i) {
+      plan(planning.args, {.stream = stream});
+      plan(shorter, {.stream = stream});
+      verify(checking.args, {.stream = stream});
+    }
+  });
+  const int replays = is_emulated() ? 1 : 500;
+  for (int i = 0; i < replays; ++i) graph.replay(stream);
+  check_cuda(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  int64_t slots = 0;
+  check_cuda(cudaMemcpy(&slots, checking.args.context.slot_run_counter.data, sizeof(slots),
+                        cudaMemcpyDeviceToHost),
+             "cudaMemcpy");
+  cudaStreamDestroy(stream);
+  EXPECT_EQ(slots - checking.call.tensor("slot_run_counter").get(0), replays * 4 * 4);
+}
+
+}  // namespace
+}  // namespace kvassay::testing
