@@ -76,8 +76,12 @@ class Shrinker {
   }
 
   void simplify_arguments() {
-    if (!attempt_change([](Case& call) { call.conditions = {}; })) {
-      attempt_change([](Case& call) { call.conditions = {.variant = call.conditions.variant}; });
+    // A sampled call stays so: the reference could not run it whole.
+    if (!attempt_change(
+            [](Case& call) { call.conditions = {.sampled = call.conditions.sampled}; })) {
+      attempt_change([](Case& call) {
+        call.conditions = {.variant = call.conditions.variant, .sampled = call.conditions.sampled};
+      });
       attempt_change(
           [](Case& call) { call.conditions.graph = call.conditions.without_status = false; });
     }
