@@ -144,9 +144,7 @@ std::vector<Clock> GpuSubject::take_clocks() {
   std::vector<Clock> clocks;
   if (call->graph != nullptr) {
     const auto launch = [&] { call->launch(false); };
-    const Graph once = stopwatch_.capture(launch);
-    if (once == nullptr)
-      throw harness::BackendFault("a call could be captured once, but not again");
+    const Graph once = stopwatch_.capture_again(launch);
     clocks = as_backend([&] {
       return std::vector{stopwatch_.warm_clock(launch, once), stopwatch_.flushed_clock(once)};
     });

@@ -54,6 +54,11 @@ Graph Stopwatch::capture(const std::function<void()>& launch, int times) const {
   return {executable, cudaGraphExecDestroy};
 }
 
+Graph Stopwatch::capture_again(const std::function<void()>& launch, int times) const {
+  if (Graph graph = capture(launch, times)) return graph;
+  throw harness::BackendFault("a call could be captured once, but not again");
+}
+
 void Stopwatch::replay(const Graph& graph) const {
   check_cuda(cudaGraphLaunch(graph.get(), stream()), "cudaGraphLaunch");
 }
@@ -71,8 +76,7 @@ double Stopwatch::microseconds(const Graph& graph) const {
 
 Clock Stopwatch::warm_clock(const std::function<void()>& launch, const Graph& once) const {
   if (microseconds(once) > kLongCall) return {kWarm, [this, once] { return microseconds(once); }};
-  const Graph many = capture(launch, kCallsInGraph);
-  if (many == nullptr) throw harness::BackendFault("a call could be captured once, but not again");
+  const Graph many = capture_again(launch, kCallsInGraph);
   return {kWarm, [this, many] {
             replay(many);  // The GPU is busy until the timed replay is queued, and never waits.
             return microseconds(many) / kCallsInGraph;

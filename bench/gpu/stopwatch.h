@@ -23,6 +23,8 @@ class Stopwatch {
 
   // Null if `launch` throws, as it does if it waits for the device.
   Graph capture(const std::function<void()>& launch, int times = 1) const;
+  // For a `launch` that is known to be capturable. Throws BackendFault if it is not.
+  Graph capture_again(const std::function<void()>& launch, int times = 1) const;
   void replay(const Graph& graph) const;
 
   // `once` is one capture of `launch`.

@@ -229,8 +229,9 @@ void WriteOp::spread(Case& call, int64_t address_space, Draw& draw) {
 
 Work WriteOp::work(const Case& call) {
   const TensorData& offsets = call.tensor("write_offsets");
-  const int64_t slot_bytes = slot_work(call).device_bytes + (call.has(kExpectedTokens) ? 40 : 24);
-  Work work{.serial_mixes = slot_work(call).serial_mixes};
+  const Work slot = slot_work(call);
+  const int64_t slot_bytes = slot.device_bytes + (call.has(kExpectedTokens) ? 40 : 24);
+  Work work{.serial_mixes = slot.serial_mixes};
   for (int64_t i = 0; i < call.tensor("write_num_valid_reqs").get(0); ++i) {
     const int64_t tokens = offsets.get(i + 1) - offsets.get(i);
     work.device_bytes += tokens * slot_bytes;
