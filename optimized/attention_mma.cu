@@ -107,9 +107,9 @@ class TilePass {
       if (keys - start > kKeys) copy_keys(keys_, p.k, start + kKeys, 0, p.k.size);
       if (!has_rows) continue;
       if (min(end_of(0), end_of(1)) < kKeys) mask(products, end_of(0), end_of(1));
-      float factors[kLaneRows];
-      if (softmax_.weigh(products, p_.scale, factors)) scale_rows(sums_, factors);
-      add_values(products, count);
+      uint32_t weights[kKeys / 4];
+      softmax_.weigh_into(weights, products, sums_, p_.scale, start == 0);
+      add_values(weights, count);
     }
     if (has_rows) store();
   }
@@ -140,9 +140,7 @@ class TilePass {
     }
   }
 
-  __device__ void add_values(const float (&weights)[kKeys / 2], int count) {
-    uint32_t left[kKeys / 4];
-    pack_all<kDtype>(weights, left);
+  __device__ void add_values(const uint32_t (&left)[kKeys / 4], int count) {
     const int lane = lane_in_warp();
 #pragma unroll
     for (int first = 0; first < kKeys; first += kStepDepth) {

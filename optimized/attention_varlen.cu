@@ -17,8 +17,6 @@ constexpr int64_t kCounterBytes = 16;
 // With fewer rows and keys, clearing the counter costs more than it can gain.
 constexpr int64_t kLeastRowsToCount = 32 << 10;
 constexpr int64_t kLeastKeysToCount = 256 << 10;
-// Below this many in the average sequence, tiles of 128 rows are too often half empty.
-constexpr int64_t kLeastWideRows = 512;
 
 bool fits_tensor_cores(const AttentionProblem& p) {
   return p.q.has_packs_of_halves() && p.k.has_packs_of_halves() && p.v.has_packs_of_halves() &&
@@ -39,10 +37,15 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
          device.attribute(cudaDevAttrComputeCapabilityMinor) == 0;
 }
 
+// Wide tiles need sequences that fill them, and enough of those to keep every multiprocessor busy
+// to the end. Causal tiles differ in length, and so even out sooner.
 bool prefers_wide_tiles(const AttentionProblem& p, const CurrentDevice& device) {
+  const int64_t size = std::max(p.q.size, p.v.size);
+  const int64_t least_in_a_sequence = size > 128 ? 512 : 128;
+  const int64_t least_in_a_multiprocessor = size > 128 ? 64 : p.causal ? 192 : 384;
   const int64_t rows = p.query_count * p.group;
-  return std::max(p.q.size, p.v.size) > 64 && rows >= kLeastWideRows * p.batch &&
-         rows * p.kv_heads > int64_t{64} * device.multiprocessors();
+  return size > 64 && rows >= least_in_a_sequence * p.batch &&
+         rows * p.kv_heads > least_in_a_multiprocessor * device.multiprocessors();
 }
 
 }  // namespace

@@ -56,11 +56,12 @@ class RowSoftmax {
  public:
   // Turns products into weights. If it gives true, for all lanes alike, the sums so far must be
   // multiplied by `factors` before these weights' are added.
-  template <bool kIsFirst = false, int kCount>
+  template <bool kExpectsRebase = false, int kCount>
   __device__ bool weigh(float (&values)[kCount], const SoftmaxScale& scale,
                         float (&factors)[kLaneRows]) {
     factors[0] = factors[1] = 1;
-    const bool rebases = (kIsFirst || may_pass_limits(values)) && rebase(values, scale, factors);
+    const bool rebases =
+        (kExpectsRebase || may_pass_limits(values)) && rebase(values, scale, factors);
 
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -71,6 +72,20 @@ class RowSoftmax {
         kDamps && __any_sync(kAllLanes, fmaxf(totals_[0], totals_[1]) > kMostInALane);
     if (damps) damp(values, factors);
     return rebases || damps;
+  }
+
+  // The same, with the weights packed and the sums scaled. With registers to keep the products, it
+  // tries the base as it is, and seldom has to look for their maximum.
+  template <bool kKeepsProducts = true, int kCount, int kSums>
+  __device__ void weigh_into(uint32_t (&weights)[kCount / 2], float (&products)[kCount],
+                             float (&sums)[kSums], const SoftmaxScale& scale, bool is_first) {
+    if (kKeepsProducts && !is_first && try_to_weigh(weights, products, scale)) return;
+    float factors[kLaneRows];
+    const bool rescales = kKeepsProducts || is_first
+                              ? weigh</*kExpectsRebase=*/true>(products, scale, factors)
+                              : weigh(products, scale, factors);
+    if (rescales && !is_first) scale_rows(sums, factors);
+    pack_all<kDtype>(products, weights);
   }
 
   __device__ RowResult result(int row, const SoftmaxScale& scale) const {
@@ -85,6 +100,34 @@ class RowSoftmax {
   static constexpr float kMostInALane = 0.96F / kRowLanes;
   // Past this, the rounding of base * rate would show in the weights.
   static constexpr float kLargestOffset = 4096;
+
+  // In octaves, before damping. It keeps weights within float16, and dampings from piling up.
+  static constexpr float kMostInAStep = 8;
+
+  template <int kCount>
+  __device__ bool try_to_weigh(uint32_t (&weights)[kCount / 2], const float (&products)[kCount],
+                               const SoftmaxScale& scale) {
+    float added[kLaneRows];
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+      const int row = row_of_value(i);
+      const float low = two_to_the(fmaf(products[i], scale.rate, -offsets_[row]));
+      const float high = two_to_the(fmaf(products[i + 1], scale.rate, -offsets_[row]));
+      added[row] = (i < 2 * kLaneRows ? low : added[row] + low) + high;
+      weights[i / 2] = pack<kDtype>(low, high);
+    }
+    const auto fits = [&](int row) {
+      const float most =
+          kDamps ? fminf(two_to_the(kMostInAStep - dampings_[row]), kMostInALane - totals_[row])
+                 : exp2f(kMostInAStep);
+      return added[row] <= most;
+    };
+    const bool has_bases = fminf(limits_[0], limits_[1]) > -INFINITY;
+    if (__all_sync(kAllLanes, int{has_bases} & int{fits(0)} & int{fits(1)}) == 0) return false;
+    totals_[0] += added[0];
+    totals_[1] += added[1];
+    return true;
+  }
 
   // Hopper has a maximum of three integers, and floats from 0 up are in the order of their bits.
   template <int kCount>

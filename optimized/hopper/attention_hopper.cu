@@ -8,15 +8,20 @@ using hopper::Shape;
 
 struct Wide128 {
   static constexpr Shape kShape{
-      .dims = 128, .consumers = 2, .keys = 128, .stages = 2, .query_stages = 2};
+      .dims = 128, .consumers = 3, .keys = 80, .stages = 3, .query_stages = 2};
 };
 struct Wide256 {
   static constexpr Shape kShape{
-      .dims = 256, .consumers = 2, .keys = 80, .stages = 2, .query_stages = 1};
+      .dims = 256, .consumers = 2, .keys = 80, .stages = 2, .query_stages = 1, .overlaps = true};
 };
 struct Narrow64 {
-  static constexpr Shape kShape{
-      .dims = 64, .consumers = 1, .keys = 64, .stages = 4, .query_stages = 1, .blocks = 3};
+  static constexpr Shape kShape{.dims = 64,
+                                .consumers = 1,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 2,
+                                .blocks = 4,
+                                .keeps_products = false};
 };
 struct Narrow128 {
   static constexpr Shape kShape{
@@ -24,7 +29,7 @@ struct Narrow128 {
 };
 struct Narrow256 {
   static constexpr Shape kShape{
-      .dims = 256, .consumers = 1, .keys = 64, .stages = 2, .query_stages = 2};
+      .dims = 256, .consumers = 1, .keys = 64, .stages = 2, .query_stages = 2, .overlaps = true};
 };
 
 template <DType kDtype>

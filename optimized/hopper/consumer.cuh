@@ -1,8 +1,5 @@
-// A warpgroup that attends for 64 rows of each of the block's tiles.
-//
-// A step starts the products of the next keys, and the sums of the last keys' values. It turns the
-// products into weights while the sums run, and while the other warpgroup has the tensor cores.
-// The steps run on from one tile into the next, so the tensor cores do not rest in between.
+// A warpgroup that attends for 64 rows of each of the block's tiles: the parts of a step and of a
+// tile, which the two kinds of consumer put in different orders.
 #pragma once
 
 #include "optimized/hopper/pipeline.cuh"
@@ -11,54 +8,11 @@
 namespace kvassay::hopper {
 
 template <DType kDtype, Shape kShape>
-class Consumer {
- public:
+struct ConsumerParts {
   using Memory = Shared<kShape>;
+  using Stage = Place<kShape.stages>;
 
-  __device__ Consumer(const Params& params, Memory& shared, int group)
-      : p_(params), shared_(shared), group_(group) {}
-
-  __device__ void run() {
-    if (!await_tile()) return;
-    if (kTakesTurns && group_ == 1) give_turn(turn_of(0));
-    Output output = begin_tile();
-    start_products();
-    weigh</*kIsFirst=*/true, /*kLeftRunning=*/0>();
-    pack_all<kDtype>(products_, weights_);
-
-    bool has_sums = false;
-    while (true) {
-      for (; start_ > 0; has_sums = true) {
-        start_ -= kShape.keys;
-        start_step(has_sums);
-        const bool rescales = weigh();
-        finish_sums();
-        if (rescales) scale_rows(sums_, factors_);
-        pack_all<kDtype>(products_, weights_);
-      }
-      if (!await_tile()) break;
-      const Output next = begin_tile();
-      start_step(has_sums);
-      const Closed closed = close_tile(output);
-      output = next;
-      weigh</*kIsFirst=*/true>();
-      finish_sums();
-      pack_all<kDtype>(products_, weights_);
-      store(closed);
-      has_sums = false;
-    }
-    start_sums(has_sums);
-
-    const Closed closed = close_tile(output);
-    finish_sums();
-    store(closed);
-  }
-
- private:
-  static constexpr bool kTakesTurns = kShape.consumers > 1;
-  static constexpr int kDepthSteps = kShape.dims / kStepDepth;
-  static constexpr int kStepsInAPanel = kPanelColumns / kStepDepth;
-
+  // The warpgroup's share of a tile. It may have no tokens.
   struct Output {
     int first_token;
     int tokens;
@@ -70,137 +24,118 @@ class Consumer {
     float factors[kLaneRows];
   };
 
-  __device__ static int turn_of(int group) { return 1 + group; }  // __syncthreads() has 0.
   __device__ static int first_warp_row() { return warp_in_block() % 4 * kFragmentRows; }
   // Among the warpgroup's. A token's heads are neighbouring rows.
   __device__ int token_of(int row) const {
-    return (first_warp_row() + lane_row(row)) * p_.head_reciprocal >> 16;
+    return (first_warp_row() + lane_row(row)) * p.head_reciprocal >> 16;
   }
   __device__ static uint32_t depth_offset(int step, int panel_bytes) {
+    constexpr int kStepsInAPanel = kPanelColumns / kStepDepth;
     return step / kStepsInAPanel * panel_bytes + step % kStepsInAPanel * kStepDepth * 2;
   }
 
   __device__ bool await_tile() {
-    shared_.q_ring.await(queries_);
-    return shared_.tiles[queries_.stage].tokens > 0;
+    shared.q_ring.await(queries);
+    return shared.tiles[queries.stage].tokens > 0;
   }
 
   __device__ Output begin_tile() {
-    const Tile tile = shared_.tiles[queries_.stage];
-    const int before = group_ * p_.group_tokens;
-
-    start_ = last_step_start<kShape>(tile);
-    keys_of_first_ = tile.keys_of_first + (p_.problem.causal ? before : 0);
-
-    return {tile.first_token + before, min(tile.tokens - before, p_.group_tokens), tile.first_head};
+    const Tile tile = shared.tiles[queries.stage];
+    const int before = group * p.group_tokens;
+    start = last_step_start<kShape>(tile);
+    keys_of_first = tile.keys_of_first + (p.problem.causal ? before : 0);
+    return {tile.first_token + before, min(tile.tokens - before, p.group_tokens), tile.first_head};
   }
 
-  __device__ void release_queries() {
-    __syncwarp();  // All lanes have read the tile.
-    shared_.q_ring.release(queries_);
-    queries_.advance();
-  }
-
-  __device__ void start_products() {
-    const Panels q = Panels::at(shared_address(shared_.q[queries_.stage][group_]));
-    const Panels k = Panels::at(shared_address(shared_.k[keys_.stage]));
-    shared_.k_ring.await(keys_);
-
+  template <int kCount>
+  __device__ void start_products(float (&products)[kCount], Stage keys) {
+    const Panels q = Panels::at(shared_address(shared.q[queries.stage][group]));
+    const Panels k = Panels::at(shared_address(shared.k[keys.stage]));
+    shared.k_ring.await(keys);
     begin_products();
 #pragma unroll
-    for (int step = 0; step < kDepthSteps; ++step) {
-      multiply<kDtype>(products_, q.after(depth_offset(step, Memory::kQueryPanelBytes)),
+    for (int step = 0; step < kShape.dims / kStepDepth; ++step) {
+      multiply<kDtype>(products, q.after(depth_offset(step, Memory::kQueryPanelBytes)),
                        k.after(depth_offset(step, Memory::kKeyPanelBytes)), step > 0);
     }
     end_products();
   }
 
-  __device__ void start_sums(bool has_sums) {
-    const Panels v = Panels::at(shared_address(shared_.v[values_.stage]), Memory::kKeyPanelBytes);
-    shared_.v_ring.await(values_);
+  __device__ void release_keys(Stage keys) {
+    shared.k_ring.warp_release(keys);
+    if (start > 0) return;
+    shared.q_ring.release(queries);
+    queries.advance();
+  }
+
+  template <int kLeftRunning, int kCount>
+  __device__ void finish_products(float (&products)[kCount], Stage keys) {
+    await_products<kLeftRunning>();
+    pin(products);
+    release_keys(keys);
+    if (const int end = keys_of_first - start; end < 2 * kCount) {
+      const bool causal = p.problem.causal;
+      mask(products, end + (causal ? token_of(0) : 0), end + (causal ? token_of(1) : 0));
+    }
+  }
+
+  template <int kWords>
+  __device__ void start_sums(const uint32_t (&weights)[kWords], Stage values, bool has_sums) {
+    const Panels v = Panels::at(shared_address(shared.v[values.stage]), Memory::kKeyPanelBytes);
+    shared.v_ring.await(values);
     begin_products();
 #pragma unroll
-    for (int step = 0; step < kShape.keys / kStepDepth; ++step) {
-      multiply<kDtype>(sums_, weights_ + 4 * step, v.after(step * kStepDepth * kPanelRowBytes),
+    for (int step = 0; step < kWords / 4; ++step) {
+      multiply<kDtype>(sums, weights + 4 * step, v.after(step * kStepDepth * kPanelRowBytes),
                        has_sums || step > 0);
     }
     end_products();
   }
 
-  __device__ void start_step(bool has_sums) {
-    pin(weights_);
-    pin(sums_);
-    if (kTakesTurns) await_turn(turn_of(group_));
-    start_products();
-    start_sums(has_sums);
-    if (kTakesTurns) give_turn(turn_of(1 - group_));
-  }
-
-  template <bool kIsFirst = false, int kLeftRunning = 1>
-  __device__ bool weigh() {
-    await_products<kLeftRunning>();
-    pin(products_);
-    shared_.k_ring.release(keys_);
-    keys_.advance();
-    if (start_ == 0) release_queries();
-    if (const int end = keys_of_first_ - start_; end < kShape.keys) {
-      const bool causal = p_.problem.causal;
-      mask(products_, end + (causal ? token_of(0) : 0), end + (causal ? token_of(1) : 0));
-    }
-    const bool rescales = softmax_.template weigh<kIsFirst>(products_, p_.scale, factors_);
-    pin(products_);
-    return rescales;
-  }
-
-  __device__ void finish_sums() {
+  template <int kWords>
+  __device__ void finish_sums(uint32_t (&weights)[kWords], Stage& values) {
     await_products<0>();
-    pin(sums_);
-    pin(weights_);
-    shared_.v_ring.release(values_);
-    values_.advance();
+    pin(sums);
+    pin(weights);
+    shared.v_ring.warp_release(values);
+    values.advance();
   }
 
   // All that can be done before the tile's last sums have ended.
   __device__ Closed close_tile(const Output& output) {
     Closed closed;
-    const AttentionProblem& p = p_.problem;
+    const Heads& out = p.problem.out;
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       const bool is_real = token_of(row) < output.tokens;
       const int token = output.first_token + token_of(row);
       const int head = output.first_head + first_warp_row() + lane_row(row) -
-                       token_of(row) * p_.schedule.tile_heads;
-      const RowResult result = softmax_.result(row, p_.scale);
+                       token_of(row) * p.schedule.tile_heads;
+      const RowResult result = softmax.result(row, p.scale);
       closed.factors[row] = result.factor;
-      closed.targets[row] = {p.out.shorts() + p.out.index(token, head, 0),
-                             is_real ? static_cast<int>(p.out.size) : 0};
-      if (is_real && first_lane_column() == 0 && p.lse.data != nullptr)
-        p.lse.at(token, head) = result.lse;
+      closed.targets[row] = {out.shorts() + out.index(token, head, 0),
+                             is_real ? static_cast<int>(out.size) : 0};
+      if (is_real && first_lane_column() == 0 && p.problem.lse.data != nullptr)
+        p.problem.lse.at(token, head) = result.lse;
     }
-    softmax_ = {};
+    softmax = {};
     return closed;
   }
 
   __device__ void store(const Closed& closed) const {
     uint32_t averages[kShape.dims / 4];
-    pack_averages<kDtype>(sums_, closed.factors, averages);
+    pack_averages<kDtype>(sums, closed.factors, averages);
     store_rows(averages, closed.targets);
   }
 
-  const Params& p_;
-  Memory& shared_;
-  int group_;
-  Place<kShape.query_stages> queries_;
-  Place<kShape.stages> keys_;
-  Place<kShape.stages> values_;
-  int start_ = 0;          // The first key of the latest products.
-  int keys_of_first_ = 0;  // That the warpgroup's first token sees.
-  RowSoftmax<kDtype> softmax_;
-  float factors_[kLaneRows] = {};
-
-  float products_[kShape.keys / 2] = {};
-  uint32_t weights_[kShape.keys / 4] = {};
-  float sums_[kShape.dims / 2] = {};
+  const Params& p;
+  Memory& shared;
+  int group;
+  Place<kShape.query_stages> queries = {};
+  int start = 0;          // The first key of the latest products.
+  int keys_of_first = 0;  // That the warpgroup's first token sees.
+  RowSoftmax<kDtype> softmax = {};
+  float sums[kShape.dims / 2] = {};
 };
 
 }  // namespace kvassay::hopper

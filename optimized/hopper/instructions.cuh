@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "optimized/device/thread.cuh"
+
 namespace kvassay::hopper {
 
 inline constexpr int kGroupThreads = 128;
@@ -19,6 +21,9 @@ inline constexpr int kPanelAlignment = 8 * kPanelRowBytes;
 __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
+
+// Of a value on which all lanes agree: this tells the compiler so.
+__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 
 // A phase ends when all its arrivals, and all the bytes that they announced, have come.
 class Barrier {

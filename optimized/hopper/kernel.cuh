@@ -1,17 +1,20 @@
-// Packed attention on Hopper's tensor cores: persistent blocks, each of one producer and one
-// or two consumers.
+// Packed attention on Hopper's tensor cores: persistent blocks, each of one producer and up to
+// three consumers.
 #pragma once
 
-#include "optimized/hopper/consumer.cuh"
+#include "optimized/hopper/overlapping_consumer.cuh"
 #include "optimized/hopper/producer.cuh"
+#include "optimized/hopper/serial_consumer.cuh"
 
 namespace kvassay::hopper {
 
-// Two consumers need more than an even share of the registers, which only a whole warpgroup can
-// give up.
+// Consumers that fill a multiprocessor need more than an even share of its registers, which only a
+// whole warpgroup can give up.
+template <Shape kShape>
+inline constexpr bool kMovesRegisters = kShape.consumers > 1 && kShape.blocks == 1;
 template <Shape kShape>
 inline constexpr int kThreads =
-    kShape.consumers * kGroupThreads + (kShape.consumers > 1 ? kGroupThreads : kWarpSize);
+    kShape.consumers * kGroupThreads + (kMovesRegisters<kShape> ? kGroupThreads : kWarpSize);
 
 // The shape comes inside a type, since nvcc cannot launch a template of a class's value.
 template <DType kDtype, class Named>
@@ -23,7 +26,7 @@ __global__ void __launch_bounds__(kThreads<Named::kShape>, Named::kShape.blocks)
   auto& shared = *reinterpret_cast<Shared<kShape>*>(panels);
   if (thread_in_block() == 0) {
     constexpr int kReadingWarps = kShape.consumers * kGroupThreads / kWarpSize;
-    shared.q_ring.reset(kReadingWarps);
+    shared.q_ring.reset(kReadingWarps * kWarpSize);
     shared.k_ring.reset(kReadingWarps);
     shared.v_ring.reset(kReadingWarps);
   }
@@ -33,14 +36,15 @@ __global__ void __launch_bounds__(kThreads<Named::kShape>, Named::kShape.blocks)
   publish_to_async_units();
   __syncthreads();
 
-  // The shuffle tells the compiler that all lanes agree.
-  const int group = __shfl_sync(kAllLanes, thread_in_block() / kGroupThreads, 0);
+  const int group = uniform(thread_in_block() / kGroupThreads);
   if (group == kShape.consumers) {
-    if constexpr (kShape.consumers > 1) give_up_registers<40>();
+    if constexpr (kMovesRegisters<kShape>) give_up_registers<kShape.consumers == 2 ? 40 : 32>();
     if (thread_in_block() % kGroupThreads < kWarpSize) Producer<kShape>(p, shared).run();
   } else {
-    if constexpr (kShape.consumers > 1) take_registers<232>();
-    Consumer<kDtype, kShape>(p, shared, group).run();
+    if constexpr (kMovesRegisters<kShape>) take_registers<kShape.consumers == 2 ? 232 : 160>();
+    using Consumer = std::conditional_t<kShape.overlaps, OverlappingConsumer<kDtype, kShape>,
+                                        SerialConsumer<kDtype, kShape>>;
+    Consumer(p, shared, group).run();
   }
 }
 

@@ -9,12 +9,15 @@ namespace kvassay::hopper {
 
 struct Shape {
   int dims;       // Smaller heads are filled with zeros.
-  int consumers;  // One or two warpgroups, with 64 rows each.
+  int consumers;  // Up to three warpgroups, with 64 rows each.
   int keys;       // In a step.
   int stages;     // Of keys, and of values.
   int query_stages;
 
   int blocks = 1;  // On a multiprocessor.
+  // Whether a consumer overlaps its own softmax and products, which takes more registers.
+  bool overlaps = false;
+  bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
 };
 
 struct Params {
@@ -42,9 +45,9 @@ struct Place {
 
 template <int kStages>
 struct Ring {
-  __device__ void reset(int reading_warps) {
+  __device__ void reset(int readers) {
     for (Barrier& barrier : filled) barrier.reset(1);
-    for (Barrier& barrier : emptied) barrier.reset(reading_warps);
+    for (Barrier& barrier : emptied) barrier.reset(readers);
   }
 
   // Waits for room, and gives the barrier on which the copies are to arrive.
@@ -53,8 +56,9 @@ struct Ring {
     return filled[place.stage];
   }
   __device__ void await(Place<kStages> place) { filled[place.stage].wait(place.parity); }
-  __device__ void release(Place<kStages> place) {
-    if (lane_in_warp() == 0) emptied[place.stage].arrive();
+  __device__ void release(Place<kStages> place) { emptied[place.stage].arrive(); }
+  __device__ void warp_release(Place<kStages> place) {
+    if (lane_in_warp() == 0) release(place);
   }
 
   Barrier filled[kStages];
@@ -71,8 +75,8 @@ struct Shared {
   uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
   uint4 v[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
   Tile tiles[kShape.query_stages];
-  Ring<kShape.query_stages> q_ring;
-  Ring<kShape.stages> k_ring;
+  Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
+  Ring<kShape.stages> k_ring;        // These two by each warp.
   Ring<kShape.stages> v_ring;
 };
 

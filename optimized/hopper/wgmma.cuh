@@ -47,16 +47,20 @@ __device__ void pin(uint32_t (&words)[kCount]) {
 #define KVASSAY_EIGHT(i)                                                        \
   "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3]), \
       "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
-#define KVASSAY_NAMES_32                                                                       \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, " \
-  "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define KVASSAY_SUMS_32 KVASSAY_EIGHT(0), KVASSAY_EIGHT(8), KVASSAY_EIGHT(16), KVASSAY_EIGHT(24)
+#define KVASSAY_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define KVASSAY_SUMS_8 KVASSAY_EIGHT(0)
+#define KVASSAY_NAMES_16 KVASSAY_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define KVASSAY_SUMS_16 KVASSAY_SUMS_8, KVASSAY_EIGHT(8)
+#define KVASSAY_NAMES_24 KVASSAY_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define KVASSAY_SUMS_24 KVASSAY_SUMS_16, KVASSAY_EIGHT(16)
+#define KVASSAY_NAMES_32 KVASSAY_NAMES_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define KVASSAY_SUMS_32 KVASSAY_SUMS_24, KVASSAY_EIGHT(24)
 #define KVASSAY_NAMES_40 KVASSAY_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
 #define KVASSAY_SUMS_40 KVASSAY_SUMS_32, KVASSAY_EIGHT(32)
-#define KVASSAY_NAMES_64                                                                    \
-  KVASSAY_NAMES_40                                                                          \
-  ", %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, " \
-  "%57, %58, %59, %60, %61, %62, %63"
+#define KVASSAY_NAMES_64                                                                        \
+  KVASSAY_NAMES_40                                                                              \
+      ", %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, " \
+      "%57, %58, %59, %60, %61, %62, %63"
 #define KVASSAY_SUMS_64 KVASSAY_SUMS_40, KVASSAY_EIGHT(40), KVASSAY_EIGHT(48), KVASSAY_EIGHT(56)
 #define KVASSAY_NAMES_128                                                                      \
   KVASSAY_NAMES_64                                                                             \
@@ -91,10 +95,12 @@ __device__ void pin(uint32_t (&words)[kCount]) {
 // sums = left right^T, or with `adds`, that much more.
 template <DType kDtype, int kCount>
 __device__ void multiply(float (&sums)[kCount], Panels left, Panels right, bool adds) {
-  static_assert(kCount == 32 || kCount == 40 || kCount == 64);
+  static_assert(kCount % 8 == 0 && kCount <= 40);
+  KVASSAY_FROM_SHARED(16, 8, "%8, %9", "%10");
+  KVASSAY_FROM_SHARED(32, 16, "%16, %17", "%18");
+  KVASSAY_FROM_SHARED(48, 24, "%24, %25", "%26");
   KVASSAY_FROM_SHARED(64, 32, "%32, %33", "%34");
   KVASSAY_FROM_SHARED(80, 40, "%40, %41", "%42");
-  KVASSAY_FROM_SHARED(128, 64, "%64, %65", "%66");
 }
 
 // sums = left right, from four words of a fragment.

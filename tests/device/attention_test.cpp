@@ -158,6 +158,45 @@ TEST_P(TensorCores, AverageTheLargestValuesUnderRisingAndHugeScores) {
   }
 }
 
+// Two rows rise in alternate steps: one slowly enough to keep its base, and one so fast that it has
+// the whole warp look for maxima just when the first has none.
+TEST_P(TensorCores, FollowRowsThatRiseInTurn) {
+  constexpr int64_t kSteps = 120;
+  for (const int64_t step_keys : {64, 80}) {
+    for (const bool is_from_the_end : {false, true}) {
+      const int64_t keys = kSteps * step_keys;
+      Draw draw(1, Scale::kSmall);
+      Case call = attention_case({DType::kBfloat16, {2}, {keys}, 1, 1, 8}, draw);
+      call.set("softmax_scale", 1.0);
+      call.set("q", harness::real_tensor(DType::kBfloat16, {2, 1, 8},
+                                         [](int64_t i) { return i % 9 == 0 ? 1 : 0; }));
+      call.set("k", harness::real_tensor(DType::kBfloat16, {keys, 1, 8}, [&](int64_t i) {
+                 const int64_t step = (is_from_the_end ? keys - 1 - i / 8 : i / 8) / step_keys;
+                 if (i % 8 == 0) return step % 2 == 0 ? step : -1000;
+                 return step % 2 == 1 ? 16 * step : 0;
+               }));
+      expect_passes(call);
+    }
+  }
+}
+
+// Round each width of a first step, with rows for one, two and three warpgroups.
+TEST_P(TensorCores, TakeEveryEdgeOfAStepAndOfATile) {
+  for (const int64_t size : {8, 72}) {
+    Integers queries;
+    Integers keys;
+    for (int64_t edge = 16; edge <= (is_emulated() ? 80 : 256); edge += 16) {
+      for (const int64_t count : {1, 64, 65, 128, 129, 192, 193}) {
+        if (is_emulated() && count > 1 && count != 65) continue;
+        queries.insert(queries.end(), {count, count});
+        keys.insert(keys.end(), {edge, edge + 1});
+      }
+    }
+    Draw draw(size, Scale::kSmall);
+    expect_passes(attention_case({DType::kBfloat16, queries, keys, 1, 1, size}, draw));
+  }
+}
+
 // More tiles than the device has blocks, so that each block runs on from one tile into the next.
 TEST_P(TensorCores, TakeManyRaggedTiles) {
   for (const int64_t size : {8, 72, 136}) {
