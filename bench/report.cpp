@@ -118,7 +118,9 @@ std::vector<std::string> setting_of(const Results& results) {
       "CPU: " + results.cpu +
           (results.threads > 0 ? fmt::format(", with {} threads", results.threads) : ""),
       fmt::format("Versions: {}", fmt::join(versions, ", ")),
-      fmt::format("Command: {}, from {}, on {}", results.command, results.caller, results.date)};
+      fmt::format("Command: {}, from {}, on {}",
+                  results.command.empty() ? "one that did not finish" : results.command,
+                  results.caller, results.date)};
   if (const auto& limits = results.ceilings) {
     lines.push_back(fmt::format(
         "Measured limits: {} us a launch, {} ns a mix, {} GB/s of memory, {} GB/s to the host",

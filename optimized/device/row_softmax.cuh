@@ -22,7 +22,7 @@ struct SoftmaxScale {
 
   float scale;
   float rate;   // Octaves of weight for each unit of product.
-  float slack;  // How far a product may be above the base.
+  float slack;  // How far `weigh` lets a product be above the base.
 };
 
 // Results under 2^-126 are 0.
@@ -195,7 +195,7 @@ class RowSoftmax {
   }
 
   float bases_[kLaneRows] = {-INFINITY, -INFINITY};
-  float limits_[kLaneRows] = {-INFINITY, -INFINITY};  // A product above it moves the base.
+  float limits_[kLaneRows] = {-INFINITY, -INFINITY};  // In `weigh`, any higher moves the base.
   float dampings_[kLaneRows] = {};
   float offsets_[kLaneRows] = {};
   float totals_[kLaneRows] = {};  // Of this lane's weights alone.

@@ -158,6 +158,20 @@ TEST_P(TensorCores, AverageTheLargestValuesUnderRisingAndHugeScores) {
   }
 }
 
+// No step adds much to the weights' total, but all of them together do.
+TEST_P(TensorCores, AverageTheLargestValuesOverManyEqualScores) {
+  Draw draw(1, Scale::kSmall);
+  Case call = attention_case({DType::kBfloat16, {1}, {6000}, 1, 1, 8}, draw);
+  call.set("k", harness::real_tensor(DType::kBfloat16, {6000, 1, 8}, [](int64_t) { return 256; }));
+  call.set("v", harness::real_tensor(DType::kBfloat16, {6000, 1, 8},
+                                     [](int64_t i) { return i % 7 == 0 ? -1e39 : 1e39; }));
+  for (const double query : {0, -256}) {
+    call.set("q",
+             harness::real_tensor(DType::kBfloat16, {1, 1, 8}, [&](int64_t) { return query; }));
+    expect_passes(call);
+  }
+}
+
 // Two rows rise in alternate steps: one slowly enough to keep its base, and one so fast that it has
 // the whole warp look for maxima just when the first has none.
 TEST_P(TensorCores, FollowRowsThatRiseInTurn) {
@@ -175,6 +189,8 @@ TEST_P(TensorCores, FollowRowsThatRiseInTurn) {
                  if (i % 8 == 0) return step % 2 == 0 ? step : -1000;
                  return step % 2 == 1 ? 16 * step : 0;
                }));
+      call.set("v", harness::real_tensor(DType::kBfloat16, {keys, 1, 8},
+                                         [](int64_t i) { return i % 7 == 0 ? -1e39 : 1e39; }));
       expect_passes(call);
     }
   }
@@ -195,6 +211,12 @@ TEST_P(TensorCores, TakeEveryEdgeOfAStepAndOfATile) {
     Draw draw(size, Scale::kSmall);
     expect_passes(attention_case({DType::kBfloat16, queries, keys, 1, 1, size}, draw));
   }
+}
+
+// A warpgroup then has 21 tokens and a spare row.
+TEST_P(TensorCores, TakeGroupsOfThreeHeads) {
+  Draw draw(1, Scale::kSmall);
+  expect_passes(attention_case({DType::kFloat16, {43, 63, 64}, {90, 63, 20}, 3, 1, 72}, draw));
 }
 
 // More tiles than the device has blocks, so that each block runs on from one tile into the next.
