@@ -57,10 +57,10 @@ __device__ void pin(uint32_t (&words)[kCount]) {
 #define KVASSAY_SUMS_32 KVASSAY_SUMS_24, KVASSAY_EIGHT(24)
 #define KVASSAY_NAMES_40 KVASSAY_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
 #define KVASSAY_SUMS_40 KVASSAY_SUMS_32, KVASSAY_EIGHT(32)
-#define KVASSAY_NAMES_64                                                                        \
-  KVASSAY_NAMES_40                                                                              \
-      ", %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, " \
-      "%57, %58, %59, %60, %61, %62, %63"
+#define KVASSAY_NAMES_64                                                                    \
+  KVASSAY_NAMES_40                                                                          \
+  ", %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, " \
+  "%57, %58, %59, %60, %61, %62, %63"
 #define KVASSAY_SUMS_64 KVASSAY_SUMS_40, KVASSAY_EIGHT(40), KVASSAY_EIGHT(48), KVASSAY_EIGHT(56)
 #define KVASSAY_NAMES_128                                                                      \
   KVASSAY_NAMES_64                                                                             \
