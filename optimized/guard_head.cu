@@ -202,7 +202,8 @@ class Writer {
   int counted_ = 0;
 };
 
-__global__ void __launch_bounds__(kThreads, 4)
+template <int kLeastBlocks>
+__global__ void __launch_bounds__(kThreads, kLeastBlocks)
     guard_head_kernel(const __grid_constant__ Pending<Params> pending) {
   const Params& p = pending.wait();
   Storage& storage = *dynamic_shared<Storage>();
@@ -226,7 +227,10 @@ void launch_guard_head(const GuardStepArgs& args, const GuardExtras& extras,
   const int64_t tokens = args.input_ids.shape[0];
   // Only for speed: this takes each request to have a token, as it has in a decode step.
   const int64_t long_requests = std::min(requests, (tokens - requests) / kMostShortTokens);
-  const Kernel<Params> kernel{guard_head_kernel, kThreads, sizeof(Storage)};
+  // Verifying wants many warps. But with their few registers a chain waits for each token's load.
+  const bool has_long_chains = tokens >= kWarpSize * requests;
+  const Kernel<Params> kernel{has_long_chains ? guard_head_kernel<3> : guard_head_kernel<4>,
+                              kThreads, sizeof(Storage)};
   const CurrentDevice device(args.k_head.device);
   const int64_t writers = std::max(ceil_div(requests, kThreads),
                                    std::min<int64_t>(long_requests, device.multiprocessors()));
