@@ -9,6 +9,7 @@ namespace {
 
 Config current_config;
 Schedule current_schedule;
+Usage current_usage;
 cudaError_t last_error = cudaSuccess;
 const char* last_reason = "";
 
@@ -25,6 +26,8 @@ void configure(const Config& config) {
 
 const Config& config() { return current_config; }
 Schedule& schedule() { return current_schedule; }
+Usage& usage() { return current_usage; }
+Usage take_usage() { return std::exchange(current_usage, {}); }
 
 cudaError_t fail(cudaError_t error, const char* reason) {
   last_reason = reason;

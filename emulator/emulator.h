@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,5 +52,14 @@ struct Race {
 
 // Those on global memory since the last call.
 std::vector<Race> take_races();
+
+// What takes memory on a GPU, which loads each kernel at its first launch.
+struct Usage {
+  int64_t allocations = 0;
+  std::set<const void*> kernels = {};
+};
+
+// That since the last call.
+Usage take_usage();
 
 }  // namespace kvassay::emulator

@@ -80,6 +80,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t 
   if (parameter_bytes > kMaxParameterBytes) {
     return fail(cudaErrorInvalidValue, "a kernel's parameters may take at most 32764 bytes");
   }
+  usage().kernels.insert(kernel);
   return enqueue(config.stream,
                  [config, body = std::move(thread_body)] { run_grid(config, body); });
 }

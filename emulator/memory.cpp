@@ -25,6 +25,7 @@ cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
     return fail(cudaErrorMemoryAllocation, "out of memory");
   }
   allocations[*pointer] = {bytes, pinned};
+  ++usage().allocations;
   return cudaSuccess;
 }
 

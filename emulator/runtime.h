@@ -12,6 +12,7 @@ namespace kvassay::emulator {
 
 const Config& config();
 Schedule& schedule();
+Usage& usage();
 
 // Records `error` for cudaGetLastError and returns it.
 cudaError_t fail(cudaError_t error, const char* reason);

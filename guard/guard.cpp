@@ -165,6 +165,9 @@ class Guard::Runtime {
   // may wait for the device, and may fail.
   void rehearse() {
     const Tensor none = Tensor::contiguous(ones_.data, DType::kInt64, {0}, device());
+    const Tensor zero = memory_.tensor(DType::kInt64, {1});
+    // The head has a kernel for few tokens a request and one for many, which an empty batch takes.
+    const GuardBatch padding{zero, none, none, none, zero, zero};
     const GuardBatch batch{none, none, none, none};
     const GuardCache cache{none, none, none};
     const GuardTokens tokens{none, none, none};
@@ -172,6 +175,7 @@ class Guard::Runtime {
     guard::check(cache, config_);
     guard::check(tokens, config_);
     for (guard::Group& group : groups_) {
+      group.head(padding, ones_, nullptr);
       group.head(batch, ones_, nullptr);
       group.tail(nullptr);
       group.sweep(cache, nullptr);

@@ -41,6 +41,33 @@ TEST_F(GuardChecks, AStepIsTwoLaunchesThatAGraphReplays) {
   EXPECT_NE(found[0].kv_hash, found[0].stored_kv_hash);
 }
 
+#ifdef KVASSAY_EMULATOR
+TEST_F(GuardChecks, NoCallAllocatesOrIsTheFirstToLaunchAKernel) {
+  config.check_tokens = true;
+  const std::vector batches{extend(1, 0, kContext - 4), extend(1, kContext - 4, 3),
+                            extend(1, kContext - 1, 1)};
+  const GuardTokens tokens{list({1}), list({0}), list(run_of(100, kContext)), list({kContext})};
+  const GuardCache cache{list({kContext}), list({0}), list({-1})};
+  for (const auto hashing :
+       {RealKvHashMode::kNone, RealKvHashMode::kPartial, RealKvHashMode::kAll}) {
+    config.real_kv_hash_mode = hashing;
+    emulator::take_usage();
+    Guard guard(config);
+    const emulator::Usage construction = emulator::take_usage();
+    EXPECT_GT(construction.allocations, 0);
+
+    guard.record_tokens(tokens, stream);
+    for (const GuardBatch& batch : batches) step(guard, batch);
+    guard.sweep(cache, stream);
+    guard.poll(stream, std::ssize(batches));
+    EXPECT_THAT(verdict(guard), IsEmpty());
+    const emulator::Usage serving = emulator::take_usage();
+    EXPECT_EQ(serving.allocations, 0);
+    EXPECT_EQ(serving.kernels, construction.kernels);
+  }
+}
+#endif
+
 // The launches ask to start early, which CUDA allows only straight after another kernel.
 TEST_F(GuardChecks, AGraphMayHaveCopiesStraightBeforeEitherLaunch) {
   config.real_kv_hash_mode = RealKvHashMode::kAll;

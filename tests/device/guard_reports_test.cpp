@@ -1,5 +1,9 @@
 // How the guard tells what it has noticed.
+#include <set>
+
+#include "core/limits.h"
 #include "guard/report.h"
+#include "harness/generation/draw.h"
 #include "tests/device/guarded_pool.h"
 
 namespace kvassay::testing {
@@ -114,6 +118,53 @@ TEST_F(GuardReports, OldDamageThatOutgrowsTheRingCrowdsOutNoNew) {
   guard.poll(stream, 10'000);
   serve(guard, both, 15);
   EXPECT_EQ(reports(), 2 * 82);
+}
+
+// Raise mode, with room for everything, says what log mode has to tell.
+TEST_F(GuardReports, LogModeTellsEachFaultOfRandomDamageOnce) {
+  constexpr int64_t kLength = 40;
+  const GuardBatch reread{list({1, 2, 3}), list({}), list({}), list({}), list(Integers(3, kLength)),
+                          list({0, 0, 0})};
+  const auto first_line = [](const std::string& text) { return text.substr(0, text.find('\n')); };
+  config.real_kv_hash_mode = RealKvHashMode::kPartial;
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    harness::Draw draw(seed, harness::Scale::kSmall);
+    const auto any_slot = [&] { return draw.between(1, 3) * kContext + draw.below(kLength); };
+    GuardConfig logging = config;
+    logging.mode = GuardMode::kLog;
+    logging.ring_capacity = draw.pick({1, 5, 33});
+    Guard logger(logging);
+    Guard raiser(config);
+    for (const int64_t row : {1, 2, 3}) {
+      for (Guard* guard : {&logger, &raiser}) step(*guard, extend(row, 0, kLength));
+    }
+
+    warnings.clear();
+    std::set<std::string> due;
+    for (int round = 0; round < 3; ++round) {
+      const int64_t entry = any_slot();
+      const auto slot = static_cast<int32_t>(any_slot());
+      poke(config.req_to_token, entry, slot);
+      poke(group().k_layers[draw.below(kLayers)].tensor, any_slot() * kSlotBytes / 8,
+           draw.between(0, kInt32Max));
+      step(raiser, reread);
+      const std::vector<GuardViolation> found = verdict(raiser);
+      for (const GuardViolation& row : found) due.insert(first_line(guard::report_of(row, {})));
+      const int64_t before = logger.stats().violations;
+      const int64_t steps = 2 + std::ssize(found) / logging.ring_capacity;
+      for (int64_t i = 0; i < steps; ++i) {
+        step(logger, reread);
+        logger.flush(stream);
+      }
+      EXPECT_EQ(logger.stats().violations - before, steps * std::ssize(found));
+      poke(config.req_to_token, entry, static_cast<int32_t>(entry));
+    }
+    std::vector<std::string> told;
+    for (const std::string& text : warnings) {
+      if (text.starts_with("kv_canary violation:")) told.push_back(first_line(text));
+    }
+    EXPECT_THAT(told, AllOf(Not(IsEmpty()), UnorderedElementsAreArray(due))) << "seed " << seed;
+  }
 }
 
 TEST_F(GuardReports, TheSameWrongEntryIsReportedForEachRequest) {
