@@ -88,7 +88,9 @@ class Commands {
         ->check(one_of(kSanitizerTools))
         ->type_name("TOOL");
     command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
-    command.callback([this] {
+    command.callback([this, &command] {
+      if (!replay_.sanitizer.empty() && command.count("--timeout") == 0)
+        replay_.timeout *= kSanitizerSlowdown;
       if (replay_.paths.empty()) replay_.paths = {installed("share/kvassay/corpus")};
       status_ = replay(replay_);
     });

@@ -15,6 +15,8 @@ namespace {
 using Status = harness::Verdict::Status;
 using Cases = std::span<const CaseSource>;
 
+constexpr size_t kMostSanitizedCases = 64;  // In one run of the tool.
+
 class Replayer {
  public:
   Replayer(const Backend& backend, const ReplayPlan& plan)
@@ -63,7 +65,8 @@ class Replayer {
 
 void replay_each(std::span<const Backend> workers, const ReplayPlan& plan, Cases cases,
                  const std::function<void(size_t, Replayed)>& hear) {
-  const size_t batch = plan.sanitizer.empty() ? 1 : 64;
+  const size_t share = (cases.size() + workers.size() - 1) / workers.size();
+  const size_t batch = plan.sanitizer.empty() ? 1 : std::min(share, kMostSanitizedCases);
   std::atomic<size_t> next = 0;
   std::mutex hearing;
   on_threads(workers.size(), [&](size_t worker) {

@@ -38,7 +38,7 @@ kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_ke
              kvassay_bench)
 kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_guard_emulated kvassay_bench)
-kvassay_test(cli kvassay_bench)
+kvassay_test(cli kvassay_cli kvassay_bench)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
 add_dependencies(kvassay-test-slow kvassay)
