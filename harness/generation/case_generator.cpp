@@ -16,7 +16,8 @@ constexpr size_t kShapeBytes = 4;  // The op and the scale.
 
 Conditions draw_conditions(const Op& op, Conditions conditions, Draw& draw) {
   conditions.schedule_seed = draw.bits() >> 32;
-  conditions.multiprocessors = draw.pick({1, 1, 2, 3});
+  // It takes eight for the guard's head to have two writing blocks for each of K and V.
+  conditions.multiprocessors = draw.pick({1, 1, 2, 3, 8});
   conditions.graph = draw.one_in(16);
   const std::vector<std::string_view> variants = op.variants();
   const int64_t variant = draw.below(3 * std::ssize(variants));

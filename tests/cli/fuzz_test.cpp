@@ -106,6 +106,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutant{"neighbours_keys", "attention_varlen", "a read|wrong values"},
         Mutant{"undamped_weights", "attention_varlen", "wrong values"},
         Mutant{"stale_chain", "guard_step", "wrong values in [kv]_tail"},
+        Mutant{"same_chains", "guard_step", "a race on|undefined behaviour|wrong values|a read"},
         Mutant{"lost_atomic", "write", "a race on slot_run_counter"},
         Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });

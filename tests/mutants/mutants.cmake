@@ -56,6 +56,8 @@ kvassay_mutate(guard_tail.cu
 kvassay_mutate(guard_tail.cu
   "return scratch.prefixes[index];" "return MUTANT(idle_tail) ? Prefix{} : scratch.prefixes[index];")
 kvassay_mutate(guard_head.cu "if (i + 1 < length &&" "if (i + 1 < length - MUTANT(short_chain) &&")
+kvassay_mutate(guard_head.cu
+  "* team.blocks + team.block;" "* team.blocks + (MUTANT(same_chains) ? 0 : team.block);")
 
 kvassay_mutate(attention_merge.cu
   "const int64_t row = quad / p.head_pieces;"
