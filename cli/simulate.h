@@ -14,7 +14,7 @@ struct SimulateOptions {
   std::string fault = "none";
   int64_t steps = 1000;
   std::optional<uint64_t> seed;
-  int64_t runs = 1;
+  int64_t runs = 0;       // Not given.
   simulation::Site site;  // Its group and half come from these:
   std::string group;
   std::string half;

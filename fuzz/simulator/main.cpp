@@ -117,7 +117,7 @@ int fuzz(const Order& order) {
 int obey(const Order& order) {
   if (order.fuzz_seconds > 0) return fuzz(order);
   if (!order.schedule.empty()) return show(simulate_schedule(order.schedule));
-  if (order.runs > 1) return run_seeds(order);
+  if (order.runs > 0) return run_seeds(order);
   return show(simulate(order.fault, order.site, order.steps, order.seed));
 }
 

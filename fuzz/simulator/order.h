@@ -14,7 +14,7 @@ struct Order {
   Site site = {};
   int64_t steps = 1000;
   uint64_t seed = 0;
-  int64_t runs = 1;
+  int64_t runs = 0;                    // To sum up. With none, one run is shown.
   std::vector<uint8_t> schedule = {};  // If there is one, it decides all of the above.
   int64_t fuzz_seconds = 0;
   std::string artifact = {};  // Where libFuzzer is to leave a schedule that fails.

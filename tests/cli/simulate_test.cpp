@@ -60,6 +60,7 @@ TEST(Simulate, ShowsUpAGuardThatMissesAFault) {
   const Words many{"--fault", "real_kv_used", "--seed", "1", "--runs", "3"};
   EXPECT_EQ(simulate(many, with_mutant("idle_tail")).status, 1);
   EXPECT_EQ(simulate(many).status, 0);
+  EXPECT_EQ(simulate({"--fault", "real_kv_used", "--seed", "1", "--runs", "1"}).status, 0);
 }
 
 TEST(Simulate, FuzzingFindsAFalseAlarmAndReplaysIt) {
