@@ -9,7 +9,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
 nanobind_add_module(_worker_loop NB_SUPPRESS_WARNINGS NOMINSIZE
   native/worker.cpp native/description.cpp)
 set_target_properties(nanobind-static PROPERTIES KVASSAY_NO_TIDY ON COMPILE_FLAGS -w)
-add_library(kvassay_python_values STATIC native/live_call.cpp native/values.cpp)
+add_library(kvassay_python_values STATIC native/errors.cpp native/live_call.cpp native/values.cpp)
 target_link_libraries(kvassay_python_values PUBLIC kvassay_harness kvassay_c_header nanobind-static)
 # The process may hold other copies of the CUDA runtime, and of libFuzzer.
 target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
@@ -21,7 +21,8 @@ set(modules _native _worker_loop)
 if(KVASSAY_HAS_CUDA)
   nanobind_add_module(_bench_loop NB_SUPPRESS_WARNINGS NOMINSIZE native/bench.cpp)
   target_link_libraries(_bench_loop PRIVATE kvassay_python_values kvassay_bench_gpu)
-  nanobind_add_module(_guard NB_SUPPRESS_WARNINGS NOMINSIZE native/guard.cpp)
+  # A domain of its own, so that its setting for leak warnings is no other module's.
+  nanobind_add_module(_guard NB_DOMAIN kvassay_guard NB_SUPPRESS_WARNINGS NOMINSIZE native/guard.cpp)
   target_link_libraries(_guard PRIVATE kvassay_python_values kvassay_kernels)
   list(APPEND modules _bench_loop _guard)
   target_link_libraries(_native PRIVATE kvassay_named_launch)
@@ -39,7 +40,8 @@ endif()
 
 # The guard's module on the emulator, so that tests need no GPU. They preload ASan's runtime.
 if(KVASSAY_TESTS)
-  nanobind_add_module(kvassay_guard_module NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP native/guard.cpp)
+  nanobind_add_module(kvassay_guard_module NB_DOMAIN kvassay_guard NB_SUPPRESS_WARNINGS NOMINSIZE
+    NOSTRIP native/guard.cpp)
   target_link_libraries(kvassay_guard_module PRIVATE
     kvassay_python_values kvassay_guard_emulated kvassay_kernels_emulated)
   target_link_options(kvassay_guard_module PRIVATE

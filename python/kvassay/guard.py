@@ -4,9 +4,12 @@ Reports go to the logger `kvassay.guard`. A call runs on the current stream of t
 `req_to_token` is from.
 """
 
+import atexit
 import contextlib
 import importlib
 import logging
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -143,6 +146,8 @@ class Guard:
             ) from None
         self._native = native.Guard(settings)
         self._framework = framework_of(req_to_token)
+        self._poller = threading.current_thread()
+        _living.add(self)
 
     def before_forward(
         self,
@@ -200,6 +205,7 @@ class Guard:
 
     def poll(self, steps: int = 1) -> None:
         """Reports what has arrived. `steps` is how many have run since the last call."""
+        self._poller = threading.current_thread()
         self._native.poll(steps)
 
     def flush(self) -> None:
@@ -217,3 +223,18 @@ class Guard:
         if self._framework not in ("torch", "cupy"):
             return views
         return [importlib.import_module(self._framework).from_dlpack(view) for view in views]
+
+
+_living: weakref.WeakSet[Guard] = weakref.WeakSet()
+
+
+@atexit.register
+def _flush_the_living() -> None:
+    """Python may never destroy a guard that lives this long, or only after its logger."""
+    for guard in list(_living):
+        if guard._poller is not threading.current_thread() and guard._poller.is_alive():
+            continue  # A daemon thread may be in one of its calls.
+        try:
+            guard.flush()
+        except (RuntimeError, ValueError) as error:
+            _logger.warning("%s", error)

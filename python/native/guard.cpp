@@ -6,7 +6,10 @@
 
 #include <array>
 #include <bit>
+#include <exception>
+#include <utility>
 
+#include "python/native/errors.h"
 #include "python/native/live_call.h"
 
 namespace kvassay::python {
@@ -49,7 +52,28 @@ std::vector<RealKvSource> layers_of(nb::handle group, const char* name, Argument
   return layers;
 }
 
-GuardConfig config_of(nb::handle settings, Arguments& tensors) {
+// Python runs signal handlers inside the log function, whose exceptions the guard swallows. So a
+// KeyboardInterrupt or a SystemExit is kept here until the guard's call is over.
+class Interruption {
+ public:
+  void keep_from(const auto& work) {
+    try {
+      work();
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) kept_ = std::current_exception();
+      throw;
+    }
+  }
+  void pass_on() {
+    if (kept_) std::rethrow_exception(std::exchange(kept_, nullptr));
+  }
+
+ private:
+  std::exception_ptr kept_;
+};
+
+// `settings` must outlive the config.
+GuardConfig config_of(nb::handle settings, Arguments& tensors, Interruption& interruption) {
   GuardConfig config{
       .mode = static_cast<GuardMode>(integer(settings, "mode")),
       .req_to_token = tensors("req_to_token", settings.attr("req_to_token")),
@@ -60,12 +84,12 @@ GuardConfig config_of(nb::handle settings, Arguments& tensors) {
       .check_positions = flag(settings, "check_positions"),
       .same_step_verdict = flag(settings, "same_step_verdict"),
       .ring_capacity = integer(settings, "ring_capacity"),
-
       .health_period = integer(settings, "health_period"),
       .stats_period = integer(settings, "stats_period"),
-      .log = [log = nb::object(settings.attr("log"))](GuardLogLevel level, std::string_view text) {
+      .log = [settings, &interruption](GuardLogLevel level, std::string_view text) {
         const nb::gil_scoped_acquire held;
-        log(level == GuardLogLevel::kWarning, text);
+        interruption.keep_from(
+            [&] { settings.attr("log")(level == GuardLogLevel::kWarning, text); });
       }};
   for (const nb::handle layer : settings.attr("hashed_layers"))
     config.hashed_layers.push_back(to_integer("hashed_layers", layer));
@@ -81,7 +105,7 @@ GuardConfig config_of(nb::handle settings, Arguments& tensors) {
 
 struct PythonGuard {
   explicit PythonGuard(nb::handle given)
-      : settings(nb::borrow(given)), guard(config_of(given, fixed)) {}
+      : settings(nb::borrow(given)), guard(config_of(given, fixed, interruption)) {}
 
   void before_forward(nb::handle rows, nb::handle ids, nb::handle positions, nb::handle slots,
                       nb::handle prefixes, nb::handle extends, nb::handle expected_ids,
@@ -131,8 +155,17 @@ struct PythonGuard {
 
   nb::object settings;  // These two keep the guard's tensors alive.
   Arguments fixed;
+  Interruption interruption;
   Guard guard;
 };
+
+template <class... Given>
+auto interruptible(void (PythonGuard::*call)(Given...)) {
+  return [call](PythonGuard& self, Given... given) {
+    (self.*call)(given...);
+    self.interruption.pass_on();
+  };
+}
 
 nb::list canary_buffers(nb::handle self, size_t group) {
   nb::list views;
@@ -147,7 +180,7 @@ nb::list canary_buffers(nb::handle self, size_t group) {
   return views;
 }
 
-void translate(const std::exception_ptr& thrown, void* /*unused*/) {
+void translate_alarm(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const GuardAlarm& alarm) {
@@ -170,15 +203,19 @@ NB_MODULE(_guard, module) {  // NOLINT(performance-unnecessary-value-param): the
   using namespace kvassay::python;
   module.doc() = "Internal. Use kvassay.guard.";
   const auto any = nb::arg().none();
-  nb::register_exception_translator(translate);
+  // Its tensors can tie a guard into a cycle that Python cannot see, and so keep it past the exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_errors);
+  nb::register_exception_translator(translate_alarm);
   nb::class_<PythonGuard>(module, "Guard")
       .def(nb::init<nb::handle>())
-      .def("before_forward", &PythonGuard::before_forward, any, any, any, any, any, any, any, any)
-      .def("after_forward", &PythonGuard::after_forward)
-      .def("record_tokens", &PythonGuard::record_tokens, any, any, any, any)
-      .def("sweep", &PythonGuard::sweep, any, any, any, nb::arg())
-      .def("poll", &PythonGuard::poll, any)
-      .def("flush", &PythonGuard::flush)
+      .def("before_forward", interruptible(&PythonGuard::before_forward), any, any, any, any, any,
+           any, any, any)
+      .def("after_forward", interruptible(&PythonGuard::after_forward))
+      .def("record_tokens", interruptible(&PythonGuard::record_tokens), any, any, any, any)
+      .def("sweep", interruptible(&PythonGuard::sweep), any, any, any, nb::arg())
+      .def("poll", interruptible(&PythonGuard::poll), any)
+      .def("flush", interruptible(&PythonGuard::flush))
       .def("stats", &PythonGuard::stats)
       .def("canary_buffers", canary_buffers);
 }

@@ -4,28 +4,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/named_call.h"
-#include "harness/cases/file_error.h"
 #include "harness/plugins/support.h"
+#include "python/native/errors.h"
 #include "python/native/module.h"
 
 namespace kvassay::python {
 namespace {
-
-void translate(const std::exception_ptr& thrown, void* /*unused*/) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const Error& error) {
-    const nb::object type =
-        nb::module_::import_("builtins").attr(std::string(kind_name(error.kind())).c_str());
-    const nb::object exception = type(error.what());
-    exception.attr("rule") = error.rule();
-    PyErr_SetObject(type.ptr(), exception.ptr());
-  } catch (const bindings::WrongCall& error) {
-    PyErr_SetString(PyExc_TypeError, error.what());
-  } catch (const harness::FileError& error) {
-    PyErr_SetString(PyExc_ValueError, error.what());
-  }
-}
 
 nb::object default_of(const harness::Parameter& parameter) {
   using Type = harness::Parameter::Type;
@@ -55,7 +39,7 @@ nb::list parameters(std::string_view op) {
 NB_MODULE(_native, module) {
   using namespace kvassay;
   using namespace kvassay::python;
-  nb::register_exception_translator(translate);
+  nb::register_exception_translator(translate_errors);
   module.attr("version") = KVASSAY_VERSION;
   module.def("parameters", parameters);
   module.def("returned", [](std::string_view op) { return require_op(op).returned(); });

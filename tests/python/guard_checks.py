@@ -6,8 +6,11 @@ import importlib.machinery
 import importlib.util
 import logging
 import os
+import subprocess
 import sys
+import textwrap
 import weakref
+from pathlib import Path
 
 import numpy
 import pytest
@@ -167,6 +170,49 @@ def test_a_guard_keeps_its_layers_alive_and_lets_them_go(kernels_run_as_the_tens
     assert alive() is not None
     del engine
     assert alive() is None
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_signal_that_arrives_while_logging_is_not_swallowed(stop, monkeypatch, capfd):
+    def interrupted(*_):
+        raise stop
+
+    engine = Engine()
+    engine.prefill()
+    monkeypatch.setattr(logging.getLogger("kvassay.guard"), "log", interrupted)
+    with pytest.raises(stop):
+        engine.decode(expected_input_tokens=integers(6))
+    assert "fail_reason=write_token" in capfd.readouterr().err
+    engine.guard.flush()
+
+
+@pytest.mark.parametrize("mode", ["log", "raise"])
+def test_a_guard_that_is_never_destroyed_logs_what_is_unreported_at_exit(mode):
+    program = """
+        import logging
+        import sys
+        from guard_checks import Engine, integers
+
+        class Prefixed(logging.Formatter):
+            def format(self, record):
+                return "app: " + record.getMessage()
+
+        logging.basicConfig()
+        logging.root.handlers[0].setFormatter(Prefixed())
+        engine = Engine(mode=sys.argv[1])
+        lists = [integers(value) for value in (1, 5, 3, 11)]
+        names = ["req_pool_indices", "input_ids", "positions", "out_cache_loc"]
+        engine.guard.before_forward(**dict(zip(names, lists)))
+    """
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", textwrap.dedent(program), mode],
+        cwd=Path(__file__).parent,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "app: kv_canary violation:" in done.stderr
+    assert "leaked" not in done.stderr
 
 
 @pytest.mark.parametrize(
