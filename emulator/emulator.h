@@ -56,6 +56,7 @@ std::vector<Race> take_races();
 // What takes memory on a GPU, which loads each kernel at its first launch.
 struct Usage {
   int64_t allocations = 0;
+  int64_t occupancy_queries = 0;  // Whose answers a caller keeps in host memory.
   std::set<const void*> kernels = {};
 };
 

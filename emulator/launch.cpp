@@ -97,6 +97,7 @@ cudaError_t allow_dynamic_shared_bytes(const void* kernel, int bytes) {
 }
 
 int resident_blocks(int threads, size_t dynamic_shared_bytes) {
+  ++usage().occupancy_queries;
   return threads <= kMaxBlockThreads && dynamic_shared_bytes <= kMaxSharedBytes ? 1 : 0;
 }
 

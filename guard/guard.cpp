@@ -62,11 +62,11 @@ class Guard::Runtime {
   Runtime& operator=(const Runtime&) = delete;
 
   void before_forward(const GuardBatch& batch, cudaStream_t stream) {
-    const Phase found = std::exchange(phase_, Phase::kSkipped);
     attempt([&] {
-      if (found == Phase::kOpen)
+      if (phase_ == Phase::kOpen)
         refuse_order("before_forward was called twice, with no after_forward");
     });
+    phase_ = Phase::kSkipped;
     attempt([&] {
       guard::check(batch, config_);
       for (guard::Group& group : groups_) group.head(batch, ones_, stream);
@@ -91,6 +91,7 @@ class Guard::Runtime {
   }
 
   void sweep(const GuardCache& slice, cudaStream_t stream, bool ends_pass) {
+    const bool lacked_a_slice = std::exchange(pass_lacks_a_slice_, true);
     attempt([&] {
       guard::check(slice, config_);
       const CurrentDevice current(device());
@@ -98,7 +99,8 @@ class Guard::Runtime {
       for (const guard::Group& group : groups_) group.sweep(slice, stream);
       ++progress_.sweeps;
       progress_.passes_begun = progress_.passes_ended + 1;
-      if (!ends_pass) return;
+      pass_lacks_a_slice_ = lacked_a_slice && !ends_pass;
+      if (!ends_pass || lacked_a_slice) return;
       ++progress_.passes_ended;
       progress_.last_sweep_step = progress_.steps;
     });
@@ -215,6 +217,7 @@ class Guard::Runtime {
   std::vector<guard::Group> groups_;
   Tensor ones_;
   Phase phase_ = Phase::kClosed;
+  bool pass_lacks_a_slice_ = false;  // Such a pass is not counted, and so never called clean.
   guard::Progress progress_;
   std::optional<guard::Progress> asked_at_;  // Set while a delivery is on its way.
 };

@@ -104,7 +104,7 @@ struct GuardStats {
   int64_t violations = 0;
   int64_t repeats = 0;       // Of those, the ones that were folded into an earlier report,
   int64_t dropped = 0;       // and those that found the ring full.
-  int64_t sweep_passes = 0;  // That have ended.
+  int64_t sweep_passes = 0;  // That have ended, with no slice refused.
   int64_t failed_calls = 0;  // That log mode has only logged.
   int64_t device_bytes = 0;
 };

@@ -15,6 +15,8 @@ namespace {
 
 constexpr int64_t kSummaryPeriod = 100;
 constexpr int64_t kForgettingPeriod = 10'000;
+// Launches beyond this many ahead of the polls, as of a warm-up, make up for no later lack.
+constexpr int64_t kMostStepsAhead = 16;
 // Past this many, old reports are forgotten, and their repeats are reported once more.
 constexpr size_t kMostRemembered = 1 << 16;
 
@@ -36,7 +38,7 @@ Monitor::Monitor(const GuardConfig& config) : config_(config) {
 // Repeats ring no doorbell.
 bool Monitor::wants_reading(const Progress& now) const {
   return (stats_.violations > 0 && has_passed(kSummaryPeriod, reading_step_, now.steps)) ||
-         has_passed(config_.health_period, last_health_.steps, now.steps) ||
+         has_passed(config_.health_period, health_step_, now.steps) ||
          has_passed(config_.stats_period, stats_step_, now.steps);
 }
 
@@ -58,7 +60,7 @@ void Monitor::read(const Ledger& ledger, std::span<const GuardViolation> rows, c
   if (dropped + repeats > 0 || std::ranges::any_of(rows, is_sweep, &GuardViolation::launch_tag))
     judged_passes_ = then.passes_begun;
   log_sweeps(then);
-  if (has_passed(config_.health_period, last_health_.steps, then.steps)) check_health(ledger, then);
+  if (has_passed(config_.health_period, health_step_, then.steps)) check_health(ledger, then);
   if (has_passed(config_.stats_period, stats_step_, then.steps)) log_stats(ledger, then);
   if (!summary_step_ || step - *summary_step_ >= kSummaryPeriod) {
     if (stats_.repeats + stats_.dropped > summarised_.repeats + summarised_.dropped)
@@ -113,26 +115,24 @@ void Monitor::summarise() {
 }
 
 // Only what was due counts, so sweeps may be as rare as the engine likes. It goes by all steps so
-// far, since an engine may launch one before it polls for the last.
+// far, since an engine may launch some before it polls for the last.
 void Monitor::check_health(const Ledger& ledger, const Progress& then) {
   std::string stalled;
   std::string lagging;
   int64_t most_missing = 0;
   for (int tag = 0; tag < kKernelKinds; ++tag) {
     if (!tags_[tag]) continue;
-    const auto due = [&](const Progress& progress) {
-      return is_sweep(tag) ? progress.sweeps : progress.steps;
-    };
+    const int64_t due = is_sweep(tag) ? then.sweeps : then.steps;
     const uint64_t launches = ledger.launches.at(tag);
-    const int64_t missing = due(then) - static_cast<int64_t>(launches) - excused_launches_.at(tag);
-    const bool has_stalled = due(then) > due(last_health_) && launches == healthy_launches_.at(tag);
-    if (!has_stalled && missing <= 0) continue;
-    excused_launches_.at(tag) += missing;
+    const int64_t missing = due - static_cast<int64_t>(launches) - excused_launches_.at(tag);
+    excused_launches_.at(tag) += missing - std::clamp<int64_t>(missing, -kMostStepsAhead, 0);
+    if (missing <= 0) continue;
+    const bool has_stalled = launches == healthy_launches_.at(tag);
     std::string& names = has_stalled ? stalled : lagging;
     names += (names.empty() ? "" : ", ") + tag_name(tag);
     if (!has_stalled) most_missing = std::max(most_missing, missing);
   }
-  last_health_ = then;
+  health_step_ = then.steps;
   healthy_launches_ = ledger.launches;
   const std::string at = "] at step=" + to_text(then.steps);
   if (!stalled.empty())

@@ -69,9 +69,10 @@ class Monitor {
   int64_t reading_step_ = 0;
   int64_t forgetting_step_ = 0;
   uint64_t device_repeats_ = 0;
-  Progress last_health_;  // With the launches that had then run.
+  int64_t health_step_ = 0;  // With the launches that had then run.
   Counters healthy_launches_{};
-  std::array<int64_t, kKernelKinds> excused_launches_{};  // Whose lack has been reported.
+  std::array<int64_t, kKernelKinds>
+      excused_launches_{};  // Those reported lacking, less any surplus.
   int64_t judged_passes_ = 0;
   int64_t clean_passes_ = 0;
   std::string alarm_text_;

@@ -50,8 +50,9 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t start = __ldg(p.starts + request);
     const int64_t length = length_of(p, request);
     if (row == 0) continue;
-    if (!in_range(row, p.rows) || start < 0 || begin + length > p.token_count) {
-      const int64_t number = start < 0 ? start : begin + length;
+    const int64_t claimed = p.lengths == nullptr ? length : __ldg(p.lengths + request);
+    if (!in_range(row, p.rows) || start < 0 || claimed < 0 || begin + length > p.token_count) {
+      const int64_t number = start < 0 ? start : claimed < 0 ? claimed : begin + length;
       warp_report_request(p.reporter, thread_in_block() == 0, in_range(row, p.rows) ? number : row,
                           row);
       continue;

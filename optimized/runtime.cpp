@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <map>
+#include <mutex>
 #include <string>
 #include <tuple>
 
@@ -28,11 +29,17 @@ int CurrentDevice::attribute(cudaDeviceAttr which) const {
 }
 
 KernelFacts facts_of(const void* kernel, int threads, size_t shared_bytes) {
-  thread_local std::map<std::tuple<const void*, int, int, size_t>, KernelFacts> known;
+  // Shared, so that a thread's first launch allocates nothing. Never destroyed: a thread may still
+  // launch while the process exits.
+  static auto& known = *new std::map<std::tuple<const void*, int, int, size_t>, KernelFacts>;
+  static std::mutex mutex;
   int device = 0;
   check_cuda(cudaGetDevice(&device), "cudaGetDevice");
   const std::tuple key(kernel, device, threads, shared_bytes);
-  if (const auto found = known.find(key); found != known.end()) return found->second;
+  {
+    const std::scoped_lock lock(mutex);
+    if (const auto found = known.find(key); found != known.end()) return found->second;
+  }
 
   KernelFacts facts{};
   check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&facts.blocks_a_multiprocessor, kernel,
@@ -46,6 +53,7 @@ KernelFacts facts_of(const void* kernel, int threads, size_t shared_bytes) {
   check_cuda(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
   facts.may_start_early = driver >= 12030 && attributes.ptxVersion >= 90;
 #endif
+  const std::scoped_lock lock(mutex);
   return known[key] = facts;
 }
 

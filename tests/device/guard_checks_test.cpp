@@ -1,4 +1,6 @@
 // What the guard notices.
+#include <thread>
+
 #include "harness/backends/device/captured_graph.h"
 #include "tests/device/guarded_pool.h"
 
@@ -56,13 +58,16 @@ TEST_F(GuardChecks, NoCallAllocatesOrIsTheFirstToLaunchAKernel) {
     const emulator::Usage construction = emulator::take_usage();
     EXPECT_GT(construction.allocations, 0);
 
-    guard.record_tokens(tokens, stream);
-    for (const GuardBatch& batch : batches) step(guard, batch);
-    guard.sweep(cache, stream);
+    std::thread([&] {
+      guard.record_tokens(tokens, stream);
+      for (const GuardBatch& batch : batches) step(guard, batch);
+      guard.sweep(cache, stream);
+    }).join();
     guard.poll(stream, std::ssize(batches));
     EXPECT_THAT(verdict(guard), IsEmpty());
     const emulator::Usage serving = emulator::take_usage();
     EXPECT_EQ(serving.allocations, 0);
+    EXPECT_EQ(serving.occupancy_queries, 0);
     EXPECT_EQ(serving.kernels, construction.kernels);
   }
 }
@@ -151,11 +156,15 @@ TEST_F(GuardChecks, ForgetsARowsTokensFromWhereNewOnesAreRecorded) {
   EXPECT_THAT(verdict(guard),
               UnorderedElementsAre(row_of(0, kRows, kReasonBadIndex),
                                    row_of(0, -3, kReasonBadIndex), row_of(0, 4, kReasonBadIndex)));
+
+  guard.record_tokens({list({1, 0}), list({0, 0}), list({}), list({-4, -1})}, stream);
+  EXPECT_THAT(verdict(guard), ElementsAre(row_of(0, -4, kReasonBadIndex)));
+  step(guard, extend(1, 5, 1));
+  EXPECT_THAT(verdict(guard), SizeIs(2)) << "the row's tokens are still known";
 }
 
 TEST_F(GuardChecks, SweepsInSlicesAndClaimsSuccessOnlyOnceItKnows) {
   config.real_kv_hash_mode = RealKvHashMode::kAll;
-
   Guard guard(config);
   step(guard, extend(1, 0, 60));
   const auto sweep = [&](int64_t first) {
@@ -178,6 +187,31 @@ TEST_F(GuardChecks, SweepsInSlicesAndClaimsSuccessOnlyOnceItKnows) {
   EXPECT_THAT(verdict(guard), IsEmpty());
   EXPECT_EQ(guard.stats().sweep_passes, 2);
   EXPECT_EQ(notes.size(), 1);
+}
+
+TEST_F(GuardChecks, APassWithARefusedSliceIsNotCounted) {
+  config.mode = GuardMode::kLog;
+  Guard guard(config);
+  const GuardCache nothing{list({}), list({}), list({})};
+  guard.sweep({}, stream, false);
+  guard.sweep(nothing, stream, false);
+  guard.sweep(nothing, stream, true);
+  guard.flush(stream);
+  EXPECT_THAT(notes, IsEmpty());
+  EXPECT_EQ(guard.stats().sweep_passes, 0);
+
+  guard.sweep(nothing, stream, true);
+  guard.flush(stream);
+  EXPECT_THAT(notes, ElementsAre(HasSubstr("sweep succeeded 1 times")));
+}
+
+TEST_F(GuardChecks, ARefusedSecondHeadLeavesTheStepOpen) {
+  Guard guard(config);
+  guard.before_forward(extend(1, 0, 4), stream);
+  EXPECT_THROW(guard.before_forward(extend(2, 0, 1), stream), Error);
+  guard.after_forward(stream);
+  step(guard, extend(1, 4, 1));
+  EXPECT_THAT(verdict(guard), IsEmpty());
 }
 
 TEST_F(GuardChecks, CanariesThatMoveWithTheirKvShowDamageOnTheWay) {

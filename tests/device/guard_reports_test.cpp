@@ -237,5 +237,32 @@ TEST_F(GuardReports, HealthGoesByTheLaunchesThatWereDue) {
   guard.flush(stream);
 }
 
+TEST_F(GuardReports, AnEngineMayRunAheadOfItsPollsHoweverOftenHealthIsChecked) {
+  config.health_period = 1;
+  Guard guard(config);
+  const GuardBatch batch = extend(1, 0, 1);
+  for (int ahead = 0; ahead < 16; ++ahead) step(guard, batch);
+  const auto catch_up = [&](int steps) {
+    for (; steps > 0; --steps) {
+      guard.poll(stream);
+      guard.flush(stream);
+    }
+  };
+  catch_up(16);
+  EXPECT_THAT([&] { catch_up(1); }, ThrowsMessage<GuardAlarm>(HasSubstr("is not executing")));
+}
+
+TEST_F(GuardReports, AWarmUpDoesNotMakeUpForLaterUnguardedSteps) {
+  config.health_period = 20;
+  Guard guard(config);
+  const GuardBatch padding{list({0}), list({0}), list({0}), list({0})};
+  for (int warm_up = 0; warm_up < 40; ++warm_up) step(guard, padding);
+  serve(guard, padding, 20);
+  guard.flush(stream);
+  step(guard, padding);
+  guard.poll(stream, 20);
+  EXPECT_THAT([&] { guard.flush(stream); }, ThrowsMessage<GuardAlarm>(HasSubstr("is 3 short")));
+}
+
 }  // namespace
 }  // namespace kvassay::testing
