@@ -125,8 +125,10 @@ void Monitor::check_health(const Ledger& ledger, const Progress& then) {
     const int64_t due = is_sweep(tag) ? then.sweeps : then.steps;
     const uint64_t launches = ledger.launches.at(tag);
     const int64_t missing = due - static_cast<int64_t>(launches) - excused_launches_.at(tag);
-    excused_launches_.at(tag) += missing - std::clamp<int64_t>(missing, -kMostStepsAhead, 0);
+    const int64_t surplus = -missing - kMostStepsAhead;
+    if (surplus > 0) excused_launches_.at(tag) -= surplus;
     if (missing <= 0) continue;
+    excused_launches_.at(tag) += missing;
     const bool has_stalled = launches == healthy_launches_.at(tag);
     std::string& names = has_stalled ? stalled : lagging;
     names += (names.empty() ? "" : ", ") + tag_name(tag);

@@ -71,8 +71,8 @@ class Monitor {
   uint64_t device_repeats_ = 0;
   int64_t health_step_ = 0;  // With the launches that had then run.
   Counters healthy_launches_{};
-  std::array<int64_t, kKernelKinds>
-      excused_launches_{};  // Those reported lacking, less any surplus.
+  // Those reported lacking, less any surplus.
+  std::array<int64_t, kKernelKinds> excused_launches_{};
   int64_t judged_passes_ = 0;
   int64_t clean_passes_ = 0;
   std::string alarm_text_;

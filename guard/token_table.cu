@@ -27,14 +27,15 @@ struct Params {
 __device__ int64_t length_of(const Params& p, int64_t request) {
   if (p.lengths == nullptr) return 1;
   if (__ldg(p.request_rows + request) == 0) return 0;
-  return min(max(__ldg(p.lengths + request), int64_t{0}), p.token_count + 1);
+  return min(__ldg(p.lengths + request), p.token_count + 1);
 }
 
 // The tokens of the requests [first, end).
 __device__ int64_t warp_count_tokens(const Params& p, int64_t first, int64_t end) {
   if (p.lengths == nullptr) return end - first;
   int64_t sum = 0;
-  for (int64_t i = first + lane_in_warp(); i < end; i += kWarpSize) sum += length_of(p, i);
+  for (int64_t i = first + lane_in_warp(); i < end; i += kWarpSize)
+    sum += max(length_of(p, i), int64_t{0});
   return warp_sum(sum);
 }
 
@@ -50,9 +51,8 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t start = __ldg(p.starts + request);
     const int64_t length = length_of(p, request);
     if (row == 0) continue;
-    const int64_t claimed = p.lengths == nullptr ? length : __ldg(p.lengths + request);
-    if (!in_range(row, p.rows) || start < 0 || claimed < 0 || begin + length > p.token_count) {
-      const int64_t number = start < 0 ? start : claimed < 0 ? claimed : begin + length;
+    if (!in_range(row, p.rows) || start < 0 || length < 0 || begin + length > p.token_count) {
+      const int64_t number = start < 0 ? start : length < 0 ? length : begin + length;
       warp_report_request(p.reporter, thread_in_block() == 0, in_range(row, p.rows) ? number : row,
                           row);
       continue;

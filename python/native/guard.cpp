@@ -72,7 +72,6 @@ class Interruption {
   std::exception_ptr kept_;
 };
 
-// `settings` must outlive the config.
 GuardConfig config_of(nb::handle settings, Arguments& tensors, Interruption& interruption) {
   GuardConfig config{
       .mode = static_cast<GuardMode>(integer(settings, "mode")),
@@ -86,10 +85,10 @@ GuardConfig config_of(nb::handle settings, Arguments& tensors, Interruption& int
       .ring_capacity = integer(settings, "ring_capacity"),
       .health_period = integer(settings, "health_period"),
       .stats_period = integer(settings, "stats_period"),
-      .log = [settings, &interruption](GuardLogLevel level, std::string_view text) {
+      .log = [log = nb::object(settings.attr("log")), &interruption](GuardLogLevel level,
+                                                                     std::string_view text) {
         const nb::gil_scoped_acquire held;
-        interruption.keep_from(
-            [&] { settings.attr("log")(level == GuardLogLevel::kWarning, text); });
+        interruption.keep_from([&] { log(level == GuardLogLevel::kWarning, text); });
       }};
   for (const nb::handle layer : settings.attr("hashed_layers"))
     config.hashed_layers.push_back(to_integer("hashed_layers", layer));

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/named_call.h"
 #include "harness/plugins/support.h"
 #include "python/native/errors.h"
 #include "python/native/module.h"
