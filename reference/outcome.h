@@ -22,8 +22,13 @@ using GuardViolation = std::array<int64_t, kGuardViolationFields>;
 struct Estimate {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+  // For an element whose exact value is infinite or NaN because an input is. Any of those will do.
+  static Estimate non_finite() { return {.must_be_non_finite = true}; }
+
+  // No one value is expected. It may still have to be non-finite.
   bool is_unspecified() const { return std::isnan(exact); }
   bool allows(double value) const {
+    if (must_be_non_finite) return !std::isfinite(value);
     return is_unspecified() || value == exact ||
            (std::isfinite(value) && std::abs(value - exact) <= bound && value >= low &&
             value <= high);
@@ -33,6 +38,7 @@ struct Estimate {
   double bound = 0;
   double low = -kInfinity;  // A range that holds however large the bound is.
   double high = kInfinity;
+  bool must_be_non_finite = false;
 };
 
 // What a call found, beyond the tensors that it wrote.
