@@ -81,6 +81,8 @@ std::string unpromised(const FuzzSummary& summary) {
         support.op->find_parameter(harness::kStatus) != nullptr)
       missing.emplace_back("bad_data");
     if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
+    if (!support.keeps_non_finite && op.starts_with("attention_"))
+      missing.emplace_back("keeps_non_finite");
     if (!missing.empty()) ops_by_gaps[missing].push_back(op);
   }
   std::string text;

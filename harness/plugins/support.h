@@ -47,6 +47,7 @@ struct Support {
   int64_t alignment = 16;
   BadData bad_data = BadData::kSkip;
   bool far_offsets = false;
+  bool keeps_non_finite = false;  // Where the exact result is not finite, neither is the kernel's.
   bool refusal_may_write = false;
   bool sglang_limits = false;
   double compile_time = 0;

@@ -120,6 +120,7 @@ void read_promises(const JsonNode& root, Support& support) {
         static_cast<Support::BadData>(bad_data->choice(Names{"skip", "survives", "flags"}));
   }
   for (const auto& [key, flag] : {std::pair{"far_offsets", &support.far_offsets},
+                                  {"keeps_non_finite", &support.keeps_non_finite},
                                   {"refusal_may_write", &support.refusal_may_write},
                                   {"sglang_limits", &support.sglang_limits}}) {
     if (const auto node = root.find(key)) *flag = node->flag();
@@ -136,8 +137,8 @@ void read_promises(const JsonNode& root, Support& support) {
 Support Support::parse(const Op& op, std::string_view json, std::string_view runs_on) {
   const JsonNode root = JsonNode::parse(json);
   root.allow_keys({"alignment", "bad_data", "compile_time", "dtypes", "errors", "far_offsets",
-                   "limits", "recompiles", "refusal_may_write", "sglang_limits", "strides",
-                   "without"});
+                   "keeps_non_finite", "limits", "recompiles", "refusal_may_write", "sglang_limits",
+                   "strides", "without"});
   // To a kernel on the CPU, all tensors lie in one place.
   Support support{.op = &op, .tells_devices_apart = runs_on != "host"};
   read_sizes(root, support);
