@@ -47,6 +47,7 @@ std::string describe_differences(std::string_view name, const Traits& traits,
 }
 
 std::string allowance_text(const reference::Estimate& estimate) {
+  if (estimate.must_be_non_finite) return "an infinity or a NaN";
   const double low = std::max(estimate.exact - estimate.bound, estimate.low);
   const double high = std::min(estimate.exact + estimate.bound, estimate.high);
   if (std::isfinite(low) && (low == estimate.low || high == estimate.high))

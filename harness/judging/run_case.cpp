@@ -75,6 +75,7 @@ class Trial {
         expected_(before_),
         actual_(before_, std::move(memory)) {
     run_oracle();
+    if (support_ != nullptr && !support_->keeps_non_finite) allow_any_value_for_non_finite_input();
     if (support_ != nullptr) require_promise(*support_, layout, oracle_);
     if (has_far_ends()) mark_far_ends(actual_.binding());
     result_ = backend.run(op, actual_);
@@ -124,6 +125,12 @@ class Trial {
       op_.check(before_.binding());
     } catch (const Error& error) {
       oracle_.refusal = error;
+    }
+  }
+
+  void allow_any_value_for_non_finite_input() {
+    for (auto& [name, estimates] : oracle_.outcome.estimates) {
+      for (reference::Estimate& estimate : estimates) estimate.must_be_non_finite = false;
     }
   }
 
