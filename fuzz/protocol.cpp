@@ -5,7 +5,7 @@
 namespace kvassay::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details, kind, cause)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant, unchecked)
 
 }  // namespace kvassay::harness
 
@@ -13,7 +13,7 @@ namespace kvassay::fuzz {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations,
                                    slow_import, visible_gpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault, wants_places)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault, wants_places, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
                                    ops, pools_inputs, seed, scratch, reports_features, best_classes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, is_progress, compile_time, op, text,

@@ -49,6 +49,7 @@ struct Request {
   bool wants_reproducer = false;  // Of `fault`, and no run.
   harness::Fault fault = {};
   bool wants_places = false;  // Of the edges, and no run.
+  std::string folder = {};    // Where the case's safetensors file lies, if it was read from disk.
 };
 
 struct Reply {

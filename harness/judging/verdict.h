@@ -26,6 +26,8 @@ struct Verdict {
   CallKind kind = CallKind::kValid;
   std::string rule = {};     // The one that refused the call.
   std::string variant = {};  // The kernel that ran.
+  // If it passed, what the case asks for that the run could not check. `what` is empty if nothing.
+  Fault unchecked = {};
 };
 
 }  // namespace kvassay::harness
