@@ -36,6 +36,7 @@ struct Expectation {
   std::optional<ExpectedError> error;
   bool bad_data = false;
   ByName<TensorData> tensors;
+  bool is_blank = false;  // The file has "expect": {}, which states nothing that could be checked.
 };
 
 // How the call is made. None of it may change a result.
