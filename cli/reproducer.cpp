@@ -2,42 +2,116 @@
 
 #include <fmt/format.h>
 
-#include "cli/listings.h"
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
 
+#include "cli/files.h"
+#include "cli/installation.h"
+#include "cli/listings.h"
+#include "cli/scratch_folder.h"
 #include "cli/text.h"
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
+namespace {
 
-std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
-                           CaseRunner& runner) {
-  if (!runner.backend().is_plugin() || !call.calls.empty()) return "";
-  const fuzz::Reply reply = runner.run({write_case(call), true, fault}, Seconds(120));
-  if (reply.verdict.status == harness::Verdict::Status::kFailed) {
-    print(fmt::format("kvassay: no reproducer could be written: {}\n{}", reply.verdict.fault.what,
-                      indented(reply.verdict.fault.details, 2)),
-          stderr);
+namespace fs = std::filesystem;
+using Status = harness::Verdict::Status;
+
+constexpr Seconds kTimeToDraft(120);  // The worker has to run the reference for it.
+
+bool is_python_plugin(const Backend& backend) {
+  const Words& command = backend.launcher.command;
+  return std::ranges::find(command, "kvassay._worker") != command.end();
+}
+
+Reproducer no_script(std::string_view cause) {
+  return {.caveat = fmt::format("There is no script, as {}.", cause)};
+}
+
+std::string_view last_line(std::string_view text) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  return lines.empty() ? "no reason was given" : lines.back();
+}
+
+// Has python/kvassay/_reproducer_trial.py finish the worker's draft and run it. That program keeps
+// its best result so far in a file, so it can be ended at any time.
+Reproducer run_trial(const std::string& draft, Seconds timeout, const Deadline& deadline) {
+  const ScratchFolder folder(fs::temp_directory_path());
+  const fs::path result = fs::path(folder.path()) / "result.json";
+  save(fs::path(folder.path()) / "draft.json", draft);
+  Words command = python_command("kvassay._reproducer_trial");
+  command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
+  ChildProcess trial(command);
+  const std::optional<int> status = trial.wait_until(deadline);
+  if (!fs::exists(result)) {
+    if (!status) throw OutOfTime();
+    return no_script(fmt::format("writing it failed: {}", last_line(trial.output())));
   }
-  return reply.text;
+  const nlohmann::json json = nlohmann::json::parse(load(result));
+  Reproducer reproducer{json.at("script"), json.at("caveat")};
+  if (status && *status != 0)
+    reproducer.caveat = fmt::format("The script could not be run: {}.", last_line(trial.output()));
+  return reproducer;
+}
+
+Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
+                         Seconds timeout) {
+  if (!call.calls.empty()) return no_script("the case is a sequence of calls");
+  const fuzz::Reply reply = runner.run(
+      {.file = write_case(call), .wants_reproducer = true, .fault = fault}, kTimeToDraft);
+  if (!reply.unreadable.empty()) return no_script("the case cannot be read: " + reply.unreadable);
+  if (reply.verdict.status != Status::kPassed)
+    return no_script("writing it failed: " + reply.verdict.fault.what);
+  if (reply.text.empty()) {
+    return no_script(
+        "a script cannot make a call that allocates its results, or whose tensors overlap an "
+        "output or hold over 2^24 values");
+  }
+  // A GPU in exclusive mode serves one process at a time.
+  if (runner.backend().runs_on == "cuda") runner.stop();
+
+  // Most scripts are run once. This allows for several runs that each import a framework, compile,
+  // and then hang.
+  constexpr double kRuns = 6;
+  constexpr double kSecondsToImport = 60;
+  const double compile_time = runner.backend().supports.at(call.op).compile_time;
+  const double limit = kRuns * (kSecondsToImport + compile_time + timeout.count());
+  return run_trial(reply.text, timeout, runner.deadline().within(limit));
+}
+
+}  // namespace
+
+Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
+                           CaseRunner& runner, Seconds timeout) {
+  if (!is_python_plugin(runner.backend())) return {};
+  try {
+    return draft_and_try(call, fault, runner, timeout);
+  } catch (const std::exception& error) {
+    // A finding must outlive any trouble with its script.
+    return no_script(error.what());
+  }
 }
 
 ExitStatus print_reproducer(const ReproducerOptions& options) {
   const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
   const Backend backend = open_backend({.plugin = options.plugin});
+  if (!is_python_plugin(backend))
+    throw CannotRun(
+        fmt::format("a script needs a Python kernel, but {} is a library", backend.name));
   CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory});
-  const harness::Verdict verdict = runner.run({write_case(call)}, Seconds(options.timeout)).verdict;
-  if (verdict.status == harness::Verdict::Status::kSkipped)
+  const Seconds timeout(options.timeout);
+  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
+  if (verdict.status == Status::kSkipped)
     throw CannotRun(fmt::format("{} is skipped, as {}", options.path, verdict.fault.what));
-  if (verdict.status == harness::Verdict::Status::kPassed) {
+  if (verdict.status == Status::kPassed) {
     throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
                                 options.path, backend.name));
   }
-  const std::string script = reproducer_for(call, verdict.fault, runner);
-  if (script.empty())
-    throw CannotRun(
-        "a reproducer takes a Python kernel, and one call of an op that does not allocate, "
-        "with under a million values in each tensor and no output that overlaps another");
-  print(script);
+  const Reproducer reproducer = make_reproducer(call, verdict.fault, runner, timeout);
+  print(reproducer.script);
+  if (!reproducer.caveat.empty()) throw CannotRun(reproducer.caveat);
   return ExitStatus::kAllWell;
 }
 

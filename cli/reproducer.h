@@ -9,9 +9,26 @@
 
 namespace kvassay::cli {
 
-// Empty if the backend is no Python plug-in, or no script can make the call.
-std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
-                           CaseRunner& runner);
+struct Reproducer {
+  std::string script = {};  // Empty if there is none.
+  // A sentence that says why there is no script, or why the script is not known to show the fault.
+  // Empty if the script was run and failed for the finding's reason.
+  std::string caveat = {};
+};
+
+// Writes a script for a fault as it was found, and runs it in the plug-in's interpreter. The script
+// repeats the call, so a fault that shows only now and then gets one too. `timeout` is how long a
+// call may take before it counts as a hang.
+//
+// It keeps to the runner's deadline, and reports any trouble in the caveat instead of throwing.
+// Both fields are empty if the backend is no Python plug-in.
+Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
+                           CaseRunner& runner, Seconds timeout);
+
+inline std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
+                                  CaseRunner& runner) {
+  return make_reproducer(call, fault, runner, Seconds(20)).script;
+}
 
 struct ReproducerOptions {
   std::string path;

@@ -21,16 +21,25 @@ def framework_of(value: object) -> str:
 
 
 def export(tensor: Tensor) -> object:
-    """A DLPack capsule, for use on current_stream()."""
+    """A DLPack capsule for use on current_stream(), or a buffer."""
     framework = framework_of(tensor)
     if framework == "torch":
         return importlib.import_module("torch.utils.dlpack").to_dlpack(tensor.detach())
+    if framework == "numpy" and not tensor.flags.writeable:
+        return memoryview(tensor)  # Before NumPy 2.1, DLPack does not export a read-only array.
     stream = _NO_SYNCHRONISATION if framework == "cupy" else _LEGACY_STREAM
     options = {} if tensor.__dlpack_device__()[0] in _DLPACK_CPU else {"stream": stream}
     try:
         return tensor.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # It is older than DLPack 1.
         return tensor.__dlpack__(**options)
+
+
+def numpy_view(exported: Tensor) -> Tensor:
+    """A writable NumPy array over one of the harness's tensors on the host."""
+    # Before NumPy 2.2.5, from_dlpack() gives a read-only array. The buffer protocol never does.
+    array = importlib.import_module("numpy").asarray(memoryview(exported))
+    return array.view(array.dtype.str)  # A buffer's int64 would otherwise be `numpy.longlong`.
 
 
 def is_on_gpu(tensor: Tensor) -> bool:

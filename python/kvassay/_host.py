@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from . import _native, _reproducer
-from ._frameworks import Tensor, dtype_name
+from ._frameworks import Tensor, dtype_name, numpy_view
 from ._kernel import Kernel, Unsupported
-from ._loading import CannotLoad, load_kernels
+from ._loading import CannotLoad, load_plugin
 from ._reproducer_runtime import returned_results
 
 _KINDS = (NotImplementedError, IndexError, TypeError, ValueError)
@@ -39,10 +39,11 @@ class Host:
     """What the native loop calls."""
 
     def __init__(self, plugin: str, *, is_timed: bool = False) -> None:
+        self._plugin = load_plugin(plugin)
         self._kernels = {
-            op: each
-            for op, each in load_kernels(plugin).items()
-            if is_timed or not each._is_only_timed
+            op: entry.as_called()
+            for op, entry in self._plugin.entries.items()
+            if is_timed or not entry.kernel._is_only_timed
         }
         self.name = _text(Path(plugin).name)
         self.is_on_gpu = any(each._device == "cuda" for each in self._kernels.values())
@@ -77,7 +78,7 @@ class Host:
         self, call: dict[str, Any], kind: str, what: str, details: str, device: str
     ) -> str:
         fault = _reproducer.Fault(kind, what, details, device)
-        return _reproducer.write(self._kernels[call["op"]], call, fault)
+        return _reproducer.draft(self._plugin, call, fault)
 
     def _bind(
         self, kernel: Kernel[..., Any], exported: dict[str, Any]
@@ -98,6 +99,8 @@ class Host:
         is_on_host = value.__dlpack_device__()[0] == 1
         name = "numpy" if kernel._tensors == "cupy" and is_on_host else kernel._tensors
         try:
+            if name == "numpy":
+                return numpy_view(value)
             return importlib.import_module(name).from_dlpack(value)
         except (RuntimeError, TypeError, ValueError, BufferError) as error:
             raise Unsupported(f"{name} cannot take one of its tensors: {error}") from None

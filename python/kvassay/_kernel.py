@@ -1,9 +1,13 @@
 """Registers a callable as a kernel to test. docs/plugins.md explains each promise."""
 
+import dataclasses
+import functools
 import inspect
 import json
 import operator
+import traceback
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from . import _native
@@ -12,6 +16,8 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Strides = Literal["contiguous", "rows", "any"]
 Strictness = Literal["skip", "any", "kind", "exact"]
+
+_NUMPY_FLOATS = ["float16", "float32", "float64"]
 
 
 class Unsupported(Exception):
@@ -28,13 +34,15 @@ class Kernel(Generic[Arguments, Returned]):
         tensors: str,
         device: str,
         support: dict[str, Any],
-        home: dict[str, Any],
     ) -> None:
+        functools.update_wrapper(self, function, updated=())
         self.op = op
         self.function = function
         self._tensors = tensors
         self._device = device
-        self._home = home  # The globals of the module that registered it.
+        # Where it was registered, and the globals of each module whose code was running then, by
+        # the module's name. The innermost comes first.
+        self._place, self._registrars = _registration_site()
         self._when_timed: Kernel[..., Any] = self  # An adapter may put a leaner one here.
         self._is_only_timed = False  # It gives the op's result on benchmarks' calls alone.
         # Brings such a one's results into the op's shapes, outside the time.
@@ -54,6 +62,38 @@ class Kernel(Generic[Arguments, Returned]):
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         return self.function(*args, **kwargs)
+
+
+@dataclasses.dataclass
+class Registration:
+    """One call of `kernel()`, which is used once the decorator that it returns is applied."""
+
+    op: str
+    place: str
+    registrars: dict[str, dict[str, Any]]
+    is_used: bool = False
+
+
+# While a plug-in is imported, these are told of each call of `kernel()` and of each new kernel.
+listeners: list[Callable[[Registration | Kernel[..., Any]], None]] = []
+
+
+def _announce(news: Registration | Kernel[..., Any]) -> None:
+    for listener in listeners:
+        listener(news)
+
+
+def _registration_site() -> tuple[str, dict[str, dict[str, Any]]]:
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_stack(inspect.currentframe())
+        if frame.f_globals is not globals()
+    ]
+    top_levels = [(frame, line) for frame, line in frames if frame.f_code.co_name == "<module>"]
+    frame, line = (top_levels or frames)[0]
+    namespaces = [each.f_globals for each, _ in [frames[0], *top_levels]]
+    place = f"{Path(frame.f_code.co_filename).name}:{line}"
+    return place, {each.get("__name__", ""): each for each in namespaces}
 
 
 def _taken_names(
@@ -99,8 +139,17 @@ def _listed(values: Iterable[int | str]) -> list[int | str]:
     return [each if isinstance(each, str) else operator.index(each) for each in values]
 
 
-def _dtype_name(dtype: object) -> str:
-    return str(getattr(dtype, "__name__", dtype))
+def _dtype_names(dtypes: Iterable[object] | None, tensors: str) -> list[str]:
+    listed = [dtypes] if isinstance(dtypes, str) else dtypes or []
+    names = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in listed]
+    if tensors != "numpy":
+        return names
+    if "bfloat16" in names:
+        raise ValueError(
+            'NumPy has no bfloat16, so it cannot be tested; use tensors="torch" with device="cpu"'
+        )
+    # Without a float in the list, a kernel would promise bfloat16 too.
+    return names if any("float" in name for name in names) else [*names, *_NUMPY_FLOATS]
 
 
 def kernel(
@@ -112,6 +161,7 @@ def kernel(
     strides: Strides | Mapping[str, Strides] | None = None,
     alignment: int = 16,
     far_offsets: bool = False,
+    keeps_non_finite: bool = False,
     limits: Mapping[str, int | Iterable[int | str]] | None = None,
     sglang_limits: bool = False,
     recompiles: Mapping[str, Iterable[int | str]] | None = None,
@@ -132,13 +182,12 @@ def kernel(
         raise ValueError(f'tensors must be "numpy", "torch" or "cupy", got {tensors!r}')
     if device is not None and device not in devices:
         raise ValueError(f"{tensors} tensors lie on {' or '.join(devices)}, not on {device!r}")
-    if isinstance(dtypes, str):
-        dtypes = [dtypes]
     support = {
-        "dtypes": None if dtypes is None else [_dtype_name(each) for each in dtypes],
+        "dtypes": _dtype_names(dtypes, tensors) or None,
         "strides": dict(strides) if isinstance(strides, Mapping) else strides,
         "alignment": alignment,
         "far_offsets": far_offsets,
+        "keeps_non_finite": keeps_non_finite,
         "limits": {name: _allowed(each) for name, each in (limits or {}).items()},
         "sglang_limits": sglang_limits,
         "recompiles": {name: _listed(each) for name, each in (recompiles or {}).items()},
@@ -147,9 +196,14 @@ def kernel(
         "refusal_may_write": refusal_may_write,
         "bad_data": bad_data,
     }
-    home = inspect.stack(0)[1].frame.f_globals
+
+    registration = Registration(op, *_registration_site())
+    _announce(registration)
 
     def register(function: Callable[Arguments, Returned]) -> Kernel[Arguments, Returned]:
-        return Kernel(op, function, tensors, device or devices[0], dict(support), home)
+        made = Kernel(op, function, tensors, device or devices[0], dict(support))
+        registration.is_used = True
+        _announce(made)
+        return made
 
     return register

@@ -1,16 +1,24 @@
-"""Writes a script that shows a finding, and needs only what the kernel itself needs."""
+"""Drafts a script that shows a finding, and needs only what the kernel itself needs.
+
+The worker, which has the plug-in loaded, makes the draft. _reproducer_trial.py then runs it.
+"""
 
 import ast
 import inspect
 import json
+import os
 import pprint
+import re
 import textwrap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from . import _native, _reproducer_runtime
 from ._kernel import Kernel
-from ._source import source_of
+from ._loading import Plugin
+from ._reproducer_numbers import written_expectation, written_tensor
+from ._secrets import source_without_secrets, text_without_secrets
+from ._source import Source, sources_of
 
 
 class Fault(NamedTuple):
@@ -20,8 +28,19 @@ class Fault(NamedTuple):
     device: str
 
 
+class Draft(TypedDict):
+    heading: str
+    sources: list[Source]  # The ways to get at the kernel. The first that works is used.
+    checker: str  # The source of the script's function `show_fault`.
+    kind: str
+    what: str
+    tensors: list[str]  # Those that `what` names.
+    is_refused: bool  # Whether the kernel should refuse the call.
+    visible_gpus: str | None
+
+
 def _literal(value: object) -> str:
-    return pprint.pformat(value, width=100, compact=True, sort_dicts=False)
+    return pprint.pformat(value, width=96, compact=True, sort_dicts=False)
 
 
 def _runtime(check: str) -> str:
@@ -33,49 +52,79 @@ def _runtime(check: str) -> str:
         if not getattr(statement, "name", "").startswith("require_") or statement.name in check  # type: ignore[attr-defined]
     ]
     imports = [part for part in parts if part.startswith(("import ", "from "))]
-    return "\n\n\n".join(["\n".join(imports), *parts[len(imports) :]])
+    return "\n\n".join(["\n".join(imports), *parts[len(imports) :]])
 
 
-def _check(call: dict[str, Any], fault: Fault) -> str:
+def _check(call: dict[str, Any], fault: Fault, named: list[str]) -> str:
     if call["refusal"]:
         kind, message = call["refusal"]
-        return f"require_refusal(KERNEL, CALL, {kind}, {message!r})"
+        return f"require_refusal(kernel, call, {kind}, {message!r})"
     if fault.what.startswith("a read "):
-        return f"require_no_stray_read(KERNEL, CALL, spare_rows={_literal(call['spare_rows'])})"
+        return f"require_no_stray_read(kernel, call, spare_rows={_literal(call['spare_rows'])})"
     if fault.kind == "hang":
-        alarm = "import faulthandler\nfaulthandler.dump_traceback_later(30, exit=True)"
-        return f"{alarm}\nrun(KERNEL, CALL)"
-    return f"require_values(KERNEL, CALL, expected={_literal(call['expected'])})"
+        return "run(kernel, call)"
+    # Several outputs may be wrong, and the script should name the one that the finding names.
+    expected = {
+        name: written_expectation(call["expected"][name], call["tensors"][name]["dtype"])
+        for name in sorted(call["expected"], key=lambda name: name not in named)
+    }
+    return f"require_values(kernel, call, expected={_literal(expected)})"
 
 
-def write(kernel: Kernel[..., Any], call: dict[str, Any], fault: Fault) -> str:
+def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
+    """It is one function, so that none of its names can clash with the plug-in's."""
     scalars = call["scalars"]
-    may_write = not call["refusal"] or json.loads(kernel._declaration)["refusal_may_write"]
+    promises = json.loads(kernel._declaration)
     description = {
         "on": (kernel._tensors, kernel._device),
-        "tensors": call["tensors"],
+        "tensors": {name: written_tensor(each) for name, each in call["tensors"].items()},
         "keywords": {name: scalars.get(name, empty) for name, empty in kernel._defaults.items()},
         "items": {name: value for name, value in scalars.items() if "[" in name},
-        "outputs": call["outputs"] if may_write else [],
+        "outputs": call["outputs"] if not call["refusal"] or promises["refusal_may_write"] else [],
         "results": kernel._results,
         "unordered": call["unordered"],
+        "compile_time": promises["compile_time"],
     }
+    parts = [
+        '"""Makes the call, and fails if the result is wrong or takes over `timeout` seconds."""',
+        "from math import inf, nan",
+        f'call = {_literal(description)}\ncall["timeout"] = timeout',
+        f"def check():\n{textwrap.indent(check, '    ')}",
+        f"# ---- The rest of this function is alike in all reproducers. ----\n{_runtime(check)}",
+        "repeat(check, call, times, seconds)",
+    ]
+    body = textwrap.indent("\n\n".join(parts), "    ")
+    return f"def show_fault(kernel, timeout, times, seconds):\n{body}"
+
+
+def draft(plugin: Plugin, call: dict[str, Any], fault: Fault) -> str:
+    """A Draft, as JSON."""
+    entry = plugin.entries[call["op"]]
+    named = [
+        name
+        for name in call["tensors"]
+        if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", fault.what)
+    ]
     data = "holds a wrong index or length" if call["is_bad_data"] else "is valid"
     heading = (
         f"{call['op']}: {fault.what}\n\n{fault.details}\n\n"
         f"The call {'breaks a rule' if call['refusal'] else data}. "
         f"This script fails for as long as the fault is there.\n"
         f"Found by kvassay {_native.version} on {fault.device}, "
-        f"in {Path(kernel._home.get('__file__', '')).name}."
+        f"in {Path(inspect.getfile(plugin.module)).name}."
     )
-    statements, expression = source_of(kernel)
-    check = _check(call, fault)
-    parts = [
-        "\n".join(f"# {line}".rstrip() for line in heading.replace("\0", " ").splitlines()),
-        "from __future__ import annotations\n\nfrom math import inf, nan",
-        f"{statements}\n\nKERNEL = {expression}",
-        f"CALL = {_literal(description)}",
-        f"# ---- From here to the last lines, all reproducers are alike. ----\n{_runtime(check)}",
-        f'if __name__ == "__main__":\n{textwrap.indent(check, "    ")}\n    print("It passed.")',
-    ]
-    return "\n\n".join(parts) + "\n"
+    return json.dumps(
+        Draft(
+            heading=text_without_secrets(heading).replace("\0", " "),
+            sources=[
+                each._replace(statements=source_without_secrets(each.statements))
+                for each in sources_of(entry, plugin.module)
+            ],
+            checker=_checker(entry.kernel, call, _check(call, fault, named)),
+            kind=fault.kind,
+            what=text_without_secrets(fault.what),
+            tensors=named,
+            is_refused=bool(call["refusal"]),
+            visible_gpus=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        )
+    )

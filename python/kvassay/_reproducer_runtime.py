@@ -1,12 +1,17 @@
 """The part of a reproducer that is the same in all. It is copied into each."""
 
+import base64
+import faulthandler
 import importlib
+import time
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 GUARD = 4096  # Elements before and after each tensor.
+CHUNK = 1 << 24  # The bytes that are compared at once. A sparse tensor may span gigabytes.
 
 
 class StrayWrite(AssertionError):
@@ -20,6 +25,19 @@ def returned_results(returned: Any, results: list[str], taken: dict[str, Any]) -
     return dict(zip(missing if len(values) <= len(missing) else results, values, strict=False))
 
 
+def numbers(values: Any, dtype: Any) -> Any:
+    """Many numbers are written as a string: their dtype, and their compressed bytes in base64."""
+    if isinstance(values, str):
+        stored_dtype, text = values.split(":")
+        values = numpy.frombuffer(zlib.decompress(base64.b64decode(text)), stored_dtype)
+    return numpy.array(values, dtype)
+
+
+def on_host(array: Any) -> Any:
+    array = array.cpu() if hasattr(array, "cpu") else array
+    return numpy.asarray(array.get() if hasattr(array, "get") else array)
+
+
 class Guarded:
     """A tensor in the middle of a larger buffer, whose other bytes are `filler`."""
 
@@ -30,51 +48,71 @@ class Guarded:
         strides, first = spec.get("strides", packed), GUARD + spec.get("offset", 0)
         self.cells = numpy.array([first])
         for dim, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
-            steps = spec["rows"] if dim == 0 and "rows" in spec else range(extent)
+            steps = spec["rows"] if dim == 0 and "rows" in spec else numpy.arange(extent)
             self.cells = (self.cells[:, None] + numpy.array(steps, "int64") * stride).ravel()
         reach = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
         size = (first + (reach + 1 if all(shape) else 0) + GUARD) * self.dtype.itemsize
-        self.before = numpy.zeros(size, "uint8")
-        if "rows" not in spec:
-            self.before[0::2], self.before[1::2] = filler
-        if "values" in spec:
-            values = numpy.array(spec["values"], "float32" if self.is_bfloat16 else self.dtype)
-            bits = values.view("uint32") >> 16 if self.is_bfloat16 else values
-            self.before.view(self.dtype)[self.cells] = bits
+        # Zeros take no memory until they are written, so neither buffer is a copy of the other.
+        self.before, data = numpy.zeros(size, "uint8"), numpy.zeros(size + 256, "uint8")
+        data = data[-data.ctypes.data % 256 :][:size]  # It starts at a multiple of 256 bytes.
+        for each in (self.before, data):
+            if "rows" not in spec:
+                each[0::2], each[1::2] = filler
+            if "values" in spec:
+                values = numbers(spec["values"], "float32" if self.is_bfloat16 else self.dtype)
+                bits = values.view("uint32") >> 16 if self.is_bfloat16 else values
+                each.view(self.dtype)[self.cells] = bits
 
         is_on_host = device == "cpu" or spec.get("host", False)
         module = importlib.import_module(
             "numpy" if framework == "cupy" and is_on_host else framework
         )
         if framework == "torch":
-            self.buffer = module.tensor(self.before, device="cpu" if is_on_host else device)
+            self.buffer = module.from_numpy(data).to("cpu" if is_on_host else device)
             if is_on_host and device != "cpu":
                 self.buffer = self.buffer.pin_memory()
             typed = self.buffer.view(getattr(module, spec["dtype"]))
             self.tensor = typed.as_strided(shape, strides, first)
         else:
-            self.buffer = module.array(self.before)
+            self.buffer = module.asarray(data)
             in_bytes = [stride * self.dtype.itemsize for stride in strides]
             typed = self.buffer.view(self.dtype)[first:]
             self.tensor = module.lib.stride_tricks.as_strided(typed, shape, in_bytes)
 
-    def after(self) -> Any:
-        buffer = self.buffer.cpu() if hasattr(self.buffer, "cpu") else self.buffer
-        return numpy.asarray(buffer.get() if hasattr(buffer, "get") else buffer)
+    def values(self) -> Any:
+        elements = self.buffer.reshape(-1, self.dtype.itemsize)[self.cells]
+        cells = on_host(elements).ravel().view(self.dtype)
+        return (cells.astype("uint32") << 16).view("float32") if self.is_bfloat16 else cells
 
-    def values(self) -> list[Any]:
-        cells = self.after().view(self.dtype)[self.cells]
-        return list(
-            ((cells.astype("uint32") << 16).view("float32") if self.is_bfloat16 else cells).tolist()
-        )
+    def changed_elements(self) -> Any:
+        changed = [
+            at + numpy.flatnonzero(on_host(self.buffer[at:][:CHUNK]) != self.before[at:][:CHUNK])
+            for at in range(0, len(self.before), CHUNK)
+        ]
+        return numpy.concatenate(changed) // self.dtype.itemsize
 
-    def changed_elements(self) -> set[int]:
-        return set((numpy.flatnonzero(self.after() != self.before) // self.dtype.itemsize).tolist())
+
+def wait_for_all_streams(framework: str, device: str) -> None:
+    if device != "cpu":
+        cuda = importlib.import_module(framework).cuda
+        (cuda if framework == "torch" else cuda.Device()).synchronize()
+
+
+def check_for_stray_writes(placed: dict[str, Guarded], outputs: list[str]) -> None:
+    complaints = []
+    for name, each in placed.items():
+        changed = each.changed_elements()
+        stray = changed[~numpy.isin(changed, each.cells)] if name in outputs else changed
+        if len(stray) > 0:
+            offsets = (numpy.unique(stray[:64])[:8] - GUARD).tolist()
+            complaints.append(f"{name} was written at offsets {offsets}, as it must not be")
+    if complaints:
+        raise StrayWrite("; ".join(complaints))
 
 
 def run(
     kernel: Callable[..., Any], call: dict[str, Any], filler: bytes = b"\xf5\x7f"
-) -> dict[str, list[Any]]:
+) -> dict[str, Any]:
     """Calls the kernel, requires it to write only its outputs, and gives their values."""
     placed = {name: Guarded(spec, filler, *call["on"]) for name, spec in call["tensors"].items()}
     keywords = dict(call["keywords"])
@@ -86,43 +124,67 @@ def run(
             items[int(index)][member] = value
         elif name in keywords:
             keywords[name] = value
+    faulthandler.dump_traceback_later(call["timeout"] + call["compile_time"], exit=True)
     try:
         returned = returned_results(kernel(**keywords), call["results"], keywords)
+        wait_for_all_streams(*call["on"])
         for name in set(call["results"]) & set(placed):
             got: Any = returned.get(name)
             tensor = placed[name].tensor
             if got is not None or name not in keywords:
                 assert hasattr(got, "shape"), f"{name} was neither written nor returned"
-                assert (got.dtype, got.shape) == (tensor.dtype, tensor.shape), f"{name}'s type"
+                is_alike = (got.dtype, got.shape) == (tensor.dtype, tensor.shape)
+                assert is_alike, f"{name} has the wrong dtype or shape"
                 tensor[...] = got
     except SystemExit as error:
         raise RuntimeError("the kernel called exit()") from error
     finally:
-        for name, each in placed.items():
-            allowed = set(each.cells.tolist()) if name in call["outputs"] else set()
-            stray = sorted(at - GUARD for at in each.changed_elements() - allowed)
-            if stray:
-                raise StrayWrite(f"{name} was written at offsets {stray[:8]}, as it must not be")
+        faulthandler.cancel_dump_traceback_later()
+        check_for_stray_writes(placed, call["outputs"])
     return {name: placed[name].values() for name in call["outputs"]}
 
 
-def in_rows(values: list[Any]) -> list[Any]:
-    """The order of a ring's rows is free."""
-    return sorted(values[at : at + 8] for at in range(0, len(values), 8))
+def repeat(check: Callable[[], None], call: dict[str, Any], times: int, seconds: float) -> None:
+    """A fault may show in only one call of many."""
+    check()
+    call["compile_time"] = 0
+    end = time.monotonic() + seconds
+    for _ in range(times - 1):
+        if time.monotonic() < end:
+            check()
+
+
+def in_order(name: str, values: Any, call: dict[str, Any]) -> Any:
+    """The order of a ring's rows is free, so they are sorted."""
+    if name not in call["unordered"]:
+        return values
+    rows = values.reshape(-1, call["tensors"][name]["shape"][-1])
+    return rows[numpy.lexsort(rows.T[::-1])].ravel()
 
 
 def require_values(
-    kernel: Callable[..., Any], call: dict[str, Any], expected: dict[str, list[Any]]
+    kernel: Callable[..., Any], call: dict[str, Any], expected: dict[str, dict[str, Any]]
 ) -> None:
-    """In `expected`, a pair is a range, and None allows anything."""
+    """An output must hold its `values`, or else values from `low` to `high`.
+
+    The positions in `unspecified` may hold anything, and those in `non_finite` infinity or NaN.
+    """
     outputs = run(kernel, call)
     for name, wanted in expected.items():
-        got = outputs[name]
-        if name in call["unordered"]:
-            wanted, got = in_rows(wanted), in_rows(got)
-        for index, (right, value) in enumerate(zip(wanted, got, strict=True)):
-            is_in_range = isinstance(right, tuple) and right[0] <= value <= right[1]
-            assert right in (None, value) or is_in_range, f"{name}[{index}] is {value}, not {right}"
+        got = in_order(name, outputs[name], call)
+        if "values" in wanted:
+            low = high = in_order(name, numbers(wanted["values"], got.dtype), call)
+        else:
+            low, high = numbers(wanted["low"], "float64"), numbers(wanted["high"], "float64")
+        is_right = ((low <= got) & (got <= high)) | (numpy.isnan(low) & numpy.isnan(got))
+        is_right[numbers(wanted.get("unspecified", []), "int64")] = True
+        non_finite = numbers(wanted.get("non_finite", []), "int64")
+        is_right[non_finite] = ~numpy.isfinite(got[non_finite])
+        if not is_right.all():
+            at = is_right.argmin()
+            right = low[at] if low[at] == high[at] else f"from {low[at]} to {high[at]}"
+            right = "infinite or NaN" if at in non_finite else right
+            raise AssertionError(f"{name}[{at}] is {got[at]}, not {right}")
 
 
 def require_no_stray_read(
@@ -132,12 +194,12 @@ def require_no_stray_read(
     usual = run(kernel, call)
     for name, rows in spare_rows.items():
         spec = call["tensors"][name]
-        width = spec["shape"][1]
-        spec["values"] = [value ^ (at // width in rows) for at, value in enumerate(spec["values"])]
+        values = spec["values"] = numbers(spec["values"], spec["dtype"])
+        values ^= numpy.isin(numpy.arange(len(values)) // max(spec["shape"][1], 1), rows)
     for name, changed in run(kernel, call, filler=b"\0\0").items():
-        arrange = in_rows if name in call["unordered"] else list
-        was, now = str(arrange(usual[name])), str(arrange(changed))
-        assert was == now, f"{name} depends on memory outside the call: {was:.300} or {now:.300}"
+        was, now = in_order(name, usual[name], call), in_order(name, changed, call)
+        is_same = numpy.array_equal(was, now, equal_nan=True)
+        assert is_same, f"{name} depends on memory outside the call: {was} or {now}"
 
 
 def require_refusal(

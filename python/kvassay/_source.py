@@ -1,17 +1,36 @@
 """Cuts a kernel, and all that it needs of its module, out of its file."""
 
 import ast
+import contextlib
 import functools
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
-from ._kernel import Kernel, Unsupported, kernel
+from ._kernel import Unsupported, kernel
+from ._registry import Entry, home_of
+from .testing import assert_conforms
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_NO_REGISTRATION = "lambda *op, **promises: lambda function: function"
+
+
+class Source(NamedTuple):
+    statements: str
+    expression: str  # After the statements, this is the kernel's function.
+
+
+def _is_ours(module_name: str) -> bool:
+    return module_name.partition(".")[0] == "kvassay"
+
+
+def _imported_module(statement: ast.Import | ast.ImportFrom) -> str:
+    return getattr(statement, "module", None) or statement.names[0].name
 
 
 def _root_name(node: ast.AST) -> str | None:
@@ -25,7 +44,7 @@ def _names_set_by(statement: ast.AST) -> Iterator[str | None]:
     """Those that it binds, or whose objects it may change."""
     if isinstance(statement, _DEFINITIONS):
         yield statement.name
-    elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+    elif isinstance(statement, _IMPORTS):
         yield from (each.asname or each.name.partition(".")[0] for each in statement.names)
     elif isinstance(getattr(statement, "ctx", None), ast.Store):
         yield _root_name(statement)
@@ -47,103 +66,141 @@ def _names_used_by(node: ast.AST) -> set[str]:
 
 
 class _WithoutKvassay(ast.NodeTransformer):
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self._namespace = namespace
+    """Rewrites a module so that it registers nothing, and can run from another file."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._namespace = vars(module)
 
     def _value_of(self, node: ast.AST) -> object:
         if isinstance(node, ast.Attribute):
             owner = self._value_of(node.value)
-            return getattr(owner, node.attr, None) if owner is sys.modules["kvassay"] else None
+            is_ours = isinstance(owner, ModuleType) and _is_ours(owner.__name__)
+            return getattr(owner, node.attr, None) if is_ours else None
         return self._namespace.get(node.id) if isinstance(node, ast.Name) else None
 
+    def _calls(self, node: ast.AST, function: object) -> bool:
+        return isinstance(node, ast.Call) and self._value_of(node.func) is function
+
+    def _one_import_each(self, node: ast.Import | ast.ImportFrom) -> list[ast.stmt]:
+        if isinstance(node, ast.Import):
+            return [ast.Import([name]) for name in node.names]
+        written = "." * node.level + (node.module or "")
+        module = importlib.util.resolve_name(written, self._namespace["__package__"])
+        names = node.names
+        if module == "kvassay" and names[0].name == "*":
+            names = [ast.alias(name) for name in sys.modules["kvassay"].__all__]
+        return [ast.ImportFrom(module, [name], 0) for name in names]
+
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.ImportFrom) and node.level:
-            relative = "." * node.level + (node.module or "")
-            node.module = importlib.util.resolve_name(relative, self._namespace["__package__"])
-            node.level = 0
+        if isinstance(node, _IMPORTS):
+            return self._one_import_each(node)
+        if isinstance(node, ast.Name) and node.id == "__file__":
+            return ast.Constant(self._namespace["__file__"])
         if self._value_of(node) is Unsupported:
             return ast.Name("NotImplementedError", ast.Load())
-        if isinstance(node, ast.FunctionDef) and isinstance(self._namespace.get(node.name), Kernel):
-            registers = [
-                isinstance(each, ast.Call) and self._value_of(each.func) is kernel
-                for each in node.decorator_list
+        if isinstance(node, ast.Expr) and self._calls(node.value, assert_conforms):
+            return ast.Pass()
+        if isinstance(node, ast.Call) and self._calls(node.func, kernel) and node.args:
+            return self.visit(node.args[0])
+        if isinstance(node, ast.Call) and self._calls(node, kernel):
+            return ast.parse("lambda function: function", mode="eval").body
+        if isinstance(node, ast.Attribute) and self._value_of(node) is kernel:
+            return ast.parse(_NO_REGISTRATION, mode="eval").body
+        if isinstance(node, _DEFINITIONS):
+            node.decorator_list = [
+                each for each in node.decorator_list if not self._calls(each, kernel)
             ]
-            # Under another name, ours is still the outermost.
-            del node.decorator_list[: registers.index(True) + 1 if any(registers) else 1]
         return self.generic_visit(node)
 
 
-def _with_its_needs(function: Callable[..., Any]) -> tuple[str, str] | None:
-    namespace = function.__globals__
-    tree = _WithoutKvassay(namespace).visit(
-        ast.parse(inspect.getsource(sys.modules[namespace["__name__"]]))
+def _has_effects(statement: ast.stmt) -> bool:
+    """Whether running it might do more than bind names."""
+    if isinstance(statement, _IMPORTS):
+        return not _is_ours(_imported_module(statement))
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        return bool(statement.decorator_list)
+    return any(
+        isinstance(node, (ast.Call, *_IMPORTS))
+        or (isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store))
+        for node in ast.walk(statement)
     )
-    expression = function.__name__
-    if expression == "<lambda>":
-        line = function.__code__.co_firstlineno
-        lambdas = [
-            each for each in ast.walk(tree) if isinstance(each, ast.Lambda) and each.lineno == line
-        ]
-        if len(lambdas) != 1:
-            return None
-        expression = ast.unparse(lambdas[0])
+
+
+def _cut(module: ModuleType, expression: str, *, keeps_effects: bool = False) -> Source:
+    """The module's statements that `expression` needs, and if asked, all that have effects."""
+    original = ast.parse(inspect.getsource(module))
+    used_anywhere = _names_used_by(original)
+    body = [
+        each
+        for each in _WithoutKvassay(module).visit(original).body
+        if not (isinstance(each, ast.If) and "__main__" in ast.unparse(each.test))
+        and not (isinstance(each, ast.ImportFrom) and each.module == "__future__")
+    ]
     needed = _names_used_by(ast.parse(expression))
 
     def is_wanted(statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test):
-            return False
-        is_star = isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*"
-        return is_star or not needed.isdisjoint(_names_set_by(statement))
+        names = set(_names_set_by(statement))
+        # An import whose name is never used is there for what importing does. So is `import *`.
+        is_only_for_effects = isinstance(statement, _IMPORTS) and used_anywhere.isdisjoint(names)
+        is_search_path = isinstance(statement, ast.Expr) and "sys.path" in ast.unparse(statement)
+        if keeps_effects or is_only_for_effects or is_search_path:
+            return _has_effects(statement) or not needed.isdisjoint(names)
+        return not needed.isdisjoint(names)
 
     kept: list[ast.stmt] = []
-    while len(kept) < len(wanted := [each for each in tree.body if is_wanted(each)]):
+    while len(kept) < len(wanted := [each for each in body if is_wanted(each)]):
         kept = wanted
         needed = needed.union(*map(_names_used_by, kept))
-    return "\n\n".join(ast.unparse(each) for each in kept), expression
+    lines = (ast.unparse(each) + ("" if isinstance(each, _IMPORTS) else "\n") for each in kept)
+    return Source("\n".join(lines).rstrip(), expression)
 
 
-def _cut_out(registered: Kernel[..., Any]) -> tuple[str, str]:
-    function: Any = registered.function
+def _smallest(entry: Entry) -> Source:
+    """Starts from the kernel's function where that is simply another module's."""
+    function: Any = entry.kernel.function if entry.function is entry.kernel else None
     keywords = function.keywords if isinstance(function, functools.partial) else {}
     is_plain = all(isinstance(each, (str, int, float, type(None))) for each in keywords.values())
     if keywords and is_plain and not function.args:
         function = function.func
-    # Decorators are part of its source. A wrapper that was put on afterwards is not.
-    inner = inspect.unwrap(function)
-    bound = getattr(inner, "__globals__", {}).get(getattr(inner, "__name__", ""))
-    if inner is not function:
-        function = inner if bound is function or bound is registered else None
-
-    found = None
-    if inspect.isfunction(function) and "<locals>" not in function.__qualname__:
-        if function.__globals__ is registered._home or function.__module__.startswith("kvassay."):
-            found = _with_its_needs(function)
-        elif function.__name__.isidentifier():
-            found = f"from {function.__module__} import {function.__name__}", function.__name__
-    if found is None:
-        # A closure or an object exists only once its module has run.
-        name = next((key for key, each in registered._home.items() if each is registered), "")
-        return f"from {registered._home['__name__']} import {name}", name
-    statements, expression = found
-    if keywords:
-        return (
-            f"import functools\n\n{statements}",
-            f"functools.partial({expression}, **{keywords!r})",
-        )
-    return statements, expression
+    home = inspect.getmodule(function) if inspect.isfunction(function) else None
+    if home is None or home is entry.module or vars(home).get(function.__name__) is not function:
+        # The plug-in may only have imported the kernel from the module that registered it.
+        origin = home_of(entry.function) or entry
+        return _cut(origin.module, origin.path)
+    name = function.__name__
+    if _is_ours(home.__name__):
+        source = _cut(home, name)
+    else:
+        source = Source(f"from {home.__name__} import {name}", name)
+    if not keywords:
+        return source
+    partial = f"functools.partial({name}, **{keywords!r})"
+    return Source(f"import functools\n{source.statements}", partial)
 
 
-def source_of(registered: Kernel[..., Any]) -> tuple[str, str]:
-    """Statements, and an expression that is then the kernel's function."""
-    statements, expression = _cut_out(registered)
-    home = registered._home
-    folder = Path(home["__file__"]).parents[home["__name__"].count(".")]
+def _with_search_path(source: Source, plugin: ModuleType) -> Source:
+    """Lets the statements import the modules that lie beside the plug-in."""
+    depth = plugin.__name__.count(".") + hasattr(plugin, "__path__")
+    folder = Path(inspect.getfile(plugin)).parents[depth]
     imported = {
-        name.partition(".")[0]
-        for node in ast.walk(ast.parse(statements))
-        if isinstance(node, (ast.Import, ast.ImportFrom))
-        for name in [getattr(node, "module", None) or node.names[0].name]
+        _imported_module(node).partition(".")[0]
+        for node in ast.walk(ast.parse(source.statements))
+        if isinstance(node, _IMPORTS)
     } - {"kvassay"}
-    if any((folder / name).is_dir() or any(folder.glob(f"{name}.*")) for name in imported):
-        statements = f"import sys\nsys.path.insert(0, {str(folder)!r})\n\n{statements}"
-    return statements, expression
+    if not any((folder / name).is_dir() or any(folder.glob(f"{name}.*")) for name in imported):
+        return source
+    statements = f"import sys\nsys.path.insert(0, {str(folder)!r})\n\n{source.statements}"
+    return source._replace(statements=statements)
+
+
+def sources_of(entry: Entry, plugin: ModuleType) -> list[Source]:
+    """Ways for a script to get at a kernel, from the one that holds least to the surest."""
+    sources = []
+    with contextlib.suppress(OSError):  # A module need not come with its source.
+        sources.append(_smallest(entry))
+        sources.append(_cut(entry.module, entry.path, keeps_effects=True))
+    imports = [f"from {entry.module.__name__} import {entry.root}"]
+    if entry.module is not plugin:
+        imports.insert(0, f"import {plugin.__name__}")
+    sources.append(Source("\n".join(imports), entry.path))
+    return [_with_search_path(each, plugin) for each in dict.fromkeys(sources)]

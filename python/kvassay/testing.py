@@ -1,72 +1,128 @@
 """For pytest, or any other test runner."""
 
+import contextlib
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from . import _loading
 from .__main__ import command_name
-from ._kernel import Kernel
 from ._paths import PROGRAM, command_environment
+from ._registry import home_of, kernel_behind
 
 __all__ = ["assert_conforms"]
 
+_FOUND_A_FAULT = 1
+_SECONDS_TO_END = 2
 
-def _plugin_of(kernel: Kernel[..., Any]) -> str:
-    names = [name for name, each in kernel._home.items() if each is kernel]
-    if not names or "__file__" not in kernel._home:
+
+def _plugin_of(kernel: Callable[..., Any]) -> str:
+    if kernel_behind(kernel) is None:
+        raise TypeError(
+            f"{kernel!r} is not a kernel: put @kvassay.kernel(OP) on it, above any other decorator"
+        )
+    entry = home_of(kernel)
+    if entry is None or not hasattr(entry.module, "__file__"):
         raise ValueError(
             "a kernel runs in another process, which has to import it: "
-            "register it at the top level of a file, under a name"
+            "register it at the top level of a file, and keep it there under a name or in a list"
         )
-    return f"{kernel._home['__file__']}:{names[0]}"
+    return f"{entry.module.__file__}:{entry.path}"
+
+
+def _end(process: subprocess.Popen[str]) -> None:
+    """The first signal asks kvassay to finish. At the second it kills all that it has started."""
+    for send_signal in (process.terminate, process.terminate, process.kill):
+        send_signal()  # This does nothing to a process that has ended.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_END)
+
+
+def _kvassay(*arguments: str) -> subprocess.CompletedProcess[str]:
+    environment = command_environment(command_name())
+    environment["PYTHONPATH"] = os.pathsep.join(
+        os.fspath(Path(each).absolute()) for each in sys.path
+    )
+    with subprocess.Popen(
+        [PROGRAM, *arguments],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            output, errors = process.communicate()
+        finally:
+            _end(process)
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def _skip_if_there_is_no_gpu(plugin: str) -> None:
+    """A GPU that is there and does not work is a failure, as is any other trouble."""
+    answer = json.loads(_kvassay("probe", f"--plugin={plugin}").stdout or "{}")
+    if answer.get("status") == "no_gpu":
+        raise unittest.SkipTest(answer["reason"])
 
 
 def assert_conforms(
-    kernel: Kernel[..., Any] | str | os.PathLike[str],
+    kernel: Callable[..., Any] | str | os.PathLike[str],
     *,
     seconds: float = 5,
     seed: int | None = None,
     timeout: float = 20,
     cases: str | os.PathLike[str] | None = None,
+    only_promised: bool = False,
+    require_gpu: bool | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Fuzzes a kernel, or a plug-in, and raises AssertionError with the findings if there are any.
+    """Fuzzes a kernel, or a plug-in. Raises AssertionError unless it was tested and has no fault.
 
-    `cases` is a file or folder of cases to replay first. Findings go to `out`, or else to a
-    temporary folder that is left in place. Without a GPU, a kernel for one skips the test.
+    It fuzzes for `seconds`, and for longer if that is too short to test each op.
+
+    `cases` is a file or folder of cases to replay first. Each must run, unless `only_promised` is
+    set, which leaves out those that the kernel does not promise to take.
+
+    On a machine without a GPU, a kernel for one skips the test. With `require_gpu`, the test fails
+    unless the kernel runs on a GPU. That is the default if KVASSAY_REQUIRE_GPU=1 is set.
+
+    Findings go to `out`, or else to a temporary folder that is left in place.
     """
     __tracebackhide__ = True
     if _loading.is_loading:
         return
-    plugin = _plugin_of(kernel) if isinstance(kernel, Kernel) else os.fspath(kernel)
-    environment = command_environment(command_name())
-    environment["PYTHONPATH"] = os.pathsep.join(
-        os.fspath(Path(each).absolute()) for each in sys.path
-    )
+    plugin = os.fspath(kernel) if isinstance(kernel, (str, os.PathLike)) else _plugin_of(kernel)
+    if require_gpu is None:
+        require_gpu = os.environ.get("KVASSAY_REQUIRE_GPU", "") not in ("", "0")
+    flags = [f"--plugin={plugin}", f"--timeout={timeout}"]
+    if require_gpu:
+        flags.append("--require-gpu")
 
     def require_success(*arguments: str) -> None:
         __tracebackhide__ = True
-        command = [os.fspath(PROGRAM), *arguments, f"--plugin={plugin}", f"--timeout={timeout}"]
-        done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode == 1:
+        done = _kvassay(*arguments, *flags)
+        if done.returncode == _FOUND_A_FAULT:
             raise AssertionError(done.stdout)
-        if "no GPU answers" in done.stderr or "sees no GPU" in done.stderr:
-            raise unittest.SkipTest(done.stderr.strip())
         if done.returncode != 0:
-            raise RuntimeError(done.stderr + done.stdout)
+            if not require_gpu:
+                _skip_if_there_is_no_gpu(plugin)
+            report = f"{done.stdout}{done.stderr}" or f"kvassay ended with status {done.returncode}"
+            raise AssertionError(f"{plugin} was not tested in full.\n{report}")
 
     if cases is not None:
-        require_success("replay", os.fspath(Path(cases).absolute()))
-    folder = os.fspath(out) if out is not None else tempfile.mkdtemp(prefix="kvassay-")
+        choice = ["--only-promised"] if only_promised else []
+        require_success("replay", os.fspath(Path(cases).absolute()), *choice)
+    folder = Path(tempfile.mkdtemp(prefix="kvassay-") if out is None else out)
     seeded = [] if seed is None else [f"--seed={seed}"]
-    require_success("fuzz", f"--time={seconds}", f"--out={folder}", *seeded)
-    if out is None:
-        shutil.rmtree(folder)
+    try:
+        require_success("fuzz", f"--time={seconds}", "--until-tested", f"--out={folder}", *seeded)
+    finally:
+        if out is None and not any(folder.glob("findings/*")):
+            shutil.rmtree(folder)

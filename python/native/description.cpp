@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "harness/backends/backend.h"
 #include "python/native/description.h"
@@ -14,16 +15,11 @@ namespace {
 
 using harness::TensorData;
 
-constexpr int64_t kMostValues = 1 << 20;
+constexpr int64_t kMostValues = 1 << 24;
 
-nb::list values_of(const TensorData& tensor) {
-  nb::list values;
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    is_float(tensor.dtype)
-        ? values.append(static_cast<double>(harness::load_number(tensor.dtype, tensor.at(i))))
-        : values.append(tensor.get(i));
-  }
-  return values;
+template <class Value>
+nb::bytes bytes_of(const std::vector<Value>& values) {
+  return nb::bytes(values.data(), values.size() * sizeof(Value));
 }
 
 bool can_be_made(const TensorData& tensor) {
@@ -37,7 +33,7 @@ nb::dict describe_tensor(const TensorData& tensor) {
   nb::dict entry;
   entry["dtype"] = dtype_name(tensor.dtype);
   entry["shape"] = tensor.shape;
-  if (tensor.has_values) entry["values"] = values_of(tensor);
+  if (tensor.has_values) entry["values"] = bytes_of(tensor.bytes);
   if (tensor.strides) entry["strides"] = *tensor.strides;
   if (tensor.offset != 0) entry["offset"] = tensor.offset;
   if (tensor.rows) entry["rows"] = *tensor.rows;
@@ -45,11 +41,11 @@ nb::dict describe_tensor(const TensorData& tensor) {
   return entry;
 }
 
-// None stands for a value that the contract leaves open.
-nb::list expected_values(const harness::Binding& after, const std::string& name,
+// The right values, and the positions at which the contract allows any value.
+nb::dict expected_values(const harness::Binding& after, const std::string& name,
                          const std::vector<harness::Range>& contested) {
   const TensorData tensor = after.load(name);
-  nb::list values = values_of(tensor);
+  harness::Integers unspecified;
   const auto first = reinterpret_cast<int64_t>(after.first_element(after.placement(name)));
   const int64_t size = element_bytes(tensor.dtype);
   tensor.for_each_run([&](const TensorData::Run& run) {
@@ -57,30 +53,47 @@ nb::list expected_values(const harness::Binding& after, const std::string& name,
     for (const harness::Range& range : contested) {
       for (int64_t at = std::max(range.begin, begin); at < std::min(range.end, begin + run.bytes);
            at += size)
-        values[run.index + (at - begin) / size] = nb::none();
+        unspecified.push_back(run.index + (at - begin) / size);
     }
   });
-  return values;
+  nb::dict expected;
+  expected["values"] = bytes_of(tensor.bytes);
+  expected["unspecified"] = bytes_of(unspecified);
+  return expected;
 }
 
-// Each value is a pair: the least and the most that is right.
-nb::list expected_ranges(const std::vector<reference::Estimate>& estimates) {
-  nb::list ranges;
-  for (const reference::Estimate& estimate : estimates) {
-    if (estimate.is_unspecified()) {
-      ranges.append(nb::none());
+// The least and the most that is right for each element, and the positions that have no such range.
+nb::dict expected_ranges(const std::vector<reference::Estimate>& estimates,
+                         const harness::Support& support) {
+  std::vector<double> low(estimates.size());
+  std::vector<double> high(estimates.size());
+  harness::Integers unspecified;
+  harness::Integers non_finite;
+  for (int64_t i = 0; i < std::ssize(estimates); ++i) {
+    const reference::Estimate& estimate = estimates[i];
+    if (estimate.must_be_non_finite && support.keeps_non_finite) {
+      non_finite.push_back(i);
+    } else if (estimate.is_unspecified()) {
+      unspecified.push_back(i);
     } else if (std::isinf(estimate.exact)) {
-      ranges.append(estimate.exact);
+      low[i] = high[i] = estimate.exact;
     } else {
-      ranges.append(nb::make_tuple(std::max(estimate.exact - estimate.bound, estimate.low),
-                                   std::min(estimate.exact + estimate.bound, estimate.high)));
+      constexpr double kLargest = std::numeric_limits<double>::max();
+      low[i] = std::max({estimate.exact - estimate.bound, estimate.low, -kLargest});
+      high[i] = std::min({estimate.exact + estimate.bound, estimate.high, kLargest});
     }
   }
-  return ranges;
+  nb::dict expected;
+  expected["low"] = bytes_of(low);
+  expected["high"] = bytes_of(high);
+  expected["unspecified"] = bytes_of(unspecified);
+  expected["non_finite"] = bytes_of(non_finite);
+  return expected;
 }
 
 nb::dict expected_tensors(const harness::Binding& after, const harness::Result& oracle,
-                          const std::vector<harness::Range>& contested) {
+                          const std::vector<harness::Range>& contested,
+                          const harness::Support& support) {
   nb::dict expected;
   for (const auto& [name, placement] : after.layout().placements()) {
     if (!placement.traits.is_output || oracle.refusal) continue;
@@ -89,7 +102,7 @@ nb::dict expected_tensors(const harness::Binding& after, const harness::Result& 
     if (estimates == oracle.outcome.estimates.end()) {
       expected[name.c_str()] = expected_values(after, name, contested);
     } else if (!placement.tensor->rows) {
-      expected[name.c_str()] = expected_ranges(estimates->second);
+      expected[name.c_str()] = expected_ranges(estimates->second, support);
     }
   }
   return expected;
@@ -134,9 +147,9 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
   description["unordered"] = unordered;
   description["spare_rows"] = spare_rows;
   description["is_bad_data"] = oracle.outcome.bad_data;
-  description["expected"] =
-      expected_tensors(image.binding(), oracle,
-                       is_valid ? op.contested(image.binding()) : std::vector<harness::Range>());
+  description["expected"] = expected_tensors(
+      image.binding(), oracle,
+      is_valid ? op.contested(image.binding()) : std::vector<harness::Range>(), support);
   description["refusal"] = nb::none();
   if (oracle.refusal) {
     const auto strictness = support.errors_of(oracle.refusal->rule());

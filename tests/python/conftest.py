@@ -1,4 +1,6 @@
+import importlib.util
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -7,6 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+# It is taken out of the environment, or `assert_conforms` would refuse our kernels for the CPU.
+REQUIRES_GPU = os.environ.pop("KVASSAY_REQUIRE_GPU", "") not in ("", "0")
 
 
 class Workbench:
@@ -69,8 +73,16 @@ def bench(tmp_path):
 
 
 @pytest.fixture
-def torch_on_gpu():
-    torch = pytest.importorskip("torch")
+def without_gpu():
+    """What a test calls, with the reason, when it cannot run on a GPU."""
+    return pytest.fail if REQUIRES_GPU else pytest.skip
+
+
+@pytest.fixture
+def torch_on_gpu(without_gpu):
+    if importlib.util.find_spec("torch") is None:
+        without_gpu("PyTorch is not installed")
+    torch = importlib.import_module("torch")
     if not torch.cuda.is_available():
-        pytest.skip("no GPU answers")
+        without_gpu("no GPU answers")
     return torch

@@ -1,9 +1,11 @@
 """What a user hears of a mistake in a plug-in."""
 
+import re
+import textwrap
+
 import pytest
 
 import kvassay
-import kvassay.testing
 
 
 def scatter(flat_in, offsets, req_pool_indices, pool_out):
@@ -28,6 +30,7 @@ def idle(**call):
         ({"limits": {"requests": []}}, "at least one value"),
         ({"recompiles": {"requests": [-1]}}, "must be from 0"),
         ({"dtypes": ["float8"]}, "must be one of bool"),
+        ({"dtypes": ["bfloat16", "float32"]}, "NumPy has no bfloat16"),
         ({"alignment": 24}, "power of 2"),
         ({"tensors": "jax"}, "tensors must be"),
         ({"device": "cuda"}, "numpy tensors lie on cpu"),
@@ -92,23 +95,131 @@ def test_a_run_in_which_one_op_is_always_skipped_does_not_pass(bench):
     )
 
 
-def test_the_helper_passes_a_right_kernel(bench):
-    kvassay.testing.assert_conforms(right, seconds=1, cases=bench.root / "corpus")
+PARTS = """
+import functools
+
+def right(op):
+    return lambda **call: kvassay.run(op, **call)
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(**call):
+        return function(**call)
+    return wrapper
+
+@kvassay.kernel("topk_commit")
+def commit(**call):
+    kvassay.run("topk_commit", **call)
+"""
+WRONG = "def capture(**call): call['device_buffer'][...] = 12345"
+REGISTER = "kvassay.kernel('topk_capture')"
 
 
-def test_the_helper_fails_with_the_finding(tmp_path):
-    with pytest.raises(AssertionError, match="(?s)wrong values in pool_out.*Replay it with"):
-        kvassay.testing.assert_conforms(idle, seconds=1, out=tmp_path)
-    assert list(tmp_path.glob("findings/*.py"))
+def with_commit(bench, text):
+    return bench.plugin(PARTS + textwrap.dedent(text))
 
 
-def test_the_helper_wants_a_kernel_that_can_be_imported():
-    with pytest.raises(ValueError, match="top level"):
-        kvassay.testing.assert_conforms(kvassay.kernel("scatter_req_token_ids")(scatter))
+def findings_in_capture(bench, plugin):
+    flags = ["--op", "topk_capture", "--first", "--jobs", 1, "--shrink-time", 0]
+    return bench.fuzz(plugin, *flags, time=200)["finding_list"]
 
 
-def test_a_script_may_test_itself(bench):
-    example = (bench.root / "examples/scatter.py").read_text()
-    ending = "import kvassay.testing\nkvassay.testing.assert_conforms(scatter, seconds=1)\n"
-    done = bench.python(bench.write("script.py", example + ending))
-    assert done.returncode == 0, done.stderr
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"@logged\n@{REGISTER}\n{WRONG}",
+        f"@functools.partial(logged)\n@logged\n@{REGISTER}\n{WRONG}",
+        f"{WRONG}\nKERNELS = [kvassay.kernel(op)(capture) for op in ['topk_capture']]",
+        f"{WRONG}\nKERNELS = {{'top-k, first': ({REGISTER}(capture),)}}",
+        f"class Ops:\n    @staticmethod\n    @{REGISTER}\n    {WRONG}",
+        f"import types\n{WRONG}\nops = types.SimpleNamespace(first={REGISTER}(capture))",
+        f"KEPT = []\nfor op in ['topk_capture']:\n    @kvassay.kernel(op)\n    {WRONG}\n"
+        "    KEPT.append(capture)\ndel capture",
+    ],
+    ids=["decorator", "decorators", "list", "dict", "class", "object", "loop"],
+)
+def test_a_kernel_is_tested_wherever_it_is_kept(bench, text):
+    (finding,) = findings_in_capture(bench, with_commit(bench, text))
+    assert finding["what"] == "wrong values in device_buffer"
+    if "del capture" not in text:
+        assert "AssertionError: device_buffer[" in bench.reproduce(finding).stderr
+
+
+def test_a_kernel_of_an_imported_module_is_tested(bench):
+    bench.write("other.py", f"import kvassay\n@{REGISTER}\n{WRONG}")
+    (finding,) = findings_in_capture(bench, with_commit(bench, "import other"))
+    assert "AssertionError: device_buffer[" in bench.reproduce(finding).stderr
+
+
+def test_a_wrapper_above_a_right_kernel_is_part_of_what_is_tested(bench):
+    plugin = with_commit(
+        bench,
+        f"""
+        def cleared(function):
+            @functools.wraps(function)
+            def wrapper(**call):
+                function(**call)
+                call["device_buffer"][...] = 0
+            return wrapper
+
+        @cleared
+        @{REGISTER}
+        def capture(**call):
+            kvassay.run("topk_capture", **call)
+        """,
+    )
+    (finding,) = findings_in_capture(bench, plugin)
+    assert finding["what"] == "wrong values in device_buffer"
+
+
+LOST = r"the kernel for topk_capture that is registered at mine.py:\d+ cannot be tested"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"@(lambda f: lambda **call: f(**call))\n@{REGISTER}\n{WRONG}", LOST),
+        (f"@functools.partial\n@{REGISTER}\n{WRONG}", LOST),
+        (f"@{REGISTER}\n{WRONG}\n{WRONG}", LOST),
+        (f"@{REGISTER}\n{WRONG}\ncapture = {REGISTER}(right('topk_capture'))", LOST),
+        ("for op in ['topk_capture', 'topk_get']:\n    k = kvassay.kernel(op)(right(op))", LOST),
+        (f"@{REGISTER}\n{WRONG}\n__all__ = ['commit', 'captrue']", "lists 'captrue', which"),
+        (f"@{REGISTER}\n{WRONG}\n__all__ = ['commit']", "leaves out capture, so topk_capture"),
+        (f"{REGISTER}\n{WRONG}", r"for topk_capture at mine.py:\d+ has not registered a function"),
+        (f"{WRONG}\nBOTH = [{REGISTER}(capture) for _ in 'ab']", r"BOTH\[0\] and BOTH\[1\] are"),
+    ],
+    ids=["closure", "object", "redefined", "reused", "loop", "typo", "omitted", "no @", "rivals"],
+)
+def test_a_kernel_that_would_be_left_out_refuses_the_run(bench, text, message):
+    plugin = with_commit(bench, text)
+    done = bench.kvassay("fuzz", "--plugin", plugin)
+    assert done.returncode == 2
+    assert re.search(message, done.stderr), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "choice", "ops"),
+    [
+        ("", ":commit", {"topk_commit"}),
+        ("", ":BOTH[1],commit", {"topk_capture", "topk_commit"}),
+        (
+            "good = BOTH[1]\n__all__ = ['good', 'commit', 'logged']",
+            "",
+            {"topk_capture", "topk_commit"},
+        ),
+    ],
+)
+def test_the_user_may_choose_among_kernels(bench, ending, choice, ops):
+    both = f"BOTH = [{REGISTER}(each) for each in (capture, right('topk_capture'))]"
+    plugin = with_commit(bench, f"{WRONG}\n{both}\n{ending}")
+    assert set(bench.assert_clean(plugin + choice, "--jobs", 1, time=0.2)["ops"]) == ops
+
+
+def test_the_kernels_of_a_package_s_other_modules_are_not_the_plugin_s(bench):
+    (bench.folder / "package").mkdir()
+    bench.write("package/__init__.py", "from . import first, second")
+    bench.write("package/first.py", f"import kvassay\n@{REGISTER}\n{WRONG}")
+    bench.write("package/second.py", "import kvassay\n" + PARTS)
+    assert set(bench.assert_clean("package/second.py", "--jobs", 1, time=0.2)["ops"]) == {
+        "topk_commit"
+    }

@@ -53,8 +53,11 @@ topk_capture = _capturer("topk_capture", errors={"*": "exact", "*.on_gpu": "skip
 topk_commit = _capturer("topk_commit", bad_data="survives")
 topk_get = _capturer("topk_get", errors={"start_len.*": "exact", "*.slot": "exact"})
 
-_ALLOCATING = _FULL | {"errors": _FULL["errors"] | {"out.*": "skip", "lse.*": "skip"}}
-attention_varlen = kernel("attention_varlen", **_ALLOCATING, bad_data="survives")(
+_ATTENTION = _FULL | {
+    "errors": _FULL["errors"] | {"out.*": "skip", "lse.*": "skip"},  # It allocates its results.
+    "keeps_non_finite": True,
+}
+attention_varlen = kernel("attention_varlen", **_ATTENTION, bad_data="survives")(
     attention.fused_infer_attention_varlen
 )
-attention_merge = kernel("attention_merge", **_ALLOCATING)(attention.attention_merge)
+attention_merge = kernel("attention_merge", **_ATTENTION)(attention.attention_merge)

@@ -1,0 +1,53 @@
+"""Writes a call's numbers for a script: a few as a list, and many as a compressed string.
+
+The function `numbers` in _reproducer_runtime.py reads both forms.
+"""
+
+import base64
+import zlib
+from typing import Any
+
+import numpy
+
+_MOST_LISTED = 4096
+
+
+def _array(data: bytes, dtype: str) -> Any:
+    if dtype == "bfloat16":  # NumPy has none, but it is the upper half of a float32.
+        return (numpy.frombuffer(data, "uint16").astype("uint32") << 16).view("float32")
+    return numpy.frombuffer(data, dtype)
+
+
+def _written(array: Any) -> Any:
+    if len(array) <= _MOST_LISTED:
+        return array.tolist()
+    return f"{array.dtype}:{base64.b64encode(zlib.compress(array, 1)).decode()}"
+
+
+def _narrowed(bounds: Any, inward: float) -> Any:
+    """Bounds in half the bytes, which allow exactly the same float32 and 16-bit values."""
+    with numpy.errstate(over="ignore", under="ignore"):
+        rounded = bounds.astype("float32")
+        is_outside = rounded < bounds if inward > 0 else rounded > bounds
+        return numpy.where(is_outside, numpy.nextafter(rounded, numpy.float32(inward)), rounded)
+
+
+def written_tensor(tensor: dict[str, Any]) -> dict[str, Any]:
+    if "values" not in tensor:
+        return tensor
+    return tensor | {"values": _written(_array(tensor["values"], tensor["dtype"]))}
+
+
+def written_expectation(expected: dict[str, bytes], dtype: str) -> dict[str, Any]:
+    """Of an output whose dtype is `dtype`. `require_values` in the runtime explains the keys."""
+    written = {}
+    if "values" in expected:
+        written["values"] = _written(_array(expected["values"], dtype))
+    else:
+        for key, inward in [("low", numpy.inf), ("high", -numpy.inf)]:
+            bounds = _array(expected[key], "float64")
+            written[key] = _written(bounds if dtype == "float64" else _narrowed(bounds, inward))
+    for key in ("unspecified", "non_finite"):
+        if expected.get(key):
+            written[key] = _written(_array(expected[key], "int64"))
+    return written
