@@ -6,11 +6,17 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <numbers>
+#include <optional>
 
 namespace kvassay::bench {
 namespace {
 
 using Verdict = Change::Verdict;
+using Gap = Comparison::Gap;
+
+// With this much noise, a time could double and still pass.
+constexpr double kBlindingNoise = std::numbers::ln2;
 
 double log_ratio(const Change& change) { return std::log(change.new_time / change.old_time); }
 
@@ -96,6 +102,44 @@ size_t count_timings(const Results& results) {
   return count;
 }
 
+// Why wall times of the two runs say nothing about a change in the code.
+std::optional<std::string> difference_in_hosts(const Results& before, const Results& after) {
+  if (before.cpu != after.cpu) return "CPUs";
+  if (before.threads != after.threads) return "numbers of threads";
+  if (before.caller != after.caller) return "callers";
+  return std::nullopt;
+}
+
+std::optional<Gap> gap_between_gpus(const Results& before, const Results& after) {
+  if (before.gpu == after.gpu) return std::nullopt;
+  return Gap{"the kernels", after.gpu.empty()    ? "only the old run had a GPU"
+                            : before.gpu.empty() ? "only the new run had a GPU"
+                                                 : "the two runs had different GPUs"};
+}
+
+// What the old run has timed, and the new one does not let us judge. Yardsticks do not count.
+std::vector<Gap> gaps_in_timings(const Results& before, const Results& after) {
+  std::vector<Gap> gaps;
+  const std::optional<std::string> hosts = difference_in_hosts(before, after);
+  for (const Row& old_row : before.rows) {
+    const auto row = std::ranges::find(after.rows, old_row.workload, &Row::workload);
+    if (row == after.rows.end()) {
+      gaps.push_back({old_row.workload, "the new run does not have this workload"});
+      continue;
+    }
+    for (const Timing& timing : old_row.timings) {
+      if (is_yardstick(timing.subject, before)) continue;
+      const std::string what = fmt::format("{} of {}", old_row.workload, timing.subject);
+      if (row->find(timing.subject, timing.clock) == nullptr) {
+        gaps.push_back({what, fmt::format("the new run has no {} time", timing.clock)});
+      } else if (hosts && timing.clock == kWall && !old_row.find(timing.subject, kWarm)) {
+        gaps.push_back({what, "it has only wall times, from different " + *hosts});
+      }
+    }
+  }
+  return gaps;
+}
+
 }  // namespace
 
 Comparison Comparison::of(const Results& old_run, const Results& new_run, double threshold) {
@@ -130,6 +174,17 @@ Comparison Comparison::of(const Results& old_run, const Results& new_run, double
       change.verdict = Verdict::kYardstickSlower;
   }
 
+  const std::optional<Gap> gpus = gap_between_gpus(old_run, new_run);
+  comparison.gaps = gpus ? std::vector{*gpus} : gaps_in_timings(old_run, new_run);
+  for (const Change& change : comparison.changes) {
+    if (change.verdict != Verdict::kNoisy || change.new_time < change.old_time ||
+        change.noise < kBlindingNoise || is_yardstick(change.subject, new_run))
+      continue;
+    comparison.gaps.push_back(
+        {fmt::format("{} of {}", change.workload, change.subject),
+         fmt::format("its {} time has grown, and is too noisy to judge", change.clock)});
+  }
+
   const size_t shared = comparison.changes.size();
   if (count_timings(old_run) + count_timings(new_run) > 2 * shared) {
     comparison.warnings.push_back(
@@ -137,10 +192,6 @@ Comparison Comparison::of(const Results& old_run, const Results& new_run, double
                     count_timings(old_run) - shared, count_timings(new_run) - shared));
   }
   return comparison;
-}
-
-bool Comparison::has_regression() const {
-  return !failures.empty() || std::ranges::count(changes, Verdict::kSlower, &Change::verdict) > 0;
 }
 
 std::string Comparison::text(Markup markup, bool shows_all) const {
@@ -152,7 +203,7 @@ std::string Comparison::text(Markup markup, bool shows_all) const {
     const double ratio = change.new_time / change.old_time;
     table.push_back({change.workload, change.subject, change.clock, figure(change.old_time),
                      figure(change.new_time),
-                     change.noise < std::log(2)
+                     change.noise < kBlindingNoise
                          ? fmt::format("{:.3f} ±{:.1f}%", ratio, 100 * std::expm1(change.noise))
                          : fmt::format("{:.3f} ±over 100%", ratio),
                      kWords.at(static_cast<size_t>(change.verdict))});
@@ -162,6 +213,8 @@ std::string Comparison::text(Markup markup, bool shows_all) const {
   };
   std::vector<std::string> lines = warnings;
   lines.insert(lines.end(), failures.begin(), failures.end());
+  for (const Gap& gap : gaps)
+    lines.push_back(fmt::format("Not compared: {}: {}", gap.what, gap.why));
   lines.push_back(
       fmt::format("{} slower, {} faster, {} within {:g}%, and {} past that but within their noise",
                   count(Verdict::kSlower), count(Verdict::kFaster), count(Verdict::kSame),

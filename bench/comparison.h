@@ -23,10 +23,15 @@ struct Change {
 };
 
 struct Comparison {
+  // Something about which the two runs cannot tell whether it has become slower.
+  struct Gap {
+    std::string what;
+    std::string why;  // A clause in lower case.
+  };
+
   // A time has changed if it is `threshold` longer or shorter, such as 0.05, and beyond the noise.
   static Comparison of(const Results& old_run, const Results& new_run, double threshold);
 
-  bool has_regression() const;
   // Only the changes, unless `shows_all`.
   std::string text(Markup markup, bool shows_all) const;
 
@@ -34,6 +39,7 @@ struct Comparison {
   std::vector<Change> changes;  // One for each timing that both runs have.
   std::vector<std::string> warnings;
   std::vector<std::string> failures;  // Checks that the new run failed, and kernels that it lost.
+  std::vector<Gap> gaps = {};
 };
 
 }  // namespace kvassay::bench

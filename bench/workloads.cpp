@@ -1,13 +1,13 @@
 #include "bench/workloads.h"
 
 #include <fmt/format.h>
-#include <regex.h>
 
 #include <array>
 #include <stdexcept>
 
 #include "bench/attention_cases.h"
 #include "bench/cases.h"
+#include "bench/name_filter.h"
 #include "bench/results.h"
 
 namespace kvassay::bench {
@@ -162,18 +162,9 @@ class Catalogue {
 }  // namespace
 
 std::vector<Workload> find_workloads(const std::string& filter) {
-  regex_t pattern;
-  if (const int error = regcomp(&pattern, filter.c_str(), REG_EXTENDED | REG_NOSUB)) {
-    std::array<char, 128> cause{};
-    regerror(error, &pattern, cause.data(), cause.size());
-    throw std::invalid_argument(
-        fmt::format("the filter '{}' is no regular expression: {}", filter, cause.data()));
-  }
+  const NameFilter names(filter);
   std::vector<Workload> workloads = Catalogue().workloads;
-  std::erase_if(workloads, [&](const Workload& workload) {
-    return regexec(&pattern, workload.name.c_str(), 0, nullptr, 0) != 0;
-  });
-  regfree(&pattern);
+  std::erase_if(workloads, [&](const Workload& workload) { return !names.matches(workload.name); });
   if (workloads.empty()) {
     throw std::invalid_argument(
         fmt::format("no workload matches '{}'; `kvassay bench --list` names them", filter));

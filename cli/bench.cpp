@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <cstring>
 #include <filesystem>
 
 #include "bench/comparison.h"
+#include "bench/name_filter.h"
 #include "bench/report.h"
 #include "bench/workloads.h"
 #include "cli/backends.h"
+#include "cli/bench_evidence.h"
 #include "cli/child_process.h"
 #include "cli/files.h"
 #include "cli/installation.h"
@@ -30,6 +31,12 @@ bench::Results load_results(const std::string& path) {
   } catch (const harness::FileError& error) {
     throw CannotRun(fmt::format("{}: {}", path, error.what()));
   }
+}
+
+bench::Results load_workloads(const std::string& path, const bench::NameFilter& names) {
+  bench::Results results = load_results(path);
+  std::erase_if(results.rows, [&](const bench::Row& row) { return !names.matches(row.workload); });
+  return results;
 }
 
 bool names_a_peer(const BenchOptions& options) {
@@ -108,18 +115,21 @@ ExitStatus run_bench(const BenchOptions& options) {
   fs::remove(partial, ignored);
   print(fmt::format("{}\nSaved in {}\n", report(results, Markup::kPlain), options.out));
 
-  const auto has_failed = [](const bench::Row& row) {
-    return std::ranges::any_of(row.omissions, &bench::Omission::has_failed);
-  };
-  if (std::ranges::any_of(results.rows, has_failed)) return ExitStatus::kFoundSomething;
-  if (std::ranges::all_of(results.rows, [](const bench::Row& row) { return row.timings.empty(); }))
-    throw CannotRun("nothing was timed");
-  return ExitStatus::kAllWell;
+  // Without --filter, a run on the reference is not asked for the workloads that need a GPU.
+  std::vector<std::string> asked;
+  for (const bench::Workload& workload : workloads) {
+    if (on_gpu || !workload.excerpts || !options.filter.empty()) asked.push_back(workload.name);
+  }
+  const RunVerdict verdict =
+      reach_verdict(evidence_of_run(results, asked, names_a_peer(options) ? options.peer : ""));
+  print(verdict.untested_text(), stderr);
+  return verdict.status;
 }
 
 ExitStatus run_compare(const CompareOptions& options) {
-  const bench::Results old_run = load_results(options.old_path);
-  const bench::Results new_run = load_results(options.new_path);
+  const bench::NameFilter names(options.filter);
+  const bench::Results old_run = load_workloads(options.old_path, names);
+  const bench::Results new_run = load_workloads(options.new_path, names);
   std::error_code absent;
   for (const std::string& input : {options.old_path, options.new_path}) {
     if (fs::equivalent(input, options.markdown_path, absent))
@@ -129,11 +139,16 @@ ExitStatus run_compare(const CompareOptions& options) {
   print(comparison.text(Markup::kPlain, !options.only_changes));
   if (!options.markdown_path.empty())
     save(options.markdown_path, comparison.text(Markup::kMarkdown, !options.only_changes));
-  if (comparison.has_regression()) return ExitStatus::kFoundSomething;
-  if (new_run.gpu.empty() && !old_run.gpu.empty())
-    throw CannotRun("the new run had no GPU, so no kernel has been compared");
-  if (comparison.changes.empty()) throw CannotRun("the two runs have no timing in common");
-  return ExitStatus::kAllWell;
+  const RunVerdict verdict = reach_verdict(evidence_of_comparison(comparison));
+  if (verdict.status == ExitStatus::kCouldNotRun) {
+    print(comparison.changes.empty()
+              ? "kvassay: the two runs have no timing in common\n"
+              : "kvassay: not everything could be compared, so this is no pass\n",
+          stderr);
+    if (!comparison.changes.empty() && old_run.gpu == new_run.gpu)
+      print("To leave workloads out on purpose, choose the others with --filter.\n", stderr);
+  }
+  return verdict.status;
 }
 
 bool holds_results(const std::string& path) {

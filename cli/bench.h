@@ -20,6 +20,7 @@ struct CompareOptions {
   std::string old_path;
   std::string new_path;
   double threshold_percent = 5;
+  std::string filter;
   std::string markdown_path;
   bool only_changes = false;
 };

@@ -160,6 +160,10 @@ class Commands {
         ->type_name("");
     command.add_option("NEW", compare_.new_path, "The results to judge")->required()->type_name("");
     add_threshold(command, compare_.threshold_percent);
+    command
+        .add_option("--filter", compare_.filter,
+                    "Only workloads that match this regular expression")
+        ->type_name("RE");
     command.add_option("--markdown", compare_.markdown_path, "Also save the table as Markdown")
         ->check(naming("a file"))
         ->type_name("FILE");

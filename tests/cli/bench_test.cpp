@@ -42,6 +42,30 @@ TEST(BenchCommand, AnInterruptedRunKeepsTheOldResultsAndItsOwn) {
   EXPECT_GE(bench::read_results(read_file(out + ".partial")).rows.size(), 2);
 }
 
+TEST(BenchCommand, AWorkloadThatWasAskedForAndNeedsAGpuIsNoPass) {
+  const TempFolder folder;
+  const Finished run = kvassay({"bench", "--backend", "reference", "--filter",
+                                "^scatter/8x512|^attention.*/long", "--out", folder / "run.json"});
+  EXPECT_EQ(run.status, 2);
+  EXPECT_THAT(run.err, HasSubstr("it needs a GPU"));
+  EXPECT_EQ(bench::read_results(read_file(folder / "run.json")).rows.size(), 1);
+}
+
+TEST(CompareCommand, VanishedWorkloadsAreNoPassUntilAFilterDropsThem) {
+  const TempFolder folder;
+  const std::string eight = folder.write("eight.json", write_results(some_results(8)));
+  const std::string one = folder.write("one.json", write_results(some_results(1)));
+  const Finished run = kvassay({"compare", eight, one, "--markdown", folder / "table.md"});
+  EXPECT_EQ(run.status, 2);
+  for (const std::string& text : {run.out, read_file(folder / "table.md")})
+    EXPECT_THAT(text, HasSubstr("Not compared: w7: the new run does not have this workload"));
+  EXPECT_EQ(kvassay({"compare", eight, one, "--filter", "w0"}).status, 0);
+  EXPECT_EQ(kvassay({"compare", eight, one, "--filter", "w[01]"}).status, 2);
+  EXPECT_EQ(kvassay({"compare", eight, one, "--filter", "nothing"}).status, 2);
+  EXPECT_THAT(kvassay({"compare", eight, one, "--filter", "("}).err,
+              HasSubstr("no regular expression"));
+}
+
 TEST(CompareCommand, ASlowdownGivesStatus1AndBothTables) {
   const TempFolder folder;
   bench::Results results = some_results();

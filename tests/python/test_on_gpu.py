@@ -151,7 +151,7 @@ PEER = """
         ("topk_indices.sum().item()", 0, ["wall"]),
         ("layer_id = 0", 1, []),
         ("raise KeyError(1)", 1, []),
-        ("raise kvassay.Unsupported('not today')", 0, []),
+        ("raise kvassay.Unsupported('not today')", 2, []),
     ],
 )
 def test_a_peer_is_timed_by_the_clocks_that_it_allows_if_it_is_right(

@@ -3,6 +3,7 @@
 #include "bench/cases.h"
 #include "bench/report.h"
 #include "bench/run/session.h"
+#include "cli/bench_evidence.h"
 #include "harness/cases/file_error.h"
 #include "harness/cases/text_file.h"
 #include "tests/support/files.h"
@@ -51,6 +52,26 @@ TEST(Bench, TimesOnlyWhatHasPassedItsCheck) {
   EXPECT_THAT(row.timings[0].samples, Each(7.0));
   ASSERT_THAT(row.omissions, ElementsAre(Field(&Omission::has_failed, true)));
   EXPECT_THAT(row.omissions[0].why, HasSubstr("pool_out"));
+}
+
+TEST(Bench, PassesOnlyIfOurKernelWasTimedOnEveryWorkload) {
+  Results results = some_results(2);
+  const auto verdict = [&](const std::vector<std::string>& asked, const std::string& peer = "") {
+    return cli::reach_verdict(cli::evidence_of_run(results, asked, peer));
+  };
+  EXPECT_EQ(verdict({"w0", "w1"}, "sglang").status, cli::ExitStatus::kAllWell);
+  EXPECT_EQ(verdict({"w0", "w1", "w2"}).status, cli::ExitStatus::kCouldNotRun);
+
+  results.peer = "mine.py";
+  EXPECT_THAT(verdict({"w0", "w1"}, "mine.py").untested,
+              ElementsAre(cli::Untested{"the peer mine.py", "it was timed on no workload"}));
+
+  results.rows[1].timings = {testing::timing(kReference, kWall, 900)};
+  results.rows[1].omissions = {{"kvassay", "the GPU cannot allocate 9 bytes", false}};
+  EXPECT_THAT(verdict({"w0", "w1"}).untested,
+              ElementsAre(cli::Untested{"w1", "the GPU cannot allocate 9 bytes"}));
+  results.rows[1].omissions[0].has_failed = true;
+  EXPECT_EQ(verdict({"w0", "w1"}).status, cli::ExitStatus::kFoundSomething);
 }
 
 TEST(Bench, WorkIsWhatTheOpMustTouch) {

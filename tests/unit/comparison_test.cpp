@@ -1,12 +1,15 @@
 #include "bench/comparison.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "cli/bench_evidence.h"
 #include "tests/support/results.h"
 
 namespace kvassay::bench {
 namespace {
 
+using cli::ExitStatus;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -16,6 +19,20 @@ using testing::timing;
 
 constexpr size_t kOursWarm = 0;
 constexpr size_t kOursWall = 1;
+
+ExitStatus status_of(const Comparison& comparison) {
+  return cli::reach_verdict(cli::evidence_of_comparison(comparison)).status;
+}
+
+// The gaps of a comparison that must end as "not tested".
+std::vector<std::string> gaps_between(const Results& before, const Results& after) {
+  const Comparison comparison = Comparison::of(before, after, 0.05);
+  std::vector<std::string> gaps;
+  gaps.reserve(comparison.gaps.size());
+  for (const auto& [what, why] : comparison.gaps) gaps.push_back(fmt::format("{}: {}", what, why));
+  EXPECT_EQ(status_of(comparison), gaps.empty() ? ExitStatus::kAllWell : ExitStatus::kCouldNotRun);
+  return gaps;
+}
 
 void stretch(Row& row, size_t which, double factor) {
   for (double& sample : row.timings[which].samples) sample *= factor;
@@ -28,7 +45,7 @@ std::vector<std::string> slower(const Results& before, const Results& after,
   for (const Change& change : comparison.changes) {
     if (change.verdict == Change::Verdict::kSlower) names.push_back(change.workload);
   }
-  EXPECT_EQ(comparison.has_regression(), !names.empty());
+  EXPECT_EQ(status_of(comparison) == ExitStatus::kFoundSomething, !names.empty());
   return names;
 }
 
@@ -123,7 +140,54 @@ TEST(Comparing, WarnsOfAnotherSettingAndOfTimingsThatAreGone) {
   EXPECT_THAT(comparison.warnings,
               ElementsAre(HasSubstr("GPUs differ: A GPU before, and Another GPU now"),
                           HasSubstr("torch"), HasSubstr("3 in the old run, and 0 in the new")));
-  EXPECT_FALSE(comparison.has_regression());
+  EXPECT_EQ(status_of(comparison), ExitStatus::kCouldNotRun);
+}
+
+TEST(Comparing, AWorkloadThatHasVanishedIsNoPassButANewOneIs) {
+  EXPECT_THAT(gaps_between(some_results(8), some_results(7)),
+              ElementsAre("w7: the new run does not have this workload"));
+  EXPECT_THAT(gaps_between(some_results(7), some_results(8)), IsEmpty());
+}
+
+TEST(Comparing, BothRunsNeedTheSameGpu) {
+  Results with = some_results(1);
+  with.rows[0].timings.push_back(timing(kReference, kWall, 900));
+  Results without = with;
+  without.gpu = "";
+  without.rows[0].timings = {timing(kReference, kWall, 900)};
+  Results other = with;
+  other.gpu = "A faster GPU";
+  EXPECT_THAT(gaps_between(with, without), ElementsAre(HasSubstr("only the old run had a GPU")));
+  EXPECT_THAT(gaps_between(without, with), ElementsAre(HasSubstr("only the new run had a GPU")));
+  EXPECT_THAT(gaps_between(with, other), ElementsAre(HasSubstr("different GPUs")));
+  EXPECT_THAT(gaps_between(without, without), IsEmpty());
+}
+
+TEST(Comparing, AUsersKernelThatHasVanishedIsNoPassButAYardstickIs) {
+  Results before = some_results(1);
+  Results after = before;
+  after.rows[0].timings.pop_back();
+  EXPECT_THAT(gaps_between(before, after), IsEmpty());
+  before.rows[0].timings.back().subject = "mine.py";
+  EXPECT_THAT(gaps_between(before, after),
+              ElementsAre("w0 of mine.py: the new run has no warm time"));
+}
+
+TEST(Comparing, AKernelWithOnlyWallTimesNeedsTheSameHost) {
+  Results before = some_results(2);
+  before.rows[1].timings = {timing(kOurs, kWall, 50)};
+  for (std::string Results::* setting : {&Results::cpu, &Results::caller}) {
+    Results after = before;
+    after.*setting = "another";
+    EXPECT_THAT(gaps_between(before, after),
+                ElementsAre(HasSubstr("w1 of kvassay: it has only wall times, from different")));
+  }
+}
+
+TEST(Comparing, NoiseThatWouldHideADoubledTimeIsNoPass) {
+  Results after = some_results();
+  after.rows[0].timings[kOursWarm] = timing(kOurs, kWarm, 19, 0.75);
+  EXPECT_THAT(gaps_between(some_results(), after), ElementsAre(HasSubstr("too noisy to judge")));
 }
 
 TEST(Comparing, LeavesOutWallTimesFromAnotherCaller) {
@@ -138,7 +202,7 @@ TEST(Comparing, AKernelThatFailsItsCheckIsARegression) {
   after.rows[2].timings.clear();
   after.rows[2].omissions = {{"kvassay", "wrong values in out", true}};
   const Comparison comparison = Comparison::of(some_results(), after, 0.05);
-  EXPECT_TRUE(comparison.has_regression());
+  EXPECT_EQ(status_of(comparison), ExitStatus::kFoundSomething);
   EXPECT_THAT(comparison.failures, Contains(HasSubstr("w2: kvassay FAILED")));
 }
 
