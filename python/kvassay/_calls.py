@@ -3,6 +3,7 @@ import os
 from typing import Any
 
 from . import _frameworks, _native
+from ._gradients import refuse_gradients
 
 
 def run(op: str, /, **arguments: Any) -> None:
@@ -11,6 +12,7 @@ def run(op: str, /, **arguments: Any) -> None:
     The arguments are those of docs/ops.md, results included. Tensors are used in place. If all of
     them lie on the CPU, the reference runs instead.
     """
+    refuse_gradients(op, arguments)
     launch(op, arguments)
 
 

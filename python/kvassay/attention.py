@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ._calls import launch
 from ._frameworks import Tensor, device_of, dtype_name, empty
+from ._gradients import refuse_gradients
 
 __all__ = ["attention_merge", "fused_infer_attention_varlen"]
 
@@ -24,6 +25,7 @@ def fused_infer_attention_varlen(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """Gives `out`, or `out` and `lse`. With both host copies it does not wait for the GPU."""
     arguments = dict(locals())
+    refuse_gradients("attention_varlen", arguments)
     device = device_of(q)
     # Any shape will do for a call that is about to be refused.
     tokens, heads, size = (*q.shape[:2], v.shape[2]) if q.ndim == v.ndim == 3 else (0, 0, 0)
@@ -39,6 +41,7 @@ def attention_merge(
 ) -> tuple[Tensor, Tensor]:
     """Joins the attention over two chunks of the keys, and gives `out` and `lse`."""
     arguments = dict(locals())
+    refuse_gradients("attention_merge", arguments)
     tokens, heads, size = out_a.shape if out_a.ndim == 3 else (0, 0, 0)
     out = empty((tokens, heads, size), dtype_name(out_a), device_of(out_a))
     lse = empty((heads, tokens), "float32", device_of(out_a))
