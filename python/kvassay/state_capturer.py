@@ -103,6 +103,11 @@ class TopkCaptureOutput:
 
     def finalize(self) -> None:
         self.host_cache._commit(self.topk, self.out_cache_loc)
+        # The commit has only been launched, and perhaps not on the stream that made these tensors.
+        # PyTorch must not reuse their memory before it has run.
+        for tensor in (self.topk, self.out_cache_loc):
+            if tensor.is_cuda:
+                tensor.record_stream(torch.cuda.current_stream(tensor.device))
 
 
 class BaseTopkCapturer:
@@ -139,17 +144,26 @@ class BaseTopkCapturer:
         cuda_graph_batch: int | None,
         no_copy_to_cpu: bool = False,
     ) -> TopkCaptureOutput | None:
-        """Commits the batch to the slots in `forward_batch.out_cache_loc`, without waiting."""
+        """Commits the batch to its slots, without waiting.
+
+        With `no_copy_to_cpu` it commits nothing, and gives copies for the caller to commit later.
+        """
+        # `get_topk` looks slots up in `req_to_token`, which holds virtual ones. Where SGLang has
+        # translated `out_cache_loc` to physical slots, it keeps the virtual ones beside it.
+        virtual_slots = getattr(forward_batch, "out_cache_loc_virtual", None)
+        slots = forward_batch.out_cache_loc if virtual_slots is None else virtual_slots
         slicer = getattr(self._get_local_slice, "__func__", None)
         is_plain = slicer is BaseTopkCapturer._get_local_slice
         if is_plain and not no_copy_to_cpu:  # The op needs no slice, which takes microseconds.
-            self.host_cache._commit(self.device_cache.buffer, forward_batch.out_cache_loc)
+            self.host_cache._commit(self.device_cache.buffer, slots)
             return None
         rows = self._get_local_slice(forward_batch, can_run_graph, cuda_graph_batch)
-        output = TopkCaptureOutput(forward_batch.out_cache_loc, rows, self.host_cache)
+        if virtual_slots is not None:
+            rows = rows[: len(virtual_slots)]  # Only `out_cache_loc` has entries for padding.
         if no_copy_to_cpu:
-            return output
-        output.finalize()
+            # The next forward pass overwrites both tensors, perhaps before the caller reads them.
+            return TopkCaptureOutput(slots.clone(), rows.clone(), self.host_cache)
+        self.host_cache._commit(rows, slots)
         return None
 
     def get_topk(
