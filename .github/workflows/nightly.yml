@@ -10,6 +10,11 @@ on:
         description: The id of a finding to mute
       reason:
         description: Why it is muted
+      drop:
+        description: A backend, op or workload that earlier nights tested and that is gone for good
+      new_state:
+        description: Start from an empty state if the last night's is gone
+        type: boolean
 
 permissions: {}
 
@@ -25,6 +30,8 @@ env:
   SHARD_SECONDS: 3600
   DEBIAN_FRONTEND: noninteractive
   STATE_KEY: kvassay-state-${{ github.run_id }}-${{ github.run_attempt }}
+  # A night that had lost its state would forget the open findings, and could pass.
+  NEEDS_STATE: ${{ github.run_number > 1 && !inputs.new_state }}
 
 jobs:
   package:
@@ -76,6 +83,14 @@ jobs:
           path: kvassay-state
           key: ${{ env.STATE_KEY }}
           restore-keys: kvassay-state-
+          fail-on-cache-miss: ${{ env.NEEDS_STATE }}
+      - name: Drop what can no longer be tested
+        if: ${{ inputs.drop }}
+        # A mistyped name must not cost the night.
+        continue-on-error: true
+        env:
+          DROPPED: ${{ inputs.drop }}
+        run: kvassay drop --state kvassay-state -- "$DROPPED"
       # A finding, status 1, is for the merge to judge. A shared runner's timings say nothing.
       - name: Run the shard
         run: |
@@ -115,6 +130,7 @@ jobs:
           path: kvassay-state
           key: ${{ env.STATE_KEY }}
           restore-keys: kvassay-state-
+          fail-on-cache-miss: ${{ env.NEEDS_STATE }}
       - name: Mute a finding
         if: ${{ inputs.mute }}
         # A mistyped id must not cost the night.
@@ -123,6 +139,13 @@ jobs:
           FINDING: ${{ inputs.mute }}
           REASON: ${{ inputs.reason }}
         run: kvassay mute --state kvassay-state --reason="$REASON" -- "$FINDING"
+      - name: Drop what can no longer be tested
+        if: ${{ inputs.drop }}
+        # A mistyped name must not cost the night.
+        continue-on-error: true
+        env:
+          DROPPED: ${{ inputs.drop }}
+        run: kvassay drop --state kvassay-state -- "$DROPPED"
       - name: Merge the shards
         run: |
           mapfile -t folders < <(seq --format=shards/%g "$SHARDS")

@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      # Never saved. With it, a finding that the nights know does not fail the pull request.
+      # Never saved. With it, a finding that has been muted does not fail the pull request.
       - name: Restore the last night's state
         uses: actions/cache/restore@v5
         with:

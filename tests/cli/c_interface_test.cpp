@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/command.h"
+#include "tests/support/gpu.h"
 
 namespace kvassay::testing {
 namespace {
@@ -11,7 +12,6 @@ using ::testing::HasSubstr;
 void expect_the_whole_contract(const std::string& library) {
   const std::string plugin = bin_dir() / library;
   const Finished replayed = kvassay({"replay", "--plugin", plugin});
-  if (replayed.status == 2 && library.ends_with("cuda.so")) GTEST_SKIP() << replayed.err;
   EXPECT_THAT(replayed.last_line(), ContainsRegex("^[2-9][0-9][0-9] passed, 0 failed"))
       << replayed.out << replayed.err;
   const TempFolder out;
@@ -22,7 +22,11 @@ void expect_the_whole_contract(const std::string& library) {
 TEST(CInterface, KeepsTheContractOnTheEmulator) {
   expect_the_whole_contract("c-export-emulator.so");
 }
-TEST(CInterface, KeepsTheContractOnAGpu) { expect_the_whole_contract("c-export-cuda.so"); }
+
+TEST(CInterface, KeepsTheContractOnAGpu) {
+  if (const auto reason = reason_to_skip_gpu_test()) GTEST_SKIP() << *reason;
+  expect_the_whole_contract("c-export-cuda.so");
+}
 
 }  // namespace
 }  // namespace kvassay::testing

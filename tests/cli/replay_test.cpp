@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/command.h"
+#include "tests/support/gpu.h"
 
 namespace kvassay::testing {
 namespace {
@@ -11,10 +12,6 @@ using ::testing::Not;
 
 void expect_corpus_passes(const std::string& backend) {
   const Finished run = kvassay({"replay", "--backend", backend, "--every-variant"});
-  if (backend == "cuda" && run.err.find("backend is not available") != std::string::npos) {
-    EXPECT_EQ(run.status, 2);
-    GTEST_SKIP() << run.err;
-  }
   EXPECT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_THAT(run.out, HasSubstr(" cases on " + backend));
   // A small GPU cannot hold the cases with far offsets.
@@ -25,7 +22,11 @@ void expect_corpus_passes(const std::string& backend) {
 
 TEST(Corpus, PassesOnTheReference) { expect_corpus_passes("reference"); }
 TEST(Corpus, PassesOnTheEmulator) { expect_corpus_passes("emulator"); }
-TEST(Corpus, PassesOnAGpu) { expect_corpus_passes("cuda"); }
+
+TEST(Corpus, PassesOnAGpu) {
+  if (const auto reason = reason_to_skip_gpu_test()) GTEST_SKIP() << *reason;
+  expect_corpus_passes("cuda");
+}
 
 class Replay : public ::testing::Test {
  protected:

@@ -5,6 +5,7 @@
 #include "cli/replayer.h"
 #include "harness/cases/text_file.h"
 #include "tests/support/command.h"
+#include "tests/support/gpu.h"
 
 namespace kvassay::testing {
 namespace {
@@ -63,13 +64,13 @@ TEST(Sanitizer, NeedsTheCudaBackend) {
 
 // The value that is read goes unused, so the result is right and only the tool can tell.
 TEST(Sanitizer, BlamesAPlantedReadOnItsCaseOnAGpu) {
+  if (const auto reason = reason_to_skip_gpu_test()) GTEST_SKIP() << *reason;
   const TempFolder folder;
   folder.write("a.json", kvassay({"errors", "--example", "plan.prefix_lens.dtype"}).out);
   folder.write("b.json", kScatterCase);
   folder.write("c.json", kvassay({"errors", "--example", "plan.prefix_lens.rank"}).out);
   const Finished plain =
       kvassay({"replay", "--backend", "cuda", folder.path()}, with_mutant("read_overrun"));
-  if (plain.status == 2) GTEST_SKIP() << plain.err;
   EXPECT_EQ(plain.last_line(), "3 passed, 0 failed, 0 skipped");
 
   const Finished run =

@@ -4,6 +4,7 @@
 
 #include "harness/cases/text_file.h"
 #include "tests/support/command.h"
+#include "tests/support/gpu.h"
 
 namespace kvassay::testing {
 namespace {
@@ -12,9 +13,6 @@ void expect_clean_run(const std::string& backend) {
   const TempFolder out;
   const Finished run =
       kvassay({"fuzz", "--backend", backend, "--time", "120", "--out", out.path()});
-  if (backend == "cuda" && run.err.find("backend is not available") != std::string::npos) {
-    GTEST_SKIP() << run.err;
-  }
   ASSERT_EQ(run.status, 0) << run.out << run.err;
   const auto summary = nlohmann::json::parse(harness::read_file(out / "summary.json"));
   EXPECT_EQ(summary["rules_fired"], summary["rules_total"]);
@@ -27,7 +25,11 @@ void expect_clean_run(const std::string& backend) {
 }
 
 TEST(LongFuzz, FiresEveryRuleAndFindsNothingOnTheEmulator) { expect_clean_run("emulator"); }
-TEST(LongFuzz, FiresEveryRuleAndFindsNothingOnAGpu) { expect_clean_run("cuda"); }
+
+TEST(LongFuzz, FiresEveryRuleAndFindsNothingOnAGpu) {
+  if (const auto reason = reason_to_skip_gpu_test()) GTEST_SKIP() << *reason;
+  expect_clean_run("cuda");
+}
 
 }  // namespace
 }  // namespace kvassay::testing
