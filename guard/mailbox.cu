@@ -1,5 +1,6 @@
 #include "guard/mailbox.h"
 
+#include "optimized/cuda_resource.h"
 #include "optimized/device/launch.cuh"
 #include "optimized/device/thread.cuh"
 
@@ -43,7 +44,7 @@ Mailbox::Mailbox(Memory& memory, int64_t capacity, bool folds_repeats)
       doorbell_(static_cast<int32_t*>(memory.pinned(sizeof(int32_t)))) {
   cudaEvent_t event = nullptr;
   check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-  delivery_ = {event, cudaEventDestroy};
+  delivery_ = own_cuda_resource(ring_.device, event, cudaEventDestroy);
 }
 
 void Mailbox::connect(GuardStepArgs& args, GuardExtras& extras) const {

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "optimized/cuda_resource.h"
 #include "optimized/device_allocator.h"
-#include "optimized/runtime.h"
 
 namespace kvassay::guard {
 
@@ -29,7 +29,7 @@ void* Memory::copy_of(const void* host, int64_t bytes) {
 void* Memory::pinned(int64_t bytes) {
   void* memory = nullptr;
   check_cuda(cudaMallocHost(&memory, bytes), "cudaMallocHost");
-  pinned_.emplace_back(memory, cudaFreeHost);
+  pinned_.push_back(own_cuda_resource(device_, memory, cudaFreeHost));
   return std::memset(memory, 0, bytes);
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "optimized/runtime.h"
+#include "optimized/cuda_resource.h"
 
 namespace kvassay {
 
@@ -16,7 +16,7 @@ std::shared_ptr<void> DeviceAllocator::allocate(int64_t bytes) {
     return nullptr;
   }
   check_cuda(error, "cudaMalloc");
-  return {memory, cudaFree};
+  return own_cuda_resource(device_, memory, cudaFree);
 }
 
 }  // namespace kvassay

@@ -1,8 +1,8 @@
 #include "optimized/pinned_pool.h"
 
-#include <cuda_runtime_api.h>
-
 #include <bit>
+
+#include "optimized/cuda_resource.h"
 
 namespace kvassay {
 
@@ -15,12 +15,13 @@ std::shared_ptr<void> PinnedPool::take(int64_t bytes) {
     block = std::move(spare.mapped());
   } else {
     if (pinned_bytes_ + size > kMostBytes) return nullptr;
+    const CurrentDevice current(device_);
     void* memory = nullptr;
     if (cudaMallocHost(&memory, size) != cudaSuccess) {
       cudaGetLastError();
       return nullptr;
     }
-    block = {memory, cudaFreeHost};
+    block = own_cuda_resource(device_, memory, cudaFreeHost);
     pinned_bytes_ += size;
   }
   return {block.get(), [owner = weak_from_this(), size, block](void* /*memory*/) {

@@ -13,15 +13,6 @@
 
 namespace kvassay {
 
-CurrentDevice::CurrentDevice(Device device) : index_(device.index) {
-  check_cuda(cudaGetDevice(&previous_), "cudaGetDevice");
-  if (previous_ != index_) check_cuda(cudaSetDevice(index_), "cudaSetDevice");
-}
-
-CurrentDevice::~CurrentDevice() {
-  if (previous_ != index_) cudaSetDevice(previous_);
-}
-
 int CurrentDevice::attribute(cudaDeviceAttr which) const {
   int value = 0;
   check_cuda(cudaDeviceGetAttribute(&value, which, index_), "cudaDeviceGetAttribute");

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/arithmetic.h"
+#include "optimized/cuda_resource.h"
 #include "optimized/ops.h"
 #include "optimized/pinned_pool.h"
 #include "optimized/runtime.h"
@@ -44,15 +45,15 @@ TopkCapturer::TopkCapturer(const Sizes& sizes, int device_index)
       host_buffer_{Tensor::contiguous(nullptr, DType::kInt32, {sizes.slots, sizes.layers, sizes.k},
                                       Device::host()),
                    nullptr},
-      results_(std::make_shared<PinnedPool>()) {
+      results_(std::make_shared<PinnedPool>(device_buffer_.device)) {
   check_sizes(sizes);
   const CurrentDevice device(device_buffer_.device);
   check_allocation(cudaMallocHost(&host_buffer_.data, bytes_of(host_buffer_)), "host_buffer",
                    host_buffer_);
-  host_buffer_.memory = {host_buffer_.data, cudaFreeHost};
+  host_buffer_.memory = own_cuda_resource(device_buffer_.device, host_buffer_.data, cudaFreeHost);
   check_allocation(cudaMalloc(&device_buffer_.data, bytes_of(device_buffer_)), "device_buffer",
                    device_buffer_);
-  device_memory_ = {device_buffer_.data, cudaFree};
+  device_memory_ = own_cuda_resource(device_buffer_.device, device_buffer_.data, cudaFree);
 
   std::memset(host_buffer_.data, 0, bytes_of(host_buffer_));
   check_cuda(cudaMemsetAsync(device_buffer_.data, 0, bytes_of(device_buffer_)), "cudaMemsetAsync");
@@ -85,7 +86,7 @@ cudaEvent_t TopkCapturer::event_for_commit(cudaStream_t stream, bool is_captured
   if (!is_captured && last_commits_.contains(id)) return last_commits_.at(id);
   cudaEvent_t event = nullptr;
   check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-  events_.emplace_back(event, cudaEventDestroy);
+  events_.push_back(own_cuda_resource(device_buffer_.device, event, cudaEventDestroy));
   if (!is_captured) last_commits_.emplace(id, event);
   return event;
 }
@@ -95,6 +96,7 @@ void TopkCapturer::wait_for_commits() const {
   std::unique_lock lock(mutex_);
   const std::vector<Event> events = events_;
   lock.unlock();
+  const CurrentDevice device(device_buffer_.device);
   for (const Event& event : events)
     check_cuda(cudaEventSynchronize(event.get()), "cudaEventSynchronize");
 }
@@ -104,7 +106,6 @@ HostTensor TopkCapturer::get(const Tensor& req_to_token, int64_t req_pool_idx, i
   TopkGetArgs args{host_buffer(), req_to_token, req_pool_idx, seqlen, start_len, {}};
   args.topk = Tensor::contiguous(nullptr, DType::kInt32, topk_shape(args), Device::host());
   const int64_t cells = args.topk.element_count();
-  const CurrentDevice device(device_buffer_.device);
   std::shared_ptr<void> memory =
       cells >= kLeastGatheredCells ? results_->take(bytes_of(args.topk)) : nullptr;
   if (memory == nullptr)

@@ -89,4 +89,6 @@ set_tests_properties(TheReaderSurvivesFuzzing PROPERTIES LABELS slow)
 
 if(KVASSAY_HAS_CUDA)
   kvassay_test(device BACKEND cuda kvassay_backend_cuda kvassay_bench)
+  set_property(SOURCE support/gpu.cpp PROPERTY COMPILE_DEFINITIONS KVASSAY_HAS_CUDA)
+  add_subdirectory(two_gpus)
 endif()
