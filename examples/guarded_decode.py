@@ -1,6 +1,7 @@
 """A small transformer that decodes from a paged KV cache, under a CUDA graph, with a guard.
 
-It times a step without the guard and with it, and then damages the cache to show a report.
+It times a step without a guard, with the default one and with other settings of the hashing, and
+then damages the cache to show a report.
 The weights are random. Its attention gathers each layer's cache first, and so is slower than an
 engine's: go by the microseconds that the guard adds. Needs PyTorch on a GPU.
 """
@@ -133,7 +134,7 @@ def microseconds(step: Callable[[], None], steps: int) -> list[float]:
 
 def bare_calls(engine: Engine, prompt: int, steps: int) -> float:
     """A guard's two calls outside a graph, with no model between them, and the wait."""
-    guard = make_guard(engine, prompt)
+    guard = make_guard(engine, prompt, real_kv_hash_mode="none")
     engine.prefill(prompt, guard)
     batch = {
         "req_pool_indices": engine.rows,
@@ -148,7 +149,7 @@ def bare_calls(engine: Engine, prompt: int, steps: int) -> float:
         torch.cuda.synchronize()
 
     median = statistics.median(microseconds(step, steps))
-    guard.flush()
+    guard.close()
     return median
 
 
@@ -162,7 +163,8 @@ def main() -> None:
 
     guards = {
         "no guard": None,
-        "chains": make_guard(engine, sizes.prompt),
+        "the default": make_guard(engine, sizes.prompt),
+        "chains": make_guard(engine, sizes.prompt, real_kv_hash_mode="none"),
         "16 bytes of every layer": make_guard(engine, sizes.prompt, real_kv_hash_mode="partial"),
         "all of layer 0": make_guard(
             engine, sizes.prompt, real_kv_hash_mode="all", hashed_layers=[0]
@@ -188,10 +190,10 @@ def main() -> None:
     print(f"{'chains alone, no graph':<24} {bare:9.1f} us a step")
 
     print("\nOne bit of the cache is flipped:")
-    engine.prefill(sizes.prompt, guards["all of layer 0"])
+    engine.prefill(sizes.prompt, guards["the default"])
     engine.k.view(torch.int16)[0, engine.req_to_token[1, 0], -1, -1] ^= 1
     try:
-        microseconds(steps["all of layer 0"], 2)
+        microseconds(steps["the default"], 2)
     except GuardAlarm as alarm:
         print(alarm)
     else:

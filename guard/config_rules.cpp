@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kMostRingRows = 1 << 20;
 constexpr int64_t kMostSlots = int64_t{1} << 40;
 constexpr int64_t kMostTokenOffset = 64;
+constexpr int64_t kPartialBytes = 16;
 
 void require(bool holds, const std::string& name, const std::string& message) {
   if (!holds) refuse(name, "kv-canary: " + message);
@@ -111,8 +112,17 @@ std::vector<RealKvSource> hashed_layers(const std::vector<RealKvSource>& layers,
     } catch (const Error& error) {
       std::string text = replace_all(error.what(), "real_kv_sources[0].tensor", "a layer");
       text += fill_placeholders(" ({layers}[{index}])", std::array{name, to_text(index)});
+      if (!config.real_kv_hash_mode)
+        text += ". Layers are hashed by default; leave them out to guard only the slots' chains";
       throw Error(error.rule(), error.kind(), text);
     }
+  }
+  for (size_t i = 0; i < hashed.size(); ++i) {
+    const bool is_first_or_last = i == 0 || i + 1 == hashed.size();
+    const RealKvHashMode by_default =
+        is_first_or_last ? RealKvHashMode::kAll : RealKvHashMode::kPartial;
+    if (config.real_kv_hash_mode.value_or(by_default) == RealKvHashMode::kPartial)
+      hashed[i].read_bytes = kPartialBytes;
   }
   return hashed;
 }
@@ -137,6 +147,7 @@ GuardGroup checked_group(GuardGroup group, const std::string& name, const GuardC
               " full slots");
 
   const bool has_v = !group.v_layers.empty();
+  if (!config.real_kv_hash_mode && group.k_layers.empty() && !has_v) return group;
   group.k_layers = hashed_layers(group.k_layers, name + ".k_layers", config, group.slots);
   group.v_layers = hashed_layers(group.v_layers, name + ".v_layers", config, group.slots);
   if (config.real_kv_hash_mode == RealKvHashMode::kNone) return group;
@@ -172,7 +183,7 @@ GuardConfig checked(GuardConfig config) {
   require(config.mode >= GuardMode::kNone && config.mode <= GuardMode::kRaise, "mode.range",
           "kv_canary must be one of none/log/raise, got '" +
               to_text(static_cast<int64_t>(config.mode)) + "'");
-  const RealKvHashMode hashing = config.real_kv_hash_mode;
+  const RealKvHashMode hashing = config.real_kv_hash_mode.value_or(RealKvHashMode::kAll);
   require(hashing >= RealKvHashMode::kNone && hashing <= RealKvHashMode::kAll,
           "real_kv_hash_mode.range",
           "real_kv_hash_mode must be none (0), partial (1) or all (2), got " +
@@ -186,7 +197,7 @@ GuardConfig checked(GuardConfig config) {
   const auto layers =
       static_cast<int64_t>(std::max(groups.front().k_layers.size(), groups.back().k_layers.size()));
   require(config.hashed_layers.empty() || hashing != RealKvHashMode::kNone, "hashed_layers.unasked",
-          "hashed_layers requires a real_kv_hash_mode of partial or all");
+          "hashed_layers requires a real_kv_hash_mode other than none");
   for (const int64_t index : config.hashed_layers) {
     require(index >= 0 && index < layers, "hashed_layers.range",
             "hashed_layers must be in [0, " + to_text(layers) + "), got " + to_text(index));

@@ -64,11 +64,13 @@ Group::Group(const GuardGroup& group, const GuardConfig& config,
   args_.real_kv_sources.insert(args_.real_kv_sources.end(), group.v_layers.begin(),
                                group.v_layers.end());
   args_.v_sources = std::ssize(group.v_layers);
-  args_.real_kv_hash_mode = config.real_kv_hash_mode;
+  // The layers' read_bytes say how much of each is hashed.
+  args_.real_kv_hash_mode =
+      args_.real_kv_sources.empty() ? RealKvHashMode::kNone : RealKvHashMode::kAll;
 
   std::vector<KvSource> sources(args_.real_kv_sources.size());
   std::ranges::transform(args_.real_kv_sources, sources.begin(), [&](const RealKvSource& source) {
-    return make_kv_source(source, config.real_kv_hash_mode);
+    return make_kv_source(source, args_.real_kv_hash_mode);
   });
   extras_.request_capacity = config.write_req_capacity;
   extras_.token_capacity = config.write_entry_capacity;

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/message.h"
+#include "guard/description.h"
 #include "guard/group.h"
 #include "guard/rules.h"
 #include "guard/token_table.h"
@@ -23,6 +24,26 @@ void refuse_capture(cudaStream_t stream, const char* call) {
            "kv-canary: " + std::string(call) + " cannot be captured in a graph");
 }
 
+// While any thread captures a graph in CUDA's global mode, a wait or a query on another thread
+// spoils that capture, even if it concerns another stream. This exempts the calling thread until
+// the end of the scope. The emulator has no capture modes.
+class RelaxedCaptureMode {
+ public:
+  RelaxedCaptureMode() { exchange(); }
+  ~RelaxedCaptureMode() { exchange(); }
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+
+ private:
+#ifdef KVASSAY_EMULATOR
+  void exchange() {}
+#else
+  void exchange() { cudaThreadExchangeStreamCaptureMode(&other_mode_); }
+
+  cudaStreamCaptureMode other_mode_ = cudaStreamCaptureModeRelaxed;
+#endif
+};
+
 [[noreturn]] void refuse_order(const std::string& what) {
   refuse("phase.order", "SimplePhaseChecker: phase mismatch: " + what);
 }
@@ -34,25 +55,24 @@ class Guard::Runtime {
   // The config's device is current.
   explicit Runtime(GuardConfig config)
       : config_(std::move(config)),
-        memory_(device()),
-        mailbox_(memory_, config_.ring_capacity, config_.mode == GuardMode::kLog),
+        memory_(std::make_shared<guard::Memory>(device())),
+        mailbox_(std::in_place, *memory_, config_.ring_capacity, config_.mode == GuardMode::kLog),
         monitor_(config_) {
-    if (config_.check_tokens) tokens_.emplace(config_, memory_);
+    if (config_.check_tokens.value_or(false)) tokens_.emplace(config_, *memory_);
     const auto true_tokens = tokens_ ? std::optional(tokens_->tokens()) : std::nullopt;
     for (const GuardGroup& group : config_.groups)
-      groups_.emplace_back(group, config_, true_tokens, mailbox_, memory_);
+      groups_.emplace_back(group, config_, true_tokens, *mailbox_, *memory_);
     const std::vector<int64_t> ones(config_.write_req_capacity, 1);
-    ones_ = Tensor::contiguous(memory_.copy_of(ones.data(), ones.size() * sizeof(int64_t)),
+    ones_ = Tensor::contiguous(memory_->copy_of(ones.data(), ones.size() * sizeof(int64_t)),
                                DType::kInt64, {std::ssize(ones)}, device());
     rehearse();
   }
 
   ~Runtime() {
+    if (is_closed()) return;
     try {
       const CurrentDevice current(device());
-      check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
-      read_all(nullptr);
-      monitor_.summarise();
+      read_for_the_last_time();
       monitor_.log_alarm();
     } catch (const std::exception& error) {
       monitor_.note_failed_call(error.what());
@@ -75,9 +95,10 @@ class Guard::Runtime {
   }
 
   void after_forward(cudaStream_t stream) {
-    const Phase found = std::exchange(phase_, Phase::kClosed);
+    const Phase found = std::exchange(phase_, Phase::kBetweenSteps);
     attempt([&] {
-      if (found == Phase::kClosed) refuse_order("after_forward was called with no before_forward");
+      if (found == Phase::kBetweenSteps)
+        refuse_order("after_forward was called with no before_forward");
       if (found == Phase::kSkipped) return;
       for (const guard::Group& group : groups_) group.tail(stream);
     });
@@ -86,6 +107,11 @@ class Guard::Runtime {
   void record_tokens(const GuardTokens& tokens, cudaStream_t stream) {
     attempt([&] {
       guard::check(tokens, config_);
+      if (!config_.check_tokens.has_value()) {
+        refuse("check_tokens.required",
+               "kv-canary: record_tokens requires check_tokens. Set it to true to have these "
+               "tokens checked, or to false to have them ignored");
+      }
       if (tokens_) tokens_->record(tokens, groups_.front(), stream);
     });
   }
@@ -112,12 +138,13 @@ class Guard::Runtime {
         refuse("steps.range", "kv-canary: steps must be in [0, 2147483647], got " + to_text(steps));
       const CurrentDevice current(device());
       refuse_capture(stream, "poll");
+      const RelaxedCaptureMode relaxed;
       progress_.steps += steps;
-      if (monitor_.forget_reports(progress_.steps)) mailbox_.forget_repeats(stream);
+      if (monitor_.forget_reports(progress_.steps)) mailbox_->forget_repeats(stream);
       if (config_.same_step_verdict)
         check_cuda(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
-      if (asked_at_ && mailbox_.has_arrived()) read();
-      if (!asked_at_ && (mailbox_.has_rung() || monitor_.wants_reading(progress_))) ask(stream);
+      if (asked_at_ && mailbox_->has_arrived()) read();
+      if (!asked_at_ && (mailbox_->has_rung() || monitor_.wants_reading(progress_))) ask(stream);
       if (asked_at_ && config_.same_step_verdict) wait_and_read();
       monitor_.raise_alarm();
     });
@@ -127,8 +154,23 @@ class Guard::Runtime {
     attempt([&] {
       const CurrentDevice current(device());
       refuse_capture(stream, "flush");
+      const RelaxedCaptureMode relaxed;
       read_all(stream);
       monitor_.summarise();
+      monitor_.raise_alarm();
+    });
+  }
+
+  void close(cudaStream_t stream) {
+    if (is_closed()) return;
+    attempt([&] {
+      const CurrentDevice current(device());
+      refuse_capture(stream, "close");
+      read_for_the_last_time();
+      groups_.clear();
+      tokens_.reset();
+      mailbox_.reset();
+      memory_.reset();
       monitor_.raise_alarm();
     });
   }
@@ -136,25 +178,38 @@ class Guard::Runtime {
   GuardStats stats() const {
     GuardStats stats = monitor_.stats();
     stats.steps = progress_.steps;
-    stats.device_bytes = memory_.device_bytes();
+    stats.device_bytes = is_closed() ? 0 : memory_->device_bytes();
     return stats;
   }
 
   std::vector<Tensor> canary_buffers(size_t group) const {
+    refuse_if_closed();
     if (group >= groups_.size())
       throw std::out_of_range("kv-canary: there is no group " + std::to_string(group));
     return groups_[group].buffers();
   }
 
+  std::shared_ptr<const void> memory() const { return memory_; }
+
  private:
-  enum class Phase : uint8_t { kClosed, kOpen, kSkipped };
+  enum class Phase : uint8_t { kBetweenSteps, kOpen, kSkipped };
 
   Device device() const { return config_.req_to_token.device; }
 
+  bool is_closed() const { return memory_ == nullptr; }
+
+  void refuse_if_closed() const {
+    if (is_closed()) refuse("state.closed", "kv-canary: the guard is closed, and checks nothing");
+  }
+
   void attempt(const auto& work) {
-    if (config_.mode == GuardMode::kRaise) return work();
-    try {
+    const auto work_if_open = [&] {
+      refuse_if_closed();
       work();
+    };
+    if (config_.mode == GuardMode::kRaise) return work_if_open();
+    try {
+      work_if_open();
     } catch (const CudaError& error) {
       cudaGetLastError();  // Reported here, so the engine's next check must not see it.
       monitor_.note_failed_call(error.what());
@@ -167,7 +222,7 @@ class Guard::Runtime {
   // may wait for the device, and may fail.
   void rehearse() {
     const Tensor none = Tensor::contiguous(ones_.data, DType::kInt64, {0}, device());
-    const Tensor zero = memory_.tensor(DType::kInt64, {1});
+    const Tensor zero = memory_->tensor(DType::kInt64, {1});
     // The head has a kernel for few tokens a request and one for many, which an empty batch takes.
     const GuardBatch padding{zero, none, none, none, zero, zero};
     const GuardBatch batch{none, none, none, none};
@@ -183,23 +238,23 @@ class Guard::Runtime {
       group.sweep(cache, nullptr);
     }
     if (tokens_) tokens_->record(tokens, groups_.front(), nullptr);
-    mailbox_.clear_ledger(nullptr);
-    mailbox_.ask(nullptr);
-    mailbox_.wait();
+    mailbox_->clear_ledger(nullptr);
+    mailbox_->ask(nullptr);
+    mailbox_->wait();
   }
 
   void ask(cudaStream_t stream) {
-    mailbox_.ask(stream);
+    mailbox_->ask(stream);
     asked_at_ = progress_;
   }
 
   void read() {
     const guard::Progress then = *std::exchange(asked_at_, std::nullopt);
-    monitor_.read(mailbox_.ledger(), mailbox_.rows(), then, progress_.steps);
+    monitor_.read(mailbox_->ledger(), mailbox_->rows(), then, progress_.steps);
   }
 
   void wait_and_read() {
-    mailbox_.wait();
+    mailbox_->wait();
     read();
   }
 
@@ -209,24 +264,32 @@ class Guard::Runtime {
     wait_and_read();
   }
 
+  void read_for_the_last_time() {
+    check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    read_all(nullptr);
+    monitor_.summarise();
+  }
+
   const GuardConfig config_;
-  guard::Memory memory_;
-  guard::Mailbox mailbox_;
+  std::shared_ptr<guard::Memory> memory_;  // These two are empty once the guard is closed.
+  std::optional<guard::Mailbox> mailbox_;
   guard::Monitor monitor_;
   std::optional<guard::TokenTable> tokens_;
   std::vector<guard::Group> groups_;
   Tensor ones_;
-  Phase phase_ = Phase::kClosed;
+  Phase phase_ = Phase::kBetweenSteps;
   bool pass_lacks_a_slice_ = false;  // Such a pass is not counted, and so never called clean.
   guard::Progress progress_;
   std::optional<guard::Progress> asked_at_;  // Set while a delivery is on its way.
 };
 
-Guard::Guard(GuardConfig config) {
-  config = guard::checked(std::move(config));
-  if (config.mode == GuardMode::kNone) return;
-  const CurrentDevice current(config.req_to_token.device);
-  runtime_ = std::make_unique<Runtime>(std::move(config));
+Guard::Guard(const GuardConfig& config) {
+  const GuardConfig checked = guard::checked(config);
+  if (checked.mode != GuardMode::kNone) {
+    const CurrentDevice current(checked.req_to_token.device);
+    runtime_ = std::make_unique<Runtime>(checked);
+  }
+  guard::write_log(checked, GuardLogLevel::kInfo, guard::describe_checks(config, checked));
 }
 
 Guard::~Guard() = default;
@@ -257,10 +320,18 @@ void Guard::flush(cudaStream_t stream) {
   if (runtime_) runtime_->flush(stream);
 }
 
+void Guard::close(cudaStream_t stream) {
+  if (runtime_) runtime_->close(stream);
+}
+
 GuardStats Guard::stats() const { return runtime_ ? runtime_->stats() : GuardStats{}; }
 
 std::vector<Tensor> Guard::canary_buffers(size_t group) const {
   return runtime_ ? runtime_->canary_buffers(group) : std::vector<Tensor>();
+}
+
+std::shared_ptr<const void> Guard::memory() const {
+  return runtime_ ? runtime_->memory() : nullptr;
 }
 
 }  // namespace kvassay

@@ -39,12 +39,16 @@ struct GuardConfig {
   std::vector<GuardGroup> groups = {};  // A full one, a sliding-window one, or both.
   int64_t write_req_capacity = 0;       // The most requests in a step.
   int64_t write_entry_capacity = 0;     // The most new tokens in a step.
-  RealKvHashMode real_kv_hash_mode = RealKvHashMode::kNone;
+  // By default, the first 16 bytes of a slot are hashed in every layer that the group is given,
+  // and the whole slot in the first and the last of those layers.
+  std::optional<RealKvHashMode> real_kv_hash_mode = std::nullopt;
   std::vector<int64_t> hashed_layers = {};  // Indices into each list of layers. Empty is all.
-  bool check_tokens = false;                // Against those given to record_tokens().
-  bool check_positions = true;              // Each new token's must follow the last one's.
-  bool same_step_verdict = false;           // poll() waits for the step.
-  int64_t ring_capacity = 1024;             // Violations that are kept between two readings.
+  // Checks tokens against those given to record_tokens(), which takes as much memory again as
+  // req_to_token. If it is not set, tokens are not checked and record_tokens() is refused.
+  std::optional<bool> check_tokens = std::nullopt;
+  bool check_positions = true;     // Each new token's must follow the last one's.
+  bool same_step_verdict = false;  // poll() waits for the step.
+  int64_t ring_capacity = 1024;    // Violations that are kept between two readings.
 
   int64_t health_period = 100;  // In steps. 0 is never.
   int64_t stats_period = 100;
@@ -124,9 +128,10 @@ class GuardAlarm : public std::runtime_error {
 // each other. In raise mode they throw GuardAlarm, Error and CudaError. In log mode they log those.
 class Guard {
  public:
-  // In any mode, throws Error for a wrong setting and CudaError if there is not the memory.
-  explicit Guard(GuardConfig config);
-  // Waits for the device, and logs what has not been reported.
+  // Logs what this guard checks and what it does not. In any mode, throws Error for a wrong
+  // setting and CudaError if there is not the memory.
+  explicit Guard(const GuardConfig& config);
+  // If the guard is still open, closes it, and logs what close() would throw.
   ~Guard();
   Guard(Guard&&) noexcept;
   Guard& operator=(Guard&&) noexcept;
@@ -135,7 +140,7 @@ class Guard {
   // overwrite the batch's tensors.
   void before_forward(const GuardBatch& batch, cudaStream_t stream = nullptr);
   void after_forward(cudaStream_t stream = nullptr);
-  // Forgets any later tokens of these requests. Does nothing without check_tokens.
+  // Forgets any later tokens of these requests. Does nothing if check_tokens is false.
   void record_tokens(const GuardTokens& tokens, cudaStream_t stream = nullptr);
 
   // These three go outside any graph. sweep() checks a slice of the cache, as large as the engine
@@ -147,9 +152,16 @@ class Guard {
   // Waits for the stream, and reports everything.
   void flush(cudaStream_t stream = nullptr);
 
+  // Waits for the device, reports everything, and frees the guard's memory, also if it then throws
+  // GuardAlarm. It is refused while `stream` is being captured. After it, stats() still answers, a
+  // second close() does nothing, and the calls above are refused.
+  void close(cudaStream_t stream = nullptr);
+
   GuardStats stats() const;
   // uint8 [slots, 32]: K's head and tail, and then V's. They must move wherever the KV moves.
   std::vector<Tensor> canary_buffers(size_t group) const;
+  // Whoever holds this keeps the canary buffers allocated, even after the guard is closed.
+  std::shared_ptr<const void> memory() const;
 
  private:
   class Runtime;

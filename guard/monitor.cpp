@@ -194,11 +194,15 @@ bool Monitor::is_new(std::string_view bytes) {
 }
 
 void Monitor::log(GuardLogLevel level, std::string_view text) const noexcept {
+  write_log(config_, level, text);
+}
+
+void write_log(const GuardConfig& config, GuardLogLevel level, std::string_view text) noexcept {
   const auto print = [&] {
     std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size()), text.data());
   };
   try {
-    config_.log ? config_.log(level, text) : print();
+    config.log ? config.log(level, text) : print();
   } catch (...) {
     print();
   }

@@ -30,6 +30,9 @@ struct Progress {
   int64_t last_sweep_step = 0;
 };
 
+// To the config's log, or to standard error if it has none or that throws.
+void write_log(const GuardConfig& config, GuardLogLevel level, std::string_view text) noexcept;
+
 class Monitor {
  public:
   explicit Monitor(const GuardConfig& config);

@@ -5,7 +5,8 @@
 
 namespace kvassay::guard {
 
-// Returns it with only the layers that are hashed, each as 2-D bytes with all of its sizes set.
+// Returns it with only the layers that are hashed. Each is 2-D bytes with all of its sizes set, and
+// its read_bytes is what is hashed of a slot, whatever the hash mode.
 GuardConfig checked(GuardConfig config);
 
 void check(const GuardBatch& batch, const GuardConfig& config);

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from ._frameworks import Tensor, framework_of
 
@@ -96,8 +96,17 @@ def _choice(name: str, value: object, words: tuple[str, ...]) -> int:
     return words.index(value)
 
 
+def _hash_mode(word: str) -> int | None:
+    number = _choice("real_kv_hash_mode", word, ("none", "partial", "all", "default"))
+    return None if word == "default" else number
+
+
 class Guard:
-    """Its calls must be ordered: from one thread at a time, on one stream or on ordered ones."""
+    """Its calls must be ordered: from one thread at a time, on one stream or on ordered ones.
+
+    By default it hashes the first 16 bytes of a slot in every layer that it is given, and the whole
+    slot in the first and the last. End it with `close`, or use it in a `with` statement.
+    """
 
     def __init__(
         self,
@@ -107,9 +116,9 @@ class Guard:
         write_req_capacity: int,
         write_entry_capacity: int,
         mode: Literal["none", "log", "raise"] = "log",
-        real_kv_hash_mode: Literal["none", "partial", "all"] = "none",
+        real_kv_hash_mode: Literal["default", "none", "partial", "all"] = "default",
         hashed_layers: Sequence[int] = (),
-        check_tokens: bool = False,
+        check_tokens: bool | None = None,
         check_positions: bool = True,
         same_step_verdict: bool = False,
         ring_capacity: int = 1024,
@@ -125,9 +134,7 @@ class Guard:
             write_req_capacity=write_req_capacity,
             write_entry_capacity=write_entry_capacity,
             mode=_choice("kv_canary", mode, ("none", "log", "raise")),
-            real_kv_hash_mode=_choice(
-                "real_kv_hash_mode", real_kv_hash_mode, ("none", "partial", "all")
-            ),
+            real_kv_hash_mode=_hash_mode(real_kv_hash_mode),
             hashed_layers=hashed_layers,
             check_tokens=check_tokens,
             check_positions=check_positions,
@@ -212,6 +219,20 @@ class Guard:
         """Waits for the stream, and reports everything."""
         self._native.flush()
 
+    def close(self) -> None:
+        """Waits for the device, reports everything, and frees the guard's memory.
+
+        A guard that is left to the garbage collector does this at a moment that nobody has chosen,
+        where the wait can spoil a graph capture.
+        """
+        self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def stats(self) -> Stats:
         return Stats(*self._native.stats())
 
@@ -234,6 +255,8 @@ def _flush_the_living() -> None:
     for guard in list(_living):
         if guard._poller is not threading.current_thread() and guard._poller.is_alive():
             continue  # A daemon thread may be in one of its calls.
+        if guard.stats().device_bytes == 0:
+            continue  # It is closed.
         try:
             guard.flush()
         except (RuntimeError, ValueError) as error:

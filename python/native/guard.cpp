@@ -73,23 +73,24 @@ class Interruption {
 };
 
 GuardConfig config_of(nb::handle settings, Arguments& tensors, Interruption& interruption) {
-  GuardConfig config{
-      .mode = static_cast<GuardMode>(integer(settings, "mode")),
-      .req_to_token = tensors("req_to_token", settings.attr("req_to_token")),
-      .write_req_capacity = integer(settings, "write_req_capacity"),
-      .write_entry_capacity = integer(settings, "write_entry_capacity"),
-      .real_kv_hash_mode = static_cast<RealKvHashMode>(integer(settings, "real_kv_hash_mode")),
-      .check_tokens = flag(settings, "check_tokens"),
-      .check_positions = flag(settings, "check_positions"),
-      .same_step_verdict = flag(settings, "same_step_verdict"),
-      .ring_capacity = integer(settings, "ring_capacity"),
-      .health_period = integer(settings, "health_period"),
-      .stats_period = integer(settings, "stats_period"),
-      .log = [log = nb::object(settings.attr("log")), &interruption](GuardLogLevel level,
-                                                                     std::string_view text) {
-        const nb::gil_scoped_acquire held;
-        interruption.keep_from([&] { log(level == GuardLogLevel::kWarning, text); });
-      }};
+  GuardConfig config{.mode = static_cast<GuardMode>(integer(settings, "mode")),
+                     .req_to_token = tensors("req_to_token", settings.attr("req_to_token")),
+                     .write_req_capacity = integer(settings, "write_req_capacity"),
+                     .write_entry_capacity = integer(settings, "write_entry_capacity"),
+                     .check_positions = flag(settings, "check_positions"),
+                     .same_step_verdict = flag(settings, "same_step_verdict"),
+                     .ring_capacity = integer(settings, "ring_capacity"),
+                     .health_period = integer(settings, "health_period"),
+                     .stats_period = integer(settings, "stats_period"),
+                     .log = [log = nb::object(settings.attr("log")), &interruption](
+                                GuardLogLevel level, std::string_view text) {
+                       const nb::gil_scoped_acquire held;
+                       interruption.keep_from([&] { log(level == GuardLogLevel::kWarning, text); });
+                     }};
+  if (!settings.attr("real_kv_hash_mode").is_none())
+    config.real_kv_hash_mode = static_cast<RealKvHashMode>(integer(settings, "real_kv_hash_mode"));
+  if (!settings.attr("check_tokens").is_none())
+    config.check_tokens = flag(settings, "check_tokens");
   for (const nb::handle layer : settings.attr("hashed_layers"))
     config.hashed_layers.push_back(to_integer("hashed_layers", layer));
   for (const nb::handle group : settings.attr("groups")) {
@@ -104,7 +105,9 @@ GuardConfig config_of(nb::handle settings, Arguments& tensors, Interruption& int
 
 struct PythonGuard {
   explicit PythonGuard(nb::handle given)
-      : settings(nb::borrow(given)), guard(config_of(given, fixed, interruption)) {}
+      : settings(nb::borrow(given)), guard(config_of(given, fixed, interruption)) {
+    interruption.pass_on();
+  }
 
   void before_forward(nb::handle rows, nb::handle ids, nb::handle positions, nb::handle slots,
                       nb::handle prefixes, nb::handle extends, nb::handle expected_ids,
@@ -146,6 +149,23 @@ struct PythonGuard {
     guard.flush(stream);
   }
 
+  void close() {
+    cudaStream_t stream = fixed.stream();
+    const auto let_go_of_tensors = [&] {
+      if (guard.memory() != nullptr) return;  // The call was refused.
+      settings = nb::none();
+      fixed = Arguments();
+    };
+    try {
+      const nb::gil_scoped_release released;
+      guard.close(stream);
+    } catch (const GuardAlarm&) {
+      let_go_of_tensors();
+      throw;
+    }
+    let_go_of_tensors();
+  }
+
   std::vector<int64_t> stats() const {
     const GuardStats s = guard.stats();
     return {s.steps,   s.protected_tokens, s.violations,   s.repeats,
@@ -166,12 +186,16 @@ auto interruptible(void (PythonGuard::*call)(Given...)) {
   };
 }
 
-nb::list canary_buffers(nb::handle self, size_t group) {
+nb::list canary_buffers(const PythonGuard& self, size_t group) {
+  // The views own the memory with the guard, so that they stay valid when it is closed.
+  using Memory = std::shared_ptr<const void>;
+  const nb::capsule owner(new Memory(self.guard.memory()),
+                          [](void* memory) noexcept { delete static_cast<Memory*>(memory); });
   nb::list views;
-  for (const Tensor& buffer : nb::cast<PythonGuard&>(self).guard.canary_buffers(group)) {
+  for (const Tensor& buffer : self.guard.canary_buffers(group)) {
     const std::array shape{static_cast<size_t>(buffer.shape[0]),
                            static_cast<size_t>(buffer.shape[1])};
-    views.append(nb::ndarray<nb::array_api>(buffer.data, shape.size(), shape.data(), self, nullptr,
+    views.append(nb::ndarray<nb::array_api>(buffer.data, shape.size(), shape.data(), owner, nullptr,
                                             nb::dtype<uint8_t>(), nb::device::cuda::value,
                                             buffer.device.index)
                      .cast(nb::rv_policy::reference));
@@ -215,6 +239,7 @@ NB_MODULE(_guard, module) {  // NOLINT(performance-unnecessary-value-param): the
       .def("sweep", interruptible(&PythonGuard::sweep), any, any, any, nb::arg())
       .def("poll", interruptible(&PythonGuard::poll), any)
       .def("flush", interruptible(&PythonGuard::flush))
+      .def("close", interruptible(&PythonGuard::close))
       .def("stats", &PythonGuard::stats)
       .def("canary_buffers", canary_buffers);
 }

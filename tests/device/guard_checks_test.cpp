@@ -10,12 +10,6 @@ namespace {
 using namespace ::testing;
 using GuardChecks = GuardedPool;
 
-MATCHER_P3(row_of, tag, slot, reasons, "") {
-  *result_listener << "tag " << arg.launch_tag << ", slot " << arg.slot << ", reasons "
-                   << arg.reasons;
-  return arg.launch_tag == tag && arg.slot == slot && arg.reasons == reasons;
-}
-
 TEST_F(GuardChecks, AStepIsTwoLaunchesThatAGraphReplays) {
   config.real_kv_hash_mode = RealKvHashMode::kAll;
   config.check_tokens = true;

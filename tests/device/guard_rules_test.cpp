@@ -64,7 +64,7 @@ TEST_F(GuardRules, EveryLimitIsCheckedAtConstructionInEveryMode) {
       {[](auto& c) { c.groups[0].k_layers.clear(); },
        "needs at least one hashed layer in groups[0].k_layers"},
       {[](auto& c) { c.hashed_layers = {0, kLayers}; }, "hashed_layers must be in [0, 6), got 6"},
-      {[](auto& c) { c.hashed_layers = {0}, c.real_kv_hash_mode = {}; },
+      {[](auto& c) { c.hashed_layers = {0}, c.real_kv_hash_mode = RealKvHashMode::kNone; },
        "hashed_layers requires a real_kv_hash_mode"},
       {[&](auto& c) { layer(c).num_bytes_per_token = 584; },
        "kv-canary: num_bytes_per_token must be a positive multiple of 16, got 584 "
@@ -153,9 +153,11 @@ TEST_F(GuardRules, OtherCallsAreRefusedWithTheirCause) {
   const harness::CapturedGraph unspoilt(stream, [&] {
     EXPECT_THAT([&] { guard.poll(stream); }, refused("poll cannot be captured"));
     EXPECT_THAT([&] { guard.flush(stream); }, refused("flush cannot be captured"));
+    EXPECT_THAT([&] { guard.close(stream); }, refused("close cannot be captured"));
     EXPECT_THAT(([&] { guard.sweep({one, one, one}, stream); }),
                 refused("sweep cannot be captured"));
   });
+  EXPECT_GT(guard.stats().device_bytes, 0) << "a refused close leaves the guard open";
 }
 
 }  // namespace

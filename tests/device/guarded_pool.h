@@ -15,6 +15,12 @@
 
 namespace kvassay::testing {
 
+MATCHER_P3(row_of, tag, slot, reasons, "") {
+  *result_listener << "tag " << arg.launch_tag << ", slot " << arg.slot << ", reasons "
+                   << arg.reasons;
+  return arg.launch_tag == tag && arg.slot == slot && arg.reasons == reasons;
+}
+
 class GuardedPool : public OnDevice {
  protected:
   using Integers = std::vector<int64_t>;
@@ -37,8 +43,13 @@ class GuardedPool : public OnDevice {
               .groups = {{.slots = kSlots}},
               .write_req_capacity = kRows,
               .write_entry_capacity = kSlots,
+              .real_kv_hash_mode = RealKvHashMode::kNone,
               .log = [this](GuardLogLevel level, std::string_view text) {
-                (level == GuardLogLevel::kInfo ? notes : warnings).emplace_back(text);
+                if (text.find("guard checks") != text.npos) {
+                  descriptions.emplace_back(text);
+                } else {
+                  (level == GuardLogLevel::kInfo ? notes : warnings).emplace_back(text);
+                }
               }};
     for (int64_t layer = 0; layer < 2 * kLayers; ++layer) {
       (layer < kLayers ? group().k_layers : group().v_layers)
@@ -115,6 +126,7 @@ class GuardedPool : public OnDevice {
   guard::Memory memory{Device::cuda()};
   cudaStream_t stream = nullptr;
   GuardConfig config;
+  std::vector<std::string> descriptions;  // What each guard has said that it checks.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 };

@@ -61,7 +61,6 @@ class Engine:
             "groups": [Group(slots=16, k_layers=k, v_layers=v, page_size=4)],
             "write_req_capacity": 2,
             "write_entry_capacity": 8,
-            "real_kv_hash_mode": "all",
         }
         self.guard = Guard(**usual | settings)
 
@@ -114,6 +113,53 @@ def test_damage_raises_with_the_report_and_the_evidence():
     assert found.reasons == FailReason.VERIFY_REAL_KV_HASH_MISMATCH
     stats = engine.guard.stats()
     assert (stats.steps, stats.protected_tokens, stats.violations) == (2, 4 * 11, 1)
+
+
+@pytest.mark.parametrize("layer", range(5))
+@pytest.mark.parametrize("element", [(0, 7), (1, 7)], ids=["byte 15", "byte 31"])
+def test_by_default_a_slots_start_is_hashed_and_all_of_it_in_the_outer_layers(layer, element):
+    engine = Engine()
+    engine.prefill()
+    engine.kv[0, layer, 2, 1][element] = 2
+    engine.decode()
+    assert engine.guard.stats().violations == (element[0] == 0 or layer in (0, 4))
+
+
+def test_a_guard_logs_once_what_it_checks(caplog):
+    with caplog.at_level(logging.INFO, "kvassay.guard"):
+        engine = Engine()
+        engine.prefill()
+        engine.decode()
+    (text,) = caplog.messages
+    checked, unchecked = text.split("It does not check:")
+    assert "the whole slot in 2 layers and the start of the slot in 3 layers" in checked
+    assert "the rest of the slot in 3 layers" in unchecked
+
+
+def test_close_raises_what_is_unreported_and_lets_the_tensors_go(kernels_run_as_the_tensors_live):
+    rows = numpy.zeros((16, 32), dtype=numpy.uint8)
+    engine = Engine(mode="raise", groups=[Group(slots=16, k_layers=[Moved(rows)])])
+    alive = weakref.ref(rows)
+    lists = {"req_pool_indices": 1, "input_ids": 5, "positions": 3, "out_cache_loc": 11}
+    batch = {name: integers(value) for name, value in lists.items()}
+    with pytest.raises(GuardAlarm), engine.guard as guard, guard.forward(**batch):
+        pass
+    del rows
+    kernels_run_as_the_tensors_live.clear()
+    assert alive() is None
+    assert guard.stats().device_bytes == 0
+    guard.close()
+    with pytest.raises(ValueError, match="the guard is closed"):
+        guard.poll()
+
+
+def test_canary_buffers_outlive_their_guard():
+    engine = Engine(mode="raise")
+    engine.prefill()
+    head = numpy.from_dlpack(Moved(engine.guard.canary_buffers()[0], CPU))
+    engine.guard.close()
+    del engine
+    assert head.copy().view("int64")[9, :2].tolist() == [8, 1]
 
 
 def test_log_mode_logs_violations_and_wrong_batches(caplog):

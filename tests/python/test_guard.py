@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -52,3 +53,38 @@ def test_pytorch_shares_the_canary_buffers(torch_on_gpu):
     head[3, 1] = 5
     with pytest.raises(GuardAlarm, match="HEAD_K_FULL fail_reason=verify_position"):
         decode(1, 2)
+    guard.close()
+    assert head[3, 0] == 7
+
+
+def test_a_default_guard_sees_its_layers_overwritten_and_once_closed_spoils_no_graph(torch_on_gpu):
+    torch = torch_on_gpu
+
+    def integers(*values):
+        return torch.tensor(values, device="cuda")
+
+    layers = torch.ones(3, 4, 2, 128, dtype=torch.bfloat16, device="cuda")
+    guard = Guard(
+        mode="raise",
+        req_to_token=integers(0, 0, 3, 2).int().view(2, 2),
+        groups=[Group(slots=4, k_layers=list(layers))],
+        write_req_capacity=1,
+        write_entry_capacity=1,
+    )
+    one = {"req_pool_indices": integers(1), "input_ids": integers(7)}
+    with guard.forward(**one, positions=integers(0), out_cache_loc=integers(3)):
+        pass
+    guard.flush()
+    layers[2, 3, -1, -1] = 5
+    with guard.forward(**one, positions=integers(1), out_cache_loc=integers(2)):
+        pass
+    with pytest.raises(GuardAlarm, match="TAIL_K_FULL fail_reason=verify_real_kv_hash slot_idx=3"):
+        guard.close()
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        layers.fill_(9)
+        del guard
+        gc.collect()
+    graph.replay()
+    assert (layers == 9).all()
