@@ -108,10 +108,10 @@ class TensorCores : public Attention, public ::testing::WithParamInterface<const
   void SetUp() override {
     Attention::SetUp();
     if (IsSkipped()) return;
-    Draw draw(1, Scale::kSmall);
-    if (run(attention_case({DType::kFloat16, {1}, {1}, 1, 1, 8}, draw)).status ==
-        harness::Verdict::Status::kSkipped)
-      GTEST_SKIP() << "this device does not have the variant";
+    int major = 0;
+    ASSERT_EQ(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), cudaSuccess);
+    if (std::string_view(GetParam()).starts_with("hopper") && major != 9)
+      GTEST_SKIP() << "this variant runs only on a Hopper GPU";
   }
 
   harness::Verdict run(Case call) {
