@@ -19,15 +19,20 @@
 namespace kvassay::cli {
 namespace {
 
+template <class Failure = CannotRun>
 [[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
-  throw CannotRun(backend.starts_with("plugin ")
-                      ? fmt::format("cannot load the {}: {}", backend, why)
-                      : fmt::format("the {} backend is not available: {}", backend, why));
+  throw Failure(backend.starts_with("plugin ")
+                    ? fmt::format("cannot load the {}: {}", backend, why)
+                    : fmt::format("the {} backend is not available: {}", backend, why));
 }
 
 fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
-  if (!worker.channel().is_readable_within(kStartUpTime))
-    unavailable(backend, "its worker does not answer");
+  try {
+    while (!worker.has_started_within(Seconds(0.02))) {
+    }
+  } catch (const CannotRun& reason) {
+    unavailable(backend, reason.what());
+  }
   const std::optional<std::string> message = worker.channel().receive();
   if (!message) {
     const int status = worker.finish();
@@ -35,48 +40,51 @@ fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
     unavailable(backend, fmt::format("{}\n{}", fault.what, indented(fault.details, 2)));
   }
   auto greeting = fuzz::decode<fuzz::Greeting>(*message);
+  if (greeting.has_no_gpu) unavailable<NoGpu>(backend, greeting.description);
   if (!greeting.is_available) unavailable(backend, greeting.description);
   return greeting;
 }
 
-std::string require_worker(std::string_view name) {
+Launcher worker_launcher(std::string_view name) {
   const std::filesystem::path program = worker_program(name);
-  if (access(program.c_str(), X_OK) != 0) {
-    unavailable(name, fmt::format("there is no {}{}", program.string(),
-                                  name == "cuda" ? ", which needs nvcc to build" : ""));
-  }
-  return program;
+  std::error_code error;
+  if (std::filesystem::exists(program, error) || error) return {{program}};
+  const std::string why = "there is no " + program.string();
+  if (name == "cuda") unavailable<NoGpu>(name, why + ", which needs nvcc to build");
+  unavailable(name, why);
 }
 
-Backend open(const std::string& label, const std::string& flags, Words command,
-             const std::string& gpu) {
-  const auto confine = [&](Words& words) {
-    if (!gpu.empty()) words.insert(words.begin(), {"env", "CUDA_VISIBLE_DEVICES=" + gpu});
-  };
-  confine(command);
-  WorkerProcess worker({command});
+Backend open(const std::string& label, std::string flags, Launcher launcher,
+             const BackendChoice& choice) {
+  if (!choice.gpu.empty()) launcher.environment["CUDA_VISIBLE_DEVICES"] = choice.gpu;
+  if (choice.worker_memory > 0) {
+    launcher.worker_memory = choice.worker_memory;
+    flags += fmt::format(" --worker-memory {}", choice.worker_memory);
+  }
+  WorkerProcess worker(launcher);
   const fuzz::Greeting greeting = await_greeting(worker, label);
   worker.finish();
-  Backend backend{
-      greeting.name,        greeting.description, greeting.runs_on, flags, {command}, {},
-      greeting.visible_gpus};
+  if (choice.worker_memory == 0 && greeting.runs_on == "cuda")
+    launcher.worker_memory = kDefaultGpuWorkerMemory;
   if (!greeting.slow_import.empty()) {
-    Words server = python_command("kvassay._fork_server");
-    server.insert(server.end(), {greeting.slow_import, command.back()});
-    confine(server);
-    backend.launcher.server = std::make_shared<ForkServer>(server);
+    Launcher server = launcher;
+    server.command = python_command("kvassay._fork_server");
+    server.command.insert(server.command.end(), {greeting.slow_import, launcher.command.back()});
+    launcher.server = std::make_shared<ForkServer>(server);
   }
+  Backend backend{greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
+                  greeting.visible_gpus};
   for (const auto& [op, declaration] : greeting.declarations)
     backend.supports[op] =
         harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);
   return backend;
 }
 
-Backend open_named(const std::string& name, const std::string& gpu = {}) {
-  return open(name, "--backend " + name, {require_worker(name)}, gpu);
+Backend open_named(const std::string& name, const BackendChoice& choice) {
+  return open(name, "--backend " + name, worker_launcher(name), choice);
 }
 
-Words plugin_command(const std::string& plugin) {
+Launcher plugin_launcher(const std::string& plugin) {
   const std::filesystem::path path = std::filesystem::absolute(plugin);
   const std::string suffix = path.extension();
   if (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu")
@@ -92,11 +100,13 @@ Words plugin_command(const std::string& plugin) {
   if (suffix == ".so" || bytes.starts_with("\177ELF")) {
     // Only the emulator's worker has the sanitizers' runtime.
     const bool is_sanitized = bytes.find("__asan_init") != std::string::npos;
-    return {require_worker(is_sanitized ? "emulator" : "reference"), path};
+    Launcher launcher = worker_launcher(is_sanitized ? "emulator" : "reference");
+    launcher.command.push_back(path);
+    return launcher;
   }
   Words command = python_command("kvassay._worker");
   command.push_back(plugin);
-  return command;
+  return {.command = command, .environment = python_environment()};
 }
 
 }  // namespace
@@ -110,14 +120,17 @@ bool Backend::is_held_to(const harness::Op& op, std::string_view rule) const {
 Backend open_backend(const BackendChoice& choice) {
   if (!choice.plugin.empty()) {
     return open("plugin " + choice.plugin, "--plugin " + shell_quoted(choice.plugin),
-                plugin_command(choice.plugin), choice.gpu);
+                plugin_launcher(choice.plugin), choice);
   }
-  if (!choice.name.empty()) return open_named(choice.name, choice.gpu);
+  if (!choice.name.empty()) return open_named(choice.name, choice);
   try {
-    return open_named("cuda");
-  } catch (const CannotRun& reason) {
+    return open_named("cuda", choice);
+  } catch (const NoGpu& reason) {
     print(fmt::format("Using the emulator, as {}\n", reason.what()), stderr);
-    return open_named("emulator");
+    return open_named("emulator", choice);
+  } catch (const CannotRun& reason) {
+    throw CannotRun(
+        fmt::format("{}\nTo test without the GPU, pass --backend emulator.", reason.what()));
   }
 }
 
@@ -134,8 +147,12 @@ std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& name
 }
 
 void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job) {
-  await_greeting(worker, backend.name);
-  worker.channel().send(encode(job));
+  try {
+    await_greeting(worker, backend.name);
+  } catch (const NoGpu& reason) {
+    throw CannotRun(fmt::format("the GPU was lost during the run: {}", reason.what()));
+  }
+  worker.send_job(job);
 }
 
 int usable_cores() {

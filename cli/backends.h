@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "cli/exit_status.h"
 #include "cli/worker_process.h"
 #include "fuzz/protocol.h"
 #include "harness/plugins/support.h"
@@ -17,7 +18,8 @@ inline constexpr std::array<std::string_view, 3> kBackendNames{"reference", "emu
 struct BackendChoice {
   std::string name = {};
   std::string plugin = {};
-  std::string gpu = {};  // If set, the workers' CUDA_VISIBLE_DEVICES.
+  std::string gpu = {};       // If set, the workers' CUDA_VISIBLE_DEVICES.
+  int64_t worker_memory = 0;  // If set, replaces the default of Launcher::worker_memory.
 };
 
 struct Backend {
@@ -33,14 +35,19 @@ struct Backend {
   int visible_gpus = 0;
 };
 
-// With no choice, `cuda` if a GPU answers and else `emulator`. Throws CannotRun.
+// This machine has no GPU that the backend may use, or kvassay was built without CUDA. A GPU that
+// is there and does not work is a plain CannotRun, and never a reason to test something else.
+class NoGpu : public CannotRun {
+ public:
+  using CannotRun::CannotRun;
+};
+
+// With no choice, `cuda`, or `emulator` if that throws NoGpu. Throws CannotRun.
 Backend open_backend(const BackendChoice& choice);
 
 // Those named, or else all that it has kernels for. Throws CannotRun.
 std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,
                                             const Backend& backend);
-
-inline constexpr Seconds kStartUpTime(600);  // A plug-in may compile when it is loaded.
 
 // Waits until a new worker is ready. Throws CannotRun.
 void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job);

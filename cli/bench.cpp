@@ -51,7 +51,7 @@ bool uses_gpu(const BenchOptions& options) {
   try {
     open_backend({.name = "cuda"});
     return true;
-  } catch (const CannotRun& reason) {
+  } catch (const NoGpu& reason) {
     if (!options.backend.empty() || names_a_peer(options)) throw;
     print(fmt::format("Timing only the reference, as {}\n", reason.what()), stderr);
     return false;
@@ -63,7 +63,7 @@ int run_worker(const BenchOptions& options, bool on_gpu) {
   if (on_gpu && options.peer != "none") {
     Words command = python_command("kvassay._bench");
     command.insert(command.end(), {options.peer, options.filter, options.out});
-    const int status = run_program(command, "");
+    const int status = run_program(command, "", {python_environment()});
     // It has said why, also if there is no Python or no package.
     const bool has_no_peer =
         WIFEXITED(status) && load_results(options.out + ".partial").rows.empty();

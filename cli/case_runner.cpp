@@ -10,15 +10,14 @@ namespace kvassay::cli {
 
 using Status = harness::Verdict::Status;
 
+constexpr Seconds kLookInterval(0.02);
+constexpr double kReferenceSlowdown = 10;
+
 fuzz::Reply CaseRunner::run(const fuzz::Request& request, Seconds timeout) {
   if (deadline_.has_passed()) throw OutOfTime();
-  if (!worker_) {
-    worker_ = std::make_unique<WorkerProcess>(backend_.launcher);
-    if (!hears_within(kStartUpTime)) throw CannotRun("a worker does not start");
-    give_job(*worker_, backend_, job_);
-    output_.clear();
-  }
+  if (!worker_) start_worker();
   worker_->channel().send(encode(request));
+  ++requests_;
   return await_reply(timeout);
 }
 
@@ -27,34 +26,51 @@ std::string CaseRunner::stop() {
   return std::exchange(output_, "");
 }
 
-bool CaseRunner::hears_within(Seconds patience) {
-  constexpr Seconds kStep(0.05);
-  for (; patience > Seconds(0); patience -= kStep) {
-    if (worker_->channel().is_readable_within(std::min(patience, kStep))) return true;
-    if (deadline_.has_passed()) {
-      worker_.reset();
-      throw OutOfTime();
+void CaseRunner::start_worker() {
+  output_.clear();
+  try {
+    worker_ = std::make_unique<WorkerProcess>(backend_.launcher);
+    while (!worker_->has_started_within(kLookInterval)) {
+      if (deadline_.has_passed()) give_up();
     }
+    give_job(*worker_, backend_, job_);
+  } catch (const CannotRun&) {
+    if (was_interrupted()) give_up();
+    worker_.reset();
+    throw;
   }
-  return false;
+}
+
+void CaseRunner::give_up() {
+  worker_.reset();
+  throw OutOfTime();
 }
 
 fuzz::Reply CaseRunner::await_reply(Seconds timeout) {
-  for (Seconds patience = timeout; hears_within(patience);) {
-    const auto message = worker_->channel().receive();
-    if (!message) {
-      const int status = worker_->finish();
+  const TimeLimits limits{timeout, kReferenceSlowdown * timeout, waits_for_compilers_};
+  while (!worker_->channel().is_readable_within(kLookInterval)) {
+    if (deadline_.has_passed()) give_up();
+    if (std::optional<harness::Verdict> verdict = worker_->enforce_limits(requests_, limits)) {
+      if (was_interrupted()) give_up();
       retire();
-      return {{Status::kFailed, describe_death(status, output_)}};
+      return {*std::move(verdict)};
     }
-    auto reply = fuzz::decode<fuzz::Reply>(*message);
-    if (reply.ends_worker()) retire();
-    if (!reply.is_progress) return reply;
-    patience = timeout + Seconds(waits_for_compilers_ ? reply.compile_time : 0);
   }
-  worker_->abort();
-  retire();
-  return {{Status::kFailed, describe_hang(timeout, output_)}};
+  const std::optional<std::string> message = worker_->channel().receive();
+  if (!message) {
+    const int status = worker_->finish();
+    retire();
+    return {{Status::kFailed, describe_death(status, output_)}};
+  }
+  auto reply = fuzz::decode<fuzz::Reply>(*message);
+  if (reply.ends_worker()) {
+    retire();
+  } else if (const std::optional<harness::Fault> leak = worker_->find_leak()) {
+    retire();
+    if (reply.verdict.status == Status::kPassed && reply.unreadable.empty())
+      return {{Status::kFailed, *leak}};
+  }
+  return reply;
 }
 
 void CaseRunner::retire() {

@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include <thread>
 
 #include "cli/exit_status.h"
+#include "cli/process_tree.h"
 
 namespace kvassay::cli {
 namespace {
@@ -23,12 +22,36 @@ int reap(pid_t child) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  halt_if_ending();
   return status;
 }
 
-pid_t spawn(Words command, const std::function<void()>& prepare, std::string_view remedy) {
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+// Our own variables, with `changes` made, as NAME=value words.
+Words environment_with(const Environment& changes) {
+  Words variables;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string variable = *entry;
+    if (!changes.contains(variable.substr(0, variable.find('=')))) variables.push_back(variable);
+  }
+  for (const auto& [name, value] : changes) variables.push_back(fmt::format("{}={}", name, value));
+  return variables;
+}
+
+// As exec takes them, with a null at the end.
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+pid_t spawn(Words command, const Surroundings& surroundings, const std::function<void()>& prepare,
+            std::string_view remedy) {
+  end_children_on_interrupt();
+  halt_if_ending();
+  Words variables = environment_with(surroundings.environment);
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> environment = pointers_to(variables);
+  const FileDescriptor no_input(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   const auto fail = [&](int error) {
     throw CannotRun(fmt::format("cannot run {}: {}.{}{}", command[0], std::strerror(error),
                                 remedy.empty() ? "" : " ", remedy));
@@ -43,7 +66,10 @@ pid_t spawn(Words command, const std::function<void()>& prepare, std::string_vie
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
     prepare();
-    execvp(arguments[0], arguments.data());
+    dup2(no_input.get(), STDIN_FILENO);
+    fcntl(STDIN_FILENO, F_SETFD, 0);  // If ours was closed, `no_input` has taken its number.
+    if (surroundings.folder.empty() || chdir(surroundings.folder.c_str()) == 0)
+      execvpe(arguments[0], arguments.data(), environment.data());
     error = errno;
     _exit(write(ends[1], &error, sizeof(error)) > 0 ? 1 : 2);
   }
@@ -58,11 +84,12 @@ pid_t spawn(Words command, const std::function<void()>& prepare, std::string_vie
 
 }  // namespace
 
-int run_program(Words command, std::string_view remedy) {
-  return reap(spawn(std::move(command), [] {}, remedy));
+int run_program(Words command, std::string_view remedy, const Surroundings& surroundings) {
+  return reap(spawn(std::move(command), surroundings, [] {}, remedy));
 }
 
-pid_t spawn_apart(Words command, int output, const std::function<void()>& prepare) {
+pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
+                  const std::function<void()>& prepare) {
   const auto set_apart = [&] {
     setpgid(0, 0);  // Or Ctrl-C would end it, and look like a crash.
     // Slurm and systemd signal every process of a job, whatever its group.
@@ -73,14 +100,14 @@ pid_t spawn_apart(Words command, int output, const std::function<void()>& prepar
     dup2(output, STDERR_FILENO);
     if (prepare) prepare();
   };
-  return spawn(std::move(command), set_apart, "");
+  return spawn(std::move(command), surroundings, set_apart, "");
 }
 
-ChildProcess::ChildProcess(const Words& command)
-    : ChildProcess([&](int output) { return spawn_apart(command, output); }) {}
+ChildProcess::ChildProcess(const Words& command, const Surroundings& surroundings)
+    : ChildProcess([&](int output) { return spawn_apart(command, surroundings, output); }) {}
 
 ChildProcess::ChildProcess(const std::function<pid_t(int)>& start)
-    : output_(memfd_create("output", MFD_CLOEXEC), "memfd_create"), pid_(start(output_.get())) {}
+    : pid_(start(output_.write_end())) {}
 
 ChildProcess::~ChildProcess() {
   signal(SIGKILL);
@@ -90,6 +117,7 @@ ChildProcess::~ChildProcess() {
 bool ChildProcess::has_ended() {
   int status = 0;
   if (status_ || waitpid(pid_, &status, WNOHANG) == 0) return status_.has_value();
+  halt_if_ending();
   kill(-pid_, SIGKILL);  // Whatever a wrapper has left running.
   while (waitpid(-pid_, nullptr, 0) > 0) {
   }
@@ -107,27 +135,19 @@ int ChildProcess::finish() {
   const Clock::time_point start = Clock::now();
   while (!has_ended()) {
     const Seconds waited = Clock::now() - start;
-    if (waited > Seconds(20)) signal(SIGKILL);
+    const Seconds patience = was_interrupted() ? kPatienceAfterInterrupt : Seconds(20);
+    if (waited > patience) signal(SIGKILL);
     // A GPU's driver that has gone wrong can keep a killed process for ever.
-    if (waited > Seconds(30)) status_ = SIGKILL;
+    if (waited > patience + Seconds(10)) status_ = SIGKILL;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return *status_;
 }
 
 void ChildProcess::signal(int number) const {
-  if (!status_) kill(pid_, number);
-}
-
-std::string ChildProcess::output() const {
-  constexpr off_t kMostBytes = 1 << 20;
-  struct stat file{};
-  fstat(output_.get(), &file);
-  std::string text(std::min(file.st_size, kMostBytes), '\0');
-  const ssize_t bytes =
-      pread(output_.get(), text.data(), text.size(), file.st_size - std::ssize(text));
-  text.resize(std::max<ssize_t>(bytes, 0));
-  return text;
+  if (status_) return;
+  if (number == SIGKILL) return kill_process_tree(pid_);
+  kill(pid_, number);
 }
 
 }  // namespace kvassay::cli

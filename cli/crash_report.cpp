@@ -9,7 +9,9 @@
 #include <span>
 #include <vector>
 
+#include "cli/report_markers.h"
 #include "cli/text.h"
+#include "fuzz/bounded_text.h"
 
 namespace kvassay::cli {
 namespace {
@@ -36,7 +38,7 @@ std::string_view before(std::string_view text, std::string_view marker) {
 // From faulthandler's '  File "/a/kernels.py", line 12 in scatter'.
 std::string python_frames(Lines lines) {
   std::string text;
-  for (const std::string_view line : from(lines, "(most recent call first)")) {
+  for (const std::string_view line : from(lines, marker::kPythonStack)) {
     const std::string_view file = before(after(line, "  File \""), "\"");
     if (file.find("/kvassay/_") != kNowhere) break;
     if (file.empty()) continue;
@@ -64,7 +66,7 @@ std::string kernel_frames(Lines lines) {
 }
 
 harness::Fault describe_emulator_fault(Lines report) {
-  harness::Fault fault{std::string(after(report.front(), "emulator: ")), ""};
+  harness::Fault fault{std::string(after(report.front(), marker::kEmulator)), ""};
   const bool is_about_memory = fault.what.find("asynchronous copy") != kNowhere;
   fault.kind = is_about_memory ? Kind::kStrayAccess : Kind::kOrdering;
   for (const std::string_view line : report.subspan(1)) {
@@ -118,33 +120,48 @@ harness::Fault describe_exit(int wait_status, Lines lines) {
 harness::Fault describe_death(int wait_status, std::string_view output) {
   const std::vector<std::string_view> lines = split(output, '\n');
   harness::Fault fault;
-  if (const Lines report = from(lines, "emulator: "); !report.empty()) {
+  if (const Lines report = from(lines, marker::kEmulator); !report.empty()) {
     fault = describe_emulator_fault(report);
-  } else if (const Lines access = from(lines, "access: a "); !access.empty()) {
+  } else if (const Lines access = from(lines, marker::kAccess); !access.empty()) {
     fault = describe_access(access.front());
-  } else if (const Lines undefined = from(lines, "runtime error: "); !undefined.empty()) {
-    const std::string_view message = after(undefined.front(), "runtime error: ");
+  } else if (const Lines undefined = from(lines, marker::kUndefinedBehaviour); !undefined.empty()) {
+    const std::string_view message = after(undefined.front(), marker::kUndefinedBehaviour);
     fault = {"undefined behaviour: " + without_numbers(before(message, ":")),
              fmt::format("{}\n", message), Kind::kStrayAccess};
-  } else if (const Lines thrown = from(lines, "  what():  "); !thrown.empty()) {
-    const std::string_view message = after(thrown.front(), "what():  ");
+  } else if (const Lines thrown = from(lines, marker::kUncaughtException); !thrown.empty()) {
+    const std::string_view message = after(thrown.front(), marker::kUncaughtException);
     fault = {"an uncaught exception: " + without_numbers(message), fmt::format("{}\n", message),
              Kind::kCrash};
-  } else if (const Lines address = from(lines, "ERROR: AddressSanitizer: "); !address.empty()) {
+  } else if (const Lines address = from(lines, marker::kAddressSanitizer); !address.empty()) {
     fault.what = fmt::format("a crash: {}", before(after(address.front(), "Sanitizer: "), " "));
     fault.kind = Kind::kStrayAccess;
   } else {
-    return describe_exit(wait_status, lines);
+    return fuzz::bounded(describe_exit(wait_status, lines));
   }
   fault.details += kernel_frames(lines);
-  return fault;
+  return fuzz::bounded(fault);
 }
 
 harness::Fault describe_hang(Seconds limit, std::string_view output) {
-  return {"a hang",
-          fmt::format("no result after {:g} s; --timeout sets that limit\n{}", limit.count(),
-                      kernel_frames(split(output, '\n'))),
-          Kind::kHang};
+  return fuzz::bounded({"a hang",
+                        fmt::format("no result after {:g} s; --timeout sets that limit\n{}",
+                                    limit.count(), kernel_frames(split(output, '\n'))),
+                        Kind::kHang});
+}
+
+harness::Fault describe_memory_excess(const MemoryExcess& excess) {
+  const std::string cause =
+      excess.is_leak
+          ? fmt::format(
+                "Its memory grew over {}, so a kernel leaks. This case was running at the "
+                "time, and may pass by itself.",
+                counted(excess.calls, "call"))
+          : "Most of that memory was taken during this one call.";
+  return {
+      "the worker passed its memory limit",
+      fmt::format("The worker held {} and may hold {}; --worker-memory raises that limit.\n{}\n",
+                  in_mebibytes(excess.held), in_mebibytes(excess.allowed), cause),
+      Kind::kCrash};
 }
 
 }  // namespace kvassay::cli

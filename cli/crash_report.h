@@ -3,12 +3,13 @@
 
 #include <string_view>
 
-#include "cli/worker_process.h"
+#include "cli/worker_watch.h"
 #include "harness/judging/verdict.h"
 
 namespace kvassay::cli {
 
 harness::Fault describe_death(int wait_status, std::string_view output);
 harness::Fault describe_hang(Seconds limit, std::string_view output);
+harness::Fault describe_memory_excess(const MemoryExcess& excess);
 
 }  // namespace kvassay::cli

@@ -3,15 +3,15 @@
 #include <chrono>
 #include <exception>
 
+#include "cli/interrupts.h"
+
 namespace kvassay::cli {
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-// From now on the first SIGINT, SIGTERM or SIGHUP is only noted, so that a run can end with its
-// results. A later one ends it at once.
-void catch_interrupts();
-bool was_interrupted();
+// After an interrupt, a worker gets this long for whatever the command is waiting for.
+inline constexpr Seconds kPatienceAfterInterrupt(2);
 
 // A time by which work must end. An interrupt brings any such time forward to now.
 class Deadline {
@@ -29,7 +29,9 @@ class Deadline {
 
 class OutOfTime : public std::exception {
  public:
-  const char* what() const noexcept override { return "the time ran out"; }
+  const char* what() const noexcept override {
+    return was_interrupted() ? "the command was interrupted" : "the time ran out";
+  }
 };
 
 }  // namespace kvassay::cli

@@ -1,7 +1,5 @@
 #include "cli/fork_server.h"
 
-#include <sys/prctl.h>
-
 #include <vector>
 
 #include "cli/exit_status.h"
@@ -9,12 +7,15 @@
 
 namespace kvassay::cli {
 
-ForkServer::ForkServer(const Words& command) : process_({command}) {
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-}
+ForkServer::ForkServer(const Launcher& launcher) : process_(launcher) {}
 
 pid_t ForkServer::spawn(int socket, int output, int shared_file) {
   const std::scoped_lock lock(mutex_);
+  // It says when its import has ended.
+  while (!has_started_) {
+    has_started_ = process_.has_started_within(Seconds(0.05));
+    if (has_started_) process_.channel().receive();
+  }
   std::vector<int> files{socket, output};
   if (shared_file >= 0) files.push_back(shared_file);
   const std::optional<std::string> reply =

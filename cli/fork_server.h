@@ -10,9 +10,9 @@ namespace kvassay::cli {
 
 class ForkServer {
  public:
-  // `command` runs kvassay._fork_server. It must be made by the main thread, or would die with
+  // `launcher` runs kvassay._fork_server. It must be made by the main thread, or would die with
   // another.
-  explicit ForkServer(const Words& command);
+  explicit ForkServer(const Launcher& launcher);
 
   // Throws CannotRun.
   pid_t spawn(int socket, int output, int shared_file);
@@ -20,6 +20,7 @@ class ForkServer {
  private:
   std::mutex mutex_;
   WorkerProcess process_;
+  bool has_started_ = false;
 };
 
 }  // namespace kvassay::cli

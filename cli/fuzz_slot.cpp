@@ -12,6 +12,7 @@
 #include "cli/exit_status.h"
 #include "cli/text.h"
 #include "core/arithmetic.h"
+#include "fuzz/shared_memory.h"
 #include "harness/cases/case_file.h"
 #include "harness/judging/run_case.h"
 
@@ -31,7 +32,7 @@ FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generat
       seeds_(job_.seed, harness::Scale::kTiny),
       timeout_(timeout),
       state_file_(memfd_create("fuzz-state", MFD_CLOEXEC), "memfd_create"),
-      state_(fuzz::map_state(state_file_.get())) {}
+      state_(fuzz::map_shared<fuzz::FuzzState>(state_file_.get())) {}
 
 FuzzSlot::News FuzzSlot::tend() {
   News news;
@@ -59,11 +60,7 @@ FuzzSlot::News FuzzSlot::tend() {
     worker_.reset();
     return news;
   }
-  if (is_stuck()) {
-    worker_->abort();
-    retire(describe_hang(timeout_, worker_->output()), news);
-    worker_.reset();
-  }
+  if (state_->is_in_case) enforce_limits(news);
   return news;
 }
 
@@ -77,29 +74,39 @@ void FuzzSlot::start() {
   state_->is_in_case = false;
   worker_ = std::make_unique<WorkerProcess>(backend_.launcher, state_file_.get());
   has_job_ = false;
-  last_look_ = Clock::now();
+  started_ = Clock::now();
 }
 
 void FuzzSlot::give_job_when_ready() {
   if (state_->should_stop) return worker_.reset();
-  start_up_ = Clock::now() - last_look_;
-  if (!worker_->channel().is_readable_within(Seconds(0))) {
-    if (start_up_ > kStartUpTime) throw CannotRun("a fuzzing worker does not start");
-    return;
-  }
+  start_up_ = Clock::now() - started_;
+  if (!worker_->has_started_within(Seconds(0))) return;
   give_job(*worker_, backend_, job_);
   has_job_ = true;
-  last_look_ = Clock::now();
-  time_on_step_ = {};
 }
 
-bool FuzzSlot::is_stuck() {
-  // A long gap between two looks means that the whole machine or run was suspended.
-  const Clock::time_point now = Clock::now();
-  time_on_step_ += std::min<Seconds>(now - std::exchange(last_look_, now), Seconds(1));
-  const int64_t step = state_->steps_begun;
-  if (step != std::exchange(last_step_, step)) time_on_step_ = {};
-  return state_->is_in_case && time_on_step_ > timeout_ + Seconds(state_->compile_time.load());
+void FuzzSlot::enforce_limits(News& news) {
+  const std::optional<harness::Verdict> verdict =
+      worker_->enforce_limits(state_->cases_begun, {timeout_});
+  if (!verdict) return;
+  // It may have gone on for a moment before it died, but it had been in a case.
+  state_->is_in_case = true;
+  if (verdict->status == harness::Verdict::Status::kFailed) {
+    retire(verdict->fault, news);
+  } else {
+    const harness::Case call = generator_(state_->input);
+    news.death = death_in(call);
+    ++state_->skipped;
+    auto& reason = state_->last_skip_reasons.at(fuzz::op_index(call.op));
+    reason.at(verdict->fault.what.copy(reason.data(), reason.size() - 1)) = '\0';
+  }
+  worker_.reset();
+}
+
+Death FuzzSlot::death_in(const harness::Case& call) {
+  job_.pools_inputs = false;  // Running them all again would make each death dearer.
+  return {fuzz::family_index(call, generator_.intent_of(state_->input)),
+          start_up_ + worker_->watch().time_on_step()};
 }
 
 void FuzzSlot::retire(harness::Fault fault, News& news) {
@@ -107,10 +114,8 @@ void FuzzSlot::retire(harness::Fault fault, News& news) {
     throw CannotRun(fmt::format("a fuzzing worker failed outside any case: {}\n{}", fault.what,
                                 indented(fault.details, 2)));
   }
-  job_.pools_inputs = false;  // Running them all again would make each death dearer.
   harness::Case call = generator_(state_->input);
-  news.death = {fuzz::family_index(call, generator_.intent_of(state_->input)),
-                start_up_ + time_on_step_};
+  news.death = death_in(call);
   news.failures.push_back(
       {call.op, harness::kind_of(call), std::move(fault), call, worker_->output()});
 }

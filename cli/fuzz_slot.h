@@ -48,23 +48,27 @@ class FuzzSlot {
   void observe(const Rests& rests);
   void ask_to_stop() { state_->should_stop = true; }
   bool is_in_long_first_call() const {
-    return worker_ && state_->is_in_case && state_->compile_time > 0 &&
-           time_on_step_ > Seconds(0.5);
+    return worker_ && worker_->watch().may_be_compiling() &&
+           worker_->watch().time_on_step() > Seconds(0.5);
   }
   void stop_compiling() {
     if (is_in_long_first_call()) worker_.reset();
   }
+  // How long the kernel has been running on the current case.
   Seconds time_in_case() const {
-    return worker_ && state_->is_in_case && !is_in_long_first_call() ? time_on_step_ : Seconds(0);
+    return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call()
+               ? worker_->watch().time_on_step()
+               : Seconds(0);
   }
-  bool has_begun() const { return state_->steps_begun > 0; }
+  bool has_begun() const { return state_->cases_begun > 0; }
   bool has_stopped() const { return state_->should_stop && !worker_; }
   const fuzz::FuzzState& state() const { return *state_; }
 
  private:
   void start();
   void give_job_when_ready();
-  bool is_stuck();
+  void enforce_limits(News& news);
+  Death death_in(const harness::Case& call);
   void retire(harness::Fault fault, News& news);
 
   const Backend& backend_;
@@ -77,9 +81,7 @@ class FuzzSlot {
   std::unique_ptr<WorkerProcess> worker_;
   bool has_job_ = false;
   Seconds start_up_{0};
-  int64_t last_step_ = 0;
-  Clock::time_point last_look_;
-  Seconds time_on_step_{0};
+  Clock::time_point started_;
 };
 
 }  // namespace kvassay::cli

@@ -36,17 +36,16 @@ fs::path simulator_program(std::string_view backend) {
 }
 
 Words python_command(std::string_view module) {
-  Words command{"env"};
-  // In a build folder the package is not installed.
-  if (const fs::path built = installed("site-packages"); fs::exists(built)) {
-    const std::string others = variable("PYTHONPATH", "");
-    command.push_back(
-        fmt::format("PYTHONPATH={}{}{}", built.string(), others.empty() ? "" : ":", others));
-  }
   // With -P, no file in the current folder can stand in for a module that the package needs.
-  command.insert(command.end(),
-                 {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)});
-  return command;
+  return {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)};
+}
+
+Environment python_environment() {
+  // In a build folder the package is not installed.
+  const fs::path built = installed("site-packages");
+  if (!fs::exists(built)) return {};
+  const std::string others = variable("PYTHONPATH", "");
+  return {{"PYTHONPATH", built.string() + (others.empty() ? "" : ":") + others}};
 }
 
 }  // namespace kvassay::cli

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "cli/worker_process.h"
+#include "cli/child_process.h"
 
 namespace kvassay::cli {
 
@@ -13,7 +13,8 @@ std::filesystem::path installed(std::string_view relative_path);
 std::filesystem::path worker_program(std::string_view backend);
 std::filesystem::path properties_program(std::string_view backend);
 std::filesystem::path simulator_program(std::string_view backend);
-// Runs a module of the Python package.
+// Runs a module of the Python package, if it is started with python_environment().
 Words python_command(std::string_view module);
+Environment python_environment();
 
 }  // namespace kvassay::cli

@@ -14,6 +14,7 @@
 #include "cli/listings.h"
 #include "cli/nightly/command_line.h"
 #include "cli/options.h"
+#include "cli/probe.h"
 #include "cli/replay.h"
 #include "cli/reproducer.h"
 #include "cli/sanitizer.h"
@@ -43,6 +44,8 @@ class Commands {
     add_simulate(*app.add_subcommand(
         "simulate", "Run the guard in a simulated engine, with or without a fault"));
     add_show(*app.add_subcommand("show", "Print a case file, or benchmark results, for a person"));
+    add_probe(
+        *app.add_subcommand("probe", "Tell, in JSON, whether a backend or a plug-in can run here"));
     app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
   }
@@ -191,6 +194,14 @@ class Commands {
     });
   }
 
+  void add_probe(CLI::App& command) {
+    command.add_option("--backend", probed_.name, "What to start (default: cuda)")
+        ->check(one_of(kBackendNames))
+        ->type_name("B");
+    add_plugin(command, probed_.plugin)->excludes("--backend");
+    command.callback([this] { status_ = run_probe(probed_); });
+  }
+
   void add_errors(CLI::App& command) {
     add_op_filter(command, listed_ops_);
     const CLI::Option* example =
@@ -216,6 +227,7 @@ class Commands {
   CompareOptions compare_;
   SimulateOptions simulate_;
   std::optional<NightlyCommands> nightly_;
+  BackendChoice probed_;
   std::string shown_;
   std::string form_;
   std::vector<std::string> listed_ops_;

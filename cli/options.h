@@ -49,20 +49,35 @@ inline CLI::Option* add_plugin(CLI::App& command, std::string& plugin) {
 }
 
 inline void add_timeout(CLI::App& command, double& timeout) {
-  command.add_option("--timeout", timeout, "A case that takes longer is a hang")
+  command.add_option("--timeout", timeout, "A kernel that takes longer has hung")
       ->transform(seconds())
       ->type_name("SECONDS")
       ->capture_default_str();
 }
 
+inline CLI::Option* add_size(CLI::App& command, const std::string& name, int64_t& bytes,
+                             const std::string& description) {
+  return command.add_option(name, bytes, description)
+      ->transform(number<int64_t>(1, int64_t{1} << 50, "a size from 1 byte to 1PiB, such as 16GiB"))
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+}
+
+inline void add_worker_memory(CLI::App& command, int64_t& bytes) {
+  add_size(command, "--worker-memory", bytes,
+           "The memory that kernels may add to a worker's (default: 2GiB; 8GiB on a GPU)")
+      ->envname("KVASSAY_WORKER_MEMORY");
+}
+
 inline void add_worker_options(CLI::App& command, BackendChoice& backend, double& timeout) {
   command
       .add_option("--backend", backend.name,
-                  "What to test (default: cuda if a GPU answers, else emulator)")
+                  "What to test (default: cuda, or emulator if there is no GPU)")
       ->check(one_of(kBackendNames))
       ->type_name("B");
   add_plugin(command, backend.plugin)->excludes("--backend");
   add_timeout(command, timeout);
+  add_worker_memory(command, backend.worker_memory);
 }
 
 inline CLI::Option* add_jobs(CLI::App& command, int& jobs) {
@@ -73,11 +88,8 @@ inline CLI::Option* add_jobs(CLI::App& command, int& jobs) {
 }
 
 inline void add_max_memory(CLI::App& command, int64_t& bytes) {
-  command
-      .add_option("--max-memory", bytes, "The most that a case's tensors may take (default: 8GiB)")
-      ->transform(number<int64_t>(1, int64_t{1} << 50, "a size from 1 byte to 1PiB, such as 16GiB"))
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->type_name("SIZE");
+  add_size(command, "--max-memory", bytes,
+           "The most that a case's tensors may take (default: 8GiB)");
 }
 
 inline void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "cli/case_runner.h"
-#include "cli/sanitizer.h"
+#include "cli/sanitizer_output.h"
 #include "cli/threads.h"
 #include "harness/cases/file_error.h"
 
@@ -43,15 +43,24 @@ class Replayer {
   // many cases share a worker, and are halved until a report has one case to blame.
   std::vector<Replayed> run_sanitized(Cases cases) {
     std::vector<Replayed> results;
-    bool has_failed = false;
-    while (results.size() < cases.size() && !has_failed) {
+    bool is_cut_short = false;
+    while (results.size() < cases.size() && !is_cut_short) {
       results.push_back(run_one(cases[results.size()]));
-      has_failed = results.back().reply.verdict.status == Status::kFailed;
+      const fuzz::Reply& reply = results.back().reply;
+      is_cut_short = reply.verdict.status == Status::kFailed ||
+                     (reply.unreadable.empty() && !runner_.has_worker());
     }
     const std::string output = runner_.stop();
-    const std::optional<harness::Fault> report = find_sanitizer_report(output, plan_.sanitizer);
+    const auto [report, failure] = read_sanitizer_output(output, plan_.sanitizer);
     if (report && cases.size() == 1) return {{{{Status::kFailed, *report}}, output}};
-    if (cases.size() == 1 || (!report && !has_failed)) return results;
+    if (cases.size() == 1 || (!report && !is_cut_short)) {
+      for (Replayed& result : results) {
+        fuzz::Reply& reply = result.reply;
+        if (!failure.empty() && reply.unreadable.empty() && reply.verdict.status == Status::kPassed)
+          reply = {{Status::kSkipped, {"compute-sanitizer did not check it: " + failure, ""}}};
+      }
+      return results;
+    }
     results = run_sanitized(cases.first(cases.size() / 2));
     std::ranges::move(run_sanitized(cases.subspan(cases.size() / 2)), std::back_inserter(results));
     return results;

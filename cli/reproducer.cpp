@@ -43,7 +43,7 @@ Reproducer run_trial(const std::string& draft, Seconds timeout, const Deadline& 
   save(fs::path(folder.path()) / "draft.json", draft);
   Words command = python_command("kvassay._reproducer_trial");
   command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
-  ChildProcess trial(command);
+  ChildProcess trial(command, {python_environment()});
   const std::optional<int> status = trial.wait_until(deadline);
   if (!fs::exists(result)) {
     if (!status) throw OutOfTime();

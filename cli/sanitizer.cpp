@@ -6,12 +6,15 @@
 
 #include "cli/case_runner.h"
 #include "cli/exit_status.h"
+#include "cli/sanitizer_output.h"
 #include "cli/text.h"
+#include "fuzz/bounded_text.h"
 
 namespace kvassay::cli {
 namespace {
 
-constexpr std::string_view kPrefix = "========= ";
+// The tool's records of a kernel's accesses are in host memory, and can take gigabytes.
+constexpr int64_t kToolMemory = int64_t{24} << 30;
 
 std::string find_tool() {
   const auto variable = [](const char* name) {
@@ -23,7 +26,7 @@ std::string find_tool() {
     const std::string program = fmt::format("{}/compute-sanitizer", folder);
     if (access(program.c_str(), X_OK) == 0) return program;
   }
-  throw CannotRun("this needs compute-sanitizer, from the CUDA Toolkit, on the PATH");
+  throw NoSanitizer("this needs compute-sanitizer, from the CUDA Toolkit, on the PATH");
 }
 
 }  // namespace
@@ -31,9 +34,11 @@ std::string find_tool() {
 Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadline) {
   if (backend.runs_on != "cuda")
     throw CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
-  // A failed allocation is the harness's to handle, and no fault of a kernel's.
   backend.launcher.server.reset();
+  backend.launcher.worker_memory += kToolMemory;
   Words& command = backend.launcher.command;
+  // API errors are off because a failed allocation is the harness's to handle, and no kernel's
+  // fault.
   command.insert(command.begin(), {find_tool(), "--tool", std::string(tool), "--report-api-errors",
                                    "no", "--target-processes", "all", "--show-backtrace", "device",
                                    "--print-limit", "10"});
@@ -43,31 +48,12 @@ Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadlin
   CaseRunner idle(backend, {}, deadline);
   idle.run({""}, Seconds(120));
   const std::string output = idle.stop();
-  if (find_sanitizer_report(output, tool) || output.find("SUMMARY: 0") == std::string::npos) {
-    throw CannotRun("compute-sanitizer does not work on this GPU:\n" + indented(output, 2));
+  const SanitizerOutcome outcome = read_sanitizer_output(output, tool);
+  if (outcome.report || !outcome.failure.empty()) {
+    throw CannotRun("compute-sanitizer does not work on this GPU:\n" +
+                    indented(fuzz::bounded_text(output), 2));
   }
   return backend;
-}
-
-std::optional<harness::Fault> find_sanitizer_report(std::string_view output,
-                                                    std::string_view tool) {
-  std::optional<harness::Fault> fault;
-  for (std::string_view line : split(output, '\n')) {
-    if (!line.starts_with(kPrefix)) continue;
-    line.remove_prefix(kPrefix.size());
-    if (line == "COMPUTE-SANITIZER" || line.find("SUMMARY: 0") != std::string_view::npos) continue;
-    if (line.empty() && fault) break;
-    if (line.empty()) continue;
-    if (fault) {
-      fault->details +=
-          fmt::format("{}\n", line.substr(std::min(line.find_first_not_of(' '), line.size())));
-    } else {
-      const bool is_ordering = tool == "racecheck" || tool == "synccheck";
-      fault = {fmt::format("{}: {}", tool, line), "",
-               is_ordering ? harness::Fault::Kind::kOrdering : harness::Fault::Kind::kStrayAccess};
-    }
-  }
-  return fault;
 }
 
 }  // namespace kvassay::cli

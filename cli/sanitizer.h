@@ -2,11 +2,9 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <string_view>
 
 #include "cli/backends.h"
-#include "harness/judging/verdict.h"
 
 namespace kvassay::cli {
 
@@ -14,11 +12,14 @@ inline constexpr std::array<std::string_view, 4> kSanitizerTools{"memcheck", "ra
                                                                  "initcheck", "synccheck"};
 inline constexpr double kSanitizerSlowdown = 5;  // For timeouts.
 
-// The backend with its workers under the tool. Throws CannotRun if the tool is missing or cannot
-// attach.
-Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadline = {});
+// The tool is not installed. One that is installed and does not work is a plain CannotRun.
+class NoSanitizer : public CannotRun {
+ public:
+  using CannotRun::CannotRun;
+};
 
-// The first report in what such a worker printed, if there is one.
-std::optional<harness::Fault> find_sanitizer_report(std::string_view output, std::string_view tool);
+// The backend with its workers under the tool. Throws CannotRun if the tool is missing or cannot
+// check this GPU.
+Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadline = {});
 
 }  // namespace kvassay::cli

@@ -59,9 +59,8 @@ std::optional<Failure> shrink_failure(const Case& call, CaseRunner& runner, Shri
   std::optional<CaseRunner> without_symbols;
   if (backend.runs_on == "emulator") {
     Backend quick = backend;
-    Words& command = quick.launcher.command;
-    command.insert(command.begin(),
-                   {"env", "ASAN_OPTIONS=symbolize=0", "UBSAN_OPTIONS=symbolize=0"});
+    for (const char* variable : {"ASAN_OPTIONS", "UBSAN_OPTIONS"})
+      quick.launcher.environment[variable] = "symbolize=0";
     without_symbols.emplace(quick, runner.job(), runner.deadline());
   }
   CaseRunner& quick = without_symbols ? *without_symbols : runner;

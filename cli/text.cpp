@@ -9,12 +9,21 @@
 #include "harness/cases/text_file.h"
 
 namespace kvassay::cli {
+namespace {
+
+std::string single_quoted(std::string_view text) {
+  return "'" + replace_all(std::string(text), "'", R"('\'')") + "'";
+}
+
+}  // namespace
 
 std::string with_commas(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 std::string counted(int64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
 }
+
+std::string in_mebibytes(int64_t bytes) { return with_commas(bytes >> 20) + " MiB"; }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
@@ -38,7 +47,21 @@ std::string shell_quoted(std::string_view word) {
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string_view::npos) {
     return std::string(word);
   }
-  return "'" + replace_all(std::string(word), "'", R"('\'')") + "'";
+  if (harness::printable(word) == word) return single_quoted(word);
+
+  // No terminal or JSON file can carry such bytes, so the shell makes them. dash lacks $'...'.
+  const auto is_plain = [](char byte) { return (byte >= ' ' && byte <= '~') || byte == '\n'; };
+  std::string quoted;
+  for (auto at = word.begin(); at != word.end();) {
+    const auto odd = std::find_if_not(at, word.end(), is_plain);
+    if (odd != at) quoted += single_quoted({at, odd});
+    at = std::find_if(odd, word.end(), is_plain);
+    std::string escapes;
+    for (const unsigned char byte : std::string_view(odd, at))
+      escapes += fmt::format("\\{:03o}", byte);
+    if (!escapes.empty()) quoted += fmt::format("\"$(printf '{}')\"", escapes);
+  }
+  return quoted;
 }
 
 std::string slug(std::string_view title) {

@@ -13,6 +13,8 @@ std::string counted(int64_t number, std::string_view noun);  // "1 case", "1,200
 std::string indented(std::string_view text, int spaces);     // Each line of it, ended.
 std::vector<std::string_view> split(std::string_view text,
                                     char separator);  // No empty part at the end.
+std::string in_mebibytes(int64_t bytes);              // "2,048 MiB"
+// One word of a command for any POSIX shell. It is printable UTF-8, even if `word` is not.
 std::string shell_quoted(std::string_view word);
 std::string slug(std::string_view title);  // Fit for a file's name.
 

@@ -35,6 +35,19 @@ bool receive_all(int socket, void* data, size_t bytes) {
   });
 }
 
+// A message of one byte, with room for files beside it.
+struct FileMessage {
+  explicit FileMessage(size_t files) : control(CMSG_SPACE(files * sizeof(int))) {}
+
+  char byte = 0;
+  iovec data{&byte, 1};
+  std::vector<char> control;
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+};
+
 }  // namespace
 
 bool Channel::send(std::string_view message) const {
@@ -44,18 +57,22 @@ bool Channel::send(std::string_view message) const {
 }
 
 bool Channel::send_files(std::span<const int> files) const {
-  char byte = 0;
-  iovec data{&byte, 1};
-  std::vector<char> control(CMSG_SPACE(files.size_bytes()));
-  const msghdr message{.msg_iov = &data,
-                       .msg_iovlen = 1,
-                       .msg_control = control.data(),
-                       .msg_controllen = control.size()};
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  FileMessage sent(files.size());
+  cmsghdr* header = CMSG_FIRSTHDR(&sent.message);
   *header = {
       .cmsg_len = CMSG_LEN(files.size_bytes()), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(CMSG_DATA(header), files.data(), files.size_bytes());
-  return transfer(1, [&](size_t) { return sendmsg(socket_, &message, MSG_NOSIGNAL); });
+  return transfer(1, [&](size_t) { return sendmsg(socket_, &sent.message, MSG_NOSIGNAL); });
+}
+
+int Channel::receive_file() const {
+  FileMessage received(1);
+  int file = -1;
+  if (!transfer(1, [&](size_t) { return recvmsg(socket_, &received.message, MSG_CMSG_CLOEXEC); }))
+    return file;
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&received.message))
+    std::memcpy(&file, CMSG_DATA(header), sizeof(file));
+  return file;
 }
 
 std::optional<std::string> Channel::receive() const {

@@ -16,6 +16,7 @@ class Channel {
   bool send(std::string_view message) const;          // False if the other end is gone.
   std::optional<std::string> receive() const;         // Nothing if it is.
   bool send_files(std::span<const int> files) const;  // With one byte, and no length.
+  int receive_file() const;  // The one file of a send_files(), or -1 if the other end is gone.
   // Whether a message, or the end of the stream, arrives in time.
   bool is_readable_within(std::chrono::duration<double> time) const;
 

@@ -1,22 +1,9 @@
 #include "fuzz/fuzz_state.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 #include <unordered_map>
 
 namespace kvassay::fuzz {
-
-std::shared_ptr<FuzzState> map_state(int file) {
-  void* memory = ftruncate(file, sizeof(FuzzState)) == 0
-                     ? mmap(nullptr, sizeof(FuzzState), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                     : MAP_FAILED;
-  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  return {static_cast<FuzzState*>(memory), [](FuzzState* state) { munmap(state, sizeof(*state)); }};
-}
 
 size_t op_index(std::string_view op) {
   const auto ops = harness::all_ops();

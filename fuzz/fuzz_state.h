@@ -5,7 +5,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <string_view>
 
 #include "harness/generation/case_generator.h"
@@ -21,9 +20,8 @@ struct FuzzState {
   using Count = std::atomic<int64_t>;
 
   std::atomic<bool> should_stop;
-  std::atomic<bool> is_in_case;      // `input` has become a case, and that is running.
-  Count steps_begun;                 // Inputs, and calls of a plug-in's kernels.
-  std::atomic<double> compile_time;  // What the current step may take beyond the timeout.
+  std::atomic<bool> is_in_case;  // `input` has become a case, and that is running.
+  Count cases_begun;
   std::array<uint8_t, harness::CaseGenerator::kInputBytes> input;
 
   // By family_index(): the steady clock's count until which such calls are passed over.
@@ -35,9 +33,6 @@ struct FuzzState {
   std::array<Count, kMaxRules> refusals;                      // By rule_index().
   std::array<Count, kVariants.size()> launches;               // By variant_index().
 };
-
-// Maps the state that a file holds, which starts as zeros. Throws std::system_error.
-std::shared_ptr<FuzzState> map_state(int file);
 
 size_t op_index(std::string_view op);
 // Calls that are likely to crash alike: of one op and intent, and with strides or without.

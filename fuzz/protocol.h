@@ -1,9 +1,9 @@
 // What `kvassay` and a worker say to each other. Both come from one build, so none of it is stable.
 //
-// The worker sends a Greeting and is sent a Job. To replay, it is then sent one
-// Request after another, and answers each with a Reply. To fuzz, it keeps a FuzzState up to date
-// and sends a Reply only for a failure, or an input worth keeping. It exits after a crash, which
-// may have spoilt its backend.
+// The worker sends a Greeting and is sent a file for its KernelActivity, and a Job. To replay, it
+// is then sent one Request after another, and answers each with a Reply. To fuzz, it keeps a
+// FuzzState up to date and sends a Reply only for a failure, or an input worth keeping. It exits
+// after a crash, which may have spoilt its backend.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,7 @@ struct Greeting {
   std::map<std::string, std::string> declarations = {};  // What a plug-in supports, by op.
   std::string slow_import = {};  // A Python module that is worth importing only once.
   int visible_gpus = 0;
+  bool has_no_gpu = false;  // It is unavailable only because this machine has no GPU.
 };
 
 struct Job {
@@ -57,9 +58,6 @@ struct Reply {
 
   harness::Verdict verdict = {};
   std::string unreadable = {};  // What is wrong with the file, if there is no verdict.
-  // Not the answer yet: a plug-in's kernel is being called, and may compile for this long.
-  bool is_progress = false;
-  double compile_time = 0;
   std::string op = {};
   // A reproducer, the edges' places, or an input worth keeping; or the failing case, unless the
   // worker has sent a smaller one with that fault.
@@ -68,6 +66,7 @@ struct Reply {
   uint8_t size_class = 0;
 };
 
+// In a Greeting or a Reply, this cuts all text that is meant for people to a bounded length.
 template <class Message>
 std::string encode(const Message& message);
 template <class Message>

@@ -82,8 +82,8 @@ std::optional<NightFinding> check_property(const Shift& shift, const Lane& lane,
                                            Deadline deadline) {
   if (deadline.has_passed()) return std::nullopt;
   const ScratchFolder folder(shift.scratch);
-  ChildProcess process({"env", "-C", folder.path(), "RC_PARAMS=" + params,
-                        properties_program(lane.name), "--gtest_filter=" + name});
+  ChildProcess process({fs::absolute(properties_program(lane.name)), "--gtest_filter=" + name},
+                       {.environment = {{"RC_PARAMS", params}}, .folder = folder.path()});
   const std::optional<int> status = process.wait_until(deadline);
   process.signal(SIGKILL);
   process.finish();

@@ -8,6 +8,7 @@
 
 #include "bindings/c_status.h"
 #include "core/dlpack.h"
+#include "harness/backends/kernel_call.h"
 
 namespace kvassay::fuzz {
 namespace {
@@ -69,6 +70,7 @@ class CPlugin : public harness::Plugin {
     if (kernel.workspace_bytes == nullptr) return 0;
     const CArguments arguments(harness::Binding(layout), is_for_gpu_);
     const KvassayCall call = arguments.call();
+    const harness::KernelCall running(layout);
     return std::max<int64_t>(kernel.workspace_bytes(kernel.op, &call), 0);
   }
 

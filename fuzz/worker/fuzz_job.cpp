@@ -10,6 +10,7 @@
 
 #include "fuzz/features.h"
 #include "fuzz/fuzz_state.h"
+#include "fuzz/shared_memory.h"
 #include "fuzz/worker/jobs.h"
 #include "harness/cases/case_file.h"
 #include "harness/judging/run_case.h"
@@ -46,14 +47,10 @@ class Target {
   Target(const Job& job, harness::Backend& backend, const Channel& channel)
       : backend_(backend),
         channel_(channel),
-        state_(map_state(kStateFile)),
+        state_(map_shared<FuzzState>(kStateFile)),
         generator_(ops_of(job), profile_of(backend)),
         reports_features_(job.reports_features),
-        best_classes_(job.best_classes) {
-    if (harness::Plugin* plugin = as_plugin(backend)) {
-      plugin->before_call = [this](double compile_time) { begin_step(compile_time); };
-    }
-  }
+        best_classes_(job.best_classes) {}
 
   // libFuzzer takes any exit() for a crash, and never returns, so the way out is _Exit().
   void run(std::span<const uint8_t> input) {
@@ -66,7 +63,7 @@ class Target {
                       state_->input.begin());
     if (reports_features_) clear_features();
     note_any_feature();  // libFuzzer gives up if its first inputs cover nothing at all.
-    begin_step(0);
+    ++state_->cases_begun;
     harness::Case call = generator_(state_->input);
     if (is_resting(call)) return;
     if (would_compile(call))
@@ -87,11 +84,6 @@ class Target {
   }
 
  private:
-  void begin_step(double compile_time) {
-    state_->compile_time = compile_time;
-    ++state_->steps_begun;
-  }
-
   void report(const harness::Case& call, const Verdict& verdict) {
     Reply reply{.verdict = verdict, .op = call.op};
     const std::string key = fmt::format("{} {} {} {}", call.op, static_cast<int>(verdict.kind),

@@ -68,11 +68,6 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
 }  // namespace
 
 void replay_cases(const Job& job, harness::Backend& backend, const Channel& channel) {
-  if (harness::Plugin* plugin = as_plugin(backend)) {
-    plugin->before_call = [&](double compile_time) {
-      channel.send(encode(Reply{.is_progress = true, .compile_time = compile_time}));
-    };
-  }
   while (const std::optional<std::string> message = channel.receive()) {
     const Reply reply = answer(decode<Request>(*message), job, backend);
     if (!channel.send(encode(reply)) || reply.ends_worker()) return;

@@ -2,8 +2,10 @@
 
 #include <exception>
 
+#include "fuzz/shared_memory.h"
 #include "fuzz/worker/jobs.h"
 #include "harness/backends/gpu_driver.h"
+#include "harness/backends/kernel_call.h"
 
 namespace kvassay::fuzz {
 namespace {
@@ -21,7 +23,9 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
   try {
     backend = make();
   } catch (const std::exception& error) {
-    channel.send(encode(Greeting{false, error.what()}));
+    channel.send(
+        encode(Greeting{.description = error.what(),
+                        .has_no_gpu = dynamic_cast<const harness::NoGpu*>(&error) != nullptr}));
     return;
   }
   const std::string name(backend->name());
@@ -33,8 +37,11 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
   }
   if (greeting.runs_on == "cuda") greeting.visible_gpus = harness::visible_gpus();
   channel.send(encode(greeting));
+  const int activity_file = channel.receive_file();
   const std::optional<std::string> message = channel.receive();
   if (!message) return;
+  static const auto activity = map_shared<harness::KernelActivity>(activity_file);
+  harness::publish_kernel_activity(activity.get());
   const auto job = decode<Job>(*message);
   if (!job.is_fuzzing) return replay_cases(job, *backend, channel);
   keep_freed_memory();

@@ -28,7 +28,7 @@ class DeviceMemory {
 
 // Far from the harness's own memory, so that a wild access faults and does not corrupt it.
 std::unique_ptr<DeviceMemory> make_host_memory();
-// Needs only NVIDIA's driver. Throws Unsupported if no GPU answers.
+// Needs only NVIDIA's driver. Throws NoGpu, or Unsupported if the GPU does not work.
 std::unique_ptr<DeviceMemory> make_gpu_memory();
 // Only in a program that links the emulator.
 std::unique_ptr<DeviceMemory> make_emulator_memory();

@@ -4,21 +4,43 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cstdlib>
 
-#include "harness/backends/backend.h"
+#include "harness/backends/gpu_presence.h"
 
 namespace kvassay::harness {
 namespace {
 
 // From cuda.h. Every function returns a CUresult, and a CUdeviceptr is passed as a pointer is.
 constexpr int kOutOfMemory = 2;
+constexpr int kStubLibrary = 34;
+constexpr int kNoDevice = 100;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 
+// The driver, or the lack of one, says that there is no GPU. That is only believed if the machine
+// shows no sign of one.
+[[noreturn]] void fail_without_gpu(std::string_view why, bool has_driver) {
+  const std::optional<std::string> sign =
+      find_sign_of_gpu(std::getenv("CUDA_VISIBLE_DEVICES"), has_driver);
+  if (sign) throw Unsupported(fmt::format("the GPU does not work: {}, though {}", why, *sign));
+  throw NoGpu(fmt::format("no GPU answers: {}", why));
+}
+
+void* open_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (library != nullptr) return library;
+  const std::string error = dlerror();
+  // If the file was found, the message starts with its whole path or with another library's name.
+  if (!error.starts_with("libcuda.so.1: "))
+    throw Unsupported("NVIDIA's driver cannot be loaded: " + error);
+  fail_without_gpu("NVIDIA's driver is not installed", /*has_driver=*/false);
+}
+
 void* find_function(const char* name) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr) throw Unsupported("no GPU answers: NVIDIA's driver is not installed");
+  static void* const library = open_driver();
+  void* function = dlsym(library, name);
+  if (function == nullptr) throw Unsupported(fmt::format("NVIDIA's driver has no {}", name));
   return function;
 }
 
@@ -83,14 +105,17 @@ int visible_gpus() {
 
 Gpu::Gpu(int index) {
   const auto require = [](int result) {
-    if (result != 0) throw Unsupported("no GPU answers: " + describe(result));
+    if (result != 0) throw Unsupported("the GPU does not work: " + describe(result));
   };
   int device = 0;
   void* context = nullptr;
   std::array<char, 256> name{};
   int major = 0;
   int minor = 0;
-  require(driver().init(0));
+  const int started = driver().init(0);
+  if (started == kNoDevice || started == kStubLibrary)
+    fail_without_gpu(describe(started), /*has_driver=*/started == kNoDevice);
+  require(started);
   require(driver().device(&device, index));
   require(driver().device_name(name.data(), name.size() - 1, device));
   require(driver().attribute(&major, kComputeCapabilityMajor, device));

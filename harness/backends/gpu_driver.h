@@ -7,7 +7,16 @@
 #include <memory>
 #include <string>
 
+#include "harness/backends/backend.h"
+
 namespace kvassay::harness {
+
+// This machine has no GPU that the kernels may use. A GPU that is there and does not work is a
+// plain Unsupported.
+class NoGpu : public Unsupported {
+ public:
+  using Unsupported::Unsupported;
+};
 
 int visible_gpus();  // 0 without a driver.
 
@@ -15,7 +24,7 @@ int visible_gpus();  // 0 without a driver.
 // this thread for as long as this lives. A call that fails throws BackendFault.
 class Gpu {
  public:
-  explicit Gpu(int index = 0);  // Throws Unsupported.
+  explicit Gpu(int index = 0);  // Throws NoGpu or Unsupported.
   ~Gpu();
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;

@@ -4,6 +4,7 @@
 
 #include <exception>
 
+#include "harness/backends/kernel_call.h"
 #include "harness/cases/file_error.h"
 
 namespace kvassay::harness {
@@ -23,9 +24,10 @@ void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
 Result Plugin::run(const Op& op, const Image& image) {
   const Support& support = supports_.find(op.name())->second;
   const std::string specialisation = support.specialisation(image.layout().call());
-  before_call(compiled_.contains(specialisation) ? 0 : support.compile_time);
 
   const Binding binding = memory_->upload(image, nullptr);
+  std::optional<KernelCall> running(std::in_place, image.layout(),
+                                    compiled_.contains(specialisation) ? 0 : support.compile_time);
   Result result;
   std::exception_ptr failure;
   try {
@@ -36,6 +38,7 @@ Result Plugin::run(const Op& op, const Image& image) {
     failure = std::current_exception();
   }
   memory_->wait_for_all_streams();
+  running.reset();
   memory_->download(image, nullptr);
   if (failure) std::rethrow_exception(failure);
   result.races = memory_->take_races();

@@ -1,7 +1,6 @@
 // Someone else's kernels, as a backend.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -28,9 +27,6 @@ class Plugin : public Backend {
   virtual std::string slow_import() const { return ""; }
   // A script that shows the fault without kvassay. Empty if the language has none.
   virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
-
-  // Told before each call of a kernel how many seconds it may spend compiling.
-  std::function<void(double)> before_call = [](double) {};
 
  protected:
   // Throws Unsupported, with the cause, if the declaration is wrong.

@@ -31,11 +31,16 @@ def _become_worker(plugin: str, files: list[int], between: int, command: int) ->
     _worker.serve(plugin, channel)
 
 
+def _send(requests: socket.socket, message: bytes) -> None:
+    requests.sendall(struct.pack("=Q", len(message)) + message)
+
+
 def main() -> None:
     module, plugin, number = sys.argv[1:]
     importlib.import_module(module)
     command = os.getppid()
     requests = socket.socket(fileno=int(number))
+    _send(requests, b"ready")
     # The only other threads are NumPy's, which it stops before a fork.
     warnings.filterwarnings("ignore", ".*multi-threaded, use of fork")
     while files := socket.recv_fds(requests, 1, 3)[1]:
@@ -54,7 +59,7 @@ def main() -> None:
         pid = os.read(reader, 32)
         for file in (reader, *files):
             os.close(file)
-        requests.sendall(struct.pack("=Q", len(pid)) + pid)
+        _send(requests, pid)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from ._kernel import Kernel, Unsupported
 from ._loading import CannotLoad, load_plugin
 from ._reproducer_runtime import returned_results
 
+TORCH_SEES_NO_GPU = 'PyTorch sees no GPU; a kernel for the CPU says device="cpu"'
 _KINDS = (NotImplementedError, IndexError, TypeError, ValueError)
 _PACKAGE = str(Path(__file__).parent)
 
@@ -53,7 +54,7 @@ class Host:
         }
         if self.is_on_gpu and "torch" in self._frameworks:
             if not self._frameworks["torch"].cuda.is_available():
-                raise CannotLoad('PyTorch sees no GPU; a kernel for the CPU says device="cpu"')
+                raise CannotLoad(TORCH_SEES_NO_GPU)
             self._frameworks["torch"].cuda.init()
 
     def call(self, op: str, exported: dict[str, Any]) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "fuzz/worker/jobs.h"
+#include "harness/backends/gpu_driver.h"
 #include "python/native/description.h"
 #include "python/native/live_call.h"
 
@@ -65,11 +66,25 @@ class PythonPlugin : public harness::Plugin {
   bool is_on_gpu_;
 };
 
+[[noreturn]] void refuse_plugin(const nb::handle& reason) {
+  const auto text = nb::cast<std::string>(reason);
+  // PyTorch also says this if the GPU is broken, or if PyTorch was built without CUDA.
+  if (reason.equal(nb::module_::import_("kvassay._host").attr("TORCH_SEES_NO_GPU"))) {
+    try {
+      const harness::Gpu gpu;
+    } catch (const harness::NoGpu&) {
+      throw harness::NoGpu(text);
+    }
+    throw Unsupported("this machine has a GPU, but PyTorch cannot use it; is it built for CUDA?");
+  }
+  throw Unsupported(text);
+}
+
 // `load` gives a Host, or a string that says why there is none.
 void serve(int socket, const nb::callable& load) {
   fuzz::serve(fuzz::Channel(socket), [&] {
     const nb::object host = load();
-    if (nb::isinstance<nb::str>(host)) throw Unsupported(nb::cast<std::string>(host));
+    if (nb::isinstance<nb::str>(host)) refuse_plugin(host);
     return std::make_unique<PythonPlugin>(host, nb::cast<bool>(host.attr("is_on_gpu")));
   });
 }

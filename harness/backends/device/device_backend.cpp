@@ -9,6 +9,8 @@
 #include "harness/backends/device/captured_graph.h"
 #include "harness/backends/device/launch_op.h"
 #include "harness/backends/device_memory.h"
+#include "harness/backends/gpu_driver.h"
+#include "harness/backends/kernel_call.h"
 #include "optimized/device_allocator.h"
 #include "optimized/runtime.h"
 
@@ -21,10 +23,11 @@ std::unique_ptr<DeviceMemory> make_device_memory() {
 #else
   std::unique_ptr<DeviceMemory> memory = make_gpu_memory();
   if (memory->compute_capability() < 80)
-    throw Unsupported("the kernels need sm_80 or later, and this is " + memory->device());
+    throw NoGpu("the kernels need sm_80 or later, and this is " + memory->device());
   // The runtime may need a newer driver than the one that has answered.
   if (const cudaError_t error = cudaFree(nullptr); error != cudaSuccess)
-    throw Unsupported(std::string("no GPU answers: ") + cudaGetErrorString(error));
+    throw Unsupported(std::string("the CUDA runtime cannot use the GPU: ") +
+                      cudaGetErrorString(error));
   return memory;
 #endif
 }
@@ -64,6 +67,7 @@ class DeviceBackend : public Backend {
     Result result;
     stream_ = streams_.at(image.layout().call().conditions.stream);
     const Binding binding = memory_->upload(image, stream_);
+    const KernelCall running(image.layout());  // The download waits for the kernel.
     try {
       launch(op, binding, invocation);
     } catch (const Error& error) {

@@ -1,0 +1,31 @@
+#include "harness/backends/kernel_call.h"
+
+#include <algorithm>
+
+#include "harness/memory/layout.h"
+
+namespace kvassay::harness {
+namespace {
+
+KernelActivity* published = nullptr;  // Null in a process that is no worker.
+
+}  // namespace
+
+void publish_kernel_activity(KernelActivity* activity) { published = activity; }
+
+KernelCall::KernelCall(const Layout& layout, double compile_time) {
+  if (published == nullptr) return;
+  int64_t sparse_bytes = 0;
+  for (const Layout::Block& block : layout.blocks())
+    sparse_bytes += block.is_sparse ? block.bytes : 0;
+  published->sparse_bytes = sparse_bytes;
+  published->most_dense_bytes = std::max(published->most_dense_bytes.load(), layout.backed_bytes());
+  published->compile_time = compile_time;
+  ++published->step;
+}
+
+KernelCall::~KernelCall() {
+  if (published != nullptr) ++published->step;
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,33 @@
+// Tells the process that watches a worker when a kernel is running. Only that time can be a hang:
+// the rest of a case is spent in the reference and the harness.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace kvassay::harness {
+
+class Layout;
+
+// Lies in memory that both processes share, and starts as zeros.
+struct KernelActivity {
+  // Goes up when a call starts and when it ends, so it is odd while a kernel is running.
+  std::atomic<int64_t> step;
+  std::atomic<double> compile_time;       // The seconds that the latest call may spend compiling.
+  std::atomic<int64_t> most_dense_bytes;  // The tensors of the largest call so far.
+  std::atomic<int64_t> sparse_bytes;      // What the latest call's sparse tensors span.
+};
+
+// `activity` must live as long as the process.
+void publish_kernel_activity(KernelActivity* activity);
+
+// A backend holds one of these from when it calls a kernel until the kernel has finished.
+class KernelCall {
+ public:
+  explicit KernelCall(const Layout& layout, double compile_time = 0);
+  ~KernelCall();
+  KernelCall(const KernelCall&) = delete;
+  KernelCall& operator=(const KernelCall&) = delete;
+};
+
+}  // namespace kvassay::harness
