@@ -8,7 +8,7 @@ namespace kvassay::cli {
 enum class ExitStatus : uint8_t {
   kAllWell = 0,
   kFoundSomething = 1,
-  kCouldNotRun = 2,  // Wrong usage, an unreadable file, a missing backend, or nothing ran.
+  kCouldNotRun = 2,  // Wrong usage, an unreadable file, a missing backend, or something untested.
 };
 
 // Ends the command with its message and kCouldNotRun.

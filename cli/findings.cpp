@@ -27,13 +27,21 @@ auto rank(harness::CallKind input, int64_t bytes) {
 
 }  // namespace
 
-std::string Finding::title() const {
-  return fmt::format("{}: {}{}{}", op, fault.what, fault.cause.empty() ? "" : ", given ",
-                     fault.cause);
+Finding Finding::of(const Failure& failure, Cause cause) {
+  harness::Case call = *failure.call;
+  call.note = "Found by fuzzing: " + failure.fault.what + ".";
+  return {.op = failure.op,
+          .input = failure.input,
+          .fault = failure.fault,
+          .symptoms = {failure.fault.what},
+          .call = std::make_shared<harness::Case>(std::move(call)),
+          .worker_output = failure.worker_output,
+          .cause = std::move(cause)};
 }
 
-std::string_view input_name(harness::CallKind kind) {
-  return std::array{"valid", "refused", "bad_data"}.at(static_cast<size_t>(kind));
+std::string Finding::title() const {
+  return fmt::format("{}: {}{}{}{}", op, fault.what, cause.is_intermittent ? " in some runs" : "",
+                     fault.cause.empty() ? "" : ", given ", fault.cause);
 }
 
 std::filesystem::path Findings::unused_file(const std::string& title) const {

@@ -9,21 +9,16 @@
 #include <utility>
 #include <vector>
 
+#include "cli/cause.h"
 #include "cli/files.h"
 #include "harness/cases/case.h"
 #include "harness/judging/verdict.h"
 
 namespace kvassay::cli {
 
-struct Failure {
-  std::string op;
-  harness::CallKind input;
-  harness::Fault fault;
-  std::optional<harness::Case> call = {};  // Left out if a smaller one has shown this fault.
-  std::string worker_output = {};
-};
-
 struct Finding {
+  static Finding of(const Failure& failure, Cause cause);  // With no hits yet.
+
   std::string title() const;
 
   std::string op;
@@ -36,9 +31,12 @@ struct Finding {
   std::set<std::string> symptoms = {};  // The `what` of each failure.
   std::shared_ptr<const harness::Case> call = {};
   std::string worker_output = {};
+  Cause cause = {};
+  std::vector<std::string> caveats = {};  // Sentences, such as how often it fails.
+  std::set<std::string> origins = {};     // The first few files whose cases have shown it.
+  bool passed_before = false;             // One of its cases passed in an earlier run.
+  bool is_examined = true;                // If not, it may stand for several faults.
 };
-
-std::string_view input_name(harness::CallKind kind);  // As summary.json has it.
 
 class Findings {
  public:

@@ -20,6 +20,8 @@ struct FuzzOptions {
   double timeout = 20;
   double shrink_time = 30;
   bool stops_at_first = false;
+  bool goes_on_until_tested = false;  // Past `time`, while an op has had too few valid calls.
+  bool requires_gpu = false;
   std::string out = "kvassay-out";
 };
 

@@ -13,7 +13,6 @@
 #include "cli/text.h"
 #include "core/arithmetic.h"
 #include "fuzz/shared_memory.h"
-#include "harness/cases/case_file.h"
 #include "harness/judging/run_case.h"
 
 namespace kvassay::cli {
@@ -40,8 +39,11 @@ FuzzSlot::News FuzzSlot::tend() {
   if (worker_ && !has_job_) give_job_when_ready();
   if (!worker_ || !has_job_) return news;
 
-  constexpr size_t kMostAtOnce = 1000;
-  while (news.failures.size() < kMostAtOnce && worker_->channel().is_readable_within(Seconds(0))) {
+  // A flood of failures must not hold up the other slots, or fill the memory.
+  constexpr Seconds kLongestHearing(0.02);
+  const Clock::time_point begun = Clock::now();
+  while (worker_->channel().is_readable_within(Seconds(0))) {
+    if (Clock::now() - begun > kLongestHearing) return news;
     const std::optional<std::string> message = worker_->channel().receive();
     const auto reply = message ? fuzz::decode<fuzz::Reply>(*message) : fuzz::Reply{};
     if (!reply.features.empty()) {
@@ -49,9 +51,13 @@ FuzzSlot::News FuzzSlot::tend() {
       continue;
     }
     if (message && !reply.ends_worker()) {
-      Failure& failure =
-          news.failures.emplace_back(reply.op, reply.verdict.kind, reply.verdict.fault);
-      if (!reply.text.empty()) failure.call = harness::read_case(reply.text);
+      const harness::Case call =
+          generator_(std::vector<uint8_t>(reply.text.begin(), reply.text.end()));
+      news.failures.push_back({.op = call.op,
+                               .input = reply.verdict.kind,
+                               .fault = reply.verdict.fault,
+                               .call = call,
+                               .variant = reply.verdict.variant});
       continue;
     }
     const int status = worker_->finish();
@@ -96,9 +102,7 @@ void FuzzSlot::enforce_limits(News& news) {
   } else {
     const harness::Case call = generator_(state_->input);
     news.death = death_in(call);
-    ++state_->skipped;
-    auto& reason = state_->last_skip_reasons.at(fuzz::op_index(call.op));
-    reason.at(verdict->fault.what.copy(reason.data(), reason.size() - 1)) = '\0';
+    count(call, *verdict);
   }
   worker_.reset();
 }
@@ -116,8 +120,15 @@ void FuzzSlot::retire(harness::Fault fault, News& news) {
   }
   harness::Case call = generator_(state_->input);
   news.death = death_in(call);
-  news.failures.push_back(
-      {call.op, harness::kind_of(call), std::move(fault), call, worker_->output()});
+  const harness::CallKind kind = harness::kind_of(call);
+  count(call, {harness::Verdict::Status::kFailed, fault, kind});
+  news.failures.push_back({call.op, kind, std::move(fault), call, worker_->output()});
+}
+
+void FuzzSlot::count(const harness::Case& call, const harness::Verdict& verdict) {
+  state_->ops.at(fuzz::op_index(call.op))
+      .add(verdict,
+           fuzz::is_plain_call(call, generator_.intent_of(state_->input), backend_.supports));
 }
 
 }  // namespace kvassay::cli

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/backends.h"
-#include "cli/findings.h"
+#include "cli/failure.h"
 #include "fuzz/fuzz_state.h"
 
 namespace kvassay::cli {
@@ -46,6 +46,10 @@ class FuzzSlot {
   // start. Throws CannotRun.
   News tend();
   void observe(const Rests& rests);
+  // The worker passes over the calls of an op that waits.
+  void set_waiting(std::string_view op, bool waits) {
+    state_->is_waiting.at(fuzz::op_index(op)) = waits;
+  }
   void ask_to_stop() { state_->should_stop = true; }
   bool is_in_long_first_call() const {
     return worker_ && worker_->watch().may_be_compiling() &&
@@ -70,6 +74,8 @@ class FuzzSlot {
   void enforce_limits(News& news);
   Death death_in(const harness::Case& call);
   void retire(harness::Fault fault, News& news);
+  // For a case whose worker has not lived to count it.
+  void count(const harness::Case& call, const harness::Verdict& verdict);
 
   const Backend& backend_;
   const harness::CaseGenerator& generator_;

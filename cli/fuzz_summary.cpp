@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -22,12 +23,22 @@ int64_t sum(States states, const auto& count_of) {
 Tally tally(const harness::Op& op, const Backend& backend, States states) {
   const auto passed = [&](harness::CallKind kind) {
     return sum(states, [&](const fuzz::FuzzState& state) {
-      return state.passed.at(fuzz::op_index(op.name())).at(static_cast<size_t>(kind)).load();
+      return state.ops.at(fuzz::op_index(op.name())).passed.at(static_cast<size_t>(kind)).load();
     });
   };
   Tally result{.valid = passed(harness::CallKind::kValid),
                .bad_data = passed(harness::CallKind::kBadData),
                .refused = passed(harness::CallKind::kRefused)};
+  fuzz::SkipCounts skips;
+  for (const fuzz::FuzzState* state : states) {
+    const fuzz::OpCounts& counts = state->ops.at(fuzz::op_index(op.name()));
+    result.failed += counts.failed;
+    result.effort.valid_calls += counts.valid_run;
+    result.effort.plain_calls_run += counts.plain_run;
+    result.effort.plain_calls_skipped += counts.plain_skipped;
+    for (const auto& [reason, count] : counts.skips.by_reason()) skips.add(reason, count);
+  }
+  result.skips = skips.by_reason();
   for (const Rule& rule : op.rules()) {
     if (!backend.is_held_to(op, rule.id)) continue;
     ++result.rules_total;
@@ -106,15 +117,9 @@ std::string legend(const FuzzSummary& summary) {
       share(summary.total.valid), share(summary.total.bad_data),
       summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
   if (summary.skipped > 0) {
-    text += fmt::format("  Not counted: {} that {}.\n", counted(summary.skipped, "case"),
-                        summary.backend.is_plugin()
-                            ? "the plug-in does not support"
-                            : "did not fit the kernel forced on them, or the memory");
+    text += fmt::format("  Skipped, and so not counted: {}\n{}", counted(summary.skipped, "case"),
+                        indented(fuzz::describe_skips(summary.total.skips), 4));
   }
-  if (summary.skipped > summary.total.cases() / 3 && !summary.last_skip_reason.empty())
-    text += fmt::format("  Of the last of those: {}\n", summary.last_skip_reason);
-  for (const auto& [op, reason] : summary.untested)
-    text += fmt::format("  No call of {} ran. Of the last one: {}\n", op, reason);
   for (const auto& [op, counts] : summary.by_op) {
     for (const std::string_view variant : hopper_kernels_not_run(
              summary.backend.name, op, {counts.launches.begin(), counts.launches.end()}))
@@ -131,6 +136,7 @@ std::string finding_text(const Finding& finding) {
   for (const std::string& symptom : finding.symptoms) {
     if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
   }
+  for (const std::string& caveat : finding.caveats) text += indented(caveat, 4);
   text += fmt::format("    Replay it with: {}\n", finding.replay_command);
   if (finding.reproducer.empty()) return text;
   return text + fmt::format("    Or without kvassay: python {}\n",
@@ -138,15 +144,19 @@ std::string finding_text(const Finding& finding) {
 }
 
 std::string conclusion(const FuzzSummary& summary) {
-  if (summary.execs() == 0) return "No case ran, so nothing was tested.\n";
+  const RunVerdict verdict = summary.verdict();
   if (summary.findings.empty()) {
-    if (!summary.untested.empty()) return "No findings, but not every op was tested.\n";
+    if (verdict.status != ExitStatus::kAllWell)
+      return verdict.untested_text() +
+             "Incomplete: no fault was found, but the run does not pass.\n" +
+             (summary.needs_more_time() ? "Raise --time, or add --until-tested.\n" : "");
     return summary.backend.name == "reference"
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
-               : "No findings: the kernels did what they should in every case.\n";
+               : "No findings: the kernels did what they should in every case that ran.\n";
   }
   using harness::CallKind;
-  std::string text = counted(std::ssize(summary.findings), "finding") + ":\n";
+  std::string text =
+      verdict.untested_text() + counted(std::ssize(summary.findings), "finding") + ":\n";
   for (const auto& [input, heading] : {std::pair{CallKind::kValid, "On valid input"},
                                        {CallKind::kRefused, "On calls that break a rule"},
                                        {CallKind::kBadData, "On bad data"}}) {
@@ -157,6 +167,16 @@ std::string conclusion(const FuzzSummary& summary) {
     if (!section.empty()) text += fmt::format("\n{}:\n{}", heading, section);
   }
   return text;
+}
+
+// The end of a sentence on why an op was not tested.
+std::string commonest_skip(const Tally& tally) {
+  const auto most =
+      std::ranges::max_element(tally.skips, {}, [](const auto& skip) { return skip.second; });
+  if (most == tally.skips.end() ||
+      (most->second < tally.effort.valid_calls && !tally.effort.skips_too_many()))
+    return "";
+  return fmt::format("; the commonest reason for a skip was that {}", most->first);
 }
 
 Json counts_json(const Tally& tally) {
@@ -183,46 +203,77 @@ std::vector<std::string_view> hopper_kernels_not_run(
   return names;
 }
 
+int64_t Tally::skipped() const {
+  int64_t sum = 0;
+  for (const auto& [reason, count] : skips) sum += count;
+  return sum;
+}
+
 FuzzSummary::FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
                          States states, std::vector<Finding> found)
-    : backend(tested),
-      jobs(static_cast<int>(states.size())),
-      skipped(sum(states, [](const fuzz::FuzzState& state) { return state.skipped.load(); })),
-      findings(std::move(found)) {
+    : backend(tested), jobs(static_cast<int>(states.size())), findings(std::move(found)) {
+  fuzz::SkipCounts skips;
   for (const harness::Op* op : ops) {
     const Tally& part = by_op.emplace_back(op->name(), tally(*op, backend, states)).second;
-    const bool has_run =
-        part.valid > 0 || std::ranges::count(findings, op->name(), &Finding::op) > 0;
-    for (const fuzz::FuzzState* state : states) {
-      const std::string reason = state->last_skip_reasons.at(fuzz::op_index(op->name())).data();
-      if (reason.empty() || !backend.is_plugin()) continue;
-      (has_run ? last_skip_reason : untested[op->name()]) = reason;
-    }
+    if (const std::optional<std::string> why = why_untested(part.effort))
+      untested[op->name()] = *why + commonest_skip(part);
+    for (const auto& [reason, count] : part.skips) skips.add(reason, count);
+    skipped += part.skipped();
+    total.failed += part.failed;
     total.valid += part.valid;
     total.bad_data += part.bad_data;
     total.refused += part.refused;
     total.rules_total += part.rules_total;
     std::ranges::copy(part.rules_not_fired, std::back_inserter(total.rules_not_fired));
   }
+  total.skips = skips.by_reason();
 }
 
-int64_t FuzzSummary::execs() const {
-  int64_t count = total.cases();
-  for (const Finding& finding : findings) count += finding.hits;
-  return count;
+int64_t FuzzSummary::execs() const { return total.cases() + total.failed; }
+
+RunVerdict FuzzSummary::verdict() const {
+  Evidence evidence;
+  for (const Finding& finding : findings) evidence.faults.push_back({finding.title()});
+  for (const auto& [op, tally] : by_op) {
+    evidence.asked.emplace(op);
+    const auto why = untested.find(op);
+    if (why == untested.end() || std::ranges::count(findings, op, &Finding::op) > 0) {
+      evidence.tested.emplace(op);
+    } else {
+      evidence.untested.push_back({std::string(op), why->second});
+    }
+  }
+  // The disk may have failed before the findings were gathered.
+  if (findings.empty() && total.failed > 0) evidence.faults.push_back({"a case that failed"});
+  if (interrupted) evidence.untested.push_back({"the rest of the run", "it was interrupted"});
+  if (!breakdown.empty()) evidence.untested.push_back({"the rest of the run", breakdown});
+  return reach_verdict(evidence);
 }
 
-std::string FuzzSummary::progress_line() const {
+bool FuzzSummary::needs_more_time(std::string_view op) const {
+  constexpr int64_t kEnoughSkipsToTell = 1000;
+  const Tally& tally = std::ranges::find(by_op, op, &decltype(by_op)::value_type::first)->second;
+  if (!untested.contains(op) || tally.failed > 0) return false;
+  const OpEffort& effort = tally.effort;
+  if (effort.valid_calls == 0 && tally.skipped() >= kEnoughSkipsToTell) return false;
+  return !effort.skips_too_many() || effort.plain_calls_skipped < kEnoughSkipsToTell;
+}
+
+bool FuzzSummary::needs_more_time() const {
+  return std::ranges::any_of(by_op, [&](const auto& op) { return needs_more_time(op.first); });
+}
+
+std::string FuzzSummary::progress_line(int64_t finding_count) const {
   return fmt::format("{:5.0f} s  {} ({} a second), {} of {} errors fired, {}", seconds,
                      counted(execs(), "case"), rate(*this), rules_fired(), total.rules_total,
-                     counted(std::ssize(findings), "finding"));
+                     counted(finding_count, "finding"));
 }
 
 std::string FuzzSummary::to_text() const {
   return fmt::format("{} {} in {:.0f} s ({} a second) on {} ({}).\n\n{}\n{}\n{}",
-                     interrupted ? "Interrupted after" : "Ran", counted(execs(), "case"), seconds,
-                     rate(*this), backend.name, backend.device, table(*this), legend(*this),
-                     conclusion(*this));
+                     interrupted || !breakdown.empty() ? "Interrupted after" : "Ran",
+                     counted(execs(), "case"), seconds, rate(*this), backend.name, backend.device,
+                     table(*this), legend(*this), conclusion(*this));
 }
 
 std::string FuzzSummary::to_json() const {
@@ -232,16 +283,32 @@ std::string FuzzSummary::to_json() const {
             {"seed", seed},
             {"jobs", jobs},
             {"seconds", std::round(seconds * 1000) / 1000},
-            {"interrupted", interrupted},
+            {"interrupted", interrupted || !breakdown.empty()},
             {"execs", execs()}};
   json.update(counts_json(total));
   json["skipped"] = skipped;
+  json["skip_reasons"] = Json::array();
+  for (const auto& [op, tally] : by_op) {
+    for (const auto& [reason, count] : tally.skips)
+      json["skip_reasons"].push_back({{"op", op}, {"reason", reason}, {"count", count}});
+  }
+  const RunVerdict reached = verdict();
+  json["verdict"] = reached.status == ExitStatus::kAllWell          ? "clean"
+                    : reached.status == ExitStatus::kFoundSomething ? "failed"
+                                                                    : "incomplete";
+  json["untested"] = Json::array();
+  for (const auto& [what, why] : reached.untested)
+    json["untested"].push_back({{"what", what}, {"why", why}});
   json["findings"] = findings.size();
   json["rules_total"] = total.rules_total;
   json["rules_fired"] = rules_fired();
   json["rules_not_fired"] = total.rules_not_fired;
   for (const auto& [name, tally] : by_op) {
     Json& op = json["ops"][std::string(name)] = counts_json(tally);
+    op["failed"] = tally.failed;
+    op["skipped"] = tally.skipped();
+    op["plain_run"] = tally.effort.plain_calls_run;
+    op["plain_skipped"] = tally.effort.plain_calls_skipped;
     op["launches"] = Json::object();
     for (const auto& [variant, count] : tally.launches)
       op["launches"][std::string(variant)] = count;
@@ -252,7 +319,9 @@ std::string FuzzSummary::to_json() const {
                                     {"input", input_name(finding.input)},
                                     {"what", finding.fault.what},
                                     {"cause", finding.fault.cause},
+                                    {"needs", finding.cause},
                                     {"details", finding.fault.details},
+                                    {"caveats", finding.caveats},
                                     {"hits", finding.hits},
                                     {"symptoms", finding.symptoms},
                                     {"file", "findings/" + finding.file.filename().string()},

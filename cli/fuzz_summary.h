@@ -9,15 +9,17 @@
 
 #include "cli/backends.h"
 #include "cli/findings.h"
+#include "cli/verdict.h"
 #include "fuzz/fuzz_state.h"
 
 namespace kvassay::cli {
 
 inline constexpr std::string_view kSummaryFormat = "kvassay-summary/1";
 
-// The cases that passed.
+// What became of the cases of one op, or of all.
 struct Tally {
-  int64_t cases() const { return valid + bad_data + refused; }
+  int64_t cases() const { return valid + bad_data + refused; }  // Those that passed.
+  int64_t skipped() const;
 
   int64_t valid = 0;
   int64_t bad_data = 0;
@@ -25,6 +27,9 @@ struct Tally {
   int64_t rules_total = 0;
   std::vector<std::string_view> rules_not_fired = {};
   std::vector<std::pair<std::string_view, int64_t>> launches = {};  // By variant.
+  int64_t failed = 0;
+  OpEffort effort = {};
+  std::map<std::string, int64_t> skips = {};  // By reason.
 };
 
 // By what was launched, since a GPU may be of any kind. `launches` is by variant.
@@ -39,7 +44,12 @@ struct FuzzSummary {
   int64_t execs() const;  // Failed ones too.
   int64_t rules_fired() const { return total.rules_total - std::ssize(total.rules_not_fired); }
 
-  std::string progress_line() const;
+  RunVerdict verdict() const;
+  // Whether an op is untested only for lack of time, and not because it fails or skips its calls.
+  bool needs_more_time(std::string_view op) const;
+  bool needs_more_time() const;  // Of any op.
+
+  std::string progress_line(int64_t finding_count) const;
   std::string to_text() const;
   std::string to_json() const;
 
@@ -48,11 +58,11 @@ struct FuzzSummary {
   int jobs = 0;
   double seconds = 0;
   bool interrupted = false;
+  std::string breakdown;  // What ended the run early, if the backend or the disk did.
   std::vector<std::pair<std::string_view, Tally>> by_op;
   Tally total;
   int64_t skipped = 0;
-  std::string last_skip_reason;
-  std::map<std::string_view, std::string> untested;  // By op: why its last call was skipped.
+  std::map<std::string_view, std::string> untested;  // By op: why it does not count as tested.
   std::vector<Finding> findings;
 };
 

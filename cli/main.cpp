@@ -25,6 +25,10 @@
 namespace kvassay::cli {
 namespace {
 
+void add_require_gpu(CLI::App& command, bool& requires_gpu) {
+  command.add_flag("--require-gpu", requires_gpu, "Refuse to run unless the kernels run on a GPU");
+}
+
 class Commands {
  public:
   Commands(CLI::App& app, const char* program, Words compiler_flags) {
@@ -68,11 +72,14 @@ class Commands {
         ->capture_default_str();
     command
         .add_option("--shrink-time", fuzz_.shrink_time,
-                    "How long to shrink each finding afterwards")
+                    "How long to shrink and examine each finding afterwards")
         ->transform(number(0.0, 1e8, "a number of seconds from 0 to 1e8"))
         ->type_name("SECONDS")
         ->capture_default_str();
     command.add_flag("--first", fuzz_.stops_at_first, "Stop at the first finding");
+    command.add_flag("--until-tested", fuzz_.goes_on_until_tested,
+                     "Go on past --time while an op has had too few valid calls");
+    add_require_gpu(command, fuzz_.requires_gpu);
     command.callback([this] { status_ = run_fuzz(fuzz_); });
   }
 
@@ -82,6 +89,12 @@ class Commands {
     add_worker_options(command, replay_.backend, replay_.timeout);
     add_jobs(command, replay_.jobs);
     add_max_memory(command, replay_.max_memory);
+    command.add_option("--repeat", replay_.repeats, "Run each case this often, or until it fails")
+        ->transform(number<int64_t>(1, 1'000'000'000, "a whole number from 1 to 1000000000"))
+        ->type_name("N");
+    command.add_flag("--only-promised", replay_.only_promised,
+                     "Leave out the cases that the backend does not promise to take");
+    add_require_gpu(command, replay_.requires_gpu);
     command.add_flag("--every-variant", replay_.every_variant,
                      "Also run each kernel variant that fits, directly and in a CUDA graph");
     command.add_flag("--exact-allocations", replay_.exact_allocations,
@@ -94,7 +107,11 @@ class Commands {
     command.callback([this, &command] {
       if (!replay_.sanitizer.empty() && command.count("--timeout") == 0)
         replay_.timeout *= kSanitizerSlowdown;
-      if (replay_.paths.empty()) replay_.paths = {installed("share/kvassay/corpus")};
+      if (replay_.paths.empty()) {
+        // The user has not named these cases, and most plug-ins take only a few of them.
+        replay_.paths = {installed("share/kvassay/corpus")};
+        replay_.only_promised = true;
+      }
       status_ = replay(replay_);
     });
   }
@@ -237,7 +254,8 @@ class Commands {
 ExitStatus run(int argc, char** argv) {
   CLI::App app("Differential testing of LLM-serving GPU kernels against a CPU reference.",
                "kvassay");
-  app.footer("Exit status: 0 all is well, 1 something was found, 2 the command could not run.");
+  app.footer(
+      "Exit status: 0 tested and no fault, 1 a fault, 2 not tested in full, or wrong usage.");
   app.set_version_flag("--version", "kvassay " KVASSAY_VERSION);
   app.require_subcommand(0, 1);
   // CLI11 would hand what follows `--` back to the top level.

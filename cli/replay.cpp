@@ -5,10 +5,15 @@
 #include <map>
 
 #include "cli/case_paths.h"
+#include "cli/listings.h"
 #include "cli/replayer.h"
+#include "cli/require_gpu.h"
 #include "cli/sanitizer.h"
 #include "cli/text.h"
+#include "cli/verdict.h"
+#include "fuzz/skip_counts.h"
 #include "harness/cases/text_file.h"
+#include "harness/plugins/promised.h"
 
 namespace kvassay::cli {
 namespace {
@@ -18,51 +23,90 @@ using Status = harness::Verdict::Status;
 // Prints the results in the order of the files, whichever order they come in.
 class Report {
  public:
-  Report(const std::vector<std::filesystem::path>& cases, bool verbose)
-      : cases_(cases), verbose_(verbose) {}
+  Report(const std::vector<std::filesystem::path>& cases, const Backend& backend,
+         const ReplayOptions& options)
+      : cases_(cases), backend_(backend), options_(options) {
+    for (const std::filesystem::path& path : cases) evidence_.asked.insert(path.string());
+  }
 
   void add(size_t index, Replayed result) {
-    if (verbose_ && !result.worker_output.empty())
+    if (options_.verbose && !result.worker_output.empty())
       result.reply.verdict.fault.details += "\n" + result.worker_output;
     waiting_.emplace(index, std::move(result.reply));
     for (; waiting_.contains(next_); ++next_) {
-      show(cases_[next_].string(), waiting_.extract(next_).mapped());
+      enter(cases_[next_].string(), waiting_.extract(next_).mapped());
     }
   }
 
   ExitStatus finish() {
-    if (unreadable_ > 0) print(counted(unreadable_, "file") + " could not be read\n");
+    const RunVerdict verdict = reach_verdict(evidence_);
+    if (counts_[Status::kSkipped] > 0)
+      print("Skipped, by reason:\n" + fuzz::describe_skips(skips_));
+    print(verdict.untested_text());
+    if (unpromised_ > 0 && !options_.only_promised) {
+      print(fmt::format(
+          "The backend does not promise to take {}. --only-promised leaves such cases out.\n",
+          counted(unpromised_, "case")));
+    }
     print(fmt::format("{} passed, {} failed, {} skipped\n", counts_[Status::kPassed],
-                      counts_[Status::kFailed], counts_[Status::kSkipped] + unreadable_));
-    if (counts_[Status::kFailed] > 0) return ExitStatus::kFoundSomething;
-    return counts_[Status::kPassed] > 0 && unreadable_ == 0 ? ExitStatus::kAllWell
-                                                            : ExitStatus::kCouldNotRun;
+                      counts_[Status::kFailed], counts_[Status::kSkipped]));
+    return verdict.status;
   }
 
  private:
-  void show(const std::string& path, const fuzz::Reply& reply) {
+  void enter(const std::string& path, const fuzz::Reply& reply) {
     if (!reply.unreadable.empty()) {
-      ++unreadable_;
-      return print(fmt::format("kvassay: {}: {}\n", path, reply.unreadable), stderr);
+      print(fmt::format("kvassay: {}: {}\n", path, reply.unreadable), stderr);
+      return skip(path, "the file could not be read", /*is_owed=*/true);
     }
     const harness::Verdict& verdict = reply.verdict;
-    ++counts_[verdict.status];
     if (verdict.status != Status::kPassed) {
       print(fmt::format("{} {}: {}\n{}", verdict.status == Status::kFailed ? "FAIL" : "SKIP", path,
                         verdict.fault.what, indented(verdict.fault.details, 4)));
-    } else if (verbose_) {
+    } else if (options_.verbose) {
       const std::string& how = verdict.rule.empty() ? verdict.variant : verdict.rule;
       print(fmt::format("PASS {}{}\n", path, how.empty() ? "" : " (" + how + ")"));
+    }
+    if (verdict.status == Status::kSkipped) {
+      const bool is_promised = backend_promises(path);
+      if (!is_promised) ++unpromised_;
+      return skip(path, verdict.fault.what, is_promised || !options_.only_promised);
+    }
+    ++counts_[verdict.status];
+    evidence_.tested.insert(path);
+    if (verdict.status == Status::kFailed) evidence_.faults.push_back({verdict.fault.what});
+  }
+
+  void skip(const std::string& path, const std::string& reason, bool is_owed) {
+    ++counts_[Status::kSkipped];
+    ++skips_[reason];
+    if (is_owed) {
+      evidence_.untested.push_back({path, reason});
+    } else {
+      evidence_.asked.erase(path);
+    }
+  }
+
+  bool backend_promises(const std::string& path) const {
+    // A pipe cannot be read twice. Its case then counts as untested.
+    if (!std::filesystem::is_regular_file(path)) return true;
+    try {
+      return is_promised(load_case(path, options_.max_memory), backend_.name, backend_.supports);
+    } catch (const CannotRun&) {
+      return true;
     }
   }
 
   const std::vector<std::filesystem::path>& cases_;
-  bool verbose_;
+  const Backend& backend_;
+  const ReplayOptions& options_;
 
   std::map<size_t, fuzz::Reply> waiting_;
   size_t next_ = 0;
+  Evidence evidence_;
   std::map<Status, int64_t> counts_;
-  int64_t unreadable_ = 0;
+  std::map<std::string, int64_t> skips_;  // By reason.
+  int64_t unpromised_ = 0;
 };
 
 }  // namespace
@@ -70,15 +114,16 @@ class Report {
 ExitStatus replay(const ReplayOptions& options) {
   const std::vector<std::filesystem::path> cases = find_cases(options.paths);
   const bool is_sanitized = !options.sanitizer.empty();
-  Backend backend = open_backend(is_sanitized && options.backend.name.empty()
-                                     ? BackendChoice{"cuda", options.backend.plugin}
-                                     : options.backend);
+  BackendChoice choice = options.backend;
+  if (is_sanitized && choice.name.empty()) choice.name = "cuda";
+  Backend backend = open_backend(choice);
+  if (options.requires_gpu) require_gpu(backend);
   if (is_sanitized) backend = under_sanitizer(backend, options.sanitizer);
 
   print(fmt::format("Replaying {} on {} ({})\n", counted(std::ssize(cases), "case"), backend.name,
                     backend.device));
 
-  Report report(cases, options.verbose);
+  Report report(cases, backend, options);
   std::vector<CaseSource> sources;
   sources.reserve(cases.size());
   for (const std::filesystem::path& path : cases)
@@ -87,7 +132,11 @@ ExitStatus replay(const ReplayOptions& options) {
                       .exact_allocations = options.exact_allocations || is_sanitized,
                       .every_variant = options.every_variant};
   replay_each(std::vector(job_count(backend, options.jobs), backend),
-              {job, Seconds(options.timeout), options.sanitizer}, sources,
+              {.job = job,
+               .timeout = Seconds(options.timeout),
+               .sanitizer = options.sanitizer,
+               .repeats = options.repeats},
+              sources,
               [&](size_t index, Replayed result) { report.add(index, std::move(result)); });
   return report.finish();
 }

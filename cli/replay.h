@@ -16,6 +16,10 @@ struct ReplayOptions {
   int jobs = 0;
   double timeout = 60;
   int64_t max_memory = harness::kDefaultMaxMemory;
+  int64_t repeats = 1;
+  // Cases that the backend does not promise to take may be skipped without spoiling a pass.
+  bool only_promised = false;
+  bool requires_gpu = false;
   bool every_variant = false;
   bool exact_allocations = false;
   bool verbose = false;

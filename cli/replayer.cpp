@@ -29,6 +29,15 @@ class Replayer {
 
  private:
   Replayed run_one(const CaseSource& source) {
+    for (int64_t run = 1;; ++run) {
+      Replayed result = run_once(source);
+      if (run >= plan_.repeats || !result.reply.unreadable.empty() ||
+          result.reply.verdict.status != Status::kPassed)
+        return result;
+    }
+  }
+
+  Replayed run_once(const CaseSource& source) {
     try {
       Replayed result{runner_.run({source()}, plan_.timeout)};
       if (result.reply.verdict.status == Status::kFailed)

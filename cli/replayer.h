@@ -17,6 +17,7 @@ struct ReplayPlan {
   Seconds timeout;
   std::string sanitizer = {};  // The tool that the workers are under.
   Deadline deadline = {};      // Cases that have not ended by then are never heard of.
+  int64_t repeats = 1;         // A case that passes is run again, up to this many times in all.
 };
 
 struct Replayed {

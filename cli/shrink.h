@@ -4,17 +4,11 @@
 #include <string>
 
 #include "cli/backends.h"
-#include "cli/case_runner.h"
+#include "cli/examiner.h"
 #include "cli/exit_status.h"
-#include "cli/findings.h"
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
-
-struct ShrinkLimits {
-  double time = 60;     // For all of one case's shrinking, in seconds.
-  double timeout = 20;  // For one run of it.
-};
 
 // The smallest case found with the same fault. Nothing if `call` does not fail.
 std::optional<Failure> shrink_failure(const harness::Case& call, CaseRunner& runner,

@@ -9,8 +9,10 @@
 
 #include "cli/files.h"
 #include "cli/installation.h"
+#include "cli/replay_check.h"
 #include "cli/scratch_folder.h"
 #include "cli/text.h"
+#include "cli/verdict.h"
 #include "fuzz/simulator/order.h"
 
 namespace kvassay::cli {
@@ -54,8 +56,13 @@ void print_replay(const SimulateOptions& options, const Backend& backend,
                   const std::string& bytes) {
   std::string hex;
   for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  print(fmt::format("Replay it with: {} simulate {} --schedule {}\n", shell_quoted(options.command),
-                    backend.flags, hex.empty() ? "00" : hex));
+  const std::string command =
+      fmt::format("{} simulate {} --schedule {}", shell_quoted(options.command), backend.flags,
+                  hex.empty() ? "00" : hex);
+  print(fmt::format("Replay it with: {}\n", command));
+  constexpr double kLongestReplay = 300;
+  print(indented(check_replay_command(command, Deadline().within(kLongestReplay), "Simulating on"),
+                 0));
 }
 
 }  // namespace
@@ -72,16 +79,21 @@ ExitStatus run_simulate(const SimulateOptions& options) {
 
   const int ending = run_program({simulator_program(backend.name), nlohmann::json(order).dump()},
                                  "Build or install kvassay again.");
+  const int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : -1;
+  const std::string subject = "the guard";
+  Evidence evidence{.asked = {subject}};
   if (scratch && fs::exists(order.artifact)) {
     print_replay(options, backend, load(order.artifact));
-    return ExitStatus::kFoundSomething;
+    evidence.faults.push_back({"a schedule on which the guard goes wrong"});
+  } else if (status == simulation::kFound) {
+    evidence.faults.push_back({"what the simulator has reported"});
+  } else if (status == 0) {
+    evidence.tested.insert(subject);
+  } else if (status != simulation::kUnproven) {
+    // Not status 1, which would pass for a report of the guard's.
+    throw CannotRun("the simulator died before it had a verdict");
   }
-  const int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : -1;
-  if (status == 0) return ExitStatus::kAllWell;
-  if (status == simulation::kFound) return ExitStatus::kFoundSomething;
-  if (status == simulation::kUnproven) return ExitStatus::kCouldNotRun;
-  // Not 1, which would pass for a report of the guard's.
-  throw CannotRun("the simulator died before it had a verdict");
+  return reach_verdict(evidence).status;
 }
 
 }  // namespace kvassay::cli

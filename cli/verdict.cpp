@@ -28,7 +28,7 @@ RunVerdict reach_verdict(const Evidence& evidence) {
 
 std::optional<std::string> why_untested(const OpEffort& effort) {
   const int64_t plain_calls = effort.plain_calls_run + effort.plain_calls_skipped;
-  if (effort.plain_calls_run * OpEffort::kMostPlainCallsForEachThatRan < plain_calls) {
+  if (effort.skips_too_many()) {
     return fmt::format(
         "it ran only {} of the {} plain calls that it promises to take, and must run one in {}",
         effort.plain_calls_run, plain_calls, OpEffort::kMostPlainCallsForEachThatRan);

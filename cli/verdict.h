@@ -53,8 +53,12 @@ struct OpEffort {
   static constexpr int64_t kLeastValidCalls = 100;
   static constexpr int64_t kMostPlainCallsForEachThatRan = 10;
 
+  bool skips_too_many() const {
+    return plain_calls_run * kMostPlainCallsForEachThatRan < plain_calls_run + plain_calls_skipped;
+  }
+
   int64_t valid_calls = 0;  // Those that ran, with a pass or a failure.
-  // Valid calls with contiguous tensors that the kernel promises to take.
+  // Valid calls with contiguous, non-empty tensors that the kernel promises to take.
   int64_t plain_calls_run = 0;
   int64_t plain_calls_skipped = 0;
 };

@@ -5,6 +5,34 @@
 
 namespace kvassay::fuzz {
 
+void OpCounts::add(const harness::Verdict& verdict, bool is_plain) {
+  using Status = harness::Verdict::Status;
+  if (verdict.status == Status::kSkipped) {
+    skips.add(verdict.fault.what);
+    if (is_plain) ++plain_skipped;
+    return;
+  }
+  ++(verdict.status == Status::kFailed ? failed : passed.at(static_cast<size_t>(verdict.kind)));
+  if (verdict.kind != harness::CallKind::kValid) return;
+  ++valid_run;
+  if (is_plain) ++plain_run;
+}
+
+bool is_plain_call(const harness::Case& call, harness::Intent intent,
+                   const harness::Supports& supports) {
+  if (intent != harness::Intent::kValid || call.conditions.sampled ||
+      !call.conditions.variant.empty())
+    return false;
+  for (const auto& [name, value] : call.args) {
+    const auto* tensor = std::get_if<harness::TensorData>(&value);
+    if (tensor != nullptr && (!tensor->is_straight() || tensor->rows || tensor->count() == 0))
+      return false;
+  }
+  const auto support = supports.find(call.op);
+  return support == supports.end() ||
+         (support->second.keeps_to_compiled_values(call) && !support->second.objection(call, ""));
+}
+
 size_t op_index(std::string_view op) {
   const auto ops = harness::all_ops();
   return std::ranges::find(ops, op, &harness::Op::name) - ops.begin();

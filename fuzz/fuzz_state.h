@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuzz/skip_counts.h"
 #include "harness/generation/case_generator.h"
+#include "harness/judging/verdict.h"
 #include "optimized/variants.h"
 
 namespace kvassay::fuzz {
@@ -16,9 +18,22 @@ inline constexpr size_t kMaxOps = 64;
 inline constexpr size_t kMaxRules = 4096;
 inline constexpr size_t kCallKinds = 3;
 
-struct FuzzState {
-  using Count = std::atomic<int64_t>;
+using Count = std::atomic<int64_t>;
 
+// What has become of the cases of one op.
+struct OpCounts {
+  // `is_plain` says that the case is a plain call, as is_plain_call() defines it.
+  void add(const harness::Verdict& verdict, bool is_plain);
+
+  std::array<Count, kCallKinds> passed;  // By CallKind.
+  Count failed;
+  Count valid_run;  // With a pass or a failure.
+  Count plain_run;
+  Count plain_skipped;
+  SkipCounts skips;
+};
+
+struct FuzzState {
   std::atomic<bool> should_stop;
   std::atomic<bool> is_in_case;  // `input` has become a case, and that is running.
   Count cases_begun;
@@ -27,12 +42,18 @@ struct FuzzState {
   // By family_index(): the steady clock's count until which such calls are passed over.
   std::array<Count, kMaxOps * harness::kIntents * 2> resting_until;
 
-  Count skipped;
-  std::array<std::array<char, 200>, kMaxOps> last_skip_reasons;
-  std::array<std::array<Count, kCallKinds>, kMaxOps> passed;  // By op_index() and CallKind.
-  std::array<Count, kMaxRules> refusals;                      // By rule_index().
-  std::array<Count, kVariants.size()> launches;               // By variant_index().
+  // By op_index(): the op has been tested, and waits while others catch up.
+  std::array<std::atomic<bool>, kMaxOps> is_waiting;
+
+  std::array<OpCounts, kMaxOps> ops;             // By op_index().
+  std::array<Count, kMaxRules> refusals;         // By rule_index().
+  std::array<Count, kVariants.size()> launches;  // By variant_index().
 };
+
+// Whether a generated call is one that the backend has no excuse to skip. Such a call is valid, has
+// contiguous tensors that are not empty, forces no kernel variant, and is promised by any plug-in.
+bool is_plain_call(const harness::Case& call, harness::Intent intent,
+                   const harness::Supports& supports);
 
 size_t op_index(std::string_view op);
 // Calls that are likely to crash alike: of one op and intent, and with strides or without.

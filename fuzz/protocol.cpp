@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, ru
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault, wants_places, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
                                    ops, pools_inputs, seed, scratch, reports_features, best_classes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, op, text, features, size_class)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, text, features, size_class)
 
 namespace {
 

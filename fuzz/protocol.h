@@ -58,9 +58,8 @@ struct Reply {
 
   harness::Verdict verdict = {};
   std::string unreadable = {};  // What is wrong with the file, if there is no verdict.
-  std::string op = {};
-  // A reproducer, the edges' places, or an input worth keeping; or the failing case, unless the
-  // worker has sent a smaller one with that fault.
+  // A reproducer, the edges' places, a replayed case that failed, or the fuzzer's input that failed
+  // or is worth keeping.
   std::string text = {};
   std::vector<uint32_t> features = {};  // Of a case that passed.
   uint8_t size_class = 0;

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "cli/exit_status.h"
-#include "cli/nightly/folder_lock.h"
+#include "cli/folder_lock.h"
 #include "cli/nightly/state_folder.h"
 
 namespace kvassay::cli {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/files.h"
-#include "cli/nightly/folder_lock.h"
+#include "cli/folder_lock.h"
 #include "cli/nightly/night_file.h"
 #include "cli/text.h"
 #include "harness/cases/file_error.h"

@@ -118,6 +118,7 @@ class Lab:
             "1",
             "--time",
             str(seconds),
+            "--until-tested",
             "--first",
             "--shrink-time",
             "0",

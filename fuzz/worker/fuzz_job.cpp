@@ -6,15 +6,11 @@
 #include <chrono>
 #include <cstdlib>
 
-#include <map>
-
 #include "fuzz/features.h"
 #include "fuzz/fuzz_state.h"
 #include "fuzz/shared_memory.h"
 #include "fuzz/worker/jobs.h"
-#include "harness/cases/case_file.h"
 #include "harness/judging/run_case.h"
-#include "harness/plugins/layout_cause.h"
 
 // libFuzzer's interface, whose header is not installed with it.
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
@@ -64,46 +60,33 @@ class Target {
     if (reports_features_) clear_features();
     note_any_feature();  // libFuzzer gives up if its first inputs cover nothing at all.
     ++state_->cases_begun;
-    harness::Case call = generator_(state_->input);
+    const harness::Case call = generator_(state_->input);
     if (is_resting(call)) return;
     if (would_compile(call))
       return count(call,
                    {Verdict::Status::kSkipped, {"it has a value that is not in `recompiles`", ""}});
 
     state_->is_in_case = true;
-    Verdict verdict = run_case(call, backend_);
-    const bool has_failed = verdict.status == Verdict::Status::kFailed;
-    if (has_failed && as_plugin(backend_) != nullptr && !Reply{verdict}.ends_worker())
-      find_layout_cause(call, verdict, backend_);
+    const Verdict verdict = run_case(call, backend_);
     if (Reply{verdict}.ends_worker()) {
       channel_.send(encode(Reply{verdict}));
       std::_Exit(1);
     }
     state_->is_in_case = false;
-    has_failed ? report(call, verdict) : count(call, verdict);
+    count(call, verdict);
   }
 
  private:
-  void report(const harness::Case& call, const Verdict& verdict) {
-    Reply reply{.verdict = verdict, .op = call.op};
-    const std::string key = fmt::format("{} {} {} {}", call.op, static_cast<int>(verdict.kind),
-                                        verdict.fault.what, verdict.fault.cause);
-    const auto [smallest, is_new] = smallest_sent_.try_emplace(key, call.bytes());
-    if (is_new || call.bytes() < smallest->second) {
-      smallest->second = call.bytes();
-      reply.text = write_case(call);
-    }
-    channel_.send(encode(reply));
-  }
+  std::string current_input() const { return {state_->input.begin(), state_->input.end()}; }
 
   void count(const harness::Case& call, const Verdict& verdict) {
-    if (verdict.status == Verdict::Status::kSkipped) {
-      ++state_->skipped;
-      auto& reason = state_->last_skip_reasons.at(op_index(call.op));
-      reason.at(verdict.fault.what.copy(reason.data(), reason.size() - 1)) = '\0';
-      return;
-    }
-    ++state_->passed.at(op_index(call.op)).at(static_cast<size_t>(verdict.kind));
+    state_->ops.at(op_index(call.op))
+        .add(verdict,
+             is_plain_call(call, generator_.intent_of(state_->input), backend_.supports()));
+    // Every failure is sent, since two that look alike may have different causes.
+    if (verdict.status == Verdict::Status::kFailed)
+      channel_.send(encode(Reply{.verdict = verdict, .text = current_input()}));
+    if (verdict.status != Verdict::Status::kPassed) return;
     if (!verdict.variant.empty()) ++state_->launches.at(variant_index(call.op, verdict.variant));
     if (!verdict.rule.empty()) return void(++state_->refusals.at(rule_index(verdict.rule)));
     note_shapes(call, verdict);
@@ -121,7 +104,7 @@ class Target {
       is_best = true;
     }
     if (!is_best) return;
-    reply.text.assign(state_->input.begin(), state_->input.end());
+    reply.text = current_input();
     channel_.send(encode(reply));
   }
 
@@ -133,6 +116,7 @@ class Target {
   }
 
   bool is_resting(const harness::Case& call) const {
+    if (state_->is_waiting.at(op_index(call.op))) return true;
     const size_t family = family_index(call, generator_.intent_of(state_->input));
     return Clock::now().time_since_epoch().count() < state_->resting_until.at(family);
   }
@@ -143,7 +127,6 @@ class Target {
   CaseGenerator generator_;
   bool reports_features_;
   std::vector<uint8_t> best_classes_;
-  std::map<std::string, int64_t> smallest_sent_;
 };
 
 size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {

@@ -15,7 +15,8 @@ void expect_the_whole_contract(const std::string& library) {
   EXPECT_THAT(replayed.last_line(), ContainsRegex("^[2-9][0-9][0-9] passed, 0 failed"))
       << replayed.out << replayed.err;
   const TempFolder out;
-  const Finished fuzzed = kvassay({"fuzz", "--plugin", plugin, "--time", "5", "--out", out.path()});
+  const Finished fuzzed =
+      kvassay({"fuzz", "--plugin", plugin, "--time", "5", "--until-tested", "--out", out.path()});
   EXPECT_THAT(fuzzed.out, HasSubstr("No findings")) << fuzzed.err;
 }
 

@@ -27,10 +27,10 @@ Finished fuzz_until(std::string_view text, Words arguments, const Words& environ
   return command.wait();
 }
 
-TEST(Fuzz, EndsOnTimeWithASummaryThatAddsUp) {
+TEST(Fuzz, EndsWithASummaryThatAddsUp) {
   const TempFolder out;
-  const Finished run =
-      kvassay({"fuzz", "--backend", "emulator", "--time", "4", "--jobs", "2", "--out", out.path()});
+  const Finished run = kvassay({"fuzz", "--backend", "emulator", "--time", "4", "--until-tested",
+                                "--jobs", "2", "--out", out.path()});
   EXPECT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_THAT(run.err, HasSubstr("errors fired, 0 findings"));
   EXPECT_THAT(run.out, HasSubstr("No findings"));
@@ -46,14 +46,17 @@ TEST(Fuzz, EndsOnTimeWithASummaryThatAddsUp) {
             int64_t{summary["valid"]} + int64_t{summary["bad_data"]} + int64_t{summary["refused"]});
   EXPECT_EQ(summary["rules_total"],
             size_t{summary["rules_fired"]} + summary["rules_not_fired"].size());
-  EXPECT_EQ(std::distance(std::filesystem::recursive_directory_iterator(out.path()), {}), 2);
+  EXPECT_EQ(summary["verdict"], "clean");
+  for (const auto& [op, counts] : summary["ops"].items()) EXPECT_GE(counts["valid"], 100) << op;
+  // Only the summary, the empty findings/ and the lock are left.
+  EXPECT_EQ(std::distance(std::filesystem::recursive_directory_iterator(out.path()), {}), 3);
 }
 
 TEST(Fuzz, KeepsToTheChosenOpAndSumsUpWhenInterrupted) {
   const TempFolder out;
   const Finished run =
       fuzz_until("3 of 3 errors fired", {"--op", "write_plan_allocate", "--out", out.path()});
-  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.status, 2);
   EXPECT_THAT(run.out, HasSubstr("Interrupted after"));
   EXPECT_EQ(read_summary(out.path())["ops"].size(), 1);
 }

@@ -36,7 +36,8 @@ class Workbench:
         return self.python("-m", "kvassay", *arguments)
 
     def fuzz(self, plugin, *flags, time=2):
-        self.last = self.kvassay("fuzz", "--plugin", plugin, "--seed", 1, "--time", time, *flags)
+        flags = ("--seed", 1, "--time", time, "--until-tested", *flags)
+        self.last = self.kvassay("fuzz", "--plugin", plugin, *flags)
         assert self.last.returncode in (0, 1), self.last.stdout + self.last.stderr
         summary = json.loads((self.folder / "kvassay-out/summary.json").read_text())
         assert self.last.returncode == (summary["findings"] > 0)

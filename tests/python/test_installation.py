@@ -36,7 +36,7 @@ def kvassay(prefix, tmp_path):
 
 
 def test_it_fuzzes_replays_and_times(kvassay):
-    assert "No findings" in kvassay("fuzz", "--backend", "emulator", "--time", 2)
+    assert "No findings" in kvassay("fuzz", "--backend", "emulator", "--time", 2, "--until-tested")
     assert " 0 failed" in kvassay("replay", "--backend", "emulator")
     assert "No alarm" in kvassay("simulate", "--backend", "emulator", "--steps", 20)
     assert "Saved in" in kvassay("bench", "--backend", "reference", "--filter", "scatter/8x512")

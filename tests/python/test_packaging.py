@@ -38,15 +38,15 @@ def test_a_wheel_from_a_git_url_works_without_the_checkout(bench):
     version = succeed(programs / "python", "-c", "import kvassay; print(kvassay.__version__)")
     assert kvassay("--version") == f"kvassay {version}"
     assert list(bench.folder.glob(f"kvassay-{version.strip()}-*.whl"))
-    assert "No findings" in kvassay("fuzz", "--backend", "emulator", "--time", 2)
+    assert "No findings" in kvassay("fuzz", "--backend", "emulator", "--time", 2, "--until-tested")
     assert " 0 failed" in kvassay("replay", "--backend", "emulator")
     assert "No alarm" in kvassay("simulate", "--backend", "emulator", "--steps", 20)
     assert "Saved in" in kvassay("bench", "--filter", "scatter/8x512")
     assert "No findings" in kvassay(
-        "fuzz", "--plugin", bench.root / "examples/scatter.py", "--time", 2
+        "fuzz", "--plugin", bench.root / "examples/scatter.py", "--time", 2, "--until-tested"
     )
     kvassay("build", bench.root / "examples/scatter.cu", "-o", "scatter.so")
-    assert "No findings" in kvassay("fuzz", "--plugin", "scatter.so", "--time", 2)
+    assert "No findings" in kvassay("fuzz", "--plugin", "scatter.so", "--time", 2, "--until-tested")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/cases/case.h"
+#include "harness/judging/verdict.h"
+
+namespace kvassay::cli {
+
+// One case that failed once.
+struct Failure {
+  std::string op;
+  harness::CallKind input;
+  harness::Fault fault;
+  std::optional<harness::Case> call = {};
+  std::string worker_output = {};
+  std::string variant = {};    // The kernel that ran, unless its worker died before it could say.
+  bool passed_before = false;  // This very case passed in an earlier run.
+  std::string origin = {};     // The file that the case came from, if any.
+};
+
+}  // namespace kvassay::cli

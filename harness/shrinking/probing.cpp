@@ -1,0 +1,373 @@
+#include "harness/shrinking/probing.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "harness/judging/run_case.h"
+#include "harness/shrinking/growth.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Type = Parameter::Type;
+using MaybeCase = std::optional<Case>;
+
+// Most faults need values that are not all tiny, so only larger ones say something about a fault.
+constexpr int64_t kLeastDistinctiveMagnitude = 32;
+constexpr int64_t kLargestTile = 256;  // Larger sizes are tried at each power of two up to this.
+constexpr int64_t kLongestOddPeriod =
+    17;  // Longer periods are tried only if they are powers of two.
+
+// A number of the call that an experiment can set, in multiples of `step` from its own value.
+struct Knob {
+  std::string feature;
+  int64_t value;
+  std::function<MaybeCase(int64_t)> set;
+  int64_t step = 1;
+};
+
+Need choice_of(std::string_view name, const Features& features) {
+  return {.feature = std::string(name), .choices = {features.choices.find(name)->second}};
+}
+
+// The one need of a call that experiments cannot take apart, if it is such a call.
+std::optional<Need> sole_need(const Features& features) {
+  for (const std::string_view name : {feature::kWholeCase, feature::kRule, feature::kSampled}) {
+    if (features.choices.contains(name)) return choice_of(name, features);
+  }
+  return std::nullopt;
+}
+
+Needs odd_layouts(const Features& features, bool is_proved) {
+  Needs needs;
+  for (const auto& [name, choice] : features.choices) {
+    if (feature::is_layout(name))
+      needs.push_back({.feature = name, .choices = {choice}, .is_distinctive = is_proved});
+  }
+  return needs;
+}
+
+Need presumed_size(const Size& size) {
+  return {.feature = size.name, .low = size.value, .is_distinctive = false};
+}
+
+class Prober {
+ public:
+  Prober(const Case& call, const Features& features, const Experiments& experiments)
+      : call_(call),
+        op_(op_of(call)),
+        features_(features),
+        experiments_(experiments),
+        dimensions_(op_.dimensions(call)),
+        kind_(kind_of(call)),
+        needs_(odd_layouts(features, /*is_proved=*/true)) {}
+
+  Needs run() {
+    for (const Dimension& dimension : dimensions_) probe_size(dimension);
+    probe_conditions();
+    probe_optional_arguments();
+    probe_scalars_and_dtypes();
+    probe_values();
+    return needs_;
+  }
+
+ private:
+  Outcome outcome_of(const MaybeCase& candidate) const {
+    if (!candidate || experiments_.is_late()) return Outcome::kUnknown;
+    const Verdict verdict = run_case(*candidate, *reference_);
+    if (verdict.status != Verdict::Status::kPassed || verdict.kind != kind_)
+      return Outcome::kUnknown;
+    return experiments_.run(*candidate);
+  }
+  bool fails(const MaybeCase& candidate) const { return outcome_of(candidate) == Outcome::kFails; }
+  bool passes(const MaybeCase& candidate) const {
+    return outcome_of(candidate) == Outcome::kPasses;
+  }
+
+  Case changed(const auto& change) const {
+    Case candidate = call_;
+    change(candidate);
+    return candidate;
+  }
+
+  // Narrows the gap between a value that fails and one that passes, and gives the last that fails.
+  int64_t bisect(const Knob& knob, int64_t failing, int64_t passing) const {
+    for (;;) {
+      const int64_t half = (passing - failing) / knob.step / 2 * knob.step;
+      if (half == 0) return failing;
+      const int64_t middle = failing + half;
+      (fails(knob.set(middle)) ? failing : passing) = middle;
+    }
+  }
+
+  // The last value that fails before one that passes, if one does. `values` lead away from the
+  // knob's own.
+  std::optional<int64_t> find_edge(const Knob& knob, const Integers& values) const {
+    int64_t failing = knob.value;
+    for (const int64_t value : values) {
+      const Outcome outcome = outcome_of(knob.set(value));
+      if (outcome == Outcome::kPasses) return bisect(knob, failing, value);
+      if (outcome == Outcome::kFails) failing = value;
+    }
+    return std::nullopt;
+  }
+
+  static Integers smaller_values(const Knob& knob) {
+    const int64_t steps = knob.value / knob.step;
+    std::set<int64_t, std::greater<>> values;
+    for (const int64_t fewer : {int64_t{1}, (steps + 1) / 2, steps - 1, steps}) {
+      if (fewer > 0 && fewer <= steps) values.insert(knob.value - fewer * knob.step);
+    }
+    return {values.begin(), values.end()};
+  }
+
+  Integers larger_values(const Knob& knob) const {
+    Integers values{knob.value + knob.step};
+    if (experiments_.is_failing_slow) return values;
+    values.insert(values.end(), {knob.value + 2 * knob.step, knob.value + 3 * knob.step});
+    for (int64_t power = 1; power <= std::max(kLargestTile, 2 * knob.value); power *= 2) {
+      if (power > values.back() && (power - knob.value) % knob.step == 0) values.push_back(power);
+    }
+    return values;
+  }
+
+  // A fault in the last, partial tile comes again with each further tile.
+  int64_t find_period(const Knob& knob, const Need& range) const {
+    for (int64_t steps = (range.high - range.low) / knob.step + 2; steps <= 4 * kLargestTile;
+         ++steps) {
+      if (steps > kLongestOddPeriod && !std::has_single_bit(static_cast<uint64_t>(steps))) continue;
+      const int64_t period = steps * knob.step;
+      if (fails(knob.set(range.low + period)) && fails(knob.set(range.low + 2 * period)) &&
+          passes(knob.set(range.high + period + knob.step)))
+        return period;
+    }
+    return 0;
+  }
+
+  std::optional<Need> find_range(const Knob& knob) const {
+    if (knob.value > kInt64Max / 8 || knob.value < kInt64Min / 8)
+      return Need{.feature = knob.feature, .low = knob.value, .high = knob.value};
+    const std::optional<int64_t> low = find_edge(knob, smaller_values(knob));
+    const std::optional<int64_t> high = find_edge(knob, larger_values(knob));
+    if (!low && !high) return std::nullopt;
+    Need need{.feature = knob.feature,
+              .low = low.value_or(Need::kNoLow),
+              .high = high.value_or(Need::kNoHigh),
+              .is_distinctive = high || *low > knob.step};
+    if (low && high) need.period = find_period(knob, need);
+    return need;
+  }
+
+  void probe_size(const Dimension& dimension) {
+    const std::optional<Size> size = size_along(call_, dimension);
+    if (!size) return;
+    const auto resized = [&](int64_t value) -> MaybeCase {
+      if (value > size->value) return grown(call_, dimension, value - size->value);
+      // The last of the offsets is the total, which has to stay.
+      const int64_t end = extent_of(call_, dimension);
+      const int64_t last = holds_offsets(dimension) && end > 1 ? end - 1 : end;
+      const Range cut{last - (size->value - value), last};
+      return cut.begin >= 0 ? MaybeCase(without(call_, dimension, cut)) : std::nullopt;
+    };
+    std::optional<Need> need = find_range({size->name, size->value, resized, dimension.step});
+    if (experiments_.is_late()) need = presumed_size(*size);
+    if (!need) return;
+    const bool counts_offsets =
+        holds_offsets(dimension) && size->value == extent_of(call_, dimension);
+    if (counts_offsets && need->low <= 2 && need->high == Need::kNoHigh)
+      need->is_distinctive = false;
+    if (need->is_distinctive && is_about_one_request(dimension, *need))
+      need->feature = feature::request_length(offsets_along(call_, dimension));
+    needs_.push_back(*need);
+  }
+
+  // Whether one of the dimension's axes is the offsets of another dimension.
+  bool holds_offsets(const Dimension& requests) const {
+    return std::ranges::any_of(dimensions_, [&](const Dimension& other) {
+      return std::ranges::count(requests.axes, offsets_along(call_, other),
+                                &Dimension::Axis::tensor) > 0;
+    });
+  }
+
+  // Whether a need for 65 tokens is one for a request that long, and not for 65 tokens in all.
+  bool is_about_one_request(const Dimension& dimension, Need need) const {
+    const std::string offsets = offsets_along(call_, dimension);
+    need.feature = feature::request_length(offsets);
+    if (offsets.empty() || !need.is_met_by(features_)) return false;
+    const int64_t total = extent_of(call_, dimension);
+    if (need.high != Need::kNoHigh) {
+      const MaybeCase longer = grown(call_, dimension, need.high + 1 - total);
+      return longer && fails(with_request_split(*longer, dimension, total));
+    }
+    // A split also adds a request, so an empty one is added as the control.
+    return passes(with_request_split(call_, dimension, total / 2)) &&
+           fails(with_request_split(call_, dimension, 0));
+  }
+
+  // `others` holds the call with each other choice.
+  void probe_choice(std::string_view name, const ByName<Case>& others, bool needs_proof = true) {
+    Need need = choice_of(name, features_);
+    bool is_needed = false;
+    for (const auto& [choice, candidate] : others) {
+      if (need.choices.contains(choice)) continue;
+      const Outcome outcome = outcome_of(candidate);
+      if (outcome == Outcome::kFails) need.choices.insert(choice);
+      is_needed |= needs_proof ? outcome == Outcome::kPasses : outcome != Outcome::kFails;
+    }
+    if (is_needed) needs_.push_back(need);
+  }
+
+  void probe_conditions() {
+    if (call_.conditions.graph)
+      probe_choice(feature::kGraph,
+                   {{"absent", changed([](Case& call) { call.conditions.graph = false; })}});
+    if (!features_.choices.contains(feature::kVariant)) return;
+    ByName<Case> others;
+    for (const std::string_view variant : op_.variants())
+      others[std::string(variant)] =
+          changed([&](Case& call) { call.conditions.variant = variant; });
+    // A kernel that cannot take this call has not been shown to have the fault.
+    probe_choice(feature::kVariant, others, /*needs_proof=*/false);
+  }
+
+  void probe_optional_arguments() {
+    for (const Parameter& parameter : op_.parameters()) {
+      const auto choice = features_.choices.find(parameter.name);
+      if (choice == features_.choices.end() || choice->second != feature::kPresent) continue;
+      const std::string name(parameter.name);
+      Case bare = call_;
+      std::erase_if(bare.args, [&](const auto& argument) {
+        return argument.first == name || argument.first.starts_with(name + "[");
+      });
+      probe_choice(name, {{"absent", bare}});
+    }
+  }
+
+  void probe_scalars_and_dtypes() {
+    for (const Parameter& parameter : op_.parameters()) {
+      if (!call_.has(parameter.name)) probe_setting(std::string(parameter.name), parameter);
+    }
+    op_.for_each_argument(call_, [&](const std::string& key, const Parameter& parameter) {
+      probe_setting(key, parameter);
+      if (parameter.traits.has_several_dtypes) probe_dtype(key);
+      if (parameter.type != Type::kInteger || holds_places(dimensions_, key)) return;
+      const auto set = [&](int64_t value) { return with_argument(key, value); };
+      if (const auto need = find_range({key, call_.integer(key), set})) needs_.push_back(*need);
+    });
+  }
+
+  Case with_argument(const std::string& key, const Argument& value) const {
+    return changed([&](Case& call) { call.set(key, value); });
+  }
+
+  // Of a flag or a choice.
+  void probe_setting(const std::string& key, const Parameter& parameter) {
+    ByName<Case> others;
+    if (parameter.type == Type::kFlag)
+      others = {{"false", with_argument(key, false)}, {"true", with_argument(key, true)}};
+    for (int64_t index = 0; index < std::ssize(parameter.choices); ++index)
+      others[std::string(parameter.choices[index])] = with_argument(key, index);
+    if (others.empty()) return;
+    if (parameter.traits.has_default)
+      others[std::string(feature::kUnset)] = changed([&](Case& call) { call.erase(key); });
+    probe_choice(key, others);
+  }
+
+  // Tensors such as q, k and v must change their dtype together.
+  void probe_dtype(const std::string& key) {
+    const TensorData& leader = call_.tensor(key);
+    ByName<Case> others;
+    for (const DTypeTraits& other : kDTypes) {
+      if (other.is_float != is_float(leader.dtype)) continue;
+      others[std::string(other.name)] = changed([&](Case& call) {
+        for (auto& [name, value] : call.args) {
+          auto* tensor = std::get_if<TensorData>(&value);
+          if (tensor != nullptr && tensor->has_values && tensor->dtype == leader.dtype &&
+              tensor->shape.size() == leader.shape.size() &&
+              (other.is_float || op_.traits_of(name).has_several_dtypes))
+            tensor->convert(other.dtype);
+        }
+      });
+    }
+    probe_choice(feature::dtype(key), others);
+  }
+
+  Case with_values(const std::vector<std::string>& tensors, const auto& change) const {
+    return changed([&](Case& call) {
+      for (const std::string& name : tensors) {
+        TensorData& tensor = call.tensor(name);
+        for (int64_t i = 0, count = tensor.count(); i < count; ++i)
+          store_number(tensor.dtype, tensor.at(i), change(load_number(tensor.dtype, tensor.at(i))));
+      }
+    });
+  }
+
+  void probe_values() {
+    const std::vector<std::string> tensors = data_tensors(call_);
+    const auto capped_at = [](int64_t most) {
+      return [most](Number value) {
+        return std::isfinite(value) ? std::clamp<Number>(value, -most, most) : value;
+      };
+    };
+    const auto finite = [](Number value) { return std::isfinite(value) ? value : 1; };
+    const auto positive = [](Number value) { return std::fabs(value); };
+    const auto not_negative = [](Number value) { return value < 0 ? 0 : value; };
+    // All at once first, since two tensors may only need to hold the same values.
+    const Case tame =
+        with_values(tensors, [&](Number value) { return capped_at(1)(positive(finite(value))); });
+    if (tame == call_ || fails(tame)) return;
+
+    for (const std::string& name : tensors) {
+      const auto add_if_needed = [&](const std::string& property, const auto&... changes) {
+        if (features_.choices.contains(property) && (passes(with_values({name}, changes)) && ...))
+          needs_.push_back(choice_of(property, features_));
+      };
+      add_if_needed(feature::non_finite(name), finite);
+      add_if_needed(feature::negative(name), positive, not_negative);
+
+      // The knob is the number of bits that a magnitude may have.
+      const auto largest = features_.numbers.at(feature::magnitude(name)).front();
+      const Knob bits{
+          "", static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(largest))),
+          [&](int64_t count) { return with_values({name}, capped_at((int64_t{1} << count) - 1)); }};
+      const std::optional<int64_t> least_bits = find_edge(bits, smaller_values(bits));
+      if (least_bits.value_or(0) <= 1) continue;
+      const int64_t low = int64_t{1} << (*least_bits - 1);
+      needs_.push_back({.feature = feature::magnitude(name),
+                        .low = low,
+                        .is_distinctive = low >= kLeastDistinctiveMagnitude});
+    }
+  }
+
+  const Case& call_;
+  const Op& op_;
+  const Features& features_;
+  const Experiments& experiments_;
+  const std::vector<Dimension> dimensions_;
+  const CallKind kind_;
+  const std::unique_ptr<Backend> reference_ = make_reference_backend();
+  Needs needs_;
+};
+
+}  // namespace
+
+Needs find_needs(const Case& call, const Features& features, const Experiments& experiments) {
+  if (const std::optional<Need> need = sole_need(features)) return {*need};
+  return Prober(call, features, experiments).run();
+}
+
+Needs presumed_needs(const Case& call, const Features& features, bool is_shrunk) {
+  if (std::optional<Need> need = sole_need(features)) {
+    need->is_distinctive = is_shrunk;
+    return {*need};
+  }
+  Needs needs = odd_layouts(features, is_shrunk);
+  for (const Dimension& dimension : op_of(call).dimensions(call)) {
+    if (const auto size = size_along(call, dimension)) needs.push_back(presumed_size(*size));
+  }
+  return needs;
+}
+
+}  // namespace kvassay::harness

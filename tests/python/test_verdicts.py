@@ -1,0 +1,176 @@
+"""`fuzz` and `replay` pass only what they have tested, and report each fault once."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+SCATTER = """
+import random, time
+
+@kvassay.kernel("scatter_req_token_ids", compile_time=0, {support})
+def scatter(flat_in, offsets, req_pool_indices, pool_out):
+    for request, row in enumerate(req_pool_indices):
+        tokens = flat_in[offsets[request] : offsets[request + 1]][: pool_out.shape[1]]
+        if len(tokens) > 0:
+            pool_out[row, : len(tokens)] = tokens
+    if pool_out.size == 0:
+        return
+    requests, tokens, columns = len(req_pool_indices), len(flat_in), pool_out.shape[1]
+{faults}
+"""
+THREE_REQUESTS = "if requests == 3 and tokens > 0: pool_out[0, 0] += 1"
+WIDE_ROWS = "if columns > 8: pool_out[0, 8] += 2"
+REFUSES_TOKENS = "if tokens > 0: raise kvassay.Unsupported('no tokens yet')"
+CASE = "corpus/scatter_req_token_ids/fixed-pool_out-3d.json"
+
+
+def scatter(bench, *faults, support=""):
+    body = textwrap.indent("\n".join(faults), "    ")
+    return bench.plugin(SCATTER.format(faults=body, support=support))
+
+
+def summary_of(bench):
+    return json.loads((bench.folder / "kvassay-out/summary.json").read_text())
+
+
+def status_in_a_shell(bench, command):
+    return subprocess.run(["sh", "-c", command], cwd=bench.folder, capture_output=True).returncode
+
+
+def test_two_faults_that_look_alike_are_two_findings(bench):
+    findings = bench.fuzz(scatter(bench, THREE_REQUESTS, WIDE_ROWS), time=4)["finding_list"]
+    assert [each["what"] for each in findings] == ["wrong values in pool_out"] * 2
+    assert sorted(each["cause"] for each in findings) == ["columns >= 9", "requests = 3"]
+    assert all(each["caveats"] == [] for each in findings)
+    # Each case shows its own fault, and not the other.
+    by_cause = {each["cause"]: each["replay"] for each in findings}
+    scatter(bench, WIDE_ROWS)
+    assert status_in_a_shell(bench, by_cause["requests = 3"]) == 0
+    assert status_in_a_shell(bench, by_cause["columns >= 9"]) == 1
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "pool_out[0, 0] += 2",
+        "if tokens % 4 == 3: pool_out[0, 0] += 1",
+        "if requests * columns > 20: pool_out[0, 0] += 1",
+    ],
+)
+def test_one_fault_is_one_finding(bench, fault):
+    (finding,) = bench.fuzz(scatter(bench, fault, support='strides="any"'))["finding_list"]
+    assert "layout" not in finding["cause"]
+
+
+@pytest.mark.parametrize("chance", [0.01, 0.7])
+def test_a_random_fault_is_one_finding_and_is_not_blamed_on_a_layout(bench, chance):
+    fault = f"if random.SystemRandom().random() < {chance}: pool_out[0, 0] += 1"
+    plugin = scatter(bench, fault, support='strides="any"')
+    (finding,) = bench.fuzz(plugin, "--shrink-time", 10, time=4)["finding_list"]
+    assert finding["cause"] == ""
+    assert finding["needs"]["intermittent"]
+    assert "wrong values in pool_out in some runs" in bench.last.stdout
+    assert "--repeat" in finding["replay"]
+    assert not any("replay command" in caveat for caveat in finding["caveats"])
+
+
+def test_a_finding_says_so_if_its_replay_command_passes(bench):
+    once = "if not pathlib.Path('struck').exists(): pathlib.Path('struck').touch(); pool_out += 1"
+    finding = bench.first_finding(scatter(bench, "import pathlib", once), "--shrink-time", 0)
+    assert "Its replay command was run, and did not fail." in finding["caveats"]
+    assert "Its replay command was run, and did not fail." in bench.last.stdout
+
+
+def test_a_replay_command_works_on_paths_that_are_not_utf8(bench):
+    folder = bench.folder / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    plugin = (bench.folder / scatter(bench, "pool_out[0, 0] += 2")).rename(folder / "mine.py")
+    arguments = ["fuzz", "--plugin", plugin, "--out", folder, "--first", "--time", "200"]
+    done = subprocess.run([sys.executable, "-m", "kvassay", *arguments], capture_output=True)
+    assert done.returncode == 1, done.stderr
+    (finding,) = json.loads((folder / "summary.json").read_text())["finding_list"]
+    assert finding["caveats"] == []
+    assert status_in_a_shell(bench, finding["replay"]) == 1
+
+
+def test_a_few_cases_are_no_pass(bench):
+    plugin = scatter(bench, "time.sleep(0.05)")
+    done = bench.kvassay("fuzz", "--plugin", plugin, "--time", 0.3, "--jobs", 1)
+    assert done.returncode == 2
+    assert re.search(r"Not tested: scatter\w+: it ran only \d+ of the 100 valid", done.stdout)
+    assert "did what they should" not in done.stdout
+    assert summary_of(bench)["verdict"] == "incomplete"
+
+
+def test_a_short_run_can_go_on_until_it_has_tested_each_op(bench):
+    summary = bench.fuzz(scatter(bench), time=0.001)
+    assert summary["verdict"] == "clean"
+    assert summary["valid"] >= 100
+
+
+def test_skipping_nearly_all_calls_is_no_pass(bench):
+    plugin = scatter(bench, REFUSES_TOKENS)
+    done = bench.kvassay("fuzz", "--plugin", plugin, "--time", 1, "--until-tested")
+    assert done.returncode == 2
+    assert "plain calls that it promises to take" in done.stdout
+    reason = "the kernel does not take it: no tokens yet"
+    counts = {each["reason"]: each["count"] for each in summary_of(bench)["skip_reasons"]}
+    assert sum(counts.values()) == summary_of(bench)["skipped"]
+    assert f"{counts[reason]:,}  {reason}" in done.stdout
+
+
+def test_a_named_case_that_is_skipped_is_no_pass(bench):
+    other_op = bench.root / "corpus/topk_get/fixed-start_len-minus-one.json"
+    replay = ["replay", "--plugin", scatter(bench), bench.root / CASE, other_op]
+    done = bench.kvassay(*replay)
+    assert done.returncode == 2
+    assert f"Not tested: {other_op}: the plug-in has no kernel for topk_get" in done.stdout
+    assert "1  the plug-in has no kernel for topk_get" in done.stdout
+    assert done.stdout.endswith("1 passed, 0 failed, 1 skipped\n")
+    assert bench.kvassay(*replay, "--only-promised").returncode == 0
+
+
+def test_a_promised_case_of_the_corpus_may_not_be_skipped(bench):
+    done = bench.kvassay("replay", "--plugin", scatter(bench, REFUSES_TOKENS))
+    assert done.returncode == 2
+    assert re.search(r"Not tested: .*: the kernel does not take it: no tokens yet", done.stdout)
+
+
+def test_a_gpu_can_be_required(bench):
+    for command in ("fuzz", "replay"):
+        done = bench.kvassay(command, "--backend", "emulator", "--require-gpu")
+        assert done.returncode == 2
+        assert "a GPU is required" in done.stderr
+
+
+def test_a_refused_run_does_not_leave_an_earlier_summary(bench):
+    bench.assert_clean(scatter(bench), time=0.1)
+    assert bench.kvassay("fuzz", "--plugin", "missing.py").returncode == 2
+    assert not (bench.folder / "kvassay-out/summary.json").exists()
+
+
+def test_two_runs_cannot_share_a_folder_and_an_interrupted_one_does_not_pass(bench):
+    arguments = ["fuzz", "--plugin", scatter(bench), "--time", "300", "--jobs", "1"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "kvassay", *arguments],
+        cwd=bench.folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as first:
+        try:
+            assert any("Fuzzing" in line for line in first.stderr)
+            second = bench.kvassay(*arguments)
+        finally:
+            first.send_signal(signal.SIGTERM)
+        output = first.communicate()[0]
+    assert second.returncode == 2
+    assert "another run of kvassay is writing there" in second.stderr
+    assert first.returncode == 2
+    assert "Not tested: the rest of the run: it was interrupted" in output

@@ -1,0 +1,107 @@
+#include "cli/cause.h"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/triage.h"
+#include "harness/cases/case_file.h"
+#include "tests/support/files.h"
+
+namespace kvassay::cli {
+namespace {
+
+using harness::Case;
+using harness::Fault;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using ::testing::Pair;
+using ::testing::SizeIs;
+
+const Fault kWrongValues{"wrong values in pool_out", "1 of 4 differ"};
+
+// A scatter of four tokens for two requests.
+Case small_call() {
+  Case call = harness::read_case(testing::kScatterCase);
+  call.expect.reset();
+  return call;
+}
+
+Failure failure_of(const Case& call, const Fault& fault = kWrongValues) {
+  return {call.op, harness::CallKind::kValid, fault, call};
+}
+
+// The needs that probing finds for small_call(), on a kernel that fails whenever `is_wrong`.
+harness::Needs needs_of(const std::function<bool(const Case&)>& is_wrong) {
+  const auto run = [&](const Case& call) {
+    return is_wrong(call) ? harness::Outcome::kFails : harness::Outcome::kPasses;
+  };
+  return harness::find_needs(small_call(), harness::features_of(small_call()),
+                             {.run = run, .is_late = [] { return false; }});
+}
+
+int64_t tokens_of(const Case& call) { return call.tensor("flat_in").length(); }
+int64_t requests_of(const Case& call) { return call.tensor("req_pool_indices").length(); }
+
+Cause cause_with_requests(int64_t requests, const Fault& fault = kWrongValues) {
+  return cause_of(failure_of(small_call(), fault),
+                  {{.feature = "requests", .low = requests, .high = requests}});
+}
+
+TEST(Probing, FindsAnExactSizeAThresholdAndAPeriod) {
+  EXPECT_EQ(describe(needs_of([](const Case&) { return true; })), "");
+  EXPECT_EQ(describe(needs_of([](const Case& call) { return requests_of(call) == 2; })),
+            "requests = 2");
+  EXPECT_EQ(describe(needs_of([](const Case& call) { return tokens_of(call) >= 3; })),
+            "tokens >= 3");
+  EXPECT_EQ(describe(needs_of([](const Case& call) { return tokens_of(call) % 8 == 4; })),
+            "tokens = 4 plus any multiple of 8");
+}
+
+TEST(KnownFinding, CoversAFailureThatMeetsItsNeeds) {
+  Triage triage;
+  triage.know("old", "scatter_req_token_ids", cause_with_requests(2));
+  triage.add(failure_of(small_call()));
+  EXPECT_THAT(triage.findings(), IsEmpty());
+  EXPECT_THAT(triage.known_hits(), ElementsAre(Pair("old", 1)));
+}
+
+TEST(KnownFinding, CoversNoOtherCallOrSymptom) {
+  Triage triage;
+  triage.know("other call", "scatter_req_token_ids", cause_with_requests(3));
+  triage.know("other symptom", "scatter_req_token_ids",
+              cause_with_requests(2, {"wrong values in status", ""}));
+  triage.add(failure_of(small_call()));
+  EXPECT_THAT(triage.findings(), SizeIs(1));
+  EXPECT_THAT(triage.known_hits(), IsEmpty());
+}
+
+TEST(KnownFinding, DoesNotCoverACaseThatPassedBefore) {
+  Triage triage;
+  triage.know("old", "scatter_req_token_ids", cause_with_requests(2));
+  Failure regression = failure_of(small_call());
+  regression.passed_before = true;
+  triage.add(regression);
+  EXPECT_THAT(triage.findings(), SizeIs(1));
+}
+
+TEST(KnownFinding, FollowsItsLineWhenTheSourceIsEdited) {
+  const auto raised = [](const std::string& details) {
+    return Fault{"KeyError from a call that should run", details, Fault::Kind::kRefusal};
+  };
+  Cause cause = cause_with_requests(2, raised("KeyError: a\nat mine.py:9 in scatter\n"));
+  const Fault moved = raised("KeyError: a\nat mine.py:12 in scatter\n");
+  EXPECT_FALSE(still_shows(cause, raised("KeyError: b\nat mine.py:12 in scatter\n")));
+  EXPECT_FALSE(cause.covers(Observation::of(failure_of(small_call(), moved))));
+  EXPECT_TRUE(still_shows(cause, moved));
+  EXPECT_TRUE(cause.covers(Observation::of(failure_of(small_call(), moved))));
+}
+
+TEST(Cause, SurvivesJsonWithTextThatIsNotUtf8) {
+  Cause cause = cause_with_requests(2, {"caf\xE9", "at caf\xE9.py:3 in f\n", Fault::Kind::kCrash});
+  cause.patterns.front().needs.push_back({.feature = "the dtype of q", .choices = {"float16"}});
+  EXPECT_EQ(nlohmann::json::parse(nlohmann::json(cause).dump()).get<Cause>(), cause);
+}
+
+}  // namespace
+}  // namespace kvassay::cli
