@@ -158,7 +158,7 @@ harness::Fault describe_memory_excess(const MemoryExcess& excess) {
                 counted(excess.calls, "call"))
           : "Most of that memory was taken during this one call.";
   return {
-      "the worker passed its memory limit",
+      std::string(kPassedMemoryLimit),
       fmt::format("The worker held {} and may hold {}; --worker-memory raises that limit.\n{}\n",
                   in_mebibytes(excess.held), in_mebibytes(excess.allowed), cause),
       Kind::kCrash};

@@ -8,6 +8,9 @@
 
 namespace kvassay::cli {
 
+// The `what` of every fault that describe_memory_excess() gives.
+inline constexpr std::string_view kPassedMemoryLimit = "the worker passed its memory limit";
+
 harness::Fault describe_death(int wait_status, std::string_view output);
 harness::Fault describe_hang(Seconds limit, std::string_view output);
 harness::Fault describe_memory_excess(const MemoryExcess& excess);

@@ -133,8 +133,9 @@ class Commands {
     command.add_option("CASE", reproducer_.path, "A case file that fails")
         ->required()
         ->type_name("");
-    add_plugin(command, reproducer_.plugin)->required();
+    add_plugin(command, reproducer_.backend.plugin)->required();
     add_timeout(command, reproducer_.timeout);
+    add_worker_memory(command, reproducer_.backend.worker_memory);
     command.callback([this] { status_ = print_reproducer(reproducer_); });
   }
 

@@ -6,11 +6,13 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "cli/crash_report.h"
 #include "cli/files.h"
 #include "cli/installation.h"
 #include "cli/listings.h"
 #include "cli/scratch_folder.h"
 #include "cli/text.h"
+#include "cli/worker_watch.h"
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
@@ -35,16 +37,30 @@ std::string_view last_line(std::string_view text) {
   return lines.empty() ? "no reason was given" : lines.back();
 }
 
+// A script imports the plug-in, so it may take as much memory as a worker that is starting.
+std::optional<int> wait_within_limits(ChildProcess& trial, int64_t worker_memory,
+                                      const Deadline& deadline) {
+  constexpr double kSecondsBetweenLooks = 0.02;
+  WorkerWatch watch(trial.pid(), worker_memory);
+  while (!deadline.has_passed()) {
+    if (const auto status = trial.wait_until(deadline.within(kSecondsBetweenLooks))) return status;
+    if (const std::optional<MemoryExcess> excess = watch.find_memory_excess())
+      throw CannotRun(fmt::format("running it took over {}", in_mebibytes(excess->allowed)));
+  }
+  return std::nullopt;
+}
+
 // Has python/kvassay/_reproducer_trial.py finish the worker's draft and run it. That program keeps
 // its best result so far in a file, so it can be ended at any time.
-Reproducer run_trial(const std::string& draft, Seconds timeout, const Deadline& deadline) {
+Reproducer run_trial(const std::string& draft, Seconds timeout, int64_t worker_memory,
+                     const Deadline& deadline) {
   const ScratchFolder folder(fs::temp_directory_path());
   const fs::path result = fs::path(folder.path()) / "result.json";
   save(fs::path(folder.path()) / "draft.json", draft);
   Words command = python_command("kvassay._reproducer_trial");
   command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
   ChildProcess trial(command, {python_environment()});
-  const std::optional<int> status = trial.wait_until(deadline);
+  const std::optional<int> status = wait_within_limits(trial, worker_memory, deadline);
   if (!fs::exists(result)) {
     if (!status) throw OutOfTime();
     return no_script(fmt::format("writing it failed: {}", last_line(trial.output())));
@@ -59,6 +75,8 @@ Reproducer run_trial(const std::string& draft, Seconds timeout, const Deadline& 
 Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
                          Seconds timeout) {
   if (!call.calls.empty()) return no_script("the case is a sequence of calls");
+  if (fault.what == kPassedMemoryLimit)
+    return no_script("nothing would stop it from using up the machine's memory");
   const fuzz::Reply reply = runner.run(
       {.file = write_case(call), .wants_reproducer = true, .fault = fault}, kTimeToDraft);
   if (!reply.unreadable.empty()) return no_script("the case cannot be read: " + reply.unreadable);
@@ -78,7 +96,8 @@ Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault,
   constexpr double kSecondsToImport = 60;
   const double compile_time = runner.backend().supports.at(call.op).compile_time;
   const double limit = kRuns * (kSecondsToImport + compile_time + timeout.count());
-  return run_trial(reply.text, timeout, runner.deadline().within(limit));
+  return run_trial(reply.text, timeout, runner.backend().launcher.worker_memory,
+                   runner.deadline().within(limit));
 }
 
 }  // namespace
@@ -96,7 +115,7 @@ Reproducer make_reproducer(const harness::Case& call, const harness::Fault& faul
 
 ExitStatus print_reproducer(const ReproducerOptions& options) {
   const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
-  const Backend backend = open_backend({.plugin = options.plugin});
+  const Backend backend = open_backend(options.backend);
   if (!is_python_plugin(backend))
     throw CannotRun(
         fmt::format("a script needs a Python kernel, but {} is a library", backend.name));

@@ -32,7 +32,7 @@ inline std::string reproducer_for(const harness::Case& call, const harness::Faul
 
 struct ReproducerOptions {
   std::string path;
-  std::string plugin;
+  BackendChoice backend;
   double timeout = 20;
 };
 

@@ -3,6 +3,7 @@
 import base64
 import faulthandler
 import importlib
+import resource
 import time
 import zlib
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy
 
 GUARD = 4096  # Elements before and after each tensor.
 CHUNK = 1 << 24  # The bytes that are compared at once. A sparse tensor may span gigabytes.
+MOST_LEAKED_KIB = 1 << 20
 
 
 class StrayWrite(AssertionError):
@@ -144,14 +146,20 @@ def run(
     return {name: placed[name].values() for name in call["outputs"]}
 
 
+def peak_memory_in_kib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def repeat(check: Callable[[], None], call: dict[str, Any], times: int, seconds: float) -> None:
-    """A fault may show in only one call of many."""
+    """A fault may show in only one call of many. The repeats stop early if the kernel leaks."""
     check()
     call["compile_time"] = 0
     end = time.monotonic() + seconds
+    most_memory = peak_memory_in_kib() + MOST_LEAKED_KIB
     for _ in range(times - 1):
-        if time.monotonic() < end:
-            check()
+        if time.monotonic() > end or peak_memory_in_kib() > most_memory:
+            break
+        check()
 
 
 def in_order(name: str, values: Any, call: dict[str, Any]) -> Any:

@@ -80,10 +80,14 @@ def without_gpu():
 
 
 @pytest.fixture
-def torch_on_gpu(without_gpu):
+def torch_on_gpu(without_gpu, tmp_path):
     if importlib.util.find_spec("torch") is None:
         without_gpu("PyTorch is not installed")
     torch = importlib.import_module("torch")
+    if not torch.backends.cuda.is_built():
+        without_gpu("PyTorch was built without CUDA")
     if not torch.cuda.is_available():
-        without_gpu("no GPU answers")
+        probed = json.loads(Workbench(tmp_path).kvassay("probe").stdout)
+        assert probed["status"] == "no_gpu", f"PyTorch cannot use this machine's GPU: {probed}"
+        without_gpu(probed["reason"])
     return torch

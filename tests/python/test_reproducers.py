@@ -167,6 +167,19 @@ def test_a_script_shows_a_crash(bench):
     assert run_elsewhere(bench, script).returncode == -6
 
 
+def test_a_kernel_that_passes_its_memory_limit_is_not_run_again_without_one(bench):
+    greedy = "kept = b'x' * (200 << 20); time.sleep(10)"
+    done = make(bench, "import time", greedy, "--worker-memory", "50MiB")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "There is no script, as nothing would stop it" in done.stderr
+
+
+def test_a_script_stops_repeating_a_call_that_leaks(bench):
+    script = script_for(bench, "KEPT = []", "pool_out[0, 0] += 1; assert len(KEPT) < 14")
+    leaking = script.replace("pool_out[0, 0] += 1", "KEPT.append(b'x' * (128 << 20))")
+    assert run_elsewhere(bench, leaking).stdout == "It passed.\n"
+
+
 def test_a_script_that_fails_for_another_reason_says_so(bench):
     top = "import sys\nIS_WORKER = 'kvassay._worker_loop' in sys.modules"
     done = make(bench, top, "pool_out[0, 0] += 1 // IS_WORKER")

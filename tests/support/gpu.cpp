@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "harness/backends/gpu_presence.h"
+
 namespace kvassay::testing {
 namespace {
 
@@ -20,13 +22,23 @@ constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
 constexpr int kComputeCapabilityMajor = 75;
 
-// This asks the driver itself, so that no fault in the code under test can look like a lack.
+// The driver also reports no device when its GPU has stopped answering.
+std::optional<std::string> unless_gpu_is_lost(const char* lack, bool has_driver) {
+  if (harness::find_sign_of_gpu(std::getenv("CUDA_VISIBLE_DEVICES"), has_driver))
+    return std::nullopt;
+  return lack;
+}
+
+// This asks the driver itself, so that no fault in the code under test can look like a lack. It
+// creates no context, which would keep a test's workers off a GPU in exclusive mode.
 std::optional<std::string> lack_of_gpu() {
   if (!kIsBuiltWithCuda) return "kvassay was built without nvcc";
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return "NVIDIA's driver is not installed";
+  if (driver == nullptr)
+    return unless_gpu_is_lost("NVIDIA's driver is not installed", /*has_driver=*/false);
   const int state = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"))(0);
-  if (state == kNoDevice || state == kStubLibrary) return "NVIDIA's driver finds no GPU";
+  if (state == kNoDevice || state == kStubLibrary)
+    return unless_gpu_is_lost("NVIDIA's driver finds no GPU", /*has_driver=*/state == kNoDevice);
 
   const auto get_attribute =
       reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
