@@ -99,8 +99,7 @@ class Trial:
     def _finished(self, script: Script) -> Script | None:
         """Without the variables that the fault does not need, and with enough repeats."""
         calls = self._outcome(script).calls
-        if calls > _AT_ONCE:
-            script = dataclasses.replace(script, repeats=Repeats(20 * calls, _MANY.seconds))
+        script = dataclasses.replace(script, repeats=Repeats(20 * calls, _MANY.seconds))
         script = self._without_needless(script, sorted(script.variables))
         script = dataclasses.replace(script, repeats=_MANY if calls > _AT_ONCE else _FEW)
         return script if self._fails(script) else None

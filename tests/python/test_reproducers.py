@@ -181,7 +181,7 @@ def test_a_script_stops_repeating_a_call_that_leaks(bench):
 
 
 def test_a_script_that_fails_for_another_reason_says_so(bench):
-    top = "import sys\nIS_WORKER = 'kvassay._worker_loop' in sys.modules"
+    top = "import sys, kvassay\nIS_WORKER = 'kvassay._worker_loop' in sys.modules"
     done = make(bench, top, "pool_out[0, 0] += 1 // IS_WORKER")
     assert done.returncode == 2
     assert "does not show this fault: when it was run, it raised ZeroDivisionError" in done.stderr
