@@ -55,6 +55,7 @@ class Commands {
   }
 
   ExitStatus status() const { return status_; }
+  void withdraw_last_reports() const { nightly_->withdraw_last_reports(); }
 
  private:
   void add_fuzz(CLI::App& command) {
@@ -271,6 +272,7 @@ ExitStatus run(int argc, char** argv) {
     app.exit(request);
     return ExitStatus::kAllWell;
   } catch (const CLI::ParseError& error) {
+    commands.withdraw_last_reports();
     throw CannotRun(fmt::format("{}\nRun with --help for the commands and options.", error.what()));
   }
   if (app.get_subcommands().empty()) throw CannotRun("name a command\n\n" + app.help());

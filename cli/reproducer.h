@@ -25,11 +25,6 @@ struct Reproducer {
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
                            CaseRunner& runner, Seconds timeout);
 
-inline std::string reproducer_for(const harness::Case& call, const harness::Fault& fault,
-                                  CaseRunner& runner) {
-  return make_reproducer(call, fault, runner, Seconds(20)).script;
-}
-
 struct ReproducerOptions {
   std::string path;
   BackendChoice backend;

@@ -24,13 +24,6 @@ void write_result(const Case& original, const Failure& smallest, const std::stri
 
 }  // namespace
 
-std::optional<Failure> shrink_failure(const Case& call, CaseRunner& runner, ShrinkLimits limits) {
-  Examiner examiner(runner, limits);
-  Failure failure{};
-  if (examiner.run(call, failure).status != harness::Verdict::Status::kFailed) return std::nullopt;
-  return examiner.shrink(examiner.plainest(failure, /*keeps_symptom=*/true));
-}
-
 ExitStatus run_shrink(const ShrinkOptions& options) {
   const Case call = load_case(options.path, options.max_memory);
   const Backend backend = open_backend(options.backend);

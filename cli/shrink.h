@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "cli/backends.h"
@@ -9,10 +8,6 @@
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
-
-// The smallest case found with the same fault. Nothing if `call` does not fail.
-std::optional<Failure> shrink_failure(const harness::Case& call, CaseRunner& runner,
-                                      ShrinkLimits limits);
 
 struct ShrinkOptions {
   std::string path;

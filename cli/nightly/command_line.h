@@ -1,7 +1,9 @@
 #pragma once
 
+#include "cli/nightly/night_folder.h"
 #include "cli/nightly/nightly.h"
 #include "cli/options.h"
+#include "cli/text.h"
 
 namespace kvassay::cli {
 
@@ -10,17 +12,34 @@ class NightlyCommands {
  public:
   NightlyCommands(CLI::App& app, const std::string& program, const std::string& version,
                   ExitStatus& status)
-      : status_(status) {
+      : app_(app), status_(status) {
     nightly_.command = merge_.command = program;
     nightly_.version = version;
-    add_nightly(
-        *app.add_subcommand("nightly", "Run every check within a time, and report what is new"));
+    add_nightly(*app.add_subcommand(
+        "nightly", "Run every check within a time, and keep track of its findings"));
     add_merge(*app.add_subcommand("merge", "Make one night of its shards"));
     add_report(
         *app.add_subcommand("report", "Write a night's reports again from its summary.json"));
     add_findings(*app.add_subcommand("findings", "List the findings of past nights"));
-    add_mute(*app.add_subcommand("mute", "Keep a finding from failing any night"));
+    add_mute(*app.add_subcommand("mute", "Keep a finding from failing nights until it is fixed"));
     add_promote(*app.add_subcommand("promote", "Copy a finding's case into the corpus"));
+    add_drop(*app.add_subcommand("drop", "Accept that a GPU, backend, op or workload is gone"));
+  }
+
+  // For a command line that was refused: the last night's reports must not pass for this run's.
+  void withdraw_last_reports() const {
+    // The options' values may not have been stored yet, so go by the words as they were given.
+    const auto words_of = [&](const char* command, const char* option) {
+      return app_.get_subcommand(command)->get_option(option)->results();
+    };
+    try {
+      for (const std::string& out : words_of("nightly", "--out")) withdraw_reports(out);
+      for (const std::string& out : words_of("merge", "--out"))
+        withdraw_merged_reports(
+            {.shard_folders = words_of("merge", "SHARD"), .folders = {.out = out}});
+    } catch (const CannotRun& reason) {
+      print(fmt::format("kvassay: {}\n", reason.what()), stderr);
+    }
   }
 
  private:
@@ -91,6 +110,11 @@ class NightlyCommands {
     command.add_option("--label", nightly_.label, "Shown in the reports: a commit, say")
         ->type_name("TEXT");
     add_jobs(command, nightly_.jobs)->description("Workers at once (default: one a core)");
+    command
+        .add_option("--gpus", nightly_.gpus, "Refuse to run unless this many GPUs can be tested")
+        ->transform(number(0, 1024, "a whole number from 0 to 1024"))
+        ->type_name("N");
+    add_worker_memory(command, nightly_.worker_memory);
     add_seed(command, nightly_.seed);
     add_timeout(command, nightly_.timeout);
     add_peer(command, nightly_.peer);
@@ -148,10 +172,20 @@ class NightlyCommands {
     command.callback([this] { promote_finding(finding_); });
   }
 
+  void add_drop(CLI::App& command) {
+    command.add_option("NAME", drop_.part, "As the report names it (default: list all names)")
+        ->check(naming("what is gone"))
+        ->type_name("");
+    add_state(command, drop_.state, "")->required();
+    command.callback([this] { drop_part(drop_); });
+  }
+
+  const CLI::App& app_;
   ExitStatus& status_;
   NightlyOptions nightly_;
   MergeOptions merge_;
   FindingOptions finding_;
+  DropOptions drop_;
   std::string reported_;
 };
 

@@ -1,4 +1,4 @@
-// The commands that list, mute and promote a state folder's findings.
+// The commands with which a person tends a state folder: findings, mute, promote and drop.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,11 +27,18 @@ Record& require_record(History& history, const FindingOptions& options) {
                               options.id, shell_quoted(options.state)));
 }
 
+void list_parts(const History& history) {
+  for (const auto& [part, first_night] : history.expected) print(part + "\n");
+  for (const auto& [name, ledger] : history.ledgers) {
+    if (!ledger.skipped.empty()) print(skipped_cases_part(name) + "\n");
+  }
+}
+
 }  // namespace
 
 void list_findings(const FindingOptions& options) {
   const History history = StateFolder::open(options.state).read();
-  const int64_t night = history.nights.empty() ? 0 : history.nights.back().number;
+  const int64_t night = history.last_night();
   bench::Table table{{"Id", "Status", "First night", "Backend", "Finding", "Muted, because"}};
   int64_t fixed = 0;
   for (const Record& record : history.records) {
@@ -75,8 +82,38 @@ void promote_finding(const FindingOptions& options) {
     throw CannotRun(file.string() + " holds another case; choose another --name");
   save(file, record.case_text);
   print(fmt::format(
-      "Saved {} as {}\nNights replay it if that is kvassay's own corpus, or with --corpus {}\n",
+      "Saved {} as {}\nNights with this state replay it already. Give others --corpus {}\n",
       record.id, file.string(), shell_quoted(options.corpus)));
+}
+
+void drop_part(const DropOptions& options) {
+  const StateFolder state = StateFolder::open(options.state);
+  if (options.part.empty()) return list_parts(state.read());
+  int64_t open_findings = 0;
+  state.update([&](History& history) {
+    size_t dropped = std::erase_if(
+        history.expected, [&](const auto& entry) { return is_within(entry.first, options.part); });
+    for (auto& [name, ledger] : history.ledgers) {
+      if (!is_within(skipped_cases_part(name), options.part)) continue;
+      dropped += ledger.skipped.size();
+      ledger.drop_skipped();
+    }
+    if (dropped == 0) {
+      throw CannotRun(
+          fmt::format("nights do not expect '{}'; `kvassay drop --state {}` lists what they expect",
+                      options.part, shell_quoted(options.state)));
+    }
+    open_findings = std::ranges::count_if(history.records, [&](const Record& record) {
+      return is_open(record) && record.muted.empty() &&
+             is_within(op_part(record.backend, record.subject), options.part);
+    });
+  });
+  print(fmt::format("Dropped {}. Nights will expect it again once it has run again.\n",
+                    options.part));
+  if (open_findings > 0) {
+    print(fmt::format("It has {}. An open finding fails every night until it is muted.\n",
+                      counted(open_findings, "open finding")));
+  }
 }
 
 }  // namespace kvassay::cli

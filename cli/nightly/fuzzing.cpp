@@ -1,9 +1,9 @@
 // Fuzzes in turns: a fresh worker, on one op, from that op's kept inputs. An op whose last turn
-// reached something new gets four times the turns of one that has dried up.
+// reached something new gets four times the turns of one that has dried up, and an op that does not
+// yet count as tested gets more still.
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <fstream>
 #include <thread>
 
@@ -12,6 +12,8 @@
 #include "cli/nightly/shift.h"
 #include "cli/progress.h"
 #include "cli/scratch_folder.h"
+#include "cli/text.h"
+#include "fuzz/skip_counts.h"
 
 namespace kvassay::cli {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kMostEagerness = 4;
+constexpr double kUrgencyOfAnUntestedOp = 16;
 constexpr double kTurnsAnOp = 6;
 constexpr double kLongestTurn = 120;
 
@@ -30,8 +33,7 @@ struct Claim {
   double eagerness = kMostEagerness;  // Halves with each turn that gains nothing.
   double served = 0;                  // Its turns, each divided by its weight at the time.
   Rests rests = {};
-  std::string last_skip_reason = {};
-  bool has_run = false;
+  OpEffort effort = {};
 };
 
 struct Turn {
@@ -92,30 +94,30 @@ class LaneFuzzer {
   void finish(double seconds) {
     for (Seat& seat : seats_) {
       if (!seat.turn) continue;
-      if (const Seconds spent = seat.turn->slot.time_in_case();
-          spent > Seconds(std::max(5.0, seconds / 4))) {
-        shift_.add_gap({fmt::format("a case of {} on {}", seat.turn->claim.op->name(), lane_.name),
-                        fmt::format("it may hang: it had run for {:.0f} s when the time ran out. "
-                                    "To tell, raise --time or lower --timeout.",
-                                    spent.count()),
-                        true});
+      const Seconds spent = seat.turn->slot.time_in_case();
+      const double suspicious = std::min(std::max(seconds / 4, 1.0), shift_.options.timeout / 2);
+      if (spent.count() > suspicious) {
+        shift_.add_gap(Gap::of_possible_hang(
+            fmt::format("a case of {} on {}", seat.turn->claim.op->name(), lane_.name),
+            spent.count()));
       }
       end_turn(seat);
     }
     for (const Claim& claim : claims_) {
-      if (claim.has_run) continue;
-      const bool was_refused = !claim.last_skip_reason.empty();
+      const std::optional<std::string> why = why_untested(claim.effort);
+      if (!why) continue;
+      const bool lacked_time = claim.effort.plain_calls_skipped <= claim.effort.plain_calls_run;
       shift_.add_gap({fmt::format("fuzzing of {} on {}", claim.op->name(), lane_.name),
-                      was_refused ? claim.last_skip_reason : "the run ended before its turn",
-                      was_refused});
+                      *why + (lacked_time && !was_interrupted() ? ". Raise --time." : ""), true});
     }
     stage_.seconds = seconds;
-    if (stage_.passed + stage_.failed > 0) shift_.night.stages.push_back(stage_);
+    for (const auto& [reason, count] : skips_.by_reason()) stage_.skip(reason, count);
+    if (stage_.passed + stage_.failed + stage_.skipped > 0) shift_.night.stages.push_back(stage_);
   }
 
   int64_t cases() const {
     int64_t count = stage_.passed + stage_.failed;
-    for (const Seat& seat : seats_) count += seat.turn ? summary_of(*seat.turn).execs() : 0;
+    for (const Seat& seat : seats_) count += seat.turn ? summary_of(*seat.turn).total.cases() : 0;
     return count;
   }
 
@@ -127,7 +129,8 @@ class LaneFuzzer {
 
   void start_turn(Seat& seat) {
     Claim& claim = *std::ranges::min_element(claims_, {}, [](const Claim& each) {
-      return std::pair(each.served, -each.op->fuzz_weight());
+      const double urgency = why_untested(each.effort) ? kUrgencyOfAnUntestedOp : 1;
+      return std::pair(each.served / urgency, -each.op->fuzz_weight());
     });
     claim.served += 1 / (claim.eagerness * claim.op->fuzz_weight());
     const InputPool& pool = lane_.pools.at(claim.op);
@@ -162,7 +165,6 @@ class LaneFuzzer {
     }
     for (Failure& failure : news.failures) {
       ++stage_.failed;
-      turn.claim.has_run = true;
       shift_.add_failure(lane_, std::move(failure));
     }
     if (turn.slot.has_stopped()) end_turn(seat);
@@ -190,9 +192,11 @@ class LaneFuzzer {
     const FuzzSummary summary = summary_of(turn);
     const Tally& counts = summary.by_op.front().second;
     stage_.passed += counts.cases();
-    stage_.skipped += summary.skipped;
-    turn.claim.has_run |= counts.valid > 0;
-    if (!summary.untested.empty()) turn.claim.last_skip_reason = summary.untested.begin()->second;
+    for (const auto& [reason, count] : counts.skips) skips_.add(reason, count);
+    OpEffort& effort = turn.claim.effort;
+    effort.valid_calls += counts.effort.valid_calls;
+    effort.plain_calls_run += counts.effort.plain_calls_run;
+    effort.plain_calls_skipped += counts.effort.plain_calls_skipped;
 
     OpTally& total = shift_.night.ops[std::string(turn.claim.op->name())];
     total.valid += counts.valid;
@@ -211,6 +215,7 @@ class LaneFuzzer {
   Shift& shift_;
   Lane& lane_;
   Stage stage_;
+  fuzz::SkipCounts skips_;
   harness::Draw seeds_;
   std::list<Claim> claims_;
   std::list<Seat> seats_;
@@ -218,27 +223,22 @@ class LaneFuzzer {
   bool has_failed_to_save_ = false;
 };
 
-// What is held back to confirm and shrink the findings.
-double seconds_for_findings(const Shift& shift) {
-  const double time = shift.options.time;
-  const auto findings = static_cast<double>(shift.finding_count());
-  return findings == 0 ? std::min(0.06 * time, 30.0) : std::min(0.25 * time, 30 * (findings + 1));
-}
-
 }  // namespace
 
 void fuzz_in_turns(Shift& shift) {
   const Clock::time_point start = Clock::now();
   const auto elapsed = [&] { return Seconds(Clock::now() - start).count(); };
-  const auto seconds_left = [&] { return shift.end.seconds_left() - seconds_for_findings(shift); };
+  const auto seconds_left = [&] { return shift.end.seconds_left() - shift.seconds_for_findings(); };
   std::list<LaneFuzzer> fuzzers;
   for (Lane& lane : shift.lanes) fuzzers.emplace_back(shift, lane, std::max(seconds_left(), 0.0));
   shift.say("fuzzing");
 
-  // A worker that is in a long case when the time is up gets only a moment more.
+  // A worker that is in a long case when the time is up gets a little more, in case it hangs.
+  const double grace = std::min(0.05 * shift.options.time, shift.options.timeout + 1);
   std::optional<double> over_at;
   Progress progress;
-  for (bool is_busy = true; is_busy && (!over_at || elapsed() < *over_at + 0.3);) {
+  for (bool is_busy = true;
+       is_busy && (!over_at || elapsed() < *over_at + (was_interrupted() ? 0.3 : grace));) {
     if (!over_at && seconds_left() <= 0) over_at = elapsed();
     is_busy = false;
     for (LaneFuzzer& fuzzer : fuzzers) is_busy |= fuzzer.tend(over_at.has_value());

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <list>
 #include <map>
 #include <utility>
 
@@ -25,37 +24,31 @@ bool overlap(const std::set<std::string>& some, const std::set<std::string>& oth
   return std::ranges::any_of(some, [&](const std::string& each) { return others.contains(each); });
 }
 
-bool is_flake(const Record& record) {
-  if (record.history.empty()) return false;
-  const Sighting& last = record.history.back();
-  return last.failures > 0 ? last.failures < last.runs
-                           : status_of(record, last.night) == Status::kFlaky;
+// Whether an intermittent fault would surely have shown in this many runs of its case. That can be
+// told only if its rate was measured on several failures.
+bool rules_out(int64_t passed_runs, const Cause& cause) {
+  constexpr int64_t kLeastFailuresForARate = 3;
+  return cause.failed_reruns >= kLeastFailuresForARate && passed_runs >= reruns_to_show(cause);
 }
 
 bool is_same_place(const Record& one, const Record& other) {
   const auto place = [](const Record& record) {
-    return std::tie(record.source, record.backend, record.subject, record.cause, record.sanitizer);
+    return std::tie(record.source, record.backend, record.subject, record.sanitizer);
   };
   return place(one) == place(other);
 }
 
-// One bug has many symptoms of one kind, and many bugs have one symptom. So a record takes in other
-// failures only while its own case fails, or may fail.
-Record* find_record(History& history, const Record& found, const Seen& seen, int64_t night) {
+// A run has already compared its failures with the findings that were open when it began, and has
+// found this one to be different. So it can only be a fixed finding that is back, or one that
+// another shard or run has found in the meantime.
+Record* find_record(History& history, const Record& found, int64_t last_known_night) {
   if (Record* record = history.find(found.id)) return record;
-  Record* likely = nullptr;
-  for (Record& old : history.records) {
-    if (!is_same_place(old, found)) continue;
-    const bool is_alike = !old.cause.empty() || overlap(old.symptoms, found.symptoms);
-    const auto tonight = seen.find(old.id);
-    if (tonight != seen.end() && tonight->second.tonight.failures > 0 &&
-        (is_alike || old.kind == found.kind))
-      return &old;
-    const Status before = status_of(old, night - 1);
-    if (is_alike && (tonight == seen.end() ? before != Status::kFixed : is_flake(old)))
-      likely = &old;
-  }
-  return likely;
+  if (found.source != Record::kCase) return nullptr;
+  const auto same = std::ranges::find_if(history.records, [&](const Record& old) {
+    return is_same_place(old, found) && status_of(old, last_known_night) == Status::kFixed &&
+           is_same_fault(old.needs, found.needs);
+  });
+  return same != history.records.end() ? &*same : nullptr;
 }
 
 // The best witness fails most often, and then is the shortest.
@@ -66,23 +59,21 @@ auto worth(const NightFinding& finding) {
 
 void combine(NightFinding& kept, NightFinding other) {
   if (worth(other) > worth(kept)) std::swap(kept, other);
-  if (other.tonight.failures > 0) kept.record.symptoms.merge(other.record.symptoms);
+  if (other.tonight.failures > 0) {
+    kept.record.symptoms.merge(other.record.symptoms);
+    kept.failing_files.merge(other.failing_files);
+    if (kept.record.id != other.record.id) absorb(kept.record.needs, other.record.needs);
+  }
   if (kept.record.case_text != other.record.case_text) return;
   kept.tonight.failures += other.tonight.failures;
   kept.tonight.runs += other.tonight.runs;
 }
 
-Seen gather(std::vector<NightFinding> observations, History& history, int64_t night) {
+Seen gather(std::vector<NightFinding> observations, History& history, int64_t last_known_night) {
   std::erase_if(observations, [](const NightFinding& each) { return each.tonight.runs == 0; });
-  // Those that have a record go first, as the others are matched by how these have fared.
-  std::list<NightFinding> ordered;
-  for (NightFinding& each : observations) {
-    const bool has_record = history.find(each.record.id) != nullptr;
-    ordered.insert(has_record ? ordered.begin() : ordered.end(), std::move(each));
-  }
   Seen seen;
-  for (NightFinding& observation : ordered) {
-    const Record* record = find_record(history, observation.record, seen, night);
+  for (NightFinding& observation : observations) {
+    const Record* record = find_record(history, observation.record, last_known_night);
     if (record == nullptr && observation.tonight.failures == 0) continue;
     if (record == nullptr) {
       Record& added = history.records.emplace_back(observation.record);
@@ -106,6 +97,7 @@ void enter_sighting(Record& record, const NightFinding& seen, int64_t night) {
   if (!has_failed && sighting->failures > 0) return;  // An earlier merge had more shards.
   sighting->failures = seen.tonight.failures;
   sighting->runs = seen.tonight.runs;
+  sighting->is_intermittent = seen.tonight.is_intermittent;
   // A mute that outlasted the fix would hide the next bug.
   if (status_of(record, night) == Status::kFixed) record.muted.clear();
   if (!has_failed) return;
@@ -116,6 +108,10 @@ void enter_sighting(Record& record, const NightFinding& seen, int64_t night) {
   if (record.history.back().night != night) return;
   record.kind = seen.record.kind;
   record.what = seen.record.what;
+  record.cause = seen.record.cause;
+  record.needs = seen.record.needs;
+  record.is_examined = seen.record.is_examined;
+  record.slowdown = seen.record.slowdown;
   record.details = seen.record.details;
   record.arguments = seen.record.arguments;
   record.case_text = seen.record.case_text;
@@ -131,6 +127,8 @@ std::vector<NightFinding> findings_of(int64_t night, const History& history, See
     NightFinding& finding = findings.emplace_back(std::move(seen[record.id]));
     finding.status = status;
     finding.tonight = was_checked ? record.history.back() : Sighting{night};
+    if (finding.is_open() && finding.tonight.failures == 0)
+      finding.caveats = {"Its replay command was not run tonight."};
     finding.new_symptoms.clear();
     if (record.history.size() > 1) finding.new_symptoms = finding.tonight.symptoms;
     finding.record = std::move(record);
@@ -164,6 +162,28 @@ void update_baseline(const Night& night, History& history) {
     }
   }
   baseline.rows = std::move(rows);
+}
+
+std::vector<Scope> scopes_of(const Night& night) {
+  std::vector<Scope> scopes(night.runs.size());
+  std::ranges::transform(night.runs, scopes.begin(), &Run::scope);
+  return scopes;
+}
+
+void note_losses(Night& night, const History& history) {
+  for (const std::string& part : lost_parts(history.expected, scopes_of(night), night.number)) {
+    // A shard may have noted it already.
+    if (std::ranges::count(night.gaps, part, &Gap::part) == 0)
+      night.gaps.push_back(night.loss_of(part, "it ran on earlier nights, and cannot run tonight"));
+  }
+}
+
+// What the next night starts from.
+void pass_on(const Night& night, History& history) {
+  update_baseline(night, history);
+  expect_from_now_on(history.expected, scopes_of(night), night.number);
+  for (const auto& [name, ledger] : night.ledgers) history.ledgers[name].update(ledger);
+  for (const KnownPlugin& plugin : night.plugins) remember(plugin, history.plugins);
 }
 
 PastNight digest_of(const Night& night) {
@@ -201,17 +221,17 @@ std::string machine_of(const bench::Results& results) {
                      results.caller);
 }
 
-std::string id_for(const Record& record) {
-  const std::string identity =
-      fmt::format("{}\n{}\n{}\n{}\n{}", record.source, record.backend, record.sanitizer,
-                  record.title(), record.source == Record::kCase ? record.case_text : "");
+std::string id_for(const Record& record, std::string_view distinction) {
+  const std::string identity = fmt::format(
+      "{}\n{}\n{}\n{}\n{}{}", record.source, record.backend, record.sanitizer, record.title(),
+      record.source == Record::kCase ? record.case_text : "", distinction);
   return fmt::format("{}-{}", slug(record.subject), digest(identity).substr(0, 8));
 }
 
 Status status_of(const Record& record, int64_t night) {
   std::optional<Status> status;
   bool is_fitful = false;
-  bool is_announced = false;  // It has failed a night since it was last fixed.
+  bool is_announced = false;  // A night has called it new or back again since it was last fixed.
   bool was_fixed = false;
   int quiet_nights = 0;
   int64_t last_night = 0;
@@ -219,17 +239,16 @@ Status status_of(const Record& record, int64_t night) {
     if (sighting.night > night) break;
     last_night = sighting.night;
     if (sighting.failures == 0) {
-      status = is_fitful && ++quiet_nights < kQuietNightsOfAFlake ? Status::kFlaky : Status::kFixed;
+      const bool may_lurk = is_fitful && ++quiet_nights < kQuietNightsOfAFlake &&
+                            !rules_out(sighting.runs, record.needs);
+      status = may_lurk ? Status::kFlaky : Status::kFixed;
+      is_fitful = may_lurk;
       if (status == Status::kFixed) was_fixed |= std::exchange(is_announced, false);
       continue;
     }
     quiet_nights = 0;
-    is_fitful = sighting.failures < sighting.runs;
-    // A busy machine can make any one run look like a hang.
-    const bool is_stall = record.kind == "hang" && sighting.failures == 1 && is_fitful;
-    if (is_stall) {
-      status = Status::kFlaky;
-    } else if (is_announced) {
+    is_fitful = sighting.is_intermittent || sighting.failures < sighting.runs;
+    if (is_announced) {
       status = is_fitful ? Status::kFlaky : Status::kKnown;
     } else {
       status = was_fixed ? Status::kBackAgain : Status::kNew;
@@ -240,6 +259,8 @@ Status status_of(const Record& record, int64_t night) {
     return is_fitful ? Status::kFlaky : Status::kKnown;
   return status.value_or(Status::kFixed);
 }
+
+bool is_open(const Record& record) { return status_of(record, INT64_MAX) != Status::kFixed; }
 
 std::string replay_command(const Record& record, std::string_view kvassay,
                            const std::string& file) {
@@ -259,15 +280,17 @@ void judge(Night& night, History& history) {
   for (const Run& run : night.runs) runs.insert(run.id);
   auto entry = std::ranges::find_if(
       history.nights, [&](const PastNight& past) { return overlap(past.runs, runs); });
-  if (entry == history.nights.end()) {
-    const int64_t last = history.nights.empty() ? 0 : history.nights.back().number;
-    entry = history.nights.insert(entry, {last + 1});
-  }
+  if (entry == history.nights.end())
+    entry = history.nights.insert(entry, {history.last_night() + 1});
   night.number = entry->number;
+  note_losses(night, history);
 
   // What has been entered once is not entered again.
   const bool has_news = !std::ranges::includes(entry->runs, runs);
-  Seen seen = gather(std::move(night.findings), history, night.number);
+  const int64_t last_known_night =
+      std::ranges::max_element(night.runs, {}, &Run::last_known_night)->last_known_night;
+  Seen seen =
+      gather(std::move(night.findings), history, std::min(last_known_night, night.number - 1));
   for (const auto& [id, finding] : seen) {
     if (has_news) enter_sighting(*history.find(id), finding, night.number);
   }
@@ -276,7 +299,7 @@ void judge(Night& night, History& history) {
     runs.merge(entry->runs);
     *entry = digest_of(night);
     entry->runs = runs;
-    if (entry + 1 == history.nights.end()) update_baseline(night, history);
+    if (entry + 1 == history.nights.end()) pass_on(night, history);
   }
   const auto count = std::min<ptrdiff_t>(entry + 1 - history.nights.begin(), kNightsInATrend);
   night.trend.assign(entry + 1 - count, entry + 1);

@@ -27,7 +27,7 @@ void add_stage(std::vector<Stage>& stages, const Stage& stage) {
   same->seconds = std::max(same->seconds, stage.seconds);
   same->passed += stage.passed;
   same->failed += stage.failed;
-  same->skipped += stage.skipped;
+  for (const auto& [reason, count] : stage.skips) same->skip(reason, count);
 }
 
 void add_tally(OpTally& total, const OpTally& part) {
@@ -56,6 +56,8 @@ void add_shard(Night& night, const Night& part) {
     std::erase_if(night.coverage.try_emplace(file, coverage).first->second.missed,
                   [&](int64_t line) { return !missed.contains(line); });
   }
+  for (const auto& [name, ledger] : part.ledgers) night.ledgers[name].join(ledger);
+  for (const KnownPlugin& plugin : part.plugins) remember(plugin, night.plugins);
   if (!part.timings || night.timings) return;
   night.timings = part.timings;
   night.baseline = part.baseline;
@@ -76,17 +78,47 @@ void add_gaps(Night& night, const std::map<int64_t, Shard>& shards) {
   }
 }
 
+// What keeps a shard from doing its share, other than its own breakdowns.
+void check_shard(Night& night, const Night& shard, const History& history) {
+  const Run& run = shard.runs.front();
+  const std::string name = fmt::format("shard {} of {}", run.shard, run.shards);
+  if (shard.execs() == 0) night.gaps.push_back({name, "no case ran in it", true});
+  for (const NightFinding& finding : shard.findings) {
+    const bool would_be_lost =
+        finding.fails_the_run() && finding.tonight.failures == 0 &&
+        std::ranges::count(history.records, finding.record.id, &Record::id) == 0;
+    if (!would_be_lost) continue;
+    night.gaps.push_back({fmt::format("{} in {}", finding.record.id, name),
+                          "it is open in the shard's state, and the state that --state names does "
+                          "not know it",
+                          true});
+  }
+  const Run& first = night.runs.front();
+  if (run.corpus_files != first.corpus_files) {
+    night.gaps.push_back(
+        {"part of the corpus",
+         fmt::format("shard {} took its share of {}, and shard {} of {}. Give every shard the same "
+                     "--corpus and --skip.",
+                     first.shard, counted(first.corpus_files, "file"), run.shard,
+                     with_commas(run.corpus_files)),
+         true});
+  }
+  for (const auto& [backend, devices] : night.devices) {
+    if (shard.devices.contains(backend)) continue;
+    night.gaps.push_back({fmt::format("{} in {}", backend, name),
+                          "other shards tested this backend, and this one did not, so its share of "
+                          "the corpus was not replayed there",
+                          true});
+  }
+}
+
 // By index. Folders that hold no shard become `troubles`.
 std::map<int64_t, Shard> load_shards(const MergeOptions& options,
                                      std::vector<std::string>& troubles) {
   std::map<int64_t, Shard> shards;
   for (const std::string& folder : options.shard_folders) {
-    std::error_code absent;
-    if (fs::equivalent(folder, options.folders.out, absent))
-      throw CannotRun(folder + ": --out would overwrite this shard");
     Shard shard{folder};
     try {
-      if (!holds_night(folder)) throw CannotRun(folder + " holds no summary.json");
       shard.night = load_night(folder);
     } catch (const CannotRun& error) {
       troubles.emplace_back(error.what());
@@ -159,7 +191,17 @@ void copy_inputs(const fs::path& shard, const StateFolder& state) {
 
 }  // namespace
 
+void withdraw_merged_reports(const MergeOptions& options) {
+  for (const std::string& folder : options.shard_folders) {
+    std::error_code absent;
+    if (fs::equivalent(folder, options.folders.out, absent))
+      throw CannotRun(folder + ": --out would overwrite this shard");
+  }
+  withdraw_reports(options.folders.out);
+}
+
 ExitStatus run_merge(const MergeOptions& options) {
+  withdraw_merged_reports(options);
   std::vector<std::string> troubles;
   std::map<int64_t, Shard> shards = load_shards(options, troubles);
   require_some(shards, troubles);
@@ -174,9 +216,7 @@ ExitStatus run_merge(const MergeOptions& options) {
   const int64_t count = night.runs.front().shards;
   for (int64_t index = 1; index <= count; ++index) {
     if (const auto shard = shards.find(index); shard != shards.end()) {
-      if (shard->second.night.was_interrupted())
-        night.gaps.push_back(
-            {fmt::format("the rest of shard {} of {}", index, count), "it was interrupted", true});
+      check_shard(night, shard->second.night, history);
       continue;
     }
     night.gaps.push_back(
@@ -199,7 +239,7 @@ ExitStatus run_merge(const MergeOptions& options) {
     }
   }
   if (folder.conclude(night, state, NightFolder::Entry::kRecorded)) state.remove_pending(settled);
-  return exit_status_of(night);
+  return night.exit_status();
 }
 
 }  // namespace kvassay::cli

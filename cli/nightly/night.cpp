@@ -6,9 +6,13 @@
 #include <array>
 
 #include "cli/text.h"
+#include "fuzz/bounded_text.h"
 
 namespace kvassay::cli {
 namespace {
+
+constexpr std::array<std::string_view, 6> kFaultKinds{"result",   "refusal", "stray access",
+                                                      "ordering", "crash",   "hang"};
 
 int64_t sum(const auto& items, const auto& count_of) {
   int64_t total = 0;
@@ -26,13 +30,52 @@ std::string Record::title() const {
   return fmt::format("{}: {}{}{}", subject, what, cause.empty() ? "" : ", given ", cause);
 }
 
-bool NightFinding::fails_the_run() const {
-  return (status == Status::kNew || status == Status::kBackAgain) && record.muted.empty();
+harness::Fault Record::fault() const {
+  const auto* const found = std::ranges::find(kFaultKinds, kind);
+  const auto index = found != kFaultKinds.end() ? found - kFaultKinds.begin() : 0;
+  return {what, details, static_cast<harness::Fault::Kind>(index), cause};
+}
+
+void Record::describe(const harness::Fault& fault) {
+  kind = kFaultKinds.at(static_cast<size_t>(fault.kind));
+  what = fuzz::bounded_title(fault.what);
+  details = fuzz::bounded_text(fault.details);
+  symptoms.insert(what);
+}
+
+void Stage::skip(const std::string& reason, int64_t count) {
+  skipped += count;
+  skips[reason] += count;
+}
+
+Gap Gap::of_possible_hang(std::string what, double seconds) {
+  return {std::move(what),
+          fmt::format("it may hang: it had run for {:.0f} s when the night had to end. To tell, "
+                      "raise --time or lower --timeout.",
+                      seconds),
+          true};
+}
+
+Evidence Night::evidence() const {
+  Evidence evidence;
+  for (const NightFinding& finding : findings) {
+    if (finding.is_open())
+      evidence.faults.push_back({finding.record.title(), !finding.record.muted.empty()});
+  }
+  for (const Gap& gap : gaps) {
+    if (gap.is_breakdown) evidence.untested.push_back({gap.what, gap.why});
+  }
+  for (const Run& run : runs) {
+    evidence.asked.insert(run.id);
+    if (!run.interrupted && execs() > 0) evidence.tested.insert(run.id);
+  }
+  return evidence;
 }
 
 std::string_view Night::verdict() const {
-  if (std::ranges::any_of(findings, &NightFinding::fails_the_run)) return kFailed;
-  return execs() == 0 || std::ranges::any_of(gaps, &Gap::is_breakdown) ? kIncomplete : kClean;
+  const ExitStatus status = exit_status();
+  if (status == ExitStatus::kFoundSomething) return kFailed;
+  return status == ExitStatus::kAllWell ? kClean : kIncomplete;
 }
 
 std::string Night::headline() const {
@@ -95,5 +138,12 @@ double Night::seconds() const {
 }
 
 bool Night::was_interrupted() const { return std::ranges::any_of(runs, &Run::interrupted); }
+
+Gap Night::loss_of(const std::string& part, std::string_view why) const {
+  return {part,
+          fmt::format("{}. To accept that, run: {} drop {} --state {}", why, command,
+                      shell_quoted(part), shell_quoted(state)),
+          true, part};
+}
 
 }  // namespace kvassay::cli

@@ -9,7 +9,13 @@
 #include <vector>
 
 #include "bench/results.h"
+#include "cli/cause.h"
+#include "cli/nightly/case_ledger.h"
+#include "cli/nightly/plugin_identity.h"
+#include "cli/nightly/scope.h"
+#include "cli/verdict.h"
 #include "harness/cases/case.h"
+#include "harness/judging/verdict.h"
 
 namespace kvassay::cli {
 
@@ -26,6 +32,7 @@ struct Sighting {
   int64_t failures = 0;
   int64_t runs = 0;
   std::set<std::string> symptoms = {};  // Those first seen that night.
+  bool is_intermittent = false;         // It is known to pass at times, even if all runs failed.
 };
 
 // A finding, followed from night to night.
@@ -35,6 +42,8 @@ struct Record {
   static constexpr std::string_view kTiming = "timing";
 
   std::string title() const;
+  harness::Fault fault() const;  // Only if its source is a case.
+  void describe(const harness::Fault& fault);
   bool operator==(const Record&) const = default;
 
   std::string id;       // Also the stem of its files.
@@ -51,19 +60,25 @@ struct Record {
   std::string case_text = {};  // A case file. A timing has none.
   std::string muted = {};      // The reason.
   std::vector<Sighting> history = {};
+  Cause needs = {};         // Decides which failures of cases this finding covers.
+  bool is_examined = true;  // False while its needs are only presumed.
+  double slowdown = 0;      // For a timing, its time over the baseline's when it was found.
 };
 
 // A record as one night saw it.
 struct NightFinding {
-  bool fails_the_run() const;
+  bool is_open() const { return status != Status::kFixed; }
+  bool fails_the_run() const { return is_open() && record.muted.empty(); }
 
   Record record;          // Its history ends with this night, if it was checked.
   Sighting tonight = {};  // No runs if it was not checked.
   Status status = Status::kNew;
-  std::set<std::string> new_symptoms = {};  // Of a finding that earlier nights had seen.
-  std::string replay = {};                  // A shell command.
-  std::string log = {};                     // The worker's whole report.
-  std::string reproducer = {};              // A Python script.
+  std::set<std::string> new_symptoms = {};   // Of a finding that earlier nights had seen.
+  std::string replay = {};                   // A shell command.
+  std::string log = {};                      // The worker's whole report.
+  std::string reproducer = {};               // A Python script.
+  std::vector<std::string> caveats = {};     // Sentences, such as that its replay command passed.
+  std::set<std::string> failing_files = {};  // Some of the replayed case files that showed it.
 };
 
 // One run of `nightly`: the whole night, or a shard of it.
@@ -78,24 +93,37 @@ struct Run {
   uint64_t seed = 0;
   double seconds = 0;
   bool interrupted = false;
+  int64_t last_known_night = 0;  // The last one in the history when the run began.
+  Scope scope = {};
+  int64_t corpus_files = 0;  // In the whole corpus, of which a shard replays its share.
 };
 
 struct Stage {
+  void skip(const std::string& reason, int64_t count = 1);
+
   std::string name;  // "known findings", "corpus", "properties", "memcheck", "fuzzing", ...
   std::string backend;
   double seconds = 0;
   int64_t passed = 0;  // Cases, properties or workloads.
   int64_t failed = 0;
   int64_t skipped = 0;
+  ByName<int64_t> skips = {};  // By reason. They add up to `skipped`.
 };
 
 // Something that did not run.
 struct Gap {
+  static Gap of_interruption() {
+    return {"the rest of the night", "the run was interrupted", true};
+  }
+  // For a case that was still running when the night had to end.
+  static Gap of_possible_hang(std::string what, double seconds);
+
   bool operator==(const Gap&) const = default;
 
   std::string what;
   std::string why;
   bool is_breakdown = false;  // It should have, so the night is incomplete.
+  std::string part = {};      // If `kvassay drop` can accept the loss, the name to give it.
 };
 
 // Fuzzing, on all backends together.
@@ -134,10 +162,12 @@ struct PastNight {
 };
 
 struct Night {
-  static constexpr std::string_view kClean = "clean";            // Nothing new or back again.
-  static constexpr std::string_view kFailed = "failed";          // Something is.
-  static constexpr std::string_view kIncomplete = "incomplete";  // A breakdown, or nothing ran.
+  static constexpr std::string_view kClean = "clean";
+  static constexpr std::string_view kFailed = "failed";          // A finding is open and not muted.
+  static constexpr std::string_view kIncomplete = "incomplete";  // Something was not tested.
 
+  Evidence evidence() const;
+  ExitStatus exit_status() const { return reach_verdict(evidence()).status; }
   std::string_view verdict() const;
   std::string headline() const;  // The verdict as a sentence.
   int64_t count(Status status) const;
@@ -149,6 +179,8 @@ struct Night {
   int64_t lines_reached() const;
   double seconds() const;  // Of the longest run.
   bool was_interrupted() const;
+  // The breakdown for something that used to run and cannot run tonight.
+  Gap loss_of(const std::string& part, std::string_view why) const;
 
   int64_t number = 0;  // From 1, in its state folder.
   std::vector<Run> runs;
@@ -165,6 +197,12 @@ struct Night {
   std::string state;                       // The folder, for the commands in reports.
   std::set<std::string> settled;           // The pending cases that it speaks for, as BACKEND/FILE.
   std::string command;                     // How the user runs kvassay, ready for a shell.
+  ByName<CaseLedger> ledgers;              // Tonight's results, by ledger_name().
+  std::vector<KnownPlugin> plugins;
 };
+
+inline std::string ledger_name(const std::string& backend, const std::string& sanitizer) {
+  return sanitizer.empty() ? backend : backend + "/sanitizer/" + sanitizer;
+}
 
 }  // namespace kvassay::cli

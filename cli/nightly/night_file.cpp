@@ -6,18 +6,23 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/files.h"
+#include "cli/nightly/upgrade.h"
 #include "harness/cases/file_error.h"
 #include "harness/cases/text_file.h"
 
 namespace kvassay::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sighting, night, failures, runs, symptoms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sighting, night, failures, runs, symptoms, is_intermittent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, id, source, backend, subject, kind, what, cause, details,
-                                   symptoms, sanitizer, arguments, muted, history)
+                                   symptoms, sanitizer, arguments, muted, history, needs,
+                                   is_examined, slowdown)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scope, asked, ran, excused)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseLedger, passed, failing, skipped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownPlugin, name, loaded_as, path, from_state)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, id, shard, shards, started, host, version, label, seed,
-                                   seconds, interrupted)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stage, name, backend, seconds, passed, failed, skipped)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, what, why, is_breakdown)
+                                   seconds, interrupted, last_known_night, scope, corpus_files)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stage, name, backend, seconds, passed, failed, skipped, skips)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, what, why, is_breakdown, part)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpTally, valid, bad_data, refused, seconds, gains, saved_inputs,
                                    launches, rules_fired, rules_not_fired)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileCoverage, lines, missed)
@@ -25,7 +30,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PastNight, number, runs, started, label, verd
                                    open_findings, saved_inputs, lines, lines_reached, machine,
                                    timings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Night, number, runs, devices, stages, gaps, ops, coverage,
-                                   threshold, trend, state, command)
+                                   threshold, trend, state, command, ledgers, plugins)
 
 namespace {
 
@@ -61,7 +66,7 @@ auto parse(std::string_view bytes, std::string_view format, const Read& read) {
     return true;
   };
   try {
-    const Json root = Json::parse(harness::to_utf8(bytes), limit_depth);
+    Json root = Json::parse(harness::to_utf8(bytes), limit_depth);
     if (const std::string found = root.at("format"); found != format) {
       const bool is_later = found.starts_with(format.substr(0, format.find('/')));
       throw FileError(fmt::format("is of the format {}, and not {}{}", found.substr(0, 80), format,
@@ -99,7 +104,9 @@ NightFinding read_finding(const Json& node, const FileReader& read_beside) {
   NightFinding finding{.record = read_record(node),
                        .tonight = node.at("tonight"),
                        .new_symptoms = node.at("new_symptoms"),
-                       .replay = node.at("replay")};
+                       .replay = node.at("replay"),
+                       .caveats = node.at("caveats"),
+                       .failing_files = node.at("failing_files")};
   const std::string status = node.at("status");
   while (status_name(finding.status) != status) {
     if (finding.status == Status::kFixed) throw FileError("is damaged: a status is unknown");
@@ -109,6 +116,7 @@ NightFinding read_finding(const Json& node, const FileReader& read_beside) {
   const std::string stem = "findings/" + finding.record.id;
   finding.record.case_text = read_beside(stem + ".json");
   if (finding.record.case_text.empty()) throw FileError("has lost its " + stem + ".json");
+  presume_missing_cause(finding.record);
   finding.log = read_beside(stem + ".log");
   finding.reproducer = read_beside(stem + ".py");
   return finding;
@@ -146,14 +154,18 @@ std::string write_night(const Night& night) {
     node.update({{"status", status_name(finding.status)},
                  {"tonight", finding.tonight},
                  {"new_symptoms", finding.new_symptoms},
-                 {"replay", finding.replay}});
+                 {"replay", finding.replay},
+                 {"caveats", finding.caveats},
+                 {"failing_files", finding.failing_files}});
+    if (!finding.reproducer.empty()) node["reproducer"] = "findings/" + finding.record.id + ".py";
     if (!finding.record.case_text.empty()) node["file"] = case_file_in_night(finding.record);
   }
   return dump(root);
 }
 
 Night read_night(std::string_view bytes, const FileReader& read_beside) {
-  return parse(bytes, kNightFormat, [&](const Json& root) {
+  return parse(bytes, kNightFormat, [&](Json& root) {
+    upgrade_summary(root);
     auto night = root.get<Night>();
     constexpr int64_t kMostShards = 10'000;
     const auto is_sound = [](const Run& run) {
@@ -161,6 +173,12 @@ Night read_night(std::string_view bytes, const FileReader& read_beside) {
     };
     if (night.runs.empty() || !std::ranges::all_of(night.runs, is_sound))
       throw FileError("is damaged: its runs make no sense");
+    // The first release did not list an interruption as a gap.
+    const auto tells_of_interruption = [](const Gap& gap) {
+      return gap.is_breakdown && gap.why == Gap::of_interruption().why;
+    };
+    if (night.was_interrupted() && std::ranges::none_of(night.gaps, tells_of_interruption))
+      night.gaps.push_back(Gap::of_interruption());
     for (const Json& node : root.at("finding_list"))
       night.findings.push_back(read_finding(node, read_beside));
     night.timings = results_of(root.at("timings"));
@@ -171,9 +189,9 @@ Night read_night(std::string_view bytes, const FileReader& read_beside) {
 }
 
 std::string write_history(const History& history) {
-  Json root{{"format", kStateFormat},
-            {"nights", history.nights},
-            {"findings", Json::array()},
+  Json root{{"format", kStateFormat},     {"nights", history.nights},
+            {"findings", Json::array()},  {"expected", history.expected},
+            {"ledgers", history.ledgers}, {"plugins", history.plugins},
             {"baselines", Json::object()}};
   for (const Record& record : history.records) {
     Json& node = root["findings"].emplace_back(record);
@@ -185,14 +203,20 @@ std::string write_history(const History& history) {
 }
 
 History read_history(std::string_view bytes, const FileReader& read_beside) {
-  return parse(bytes, kStateFormat, [&](const Json& root) {
-    History history{.nights = root.at("nights")};
+  return parse(bytes, kStateFormat, [&](Json& root) {
+    const bool is_from_first_release = upgrade_history(root);
+    History history{.nights = root.at("nights"),
+                    .expected = root.at("expected"),
+                    .ledgers = root.at("ledgers"),
+                    .plugins = root.at("plugins"),
+                    .is_from_first_release = is_from_first_release};
     for (const Json& node : root.at("findings")) {
       Record& record = history.records.emplace_back(read_record(node));
       if (!node.contains("case")) continue;
       const std::string name = node.at("case");
       require_name(name);
       record.case_text = read_beside("cases/" + name + ".json");
+      presume_missing_cause(record);
     }
     for (const auto& [machine, node] : root.at("baselines").items())
       history.baselines[machine] = bench::read_results(node.dump());

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "cli/files.h"
 #include "cli/nightly/night_file.h"
 #include "cli/report/report.h"
@@ -14,15 +16,18 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kSummaryFile = "summary.json";
+constexpr std::array kReportFiles{kSummaryFile, "report.html", "junit.xml", "summary.md"};
+
+fs::path set_aside(const fs::path& report) { return report.string() + ".old"; }
 
 }  // namespace
 
 NightFolder::NightFolder(const fs::path& path) : path_(path), lock_(path, Seconds(0.5)) {}
 
-void NightFolder::remove_reports() const {
+void NightFolder::set_reports_aside() const {
   std::error_code left_to_the_write;
-  for (const char* name : {kSummaryFile, "report.html", "junit.xml", "summary.md"})
-    fs::remove(path_ / name, left_to_the_write);
+  for (const char* name : kReportFiles)
+    fs::rename(path_ / name, set_aside(path_ / name), left_to_the_write);
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (entry.path().filename().native().starts_with(".scratch-"))
       fs::remove_all(entry, left_to_the_write);
@@ -52,6 +57,8 @@ void NightFolder::publish(Night& night) const {
   }
   save(path_ / kSummaryFile, write_night(night));
   save_reports(night);
+  std::error_code absent;
+  for (const char* name : kReportFiles) fs::remove(set_aside(path_ / name), absent);
 }
 
 bool NightFolder::conclude(Night& night, const StateFolder& state, Entry entry) const {
@@ -79,7 +86,7 @@ bool NightFolder::conclude(Night& night, const StateFolder& state, Entry entry) 
     try {
       publish(night);
     } catch (const CannotRun&) {
-      remove_reports();
+      set_reports_aside();
     }
   }
   if (holds_night(path_))
@@ -95,6 +102,14 @@ bool holds_night(const fs::path& folder) {
 
 Night load_night(const fs::path& folder) {
   const fs::path file = folder / kSummaryFile;
+  if (!holds_night(folder)) {
+    std::error_code absent;
+    throw CannotRun(
+        fmt::format("{} holds no {}{}", folder.string(), kSummaryFile,
+                    fs::exists(set_aside(file), absent)
+                        ? ": the last run there was refused, was killed, or has not ended"
+                        : ""));
+  }
   try {
     return read_night(load(file), [&](const std::string& name) {
       std::error_code ignored;
@@ -105,9 +120,12 @@ Night load_night(const fs::path& folder) {
   }
 }
 
-ExitStatus exit_status_of(const Night& night) {
-  if (night.verdict() == Night::kFailed) return ExitStatus::kFoundSomething;
-  return night.verdict() == Night::kClean ? ExitStatus::kAllWell : ExitStatus::kCouldNotRun;
+void withdraw_reports(const fs::path& folder) {
+  // A mistyped --out may hold another program's summary.json, but not a page of ours beside it.
+  std::error_code absent;
+  const bool is_ours = fs::exists(folder / ".lock", absent) ||
+                       (holds_night(folder) && fs::exists(folder / "report.html", absent));
+  if (is_ours) NightFolder(folder).set_reports_aside();
 }
 
 }  // namespace kvassay::cli

@@ -14,8 +14,9 @@ class NightFolder {
  public:
   explicit NightFolder(const std::filesystem::path& path);  // Keeps other runs out.
 
-  // If this run dies, an earlier night's reports must not pass for its own.
-  void remove_reports() const;
+  // Adds ".old" to the names of the last night's reports, so that they cannot pass for this run's
+  // if it is refused or dies. They are deleted when the next reports are saved.
+  void set_reports_aside() const;
   void save_reports(const Night& night) const;
 
   enum class Entry : uint8_t { kRecorded, kLeftToMerge };
@@ -34,6 +35,8 @@ class NightFolder {
 
 bool holds_night(const std::filesystem::path& folder);
 Night load_night(const std::filesystem::path& folder);
-ExitStatus exit_status_of(const Night& night);
+// Sets aside the reports of the night that the folder holds, if it holds one. Throws CannotRun, and
+// changes nothing, if another run is using the folder.
+void withdraw_reports(const std::filesystem::path& folder);
 
 }  // namespace kvassay::cli

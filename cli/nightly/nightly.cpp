@@ -44,6 +44,7 @@ void prepare_lane(Shift& shift, Lane& lane) {
     std::vector<fs::path> folders{shift.state.path() / inputs};
     if (shift.options.shards > 0) folders.push_back(shift.options.folders.out / inputs);
     lane.pools.emplace(op, folders);
+    std::ranges::move(cases_in(folders.front()), std::back_inserter(lane.saved_inputs));
     OpTally& tally = shift.night.ops[std::string(op->name())];
     for (const Rule& rule : op->rules()) {
       if (backend.is_held_to(*op, rule.id)) tally.rules_not_fired.emplace(rule.id);
@@ -54,7 +55,11 @@ void prepare_lane(Shift& shift, Lane& lane) {
 void read_edge_places(Shift& shift, Lane& lane) {
   shift.run_stage("kernel coverage", lane.name, [&](Stage&) {
     CaseRunner runner(lane.backend(), {}, shift.allow(0.2));
-    lane.edge_places = runner.run({.wants_places = true}, Seconds(60)).text;
+    try {
+      lane.edge_places = runner.run({.wants_places = true}, Seconds(60)).text;
+    } catch (const OutOfTime&) {
+      shift.add_gap({"kernel coverage", why_time_is_up()});
+    }
   });
 }
 
@@ -87,9 +92,20 @@ void measure_coverage(Shift& shift) {
   }
 }
 
+// A night without fuzzing must at least have replayed something of each op.
+void require_replayed_ops(Shift& shift) {
+  for (const Lane& lane : shift.lanes) {
+    for (const harness::Op* op : lane.ops) {
+      if (lane.ops_replayed.contains(std::string(op->name()))) continue;
+      shift.add_gap({fmt::format("{} on {}", op->name(), lane.name),
+                     "--skip names fuzzing, and no other case of this op ran", true});
+    }
+  }
+}
+
 void run_stages(Shift& shift) {
   const auto is_wanted = [&](const std::string& stage) {
-    const bool is_skipped = std::ranges::count(shift.options.skipped, stage) > 0;
+    const bool is_skipped = shift.skips(stage);
     if (is_skipped || was_interrupted())
       shift.add_gap({stage, is_skipped ? "--skip names it" : "the run was interrupted"});
     return !is_skipped && !was_interrupted();
@@ -101,22 +117,26 @@ void run_stages(Shift& shift) {
       stage(shift, lane, deadline.within(deadline.seconds_left() / lanes_left--));
   };
   on_each_lane(recheck_findings, 0.15);
-  on_each_lane(replay_pending, 0.1);
-  if (is_wanted("corpus")) on_each_lane(replay_corpus, 0.15);
-  on_each_lane(replay_inputs, 0.15);
+  // These two take as long as they need. The stages after them share what is left.
+  if (is_wanted("corpus")) {
+    for (Lane& lane : shift.lanes) replay_corpus(shift, lane);
+  }
+  for (Lane& lane : shift.lanes) replay_pending(shift, lane);
+  on_each_lane(replay_inputs, 0.2);
   for (Lane& lane : shift.lanes) {
     if (lane.name == "emulator") read_edge_places(shift, lane);
   }
   if (is_wanted("properties")) on_each_lane(run_properties, 0.1);
   if (is_wanted("sanitizer")) {
-    const auto gpus = std::ranges::find_if(
-        shift.lanes, [](const Lane& lane) { return lane.backend().runs_on == "cuda"; });
-    gpus != shift.lanes.end() ? run_sanitizers(shift, *gpus, shift.allow(0.15))
+    const auto gpus =
+        std::ranges::find_if(shift.lanes, [](const Lane& lane) { return lane.gpus() > 0; });
+    gpus != shift.lanes.end() ? run_sanitizers(shift, *gpus, shift.allow(0.2))
                               : shift.add_gap({"compute-sanitizer", "it needs a GPU"});
   }
   // Times are comparable only if they come from one machine.
-  if (shift.options.shard == 1 && is_wanted("benchmarks")) run_benchmarks(shift, shift.allow(0.2));
+  if (shift.options.shard == 1 && is_wanted("benchmarks")) run_benchmarks(shift, shift.allow(0.3));
   if (is_wanted("fuzzing")) fuzz_in_turns(shift);
+  if (shift.skips("fuzzing")) require_replayed_ops(shift);
 }
 
 void work_the_night(Shift& shift, const NightFolder& folder) {
@@ -131,6 +151,7 @@ void work_the_night(Shift& shift, const NightFolder& folder) {
   examine_findings(shift);
   measure_coverage(shift);
   for (const Lane& lane : shift.lanes) {
+    doubt_unreplayed_cases(shift, lane);
     for (const harness::Op* op : lane.ops) {
       shift.night.ops[std::string(op->name())].saved_inputs +=
           std::ssize(cases_in(shift.state.path() / inputs_folder(lane.name, op->name())));
@@ -152,7 +173,8 @@ ExitStatus run_nightly(const NightlyOptions& options) {
   const Deadline end =
       Deadline().within(options.time - std::min(for_the_reports, options.time / 4));
   catch_interrupts();
-  find_cases(options.corpus);  // A wrong path is refused before anything is touched.
+  withdraw_reports(options.folders.out);
+  find_cases(options.corpus);  // A wrong path is refused before any folder is made.
 
   Night night{.runs = {begin_run(options)},
               .threshold = options.threshold_percent / 100,
@@ -161,24 +183,24 @@ ExitStatus run_nightly(const NightlyOptions& options) {
   const NightFolder folder(options.folders.out);
   const auto state = StateFolder::open_or_create(options.folders.state_or_default());
   Shift shift{options, end, state, state.read(), std::move(night), std::move(lanes)};
-  folder.remove_reports();
+  folder.set_reports_aside();
   Run& run = shift.night.runs.front();
+  run.last_known_night = shift.history.last_night();
   shift.seed = run.seed + (static_cast<uint64_t>(options.shard - 1) << 32);
-  for (const Lane& lane : shift.lanes) {
-    shift.say(fmt::format("testing {} ({}) with {}", lane.name, lane.backend().device,
-                          counted(std::ssize(lane.workers), "job")));
-  }
+  shift.night.state = state.path();
+  enter_lanes(shift);
 
   work_the_night(shift, folder);
   run.seconds = Seconds(Clock::now() - start).count();
   run.interrupted = was_interrupted();
+  if (run.interrupted) shift.night.gaps.push_back(Gap::of_interruption());
   const bool is_shard = options.shards > 0;
   using Entry = NightFolder::Entry;
   if (folder.conclude(shift.night, state, is_shard ? Entry::kLeftToMerge : Entry::kRecorded) &&
       !is_shard) {
     state.remove_pending(shift.night.settled);
   }
-  return exit_status_of(shift.night);
+  return shift.night.exit_status();
 }
 
 ExitStatus run_report(const std::string& folder) {
@@ -189,7 +211,7 @@ ExitStatus run_report(const std::string& folder) {
   }
   NightFolder(folder).save_reports(night);
   print(terminal_report(night));
-  return exit_status_of(night);
+  return night.exit_status();
 }
 
 }  // namespace kvassay::cli

@@ -36,6 +36,8 @@ struct NightlyOptions {
   std::string label;
   std::optional<uint64_t> seed;
   int jobs = 0;
+  int gpus = 0;  // The fewest that must be tested.
+  int64_t worker_memory = 0;
   double timeout = 20;
   std::string peer;
   double threshold_percent = 5;
@@ -51,6 +53,8 @@ struct MergeOptions {
   int64_t shards = 0;  // 0 to go by the shards themselves.
 };
 ExitStatus run_merge(const MergeOptions& options);
+// Sets aside the reports in its --out folder. Throws CannotRun if that is one of the shards.
+void withdraw_merged_reports(const MergeOptions& options);
 ExitStatus run_report(const std::string& folder);
 
 struct FindingOptions {
@@ -64,5 +68,11 @@ struct FindingOptions {
 void list_findings(const FindingOptions& options);
 void mute_finding(const FindingOptions& options);  // With no reason, it unmutes.
 void promote_finding(const FindingOptions& options);
+
+struct DropOptions {
+  std::string state;
+  std::string part;  // Empty to list the parts that can be dropped.
+};
+void drop_part(const DropOptions& options);
 
 }  // namespace kvassay::cli

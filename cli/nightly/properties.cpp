@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "cli/case_runner.h"
+#include "cli/files.h"
 #include "cli/installation.h"
 #include "cli/nightly/shift.h"
 #include "cli/scratch_folder.h"
@@ -61,13 +62,14 @@ std::string last_lines(std::string_view output) {
 // If its case fails by itself, that is what the fuzzer would find too.
 void note_failure(Shift& shift, Lane& lane, NightFinding finding) {
   if (!finding.record.case_text.empty() && !shift.end.has_passed()) {
-    CaseRunner runner(lane.backend(), shift.replay_plan({}).job, shift.allow(0.05));
+    CaseRunner runner(lane.backend(), shift.replay_plan({}).job, shift.end);
     try {
-      const harness::Verdict verdict =
-          runner.run({finding.record.case_text}, Seconds(shift.options.timeout)).verdict;
-      const harness::Case call = harness::read_case(finding.record.case_text);
-      if (verdict.status == harness::Verdict::Status::kFailed && call.calls.empty())
-        return shift.add_failure(lane, {call.op, verdict.kind, verdict.fault, call, finding.log});
+      const fuzz::Reply reply =
+          runner.run({finding.record.case_text}, Seconds(shift.options.timeout));
+      if (reply.verdict.status == harness::Verdict::Status::kFailed) {
+        return shift.add_failure(
+            lane, failure_of(harness::read_case(finding.record.case_text), {reply, finding.log}));
+      }
     } catch (const OutOfTime&) {
       finding.record.details += "There was no time to replay its case.\n";
     }
@@ -113,16 +115,19 @@ std::optional<NightFinding> check_property(const Shift& shift, const Lane& lane,
 
 void run_properties(Shift& shift, Lane& lane, Deadline deadline) {
   const fs::path program = properties_program(lane.name);
-  if (access(program.c_str(), X_OK) != 0) {
+  const bool is_there = access(program.c_str(), X_OK) == 0;
+  shift.scope().note_search(lane.name + "/properties", is_there);
+  if (!is_there) {
     return shift.add_gap(
         {"properties on " + lane.name, lane.backend().is_plugin() || lane.name == "reference"
                                            ? "they test kvassay's own kernels"
                                            : "this build has no " + program.string()});
   }
   shift.run_stage("properties", lane.name, [&](Stage& stage) {
+    const Deadline first_result = shift.for_first_result(deadline);
     std::vector<std::string> names;
     size_t place = 0;
-    for (const std::string& name : list_properties(program, deadline)) {
+    for (const std::string& name : list_properties(program, first_result)) {
       const auto is_its_own = [&](const std::string& op) { return name.ends_with("/" + op); };
       const std::vector<std::string>& ops = shift.options.ops;
       if ((ops.empty() || std::ranges::any_of(ops, is_its_own)) && shift.is_in_shard(place++))
@@ -140,7 +145,8 @@ void run_properties(Shift& shift, Lane& lane, Deadline deadline) {
             results.contains(name) && results.at(name).tonight.failures > 0)
           continue;
         const std::string params = fmt::format("seed={} max_success=100", shift.seed + turn);
-        const auto result = check_property(shift, lane, name, params, deadline);
+        const auto result =
+            check_property(shift, lane, name, params, turn == 0 ? first_result : deadline);
         if (!result) return;
         const std::scoped_lock lock(mutex);
         if (results[name].tonight.failures == 0) results[name] = *result;

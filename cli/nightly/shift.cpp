@@ -3,10 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 
+#include "cli/files.h"
+#include "cli/sanitizer.h"
 #include "cli/text.h"
+#include "cli/threads.h"
 #include "fuzz/features.h"
 #include "harness/cases/case_file.h"
+#include "harness/judging/run_case.h"
 
 namespace kvassay::cli {
 
@@ -19,6 +24,13 @@ void Lane::note_reached(const std::vector<uint32_t>& features) {
   }
 }
 
+void Lane::share_out(size_t count, const std::function<void(size_t, const Backend&)>& work) const {
+  std::atomic<size_t> next = 0;
+  on_threads(workers.size(), [&](size_t worker) {
+    for (size_t index = next++; index < count; index = next++) work(index, workers[worker]);
+  });
+}
+
 void Shift::run_stage(std::string name, std::string backend,
                       const std::function<void(Stage&)>& work) {
   Stage stage{std::move(name), std::move(backend)};
@@ -28,7 +40,7 @@ void Shift::run_stage(std::string name, std::string backend,
   try {
     work(stage);
   } catch (const OutOfTime&) {
-    add_gap({title, was_interrupted() ? "the run was interrupted" : "its time ran out"});
+    add_gap({title, why_time_is_up(), stage.passed + stage.failed == 0});
   } catch (const std::exception& error) {
     add_gap({title, error.what(), true});
   }
@@ -50,18 +62,33 @@ void Shift::add_gap(Gap gap) {
 void Shift::note_shortfall(const Stage& stage, int64_t wanted, std::string_view noun) {
   const int64_t left = wanted - stage.passed - stage.failed - stage.skipped;
   if (left <= 0) return;
+  const bool tests_kernels = stage.backend != "reference";
+  const bool is_breakdown = tests_kernels && stage.passed + stage.failed == 0;
   add_gap({fmt::format("{} on {}: {} of {}", stage.name, stage.backend, with_commas(left),
                        counted(wanted, noun)),
-           was_interrupted() ? "the run was interrupted" : "its share of the time ran out"});
+           is_breakdown || was_interrupted() ? why_time_is_up() : "its share of the time ran out",
+           is_breakdown});
 }
 
 void Shift::add_failure(Lane& lane, Failure failure, const std::string& sanitizer) {
-  const Findings::Options kept_in_memory{.keeps_faults_apart = lane.backend().is_plugin()};
-  const Finding* finding =
-      lane.findings.try_emplace(sanitizer, kept_in_memory).first->second.add(std::move(failure));
-  if (finding == nullptr) return;
+  Triage& triage = lane.triages[sanitizer];
+  const std::string origin = failure.origin;
+  const auto earlier_hits = origin.empty() ? std::map<std::string, int64_t>() : triage.known_hits();
+  const Failure* first = triage.add(std::move(failure));
+  if (!origin.empty()) {
+    for (NightFinding& known : night.findings) {
+      const auto hits_in = [&](const auto& hits) {
+        return hits.contains(known.record.id) ? hits.at(known.record.id) : 0;
+      };
+      constexpr size_t kMostFiles = 20;
+      if (hits_in(triage.known_hits()) > hits_in(earlier_hits) &&
+          known.failing_files.size() < kMostFiles)
+        known.failing_files.insert(origin);
+    }
+  }
+  if (first == nullptr) return;
   if (sanitizer.empty()) {
-    const std::string text = write_case(*finding->call);
+    const std::string text = write_case(*first->call);
     const auto file = state.pending(lane.name) / (digest(text) + ".json");
     try {
       save(file, text);
@@ -70,29 +97,74 @@ void Shift::add_failure(Lane& lane, Failure failure, const std::string& sanitize
       add_gap({"Saving a failing case", error.what(), true});
     }
   }
-  say(fmt::format("Found on {}, in {}", lane.name, finding->title()));
+  say(fmt::format("Found on {}, in {}: {}", lane.name, first->op, first->fault.what));
 }
 
 void Shift::settle(const std::filesystem::path& file) {
   night.settled.insert(file.parent_path().filename() / file.filename());
 }
 
+Deadline Shift::allow(double share) const {
+  return end.within(share * std::max(end.seconds_left() - seconds_for_findings(), 0.0));
+}
+
+Deadline Shift::for_first_result(Deadline share) const {
+  const Deadline longer = allow(0.25);
+  return longer.seconds_left() > share.seconds_left() ? longer : share;
+}
+
+double Shift::seconds_for_findings() const {
+  constexpr double kSecondsToExamine = 120;
+  const auto fresh = static_cast<double>(finding_count());
+  const auto known = static_cast<double>(std::ranges::count_if(
+      night.findings, [](const NightFinding& each) { return each.tonight.failures > 0; }));
+  // The script and the replay command of a hang each wait for the whole timeout.
+  const double to_check = (fresh + known) * (20 + 2 * options.timeout);
+  if (fresh > 0) return std::min(0.45 * options.time, fresh * kSecondsToExamine + to_check);
+  return known > 0 ? std::min(0.25 * options.time, to_check) : std::min(0.06 * options.time, 30.0);
+}
+
+bool Shift::skips(std::string_view stage) const {
+  return std::ranges::count(options.skipped, stage) > 0;
+}
+
 bool Shift::is_in_shard(size_t index) const {
   return options.shards == 0 || static_cast<int64_t>(index) % options.shards == options.shard - 1;
 }
 
-ReplayPlan Shift::replay_plan(Deadline deadline) const {
-  return {.job = {.reports_features = true, .max_memory = harness::kDefaultMaxMemory},
-          .timeout = Seconds(options.timeout),
+ReplayPlan Shift::replay_plan(Deadline deadline, const std::string& sanitizer) const {
+  const bool is_sanitized = !sanitizer.empty();
+  return {.job = {.reports_features = true,
+                  .max_memory = harness::kDefaultMaxMemory,
+                  .exact_allocations = is_sanitized,
+                  .every_variant = is_sanitized},
+          .timeout = Seconds(options.timeout * (is_sanitized ? kSanitizerSlowdown : 1)),
+          .sanitizer = sanitizer,
           .deadline = deadline};
 }
 
 int64_t Shift::finding_count() const {
   int64_t count = 0;
   for (const Lane& lane : lanes) {
-    for (const auto& [sanitizer, findings] : lane.findings) count += std::ssize(findings.all());
+    for (const auto& [sanitizer, triage] : lane.triages) count += triage.count();
   }
   return count;
+}
+
+Failure failure_of(harness::Case call, Replayed result) {
+  harness::Verdict& verdict = result.reply.verdict;
+  // A sequence goes by its last call.
+  const bool is_sequence = !call.calls.empty();
+  return {.op = is_sequence ? call.calls.back().op : call.op,
+          .input = is_sequence ? verdict.kind : kind_of(call),
+          .fault = std::move(verdict.fault),
+          .call = std::move(call),
+          .worker_output = std::move(result.worker_output),
+          .variant = std::move(verdict.variant)};
+}
+
+std::string why_time_is_up() {
+  return was_interrupted() ? "the run was interrupted" : "the time ran out. Raise --time.";
 }
 
 }  // namespace kvassay::cli

@@ -49,6 +49,16 @@ void remove_old_drafts(const fs::path& folder) {
   }
 }
 
+// The first release did not record what its nights ran, but its saved inputs show that.
+void expect_what_has_saved_inputs(const fs::path& state, const std::string& backend,
+                                  History& history) {
+  std::error_code absent;
+  for (const fs::path& op : fs::directory_iterator(state / inputs_folder(backend, ""), absent)) {
+    history.expected.try_emplace(backend, history.last_night());
+    history.expected.try_emplace(op_part(backend, op.filename().string()), history.last_night());
+  }
+}
+
 }  // namespace
 
 StateFolder StateFolder::open_or_create(const fs::path& path) {
@@ -80,9 +90,16 @@ History StateFolder::read() const {
 History StateFolder::read_unlocked() const {
   const fs::path file = path_ / kHistoryFile;
   try {
-    return read_history(load(file), [&](const std::string& name) {
+    History history = read_history(load(file), [&](const std::string& name) {
       return is_there(path_ / name) ? load(path_ / name) : "";
     });
+    if (history.is_from_first_release) {
+      for (const char* backend : {"cuda", "emulator"})
+        expect_what_has_saved_inputs(path_, backend, history);
+      for (const KnownPlugin& plugin : history.plugins)
+        expect_what_has_saved_inputs(path_, plugin.name, history);
+    }
+    return history;
   } catch (const harness::FileError& error) {
     throw CannotRun(fmt::format("{} {}\nIt has been left as it is.", file.string(), error.what()));
   }
@@ -103,6 +120,20 @@ void StateFolder::update(const std::function<void(History&)>& change) const {
     std::error_code left_for_next_time;
     if (is_named_by_digest(file) && !cases.contains(file)) fs::remove(file, left_for_next_time);
   }
+}
+
+KnownPlugin StateFolder::identify_plugin(const std::string& argument,
+                                         const std::string& loaded_as) const {
+  KnownPlugin plugin = locate_plugin(argument, loaded_as, path_);
+  const std::vector<KnownPlugin> known = read().plugins;
+  plugin.name = name_of(plugin, known);
+  if (std::ranges::count(known, plugin.name, &KnownPlugin::name) > 0) return plugin;
+  update([&](History& history) {
+    plugin.name = name_of(plugin, history.plugins);
+    remember(plugin, history.plugins);
+    expect_what_has_saved_inputs(path_, plugin.name, history);
+  });
+  return plugin;
 }
 
 fs::path StateFolder::pending(std::string_view backend) const {

@@ -21,6 +21,10 @@ class StateFolder {
   // Saves what `change` leaves, unless it throws.
   void update(const std::function<void(History&)>& change) const;
 
+  // Gives the plug-in its name in this state. A new one is entered at once, so that another plug-in
+  // of the same file name cannot take that name while this night runs.
+  KnownPlugin identify_plugin(const std::string& argument, const std::string& loaded_as) const;
+
   const std::filesystem::path& path() const { return path_; }
   // Failing cases of runs that have not yet been entered in the history.
   std::filesystem::path pending(std::string_view backend) const;

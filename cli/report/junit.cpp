@@ -44,9 +44,8 @@ TestCase test_of(const NightFinding& finding) {
   // GitLab shows the body and not the message.
   test.body = fmt::format("{}\nOn {}: {}\n", test.message, one_line(record.backend),
                           outcome_tonight(finding));
-  for (const std::string& part : {excerpt(record.details, 100, 500), new_symptoms(finding)}) {
-    if (!part.empty()) test.body += part + "\n";
-  }
+  if (!record.details.empty()) test.body += excerpt(record.details, 100, 500) + "\n";
+  for (const std::string& remark : remarks(finding)) test.body += one_line(remark, 2000) + "\n";
   if (!finding.replay.empty()) test.body += fmt::format("Replay it with: {}\n", finding.replay);
   return test;
 }
@@ -65,6 +64,14 @@ TestCase test_of(const Stage& stage) {
 TestCase test_of(const Gap& gap) {
   return {"not-run", gap.what, gap.is_breakdown ? kError : kSkipped, one_line(gap.why),
           excerpt(gap.why, 100, 500)};
+}
+
+void add_skips(const Stage& stage, std::vector<TestCase>& tests) {
+  for (const auto& [reason, count] : stage.skips) {
+    const std::string message = fmt::format("{}: {}", counted(count, "case"), one_line(reason));
+    tests.push_back({"skips", fmt::format("{} on {}: {}", stage.name, stage.backend, reason),
+                     kSkipped, message, message});
+  }
 }
 
 // Of test cases with one name GitLab keeps only the first.
@@ -103,6 +110,7 @@ Xml document(const Night& night) {
   };
   add(night.findings);
   add(night.stages);
+  for (const Stage& stage : night.stages) add_skips(stage, tests);
   add(night.gaps);
   if (night.execs() == 0)
     tests.push_back(test_of(Gap{"any case", "No case ran, so nothing was tested.", true}));

@@ -296,6 +296,7 @@ Xml page(const Night& night) {
       section("findings", "Findings", finding_cards(night), "None.") +
       section("gaps", "What did not run", gaps(night), "Everything ran.") +
       section("stages", "Stages", text_table(stage_table(night), kStageTextColumns), "None ran.") +
+      section("skips", "Skipped cases", text_table(skip_table(night), kSkipTextColumns)) +
       section("fuzzing", "Fuzzing", fuzzing(night)) +
       section("rules", "Rules fired", rules(night)) +
       section("coverage", "Kernel coverage", coverage(night)) +

@@ -82,9 +82,7 @@ Xml commands(const NightFinding& finding, const Night& night) {
 
 std::string_view tone_of(const NightFinding& finding) {
   if (finding.fails_the_run()) return "bad";
-  if (is_muted(finding)) return "quiet";
-  if (finding.status == Status::kFixed) return "good";
-  return finding.status == Status::kFlaky ? "warn" : "info";
+  return is_muted(finding) ? "quiet" : "good";
 }
 
 // What shows while the card is folded.
@@ -103,8 +101,8 @@ Xml card_summary(const NightFinding& finding) {
 
 Xml card_body(const NightFinding& finding, const Night& night) {
   const Record& record = finding.record;
-  Xml body = xml("<p class='note'>Id: <code class='id'>{}</code></p>\n", record.id) +
-             notice("warn", one_line(new_symptoms(finding), 2000));
+  Xml body = xml("<p class='note'>Id: <code class='id'>{}</code></p>\n", record.id);
+  for (const std::string& remark : remarks(finding)) body += notice("warn", one_line(remark, 2000));
   if (!record.details.empty())
     body += part("What went wrong", listing(excerpt(record.details, 120, 500)));
   for (const std::string& symptom : record.symptoms) {

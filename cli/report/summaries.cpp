@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "bench/comparison.h"
 #include "cli/report/excerpt.h"
@@ -15,9 +16,9 @@ namespace {
 using bench::Markup;
 
 // These leave 9,000 bytes of 60,000 for the setting and our own sentences.
-constexpr size_t kDetailedBytes = 25'000;
-constexpr size_t kListedBytes = 14'000;
-constexpr size_t kTableBytes = 6'000;  // Of the gaps, and of the stages.
+constexpr size_t kDetailedBytes = 22'000;
+constexpr size_t kListedBytes = 11'000;
+constexpr size_t kTableBytes = 6'000;  // Each for the gaps, the stages and the skips.
 constexpr size_t kCommandBytes = 2'000;
 
 // GitHub finds mentions, references, emoji and addresses after it has undone backslashes, so only
@@ -100,7 +101,7 @@ std::string markdown_in_detail(const NightFinding& finding) {
   std::string text = fmt::format("#### {}: {}\n\nFinding {} on {} {}.\n\n", standing(finding),
                                  prose(record.title()), code_span(record.id),
                                  code_span(record.backend), outcome_tonight(finding));
-  if (!finding.new_symptoms.empty()) text += prose(new_symptoms(finding)) + "\n\n";
+  for (const std::string& remark : remarks(finding)) text += "Note: " + prose(remark) + "\n\n";
   text += code_block("text", excerpt(record.details, 16, 200));
   // Part of a command would do something else.
   return text + (finding.replay.size() <= kCommandBytes ? code_block("sh", finding.replay)
@@ -180,6 +181,8 @@ std::string markdown(const Night& night) {
     text += "### Stages\n\n" +
             table_within(kTableBytes, stage_table(night), kStageTextColumns, "stage");
   }
+  if (const bench::Table skips = skip_table(night); !skips.empty())
+    text += "### Skipped\n\n" + table_within(kTableBytes, skips, kSkipTextColumns, "reason");
   return text + bench::render_list(measurements(night), Markup::kMarkdown);
 }
 
@@ -189,11 +192,13 @@ std::string terminal_finding(const NightFinding& finding, bool is_detailed) {
       fmt::format("  [{}] {} (on {}, {})\n", standing(finding), one_line(record.title()),
                   one_line(record.backend), outcome_tonight(finding));
   if (is_muted(finding)) text += fmt::format("    Muted: {}\n", one_line(record.muted));
-  text += indented(one_line(new_symptoms(finding)), 4);
+  for (const std::string& remark : remarks(finding)) text += indented(one_line(remark, 1000), 4);
   text += fmt::format("    Its id: {}\n", one_line(record.id));
   if (!is_detailed) return text;
   text += indented(excerpt(record.details, 24, 300), 4);
   if (!finding.replay.empty()) text += indented("Replay it with: " + visible(finding.replay), 4);
+  if (!finding.reproducer.empty())
+    text += fmt::format("    Its script: findings/{}.py\n", one_line(record.id));
   return text;
 }
 
@@ -212,6 +217,20 @@ std::string terminal_findings(const Night& night) {
   return text + fmt::format("  And {} more, in report.html.\n", night.findings.size() - listed);
 }
 
+std::string terminal_skips(const Night& night) {
+  constexpr size_t kMostListed = 20;
+  const bench::Table table = skip_table(night);
+  if (table.empty()) return "";
+  const size_t reasons = table.size() - 1;
+  std::string text = "Skipped:\n";
+  for (const auto& row : std::span(table).subspan(1, std::min(reasons, kMostListed))) {
+    text += fmt::format("  {} in {} on {}: {}\n", row[3], one_line(row[0]), one_line(row[1]),
+                        one_line(row[2]));
+  }
+  if (reasons <= kMostListed) return text;
+  return text + fmt::format("  And {} more reasons, in report.html.\n", reasons - kMostListed);
+}
+
 std::string terminal(const Night& night) {
   bench::Table stages = stage_table(night);
   for (auto& row : stages) {
@@ -227,7 +246,8 @@ std::string terminal(const Night& night) {
        {indented(bench::render(stages, kStageTextColumns, Markup::kPlain), 2),
         indented(bench::render_list(measurements(night), Markup::kPlain) + emulator_caveat(night),
                  2),
-        gaps.empty() ? "" : "Did not run:\n" + gaps, terminal_findings(night)}) {
+        terminal_skips(night), gaps.empty() ? "" : "Did not run:\n" + gaps,
+        terminal_findings(night)}) {
     if (!paragraph.empty()) text += paragraph + "\n";
   }
   return text + night.headline() + "\n";

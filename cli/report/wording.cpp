@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "cli/text.h"
@@ -76,6 +77,20 @@ std::string new_symptoms(const NightFinding& finding) {
   return fmt::format("Now also seen as: {}", fmt::join(finding.new_symptoms, "; "));
 }
 
+std::vector<std::string> remarks(const NightFinding& finding) {
+  constexpr size_t kMostFiles = 3;
+  std::vector<std::string> sentences;
+  if (!finding.new_symptoms.empty()) sentences.push_back(new_symptoms(finding));
+  std::vector<std::string> files(finding.failing_files.begin(), finding.failing_files.end());
+  if (files.size() > kMostFiles) {
+    files.resize(kMostFiles);
+    files.emplace_back("and others");
+  }
+  if (!files.empty()) sentences.push_back(fmt::format("Failing: {}", fmt::join(files, ", ")));
+  sentences.insert(sentences.end(), finding.caveats.begin(), finding.caveats.end());
+  return sentences;
+}
+
 std::vector<Fact> setting(const Night& night) {
   std::string devices;
   for (const auto& [backend, names] : night.devices)
@@ -105,6 +120,18 @@ bench::Table stage_table(const Night& night) {
                      with_commas(stage.failed), with_commas(stage.skipped),
                      duration(stage.seconds)});
   }
+  return table;
+}
+
+bench::Table skip_table(const Night& night) {
+  std::multimap<int64_t, std::vector<std::string>, std::greater<>> rows;
+  for (const Stage& stage : night.stages) {
+    for (const auto& [reason, count] : stage.skips)
+      rows.insert({count, {stage.name, stage.backend, reason, with_commas(count)}});
+  }
+  if (rows.empty()) return {};
+  bench::Table table{{"Stage", "Backend", "Skipped, because", "Cases"}};
+  for (auto& [count, row] : rows) table.push_back(std::move(row));
   return table;
 }
 

@@ -18,6 +18,8 @@ std::string standing(const NightFinding& finding);  // "new", "known, muted"
 std::string outcome(const Sighting& sighting);      // "failed 3 of 5 runs"
 std::string outcome_tonight(const NightFinding& finding);
 std::string new_symptoms(const NightFinding& finding);  // A sentence, or empty.
+// Sentences on its new symptoms, the case files that show it, and its caveats.
+std::vector<std::string> remarks(const NightFinding& finding);
 
 struct Fact {
   std::string name;
@@ -30,6 +32,9 @@ std::string emulator_caveat(const Night& night);
 
 inline constexpr size_t kStageTextColumns = 2;
 bench::Table stage_table(const Night& night);
+inline constexpr size_t kSkipTextColumns = 3;
+// The skipped cases by stage and reason, the most frequent first. Empty if none was skipped.
+bench::Table skip_table(const Night& night);
 std::vector<Gap> breakdowns_first(const Night& night);
 
 }  // namespace kvassay::cli::report

@@ -167,8 +167,11 @@ def test_a_slowdown_is_a_finding_with_a_history(team):
 
     def night(factor, *more, status=0):
         results = json.loads((ROOT / "docs/performance.json").read_text())
-        for timing in results["workloads"][1]["timings"]:
-            timing["samples_us"] = [factor * sample for sample in timing["samples_us"]]
+        if factor is None:
+            del results["workloads"][1]
+        else:
+            for timing in results["workloads"][1]["timings"]:
+                timing["samples_us"] = [factor * sample for sample in timing["samples_us"]]
         (team.folder / "times.json").write_text(json.dumps(results))
         return team.night(*more, time=60, env=env, status=status, base=flags)
 
@@ -176,9 +179,17 @@ def test_a_slowdown_is_a_finding_with_a_history(team):
     slow = night(1.2, status=1)
     assert statuses(slow) == ["new"]
     assert slow["finding_list"][0]["subject"] == "scatter/256x4096"
-    assert statuses(night(1.2)) == ["known"]
+    assert statuses(night(1.2, status=1)) == ["known"]
+    team.run("mute", slow["finding_list"][0]["id"], "--state", "out", "--reason", "accepted")
+    assert statuses(night(1.22)) == ["known"]
     assert statuses(night(1.2, "--new-baseline")) == ["fixed"]
     assert statuses(night(1.5, status=1)) == ["back again"]
+    team.run("mute", slow["finding_list"][0]["id"], "--state", "out", "--reason", "accepted")
+    assert statuses(night(3, status=1)) == ["new", "known"]
+
+    assert statuses(night(1, "--new-baseline")) == ["fixed", "fixed"]
+    (gap,) = breakdowns(night(None, status=2))
+    assert gap["part"] == "cuda/workloads/scatter/256x4096"
 
 
 def test_a_plug_in_has_nights_too(team):
@@ -189,3 +200,12 @@ def test_a_plug_in_has_nights_too(team):
     finding = summary["finding_list"][0]
     assert "ValueError" in finding["what"]
     assert (team.folder / "out" / finding["file"]).with_suffix(".py").exists()
+
+
+def test_a_kernel_that_deadlocks_in_one_call_of_100_fails_every_night(team):
+    env = {"KVASSAY_PYTHON": sys.executable, "FAULTS": "rarely_hangs"}
+    base = ["--plugin", ROOT / "tests/plugins/scatter_with_faults.py", "--timeout", 1]
+    first = team.night(time=25, env=env, status=1, base=base)
+    assert {finding["kind"] for finding in first["finding_list"]} == {"hang"}
+    second = team.night("--skip", "fuzzing", time=200, env=env, status=1, base=base)
+    assert "flaky" in statuses(second)

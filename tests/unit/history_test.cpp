@@ -2,8 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "cli/nightly/night_file.h"
+#include <nlohmann/json.hpp>
 
+#include "cli/nightly/night_file.h"
 #include "harness/cases/file_error.h"
 #include "harness/cases/text_file.h"
 #include "tests/support/files.h"
@@ -45,8 +46,7 @@ class Nights : public ::testing::Test {
     for (const int count : failures) {
       const Night night = night_of({seen("a", count, kind)});
       names.emplace_back(night.findings.empty() ? "-" : status_name(night.findings[0].status));
-      EXPECT_EQ(night.verdict() == Night::kFailed,
-                names.back() == "new" || names.back() == "back again");
+      EXPECT_EQ(night.verdict() == Night::kFailed, names.back() != "-" && names.back() != "fixed");
     }
     return names;
   }
@@ -65,8 +65,20 @@ TEST_F(Nights, AFlakyFindingIsFixedOnlyAfterAQuietWeek) {
                           "flaky", "fixed", "back again"));
 }
 
-TEST_F(Nights, AStallFailsNoNightButAHangDoes) {
-  EXPECT_THAT(statuses({1, 0, 5, 5}, "hang"), ElementsAre("flaky", "flaky", "new", "known"));
+TEST_F(Nights, AHangThatShowedOnceFailsNightsLikeAnyFault) {
+  EXPECT_THAT(statuses({1, 0, 5, 5}, "hang"), ElementsAre("new", "flaky", "known", "known"));
+}
+
+TEST_F(Nights, AFlakyFindingWithAKnownRateIsFixedByEnoughPasses) {
+  NightFinding finding = seen("a", 1);
+  finding.record.needs = {.is_intermittent = true, .reruns = 1000, .failed_reruns = 10};
+  night_of({finding});
+  finding.tonight = {.runs = 1999};
+  EXPECT_EQ(night_of({finding}).verdict(), Night::kFailed);
+  finding.tonight = {.runs = 2000};
+  EXPECT_EQ(night_of({finding}).count(kFixed), 1);
+  finding.tonight = {.runs = 1};
+  EXPECT_EQ(night_of({finding}).verdict(), Night::kClean);
 }
 
 TEST_F(Nights, AFindingThatWasNotCheckedIsNotFixed) {
@@ -75,25 +87,20 @@ TEST_F(Nights, AFindingThatWasNotCheckedIsNotFixed) {
   ASSERT_EQ(night.findings.size(), 1);
   EXPECT_EQ(night.findings[0].status, kKnown);
   EXPECT_EQ(night.findings[0].tonight.runs, 0);
+  EXPECT_EQ(night.exit_status(), ExitStatus::kFoundSomething);
+  EXPECT_THAT(night.findings[0].caveats, ElementsAre(HasSubstr("was not run")));
 }
 
-TEST_F(Nights, AnotherSymptomIsTheSameBugOnlyWhileThatStillFails) {
+TEST_F(Nights, AMutedFindingHidesNoOtherFaultOfItsKind) {
   night_of({seen("a", 5)});
-  const Night second = night_of({seen("b", 5), seen("a", 5)});
-  ASSERT_EQ(second.findings.size(), 1);
-  EXPECT_THAT(second.findings[0].new_symptoms, ElementsAre("b"));
-
-  const Night third = night_of({seen("c", 5), seen("a", 0)});
-  EXPECT_EQ(third.count(kNew), 1);
-  EXPECT_EQ(third.count(kFixed), 1);
-}
-
-TEST_F(Nights, AMutedFindingHidesNoOtherKindOfFault) {
-  night_of({seen("a", 5)});
-  night_of({seen("a", 0)});
   history.records[0].muted = "it is being fixed";
   EXPECT_EQ(night_of({seen("a", 5)}).verdict(), Night::kClean);
-  EXPECT_EQ(night_of({seen("a", 5), seen("b", 5, "crash")}).verdict(), Night::kFailed);
+  NightFinding other = seen("a", 5);
+  other.record.case_text = "another case";
+  other.record.id = id_for(other.record);
+  const Night night = night_of({seen("a", 5), other});
+  EXPECT_EQ(night.verdict(), Night::kFailed);
+  EXPECT_EQ(night.count(kNew), 1);
 }
 
 TEST_F(Nights, ABugThatComesWithAFixIsNewThoughItLooksTheSame) {
@@ -109,12 +116,35 @@ TEST_F(Nights, ABugThatComesWithAFixIsNewThoughItLooksTheSame) {
   EXPECT_EQ(night_of({seen("a", 5), fresh}).verdict(), Night::kFailed);  // The mute has ended.
 }
 
-TEST_F(Nights, AFlakeIsKnownByItsSymptom) {
-  night_of({seen("a", 1)});
-  NightFinding fresh = seen("a", 2);
-  fresh.record.id = fresh.record.case_text = "another";
-  EXPECT_EQ(night_of({seen("a", 0), fresh}).count(kFlaky), 1);
-  EXPECT_EQ(history.records.size(), 1);
+TEST_F(Nights, TwoShardsThatFindOneFaultGiveOneFinding) {
+  NightFinding first = seen("a", 5);
+  first.record.needs.patterns = {{{.what = "a"}, {}}};
+  NightFinding second = first;
+  second.record.id = second.record.case_text = "another";
+  EXPECT_EQ(night_of({first, second}, {{"one"}, {"two"}}).findings.size(), 1);
+}
+
+TEST_F(Nights, AnInterruptedNightIsIncomplete) {
+  EXPECT_EQ(night_of({}, {{.id = "one", .interrupted = true}}).verdict(), Night::kIncomplete);
+}
+
+TEST_F(Nights, ALostGpuKeepsEveryNightIncompleteUnlessItIsNotAskedFor) {
+  const auto lost_with = [&](const Scope& scope) {
+    const Night night =
+        night_of({}, {{.id = std::to_string(history.nights.size()), .scope = scope}});
+    EXPECT_EQ(night.verdict(), night.gaps.empty() ? Night::kClean : Night::kIncomplete);
+    std::vector<std::string> parts(night.gaps.size());
+    std::ranges::transform(night.gaps, parts.begin(), &Gap::part);
+    return parts;
+  };
+  const Scope both{{"cuda"}, {"cuda", "cuda/gpus/1", "cuda/gpus/2"}};
+  const Scope one{{"cuda"}, {"cuda", "cuda/gpus/1"}};
+  EXPECT_THAT(lost_with(both), ElementsAre());
+  EXPECT_THAT(lost_with(one), ElementsAre("cuda/gpus/2"));
+  EXPECT_THAT(lost_with(one), ElementsAre("cuda/gpus/2"));
+  EXPECT_THAT(lost_with({{"cuda"}}), ElementsAre("cuda"));
+  EXPECT_THAT(lost_with({{"emulator"}, {"emulator"}}), ElementsAre());
+  EXPECT_THAT(lost_with(both), ElementsAre());
 }
 
 TEST_F(Nights, ALateShardJoinsItsOwnNight) {
@@ -146,6 +176,12 @@ TEST_F(Nights, TheBaselineMovesOnlyToASurelyFasterTimeOrOnRequest) {
   EXPECT_EQ(baseline_after(120, true), 120);
 }
 
+// Keys may have been added, but every stored value must be where it was.
+void expect_kept(const nlohmann::json& stored, const nlohmann::json& rewritten) {
+  for (const nlohmann::json& change : nlohmann::json::diff(stored, rewritten))
+    EXPECT_EQ(change.at("op"), "add") << change;
+}
+
 // The folder was written by the first release, and must never be rewritten.
 TEST(StoredNights, StayReadable) {
   const auto folder = testing::source_dir() / "tests/stored/night-1";
@@ -156,12 +192,16 @@ TEST(StoredNights, StayReadable) {
   };
   const std::string summary = harness::read_file(folder / "summary.json");
   const Night night = read_night(summary, beside(folder));
-  EXPECT_EQ(write_night(night), summary);
+  expect_kept(nlohmann::json::parse(summary), nlohmann::json::parse(write_night(night)));
+  EXPECT_EQ(night.exit_status(), ExitStatus::kFoundSomething);
   ASSERT_EQ(night.findings.size(), 1);
 
   const std::string state = harness::read_file(folder / "state/history.json");
   const History history = read_history(state, beside(folder / "state"));
-  EXPECT_EQ(write_history(history), state);
+  const std::string rewritten = write_history(history);
+  expect_kept(nlohmann::json::parse(state), nlohmann::json::parse(rewritten));
+  EXPECT_EQ(write_history(read_history(rewritten, beside(folder / "state"))), rewritten);
+  EXPECT_FALSE(history.records.at(0).needs.empty());
   EXPECT_EQ(history.records.at(0), night.findings[0].record);
 
   EXPECT_THAT([&] { read_history(testing::replaced(state, "state/1", "state/2"), {}); },

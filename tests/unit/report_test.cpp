@@ -32,7 +32,7 @@ Night night_of(const std::string& text) {
   Night night{.number = 2,
               .runs = {{text, 1, 2, text, text, text, text}},
               .devices = {{text, {text}}},
-              .stages = {{text, text, 1, 10, 1}},
+              .stages = {{text, text, 1, 10, 1, 37, {{text, 37}}}},
               .gaps = {{text, text}, {text, text, true}},
               .ops = {{text, {1, 1, 1, 1, 1, 1, {{text, 1}}, {text}, {text}}}},
               .coverage = {{text, {10, {3, 7}}}},
@@ -43,7 +43,7 @@ Night night_of(const std::string& text) {
                       text, {text + "1"}, text, text, text, "",   {{2, 3, 5}}};
   for (const Status status : {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky,
                               Status::kFixed, Status::kNew})
-    night.findings.push_back({record, {2, 3, 5}, status, {text}, text, text, text});
+    night.findings.push_back({record, {2, 3, 5}, status, {text}, text, text, text, {text}, {text}});
   night.findings.back().record.muted = text;
   bench::Results& results = *night.timings;
   results.gpu = results.cpu = results.peer = results.date = results.rows[0].workload = text;
@@ -88,6 +88,16 @@ TEST(Reports, CallAnEmptyNightIncomplete) {
   EXPECT_THAT(junit_report({}), HasSubstr(R"(tests="1" failures="0" errors="1")"));
 }
 
+TEST(Reports, CountSkipsByReasonAndGiveEachCaveat) {
+  Night night = night_of("x");
+  night.stages[0].skip("no tokens yet", 4321);
+  night.findings[0].caveats = {"Its script did not fail"};
+  for (const auto render : kReports) {
+    EXPECT_THAT(render(night), AllOf(HasSubstr("no tokens yet"), HasSubstr("4,321"),
+                                     HasSubstr("Its script did not fail")));
+  }
+}
+
 TEST(Reports, NeverPassTheCpuOffAsAGpu) {
   Night night = night_of("x");
   night.devices = {{"emulator", {"a CPU"}}};
@@ -129,11 +139,11 @@ TEST(Page, ChartsASlowdownByAnyClockAndOneMachinesTrend) {
 
 TEST(Junit, FailsOnlyWhatFailsTheRun) {
   const std::string xml = junit_report(night_of("x"));
-  EXPECT_THAT(xml, HasSubstr(R"(tests="9" failures="2" errors="1" time="0.000" skipped="4")"));
-  EXPECT_EQ(count(xml, "<testcase "), 9);
-  EXPECT_EQ(count(xml, "<failure "), 2);
+  EXPECT_THAT(xml, HasSubstr(R"(tests="10" failures="4" errors="1" time="0.000" skipped="3")"));
+  EXPECT_EQ(count(xml, "<testcase "), 10);
+  EXPECT_EQ(count(xml, "<failure "), 4);
   EXPECT_EQ(count(xml, "<error "), 1);
-  EXPECT_EQ(count(xml, "<skipped "), 4);
+  EXPECT_EQ(count(xml, "<skipped "), 3);
   EXPECT_EQ(count(xml, R"("kvassay.findings" name="x")"), 1);
 }
 
@@ -169,7 +179,7 @@ TEST(Markdown, FitsACommentAndSaysWhatItLeftOut) {
 TEST(Terminal, DetailsWhatFailsAndEndsWithTheHeadline) {
   const Night night = night_of("x");
   const std::string text = terminal_report(night);
-  EXPECT_EQ(count(text, "Replay it with: x\n"), 2);
+  EXPECT_EQ(count(text, "Replay it with: x\n"), 4);
   EXPECT_THAT(text, AllOf(HasSubstr("BREAKDOWN: x"), EndsWith("\n" + night.headline() + "\n")));
 }
 
