@@ -18,7 +18,7 @@ install(FILES ${PROJECT_BINARY_DIR}/copyright DESTINATION ${doc})
 
 string(REGEX MATCH "^[0-9]+" clang_major ${CMAKE_CXX_COMPILER_VERSION})
 foreach(package libboost-context-dev libclang-rt-${clang_major}-dev libcli11-dev libdlpack-dev
-                libeigen3-dev libgtest-dev librapidcheck-dev nlohmann-json3-dev)
+                libeigen3-dev libgtest-dev librapidcheck-dev nlohmann-json3-dev rapidjson-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc}/third-party
           RENAME ${package} OPTIONAL)
 endforeach()

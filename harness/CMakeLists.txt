@@ -3,6 +3,9 @@ kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*
 add_library(kvassay_harness STATIC ${sources})
 target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json
                       PRIVATE ${CMAKE_DL_LIBS})
+# Public, because the reader's fuzzer compiles cases/*.cpp again.
+target_include_directories(kvassay_harness SYSTEM PUBLIC ${Boost_INCLUDE_DIRS}
+                           ${KVASSAY_RAPIDJSON_DIR})
 
 set(device_sources backends/device/device_backend.cpp backends/device/launch_op.cpp)
 # A program links one of these two, and never both: they define the same functions.

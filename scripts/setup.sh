@@ -9,7 +9,7 @@ venv=$root/build/venv
 build_packages=(
   clang-19 libclang-rt-19-dev llvm-19 g++ cmake ninja-build libbenchmark-dev libboost-context-dev
   libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev
-  librapidcheck-dev nlohmann-json3-dev
+  librapidcheck-dev nlohmann-json3-dev rapidjson-dev
 )
 # shellcheck disable=SC2034
 python_packages=(nanobind==3.1.0 numpy)

@@ -45,8 +45,10 @@ std::optional<Number> to_number(const json& value) {
 
 }  // namespace
 
-JsonNode JsonNode::parse(std::string_view bytes) {
-  return {std::make_shared<const json>(parse_json(bytes)), ""};
+JsonNode JsonNode::parse(std::string_view bytes) { return parse(bytes, kInt64Max); }
+
+JsonNode JsonNode::parse(std::string_view bytes, int64_t max_memory) {
+  return {std::make_shared<const json>(parse_json(bytes, max_memory)), ""};
 }
 
 JsonNode JsonNode::child(const json& value, std::string_view key) const {
@@ -68,7 +70,7 @@ std::string JsonNode::excerpt() const {
   if (value_->is_array()) return "a list";
   if (value_->is_binary()) return fmt::format("{:.21g}", number());
   constexpr size_t kLongest = 60;
-  const std::string text = value_->dump(-1, ' ', true);
+  const std::string text = value_->dump(-1, ' ', true, json::error_handler_t::replace);
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
 }
 

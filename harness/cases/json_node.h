@@ -20,9 +20,11 @@ namespace kvassay::harness {
 class JsonNode {
  public:
   static JsonNode parse(std::string_view bytes);
+  static JsonNode parse(std::string_view bytes, int64_t max_memory);
 
   [[noreturn]] void fail(const std::string& cause) const;
-  std::string excerpt() const;  // The value, cut short, for messages.
+  const std::string& path() const { return path_; }  // Such as "args.q.shape".
+  std::string excerpt() const;                       // The value, cut short, for messages.
 
   bool is_string() const;
   bool is_list() const;

@@ -1,46 +1,49 @@
 #include "harness/cases/json_parser.h"
 
 #include <fmt/format.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
 
 #include <bit>
 #include <cfenv>
+#include <charconv>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "harness/cases/element.h"
 #include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
 
 namespace kvassay::harness {
 namespace {
 
 using nlohmann::json;
 
-std::string quote_bare_floats(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kWords{
-      {{"NaN", R"("nan")"}, {"Infinity", R"("inf")"}, {"-Infinity", R"("-inf")"}}};
-  std::string result;
-  result.reserve(text.size());
-  bool in_string = false;
-  for (size_t at = 0; at < text.size();) {
-    const auto* word = std::ranges::find_if(kWords, [&](const auto& entry) {
-      return !in_string && text[at] == entry.first[0] && text.substr(at).starts_with(entry.first);
-    });
-    if (word != kWords.end()) {
-      result += word->second;
-      at += word->first.size();
-      continue;
-    }
-    if (text[at] == '"') in_string = !in_string;
-    if (text[at] == '\\' && in_string && at + 1 < text.size()) result += text[at++];
-    result += text[at++];
+constexpr unsigned kParseFlags =
+    rapidjson::kParseValidateEncodingFlag | rapidjson::kParseCommentsFlag |
+    rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag |
+    rapidjson::kParseNumbersAsStringsFlag;
+
+// RapidJSON's stream detects the encoding. This adds the line and column, for messages.
+class TextStream : public rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> {
+ public:
+  using AutoUTFInputStream::AutoUTFInputStream;
+
+  Ch Take() {  // NOLINT(readability-identifier-naming): RapidJSON calls it by this name.
+    const Ch unit = AutoUTFInputStream::Take();
+    line_ += unit == '\n' ? 1 : 0;
+    column_ = unit == '\n' ? 1 : column_ + 1;
+    return unit;
   }
-  return result;
-}
+  std::string position() const { return fmt::format("line {}, column {}", line_, column_); }
+
+ private:
+  int64_t line_ = 1;
+  int64_t column_ = 1;
+};
 
 Number parse_rounding(const std::string& text, int direction) {
   std::fesetround(direction);
@@ -70,36 +73,64 @@ json precise_number(double nearest, const std::string& text) {
   return json::binary(std::move(bytes));
 }
 
-class TreeBuilder : public json::json_sax_t {
- public:
-  explicit TreeBuilder(json& root) : root_(root) {}
+template <class T>
+bool parse_whole(std::string_view text, T& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return end == text.end() && error == std::errc();
+}
 
-  bool null() override { return add(nullptr); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(int64_t value) override { return add(value); }
-  bool number_unsigned(uint64_t value) override { return add(value); }
-  bool number_float(double value, const std::string& text) override {
-    return add(precise_number(value, text));
+// Null if the text is no number that a double can hold.
+json parse_number(std::string_view text) {
+  if (uint64_t natural = 0; parse_whole(text, natural)) return natural;
+  if (int64_t negative = 0; parse_whole(text, negative)) return negative;
+  double nearest = 0;
+  if (!parse_whole(text, nearest)) {
+    // It may be so close to 0 that it rounds to that.
+    const Number precise = parse_to_odd(std::string(text));
+    return std::abs(precise) < 1 ? precise_number(static_cast<double>(precise), std::string(text))
+                                 : json();
   }
-  bool string(std::string& value) override { return add(std::move(value)); }
-  bool binary(json::binary_t& /*value*/) override { return false; }
-  bool start_object(size_t /*size*/) override { return open(json::object()); }
-  bool start_array(size_t /*size*/) override { return open(json::array()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  if (std::isnan(nearest)) return "nan";
+  if (std::isinf(nearest)) return nearest > 0 ? "inf" : "-inf";
+  return precise_number(nearest, std::string(text));
+}
 
-  bool key(std::string& name) override {
-    open_.back().key = name;
-    if (open_.back().value->contains(name)) throw FileError(path(), "this key is given twice");
+class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
+ public:
+  TreeBuilder(json& root, const TextStream& stream, int64_t max_memory)
+      : root_(root), stream_(stream), memory_left_(max_memory) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these by their names.
+  bool Null() { return add(nullptr); }
+  bool Bool(bool value) { return add(value); }
+  bool StartObject() { return open(json::object()); }
+  bool StartArray() { return open(json::array()); }
+  bool EndObject(size_t /*size*/) { return close(); }
+  bool EndArray(size_t /*size*/) { return close(); }
+
+  bool RawNumber(const char* text, size_t length, bool /*is_copy*/) {
+    json number = parse_number({text, length});
+    if (number.is_null()) fail(rapidjson::GetParseError_En(rapidjson::kParseErrorNumberTooBig));
+    return add(std::move(number));
+  }
+
+  bool String(const char* text, size_t length, bool /*is_copy*/) {
+    charge(length);
+    return add(std::string(text, length));
+  }
+
+  bool Key(const char* text, size_t length, bool /*is_copy*/) {
+    charge(kNodeBytes + length);
+    auto& [object, key] = open_.back();
+    key.assign(text, length);
+    if (object->contains(key))
+      throw FileError(path(), "this key is given twice, the second time at " + stream_.position());
     return true;
   }
+  // NOLINTEND(readability-identifier-naming)
 
-  bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const json::exception& error) override {
-    // Drops the library's "[json.exception...] " tag, and the end of a very long token.
-    const std::string_view text = error.what();
-    throw FileError(path(),
-                    fmt::format("not valid JSON: {:.300}", text.substr(text.find(' ') + 1)));
+  [[noreturn]] void fail(std::string_view cause) const {
+    throw FileError(path(), fmt::format("not valid JSON at {}: {}", stream_.position(), cause));
   }
 
  private:
@@ -108,7 +139,18 @@ class TreeBuilder : public json::json_sax_t {
     std::string key;
   };
 
+  // What a string, a container or a key takes on the heap, apart from its contents.
+  static constexpr size_t kNodeBytes = 96;
+
+  void charge(size_t bytes) {
+    memory_left_ -= static_cast<int64_t>(bytes);
+    if (memory_left_ < 0)
+      throw FileError(path(), "reading the text takes more memory than --max-memory allows");
+  }
+
   json& place(json value) {
+    // A list that doubles its capacity briefly holds three times its size.
+    charge(3 * sizeof(json) + (value.is_number() ? 0 : kNodeBytes));
     if (open_.empty()) return root_ = std::move(value);
     const auto& [parent, key] = open_.back();
     return parent->is_array() ? parent->emplace_back(std::move(value))
@@ -147,22 +189,29 @@ class TreeBuilder : public json::json_sax_t {
   }
 
   json& root_;
+  const TextStream& stream_;
+  int64_t memory_left_;
   std::vector<Container> open_;
 };
 
 }  // namespace
 
-json parse_json(std::string_view bytes) {
-  const std::string text = quote_bare_floats(to_utf8(bytes));
-  if (text.find_first_not_of(" \t\r\n") == std::string::npos) throw FileError("the file is empty");
-  // The parser would take a zero byte for the end of the file.
-  if (const size_t at = text.find('\0'); at != std::string::npos) {
-    throw FileError(fmt::format("not valid JSON: a zero byte at offset {}", at));
-  }
+json parse_json(std::string_view bytes, int64_t max_memory) {
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  TextStream stream(memory);
   json root;
-  TreeBuilder builder(root);
-  json::sax_parse(text, &builder);
-  return root;
+  TreeBuilder builder(root, stream, max_memory);
+  const rapidjson::ParseResult result =
+      rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>()
+          .Parse<kParseFlags>(stream, builder);
+
+  // RapidJSON takes a zero byte for the end of the file.
+  const bool has_stopped = stream.Peek() == 0;
+  if (has_stopped && memory.Tell() < bytes.size()) builder.fail("The text holds a zero byte.");
+  if (!result.IsError()) return root;
+  if (result.Code() == rapidjson::kParseErrorDocumentEmpty) throw FileError("the file is empty");
+  builder.fail(has_stopped ? "The file ends too early."
+                           : rapidjson::GetParseError_En(result.Code()));
 }
 
 }  // namespace kvassay::harness

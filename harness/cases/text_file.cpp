@@ -1,12 +1,12 @@
 #include "harness/cases/text_file.h"
 
 #include <fmt/format.h>
-#include <iconv.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -23,40 +23,13 @@ FileError system_failure(const std::string& action) {
   return FileError("cannot " + action + ": " + std::generic_category().message(errno));
 }
 
-std::string convert(std::string_view bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) throw system_failure("convert from UTF-16");
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) {
-    throw FileError(fmt::format("looks like {}, but is not valid at byte {}", encoding,
-                                bytes.size() - in_left));
-  }
-  text.resize(text.size() - out_left);
-  return text;
-}
-
 // The length of the first character, or 0 if that is a control character or is not UTF-8.
 size_t printable_bytes(std::string_view text) {
-  const auto byte = [&](size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
-  };
-  const int lead = byte(0);
-  if (lead < 0x80) return (lead >= 0x20 && lead != 0x7f) || lead == '\n' ? 1 : 0;
-  const size_t length = std::countl_one(static_cast<unsigned char>(lead));
-  // These limits leave out the C1 controls, overlong forms, surrogates and all past U+10FFFF.
-  const int least = lead == 0xC2 || lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (lead < 0xC2 || lead > 0xF4 || byte(1) < least || byte(1) > most) return 0;
-  for (size_t i = 2; i < length; ++i) {
-    if (byte(i) >> 6 != 2) return 0;
-  }
-  return length;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned code = 0;
+  if (!rapidjson::UTF8<>::Decode(stream, &code)) return 0;
+  const bool is_control = (code < 0x20 && code != '\n') || (code >= 0x7F && code < 0xA0);
+  return is_control ? 0 : stream.Tell();
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view text, bool syncs) {
@@ -111,18 +84,15 @@ void write_file_durably(const std::filesystem::path& path, std::string_view text
 }
 
 std::string to_utf8(std::string_view bytes) {
-  // JSON starts with an ASCII character, so a zero byte beside it tells the byte order.
-  std::string text;
-  if (bytes.starts_with("\xFF\xFE") || (bytes.size() >= 2 && bytes[0] != 0 && bytes[1] == 0)) {
-    text = convert(bytes, "UTF-16LE");
-  } else if (bytes.starts_with("\xFE\xFF") ||
-             (bytes.size() >= 2 && bytes[0] == 0 && bytes[1] != 0)) {
-    text = convert(bytes, "UTF-16BE");
-  } else {
-    text = bytes;
+  using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> stream(memory);
+  rapidjson::StringBuffer text;
+  while (stream.Peek() != 0 || memory.Tell() < bytes.size()) {
+    if (!Transcoder::Transcode(stream, text))
+      throw FileError(fmt::format("is not valid Unicode text near byte {}", memory.Tell()));
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  return text;
+  return {text.GetString(), text.GetSize()};
 }
 
 std::string printable(std::string_view text) {
