@@ -38,6 +38,7 @@ void FindingFiles::save_all(std::vector<Finding>& findings) {
   std::set<fs::path> outdated = saved_;
   for (Finding& finding : findings) save_case(finding, outdated);
   for (const fs::path& file : outdated) {
+    remove_case(file);
     for (const char* suffix : kSuffixes) fs::remove(with_suffix(file, suffix));
     saved_.erase(file);
   }
@@ -54,7 +55,7 @@ void FindingFiles::save_case(Finding& finding, std::set<fs::path>& reusable) {
   finding.replay_command =
       fmt::format("{}{} {}", replay_command_, replay_flags(finding.cause, finding.fault, timeout_),
                   shell_quoted(path.starts_with('-') ? "./" + path : path));
-  save(finding.file, write_case(*finding.call));
+  save_case_text(finding.file, write_case(*finding.call));
   save_log(finding);
 }
 

@@ -6,9 +6,8 @@
 
 #include "cli/exit_status.h"
 #include "cli/text.h"
-#include "harness/cases/case_file.h"
 #include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
+#include "harness/cases/stored_case.h"
 #include "harness/generation/breakers.h"
 #include "optimized/variants.h"
 
@@ -53,7 +52,7 @@ void print_error_example(const std::string& rule) {
 
 harness::Case load_case(const std::string& path, int64_t max_memory) {
   try {
-    return harness::read_case(harness::read_file(path), max_memory);
+    return harness::read_case_file(path, max_memory);
   } catch (const harness::FileError& error) {
     throw CannotRun(fmt::format("{}: {}", path, error.what()));
   }

@@ -89,7 +89,7 @@ inline CLI::Option* add_jobs(CLI::App& command, int& jobs) {
 
 inline void add_max_memory(CLI::App& command, int64_t& bytes) {
   add_size(command, "--max-memory", bytes,
-           "The most that a case's tensors may take (default: 8GiB)");
+           "The most that running one case may take (default: 8GiB)");
 }
 
 inline void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {

@@ -12,7 +12,6 @@
 #include "cli/text.h"
 #include "cli/verdict.h"
 #include "fuzz/skip_counts.h"
-#include "harness/cases/text_file.h"
 #include "harness/plugins/promised.h"
 
 namespace kvassay::cli {
@@ -127,7 +126,7 @@ ExitStatus replay(const ReplayOptions& options) {
   std::vector<CaseSource> sources;
   sources.reserve(cases.size());
   for (const std::filesystem::path& path : cases)
-    sources.emplace_back([&] { return harness::read_file(path); });
+    sources.emplace_back([&] { return harness::read_case_text(path); });
   const fuzz::Job job{.max_memory = options.max_memory,
                       .exact_allocations = options.exact_allocations || is_sanitized,
                       .every_variant = options.every_variant};

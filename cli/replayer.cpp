@@ -39,7 +39,8 @@ class Replayer {
 
   Replayed run_once(const CaseSource& source) {
     try {
-      Replayed result{runner_.run({source()}, plan_.timeout)};
+      auto [json, folder] = source();
+      Replayed result{runner_.run({.file = std::move(json), .folder = folder}, plan_.timeout)};
       if (result.reply.verdict.status == Status::kFailed)
         result.worker_output = runner_.last_words();
       return result;

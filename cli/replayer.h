@@ -6,11 +6,12 @@
 #include <string>
 
 #include "cli/backends.h"
+#include "harness/cases/stored_case.h"
 
 namespace kvassay::cli {
 
-// Gives a case file's text. May throw FileError.
-using CaseSource = std::function<std::string()>;
+// Gives a case file's text and its folder. May throw FileError.
+using CaseSource = std::function<harness::CaseText()>;
 
 struct ReplayPlan {
   fuzz::Job job;

@@ -14,7 +14,7 @@ using harness::Case;
 
 void write_result(const Case& original, const Failure& smallest, const std::string& out) {
   const std::string text = write_case(*smallest.call);
-  out.empty() ? print(text) : save(out, text);
+  out.empty() ? print(text) : save_case_text(out, text);
   print(fmt::format("From {} to {} bytes{}. It fails with: {}\n{}",
                     with_commas(std::ssize(write_case(original))), with_commas(std::ssize(text)),
                     smallest.call->expect ? ", since the failure is in what the case expects" : "",

@@ -7,7 +7,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace kvassay::harness;
-  constexpr int64_t kMaxMemory = 1 << 16;
+  constexpr int64_t kMaxMemory = 1 << 19;
   Case call;
   try {
     call = read_case({reinterpret_cast<const char*>(data), size}, kMaxMemory);

@@ -4,9 +4,10 @@
 
 #include "fuzz/features.h"
 #include "fuzz/worker/jobs.h"
-#include "harness/cases/case_file.h"
 #include "harness/cases/file_error.h"
+#include "harness/cases/stored_case.h"
 #include "harness/judging/run_case.h"
+#include "harness/memory/footprint.h"
 
 namespace kvassay::fuzz {
 namespace {
@@ -50,18 +51,27 @@ Reply run_and_measure(harness::Case call, const Job& job, harness::Backend& back
   return reply;
 }
 
+// It counts as skipped for a caller that looks only at the verdict.
+Reply unreadable(const std::string& why) {
+  return {.verdict = {Verdict::Status::kSkipped, {why, ""}}, .unreadable = why};
+}
+
 Reply answer(const Request& request, const Job& job, harness::Backend& backend) {
   if (request.wants_places) return {.text = places_of_edges()};
   try {
-    harness::Case call = harness::read_case(request.file, job.max_memory);
+    harness::Case call = harness::read_case_in(request.folder, request.file, job.max_memory);
+    const harness::Plugin* plugin = as_plugin(backend);
+    const bool is_emulated = (plugin != nullptr ? plugin->runs_on() : backend.name()) == "emulator";
+    harness::require_memory(is_emulated ? "emulating the case takes" : "running the case takes",
+                            memory_to_run(call, is_emulated), job.max_memory);
     if (request.wants_reproducer)
       return {.text = as_plugin(backend)->reproducer(call, request.fault)};
     if (job.reports_features) return run_and_measure(std::move(call), job, backend);
     return {.verdict = run(call, job, backend)};
   } catch (const harness::FileError& error) {
-    return {.unreadable = error.what()};
+    return unreadable(error.what());
   } catch (const std::bad_alloc&) {
-    return {.unreadable = "this machine has too little memory to read it"};
+    return unreadable("this machine has too little memory to read it");
   }
 }
 

@@ -37,7 +37,9 @@ std::string header_text(const TensorData& tensor) {
 std::string tensor_text(const TensorData& tensor, const Traits& traits) {
   std::string text = header_text(tensor);
   if (!tensor.has_values || tensor.count() == 0) return text;
-  const TensorData shown = shown_as(tensor, traits);
+  // Only a tensor that is shown as words is copied.
+  const TensorData as_words = traits.words.empty() ? TensorData() : shown_as(tensor, traits);
+  const TensorData& shown = traits.words.empty() ? tensor : as_words;
   const auto values = [&](int64_t first, int64_t count) {
     const auto text_of = [&](int64_t i) { return element_text(shown.dtype, shown.at(first + i)); };
     return fmt::to_string(fmt::join(abridged(count, 12, text_of), " "));
@@ -89,8 +91,9 @@ std::string conditions_text(const Conditions& conditions) {
 }
 
 std::string expectation_text(const Case& source, const Op& op) {
-  if (!source.expect) return "Expects: whatever the reference does\n";
+  if (!source.expect) return "Expects: the reference's results\n";
   const Expectation& expect = *source.expect;
+  if (expect.is_blank) return "Expects: nothing, as its \"expect\" is empty\n";
   if (const auto& error = expect.error) {
     return fmt::format("Expects: {}{}{}\n", error->kind ? kind_name(*error->kind) : "an error",
                        error->rule ? " from rule " + *error->rule : "",

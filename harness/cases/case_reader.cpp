@@ -4,15 +4,18 @@
 #include <limits>
 
 #include "core/arithmetic.h"
-#include "harness/cases/case_file.h"
 #include "harness/cases/json_node.h"
+#include "harness/cases/stored_case.h"
 #include "harness/cases/tensor_reader.h"
+#include "harness/memory/footprint.h"
 #include "harness/op.h"
 
 namespace kvassay::harness {
 namespace {
 
 constexpr int64_t kMaxMultiprocessors = 1024;
+// Parsing may take this much under any limit, which is less than the program itself takes.
+constexpr int64_t kLeastParsingMemory = 4 << 20;
 
 void check_format(const JsonNode& node) {
   const std::string format = node.string();
@@ -68,7 +71,8 @@ ExpectedError read_error(const JsonNode& node) {
 
 class CaseReader {
  public:
-  explicit CaseReader(int64_t max_memory) : max_memory_(max_memory) {}
+  CaseReader(const std::filesystem::path& folder, int64_t max_memory)
+      : tensors_(folder), max_memory_(max_memory) {}
 
   Case read(const JsonNode& root) {
     check_format(root.at("format"));
@@ -84,7 +88,8 @@ class CaseReader {
     } else {
       read_call(root, whole);
     }
-    for (const auto& [node, tensor] : unfilled_) read_tensor_values(node, *tensor);
+    require_memory("running the case takes at least", memory_for_shapes(whole), max_memory_);
+    for (const auto& [node, tensor] : unfilled_) tensors_.read_values(node, *tensor);
     return whole;
   }
 
@@ -92,6 +97,7 @@ class CaseReader {
   void read_call(const JsonNode& node, Case& call) {
     node.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
                      "variant", "stream", "graph", "without_status", "sampled", "memory_budget"});
+    if (const auto format = node.find("format")) check_format(*format);
     call_ = &call;
     const Op& op = read_op(node.at("op"));
     call.op = op.name();
@@ -116,7 +122,7 @@ class CaseReader {
   void read_argument(const JsonNode& node, const Parameter& parameter, const std::string& key) {
     switch (parameter.type) {
       case Parameter::Type::kTensor:
-        call_->set(key, read_tensor_header(node, is_sequence_ && node.find("storage")));
+        call_->set(key, tensors_.read_header(node, is_sequence_ && node.find("storage")));
         check_storage(node, call_->tensor(key));
         return reserve(node, call_->tensor(key));
       case Parameter::Type::kInteger:
@@ -150,8 +156,8 @@ class CaseReader {
       expect.error = read_error(*error);
     } else if (tensors) {
       read_expected_tensors(*tensors, op, expect.tensors);
-    } else if (!bad_data) {
-      call_->expect.reset();
+    } else {
+      expect.is_blank = !bad_data;
     }
   }
 
@@ -166,7 +172,7 @@ class CaseReader {
     }
     node.allow_keys(names);
     for (const auto& [name, tensor] : node.members()) {
-      reserve(tensor, tensors[name] = read_tensor_header(tensor, true));
+      reserve(tensor, tensors[name] = tensors_.read_header(tensor, true));
     }
   }
 
@@ -183,30 +189,22 @@ class CaseReader {
 
   void reserve(const JsonNode& node, TensorData& tensor) {
     if (!tensor.has_values && tensor.storage.empty()) return;
-    int64_t bytes = saturating_multiply(tensor.count(), element_bytes(tensor.dtype));
     if (tensor.rows) {
       sparse_bytes_ = saturating_add(sparse_bytes_, tensor.span().end);
       if (sparse_bytes_ > kMaxSparseBytes) {
         node.fail(fmt::format("the sparse tensors span more than the limit of {} TiB together",
                               kMaxSparseBytes >> 40));
       }
-      // Each run of values may take a page of its own.
-      bytes = std::max(bytes, saturating_multiply(tensor.run_count(), 4096));
-    } else {
-      bytes = std::max(bytes, tensor.span().end);
     }
-    bytes_ = saturating_add(bytes_, bytes);
-    if (bytes_ > max_memory_) {
-      node.fail(
-          fmt::format("the tensors take more than the limit of {} together; --max-memory raises it",
-                      max_memory_ % (1 << 30) == 0 ? fmt::format("{} GiB", max_memory_ >> 30)
-                                                   : fmt::format("{} bytes", max_memory_)));
-    }
+    const int64_t values = saturating_multiply(tensor.count(), element_bytes(tensor.dtype));
+    require_memory("this tensor alone takes",
+                   tensor.rows ? values : std::max(values, tensor.span().end), max_memory_,
+                   node.path());
     unfilled_.emplace_back(node, &tensor);
   }
 
+  TensorReader tensors_;
   int64_t max_memory_;
-  int64_t bytes_ = 0;
   int64_t sparse_bytes_ = 0;
   bool is_sequence_ = false;
   Case* call_ = nullptr;  // The one being read.
@@ -216,8 +214,13 @@ class CaseReader {
 
 }  // namespace
 
+Case read_case_in(const std::filesystem::path& folder, std::string_view json, int64_t max_memory) {
+  return CaseReader(folder, max_memory)
+      .read(JsonNode::parse(json, std::max(max_memory, kLeastParsingMemory)));
+}
+
 Case read_case(std::string_view bytes, int64_t max_memory) {
-  return CaseReader(max_memory).read(JsonNode::parse(bytes));
+  return read_case_in({}, bytes, max_memory);
 }
 
 }  // namespace kvassay::harness

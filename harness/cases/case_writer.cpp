@@ -5,7 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "harness/cases/case_file.h"
+#include "harness/cases/stored_case.h"
 #include "harness/op.h"
 
 namespace kvassay::harness {
@@ -14,7 +14,7 @@ namespace {
 // The members of a JSON object, as text. One argument to a line keeps files short and diffable.
 class Members {
  public:
-  void add(std::string_view key, const std::string& value) {
+  void add(std::string_view key, std::string_view value) {
     texts_.push_back(fmt::format(R"("{}": {})", key, value));
   }
   std::string on_one_line() const { return fmt::format("{{{}}}", fmt::join(texts_, ", ")); }
@@ -46,11 +46,11 @@ std::string value_at(const TensorData& tensor, int64_t index) {
 }
 
 // A NaN's sign and payload have no spelling, yet a KV source's hash depends on them.
-bool has_unusual_nan(const TensorData& tensor) {
+bool has_unusual_nan(const TensorData& tensor, int64_t count) {
   if (!is_float(tensor.dtype)) return false;
   std::array<std::byte, sizeof(double)> usual{};
   store_number(tensor.dtype, usual.data(), NAN);
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     if (std::isnan(load_number(tensor.dtype, tensor.at(i))) &&
         std::memcmp(tensor.at(i), usual.data(), element_bytes(tensor.dtype)) != 0) {
       return true;
@@ -59,17 +59,35 @@ bool has_unusual_nan(const TensorData& tensor) {
   return false;
 }
 
-void add_values(const TensorData& tensor, Members& members) {
+std::string hex_text(const TensorData& tensor) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text(2 * tensor.bytes.size() + 2, '"');
+  auto digit = text.begin() + 1;
+  for (const std::byte byte : tensor.bytes) {
+    *digit++ = kDigits[std::to_integer<size_t>(byte) / 16];
+    *digit++ = kDigits[std::to_integer<size_t>(byte) % 16];
+  }
+  return text;
+}
+
+// Where large tensors go. Without a `store` they stay in the text.
+struct Destination {
+  Destination under(std::string_view name) const { return {store, key + std::string(name)}; }
+
+  const StoreTensor& store;
+  std::string key = {};
+};
+
+void add_values(const TensorData& tensor, const Destination& destination, Members& members) {
   const int64_t count = tensor.count();
-  const bool is_uniform = count > 1 && tensor.is_uniform();
-  if (has_unusual_nan(tensor) || (tensor.dtype == DType::kUint8 && count > 8 && !is_uniform)) {
-    std::string digits;
-    for (const std::byte byte : tensor.bytes) {
-      fmt::format_to(std::back_inserter(digits), "{:02x}", std::to_integer<int>(byte));
-    }
-    members.add("hex", '"' + digits + '"');
-  } else if (is_uniform) {
+  const bool is_large = std::ssize(tensor.bytes) > kMostListedBytes;
+  if (count > 1 && tensor.is_uniform() && !has_unusual_nan(tensor, 1)) {
     members.add("fill", value_at(tensor, 0));
+  } else if (is_large && destination.store) {
+    members.add("safetensors", destination.store(destination.key, tensor));
+  } else if (is_large || has_unusual_nan(tensor, count) ||
+             (tensor.dtype == DType::kUint8 && count > 8)) {
+    members.add("hex", hex_text(tensor));
   } else {
     std::string values;
     for (int64_t i = 0; i < count; ++i) values += (i == 0 ? "" : ", ") + value_at(tensor, i);
@@ -77,7 +95,7 @@ void add_values(const TensorData& tensor, Members& members) {
   }
 }
 
-std::string tensor_text(const TensorData& tensor) {
+std::string tensor_text(const TensorData& tensor, const Destination& destination) {
   Members members;
   members.add("dtype", in_quotes(dtype_name(tensor.dtype)));
   const bool is_raw = !tensor.shape.empty() && std::ranges::min(tensor.shape) < 0;
@@ -88,12 +106,14 @@ std::string tensor_text(const TensorData& tensor) {
   if (!tensor.storage.empty()) members.add("storage", in_quotes(tensor.storage));
   if (tensor.on_host) members.add("device", in_quotes("host"));
   if (tensor.rows) members.add("rows", list(*tensor.rows));
-  if (tensor.has_values) add_values(tensor, members);
+  if (tensor.has_values) add_values(tensor, destination, members);
   return members.on_one_line();
 }
 
-std::string argument_text(const Argument& value, const Parameter& parameter) {
-  if (const auto* tensor = std::get_if<TensorData>(&value)) return tensor_text(*tensor);
+std::string argument_text(const Argument& value, const Parameter& parameter,
+                          const Destination& destination) {
+  if (const auto* tensor = std::get_if<TensorData>(&value))
+    return tensor_text(*tensor, destination);
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
   if (const auto* number = std::get_if<double>(&value)) return real(*number);
   if (const auto* integers = std::get_if<Integers>(&value)) return list(*integers);
@@ -104,24 +124,26 @@ std::string argument_text(const Argument& value, const Parameter& parameter) {
 }
 
 Members arguments(const Case& source, const std::vector<Parameter>& parameters,
-                  const std::string& prefix) {
+                  const std::string& prefix, const Destination& destination) {
   Members members;
   for (const Parameter& parameter : parameters) {
     const std::string key = prefix + std::string(parameter.name);
     if (parameter.type == Parameter::Type::kList) {
       std::vector<std::string> items;
       for (int64_t i = 0, count = source.item_count(key); i < count; ++i) {
-        items.push_back(arguments(source, parameter.members, item_key(key, i, "")).on_lines(2));
+        items.push_back(
+            arguments(source, parameter.members, item_key(key, i, ""), destination).on_lines(2));
       }
       members.add(parameter.name, list(items));
     } else if (const auto found = source.args.find(key); found != source.args.end()) {
-      members.add(parameter.name, argument_text(found->second, parameter));
+      members.add(parameter.name, argument_text(found->second, parameter, destination.under(key)));
     }
   }
   return members;
 }
 
-std::string expectation_text(const Expectation& expect) {
+std::string expectation_text(const Expectation& expect, const Destination& destination) {
+  if (expect.is_blank) return "{}";
   Members members;
   if (expect.error) {
     Members error;
@@ -133,7 +155,8 @@ std::string expectation_text(const Expectation& expect) {
   if (expect.bad_data) members.add("bad_data", "true");
   if (!expect.tensors.empty() || (!expect.error && !expect.bad_data)) {
     Members tensors;
-    for (const auto& [name, tensor] : expect.tensors) tensors.add(name, tensor_text(tensor));
+    for (const auto& [name, tensor] : expect.tensors)
+      tensors.add(name, tensor_text(tensor, destination.under(name)));
     members.add("tensors", tensors.on_lines(2));
   }
   return members.on_lines(1);
@@ -154,28 +177,33 @@ void add_conditions(const Conditions& conditions, Members& members) {
   add_if_unusual("memory_budget", &Conditions::memory_budget);
 }
 
-Members members_of(const Case& source, Members members) {
+Members members_of(const Case& source, const Destination& destination, Members members) {
   if (source.calls.empty()) members.add("op", in_quotes(source.op));
   if (!source.note.empty()) members.add("note", in_quotes(source.note));
   if (!source.calls.empty()) {
     std::vector<std::string> calls(source.calls.size());
-    std::ranges::transform(source.calls, calls.begin(),
-                           [](const Case& call) { return members_of(call, {}).on_lines(0); });
+    for (size_t i = 0; i < calls.size(); ++i) {
+      calls[i] = members_of(source.calls[i], destination.under(fmt::format("calls[{}].", i)), {})
+                     .on_lines(0);
+    }
     members.add("calls", replace_all(list(calls), "\n", "\n  "));
     return members;
   }
   add_conditions(source.conditions, members);
-  members.add("args", arguments(source, op_of(source).parameters(), "").on_lines(1));
-  if (source.expect) members.add("expect", expectation_text(*source.expect));
+  members.add("args", arguments(source, op_of(source).parameters(), "", destination).on_lines(1));
+  if (source.expect)
+    members.add("expect", expectation_text(*source.expect, destination.under("expect.")));
   return members;
 }
 
 }  // namespace
 
-std::string write_case(const Case& source) {
+std::string write_case(const Case& source, const StoreTensor& store) {
   Members members;
   members.add("format", in_quotes(kCaseFormat));
-  return members_of(source, members).on_lines(0) + "\n";
+  return members_of(source, {store}, members).on_lines(0) + "\n";
 }
+
+std::string write_case(const Case& source) { return write_case(source, nullptr); }
 
 }  // namespace kvassay::harness

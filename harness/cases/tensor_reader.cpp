@@ -9,12 +9,14 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "harness/cases/file_error.h"
 #include "reference/hash.h"
 
 namespace kvassay::harness {
 namespace {
 
-constexpr std::array<std::string_view, 4> kValueKeys{"data", "fill", "hex", "random"};
+constexpr std::array<std::string_view, 5> kValueKeys{"data", "fill", "hex", "random",
+                                                     "safetensors"};
 
 DType read_dtype(const JsonNode& node) {
   std::array<std::string_view, kDTypes.size()> names;
@@ -149,9 +151,21 @@ void check_value_counts(const JsonNode& node, const TensorData& tensor) {
 
 }  // namespace
 
-TensorData read_tensor_header(const JsonNode& node, bool may_lack_values) {
-  node.allow_keys({"dtype", "shape", "data", "fill", "hex", "random", "strides", "offset", "device",
-                   "storage", "byte_offset", "rows", "raw_shape"});
+void TensorReader::with_file(const JsonNode& node, const auto& use) {
+  node.allow_keys({"file", "key", "crc32"});
+  const std::string name = node.at("file").string();
+  const std::string key = node.at("key").string();
+  try {
+    if (folder_.empty()) throw FileError("cannot be found, as the case was not read from a folder");
+    use(files_.try_emplace(name, folder_, name).first->second, key);
+  } catch (const FileError& error) {
+    node.fail(fmt::format("{:.300} {}", name, error.what()));
+  }
+}
+
+TensorData TensorReader::read_header(const JsonNode& node, bool may_lack_values) {
+  node.allow_keys({"dtype", "shape", "data", "fill", "hex", "random", "safetensors", "strides",
+                   "offset", "device", "storage", "byte_offset", "rows", "raw_shape"});
   TensorData tensor{.dtype = read_dtype(node.at("dtype")), .shape = read_shape(node)};
   if (const auto rows = node.find("rows")) tensor.rows = read_rows(*rows, tensor.shape);
   read_placement(node, tensor);
@@ -166,16 +180,31 @@ TensorData read_tensor_header(const JsonNode& node, bool may_lack_values) {
   }
   tensor.has_values = !given.empty() || !may_lack_values;
   check_value_counts(node, tensor);
+  if (const auto stored = node.find("safetensors")) {
+    with_file(*stored, [&](const SafetensorsFile& file, const std::string& key) {
+      file.require(key, tensor);
+    });
+  }
   return tensor;
 }
 
-void read_tensor_values(const JsonNode& node, TensorData& tensor) {
+void TensorReader::read_values(const JsonNode& node, TensorData& tensor) {
   if (!tensor.has_values) return;
   tensor.bytes.resize(tensor.count() * element_bytes(tensor.dtype));
   if (const auto data = node.find("data")) read_data(*data, tensor);
   if (const auto fill = node.find("fill")) read_fill(*fill, tensor);
   if (const auto hex = node.find("hex")) read_hex(*hex, tensor);
   if (const auto random = node.find("random")) read_random(*random, tensor);
+  if (const auto stored = node.find("safetensors")) {
+    const std::optional<JsonNode> checksum = stored->find("crc32");
+    const int64_t wanted = checksum ? checksum->integer(0, UINT32_MAX) : 0;
+    with_file(*stored, [&](SafetensorsFile& file, const std::string& key) {
+      file.read_values(key, tensor);
+      if (!checksum || checksum_of(tensor) == wanted) return;
+      throw FileError(fmt::format(
+          "belongs to another case or is damaged: its {:.100} does not have this crc32", key));
+    });
+  }
 }
 
 }  // namespace kvassay::harness

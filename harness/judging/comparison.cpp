@@ -72,17 +72,19 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
     return Fault{fmt::format("{} is expected to hold values that are unspecified", name), ""};
   }
   if (expected.bytes == actual.bytes) return std::nullopt;
-  const TensorData wanted = shown_as(expected, traits);
-  const TensorData got = shown_as(actual, traits);
+  // The tensors may be large, so only an outline of them is converted to the form that is shown.
+  const TensorData shown =
+      shown_as({.dtype = actual.dtype, .shape = actual.shape, .rows = actual.rows}, traits);
+  const int64_t size = element_bytes(shown.dtype);
   const auto differs = [&](int64_t i) {
-    return std::memcmp(wanted.at(i), got.at(i), element_bytes(got.dtype)) != 0;
+    return std::memcmp(&expected.bytes[i * size], &actual.bytes[i * size], size) != 0;
   };
   const auto complaint = [&](int64_t i) {
-    return fmt::format("expected {}, got {}", element_text(got.dtype, wanted.at(i)),
-                       element_text(got.dtype, got.at(i)));
+    return fmt::format("expected {}, got {}", element_text(shown.dtype, &expected.bytes[i * size]),
+                       element_text(shown.dtype, &actual.bytes[i * size]));
   };
   return Fault{fmt::format("wrong values in {}", name),
-               describe_differences(name, traits, got, differs, complaint)};
+               describe_differences(name, traits, shown, differs, complaint)};
 }
 
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,

@@ -47,6 +47,11 @@ bool has_layout(const TensorData& tensor, Support::Strides strides, int64_t alig
   });
 }
 
+// A pool that was saved with only some of its rows is sparse too, but need not reach far.
+bool has_far_offsets(const TensorData& tensor) {
+  return tensor.rows && tensor.span().size() / element_bytes(tensor.dtype) > kInt32Max;
+}
+
 void erase_argument(const Op& op, Case& call, const std::string& name) {
   std::erase_if(call.args, [&](const auto& entry) {
     return entry.first == name || entry.first.starts_with(name + "[");
@@ -160,7 +165,8 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
     if (tensor == nullptr) continue;
     if (op->traits_of(name).has_several_dtypes && !limits.takes(tensor->dtype) && !breaks_dtype)
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
-    if (tensor->rows && !far_offsets && rule.empty()) return "the kernel does not take far offsets";
+    if (has_far_offsets(*tensor) && !far_offsets && rule.empty())
+      return "the kernel does not take far offsets";
     if (!breaks_layout && !has_layout(*tensor, strides_of(name), alignment))
       return "the kernel does not take the strides or alignment of " + name;
   }

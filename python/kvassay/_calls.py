@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import warnings
 from typing import Any
 
 from . import _frameworks, _native
@@ -33,7 +34,9 @@ def save_case(
     """Saves a call as a case file, with the values, strides and overlaps that its tensors have now.
 
     Call it before the kernel. A plan or a context stands for its fields, so the keywords of
-    SGLang's launchers work as they are.
+    SGLang's launchers work as they are. Large tensors go into a safetensors file beside the case,
+    and of a large pool only the rows that the call names are kept. A call that is refused or holds
+    bad data is saved too, with a UserWarning that says so.
     """
     names = {parameter["name"] for parameter in _native.parameters(op)}
     flat: dict[str, Any] = {}
@@ -42,4 +45,5 @@ def save_case(
             flat |= {key: field for key, field in fields_of(value).items() if key in names}
         else:
             flat[name] = value
-    _native.save_case(path, op, flat, note)
+    for problem in _native.save_case(path, op, flat, note):
+        warnings.warn(f"The call saved as {os.fspath(path)} {problem}", stacklevel=2)

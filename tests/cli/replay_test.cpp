@@ -92,8 +92,8 @@ TEST_F(Replay, NothingToRunIsNoSuccess) {
 TEST_F(Replay, MaxMemoryTakesUnits) {
   const std::string file =
       folder.write("a.json", replaced(kScatterCase, "-7}", R"(-7, "offset": 512})"));
-  EXPECT_EQ(kvassay({"replay", "--backend", "reference", "--max-memory", "2KiB", file}).status, 2);
-  EXPECT_EQ(kvassay({"replay", "--backend", "reference", "--max-memory", "3KiB", file}).status, 0);
+  EXPECT_EQ(kvassay({"replay", "--backend", "reference", "--max-memory", "8KiB", file}).status, 2);
+  EXPECT_EQ(kvassay({"replay", "--backend", "reference", "--max-memory", "32KiB", file}).status, 0);
 }
 
 TEST_F(Replay, AMissingBackendIsAnError) {

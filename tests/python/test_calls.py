@@ -115,7 +115,7 @@ def test_a_call_that_cannot_be_saved_leaves_no_file(tmp_path):
     with pytest.raises(ValueError, match="offsets"):
         kvassay.save_case(tmp_path / "a.json", "scatter_req_token_ids", flat_in=numpy.zeros(1))
     huge = numpy.broadcast_to(numpy.int64(0), (2**33,))
-    with pytest.raises(ValueError, match="flat_in is over 1 GiB"):
+    with pytest.raises(ValueError, match="with flat_in, .* over the limit of 8 GiB"):
         kvassay.save_case(
             tmp_path / "a.json", "scatter_req_token_ids", **scatter_call() | {"flat_in": huge}
         )

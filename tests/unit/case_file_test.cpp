@@ -6,8 +6,11 @@
 
 #include "core/message.h"
 #include "harness/cases/file_error.h"
+#include "harness/cases/sampling.h"
 #include "harness/cases/text_file.h"
+#include "harness/generation/case_generator.h"
 #include "harness/generation/draw.h"
+#include "harness/memory/footprint.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {
@@ -51,7 +54,10 @@ TEST(CaseFile, ReadsTheSameHoweverItWasSaved) {
            "\xFF\xFE" + utf16(text, false),
            "\xFE\xFF" + utf16(text, true),
            utf16(text, false),
+           utf16(text, true),
            replace_all(text, "\n", "\r\n"),
+           "// A comment.\n" + edited("\"args\": {", "\"args\": /* é */ {") + " // The end.",
+           replaced(edited("[7, 1, 2, 3]", "[7, 1, 2, 3,]"), "-7}}", "-7,},}"),
            nlohmann::json::parse(text).dump(4, '\t', true),
            edited("[7, 1, 2, 3]", "[7.0, 1e0, 2.00, 0.3e1]"),
            edited("\"shape\": [4]", "\"shape\": [4.0]"),
@@ -83,6 +89,11 @@ TEST(CaseFile, ReadsPythonsBareFloats) {
       read_tensor(R"({"dtype": "float32", "shape": [3], "data": ["nan", "inf", "-inf"]})"));
 }
 
+TEST(CaseFile, ANumberTooSmallForADoubleIsZero) {
+  EXPECT_TRUE(read_tensor(R"({"dtype": "float64", "shape": [2], "data": [1e-400, -1e-400]})") ==
+              read_tensor(R"({"dtype": "float64", "shape": [2], "data": [0, -0.0]})"));
+}
+
 TEST(CaseFile, RoundsAFloatOnce) {
   // Just above the tie between 1 and the next float16, but exactly on it as a double.
   const TensorData tensor =
@@ -102,6 +113,17 @@ TEST(CaseFile, NamesTheKeyAndTheCauseOfAMistake) {
       {"", "the file is empty"},
       {"[]", "must be an object, got a list"},
       {std::string(kScatterCase.substr(0, 150)), "args.flat_in.data: not valid JSON"},
+      {edited("[0, 1, 4]", "[0, 1 4]"),
+       "args.offsets.data[2]: not valid JSON at line 4, column 68: Missing a comma"},
+      {"\xFF\xFE" + utf16(edited("[0, 1, 4]", "[0, 1 4]"), false), "at line 4, column 68"},
+      {std::string(kScatterCase.substr(0, 150)), "The file ends too early"},
+      {edited("é", "\xE9 "), "note: not valid JSON at line 2"},
+      {edited("é", "\xC0\x80"), "Invalid encoding"},
+      {std::string(kScatterCase) + std::string("\0{}", 3), "zero byte"},
+      {std::string(kScatterCase) + "{}", "must not be followed"},
+      {edited("[7, 1, 2, 3]", "[7, 1, 2, 2e308]"), "args.flat_in.data[3]: not valid JSON"},
+      {edited("[7, 1, 2, 3]", "[7, 1, 2, NaN.5]"), "args.flat_in.data[3]: not valid JSON"},
+      {edited("\"int64\"", R"("\udc00")"), "args.flat_in.dtype: must be one of"},
       {std::string(40, '['), "nested deeper than the limit of 32"},
       {edited("case/1", "case/2"), "format: \"kvassay-case/2\" is a newer format"},
       {edited("scatter_req_token_ids", "scatter"), "op: unknown op \"scatter\""},
@@ -119,16 +141,64 @@ TEST(CaseFile, NamesTheKeyAndTheCauseOfAMistake) {
       {edited("-7}", R"(-7, "hex": ""})"), "args.pool_out: has fill and hex; give only one"},
       {edited("-7}", R"(-7, "strides": [1]})"), "args.pool_out.strides: has 1 values"},
       {edited("-7}", R"(-7, "strides": [-2, 1]})"), "reaches before the storage"},
-      {edited("[2, 2]", "[4294967296, 4294967296]"), "args.pool_out: the tensors take more than"},
+      {edited("[2, 2]", "[4294967296, 4294967296]"), "args.pool_out: this tensor alone takes"},
       {edited("-7}", R"(-7, "strides": [9223372036854775807, 1]})"), "--max-memory"},
   };
   for (const auto& [text, message] : mistakes) EXPECT_THAT(error_of(text), HasSubstr(message));
 }
 
-TEST(CaseFile, TheMemoryLimitIsOnAllTensorsTogether) {
-  constexpr int64_t kBytes = 8 * (4 + 3 + 2) + 4 * (4 + 4);
-  EXPECT_EQ(error_of(kScatterCase, kBytes), "no error");
-  EXPECT_THAT(error_of(kScatterCase, kBytes - 1), HasSubstr("--max-memory"));
+TEST(CaseFile, TheMemoryLimitCoversTheCopiesThatARunMakes) {
+  const std::string mebibyte = edited("[2, 2]", "[2, 131072]");
+  EXPECT_THAT(error_of(mebibyte, 4 << 20), HasSubstr("running the case takes at least"));
+  EXPECT_EQ(error_of(mebibyte, 16 << 20), "no error");
+}
+
+TEST(CaseFile, TheMemoryLimitCoversResultsThatTheHarnessSupplies) {
+  // The inputs take 8 KiB, but `out` has 1,000 x 576 elements, and the reference bounds each.
+  EXPECT_THAT(error_of(R"({"format": "kvassay-case/1", "op": "attention_varlen", "args": {
+      "q": {"dtype": "float16", "shape": [1000, 1, 1], "fill": 0},
+      "k": {"dtype": "float16", "shape": [1, 1, 1], "fill": 0},
+      "v": {"dtype": "float16", "shape": [1, 1, 576], "fill": 0},
+      "cu_seqlens_q": {"dtype": "int32", "shape": [2], "data": [0, 1000]},
+      "cu_seqlens_k": {"dtype": "int32", "shape": [2], "data": [0, 1]}}})",
+                       16 << 20),
+              HasSubstr("--max-memory"));
+}
+
+TEST(CaseFile, TheMemoryLimitCoversWritesToRowsThatAPoolDoesNotList) {
+  const Case call = read_case(R"({"format": "kvassay-case/1", "op": "scatter_req_token_ids",
+    "args": {"flat_in": {"dtype": "int64", "shape": [4000000000], "rows": [], "data": []},
+      "offsets": {"dtype": "int64", "shape": [2], "data": [0, 4000000000]},
+      "req_pool_indices": {"dtype": "int64", "shape": [1], "data": [0]},
+      "pool_out": {"dtype": "int32", "shape": [1, 4000000000], "rows": [], "data": []}}})");
+  EXPECT_GT(memory_to_run(call, /*is_emulated=*/false), kDefaultMaxMemory);
+}
+
+// A finding that the default limit refused could not be replayed.
+TEST(CaseFile, TheDefaultMemoryLimitAdmitsWhatTheFuzzerMakes) {
+  FuzzProfile profile = FuzzProfile::of("emulator");
+  profile.spread_odds = 2;
+  profile.giant_odds = 4;
+  const CaseGenerator generate(all_ops(), profile);
+  for (uint64_t seed = 0; seed < 1500; ++seed) {
+    Draw draw(seed, Scale::kTiny);
+    std::vector<uint8_t> input(CaseGenerator::kInputBytes);
+    for (uint8_t& byte : input) byte = draw.below(256);
+    const Case call = generate(input);
+    ASSERT_LE(memory_to_run(call, /*is_emulated=*/true), kDefaultMaxMemory) << show_case(call);
+    ASSERT_EQ(is_sampled(call), call.conditions.sampled) << show_case(call);
+  }
+}
+
+TEST(CaseFile, TheMemoryLimitCoversTheParsedText) {
+  std::string text = "[";
+  for (int i = 0; i < 200'000; ++i) text += "{},";
+  EXPECT_THAT(error_of(text + "]", 8 << 20), HasSubstr("--max-memory"));
+}
+
+TEST(CaseFile, EscapesWhatATerminalMustNotSee) {
+  EXPECT_EQ(printable("é\n\x1b\xC2\x9B\xED\xA0\x80\xE2\x82"),
+            "é\n\\x1b\\xc2\\x9b\\xed\\xa0\\x80\\xe2\\x82");
 }
 
 TEST(CaseFile, AFileOverTheLimitIsRefusedUnread) {

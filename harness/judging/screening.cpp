@@ -1,0 +1,74 @@
+#include "harness/judging/screening.h"
+
+#include <algorithm>
+
+#include "harness/backends/backend.h"
+
+namespace kvassay::harness {
+namespace {
+
+// The same tensor in the same place, but it holds no values and so takes no memory.
+TensorData hollow(const TensorData& tensor) {
+  return {.dtype = tensor.dtype,
+          .shape = tensor.shape,
+          .rows = Integers{},
+          .strides = tensor.strides,
+          .offset = tensor.offset,
+          .byte_offset = tensor.byte_offset,
+          .storage = tensor.storage,
+          .on_host = tensor.on_host};
+}
+
+// No rule reads a float tensor's values, so this call is refused exactly if the given one is.
+Case without_float_values(const Case& call) {
+  Case outline{.op = call.op, .conditions = call.conditions};
+  for (const auto& [name, value] : call.args) {
+    const auto* tensor = std::get_if<TensorData>(&value);
+    const bool is_hollowed = tensor != nullptr && is_float(tensor->dtype) && !tensor->shape.empty();
+    outline.set(name, is_hollowed ? hollow(*tensor) : value);
+  }
+  const bool is_all_on_host = std::ranges::all_of(call.args, [](const auto& argument) {
+    const auto* tensor = std::get_if<TensorData>(&argument.second);
+    return tensor == nullptr || tensor->on_host;
+  });
+  for (auto [name, result] : op_of(call).results(call)) {
+    result.on_host |= is_all_on_host;
+    if (!call.has(name)) outline.set(name, hollow(result));
+  }
+  return outline;
+}
+
+// A list called NAME_host is the host's copy of the tensor NAME.
+bool has_wrong_host_copy(const Case& call) {
+  constexpr std::string_view kSuffix = "_host";
+  return std::ranges::any_of(call.args, [&](const auto& argument) {
+    const auto& [name, value] = argument;
+    const auto* copy = std::get_if<Integers>(&value);
+    return copy != nullptr && name.ends_with(kSuffix) &&
+           *copy != call.tensor(name.substr(0, name.size() - kSuffix.size())).integers();
+  });
+}
+
+}  // namespace
+
+Screening screen(const Case& call) {
+  const Op& op = op_of(call);
+  const Case outline = without_float_values(call);
+  try {
+    const Layout layout(op, outline, Packing::kGuarded);
+    op.check(Image(layout).binding());
+  } catch (const Error& error) {
+    return {.refusal = error};
+  }
+  // An op with float results has no indices but the boundaries that its rules have just checked.
+  const bool computes_floats = std::ranges::any_of(
+      op.results(call), [](const auto& result) { return is_float(result.second.dtype); });
+  if (computes_floats) return {.has_bad_data = has_wrong_host_copy(call)};
+
+  const Layout layout(op, call, Packing::kGuarded);
+  if (layout.is_tangled()) return {};
+  const Result result = make_reference_backend()->run(op, Image(layout));
+  return {.refusal = result.refusal, .has_bad_data = result.outcome.bad_data};
+}
+
+}  // namespace kvassay::harness

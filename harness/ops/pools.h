@@ -1,0 +1,22 @@
+// A pool is a tensor argument of which one call uses only some rows, such as a KV cache.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/case.h"
+
+namespace kvassay::harness {
+
+// The pools that the call has. One that holds indices into another comes before that other.
+std::vector<std::string> pools_of(const Case& call);
+bool is_pool(const Case& call, std::string_view name);
+
+// The rows of a pool that the call may read or write, in ascending order. This needs the values of
+// the tensors that are not pools and of the earlier pools. It is safe to ask of an invalid call.
+Integers named_rows(const Case& call, const std::string& pool);
+// How many those are. Unlike the list, this takes no more memory than the call's values do.
+int64_t count_named_rows(const Case& call, const std::string& pool);
+
+}  // namespace kvassay::harness
