@@ -8,6 +8,7 @@
 #include "cli/sanitizer_output.h"
 #include "cli/threads.h"
 #include "harness/cases/file_error.h"
+#include "harness/judging/unchecked.h"
 
 namespace kvassay::cli {
 namespace {
@@ -32,8 +33,10 @@ class Replayer {
     for (int64_t run = 1;; ++run) {
       Replayed result = run_once(source);
       if (run >= plan_.repeats || !result.reply.unreadable.empty() ||
-          result.reply.verdict.status != Status::kPassed)
+          result.reply.verdict.status != Status::kPassed) {
+        result.reply.verdict = count_unchecked_as_skipped(std::move(result.reply.verdict));
         return result;
+      }
     }
   }
 

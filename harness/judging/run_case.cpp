@@ -7,12 +7,15 @@
 #include <new>
 
 #include "harness/cases/case_file.h"
+#include "harness/cases/sampling.h"
 #include "harness/judging/comparison.h"
 #include "harness/judging/far_ends.h"
 #include "harness/judging/promises.h"
 #include "harness/judging/races.h"
+#include "harness/judging/row_order.h"
 #include "harness/judging/sequence.h"
 #include "harness/judging/stray_reads.h"
+#include "harness/judging/unchecked.h"
 
 namespace kvassay::harness {
 namespace {
@@ -106,6 +109,8 @@ class Trial {
     if (fault) {
       verdict.status = Verdict::Status::kFailed;
       verdict.fault = *fault;
+    } else if (const Unchecked unchecked = find_unchecked()) {
+      verdict.unchecked = *unchecked;
     }
     return verdict;
   }
@@ -175,16 +180,20 @@ class Trial {
   }
 
   MaybeFault check_expectation(const Expectation& expect) const {
+    if (expect.is_blank) return std::nullopt;
     // A plug-in's refusal is judged by its promises, against the reference's.
     const Result& refuser = support_ != nullptr ? oracle_ : result_;
     if (MaybeFault fault = check_refusal(expect.error, refuser.refusal)) return fault;
-    if (oracle_.refusal || result_.raised || owes_nothing_on_this_data()) return std::nullopt;
+    if (oracle_.refusal) return std::nullopt;
     if (expect.bad_data != is_bad_data(expect.bad_data)) {
       return Fault{expect.bad_data ? "the data is valid, but the case expects bad data"
                                    : "the data is bad, but the case does not expect that",
                    ""};
     }
-    if (expect.tensors.empty()) return std::nullopt;
+    if (expect.tensors.empty() || !has_defined_results()) return std::nullopt;
+    for (const auto& [name, wanted] : expect.tensors) {
+      if (MaybeFault fault = check_placement(name, wanted)) return fault;
+    }
 
     // The case's values are one of the allowed results, as the backend's are. So they are judged as
     // the backend's are, against the reference.
@@ -199,8 +208,32 @@ class Trial {
     return as_fault_of_the_case(compare(Image(expected_), recorded));
   }
 
-  // Where the reference cannot tell, or the op need not, the backend's word has to do.
+  bool has_defined_results() const { return !result_.raised && !owes_nothing_on_this_data(); }
+
+  // An expected tensor need not say where it lies. If it does, that must be true.
+  MaybeFault check_placement(const std::string& name, const TensorData& wanted) const {
+    const TensorData returned;  // A tensor that an op allocates is contiguous and on the device.
+    const TensorData& got =
+        actual_.binding().has_tensor(name) ? *actual_.binding().placement(name).tensor : returned;
+    const Tensor contiguous = Tensor::contiguous(nullptr, wanted.dtype, wanted.shape);
+    const Integers strides =
+        got.strides.value_or(Integers(contiguous.steps().begin(), contiguous.steps().end()));
+    const std::initializer_list<std::pair<std::string_view, bool>> claims{
+        {"strides", wanted.strides.value_or(strides) == strides},
+        {"offset", wanted.first_byte() == 0 || wanted.first_byte() == got.first_byte()},
+        {"storage", wanted.storage.empty() || wanted.storage == got.storage},
+        {"device", !wanted.on_host || got.on_host}};
+    for (const auto& [key, holds] : claims) {
+      if (!holds)
+        return Fault{fmt::format("in what the case expects, {} has the wrong {}", name, key), ""};
+    }
+    return std::nullopt;
+  }
+
+  // With overlapping tensors the reference cannot classify the data, and some bad data need not be
+  // noticed. In both cases the backend's status flag decides.
   bool is_bad_data(bool is_expected) const {
+    if (!has_defined_results()) return oracle_.outcome.bad_data;
     if (!layout_.is_tangled() && !oracle_.outcome.status_is_open) return oracle_.outcome.bad_data;
     const Binding& memory = actual_.binding();
     const bool is_open =
@@ -214,7 +247,8 @@ class Trial {
     if (layout_.is_tangled() || !wanted.has_values || !actual_.binding().has_tensor(name))
       return false;
     const Layout::Placement& place = actual_.binding().placement(name);
-    return (!oracle_.outcome.bad_data || place.traits.rows_are_unordered) &&
+    return place.traits.is_output &&
+           (!oracle_.outcome.bad_data || place.traits.rows_are_unordered) &&
            !is_float(wanted.dtype) && wanted.dtype == place.tensor->dtype &&
            wanted.shape == place.tensor->shape && wanted.rows == place.tensor->rows;
   }
@@ -237,6 +271,9 @@ class Trial {
     const bool is_approximate = estimates != oracle_.outcome.estimates.end() &&
                                 wanted.shape == got.shape &&
                                 (wanted.dtype == DType::kFloat64 || wanted.dtype == got.dtype);
+    if (is_lost_to_sampling(name, wanted))
+      return compare_tensors(name, traits, TensorData::without_values(got.dtype, wanted.shape),
+                             got);
     if (!is_approximate) return compare_tensors(name, traits, wanted, got);
     if (!wanted.has_values) return std::nullopt;
     if (MaybeFault fault = compare_floats(name, traits, estimates->second, wanted))
@@ -252,6 +289,60 @@ class Trial {
         estimates[i].exact = static_cast<double>(load_number(wanted.dtype, wanted.at(i)));
     }
     return estimates;
+  }
+
+  bool is_lost_to_sampling(const std::string& name, const TensorData& wanted) const {
+    return is_sampled() && !wanted.bytes.empty() && op_.traits_of(name).is_output &&
+           name != kStatus;
+  }
+
+  // What the case asks for that a run without a fault has not shown to be true.
+  Unchecked find_unchecked() const {
+    if (Unchecked results = find_uncompared_results(layout_, oracle_)) return results;
+    const std::optional<Expectation>& expect = layout_.call().expect;
+    if (!expect || oracle_.refusal) return std::nullopt;
+    if (expect->bad_data && layout_.is_tangled() && !actual_.binding().has_tensor(kStatus))
+      return Fault{"the call's tensors overlap and it has no status, so bad data cannot be seen",
+                   ""};
+    for (const auto& [name, wanted] : expect->tensors) {
+      if (Unchecked values = find_unchecked_values(name, wanted)) return values;
+    }
+    return std::nullopt;
+  }
+
+  Unchecked find_unchecked_values(const std::string& name, const TensorData& wanted) const {
+    const auto because = [&](std::string_view cause) {
+      return Fault{fmt::format("{}, so the expected values were not compared", cause),
+                   "The case expects values in " + name + "."};
+    };
+    if (!has_defined_results()) return because("the kernel promises no result on bad data");
+    if (is_lost_to_sampling(name, wanted)) return because("the call is sampled");
+    if (wanted.bytes.empty() || !actual_.binding().has_tensor(name)) return std::nullopt;
+
+    const TensorData got = actual_.binding().load(name);
+    const auto estimates = oracle_.outcome.estimates.find(name);
+    if (estimates != oracle_.outcome.estimates.end())
+      return find_unchecked_floats({name, wanted, got}, estimates->second);
+    if (!is_judged(name, wanted) || wanted.bytes == got.bytes) return std::nullopt;
+    if (op_.traits_of(name).rows_are_unordered && have_same_rows(wanted, got)) return std::nullopt;
+
+    const Image recorded(expected_);
+    for (const auto& [other, values] : layout_.call().expect->tensors) {
+      if (is_judged(other, values)) recorded.binding().store(other, values.bytes);
+    }
+    const auto is_allowed = [&](const TensorData& values) {
+      recorded.binding().store(name, values.bytes);
+      return !compare(Image(expected_), recorded);
+    };
+    constexpr int64_t kMostBytesCopied = int64_t{1} << 30;  // Each question copies an image.
+    return find_unchecked_integers({name, wanted, got}, is_allowed,
+                                   1 + kMostBytesCopied / layout_.backed_bytes());
+  }
+
+  static bool have_same_rows(TensorData first, TensorData second) {
+    sort_rows(first);
+    sort_rows(second);
+    return first.bytes == second.bytes;
   }
 
   const Op& op_;
@@ -288,6 +379,11 @@ Case adapt(const Case& call, const Support& support) {
 // `memory` is where the backend runs the call; it is allocated if it is empty.
 Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Memory& memory,
                  Storages* storages, const AfterPass& after_pass = {}) {
+  if (given.conditions.sampled && !is_sampled(given)) {
+    Case whole = given;
+    whole.conditions.sampled = false;
+    return run_call(whole, backend, packing, memory, storages, after_pass);
+  }
   if (given.conditions.sampled && backend.name() != "emulator" && backend.name() != "reference")
     throw Unsupported("only the emulator can sample a call");
   const Op& op = op_of(given);
@@ -327,14 +423,22 @@ Verdict run_sequence(const Case& sequence, Backend& backend, Packing packing) {
   ByName<Launch> launches;
   Storages storages;
   Verdict verdict;
+  Fault first_unchecked;
   for (size_t i = 0; i < sequence.calls.size() && verdict.status == Verdict::Status::kPassed; ++i) {
     Case call = storages.fill(sequence.calls[i]);
+    if (was_saved_by_the_fuzzer(sequence)) call.note = sequence.note;
     Launch& launch = launches[launch_signature(call)];
     call.conditions.graph_id = launch.graph_id;
     verdict = run_call(call, backend, packing, launch.memory, &storages);
-    if (verdict.status != Verdict::Status::kFailed) continue;
-    verdict.fault.details = fmt::format("in call {}, of {}\n{}", i, call.op, verdict.fault.details);
+    const auto in_this_call = [&](Fault fault) {
+      fault.details = fmt::format("in call {}, of {}\n{}", i, call.op, fault.details);
+      return fault;
+    };
+    if (verdict.status == Verdict::Status::kFailed) verdict.fault = in_this_call(verdict.fault);
+    if (first_unchecked.what.empty() && !verdict.unchecked.what.empty())
+      first_unchecked = in_this_call(verdict.unchecked);
   }
+  verdict.unchecked = first_unchecked;
   return verdict;
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/message.h"
 #include "harness/judging/comparison.h"
+#include "harness/judging/row_order.h"
 
 namespace kvassay::harness {
 namespace {
@@ -15,16 +16,6 @@ using Outputs = ByName<TensorData>;
 
 // A result that a race decides passes for a stray read once in 6e8 tries at most.
 constexpr int kRepeats = 16;
-
-void sort_rows(TensorData& tensor) {
-  const int64_t width = tensor.row_count() * element_bytes(tensor.dtype);
-  std::vector<std::vector<std::byte>> rows;
-  for (auto row = tensor.bytes.begin(); row != tensor.bytes.end(); row += width)
-    rows.emplace_back(row, row + width);
-  std::ranges::sort(rows);
-  auto to = tensor.bytes.begin();
-  for (const auto& row : rows) to = std::ranges::copy(row, to).out;
-}
 
 Outputs outputs_of(const Image& image) {
   Outputs outputs;

@@ -1,0 +1,183 @@
+"""Calls of a real size: how they are saved, and what replaying them takes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import warnings
+import zlib
+
+import numpy
+import pytest
+import safetensors.numpy
+
+import kvassay
+from kvassay._paths import PROGRAM
+
+# Runs a command, and prints the most bytes that it or any child of its held at once.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+SAVE_ATTENTION = """
+import resource, numpy, kvassay
+def noise(heads):
+    bits = numpy.random.default_rng(heads).integers(0, 0x3C00, (4096, heads, 128), "uint16")
+    return bits.view("float16")
+ends = numpy.array([0, 4096], "int32")
+call = dict(q=noise(32), k=noise(8), v=noise(8), cu_seqlens_q=ends, cu_seqlens_k=ends)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+kvassay.save_case("prefill.json", "attention_varlen", causal=True, **call)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024)
+"""
+
+
+def python(code, *arguments, folder):
+    command = [sys.executable, "-c", code, *map(os.fspath, arguments)]
+    return int(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def scatter_call(tokens=20_000, rows=4):
+    return {
+        "flat_in": numpy.arange(tokens),
+        "offsets": numpy.array([0, 1, tokens]),
+        "req_pool_indices": numpy.array([3, 1]),
+        "pool_out": numpy.zeros((rows, tokens), "int32"),
+    }
+
+
+def test_a_4096_token_attention_call_takes_its_own_size_on_disk_and_twice_that_in_memory(tmp_path):
+    size = 4096 * 48 * 128 * 2
+    assert python(SAVE_ATTENTION, folder=tmp_path) < 2 * size
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < size + 4096
+    assert python(PEAK_MEMORY, PROGRAM, "show", "prefill.json", folder=tmp_path) < 2 * size
+
+
+def test_the_safetensors_package_reads_our_file_and_we_read_its(bench):
+    call = scatter_call()
+    kvassay.save_case(bench.folder / "a.json", "scatter_req_token_ids", **call)
+    loaded = safetensors.numpy.load_file(bench.folder / "a.safetensors")
+    assert list(loaded) == ["flat_in"]
+    numpy.testing.assert_array_equal(loaded["flat_in"], call["flat_in"], strict=True)
+    stored = json.loads((bench.folder / "a.json").read_text())["args"]["flat_in"]["safetensors"]
+    assert stored["crc32"] == zlib.crc32(call["flat_in"])
+
+    safetensors.numpy.save_file({"other": numpy.ones(3, "int8"), **loaded}, bench.folder / "a.safetensors")
+    assert bench.kvassay("replay", "--backend", "reference", "a.json").returncode == 0
+
+
+def test_only_the_named_rows_of_a_pool_are_saved(bench):
+    call = scatter_call(rows=40_000)  # The pool spans 3.2 GB, but its pages are never touched.
+    call["pool_out"][1:4, 5] = [11, 12, 13]
+    kvassay.save_case(bench.folder / "a.json", "scatter_req_token_ids", **call)
+    pool = json.loads((bench.folder / "a.json").read_text())["args"]["pool_out"]
+    assert (pool["shape"], pool["rows"]) == ([40_000, 20_000], [1, 3])
+    assert (bench.folder / "a.safetensors").stat().st_size < 400_000
+    shown = bench.kvassay("show", "a.json").stdout
+    assert "[1] 0 0 0 0 0 11 0" in shown
+    assert "[3] 0 0 0 0 0 13 0" in shown
+    for backend in (("--backend", "emulator"), ("--plugin", bench.root / "examples/scatter.py")):
+        done = bench.kvassay("replay", *backend, "a.json")
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"offsets": numpy.array([0, 1])}, "is refused"),
+        ({"req_pool_indices": numpy.array([3, 99])}, "holds bad data"),
+    ],
+)
+def test_saving_and_replaying_both_say_that_a_call_is_invalid(bench, change, problem):
+    with pytest.warns(UserWarning, match=problem):
+        kvassay.save_case(
+            bench.folder / "a.json", "scatter_req_token_ids", **scatter_call() | change
+        )
+    done = bench.kvassay("replay", "--backend", "reference", "a.json")
+    assert done.returncode == 2
+    assert f"SKIP a.json: the call {problem}" in done.stdout
+
+
+def test_saving_a_valid_call_warns_of_nothing(tmp_path):
+    with warnings.catch_warnings(action="error"):
+        kvassay.save_case(tmp_path / "a.json", "scatter_req_token_ids", **scatter_call())
+
+
+WRONG_PAST_9000_TOKENS = """
+import kvassay
+
+@kvassay.kernel("scatter_req_token_ids")
+def scatter(flat_in, offsets, req_pool_indices, pool_out):
+    for row, begin, end in zip(req_pool_indices, offsets, offsets[1:]):
+        if end > begin:
+            tokens = flat_in[begin:end][: min(pool_out.shape[1], 9000)]
+            pool_out[row, : len(tokens)] = tokens
+"""
+
+
+def test_each_command_reads_the_tensor_file_and_says_when_it_is_missing(bench):
+    bench.write("wrong.py", WRONG_PAST_9000_TOKENS)
+    (bench.folder / "cases").mkdir()
+    kvassay.save_case(bench.folder / "cases/a.json", "scatter_req_token_ids", **scatter_call())
+    shutil.move(bench.folder / "cases", bench.folder / "moved")
+    plugin = ("--plugin", "wrong.py", "moved/a.json")
+    commands = {
+        ("show", "moved/a.json"): 0,
+        ("replay", *plugin): 1,
+        ("shrink", *plugin, "--time", "1", "--out", "small.json"): 0,
+        ("reproducer", *plugin): 0,
+    }
+    for command, status in commands.items():
+        done = bench.kvassay(*command)
+        assert done.returncode == status, done.stdout + done.stderr
+    assert bench.kvassay("replay", "--plugin", "wrong.py", "small.json").returncode == 1
+
+    (bench.folder / "moved/a.safetensors").unlink()
+    for command in commands:
+        done = bench.kvassay(*command)
+        assert done.returncode == 2
+        assert "a.safetensors is missing" in done.stdout + done.stderr
+
+
+def test_a_night_keeps_the_tensor_file_with_each_copy_of_a_finding(bench):
+    bench.write("wrong.py", WRONG_PAST_9000_TOKENS)
+    (bench.folder / "cases").mkdir()
+    kvassay.save_case(bench.folder / "cases/a.json", "scatter_req_token_ids", **scatter_call())
+    night = ("nightly", "--plugin", "wrong.py", "--corpus", "cases", "--out", "out", "--time", "30")
+    done = bench.kvassay(*night, "--skip", "fuzzing,properties,benchmarks")
+    assert done.returncode == 1, done.stdout + done.stderr
+    shutil.rmtree(bench.folder / "cases")
+    (finding,) = json.loads((bench.folder / "out/summary.json").read_text())["finding_list"]
+    assert bench.kvassay("promote", finding["id"], "--state", "out").returncode == 0
+
+    for folder in ("out/findings", "out/state/cases", "corpus/scatter_req_token_ids"):
+        (case,) = (bench.folder / folder).glob("*.json")
+        assert case.with_suffix(".safetensors").exists()
+        assert bench.kvassay("replay", "--plugin", "wrong.py", case).returncode == 1
+    assert not list((bench.folder / "out/state/pending").rglob("*.safetensors"))
+
+
+@pytest.mark.parametrize("backend", ["reference", "emulator"])
+def test_a_case_that_max_memory_admits_stays_within_it(bench, backend):
+    def peak_with_pool_of(columns):
+        tensors = {
+            "flat_in": {"dtype": "int64", "shape": [columns], "fill": 8},
+            "offsets": {"dtype": "int64", "shape": [2], "data": [0, columns]},
+            "req_pool_indices": {"dtype": "int64", "shape": [1], "data": [0]},
+            "pool_out": {"dtype": "int32", "shape": [1, columns], "fill": 7},
+        }
+        expect = {"tensors": {"pool_out": tensors["pool_out"] | {"fill": 8}}}
+        case = {"format": "kvassay-case/1", "op": "scatter_req_token_ids", "args": tensors}
+        bench.write("a.json", json.dumps(case | {"expect": expect}))
+        replay = ("replay", "--backend", backend, "--max-memory", "64MiB", "a.json")
+        if "--max-memory raises it" in bench.kvassay(*replay).stderr:
+            return None
+        return python(PEAK_MEMORY, PROGRAM, *replay, folder=bench.folder)
+
+    idle = peak_with_pool_of(1)
+    peaks = [peak_with_pool_of(kibibytes << 8) for kibibytes in (512, 1024, 2048, 4096, 16384)]
+    assert peaks[0] is not None
+    assert all(peak is None or peak - idle < 64 << 20 for peak in peaks)
