@@ -163,9 +163,9 @@ int64_t reruns_to_show(const Cause& cause) {
   // The rate is only roughly known, so this allows for twenty failures.
   constexpr int64_t kExpectedFailures = 20;
   constexpr int64_t kLeastRuns = 100;
-  return std::max(kLeastRuns, cause.failed_reruns > 0
-                                  ? kExpectedFailures * cause.reruns / cause.failed_reruns
-                                  : cause.reruns);
+  // With no rate at all, a fault that strikes one call in a hundred must still show.
+  if (cause.failed_reruns == 0) return std::max(kExpectedFailures * 100, cause.reruns);
+  return std::max(kLeastRuns, kExpectedFailures * cause.reruns / cause.failed_reruns);
 }
 
 bool still_shows(Cause& cause, const harness::Fault& fault) {

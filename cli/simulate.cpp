@@ -89,11 +89,15 @@ ExitStatus run_simulate(const SimulateOptions& options) {
     evidence.faults.push_back({"what the simulator has reported"});
   } else if (status == 0) {
     evidence.tested.insert(subject);
-  } else if (status != simulation::kUnproven) {
+  } else if (status == simulation::kUnproven) {
+    evidence.untested.push_back({subject, "the simulation did not show that it works"});
+  } else {
     // Not status 1, which would pass for a report of the guard's.
     throw CannotRun("the simulator died before it had a verdict");
   }
-  return reach_verdict(evidence).status;
+  const RunVerdict verdict = reach_verdict(evidence);
+  print(verdict.untested_text(), stderr);
+  return verdict.status;
 }
 
 }  // namespace kvassay::cli

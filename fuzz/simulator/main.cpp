@@ -57,6 +57,8 @@ int run_seeds(const Order& order) {
 // What the engine did guides libFuzzer too, and on a GPU nothing else does.
 __attribute__((used, section("__libfuzzer_extra_counters"))) std::array<uint8_t, 4096> features;
 
+constexpr int64_t kLeastSchedules = 100;  // As many as the valid calls that `fuzz` needs of an op.
+
 struct Campaign {
   std::string artifact;
   int64_t schedules = 0;
@@ -94,6 +96,10 @@ int fuzz(const Order& order) {
         "No false alarm, wrong reason or miss in {} schedules of {} steps in all, with {} faults "
         "reported.\n",
         campaign.schedules, campaign.steps, campaign.faults);
+    if (campaign.schedules >= kLeastSchedules) return;
+    fmt::print("A pass needs at least {} schedules. Raise --fuzz.\n", kLeastSchedules);
+    std::fflush(stdout);
+    std::_Exit(kUnproven);
   });
   std::vector<std::string> words{
       "kvassay-simulator",

@@ -72,10 +72,14 @@ TEST(Simulate, FuzzingFindsAFalseAlarmAndReplaysIt) {
   EXPECT_THAT(simulate(replay, mutant).last_line(), StartsWith("FALSE ALARM"));
   EXPECT_THAT(simulate(replay).last_line(),
               AnyOf(StartsWith("No alarm"), StartsWith("The guard reported")));
+}
 
+TEST(Simulate, FuzzingPassesOnlyAfterAHundredSchedules) {
   const Finished sound = simulate({"--fuzz", "2"});
-  EXPECT_EQ(sound.status, 0) << sound.out << sound.err;
-  EXPECT_THAT(sound.last_line(), StartsWith("No false alarm"));
+  const std::string opening = "No false alarm, wrong reason or miss in ";
+  ASSERT_THAT(sound.out, StartsWith(opening)) << sound.err;
+  const int schedules = std::stoi(sound.out.substr(opening.size()));
+  EXPECT_EQ(sound.status, schedules >= 100 ? 0 : 2) << sound.out << sound.err;
 }
 
 }  // namespace

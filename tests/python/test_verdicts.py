@@ -46,13 +46,13 @@ def status_in_a_shell(bench, command):
 def test_two_faults_that_look_alike_are_two_findings(bench):
     findings = bench.fuzz(scatter(bench, THREE_REQUESTS, WIDE_ROWS), time=4)["finding_list"]
     assert [each["what"] for each in findings] == ["wrong values in pool_out"] * 2
-    assert sorted(each["cause"] for each in findings) == ["columns >= 9", "requests = 3"]
+    assert sorted(each["cause"] for each in findings) == ["pool_out.shape[1] >= 9", "requests = 3"]
     assert all(each["caveats"] == [] for each in findings)
     # Each case shows its own fault, and not the other.
     by_cause = {each["cause"]: each["replay"] for each in findings}
     scatter(bench, WIDE_ROWS)
     assert status_in_a_shell(bench, by_cause["requests = 3"]) == 0
-    assert status_in_a_shell(bench, by_cause["columns >= 9"]) == 1
+    assert status_in_a_shell(bench, by_cause["pool_out.shape[1] >= 9"]) == 1
 
 
 @pytest.mark.parametrize(
