@@ -130,7 +130,8 @@ def test_workers_are_forked_once_pytorch_is_imported(bench, monkeypatch):
     assert finding["what"] == "the worker died of SIGSEGV"
     assert "mine.py" in finding["details"]
     assert finding["hits"] > 3
-    assert (bench.folder / "imports").read_text() == ".."
+    # The run and the finding's replay command each import it twice, and the finding's script once.
+    assert len((bench.folder / "imports").read_text()) == 5
 
 
 def test_a_hang_is_a_finding(bench):

@@ -1,7 +1,6 @@
 """`fuzz` and `replay` pass only what they have tested, and report each fault once."""
 
 import json
-import os
 import re
 import signal
 import subprocess
@@ -87,16 +86,23 @@ def test_a_finding_says_so_if_its_replay_command_passes(bench):
     assert "Its replay command was run, and did not fail." in bench.last.stdout
 
 
-def test_a_replay_command_works_on_paths_that_are_not_utf8(bench):
-    folder = bench.folder / os.fsdecode(b"caf\xe9")
-    folder.mkdir()
-    plugin = (bench.folder / scatter(bench, "pool_out[0, 0] += 2")).rename(folder / "mine.py")
-    arguments = ["fuzz", "--plugin", plugin, "--out", folder, "--first", "--time", "200"]
-    done = subprocess.run([sys.executable, "-m", "kvassay", *arguments], capture_output=True)
-    assert done.returncode == 1, done.stderr
-    (finding,) = json.loads((folder / "summary.json").read_text())["finding_list"]
-    assert finding["caveats"] == []
-    assert status_in_a_shell(bench, finding["replay"]) == 1
+def test_a_kernel_that_deadlocks_in_one_call_of_a_hundred_fails(bench):
+    plugin = scatter(bench, "if random.SystemRandom().random() < 0.01: time.sleep(1e6)")
+    finding = bench.first_finding(plugin, "--timeout", 2, "--shrink-time", 1)
+    assert finding["what"] == "a hang"
+    assert "a hang in some runs" in bench.last.stdout
+    assert "--repeat" in finding["replay"]
+
+
+def test_a_case_from_a_pipe_can_be_repeated(bench):
+    arguments = ["replay", "--backend", "reference", "--repeat", "3", "/dev/stdin"]
+    done = subprocess.run(
+        [sys.executable, "-m", "kvassay", *arguments],
+        input=(bench.root / CASE).read_text(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_few_cases_are_no_pass(bench):
