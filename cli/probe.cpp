@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/text.h"
+#include "cli/verdict.h"
 
 namespace kvassay::cli {
 
@@ -19,7 +20,9 @@ ExitStatus run_probe(BackendChoice choice) {
   }
   print(answer.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) +
         "\n");
-  return answer["status"] == "ready" ? ExitStatus::kAllWell : ExitStatus::kCouldNotRun;
+  Evidence evidence{.asked = {choice.name}};
+  if (answer["status"] == "ready") evidence.tested = evidence.asked;
+  return reach_verdict(evidence).status;
 }
 
 }  // namespace kvassay::cli

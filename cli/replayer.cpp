@@ -30,25 +30,24 @@ class Replayer {
 
  private:
   Replayed run_one(const CaseSource& source) {
-    for (int64_t run = 1;; ++run) {
-      Replayed result = run_once(source);
-      if (run >= plan_.repeats || !result.reply.unreadable.empty() ||
-          result.reply.verdict.status != Status::kPassed) {
-        result.reply.verdict = count_unchecked_as_skipped(std::move(result.reply.verdict));
-        return result;
-      }
-    }
-  }
-
-  Replayed run_once(const CaseSource& source) {
     try {
-      auto [json, folder] = source();
-      Replayed result{runner_.run({.file = std::move(json), .folder = folder}, plan_.timeout)};
+      auto [json, folder] = source();  // Only once, as it may be a pipe.
+      Replayed result{run_until_not_passed({.file = std::move(json), .folder = folder})};
+      result.reply.verdict = count_unchecked_as_skipped(std::move(result.reply.verdict));
       if (result.reply.verdict.status == Status::kFailed)
         result.worker_output = runner_.last_words();
       return result;
     } catch (const harness::FileError& error) {
       return {{.unreadable = error.what()}};
+    }
+  }
+
+  fuzz::Reply run_until_not_passed(const fuzz::Request& request) {
+    for (int64_t run = 1;; ++run) {
+      fuzz::Reply reply = runner_.run(request, plan_.timeout);
+      if (run >= plan_.repeats || !reply.unreadable.empty() ||
+          reply.verdict.status != Status::kPassed)
+        return reply;
     }
   }
 
