@@ -26,6 +26,16 @@ template <class Failure = CannotRun>
                     : fmt::format("the {} backend is not available: {}", backend, why));
 }
 
+fuzz::Greeting read_greeting(const std::string& message, std::string_view backend) {
+  try {
+    return fuzz::decode<fuzz::Greeting>(message);
+  } catch (const std::exception&) {
+    unavailable(backend,
+                "its worker is from another version of kvassay; install the command and the Python "
+                "package from the same source");
+  }
+}
+
 fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
   try {
     while (!worker.has_started_within(Seconds(0.02))) {
@@ -39,7 +49,7 @@ fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
     const harness::Fault fault = describe_death(status, worker.output());
     unavailable(backend, fmt::format("{}\n{}", fault.what, indented(fault.details, 2)));
   }
-  auto greeting = fuzz::decode<fuzz::Greeting>(*message);
+  fuzz::Greeting greeting = read_greeting(*message, backend);
   if (greeting.has_no_gpu) unavailable<NoGpu>(backend, greeting.description);
   if (!greeting.is_available) unavailable(backend, greeting.description);
   return greeting;

@@ -14,11 +14,20 @@ namespace {
 // While a kernel runs, the harness holds several copies of the call's tensors, and 32 bytes of
 // error bounds for each element of a float result. The allocator may keep that memory afterwards.
 constexpr int64_t kBytesHeldPerTensorByte = 24;
+// A kernel in plain PyTorch or NumPy makes temporary tensors, such as attention's scores, that can
+// be far larger than its arguments. It may take this much, up to the job's limit for a case.
+constexpr int64_t kMostBytesPerTensorByte = 256;
 // What an import, a compiler or the reference may take beyond a kernel's limit.
 constexpr int64_t kSpareBytes = int64_t{8} << 30;
 
 constexpr Seconds kSampleInterval(0.02);
 constexpr Seconds kHelperInterval(0.25);  // Listing them reads a file for each thread.
+
+int64_t room_for_tensors(const harness::KernelActivity& activity, int64_t case_memory) {
+  const int64_t dense = activity.most_dense_bytes;
+  return activity.sparse_bytes + std::clamp(case_memory, kBytesHeldPerTensorByte * dense,
+                                            kMostBytesPerTensorByte * dense);
+}
 
 }  // namespace
 
@@ -64,7 +73,7 @@ int64_t WorkerWatch::largest_helper() {
 }
 
 int64_t WorkerWatch::allowed_outside_kernels() const {
-  return held_when_loaded_ + kernel_memory_ + kSpareBytes + case_memory_;
+  return held_when_loaded_ + kernel_memory_ + kSpareBytes + case_memory_ + activity_->sparse_bytes;
 }
 
 std::optional<MemoryExcess> WorkerWatch::find_memory_excess(bool is_idle) {
@@ -74,8 +83,8 @@ std::optional<MemoryExcess> WorkerWatch::find_memory_excess(bool is_idle) {
   const int64_t held_first = memory_held_by(worker_);
   const int64_t step = activity_->step;
   const bool is_compiling = activity_->compile_time > 0;
-  const int64_t allowed_in_kernels = held_when_loaded_ + kernel_memory_ + activity_->sparse_bytes +
-                                     kBytesHeldPerTensorByte * activity_->most_dense_bytes;
+  const int64_t allowed_in_kernels =
+      held_when_loaded_ + kernel_memory_ + room_for_tensors(*activity_, case_memory_);
   const int64_t own = std::min(held_first, memory_held_by(worker_));
   const int64_t held = std::max(own, largest_helper());
 

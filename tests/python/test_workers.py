@@ -14,7 +14,7 @@ import kvassay
 
 BIN = (Path(kvassay.__file__).parent / "bin").resolve()
 SCATTER = "scatter_req_token_ids"
-CASE = Path(__file__).resolve().parents[2] / "corpus" / SCATTER / "padded-rows.json"
+CASE = Path(__file__).resolve().parents[2] / "corpus" / SCATTER / "truncated.json"
 PLUGIN = """
 import ctypes, os, subprocess, sys, time
 kept = []
@@ -39,6 +39,15 @@ def plugin(bench, on_call="pass", on_import=""):
     return bench.plugin(PLUGIN.format(on_call=on_call, on_import=on_import))
 
 
+def attention_case(bench, sequences, length):
+    tokens = sequences * length
+    tensor = {"dtype": "float16", "shape": [tokens, 1, 16], "fill": 1}
+    bounds = {"dtype": "int32", "shape": [sequences + 1], "data": [*range(0, tokens + 1, length)]}
+    args = dict.fromkeys("qkv", tensor) | dict.fromkeys(["cu_seqlens_q", "cu_seqlens_k"], bounds)
+    case = {"format": "kvassay-case/1", "op": "attention_varlen", "args": args}
+    return bench.write("attention.json", json.dumps(case))
+
+
 def start(bench, *arguments, **options):
     return subprocess.Popen(
         [BIN / "kvassay", *map(str, arguments)],
@@ -52,7 +61,7 @@ def start(bench, *arguments, **options):
     )
 
 
-def with_stand_in_for_torch(bench, monkeypatch, source=""):
+def with_stand_in_for_torch(bench, monkeypatch, source="class Tensor: ..."):
     """A plug-in that imports it has its workers forked from a server."""
     bench.write("torch.py", source)
     monkeypatch.setenv("PYTHONPATH", str(bench.folder), prepend=":")
@@ -104,13 +113,30 @@ def test_neither_imports_nor_untouched_addresses_count_against_the_limit(bench):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_large_case_gives_its_kernel_room_for_temporary_tensors(bench):
+    naive = bench.plugin(
+        """
+        import time
+
+        @kvassay.kernel("attention_varlen", compile_time=0)
+        def attention(**call):
+            scores = b"x" * (150 << 20)
+            time.sleep(0.3)
+            kvassay.run("attention_varlen", **call)
+        """
+    )
+    case = attention_case(bench, sequences=10_000, length=1)
+    done = bench.kvassay("replay", "--plugin", naive, "--worker-memory", "20MiB", case)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_a_flood_of_output_is_not_stored_and_hides_no_crash(bench):
     flood = (
         "print('the start', flush=True); [os.write(1, b'noise\\n' * 10_000) for _ in range(5000)]; "
         "print('stored:', os.fstat(1).st_size, flush=True); ctypes.string_at(8)"
     )
     done = bench.kvassay("replay", "-v", "--plugin", plugin(bench, flood), CASE)
-    for part in ["the start", "stored: 0", "died of SIGSEGV", "at mine.py", "are left out here"]:
+    for part in ["the start", "stored: 0", "died of SIGSEGV", "mine.py:", "are left out here"]:
         assert part in done.stdout
     assert len(done.stdout) < 1 << 20
 
@@ -213,20 +239,12 @@ def test_a_replay_command_works_on_paths_that_are_not_utf8(bench):
     assert "FAIL" in pasted.stdout
 
 
-def slow_attention(bench):
-    """The reference takes minutes for it."""
-    tensor = {"dtype": "float16", "shape": [60_000, 1, 16], "fill": 1}
-    bounds = {"dtype": "int32", "shape": [2], "data": [0, 60_000]}
-    args = dict.fromkeys("qkv", tensor) | dict.fromkeys(["cu_seqlens_q", "cu_seqlens_k"], bounds)
-    case = {"format": "kvassay-case/1", "op": "attention_varlen", "args": args}
-    return bench.write("slow.json", json.dumps(case))
-
-
 def test_a_slow_reference_is_a_skip_and_no_hang(bench):
-    flags = ["--backend", "emulator", "--timeout", 0.2, slow_attention(bench)]
+    slow = attention_case(bench, sequences=1, length=60_000)  # The reference takes minutes for it.
+    flags = ["--backend", "emulator", "--timeout", 0.2, slow]
     replayed = bench.kvassay("replay", *flags)
     assert replayed.returncode == 2
-    assert "SKIP slow.json: the reference ran out of time" in replayed.stdout
+    assert "SKIP attention.json: the reference ran out of time" in replayed.stdout
     shrunk = bench.kvassay("shrink", *flags)
     assert shrunk.returncode == 2
     assert "a hang" not in shrunk.stderr
@@ -259,6 +277,17 @@ def test_a_cuda_worker_that_crashes_is_no_reason_to_use_the_emulator(bench, monk
     done = bench.kvassay("replay", CASE)
     assert done.returncode == 2
     assert "died of SIGSEGV" in done.stderr
+
+
+def test_a_worker_of_another_version_is_named_as_the_cause(bench, monkeypatch):
+    # Its greeting has a length of one byte, and is MessagePack's empty map.
+    greeting = r"\1\0\0\0\0\0\0\0\200"
+    worker = bench.write("kvassay-worker-reference", f"#!/bin/bash\nprintf '{greeting}' >&$1")
+    (bench.folder / worker).chmod(0o755)
+    monkeypatch.setenv("KVASSAY_WORKER_DIR", str(bench.folder))
+    done = bench.kvassay("replay", "--backend", "reference", CASE)
+    assert done.returncode == 2
+    assert "from another version of kvassay" in done.stderr
 
 
 def test_pytorch_without_a_gpu_is_no_broken_plugin(bench, monkeypatch):
