@@ -6,6 +6,7 @@
 
 #include "cli/case_paths.h"
 #include "cli/listings.h"
+#include "cli/reference_limits.h"
 #include "cli/replayer.h"
 #include "cli/require_gpu.h"
 #include "cli/sanitizer.h"
@@ -67,7 +68,8 @@ class Report {
       print(fmt::format("PASS {}{}\n", path, how.empty() ? "" : " (" + how + ")"));
     }
     if (verdict.status == Status::kSkipped) {
-      const bool is_promised = backend_promises(path);
+      const bool is_promised =
+          has_passed_reference_limit(verdict.fault.what) || backend_promises(path);
       if (!is_promised) ++unpromised_;
       return skip(path, verdict.fault.what, is_promised || !options_.only_promised);
     }

@@ -50,7 +50,7 @@ bool holds_any(std::string_view text, Phrases phrases) {
 // Hardware exceptions have many names, but each says which thread has caused it.
 bool is_report(const Message& message) {
   return starts_with_any(message.headline,
-                         {"Invalid ", "Potential invalid ", "Uninitialized ", "Host API ",
+                         {"Invalid __", "Potential invalid ", "Uninitialized ", "Host API ",
                           "Malloc/Free error", "Deadlock detected", "Tensor Memory "}) ||
          holds_any(message.headline,
                    {"Race reported between", " hazard detected", " error detected"}) ||
@@ -60,9 +60,10 @@ bool is_report(const Message& message) {
 bool is_failure_of_the_tool(std::string_view headline) {
   return starts_with_any(headline, {"Error:", "ERROR:", "Fatal", "FATAL", "Internal Sanitizer",
                                     "Internal error", "Target application"}) ||
-         holds_any(headline, {"anitizer will be disabled", "features are disabled", "not supported",
-                              "unsupported driver", "might go undetected", "might be incorrect",
-                              "might be incomplete", "Maximum number of hazards"});
+         holds_any(headline,
+                   {"anitizer will be disabled", "features are disabled", "not supported",
+                    "unsupported driver", "might go undetected", "might be incorrect",
+                    "might be incomplete", "have been dropped", "Maximum number of hazards"});
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "cli/crash_report.h"
 #include "cli/exit_status.h"
 #include "cli/fork_server.h"
+#include "cli/reference_limits.h"
 #include "cli/text.h"
 
 namespace kvassay::cli {
@@ -77,16 +78,14 @@ std::optional<harness::Verdict> WorkerProcess::enforce_limits(int64_t case_numbe
   if (process_.has_ended() && channel().is_readable_within(Seconds(1))) return std::nullopt;
   watch_.look(case_number);
   if (const std::optional<MemoryExcess> excess = watch_.find_memory_excess()) {
-    if (!excess->is_kernels_fault)
-      return skip_case("the reference ran out of memory; --worker-memory raises that limit");
+    if (!excess->is_kernels_fault) return skip_case(std::string(kReferenceTooLarge));
     end_with(SIGKILL);  // It would go on allocating while it printed its stack.
     return harness::Verdict{Status::kFailed, describe_memory_excess(*excess)};
   }
   if (was_interrupted() && watch_.time_on_step() > kPatienceAfterInterrupt)
     return skip_case("the command was interrupted");
   if (!watch_.is_past(limits)) return std::nullopt;
-  if (!watch_.is_in_kernel())
-    return skip_case("the reference ran out of time; --timeout sets that limit");
+  if (!watch_.is_in_kernel()) return skip_case(std::string(kReferenceTooSlow));
   end_with(SIGABRT);
   return harness::Verdict{Status::kFailed, describe_hang(limits.kernel, output())};
 }

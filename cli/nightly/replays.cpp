@@ -10,6 +10,7 @@
 #include "cli/files.h"
 #include "cli/installation.h"
 #include "cli/nightly/shift.h"
+#include "cli/reference_limits.h"
 #include "cli/sanitizer.h"
 #include "cli/text.h"
 #include "fuzz/skip_counts.h"
@@ -213,7 +214,8 @@ class Replay {
     const Backend& backend = lane_.backend();
     const bool is_owed = plan_.sanitizer.empty() && users_files_.contains(item.file) &&
                          (std::ranges::count(shift_.options.corpus, item.file.string()) > 0 ||
-                          !call || harness::is_promised(*call, backend.name, backend.supports));
+                          !call || has_passed_reference_limit(why) ||
+                          harness::is_promised(*call, backend.name, backend.supports));
     if (is_owed) {
       shift_.add_gap({title_of(item), "--corpus asks for it, and it was skipped: " + why, true});
     } else if (passed_before(item)) {

@@ -139,6 +139,9 @@ TEST(SanitizerOutput, TakesAGapInTheCheckingForNeitherAFaultNorAPass) {
            {"Warning: CUDA initialized before the Sanitizer. The Sanitizer will be disabled",
             clean},
            {"Error: Target application terminated before first instrumented API call", ""},
+           {"Warning: Error buffer overflow has been detected. Some records have been dropped",
+            clean},
+           {"Invalid driver state: CUDA is already initialized", "ERROR SUMMARY: 1 error"},
            {"Something new", "ERROR SUMMARY: 10 errors"},
            {"", ""}}) {
     const cli::SanitizerOutcome outcome = outcome_of(message, summary);

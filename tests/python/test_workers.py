@@ -15,6 +15,9 @@ import kvassay
 BIN = (Path(kvassay.__file__).parent / "bin").resolve()
 SCATTER = "scatter_req_token_ids"
 CASE = Path(__file__).resolve().parents[2] / "corpus" / SCATTER / "truncated.json"
+needs_cuda_worker = pytest.mark.skipif(
+    not (BIN / "kvassay-worker-cuda").exists(), reason="built without nvcc"
+)
 PLUGIN = """
 import ctypes, os, subprocess, sys, time
 kept = []
@@ -201,7 +204,9 @@ COMMANDS = {
 )
 def test_an_interrupt_ends_an_endless_wait_and_every_process(bench, command, where, number):
     endless = plugin(bench, **{where: "hang()"})
-    assert_ends_on(number, bench, command, "--plugin", endless, "--timeout", 900, *COMMANDS[command])
+    assert_ends_on(
+        number, bench, command, "--plugin", endless, "--timeout", 900, *COMMANDS[command]
+    )
 
 
 def test_an_interrupt_ends_the_fork_servers_endless_import(bench, monkeypatch):
@@ -248,6 +253,16 @@ def test_a_slow_reference_is_a_skip_and_no_hang(bench):
     shrunk = bench.kvassay("shrink", *flags)
     assert shrunk.returncode == 2
     assert "a hang" not in shrunk.stderr
+
+
+def test_a_slow_reference_leaves_a_night_incomplete_and_no_finding(bench):
+    (bench.folder / "cases").mkdir()
+    slow = attention_case(bench, sequences=1, length=60_000)
+    (bench.folder / slow).rename(bench.folder / "cases" / slow)
+    flags = ["--backend", "reference", "--op", "attention_varlen", "--corpus", "cases"]
+    done = bench.kvassay("nightly", *flags, "--timeout", 0.1, "--time", 20, "--out", "out")
+    assert done.returncode == 2, done.stdout + done.stderr
+    assert "the reference ran out of time" in done.stdout
 
 
 def test_fuzzing_counts_a_slow_reference_as_a_skip(bench):
@@ -299,7 +314,23 @@ def test_pytorch_without_a_gpu_is_no_broken_plugin(bench, monkeypatch):
     assert probe(bench, "--plugin", plugin(bench, on_import="1 / 0")) == "broken"
 
 
-@pytest.mark.skipif(not (BIN / "kvassay-worker-cuda").exists(), reason="built without nvcc")
+@needs_cuda_worker
+@pytest.mark.parametrize("command", [["replay", CASE], ["fuzz", "--time", 1]])
+def test_a_gpu_that_is_lost_during_a_run_ends_it(bench, monkeypatch, command):
+    loses_its_gpu = f"""\
+        #!/bin/sh
+        mkdir started && exec '{BIN}/kvassay-worker-reference' "$@"
+        CUDA_VISIBLE_DEVICES= exec '{BIN}/kvassay-worker-cuda' "$@"
+    """
+    (bench.folder / bench.write("kvassay-worker-cuda", loses_its_gpu)).chmod(0o755)
+    (bench.folder / "kvassay-worker-emulator").symlink_to(BIN / "kvassay-worker-emulator")
+    monkeypatch.setenv("KVASSAY_WORKER_DIR", str(bench.folder))
+    done = bench.kvassay(*command)
+    assert done.returncode == 2
+    assert "the GPU was lost during the run" in done.stdout + done.stderr
+
+
+@needs_cuda_worker
 @pytest.mark.parametrize(("error", "status"), [(100, "no_gpu"), (999, "broken"), (803, "broken")])
 def test_only_a_driver_that_has_no_device_means_no_gpu(bench, monkeypatch, error, status):
     driver = (bench.root / "harness/backends/gpu_driver.cpp").read_text()
