@@ -35,6 +35,15 @@ def export(tensor: Tensor) -> object:
         return tensor.__dlpack__(**options)
 
 
+def numpy_strides(tensor: Tensor) -> list[int]:
+    """In elements. Empty for any other kind of tensor."""
+    # For a contiguous array, a buffer and an older NumPy's DLPack capsule make up strides of their
+    # own. Those differ where an extent is 0 or 1, and some rules of the ops look at them.
+    if framework_of(tensor) != "numpy":
+        return []
+    return [stride // tensor.itemsize for stride in tensor.strides]
+
+
 def numpy_view(exported: Tensor) -> Tensor:
     """A writable NumPy array over one of the harness's tensors on the host."""
     # Before NumPy 2.2.5, from_dlpack() gives a read-only array. The buffer protocol never does.

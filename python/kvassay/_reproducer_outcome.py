@@ -79,14 +79,15 @@ class Outcome:
             return self.status == -getattr(signal, named[0], signal.NSIG)
         if exited := re.search(r"exited with status (\d+)", what):
             return self.status == int(exited[1]) and not self.error_kinds
-        # What is left are a GPU's errors, which a framework raises, and a lack of memory.
+        # What is left are a GPU's errors, which a framework raises.
         return not self.is_failed_check
 
     def _is_the_wrong_refusal(self, finding: Draft) -> bool:
-        if not self.error_kinds or "StrayWrite" in self.error_kinds:
+        has_run = self.message.startswith("the call ran,")
+        if not self.error_kinds or ("StrayWrite" in self.error_kinds and not has_run):
             return False
         if finding["is_refused"]:
-            return self.message.startswith("the call ran,") == ("call ran" in finding["what"])
+            return has_run == ("call ran" in finding["what"])
         return not self.is_failed_check and not set(self.error_kinds).isdisjoint(
             finding["what"].split()
         )

@@ -213,11 +213,14 @@ def require_no_stray_read(
 def require_refusal(
     kernel: Callable[..., Any], call: dict[str, Any], kind: type[Exception], message: str | None
 ) -> None:
+    has_run = f"the call ran, but should raise {kind.__name__}: {message or ''}"
     try:
         run(kernel, call)
-    except StrayWrite:
-        raise
+    except StrayWrite as written:
+        if written.__context__ is not None:  # The kernel raised an error, and wrote all the same.
+            raise
+        raise StrayWrite(f"{has_run}; {written}") from None
     except kind as error:
         assert message in (None, str(error)), f"the message is {str(error)!r}, not {message!r}"
     else:
-        raise AssertionError(f"the call ran, but should raise {kind.__name__}: {message or ''}")
+        raise AssertionError(has_run)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <array>
 #include <bit>
@@ -73,6 +74,7 @@ int64_t to_integer(std::string_view name, nb::handle value) {
 Tensor TensorImporter::import(std::string_view name, nb::handle object,
                               const harness::Traits& traits) {
   DLTensor view{.device = {kDLCPU, 0}};
+  std::vector<int64_t> strides;
   if (const ExchangeApi* api = exchange_api_of(object)) {
     if (api->view_of(object.ptr(), &view) != 0) throw nb::python_error();
   } else {
@@ -91,6 +93,9 @@ Tensor TensorImporter::import(std::string_view name, nb::handle object,
             .shape = const_cast<int64_t*>(array.shape_ptr()),
             .strides = const_cast<int64_t*>(array.stride_ptr()),
             .byte_offset = 0};
+    if (view.device.device_type == kDLCPU)
+      strides = nb::cast<std::vector<int64_t>>(frameworks().attr("numpy_strides")(object));
+    if (!strides.empty()) view.strides = strides.data();
   }
   try {
     const Tensor tensor = from_dlpack(traits.is_read_as_bytes ? as_raw_bits(view) : view);

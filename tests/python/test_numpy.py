@@ -1,6 +1,7 @@
 """Where NumPy's versions differ. scripts/test runs this with the oldest one too."""
 
 import numpy
+import pytest
 
 import kvassay
 
@@ -48,3 +49,25 @@ def test_a_read_only_array_may_be_an_input(tmp_path):
     kvassay.save_case(tmp_path / "call.json", "scatter_req_token_ids", **inputs, pool_out=pool)
     kvassay.run("scatter_req_token_ids", **inputs, pool_out=pool)
     assert pool.tolist() == [[0, 0, 0], [7, 8, 0]]
+
+
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_a_table_without_columns_keeps_its_row_stride(is_writable):
+    def plan(row_stride):
+        table = numpy.lib.stride_tricks.as_strided(
+            numpy.zeros(8, "int32"), (2, 0), (row_stride, 4), writeable=is_writable
+        )
+        batch = ["req_pool_indices", "prefix_lens", "extend_seq_lens"]
+        entries = ["slot_indices", "expected_tokens", "expected_positions", "prev_slot_indices"]
+        lists = [*(f"verify_{name}" for name in entries), "write_seed_slot_indices"]
+        counts = ["verify_num_valid", "enable", "write_num_valid_reqs"]
+        call = {name: numpy.zeros(0, "int64") for name in batch}
+        call |= {name: numpy.zeros(1, "int64") for name in lists}
+        call |= {name: numpy.zeros(1, "int32") for name in counts}
+        offsets = numpy.zeros(2, "int64")
+        kvassay.run("plan", **call, req_to_token=table, verify_capacity=1, write_offsets=offsets)
+        return call
+
+    assert plan(row_stride=16)["enable"] == 1
+    with pytest.raises(ValueError, match="req_to_token_stride0 must be positive, got 0"):
+        plan(row_stride=0)

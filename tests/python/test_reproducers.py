@@ -162,6 +162,18 @@ def test_a_script_repeats_a_call_that_seldom_hangs(bench):
     assert "in scatter" in done.stderr
 
 
+def test_a_script_shows_that_a_call_ran_which_should_be_refused(bench):
+    plugin = bench.plugin("""
+        @kvassay.kernel("scatter_req_token_ids", errors="any")
+        def scatter(flat_in, offsets, req_pool_indices, pool_out):
+            pool_out[...] = 12345
+    """)
+    case = bench.root / "corpus/scatter_req_token_ids/error-pool_out-3d.json"
+    done = bench.kvassay("reproducer", case, "--plugin", plugin)
+    assert done.returncode == 0, done.stderr
+    assert "the call ran, but should raise" in run_elsewhere(bench, done.stdout).stderr
+
+
 def test_a_script_shows_a_crash(bench):
     script = script_for(bench, "import os", "os.abort()")
     assert run_elsewhere(bench, script).returncode == -6
