@@ -73,7 +73,7 @@ class CallFootprint {
       : call_(call),
         op_(op_of(call)),
         is_sampled_(is_sampled(call)),
-        knows_named_rows_(circumstances.values_are_read && has_all_values(call)),
+        values_are_read_(circumstances.values_are_read),
         is_emulated_(circumstances.is_emulated) {
     for (const auto& [name, value] : call.args) {
       const auto* tensor = std::get_if<TensorData>(&value);
@@ -119,8 +119,10 @@ class CallFootprint {
     if (tensor.shape.empty()) return 1;
     const int64_t held = tensor.rows ? std::ssize(*tensor.rows) : tensor.length();
     if (is_sampled_) return held;
-    if (!is_pool(call_, name)) return tensor.length();
-    if (!knows_named_rows_) return held;
+    if (!values_are_read_) return held;
+    // In a sequence, an earlier call may supply the values that name the rows.
+    if (!has_all_values(call_)) return is_pool(call_, name) ? held : tensor.length();
+    if (!is_pool(call_, name)) return count_bounded_rows(call_, name, tensor);
     return saturating_add(count_named_rows(call_, name), tensor.rows ? held : 0);
   }
 
@@ -149,8 +151,9 @@ class CallFootprint {
     const int64_t elements = tensor.view(nullptr).element_count();
     if (is_float(tensor.dtype) && is_computed)
       estimates_.add(elements, sizeof(reference::Estimate));
-    if (is_float(tensor.dtype) && !traits.is_output && tensor.shape.size() == 3 && elements > 0)
-      widened_.add(elements / tensor.shape[1], kWideningBytes);
+    if (is_float(tensor.dtype) && !traits.is_output && !is_sampled_ && tensor.shape.size() == 3 &&
+        elements > 0)
+      widened_.add(saturating_multiply(rows, tensor.shape[2]), kWideningBytes);
     reports_violations_ |= traits.rows_are_unordered;
     if (tensor.shape.size() == 1) longest_list_ = std::max(longest_list_, tensor.count());
   }
@@ -158,7 +161,7 @@ class CallFootprint {
   const Case& call_;
   const Op& op_;
   bool is_sampled_;
-  bool knows_named_rows_;
+  bool values_are_read_;
   bool is_emulated_;
   ByName<int64_t> storages_;
   Bytes values_;

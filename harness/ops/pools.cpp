@@ -20,6 +20,10 @@ constexpr std::array<std::string_view, 10> kPools{
     kSlotTable,   kTokenTable, "pool_out", "device_buffer", "host_buffer",
     "canary_buf", "k_head",    "k_tail",   "v_head",        "v_tail"};
 
+// The arguments of write that have a value for each token.
+constexpr std::array<std::string_view, 5> kTokenLists{
+    "input_ids", "positions", "out_cache_loc", "expected_input_tokens", "expected_input_positions"};
+
 int64_t length_of(const TensorData& tensor) {
   return tensor.shape.empty() ? 0 : std::max<int64_t>(tensor.length(), 0);
 }
@@ -128,6 +132,38 @@ Integers mentioned_rows(const Case& call, const std::string& pool) {
   return pool.starts_with(kSources) ? named_pages(call, pool) : named_slots(call);
 }
 
+// Empty unless the call has the list, and holds all of it.
+Integers boundaries(const Case& call, std::string_view name) {
+  if (!call.has(name)) return {};
+  const TensorData& list = call.tensor(name);
+  return list.count() == length_of(list) ? indices(call, name) : Integers();
+}
+
+int64_t distance(int64_t begin, int64_t end) {
+  begin = std::max<int64_t>(begin, 0);
+  return std::max(begin, end) - begin;
+}
+
+// The keys of a sequence without queries are never read.
+int64_t count_attended_keys(const Case& call) {
+  const Integers queries = boundaries(call, "cu_seqlens_q");
+  const Integers keys = boundaries(call, "cu_seqlens_k");
+  if (keys.empty() || keys.size() != queries.size()) return kInt64Max;
+  int64_t count = 0;
+  for (size_t i = 1; i < keys.size(); ++i) {
+    if (queries[i] != queries[i - 1]) count = saturating_add(count, distance(keys[i - 1], keys[i]));
+  }
+  return count;
+}
+
+int64_t count_written_tokens(const Case& call) {
+  Integers offsets = boundaries(call, "write_offsets");
+  if (offsets.empty()) return kInt64Max;
+  const int64_t requests = scalar(call, "write_num_valid_reqs");
+  offsets.resize(std::clamp<int64_t>(requests, 0, std::ssize(offsets) - 1) + 1);
+  return distance(std::ranges::min(offsets), std::ranges::max(offsets));
+}
+
 }  // namespace
 
 std::vector<std::string> pools_of(const Case& call) {
@@ -155,6 +191,15 @@ Integers named_rows(const Case& call, const std::string& pool) {
 
 int64_t count_named_rows(const Case& call, const std::string& pool) {
   return pool == "device_buffer" ? batch_rows(call) : std::ssize(named_rows(call, pool));
+}
+
+int64_t count_bounded_rows(const Case& call, std::string_view name, const TensorData& tensor) {
+  int64_t rows = kInt64Max;
+  if (call.op == "attention_varlen" && (name == "k" || name == "v"))
+    rows = count_attended_keys(call);
+  if (call.op == "write" && std::ranges::count(kTokenLists, name) > 0)
+    rows = count_written_tokens(call);
+  return std::min(rows, length_of(tensor));
 }
 
 }  // namespace kvassay::harness

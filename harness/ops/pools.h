@@ -19,4 +19,8 @@ Integers named_rows(const Case& call, const std::string& pool);
 // How many those are. Unlike the list, this takes no more memory than the call's values do.
 int64_t count_named_rows(const Case& call, const std::string& pool);
 
+// The most rows that the call may use of a tensor that is no pool. That is all of them, unless a
+// list of boundaries picks a part, as cu_seqlens_k does of the keys.
+int64_t count_bounded_rows(const Case& call, std::string_view name, const TensorData& tensor);
+
 }  // namespace kvassay::harness
