@@ -59,4 +59,4 @@ def test_a_slurm_night_that_asks_for_gpus_and_gets_none_is_no_pass(bench):
         text=True,
     )
     assert done.returncode == 2, done.stdout + done.stderr
-    assert "--gpus" in (bench.folder / "shared/latest/shard-1.log").read_text()
+    assert "--gpus asks for" in (bench.folder / "shared/latest/shard-1.log").read_text()
