@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-struct CUctx_st {
+struct CUctx_st {  // NOLINT(readability-identifier-naming): cuda.h declares this name.
   int device;
   bool exists = false;
   int allocations = 0;
