@@ -66,7 +66,7 @@ def test_a_cancelled_shard_reports_what_it_had_and_blames_no_kernel(cluster, sub
     job = submit("--shards", 1, "--time", 600).split()[4].rstrip(".")
     slurm_cluster.wait_until(lambda: cluster.ask("squeue", "-h", "-j", job, "-o", "%M") > "0:14")
     cluster.ask("scancel", job)
-    assert summary(folder)["verdict"] != "failed"
+    assert summary(folder)["verdict"] == "incomplete"
     assert (folder / "latest/shard-1/report.html").exists()
 
 
