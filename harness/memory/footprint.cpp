@@ -26,6 +26,10 @@ constexpr int64_t kCheckerPageBytes = 1024;
 constexpr int64_t kBookkeepingPerRun = 128;
 // The reference holds one head of a float input as doubles, and also their absolute values.
 constexpr int64_t kWideningBytes = 2 * sizeof(double);
+// For each key, the reference's softmax keeps a score, a weight and the errors of both.
+constexpr int64_t kSoftmaxBytesPerKey = 16 * sizeof(double);
+// The rules and the reference copy a list of integers, with the zeros that a sparse one leaves out.
+constexpr int64_t kBytesPerListEntry = 4 * sizeof(int64_t);
 // Each entry of a plan can be a violation, which is listed by the reference and by the comparison.
 constexpr int64_t kViolationBytes = 256;
 
@@ -154,8 +158,13 @@ class CallFootprint {
     if (is_float(tensor.dtype) && !traits.is_output && !is_sampled_ && tensor.shape.size() == 3 &&
         elements > 0)
       widened_.add(saturating_multiply(rows, tensor.shape[2]), kWideningBytes);
+    if (name == "k" && !is_sampled_) widened_.add(rows, kSoftmaxBytesPerKey);
     reports_violations_ |= traits.rows_are_unordered;
-    if (tensor.shape.size() == 1) longest_list_ = std::max(longest_list_, tensor.count());
+    if (tensor.shape.size() != 1) return;
+    longest_list_ = std::max(longest_list_, rows);
+    // The rules read every boundary, even of a sampled call.
+    const int64_t entries = name.starts_with("cu_seqlens") ? tensor.length() : rows;
+    if (tensor.rows) bookkeeping_.add(entries, kBytesPerListEntry);
   }
 
   const Case& call_;

@@ -160,24 +160,53 @@ def test_a_night_keeps_the_tensor_file_with_each_copy_of_a_finding(bench):
     assert not list((bench.folder / "out/state/pending").rglob("*.safetensors"))
 
 
-@pytest.mark.parametrize("backend", ["reference", "emulator"])
-def test_a_case_that_max_memory_admits_stays_within_it(bench, backend):
-    def peak_with_pool_of(columns):
-        tensors = {
-            "flat_in": {"dtype": "int64", "shape": [columns], "fill": 8},
-            "offsets": {"dtype": "int64", "shape": [2], "data": [0, columns]},
-            "req_pool_indices": {"dtype": "int64", "shape": [1], "data": [0]},
-            "pool_out": {"dtype": "int32", "shape": [1, columns], "fill": 7},
-        }
-        expect = {"tensors": {"pool_out": tensors["pool_out"] | {"fill": 8}}}
-        case = {"format": "kvassay-case/1", "op": "scatter_req_token_ids", "args": tensors}
-        bench.write("a.json", json.dumps(case | {"expect": expect}))
-        replay = ("replay", "--backend", backend, "--max-memory", "64MiB", "a.json")
-        if "--max-memory raises it" in bench.kvassay(*replay).stderr:
-            return None
-        return python(PEAK_MEMORY, PROGRAM, *replay, folder=bench.folder)
+def filled(dtype, shape, value=0):
+    return {"dtype": dtype, "shape": shape, "fill": value}
 
-    idle = peak_with_pool_of(1)
-    peaks = [peak_with_pool_of(kibibytes << 8) for kibibytes in (512, 1024, 2048, 4096, 16384)]
-    assert peaks[0] is not None
-    assert all(peak is None or peak - idle < 64 << 20 for peak in peaks)
+
+def bounds(end):
+    return {"dtype": "int64", "shape": [2], "data": [0, end]}
+
+
+def long_row(tokens):
+    tensors = {
+        "flat_in": filled("int64", [tokens], 8),
+        "offsets": bounds(tokens),
+        "req_pool_indices": filled("int64", [1]),
+        "pool_out": filled("int32", [1, tokens], 7),
+    }
+    expect = {"tensors": {"pool_out": filled("int32", [1, tokens], 8)}}
+    return {"op": "scatter_req_token_ids", "args": tensors, "expect": expect}
+
+
+def many_keys(keys):
+    zeros = {"dtype": "float16", "shape": [keys, 1, 1], "rows": [], "data": []}
+    tensors = {"q": filled("float16", [1, 1, 1]), "k": zeros, "v": zeros}
+    ends = {"cu_seqlens_q": bounds(1), "cu_seqlens_k": bounds(keys)}
+    return {"op": "attention_varlen", "args": tensors | ends}
+
+
+def many_empty_sequences(sequences):
+    tensors = dict.fromkeys("qkv", filled("float16", [0, 1, 1]))
+    zeros = {"dtype": "int32", "shape": [sequences + 1], "rows": [], "data": []}
+    ends = {"cu_seqlens_q": zeros, "cu_seqlens_k": zeros, "allow_empty": True}
+    return {"op": "attention_varlen", "args": tensors | ends}
+
+
+@pytest.mark.parametrize(
+    ("make_case", "backend"),
+    [(long_row, "reference"), (long_row, "emulator"), (many_keys, "reference"), (many_empty_sequences, "reference")],
+)
+def test_the_largest_case_that_max_memory_admits_stays_within_it(bench, make_case, backend):
+    replay = ("replay", "--backend", backend, "--max-memory", "64MiB", "a.json")
+
+    def write(size):
+        bench.write("a.json", json.dumps({"format": "kvassay-case/1"} | make_case(size)))
+
+    write(1)
+    idle = python(PEAK_MEMORY, PROGRAM, *replay, folder=bench.folder)
+    for size in (2**power for power in range(22, 16, -1)):
+        write(size)
+        if "--max-memory raises it" not in bench.kvassay(*replay).stderr:
+            break
+    assert python(PEAK_MEMORY, PROGRAM, *replay, folder=bench.folder) - idle < 64 << 20
