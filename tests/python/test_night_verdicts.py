@@ -262,6 +262,7 @@ def test_a_state_and_a_shard_of_the_first_release_carry_on(team):
     (finding,) = night["finding_list"]
     assert (finding["id"], finding["status"]) == (stored["id"], "known")
     assert "= 3" in finding["cause"]
-    assert finding["history"][:-1] == stored["history"]
+    kept = [sighting | {"is_intermittent": False} for sighting in stored["history"]]
+    assert finding["history"][:-1] == kept
     assert [past["number"] for past in night["trend"]] == [1, 2, 3]
     assert new_findings(replay_night(team, "three_requests,always", status=1))
