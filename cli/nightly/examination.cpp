@@ -80,16 +80,17 @@ void check_commands(const Shift& shift, const Backend& backend, NightFinding& fi
     if (!caveat.empty()) finding.caveats.push_back(caveat);
   };
   try {
-    CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory},
-                      deadline.within(0.65 * deadline.seconds_left()));
+    const auto file = std::filesystem::path(shift.scratch) / (record.id + ".json");
+    if (!deadline.has_passed()) save_case_text(file, record.case_text);
+    // Only a plug-in's findings need time for a script too.
+    const double share = backend.is_plugin() ? 0.5 : 1;
+    add_caveat(check_replay_command(replay_command(record, shift.night.command, file),
+                                    deadline.within(share * deadline.seconds_left())));
+    CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory}, deadline);
     Reproducer reproducer = make_reproducer(harness::read_case(record.case_text), record.fault(),
                                             runner, Seconds(shift.options.timeout));
-    runner.stop();  // The command may need the GPU's memory.
     finding.reproducer = std::move(reproducer.script);
     add_caveat(reproducer.caveat);
-    const auto file = std::filesystem::path(shift.scratch) / (record.id + ".json");
-    if (!deadline.has_passed()) save(file, record.case_text);
-    add_caveat(check_replay_command(replay_command(record, shift.night.command, file), deadline));
   } catch (const std::exception& error) {
     add_caveat(fmt::format("Its replay command could not be run: {}", error.what()));
   }

@@ -78,9 +78,9 @@ void promote_finding(const FindingOptions& options) {
   if (!name.ends_with(".json")) name += ".json";
 
   const fs::path file = fs::path(options.corpus) / slug(record.subject) / name;
-  if (fs::exists(file) && load(file) != record.case_text)
+  if (fs::exists(file) && load_case_text(file) != record.case_text)
     throw CannotRun(file.string() + " holds another case; choose another --name");
-  save(file, record.case_text);
+  save_case_text(file, record.case_text);
   print(fmt::format(
       "Saved {} as {}\nNights with this state replay it already. Give others --corpus {}\n",
       record.id, file.string(), shell_quoted(options.corpus)));

@@ -24,11 +24,11 @@ bool overlap(const std::set<std::string>& some, const std::set<std::string>& oth
   return std::ranges::any_of(some, [&](const std::string& each) { return others.contains(each); });
 }
 
-// Whether an intermittent fault would surely have shown in this many runs of its case. That can be
-// told only if its rate was measured on several failures.
-bool rules_out(int64_t passed_runs, const Cause& cause) {
-  constexpr int64_t kLeastFailuresForARate = 3;
-  return cause.failed_reruns >= kLeastFailuresForARate && passed_runs >= reruns_to_show(cause);
+// Whether an intermittent fault would surely have shown by now. If its rate has not been measured,
+// only time can tell.
+bool is_ruled_out(const Cause& cause, int64_t passed_runs, int quiet_nights) {
+  return cause.failed_reruns > 0 ? passed_runs >= reruns_to_show(cause)
+                                 : quiet_nights >= kQuietNightsOfAFlake;
 }
 
 bool is_same_place(const Record& one, const Record& other) {
@@ -234,19 +234,22 @@ Status status_of(const Record& record, int64_t night) {
   bool is_announced = false;  // A night has called it new or back again since it was last fixed.
   bool was_fixed = false;
   int quiet_nights = 0;
+  int64_t quiet_runs = 0;
   int64_t last_night = 0;
   for (const Sighting& sighting : record.history) {
     if (sighting.night > night) break;
     last_night = sighting.night;
     if (sighting.failures == 0) {
-      const bool may_lurk = is_fitful && ++quiet_nights < kQuietNightsOfAFlake &&
-                            !rules_out(sighting.runs, record.needs);
+      quiet_runs += sighting.runs;
+      ++quiet_nights;
+      const bool may_lurk = is_fitful && !is_ruled_out(record.needs, quiet_runs, quiet_nights);
       status = may_lurk ? Status::kFlaky : Status::kFixed;
       is_fitful = may_lurk;
       if (status == Status::kFixed) was_fixed |= std::exchange(is_announced, false);
       continue;
     }
     quiet_nights = 0;
+    quiet_runs = 0;
     is_fitful = sighting.is_intermittent || sighting.failures < sighting.runs;
     if (is_announced) {
       status = is_fitful ? Status::kFlaky : Status::kKnown;

@@ -47,9 +47,10 @@ void NightFolder::publish(Night& night) const {
   for (NightFinding& finding : night.findings)
     finding.replay = replay_command(finding.record, night.command, file_of(finding));
   for (const NightFinding& finding : night.findings) {
-    for (const auto& [suffix, text] : {std::pair(".json", &finding.record.case_text),
-                                       {".log", &finding.log},
-                                       {".py", &finding.reproducer}}) {
+    const std::string& case_text = finding.record.case_text;
+    case_text.empty() ? remove_case(file_of(finding)) : save_case_text(file_of(finding), case_text);
+    for (const auto& [suffix, text] :
+         {std::pair(".log", &finding.log), {".py", &finding.reproducer}}) {
       const fs::path file = file_of(finding).replace_extension(suffix);
       std::error_code absent;
       text->empty() ? void(fs::remove(file, absent)) : save(file, *text);
@@ -113,7 +114,8 @@ Night load_night(const fs::path& folder) {
   try {
     return read_night(load(file), [&](const std::string& name) {
       std::error_code ignored;
-      return fs::is_regular_file(folder / name, ignored) ? load(folder / name) : "";
+      if (!fs::is_regular_file(folder / name, ignored)) return std::string();
+      return name.ends_with(".json") ? load_case_text(folder / name) : load(folder / name);
     });
   } catch (const harness::FileError& error) {
     throw CannotRun(fmt::format("{} {}", file.string(), error.what()));

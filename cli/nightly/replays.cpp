@@ -14,9 +14,8 @@
 #include "cli/sanitizer.h"
 #include "cli/text.h"
 #include "fuzz/skip_counts.h"
-#include "harness/cases/case_file.h"
 #include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
+#include "harness/cases/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/plugins/promised.h"
 
@@ -36,7 +35,7 @@ std::string main_op(const harness::Case& call) {
 
 std::optional<harness::Case> try_reading(const fs::path& file) {
   try {
-    return harness::read_case(harness::read_file(file));
+    return harness::read_case_file(file);
   } catch (const harness::FileError&) {
     return std::nullopt;
   }
@@ -120,8 +119,8 @@ class Replay {
       sources.emplace_back([&] {
         if (last_start.has_passed() || shift_.end.seconds_left() <= held_back) throw OutOfTime();
         item.start = Clock::now();
-        std::string text = harness::read_file(item.file);
-        item.digest = digest(text);
+        harness::CaseText text = harness::read_case_text(item.file);
+        item.digest = digest(text.json);
         return text;
       });
     }
@@ -402,7 +401,7 @@ void doubt_unreplayed_cases(Shift& shift, const Lane& lane) {
   const auto doubt = [&](const fs::path& file, const std::string& sanitizer) {
     if (lane.replayed.contains(sanitizer) && lane.replayed.at(sanitizer).contains(file)) return;
     shift.night.ledgers[ledger_name(lane.name, sanitizer)].failing.insert(
-        digest(harness::read_file(file)));
+        digest(harness::read_case_text(file).json));
   };
   for (const fs::path& file : lane.saved_inputs) {
     try {

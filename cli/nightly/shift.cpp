@@ -91,7 +91,7 @@ void Shift::add_failure(Lane& lane, Failure failure, const std::string& sanitize
     const std::string text = write_case(*first->call);
     const auto file = state.pending(lane.name) / (digest(text) + ".json");
     try {
-      save(file, text);
+      save_case_text(file, text);
       settle(file);
     } catch (const CannotRun& error) {
       add_gap({"Saving a failing case", error.what(), true});

@@ -39,8 +39,8 @@ void remove_old_drafts(const fs::path& folder) {
   std::vector<fs::path> drafts;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (is_draft(*entry) && entry->path().stem().stem().extension() == ".json")
-      drafts.push_back(*entry);
+    const fs::path kind = entry->path().stem().stem().extension();
+    if (is_draft(*entry) && (kind == ".json" || kind == ".safetensors")) drafts.push_back(*entry);
   }
   for (const fs::path& draft : drafts) {
     const fs::file_time_type written = fs::last_write_time(draft, error);
@@ -91,7 +91,7 @@ History StateFolder::read_unlocked() const {
   const fs::path file = path_ / kHistoryFile;
   try {
     History history = read_history(load(file), [&](const std::string& name) {
-      return is_there(path_ / name) ? load(path_ / name) : "";
+      return is_there(path_ / name) ? load_case_text(path_ / name) : "";
     });
     if (history.is_from_first_release) {
       for (const char* backend : {"cuda", "emulator"})
@@ -113,12 +113,11 @@ void StateFolder::update(const std::function<void(History&)>& change) const {
   for (const Record& record : history.records) {
     if (record.case_text.empty()) continue;
     const fs::path file = *cases.insert(path_ / case_file_in_state(record)).first;
-    if (!is_there(file)) save(file, record.case_text);
+    if (!is_there(file)) save_case_text(file, record.case_text);
   }
   save(path_ / kHistoryFile, write_history(history));
   for (const fs::path& file : cases_in(path_ / "cases")) {
-    std::error_code left_for_next_time;
-    if (is_named_by_digest(file) && !cases.contains(file)) fs::remove(file, left_for_next_time);
+    if (is_named_by_digest(file) && !cases.contains(file)) remove_case(file);
   }
 }
 
@@ -145,7 +144,7 @@ void StateFolder::remove_pending(const std::set<std::string>& names) const {
   std::error_code gone_already;
   for (const fs::path& backend : fs::directory_iterator(path_ / "pending", gone_already)) {
     for (const fs::path& file : cases_in(backend)) {
-      if (names.contains(backend.filename() / file.filename())) fs::remove(file, gone_already);
+      if (names.contains(backend.filename() / file.filename())) remove_case(file);
     }
   }
 }

@@ -75,9 +75,8 @@ TEST_F(Nights, AFlakyFindingWithAKnownRateIsFixedByEnoughPasses) {
   night_of({finding});
   finding.tonight = {.runs = 1999};
   EXPECT_EQ(night_of({finding}).verdict(), Night::kFailed);
-  finding.tonight = {.runs = 2000};
-  EXPECT_EQ(night_of({finding}).count(kFixed), 1);
   finding.tonight = {.runs = 1};
+  EXPECT_EQ(night_of({finding}).count(kFixed), 1);
   EXPECT_EQ(night_of({finding}).verdict(), Night::kClean);
 }
 
