@@ -114,6 +114,7 @@ class NightlyCommands {
         .add_option("--gpus", nightly_.gpus, "Refuse to run unless this many GPUs can be tested")
         ->transform(number(0, 1024, "a whole number from 0 to 1024"))
         ->type_name("N");
+    add_max_memory(command, nightly_.max_memory);
     add_worker_memory(command, nightly_.worker_memory);
     add_seed(command, nightly_.seed);
     add_timeout(command, nightly_.timeout);

@@ -18,7 +18,7 @@ void sort_failures(Shift& shift, Lane& lane, Deadline deadline) {
   Triage& triage = lane.triages[""];
   if (triage.count() == 0 || deadline.has_passed()) return;
   shift.run_stage("shrinking", lane.name, [&](Stage&) {
-    CaseRunner runner(lane.backend(), {.max_memory = harness::kDefaultMaxMemory}, deadline);
+    CaseRunner runner(lane.backend(), {.max_memory = shift.options.max_memory}, deadline);
     // Many symptoms are mostly of a few faults, so the time is not split any finer than this.
     const auto shares = static_cast<double>(std::min<int64_t>(triage.count(), 3));
     const double seconds = std::min(deadline.seconds_left() / shares, ShrinkLimits().time);
@@ -68,7 +68,10 @@ NightFinding observation_of(const Finding& finding, const Shift& shift, const La
 }
 
 std::string replay_arguments(const Record& record, const Shift& shift, const Lane& lane) {
+  const int64_t max_memory = shift.options.max_memory;
   return lane.backend().flags +
+         (max_memory > harness::kDefaultMaxMemory ? fmt::format(" --max-memory {}", max_memory)
+                                                  : "") +
          (record.sanitizer.empty() ? "" : " --every-variant --sanitizer " + record.sanitizer) +
          replay_flags(record.needs, record.fault(), shift.options.timeout);
 }
@@ -86,9 +89,10 @@ void check_commands(const Shift& shift, const Backend& backend, NightFinding& fi
     const double share = backend.is_plugin() ? 0.5 : 1;
     add_caveat(check_replay_command(replay_command(record, shift.night.command, file),
                                     deadline.within(share * deadline.seconds_left())));
-    CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory}, deadline);
-    Reproducer reproducer = make_reproducer(harness::read_case(record.case_text), record.fault(),
-                                            runner, Seconds(shift.options.timeout));
+    CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
+    Reproducer reproducer =
+        make_reproducer(harness::read_case(record.case_text, shift.options.max_memory),
+                        record.fault(), runner, Seconds(shift.options.timeout));
     finding.reproducer = std::move(reproducer.script);
     add_caveat(reproducer.caveat);
   } catch (const std::exception& error) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/exit_status.h"
+#include "harness/cases/case_file.h"
 
 namespace kvassay::cli {
 
@@ -37,6 +38,7 @@ struct NightlyOptions {
   std::optional<uint64_t> seed;
   int jobs = 0;
   int gpus = 0;  // The fewest that must be tested.
+  int64_t max_memory = harness::kDefaultMaxMemory;
   int64_t worker_memory = 0;
   double timeout = 20;
   std::string peer;

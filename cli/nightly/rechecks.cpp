@@ -96,8 +96,13 @@ void rerun_property(const Shift& shift, const Lane& lane, NightFinding& finding,
   finding.log = result->log;
 }
 
+Failure failure_in(const Recheck& check, const Shift& shift) {
+  return failure_of(harness::read_case(check.finding.record.case_text, shift.options.max_memory),
+                    *check.failure);
+}
+
 // A failure of another fault hides whether the finding's own is still there.
-void take_in_failure(Recheck& check) {
+void take_in_failure(const Shift& shift, Recheck& check) {
   if (!check.failure) return;
   Record& record = check.finding.record;
   Sighting& tonight = check.finding.tonight;
@@ -109,7 +114,7 @@ void take_in_failure(Recheck& check) {
     tonight = {};
     check.trouble = has_become_steady ? "its case now fails every time"
                                       : "its case now fails in another way: " + fault.what;
-    check.other_fault = failure_of(harness::read_case(record.case_text), *check.failure);
+    check.other_fault = failure_in(check, shift);
     return;
   }
   if (has_passed_too && !record.needs.is_intermittent) {
@@ -130,8 +135,8 @@ void narrow_presumed_needs(const Shift& shift, const Backend& backend, Recheck& 
   if (record.is_examined || !check.failure || check.other_fault || record.needs.is_intermittent ||
       !record.sanitizer.empty())
     return;
-  const Failure failure = failure_of(harness::read_case(record.case_text), *check.failure);
-  CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory}, deadline);
+  const Failure failure = failure_in(check, shift);
+  CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
   Diagnosis diagnosis{};
   try {
     diagnosis = Examiner(runner, {.timeout = shift.options.timeout}).diagnose_steady(failure, {});
@@ -191,7 +196,7 @@ void recheck_findings(Shift& shift, Lane& lane, Deadline deadline) {
   shift.run_stage("known findings", lane.name, [&](Stage& stage) {
     lane.share_out(checks.size(), [&](size_t index, const Backend& backend) {
       rerun(shift, lane, backend, checks[index], deadline);
-      take_in_failure(checks[index]);
+      take_in_failure(shift, checks[index]);
     });
     lane.share_out(checks.size(), [&](size_t index, const Backend& backend) {
       narrow_presumed_needs(shift, backend, checks[index], deadline);

@@ -33,9 +33,9 @@ std::string main_op(const harness::Case& call) {
   return call.calls.empty() ? call.op : call.calls.back().op;
 }
 
-std::optional<harness::Case> try_reading(const fs::path& file) {
+std::optional<harness::Case> try_reading(const fs::path& file, const Shift& shift) {
   try {
-    return harness::read_case_file(file);
+    return harness::read_case_file(file, shift.options.max_memory);
   } catch (const harness::FileError&) {
     return std::nullopt;
   }
@@ -67,7 +67,7 @@ Files corpus_share(const Shift& shift, const Lane& lane) {
     if (!shift.is_in_shard(index++)) continue;
     const bool is_wanted = lane.ops.size() == harness::all_ops().size() ||
                            std::ranges::count(shift.options.corpus, file.string()) > 0;
-    const auto call = is_wanted ? std::nullopt : try_reading(file);
+    const auto call = is_wanted ? std::nullopt : try_reading(file, shift);
     if (!call || std::ranges::count(lane.ops, main_op(*call), &harness::Op::name) > 0)
       files.push_back(file);
   }
@@ -187,7 +187,7 @@ class Replay {
     lane_.replayed[plan_.sanitizer].insert(item.file);
     if (!result.reply.unreadable.empty()) return hear_unreadable(item, result.reply.unreadable);
     const harness::Verdict& verdict = result.reply.verdict;
-    std::optional<harness::Case> call = try_reading(item.file);
+    std::optional<harness::Case> call = try_reading(item.file, shift_);
     if (verdict.status == Outcome::kSkipped) return hear_skip(item, call, verdict.fault.what);
     if (call) lane_.ops_replayed.insert(main_op(*call));
     if (verdict.status == Outcome::kFailed) {
@@ -253,7 +253,7 @@ class Replay {
     ++stage_.failed;
     // A worker that lives sends the case with the conditions under which it failed.
     const bool has_died = result.reply.text.empty();
-    if (!has_died) call = harness::read_case(result.reply.text);
+    if (!has_died) call = harness::read_case(result.reply.text, plan_.job.max_memory);
     if (!call) {
       return shift_.add_gap(
           {title_of(item), "it failed, and its file could not be read again", true});
@@ -274,7 +274,7 @@ class Replay {
   }
 
   void find_variant(Failure& failure) {
-    CaseRunner runner(lane_.backend(), {.max_memory = harness::kDefaultMaxMemory}, plan_.deadline);
+    CaseRunner runner(lane_.backend(), {.max_memory = plan_.job.max_memory}, plan_.deadline);
     try {
       force_fatal_variant(failure, runner, plan_.timeout);
     } catch (const OutOfTime&) {
@@ -412,7 +412,7 @@ void doubt_unreplayed_cases(Shift& shift, const Lane& lane) {
   }
   try {
     for (const fs::path& file : corpus_share(shift, lane)) {
-      const std::optional<harness::Case> call = try_reading(file);
+      const std::optional<harness::Case> call = try_reading(file, shift);
       if (!call || !ops.contains(main_op(*call))) continue;
       doubt(file, "");
       if (lane.gpus() == 0) continue;

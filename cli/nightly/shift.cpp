@@ -135,7 +135,7 @@ bool Shift::is_in_shard(size_t index) const {
 ReplayPlan Shift::replay_plan(Deadline deadline, const std::string& sanitizer) const {
   const bool is_sanitized = !sanitizer.empty();
   return {.job = {.reports_features = true,
-                  .max_memory = harness::kDefaultMaxMemory,
+                  .max_memory = options.max_memory,
                   .exact_allocations = is_sanitized,
                   .every_variant = is_sanitized},
           .timeout = Seconds(options.timeout * (is_sanitized ? kSanitizerSlowdown : 1)),

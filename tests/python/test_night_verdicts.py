@@ -138,6 +138,12 @@ def test_a_case_that_is_asked_for_or_used_to_pass_may_not_be_skipped(team):
     replay_night(team, "skips", status=0)
 
 
+def test_a_case_that_is_too_large_to_run_is_named(team):
+    write_case(team, "large.json", [7] * 20_000)
+    night = replay_night(team, "", "--corpus", "large.json", "--max-memory", "100KiB", status=2)
+    assert "--max-memory" in {gap["what"]: gap["why"] for gap in breakdowns(night)}["large.json"]
+
+
 def test_an_op_that_is_gone_keeps_nights_incomplete_until_it_is_dropped(team):
     replay_night(team, "", status=0)
     history = team.folder / "out/state/history.json"

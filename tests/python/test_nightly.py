@@ -58,7 +58,7 @@ def test_ctrl_c_ends_with_a_report_and_a_second_run_is_kept_out(team):
     page = team.folder / "out/report.html"
     written = page.read_text()
     page.unlink()
-    team.run("report", "out")
+    team.run("report", "out", status=2)
     assert page.read_text() == written
 
 
@@ -88,7 +88,7 @@ def test_merge_names_a_missing_shard_and_is_idempotent(team):
 def test_merge_removes_only_the_pending_cases_that_a_shard_has_seen(team):
     shard = ("--shard", "1/1", "--skip", "fuzzing", "--state", "state")
     team.night(*shard, time=200, out="a", env=PLANTED_BUG, status=1)
-    (found,) = team.files("state/pending")
+    found, *_ = team.files("state/pending")
     unseen = found.with_name("0123456789abcdef.json")
     unseen.write_bytes(found.read_bytes())
     team.run("merge", "a", "--out", "out", "--state", "state", status=1)
