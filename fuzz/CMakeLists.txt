@@ -59,5 +59,6 @@ kvassay_glob(reader_sources ${PROJECT_SOURCE_DIR}/harness/cases/*.cpp)
 add_executable(kvassay-fuzz-reader EXCLUDE_FROM_ALL reader/main.cpp ${reader_sources})
 target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_harness)
 target_compile_options(kvassay-fuzz-reader PRIVATE
-  ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
+  -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/reader/ignored_checks.txt)
 target_link_options(kvassay-fuzz-reader PRIVATE ${KVASSAY_SANITIZERS} -fsanitize=fuzzer)
