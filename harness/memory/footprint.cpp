@@ -153,8 +153,12 @@ class CallFootprint {
     if (traits.is_output) outputs_.add(value_bytes(tensor));
 
     const int64_t elements = tensor.view(nullptr).element_count();
-    if (is_float(tensor.dtype) && is_computed)
+    if (is_float(tensor.dtype) && is_computed) {
       estimates_.add(elements, sizeof(reference::Estimate));
+      // The reference works out one head's estimates apart, and then copies them into place.
+      if (tensor.shape.size() == 3 && elements > 0)
+        widened_.add(tensor.shape[2], 2 * sizeof(reference::Estimate));
+    }
     if (is_float(tensor.dtype) && !traits.is_output && !is_sampled_ && tensor.shape.size() == 3 &&
         elements > 0)
       widened_.add(saturating_multiply(rows, tensor.shape[2]), kWideningBytes);

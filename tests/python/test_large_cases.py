@@ -65,7 +65,9 @@ def test_the_safetensors_package_reads_our_file_and_we_read_its(bench):
     stored = json.loads((bench.folder / "a.json").read_text())["args"]["flat_in"]["safetensors"]
     assert stored["crc32"] == zlib.crc32(call["flat_in"])
 
-    safetensors.numpy.save_file({"other": numpy.ones(3, "int8"), **loaded}, bench.folder / "a.safetensors")
+    safetensors.numpy.save_file(
+        {"other": numpy.ones(3, "int8"), **loaded}, bench.folder / "a.safetensors"
+    )
     assert bench.kvassay("replay", "--backend", "reference", "a.json").returncode == 0
 
 
@@ -193,9 +195,21 @@ def many_empty_sequences(sequences):
     return {"op": "attention_varlen", "args": tensors | ends}
 
 
+def wide_head(size):
+    out, lse = filled("float16", [1, 1, size]), filled("float32", [1, 1])
+    tensors = {"out_a": out, "lse_a": lse, "out_b": out, "lse_b": lse}
+    return {"op": "attention_merge", "args": tensors}
+
+
 @pytest.mark.parametrize(
     ("make_case", "backend"),
-    [(long_row, "reference"), (long_row, "emulator"), (many_keys, "reference"), (many_empty_sequences, "reference")],
+    [
+        (long_row, "reference"),
+        (long_row, "emulator"),
+        (many_keys, "reference"),
+        (many_empty_sequences, "reference"),
+        (wide_head, "reference"),
+    ],
 )
 def test_the_largest_case_that_max_memory_admits_stays_within_it(bench, make_case, backend):
     replay = ("replay", "--backend", backend, "--max-memory", "64MiB", "a.json")
