@@ -86,6 +86,49 @@ def test_only_the_named_rows_of_a_pool_are_saved(bench):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_named_rows_of_a_pool_are_copied_from_a_gpu(bench, torch_on_gpu):
+    call = scatter_call(rows=100)
+    call["pool_out"][:] = numpy.arange(100 * 20_000).reshape(100, -1)
+    on_gpu = {name: torch_on_gpu.from_numpy(array).cuda() for name, array in call.items()}
+    kvassay.save_case(bench.folder / "a.json", "scatter_req_token_ids", **on_gpu)
+    saved = safetensors.numpy.load_file(bench.folder / "a.safetensors")
+    numpy.testing.assert_array_equal(saved["pool_out"], call["pool_out"][[1, 3]])
+    done = bench.kvassay("replay", "--backend", "cuda", "a.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_write_to_a_large_kv_cache_keeps_only_its_slots_and_pages(bench):
+    slots = 1 << 16
+    cache = numpy.random.default_rng(1).integers(0, 256, (2, slots // 4, 4 * 32), "uint8")
+    sizes = {"page_size": 4, "num_bytes_per_token": 32, "read_bytes": 32}
+    kvassay.save_case(
+        bench.folder / "a.json",
+        "write",
+        canary_buf=numpy.zeros((slots, 32), "uint8"),
+        kernel_kind=0,
+        violation_ring=numpy.zeros((4, 8), "int64"),
+        violation_write_index=numpy.zeros(1, "int32"),
+        slot_run_counter=numpy.zeros(1, "int64"),
+        kernel_run_counter=numpy.zeros(1, "int64"),
+        real_kv_sources=[{"tensor": half} | sizes for half in cache],
+        real_kv_hash_mode="all",
+        write_offsets=numpy.array([0, 3]),
+        write_seed_slot_indices=numpy.array([-1]),
+        write_num_valid_reqs=numpy.ones(1, "int32"),
+        enable_chain_position_assert=numpy.zeros(1, "int32"),
+        input_ids=numpy.array([5, 6, 7]),
+        positions=numpy.arange(3),
+        out_cache_loc=numpy.array([60_000, 9, 10]),
+    )
+    saved = json.loads((bench.folder / "a.json").read_text())["args"]
+    assert saved["canary_buf"]["rows"] == [9, 10, 60_000]
+    for half, source in enumerate(saved["real_kv_sources"]):
+        assert source["tensor"]["rows"] == [2, 15_000]
+        assert bytes.fromhex(source["tensor"]["hex"]) == cache[half, [2, 15_000]].tobytes()
+    done = bench.kvassay("replay", "--backend", "emulator", "a.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
