@@ -9,6 +9,7 @@
 #include "core/arithmetic.h"
 #include "harness/cases/case_file.h"
 #include "harness/op.h"
+#include "harness/shrinking/special_places.h"
 
 namespace kvassay::harness {
 namespace {
@@ -137,6 +138,10 @@ Features features_of(const Case& call, std::string_view variant) {
 
   const std::vector<Dimension> dimensions = op_of(call).dimensions(call);
   add_sizes(call, dimensions, features);
+  for (const Dimension& dimension : dimensions) {
+    for (const SpecialPlace& place : special_places(call, dimension))
+      mark(features, place.feature());
+  }
   add_arguments(call, dimensions, features);
   add_layouts(call, features);
   add_values(call, features);

@@ -80,6 +80,25 @@ std::optional<Case> grown(Case call, const Dimension& dimension, int64_t count) 
   return call;
 }
 
+std::optional<Case> grown_with_new_indices(const Case& call, const Dimension& dimension,
+                                           int64_t count) {
+  for (const Dimension& target : op_of(call).dimensions(call)) {
+    const auto indices = std::ranges::find_if(target.places, [&](const std::string& name) {
+      return call.has(name) && !is_running_sums(call, name) &&
+             std::ranges::count(dimension.axes, name, &Dimension::Axis::tensor) > 0;
+    });
+    if (indices == target.places.end()) continue;
+    std::optional<Case> larger = grown(call, dimension, count);
+    if (larger) larger = grown(*std::move(larger), target, count);
+    auto* tensor = larger ? std::get_if<TensorData>(&larger->args.at(*indices)) : nullptr;
+    if (tensor == nullptr || tensor->shape.size() != 1 || !tensor->has_values) return std::nullopt;
+    for (int64_t i = 0; i < count; ++i)
+      tensor->set(tensor->count() - count + i, extent_of(call, target) + i);
+    return larger;
+  }
+  return std::nullopt;
+}
+
 std::optional<Case> with_request_split(Case call, const Dimension& dimension, int64_t length) {
   const std::string offsets = offsets_along(call, dimension);
   if (offsets.empty()) return std::nullopt;
@@ -99,6 +118,40 @@ std::optional<Case> with_request_split(Case call, const Dimension& dimension, in
     return index == longest + 1 ? place + length : place;
   });
   return call;
+}
+
+std::optional<Twins> twins_for_place(Case call, const Dimension& dimension,
+                                     const SpecialPlace& place) {
+  using Kind = SpecialPlace::Kind;
+  // One slice becomes three, of which the middle one is neither the first nor the last.
+  const int64_t tripled = place.kind == Kind::kZero ? 0 : extent_of(call, dimension) - 1;
+  if (!repeat_slices(call, dimension, tripled, 2)) return std::nullopt;
+  const int64_t first_to_move = place.kind == Kind::kLast ? tripled : tripled + 1;
+  change_places(call, dimension, [&](int64_t /*index*/, int64_t value) {
+    return value >= first_to_move ? saturating_add(value, 2) : value;
+  });
+  Twins twins{call, call};
+  const int64_t special = place.kind == Kind::kZero ? 0 : tripled + 2;
+  change_places(twins.without, {.places = {place.argument}}, [&](int64_t /*index*/, int64_t value) {
+    const bool is_special = place.kind == Kind::kNegative ? value < 0 : value == special;
+    return is_special ? tripled + 1 : value;
+  });
+  return twins;
+}
+
+std::optional<Twins> twins_for_empty_requests(const Case& call, const Dimension& dimension) {
+  const std::string offsets = offsets_along(call, dimension);
+  if (offsets.empty()) return std::nullopt;
+  const Integers sums = call.tensor(offsets).integers();
+  Integers filled = sums;
+  for (size_t i = 1; i < sums.size(); ++i)
+    filled[i] = filled[i - 1] + std::max<int64_t>(sums[i] - sums[i - 1], 1);
+  if (sums.back() == 0 || filled == sums) return std::nullopt;
+  const std::optional<Case> longer = grown(call, dimension, filled.back() - sums.back());
+  if (!longer) return std::nullopt;
+  Twins twins{*longer, *longer};
+  for (int64_t i = 0; i < std::ssize(filled); ++i) twins.without.tensor(offsets).set(i, filled[i]);
+  return twins;
 }
 
 }  // namespace kvassay::harness

@@ -70,6 +70,22 @@ bool trade_sizes(const Needs& some, const Needs& others) {
                      those_that(others, std::not_fn(is_threshold)));
 }
 
+// A fault in the grouping of heads shows with 2 of 4, and again with 3 of 6. Sizes that are equal
+// prove nothing, as a request of any length needs a row as long.
+bool scale_together(const Needs& some, const Needs& others) {
+  const auto is_size = [](const Need& need) { return need.choices.empty() && need.low > 0; };
+  const Needs sizes = those_that(some, is_size);
+  const Needs other_sizes = those_that(others, is_size);
+  const auto ratio = [](const Needs& pair) {
+    return static_cast<double>(pair[0].low) / static_cast<double>(pair[1].low);
+  };
+  return sizes.size() == 2 &&
+         std::ranges::equal(sizes, other_sizes, {}, &Need::feature, &Need::feature) &&
+         ratio(sizes) == ratio(other_sizes) && sizes[0].low != sizes[1].low &&
+         all_overlap(those_that(some, std::not_fn(is_size)),
+                     those_that(others, std::not_fn(is_size)));
+}
+
 }  // namespace
 
 bool Need::contains(int64_t value) const {
@@ -122,7 +138,9 @@ bool are_alike(const Needs& some, const Needs& others) {
   if (!layout_needs(some).empty()) return all_overlap(layout_needs(some), layout_needs(others));
   const Needs distinctive = those_that(some, &Need::is_distinctive);
   const Needs other_distinctive = those_that(others, &Need::is_distinctive);
-  return all_overlap(distinctive, other_distinctive) || trade_sizes(distinctive, other_distinctive);
+  return all_overlap(distinctive, other_distinctive) ||
+         trade_sizes(distinctive, other_distinctive) ||
+         scale_together(distinctive, other_distinctive);
 }
 
 std::string describe(const Needs& needs) {

@@ -65,7 +65,10 @@ class Prober {
         needs_(odd_layouts(features, /*is_proved=*/true)) {}
 
   Needs run() {
-    for (const Dimension& dimension : dimensions_) probe_size(dimension);
+    for (const Dimension& dimension : dimensions_) {
+      // If the fault needs the last index, any larger size would pass for that reason alone.
+      if (!probe_places(dimension)) probe_size(dimension);
+    }
     probe_conditions();
     probe_optional_arguments();
     probe_scalars_and_dtypes();
@@ -74,10 +77,14 @@ class Prober {
   }
 
  private:
+  // Whether it has the same kind of input: valid, bad data, or refused.
+  bool is_like_the_call(const Case& candidate) const {
+    const Verdict verdict = run_case(candidate, *reference_);
+    return verdict.status == Verdict::Status::kPassed && verdict.kind == kind_;
+  }
+
   Outcome outcome_of(const MaybeCase& candidate) const {
-    if (!candidate || experiments_.is_late()) return Outcome::kUnknown;
-    const Verdict verdict = run_case(*candidate, *reference_);
-    if (verdict.status != Verdict::Status::kPassed || verdict.kind != kind_)
+    if (!candidate || experiments_.is_late() || !is_like_the_call(*candidate))
       return Outcome::kUnknown;
     return experiments_.run(*candidate);
   }
@@ -114,11 +121,16 @@ class Prober {
     return std::nullopt;
   }
 
-  static Integers smaller_values(const Knob& knob) {
+  Integers smaller_values(const Knob& knob) const {
     const int64_t steps = knob.value / knob.step;
     std::set<int64_t, std::greater<>> values;
     for (const int64_t fewer : {int64_t{1}, (steps + 1) / 2, steps - 1, steps}) {
       if (fewer > 0 && fewer <= steps) values.insert(knob.value - fewer * knob.step);
+    }
+    // Few values may be valid, as when the heads must be a multiple of the KV heads.
+    constexpr int64_t kMostStepsToTryAll = 32;
+    if (steps <= kMostStepsToTryAll && !experiments_.is_failing_slow) {
+      for (int64_t fewer = 1; fewer < steps; ++fewer) values.insert(knob.value - fewer * knob.step);
     }
     return {values.begin(), values.end()};
   }
@@ -146,11 +158,25 @@ class Prober {
     return 0;
   }
 
+  // Repeated slices dilute a small error in floats, until at some size it is within its bound. A
+  // kernel's own limits lie close to the failing call, or at a power of two.
+  bool is_where_an_error_fades(const Knob& knob, int64_t high) const {
+    const auto is_float_tensor = [&](const std::string& name) {
+      return is_float(call_.tensor(name).dtype);
+    };
+    const auto is_power = [](int64_t value) {
+      return std::has_single_bit(static_cast<uint64_t>(value));
+    };
+    return high - knob.value > kLongestOddPeriod * knob.step && !is_power(high) &&
+           !is_power(high + 1) && std::ranges::any_of(data_tensors(call_), is_float_tensor);
+  }
+
   std::optional<Need> find_range(const Knob& knob) const {
     if (knob.value > kInt64Max / 8 || knob.value < kInt64Min / 8)
       return Need{.feature = knob.feature, .low = knob.value, .high = knob.value};
     const std::optional<int64_t> low = find_edge(knob, smaller_values(knob));
-    const std::optional<int64_t> high = find_edge(knob, larger_values(knob));
+    std::optional<int64_t> high = find_edge(knob, larger_values(knob));
+    if (high && is_where_an_error_fades(knob, *high)) high.reset();
     if (!low && !high) return std::nullopt;
     Need need{.feature = knob.feature,
               .low = low.value_or(Need::kNoLow),
@@ -160,16 +186,49 @@ class Prober {
     return need;
   }
 
+  bool tells_apart(const std::optional<Twins>& twins) const {
+    return twins && passes(twins->without) && fails(twins->with);
+  }
+
+  // Gives whether the fault needs the dimension's last index.
+  bool probe_places(const Dimension& dimension) {
+    if (tells_apart(twins_for_empty_requests(call_, dimension))) {
+      needs_.push_back({.feature = feature::request_length(offsets_along(call_, dimension)),
+                        .low = 0,
+                        .high = 0});
+    }
+    if (!offsets_along(call_, dimension).empty()) return false;
+    bool needs_last = false;
+    for (const SpecialPlace& place : special_places(call_, dimension)) {
+      if (!tells_apart(twins_for_place(call_, dimension, place))) continue;
+      needs_.push_back(choice_of(place.feature(), features_));
+      needs_last |= place.kind == SpecialPlace::Kind::kLast;
+    }
+    return needs_last;
+  }
+
+  MaybeCase larger(const Dimension& dimension, int64_t count) const {
+    const MaybeCase repeated = grown(call_, dimension, count);
+    const MaybeCase spread = grown_with_new_indices(call_, dimension, count);
+    return spread && !experiments_.is_failing_slow && !fails(repeated) && fails(spread) ? spread
+                                                                                        : repeated;
+  }
+
   void probe_size(const Dimension& dimension) {
     const std::optional<Size> size = size_along(call_, dimension);
     if (!size) return;
     const auto resized = [&](int64_t value) -> MaybeCase {
-      if (value > size->value) return grown(call_, dimension, value - size->value);
+      if (value > size->value) return larger(dimension, value - size->value);
       // The last of the offsets is the total, which has to stay.
       const int64_t end = extent_of(call_, dimension);
       const int64_t last = holds_offsets(dimension) && end > 1 ? end - 1 : end;
       const Range cut{last - (size->value - value), last};
-      return cut.begin >= 0 ? MaybeCase(without(call_, dimension, cut)) : std::nullopt;
+      if (cut.begin < 0) return std::nullopt;
+      // An index may name the last slice, which then cannot go.
+      const Case smaller = without(call_, dimension, cut);
+      return is_like_the_call(smaller) || dimension.places.empty()
+                 ? smaller
+                 : without(call_, dimension, {0, cut.end - cut.begin});
     };
     std::optional<Need> need = find_range({size->name, size->value, resized, dimension.step});
     if (experiments_.is_late()) need = presumed_size(*size);

@@ -54,6 +54,13 @@ def test_two_faults_that_look_alike_are_two_findings(bench):
     assert status_in_a_shell(bench, by_cause["pool_out.shape[1] >= 9"]) == 1
 
 
+def test_a_fault_on_one_row_hides_no_other(bench):
+    on_row_zero = "if tokens > 0 and 0 in req_pool_indices: pool_out[0, 0] += 1"
+    findings = bench.fuzz(scatter(bench, on_row_zero, WIDE_ROWS))["finding_list"]
+    causes = sorted(each["cause"] for each in findings)
+    assert causes == ["a 0 in req_pool_indices", "pool_out.shape[1] >= 9"]
+
+
 @pytest.mark.parametrize(
     "fault",
     [
@@ -77,6 +84,17 @@ def test_a_random_fault_is_one_finding_and_is_not_blamed_on_a_layout(bench, chan
     assert "wrong values in pool_out in some runs" in bench.last.stdout
     assert "--repeat" in finding["replay"]
     assert not any("replay command" in caveat for caveat in finding["caveats"])
+
+
+def test_a_wrong_grouping_of_heads_is_one_finding(bench):
+    plugin = bench.plugin("""
+        @kvassay.kernel("attention_varlen", dtypes=["float32", "int32"], compile_time=0)
+        def attention(q, k, v, cu_seqlens_q, cu_seqlens_k, out):
+            k, v = (numpy.tile(each, (1, q.shape[1] // k.shape[1], 1)) for each in (k, v))
+            kvassay.run("attention_varlen", **locals())
+    """)
+    (finding,) = bench.fuzz(plugin, "--jobs", 1)["finding_list"]
+    assert "kv_heads" in finding["cause"]
 
 
 def test_a_finding_says_so_if_its_replay_command_passes(bench):

@@ -14,6 +14,7 @@ namespace {
 using harness::Case;
 using harness::Fault;
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 using ::testing::SizeIs;
@@ -31,12 +32,13 @@ Failure failure_of(const Case& call, const Fault& fault = kWrongValues) {
   return {call.op, harness::CallKind::kValid, fault, call};
 }
 
-// The needs that probing finds for small_call(), on a kernel that fails whenever `is_wrong`.
-harness::Needs needs_of(const std::function<bool(const Case&)>& is_wrong) {
+// The needs that probing finds for a call, on a kernel that fails whenever `is_wrong`.
+harness::Needs needs_of(const std::function<bool(const Case&)>& is_wrong,
+                        const Case& failing = small_call()) {
   const auto run = [&](const Case& call) {
     return is_wrong(call) ? harness::Outcome::kFails : harness::Outcome::kPasses;
   };
-  return harness::find_needs(small_call(), harness::features_of(small_call()),
+  return harness::find_needs(failing, harness::features_of(failing),
                              {.run = run, .is_late = [] { return false; }});
 }
 
@@ -56,6 +58,39 @@ TEST(Probing, FindsAnExactSizeAThresholdAndAPeriod) {
             "tokens >= 3");
   EXPECT_EQ(describe(needs_of([](const Case& call) { return tokens_of(call) % 8 == 4; })),
             "tokens = 4 plus any multiple of 8");
+}
+
+TEST(Probing, FindsAFaultAtTheFirstOrTheLastIndex) {
+  const auto names_row = [](const Case& call, int64_t row) {
+    return std::ranges::count(call.tensor("req_pool_indices").integers(), row) > 0;
+  };
+  EXPECT_EQ(describe(needs_of([&](const Case& call) { return names_row(call, 0); })),
+            "a 0 in req_pool_indices");
+  EXPECT_EQ(describe(needs_of([&](const Case& call) {
+              return names_row(call, call.tensor("pool_out").shape[0] - 1);
+            })),
+            "the last index in req_pool_indices");
+}
+
+TEST(Probing, FindsAFaultOnAnEmptyRequest) {
+  Case call = small_call();
+  call.tensor("offsets").set(1, 0);
+  const auto has_empty_request = [](const Case& each) {
+    const harness::Integers sums = each.tensor("offsets").integers();
+    return std::ranges::adjacent_find(sums) != sums.end();
+  };
+  EXPECT_THAT(describe(needs_of(has_empty_request, call)),
+              HasSubstr("a request's length in offsets = 0"));
+}
+
+TEST(Needs, AreAlikeIfTwoSizesKeepTheirRatio) {
+  const auto grouped = [](int64_t kv_heads, int64_t heads) {
+    return harness::Needs{{.feature = "kv_heads", .low = kv_heads, .high = kv_heads},
+                          {.feature = "heads", .low = heads}};
+  };
+  EXPECT_TRUE(are_alike(grouped(2, 4), grouped(3, 6)));
+  EXPECT_FALSE(are_alike(grouped(2, 4), grouped(3, 9)));
+  EXPECT_FALSE(are_alike(grouped(2, 2), grouped(3, 3)));
 }
 
 TEST(KnownFinding, CoversAFailureThatMeetsItsNeeds) {

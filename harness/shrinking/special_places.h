@@ -1,0 +1,28 @@
+// The values of an index at which kernels often go wrong: zero, the last one, and padding.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "harness/cases/case.h"
+#include "harness/shrinking/dimension.h"
+
+namespace kvassay::harness {
+
+struct SpecialPlace {
+  enum class Kind : uint8_t { kZero, kLast, kNegative };
+
+  std::string feature() const;  // Such as "a 0 in req_pool_indices".
+
+  std::string argument;
+  Kind kind;
+};
+
+// Those that the call has among its places along a dimension. Running sums have none.
+std::vector<SpecialPlace> special_places(const Case& call, const Dimension& dimension);
+
+// Whether an argument has one value more than there are requests, as their running sums have.
+bool is_running_sums(const Case& call, const std::string& name);
+
+}  // namespace kvassay::harness
