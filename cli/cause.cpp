@@ -47,10 +47,22 @@ std::string message_of(const harness::Fault& fault) {
       fault.details.substr(0, std::min(fault.details.find('\n'), kMostMessageBytes)));
 }
 
-// One load or store goes astray in many directions.
+// The frames up to the first that is not in a header, since many kernels share a header's helpers.
+std::string_view without_callers(std::string_view location) {
+  for (const std::string_view frame : split(location, ',')) {
+    if (frame.find(".cuh:") == frame.npos && frame.find(".h:") == frame.npos)
+      return {location.begin(), frame.end()};
+  }
+  return location;
+}
+
+// One load or store goes astray in many directions, and in one direction for many callers.
 bool is_one_stray_access(const Symptom& one, const Symptom& other) {
-  return one.kind == Kind::kStrayAccess && other.kind == Kind::kStrayAccess &&
-         !one.location.empty() && one.location == other.location;
+  if (one.kind != Kind::kStrayAccess || other.kind != Kind::kStrayAccess || one.location.empty())
+    return false;
+  return one.location == other.location ||
+         (one.what == other.what &&
+          without_callers(one.location) == without_callers(other.location));
 }
 
 bool is_about_layout(const Pattern& pattern) { return !layout_needs(pattern.needs).empty(); }

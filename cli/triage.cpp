@@ -264,6 +264,7 @@ std::vector<Finding> Triage::findings() const {
   for (size_t i = 0; i < all.size(); ++i) {
     Finding& finding = findings.emplace_back(std::move(all[i].finding));
     finding.fault.cause = finding.cause.text();
+    finding.hits = std::max<int64_t>(finding.hits, 1);  // Shrinking alone may have met it.
     finding.is_examined = all[i].is_complete;
     if (finding.cause.is_intermittent) finding.caveats.push_back(how_often(finding.cause));
     if (i >= examined) {

@@ -266,7 +266,8 @@ class Prober {
   }
 
   // `others` holds the call with each other choice.
-  void probe_choice(std::string_view name, const ByName<Case>& others, bool needs_proof = true) {
+  std::optional<Need> needed_choice(std::string_view name, const ByName<Case>& others,
+                                    bool needs_proof = true) const {
     Need need = choice_of(name, features_);
     bool is_needed = false;
     for (const auto& [choice, candidate] : others) {
@@ -275,7 +276,11 @@ class Prober {
       if (outcome == Outcome::kFails) need.choices.insert(choice);
       is_needed |= needs_proof ? outcome == Outcome::kPasses : outcome != Outcome::kFails;
     }
-    if (is_needed) needs_.push_back(need);
+    return is_needed ? std::optional(need) : std::nullopt;
+  }
+
+  void probe_choice(std::string_view name, const ByName<Case>& others, bool needs_proof = true) {
+    if (const auto need = needed_choice(name, others, needs_proof)) needs_.push_back(*need);
   }
 
   void probe_conditions() {
@@ -350,7 +355,11 @@ class Prober {
         }
       });
     }
-    probe_choice(feature::dtype(key), others);
+    std::optional<Need> need = needed_choice(feature::dtype(key), others);
+    if (!need) return;
+    // A small error shows in the finer dtypes, and is within the bounds of the coarser ones.
+    need->is_distinctive = need->choices.size() == 1 || !need->choices.contains("float32");
+    needs_.push_back(*need);
   }
 
   Case with_values(const std::vector<std::string>& tensors, const auto& change) const {
@@ -379,12 +388,15 @@ class Prober {
     if (tame == call_ || fails(tame)) return;
 
     for (const std::string& name : tensors) {
-      const auto add_if_needed = [&](const std::string& property, const auto&... changes) {
+      const auto add_if_needed = [&](const std::string& property, bool is_distinctive,
+                                     const auto&... changes) {
         if (features_.choices.contains(property) && (passes(with_values({name}, changes)) && ...))
-          needs_.push_back(choice_of(property, features_));
+          needs_.emplace_back(choice_of(property, features_)).is_distinctive = is_distinctive;
       };
-      add_if_needed(feature::non_finite(name), finite);
-      add_if_needed(feature::negative(name), positive, not_negative);
+      add_if_needed(feature::non_finite(name), true, finite);
+      // Floats of both signs lie further apart, which makes any small error larger.
+      add_if_needed(feature::negative(name), !is_float(call_.tensor(name).dtype), positive,
+                    not_negative);
 
       // The knob is the number of bits that a magnitude may have.
       const auto largest = features_.numbers.at(feature::magnitude(name)).front();

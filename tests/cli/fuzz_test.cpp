@@ -17,11 +17,15 @@ json read_summary(const std::string& out) {
   return json::parse(harness::read_file(out + "/summary.json"));
 }
 
-// Runs for as long as it takes to print `text`, however slow the machine.
-Finished fuzz_until(std::string_view text, Words arguments, const Words& environment = {}) {
+Words long_fuzz(Words arguments) {
   arguments.insert(arguments.begin(),
                    {"fuzz", "--backend", "emulator", "--time", "300", "--seed", "1"});
-  Command command(kvassay_words(arguments), environment);
+  return arguments;
+}
+
+// Runs for as long as it takes to print `text`, however slow the machine.
+Finished fuzz_until(std::string_view text, const Words& arguments, const Words& environment = {}) {
+  Command command(kvassay_words(long_fuzz(arguments)), environment);
   EXPECT_TRUE(command.await_error_text(text));
   for (int i = 0; i < 2; ++i) kill(command.pid(), SIGINT);  // As timeout(1) does.
   return command.wait();
@@ -73,11 +77,16 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
   const Mutant& mutant = GetParam();
   const TempFolder folder;
   const std::string out = folder / "it's $here";
-  const Finished run = fuzz_until(
-      "Found in",
-      {"--op", mutant.op, "--jobs", "1", "--shrink-time", mutant.name == "hang" ? "30" : "300",
-       "--out", out, "--timeout", mutant.name == "hang" ? "2" : "60"},
-      with_mutant(mutant.name));
+  const bool hangs = mutant.name == "hang";
+  const Words arguments{"--op",          mutant.op,
+                        "--jobs",        "1",
+                        "--shrink-time", hangs ? "40" : "300",
+                        "--out",         out,
+                        "--timeout",     hangs ? "2" : "60",
+                        "--first"};
+  // An interrupted run still shrinks its findings, but it does not wait for a kernel that hangs.
+  const Finished run = hangs ? kvassay(long_fuzz(arguments), with_mutant(mutant.name))
+                             : fuzz_until("Found in", arguments, with_mutant(mutant.name));
   ASSERT_EQ(run.status, 1) << run.out << run.err;
 
   const json finding = read_summary(out)["finding_list"][0];

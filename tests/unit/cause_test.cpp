@@ -64,12 +64,12 @@ TEST(Probing, FindsAFaultAtTheFirstOrTheLastIndex) {
   const auto names_row = [](const Case& call, int64_t row) {
     return std::ranges::count(call.tensor("req_pool_indices").integers(), row) > 0;
   };
-  EXPECT_EQ(describe(needs_of([&](const Case& call) { return names_row(call, 0); })),
-            "a 0 in req_pool_indices");
-  EXPECT_EQ(describe(needs_of([&](const Case& call) {
-              return names_row(call, call.tensor("pool_out").shape[0] - 1);
-            })),
-            "the last index in req_pool_indices");
+  const auto on_first = [&](const Case& call) { return names_row(call, 0); };
+  const auto on_last = [&](const Case& call) {
+    return names_row(call, call.tensor("pool_out").shape[0] - 1);
+  };
+  EXPECT_EQ(describe(needs_of(on_first)), "requests >= 2 and a 0 in req_pool_indices");
+  EXPECT_EQ(describe(needs_of(on_last)), "the last index in req_pool_indices");
 }
 
 TEST(Probing, FindsAFaultOnAnEmptyRequest) {
@@ -130,6 +130,20 @@ TEST(KnownFinding, FollowsItsLineWhenTheSourceIsEdited) {
   EXPECT_FALSE(cause.covers(Observation::of(failure_of(small_call(), moved))));
   EXPECT_TRUE(still_shows(cause, moved));
   EXPECT_TRUE(cause.covers(Observation::of(failure_of(small_call(), moved))));
+}
+
+TEST(Cause, AStrayAccessGoesByItsLineOutsideHeaders) {
+  const auto stray = [](const std::string& line, const std::string& caller) {
+    const std::string frames =
+        "at strided.cuh:15:57\ncalled from plan.cu:" + line + "\ncalled from plan.cu:" + caller;
+    return cause_with_requests(2, {"a read past the end of a", frames, Fault::Kind::kStrayAccess});
+  };
+  EXPECT_TRUE(is_same_fault(stray("132", "170"), stray("132", "139")));
+  EXPECT_FALSE(is_same_fault(stray("132", "170"), stray("133", "170")));
+}
+
+TEST(Cause, AFaultWithNoRateIsRepeatedEnoughForOneCallInAHundred) {
+  EXPECT_GE(reruns_to_show({.is_intermittent = true, .reruns = 50}), 2000);
 }
 
 TEST(Cause, SurvivesJsonWithTextThatIsNotUtf8) {
