@@ -12,6 +12,7 @@
 #include "cli/listings.h"
 #include "cli/scratch_folder.h"
 #include "cli/text.h"
+#include "cli/verdict.h"
 #include "cli/worker_watch.h"
 #include "harness/cases/case_file.h"
 
@@ -130,8 +131,11 @@ ExitStatus print_reproducer(const ReproducerOptions& options) {
   }
   const Reproducer reproducer = make_reproducer(call, verdict.fault, runner, timeout);
   print(reproducer.script);
-  if (!reproducer.caveat.empty()) throw CannotRun(reproducer.caveat);
-  return ExitStatus::kAllWell;
+  Evidence evidence{.tested = {options.path}};
+  if (!reproducer.caveat.empty()) evidence.untested.push_back({"the script", reproducer.caveat});
+  const RunVerdict reached = reach_verdict(evidence);
+  print(reached.untested_text(), stderr);
+  return reached.status;
 }
 
 }  // namespace kvassay::cli

@@ -42,6 +42,17 @@ def status_in_a_shell(bench, command):
     return subprocess.run(["sh", "-c", command], cwd=bench.folder, capture_output=True).returncode
 
 
+def test_no_command_makes_up_an_exit_status_of_its_own(bench):
+    made = re.compile(r"(?:return|[?:]) ExitStatus::(\w+)")
+    statuses = {
+        file.name: found
+        for file in (bench.root / "cli").rglob("*.*")
+        if file.name != "verdict.cpp" and (found := made.findall(file.read_text()))
+    }
+    # These are `--help` and `bench --list`, which test nothing.
+    assert statuses == {"main.cpp": ["kAllWell"], "bench.cpp": ["kAllWell"]}
+
+
 def test_two_faults_that_look_alike_are_two_findings(bench):
     findings = bench.fuzz(scatter(bench, THREE_REQUESTS, WIDE_ROWS), time=4)["finding_list"]
     assert [each["what"] for each in findings] == ["wrong values in pool_out"] * 2
@@ -158,6 +169,15 @@ def test_a_named_case_that_is_skipped_is_no_pass(bench):
     assert "1  the plug-in has no kernel for topk_get" in done.stdout
     assert done.stdout.endswith("1 passed, 0 failed, 1 skipped\n")
     assert bench.kvassay(*replay, "--only-promised").returncode == 0
+
+
+def test_a_named_case_that_is_unchecked_is_no_pass(bench):
+    case = json.loads((bench.root / CASE).read_text()) | {"expect": {}}
+    blank = bench.write("blank.json", json.dumps(case))
+    for flags in ([], ["--only-promised"]):
+        done = bench.kvassay("replay", "--plugin", scatter(bench), bench.root / CASE, blank, *flags)
+        assert done.returncode == 2
+        assert "Not tested: blank.json" in done.stdout
 
 
 def test_a_promised_case_of_the_corpus_may_not_be_skipped(bench):
