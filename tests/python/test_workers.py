@@ -146,7 +146,7 @@ def test_a_flood_of_output_is_not_stored_and_hides_no_crash(bench):
 
 def test_a_worker_cannot_read_the_callers_input(bench):
     reader = plugin(bench, "assert sys.stdin.read() == ''", "assert sys.stdin.read() == ''")
-    with open(bench.folder / bench.write("input", "for the next command")) as file:
+    with (bench.folder / bench.write("input", "for the next command")).open() as file:
         process = start(bench, "replay", "--plugin", reader, CASE, stdin=file)
         output = process.communicate(timeout=600)[0]
         assert process.returncode == 0, output
