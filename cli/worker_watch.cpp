@@ -25,8 +25,8 @@ constexpr Seconds kHelperInterval(0.25);  // Listing them reads a file for each 
 
 int64_t room_for_tensors(const harness::KernelActivity& activity, int64_t case_memory) {
   const int64_t dense = activity.most_dense_bytes;
-  return activity.sparse_bytes + std::clamp(case_memory, kBytesHeldPerTensorByte * dense,
-                                            kMostBytesPerTensorByte * dense);
+  return activity.sparse_bytes +
+         std::clamp(case_memory, kBytesHeldPerTensorByte * dense, kMostBytesPerTensorByte * dense);
 }
 
 }  // namespace
