@@ -23,9 +23,11 @@ std::string bounded_title(std::string_view text) {
 }
 
 std::string bounded_text(std::string_view text) {
-  constexpr size_t kEndBytes = 4 << 10;
-  if (text.size() <= 2 * kEndBytes) return std::string(text);
-  const size_t head = character_start(text, kEndBytes - 4);
+  constexpr size_t kMostBytes = 8 << 10;
+  // The result is under the limit, so a second cut cannot replace the count with a wrong one.
+  constexpr size_t kEndBytes = 4000;
+  if (text.size() <= kMostBytes) return std::string(text);
+  const size_t head = character_start(text, kEndBytes);
   const size_t tail = character_start(text, text.size() - kEndBytes);
   return fmt::format("{}\n[{} bytes are left out here]\n{}", text.substr(0, head), tail - head,
                      text.substr(tail));

@@ -3,6 +3,7 @@
 
 #include "cli/child_process.h"
 #include "cli/text.h"
+#include "fuzz/bounded_text.h"
 #include "fuzz/protocol.h"
 #include "harness/backends/gpu_presence.h"
 #include "harness/cases/text_file.h"
@@ -52,6 +53,12 @@ TEST(Protocol, BoundsAWorkersWordsAndNotItsData) {
     EXPECT_LT(each.size(), 9000);
     EXPECT_TRUE(harness::printable(each) == each);
   }
+}
+
+TEST(BoundedText, KeepsItsCountWhenItIsCutAgain) {
+  const std::string once = fuzz::bounded_text(std::string(1'008'000, 'x'));
+  EXPECT_THAT(once, HasSubstr("[1000000 bytes are left out here]"));
+  EXPECT_EQ(fuzz::bounded_text(once), once);
 }
 
 TEST(ShellQuoted, GivesEveryByteBackInAnyShell) {

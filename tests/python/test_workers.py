@@ -232,7 +232,8 @@ def test_an_interpreter_may_have_an_equals_sign_in_its_path(bench, monkeypatch):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_replay_command_works_on_paths_that_are_not_utf8(bench):
+def test_a_replay_command_works_on_paths_that_are_not_utf8(bench, monkeypatch):
+    monkeypatch.setenv("KVASSAY_PYTHON", sys.executable)
     folder = bench.folder / os.fsdecode(b"caf\xe9 's\t")
     folder.mkdir()
     broken = (bench.folder / plugin(bench, "raise ValueError('no')")).rename(folder / "mine.py")
