@@ -32,7 +32,9 @@ class TextStream : public rapidjson::AutoUTFInputStream<unsigned, rapidjson::Mem
  public:
   using AutoUTFInputStream::AutoUTFInputStream;
 
-  Ch Take() {  // NOLINT(readability-identifier-naming): RapidJSON calls it by this name.
+  // RapidJSON calls it by this name, through a template.
+  // NOLINTNEXTLINE(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
+  Ch Take() {
     const Ch unit = AutoUTFInputStream::Take();
     line_ += unit == '\n' ? 1 : 0;
     column_ = unit == '\n' ? 1 : column_ + 1;
@@ -100,7 +102,8 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   TreeBuilder(json& root, const TextStream& stream, int64_t max_memory)
       : root_(root), stream_(stream), memory_left_(max_memory) {}
 
-  // NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these by their names.
+  // RapidJSON calls these by their names, through a template.
+  // NOLINTBEGIN(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
   bool Null() { return add(nullptr); }
   bool Bool(bool value) { return add(value); }
   bool StartObject() { return open(json::object()); }
@@ -127,7 +130,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
       throw FileError(path(), "this key is given twice, the second time at " + stream_.position());
     return true;
   }
-  // NOLINTEND(readability-identifier-naming)
+  // NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 
   [[noreturn]] void fail(std::string_view cause) const {
     throw FileError(path(), fmt::format("not valid JSON at {}: {}", stream_.position(), cause));
