@@ -81,7 +81,8 @@ def test_merge_names_a_missing_shard_and_is_idempotent(team):
     assert "overwrite" in team.run("merge", "a", "b", "--out", "a", status=2)
 
     team.night("--shard", "1/2", "--skip", "fuzzing", time=200, out="a")
-    assert "b is left over from night 1" in team.run("merge", "a", "b", "--out", "out", status=2)
+    team.run("merge", "a", "b", "--out", "out", status=1)  # The finding of night 1 is still open.
+    assert "b is left over from night 1" in breakdowns(team.summary())[0]["why"]
     assert team.summary()["number"] == 2
 
 
