@@ -46,7 +46,7 @@ def write_case(team, name, tokens, requests=1):
         "pool_out": tensor([0] * (2 * requests), "int32", [requests, 2]),
     }
     path = team.folder / name
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"format": "kvassay-case/1", "op": SCATTER, "args": args}))
 
 
@@ -94,6 +94,16 @@ def test_a_case_that_passed_before_is_new_even_if_it_looks_like_a_muted_fault(te
     (finding,) = new_findings(replay_night(team, "token_4242,token_4343", *flags, status=1))
     assert finding["failing_files"] == ["cases/4343.json"]
     assert not new_findings(replay_night(team, "token_4242,token_4343", *flags, status=1))
+
+
+def test_a_saved_input_that_starts_to_fail_is_new_even_if_it_looks_like_a_muted_fault(team):
+    write_case(team, "known.json", [4242])
+    replay_night(team, "token_4242", "--corpus", "known.json", status=1)
+    mute_all(team)
+    # The fuzzer saves only inputs that have passed, and names them like this.
+    write_case(team, f"out/state/inputs/plugin-mine-py/{SCATTER}/0123456789abcdef.json", [4343])
+    (finding,) = new_findings(replay_night(team, "token_4242,token_4343", status=1))
+    assert "It fails cases that passed on an earlier night." in finding["caveats"]
 
 
 def test_a_regression_case_that_hangs_is_named(team):

@@ -142,7 +142,10 @@ def test_a_gpu_that_dies_leaves_the_other_workers_going(team):
     assert "fuzzing on cuda" in breakdowns(summary)[0]["what"]
     cases = {s["backend"]: s["passed"] for s in summary["stages"] if s["name"] == "fuzzing"}
     assert cases["emulator"] > 2 * cases["cuda"] > 0
-    assert team.night()["verdict"] == "clean"
+    # The worker's death may be an open finding, which fails the next night too.
+    later = team.night("--skip", "fuzzing", time=200, status=None)
+    assert {finding["backend"] for finding in later["finding_list"]} <= {"cuda"}
+    assert not breakdowns(later)
 
 
 def test_saved_inputs_keep_their_coverage_when_their_bytes_mean_something_else(team):
