@@ -12,8 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-const Json kNoItems = Json::array();
-
 void upgrade_record(Json& record) {
   record.update({{"needs", Cause()}, {"is_examined", false}, {"slowdown", 0}});
   for (Json& sighting : record.at("history")) sighting["is_intermittent"] = false;
@@ -38,12 +36,12 @@ std::string plugin_argument(std::string_view flags) {
 
 void upgrade_summary(Json& root) {
   if (root.contains("ledgers")) return;
-  root.update({{"ledgers", Json::object()}, {"plugins", kNoItems}});
+  root.update({{"ledgers", Json::object()}, {"plugins", Json::array()}});
   for (Json& gap : root.at("gaps")) upgrade_gap(gap);
   for (Json& run : root.at("runs")) {
     run["last_known_night"] = root.at("number").get<int64_t>() - 1;
     run["corpus_files"] = 0;
-    run["scope"] = {{"asked", kNoItems}, {"ran", kNoItems}, {"excused", kNoItems}};
+    run["scope"] = {{"asked", Json::array()}, {"ran", Json::array()}, {"excused", Json::array()}};
   }
   for (Json& stage : root.at("stages")) {
     stage["skips"] = Json::object();
@@ -53,13 +51,14 @@ void upgrade_summary(Json& root) {
     upgrade_record(finding);
     finding.at("tonight")["is_intermittent"] = false;
     finding["caveats"] = Json::array({"Its replay command was not run."});
-    finding["failing_files"] = kNoItems;
+    finding["failing_files"] = Json::array();
   }
 }
 
 bool upgrade_history(Json& root) {
   if (root.contains("ledgers")) return false;
-  root.update({{"ledgers", Json::object()}, {"expected", Json::object()}, {"plugins", kNoItems}});
+  root.update(
+      {{"ledgers", Json::object()}, {"expected", Json::object()}, {"plugins", Json::array()}});
   ByName<std::string> plugins;  // By backend, the path in its latest finding's replay command.
   for (Json& finding : root.at("findings")) {
     upgrade_record(finding);
