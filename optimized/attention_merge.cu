@@ -71,9 +71,10 @@ __device__ void merge_pack(const Params& p, uint32_t token, uint32_t head, int64
       const auto part = [&](int side, uint32_t pair) {
         return format.widen((weights.is_empty[side] ? 0 : pair) >> shift) * weights.of[side];
       };
-      return (part(0, pair_a) + part(1, pair_b)) * factor;
+      const float sum = part(0, pair_a) + part(1, pair_b);
+      return clamp_if_finite(sum * factor, sum, largest_of(kDtype));
     };
-    return pack_finite<kDtype>(average(0), average(16));
+    return pack<kDtype>(average(0), average(16));
   };
   *place(p.merged.out) =
       make_uint4(merged(a.x, b.x), merged(a.y, b.y), merged(a.z, b.z), merged(a.w, b.w));

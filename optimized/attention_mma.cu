@@ -5,15 +5,14 @@
 // zeros in shared memory. Values wider than the sums take several passes over the keys.
 #include <cuda_pipeline.h>
 
-#include "optimized/device/attention_problem.cuh"
 #include "optimized/device/mma.cuh"
-#include "optimized/device/row_softmax.cuh"
+#include "optimized/device/row_results.cuh"
 
 namespace kvassay {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kTileRows = kThreads / kWarpSize * kFragmentRows;
+static_assert(kThreads / kWarpSize * kFragmentRows == kGroupRows);
 constexpr int kCopyLanes = 8;  // That share a row.
 
 // The sums and the products share a lane's registers.
@@ -27,10 +26,15 @@ int depth_packs(const AttentionProblem& p) {
 }
 
 struct Params {
-  AttentionProblem problem;
-  TileSchedule<kTileRows> schedule;
-  SoftmaxScale scale;
+  TensorCoreCall call;
   int depth_packs;
+};
+
+// The start of shared memory. The first warp fills one tile while the others may still use the
+// last.
+struct alignas(sizeof(uint4)) SharedSchedule {
+  Tile tiles[2];
+  WalkerLane walker[kWarpSize];
 };
 
 // Rows in shared memory. One spare pack in each spreads a column of eight over all banks.
@@ -66,39 +70,41 @@ __device__ void await_copies() {
 template <DType kDtype, int kWidth>
 class TilePass {
  public:
-  __device__ TilePass(const Params& params, const RowTile& tile, int first_dim)
+  __device__ TilePass(const Params& params, const Tile& tile, int first_dim)
       : p_(params),
         tile_(tile),
         first_dim_(first_dim),
-        dims_(min(static_cast<int>(params.problem.v.size) - first_dim, kWidth)),
-        queries_{dynamic_shared<uint4>(), params.depth_packs},
-        keys_{queries_.row(kTileRows), params.depth_packs},
+        dims_(min(static_cast<int>(params.call.problem.v.size) - first_dim, kWidth)),
+        queries_{reinterpret_cast<uint4*>(dynamic_shared<SharedSchedule>() + 1),
+                 params.depth_packs},
+        keys_{queries_.row(kGroupRows), params.depth_packs},
         values_{keys_.row(kKeys), kWidth / kPack} {}
 
   __device__ void run() {
-    const AttentionProblem& p = p_.problem;
-    const int64_t keys = tile_.keys_seen(tile_.rows - 1);
-    const auto copy_keys = [&](Rows to, const Heads& from, int64_t start, int dim, int64_t dims) {
-      start_copy(to, static_cast<int>(min(keys - start, int64_t{kKeys})),
-                 static_cast<int>(dims) / kPack, [&](int key) {
-                   return from.shorts() +
-                          from.index(tile_.first_key + start + key, tile_.kv_head, dim);
-                 });
+    const AttentionProblem& p = p_.call.problem;
+    const Tiling& tiling = p_.call.tiling;
+    const int keys = tile_.keys;
+    const int rows = tile_.tokens * tiling.tile_heads;
+    const int kv_head = tiling.group.quotient(tile_.first_head);
+    const auto copy_keys = [&](Rows to, const Heads& from, int start, int dim, int64_t dims) {
+      start_copy(to, min(keys - start, kKeys), static_cast<int>(dims) / kPack, [&](int key) {
+        return from.shorts() + from.index(tile_.first_key + start + key, kv_head, dim);
+      });
     };
     // The last pass was done with its queries and keys before its last values arrived.
     if (keys > 0) {
-      start_copy(queries_, tile_.rows, static_cast<int>(p.q.size) / kPack, [&](int row) {
-        return p.q.shorts() + p.q.index(tile_.token(row), tile_.head(row), 0);
+      start_copy(queries_, rows, static_cast<int>(p.q.size) / kPack, [&](int row) {
+        const int token = tiling.token_of(row);
+        return p.q.shorts() + p.q.index(tile_.first_token + token,
+                                        tile_.first_head + row - token * tiling.tile_heads, 0);
       });
       copy_keys(keys_, p.k, 0, 0, p.k.size);
     }
-    const bool has_rows = first_row() < tile_.rows;
-    const int64_t seen[] = {keys_seen(0), keys_seen(1)};
-    for (int64_t start = 0; start < keys; start += kKeys) {
-      const int count = static_cast<int>(min(keys - start, int64_t{kKeys}));
-      const auto end_of = [&](int row) {
-        return static_cast<int>(min(max(seen[row] - start, int64_t{0}), int64_t{kKeys}));
-      };
+    const bool has_rows = first_row() < rows;
+    const int seen[] = {keys_seen(0), keys_seen(1)};
+    for (int start = 0; start < keys; start += kKeys) {
+      const int count = min(keys - start, kKeys);
+      const auto end_of = [&](int row) { return min(max(seen[row] - start, 0), count); };
       float products[kKeys / 2] = {};
       await_copies();
       copy_keys(values_, p.v, start, first_dim_, dims_);
@@ -108,18 +114,19 @@ class TilePass {
       if (!has_rows) continue;
       if (min(end_of(0), end_of(1)) < kKeys) mask(products, end_of(0), end_of(1));
       uint32_t weights[kKeys / 4];
-      softmax_.weigh_into(weights, products, sums_, p_.scale, start == 0);
+      softmax_.weigh_into(weights, products, sums_, p_.call.scale, start == 0);
       add_values(weights, count);
     }
-    if (has_rows) store();
+    if (has_rows) RowResults<kDtype>(p_.call, tile_, 0, first_dim_, softmax_).store(sums_);
   }
 
  private:
   static constexpr int kKeys = step_keys(kWidth);
 
   __device__ static int first_row() { return warp_in_block() * kFragmentRows; }
-  __device__ int64_t keys_seen(int row) const {
-    return tile_.keys_seen(min(first_row() + lane_row(row), tile_.rows - 1));
+  __device__ int keys_seen(int row) const {
+    const int token = p_.call.tiling.token_of(first_row() + lane_row(row));
+    return max(tile_.keys_of_first + (p_.call.problem.causal ? token : 0), 0);
   }
 
   __device__ void add_products(float (&products)[kKeys / 2], int count) const {
@@ -157,29 +164,8 @@ class TilePass {
     }
   }
 
-  __device__ void store() const {
-    const AttentionProblem& p = p_.problem;
-    RowTarget targets[kLaneRows];
-    float factors[kLaneRows];
-
-#pragma unroll
-    for (int row = 0; row < kLaneRows; ++row) {
-      const bool is_real = first_row() + lane_row(row) < tile_.rows;
-      const int64_t token = tile_.token(is_real ? first_row() + lane_row(row) : 0);
-      const int64_t head = tile_.head(is_real ? first_row() + lane_row(row) : 0);
-      const RowResult result = softmax_.result(row, p_.scale);
-      factors[row] = result.factor;
-      targets[row] = {p.out.shorts() + p.out.index(token, head, first_dim_), is_real ? dims_ : 0};
-      if (is_real && first_lane_column() == 0 && first_dim_ == 0 && p.lse.data != nullptr)
-        p.lse.at(token, head) = result.lse;
-    }
-    uint32_t words[kWidth / 4];
-    pack_averages<kDtype>(sums_, factors, words);
-    store_rows(words, targets);
-  }
-
   const Params& p_;
-  const RowTile& tile_;
+  const Tile& tile_;
   int first_dim_;
   int dims_;
   Rows queries_;
@@ -193,10 +179,20 @@ template <DType kDtype, int kWidth>
 __global__ void __launch_bounds__(kThreads)
     mma_kernel(const __grid_constant__ Pending<Params> pending) {
   const Params& p = pending.wait();
-  p.schedule.for_each_tile(p.problem, [&](const RowTile& tile) {
-    for (int first_dim = 0; first_dim < p.problem.v.size; first_dim += kWidth)
-      TilePass<kDtype, kWidth>(p, tile, first_dim).run();
-  });
+  auto& [tiles, walker_lanes] = *dynamic_shared<SharedSchedule>();
+  const bool walks = warp_in_block() == 0;
+  TileWalker walker(p.call, walker_lanes);
+  if (walks) walker.begin();
+  for (int turn = 0;; turn ^= 1) {
+    if (walks) {
+      const Tile next = walker.next();
+      if (lane_in_warp() == 0) tiles[turn] = next;
+    }
+    __syncthreads();
+    if (tiles[turn].tokens == 0) return;
+    for (int first_dim = 0; first_dim < p.call.problem.v.size; first_dim += kWidth)
+      TilePass<kDtype, kWidth>(p, tiles[turn], first_dim).run();
+  }
 }
 
 template <DType kDtype>
@@ -210,21 +206,23 @@ auto kernel_for(int width) {
 
 int mma_attention_shared_bytes(const AttentionProblem& problem) {
   const int width = width_for(problem);
-  const int packs = (kTileRows + step_keys(width)) * (depth_packs(problem) + 1) +
+  const int packs = (kGroupRows + step_keys(width)) * (depth_packs(problem) + 1) +
                     step_keys(width) * (width / kPack + 1);
-  return packs * static_cast<int>(sizeof(uint4));
+  return static_cast<int>(sizeof(SharedSchedule) + packs * sizeof(uint4));
 }
 
-void launch_mma_attention(const AttentionProblem& problem, const CurrentDevice& device,
-                          cudaStream_t stream) {
-  const Params params{problem, TileSchedule<kTileRows>::of(problem),
-                      SoftmaxScale::of(problem.scale), depth_packs(problem)};
+void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharing,
+                          const CurrentDevice& device, cudaStream_t stream) {
   const Kernel<Params> kernel{problem.q.dtype == DType::kFloat16
                                   ? kernel_for<DType::kFloat16>(width_for(problem))
                                   : kernel_for<DType::kBfloat16>(width_for(problem)),
                               kThreads, static_cast<size_t>(mma_attention_shared_bytes(problem))};
   kernel.allow_shared_bytes(device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
-  kernel.launch(params.schedule.blocks(kernel.resident_blocks(device)), stream, params);
+  const TensorCoreCall call =
+      TensorCoreCall::of(problem, Tiling::of(problem, 1, step_keys(width_for(problem))), sharing,
+                         kernel.resident_blocks(device), device);
+  call.launch(stream,
+              [&](int blocks) { kernel.launch(blocks, stream, {call, depth_packs(problem)}); });
 }
 
 }  // namespace kvassay

@@ -4,7 +4,7 @@
 // chunks of 64 dimensions, so any head size fits. Half a warp shares four rows: a lane has four of
 // their scores, and a quad of each chunk of their outputs. Nothing past the sequence's end is ever
 // read.
-#include "optimized/device/attention_problem.cuh"
+#include "optimized/device/row_windows.cuh"
 
 namespace kvassay {
 namespace {

@@ -38,6 +38,9 @@ inline constexpr auto kVariants = std::to_array<Variant>({
      "the same with 64 rows, for short sequences and small heads", true},
     {"attention_varlen", "mma", "mma.sync; 16-bit heads, aligned and in multiples of 8"},
     {"attention_varlen", "tiled", "online softmax in float32; any dtype, head size and strides"},
+    {"attention_varlen", "hopper_split", "for tests: hopper, with the keys split finely", true},
+    {"attention_varlen", "hopper_narrow_split", "for tests: hopper_narrow, likewise", true},
+    {"attention_varlen", "mma_split", "for tests: mma, likewise"},
     {"attention_merge", "packed", "16-byte loads; 16-bit heads, aligned and in multiples of 8"},
     {"attention_merge", "strided", "four elements a thread; any strides"},
 });

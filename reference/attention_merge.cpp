@@ -16,12 +16,12 @@ Average merge(const AttentionMergeArgs& args, int64_t token, int64_t head) {
     outs.row(sides) = load_head(*out, head, token, 1);
     if (lses(sides) != -Estimate::kInfinity) ++sides;
   }
-  if (!lses.head(sides).allFinite()) return {std::vector<Estimate>(outs.cols()), {}};
+  if (!lses.head(sides).allFinite()) return Average::non_finite(outs.cols());
 
   Average average = softmax_average({lses.head(sides), Eigen::ArrayXd::Zero(sides)},
                                     outs.topRows(sides), args.out.dtype);
   for (int64_t dim = 0; dim < outs.cols(); ++dim) {
-    if (!outs.col(dim).head(sides).allFinite()) average.out[dim] = {};
+    if (!outs.col(dim).head(sides).allFinite()) average.out[dim] = Estimate::non_finite();
   }
   return average;
 }

@@ -19,9 +19,6 @@ class AttentionResults {
   AttentionResults(const Tensor& out, const std::optional<Tensor>& lse);
 
   void set(int64_t token, int64_t head, const Average& average);
-  void forget(int64_t token, int64_t head) {
-    set(token, head, {std::vector<Estimate>(out_.shape[2]), {}});
-  }
   // Rounds each into its tensor.
   Outcome finish();
 

@@ -18,6 +18,11 @@ struct Scores {
 };
 
 struct Average {
+  // What scores give that are NaN or +inf, or all -inf.
+  static Average non_finite(int64_t size) {
+    return {std::vector<Estimate>(size, Estimate::non_finite()), Estimate::non_finite()};
+  }
+
   std::vector<Estimate> out;
   Estimate lse;
 };

@@ -90,5 +90,7 @@ set_tests_properties(TheReaderSurvivesFuzzing PROPERTIES LABELS slow)
 if(KVASSAY_HAS_CUDA)
   kvassay_test(device BACKEND cuda kvassay_backend_cuda kvassay_bench)
   set_property(SOURCE support/gpu.cpp PROPERTY COMPILE_DEFINITIONS KVASSAY_HAS_CUDA)
+  # So that a test can play a driver that refuses Hopper's tensor maps.
+  target_link_options(kvassay-test-device-cuda PRIVATE LINKER:--wrap=cudaGetDriverEntryPointByVersion)
   add_subdirectory(two_gpus)
 endif()

@@ -13,8 +13,11 @@ from .edits import PRELUDE, Mutant
 OBJECTS = "optimized/CMakeFiles/kvassay_kernels_emulated.dir/kvassay_kernels_emulated"
 # Kernel files that serve ops of another name.
 OPS_OF_FILE = {
+    "attention_join": ["attention_varlen"],
     "attention_mma": ["attention_varlen"],
+    "attention_sharing": ["attention_varlen"],
     "attention_tiled": ["attention_varlen"],
+    "attention_tiling": ["attention_varlen"],
     "guard_head": ["guard_step"],
     "guard_tail": ["guard_step"],
     "plan_allocate": ["verify_plan_allocate"],

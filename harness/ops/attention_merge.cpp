@@ -27,10 +27,10 @@ void set_side(Case& call, const std::string& side, DType dtype, const Integers& 
   for (int64_t row = 0; row < lse.count(); ++row) {
     std::byte* log_sum = lse.at(row % shape[1] * shape[0] + row / shape[1]);
     if (bulk.one_in(wild_odds)) store_real(DType::kFloat32, log_sum, draw_non_finite(bulk));
-    if (!bulk.one_in(empty_odds)) continue;
-    // An empty side counts for nothing, whatever its out holds.
-    store_real(DType::kFloat32, log_sum, -INFINITY);
-    if (shape[2] > 0)
+    // An empty side counts for nothing, whatever its out holds. Any other side's out must show.
+    const bool is_empty = bulk.one_in(empty_odds);
+    if (is_empty) store_real(DType::kFloat32, log_sum, -INFINITY);
+    if ((is_empty || bulk.one_in(wild_odds)) && shape[2] > 0)
       store_real(dtype, out.at(row * shape[2] + bulk.below(shape[2])), draw_non_finite(bulk));
   }
   call.set("out_" + side, with_any_strides(std::move(out), draw));

@@ -131,7 +131,8 @@ void set_queries_and_keys(Case& call, DType dtype, const Integers& q_shape, cons
            }));
 }
 
-// Makes a token at the edge of a sequence non-finite, which its neighbours must not feel.
+// Makes all or one of the elements of a token at the edge of a sequence non-finite. That sequence
+// must show it, and its neighbours must not.
 void poison_a_token(Case& call, const Integers& query_bounds, const Integers& key_bounds,
                     Draw& draw) {
   const auto name = draw.pick<std::string_view>({"q", "k", "v", "v"});
@@ -140,9 +141,9 @@ void poison_a_token(Case& call, const Integers& query_bounds, const Integers& ke
   TensorData& tensor = call.tensor(name);
   if (token < 0 || token >= tensor.length()) return;
   const double value = draw_non_finite(draw);
-  for (int64_t i = 0; i < tensor.row_count(); ++i) {
-    store_real(tensor.dtype, tensor.at(token * tensor.row_count() + i), value);
-  }
+  const int64_t count = draw.one_in(2) ? 1 : tensor.row_count();
+  const int64_t first = token * tensor.row_count() + draw.below(tensor.row_count() - count + 1);
+  for (int64_t i = first; i < first + count; ++i) store_real(tensor.dtype, tensor.at(i), value);
 }
 
 void set_boundaries(Case& call, const std::string& name, const Integers& bounds, bool has_copy,

@@ -44,27 +44,6 @@ __device__ uint32_t pack(float low, float high) {
   return pair;
 }
 
-// An average of finite values is finite, but rounding could take one of the very largest past the
-// dtype's range.
-template <DType kDtype>
-__device__ uint32_t pack_finite(float low, float high) {
-#if defined(__CUDA_ARCH__) && CUDART_VERSION >= 12010
-  uint32_t pair = 0;
-  if (kDtype == DType::kFloat16) {
-    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  if (kDtype == DType::kBfloat16) {
-    asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-#else
-  const auto finite = [](float value) {
-    return fabsf(value) > largest_of(kDtype) ? copysignf(largest_of(kDtype), value) : value;
-  };
-  return pack<kDtype>(finite(low), finite(high));
-#endif
-}
-
 // A product's result, as the left side of the next: four words are 16 columns.
 template <DType kDtype, int kCount>
 __device__ void pack_all(const float (&values)[kCount], uint32_t (&words)[kCount / 2]) {
@@ -79,7 +58,8 @@ __device__ void scale_rows(float (&values)[kCount], const float (&factors)[kLane
 }
 
 // Without a branch, which would keep one store's arithmetic from overlapping the next one's.
-__device__ inline void store_if(bool is_wanted, uint16_t* row, int column, uint2 words) {
+template <class Element>
+__device__ void store_if(bool is_wanted, Element* row, int column, uint2 words) {
 #ifdef __CUDA_ARCH__
   asm volatile(
       "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global.v2.b32 [%1], {%2, %3}; "
@@ -90,25 +70,51 @@ __device__ inline void store_if(bool is_wanted, uint16_t* row, int column, uint2
 #endif
 }
 
-// One of a lane's rows of out.
+// Where one of a lane's rows goes.
 struct RowTarget {
-  uint16_t* first;  // Aligned to 8 bytes.
-  int columns;      // A multiple of 4; 0 for a row that is only padding.
+  void* first;  // Aligned to 8 bytes.
+  int columns;  // A multiple of 4; 0 for a row that is only padding.
 };
 
+// Rounds each sum times its row's factor to the dtype. It first cuts back any finite sum whose
+// average would be out of range.
 template <DType kDtype, int kCount>
-__device__ void pack_averages(const float (&sums)[kCount], const float (&factors)[kLaneRows],
+__device__ void pack_averages(float (&sums)[kCount], const float (&factors)[kLaneRows],
                               uint32_t (&words)[kCount / 2]) {
+  float sizes[kLaneRows] = {};
 #pragma unroll
-  for (int i = 0; i < kCount / 2; ++i) {
-    const float factor = factors[row_of_value(2 * i)];
-    words[i] = pack_finite<kDtype>(sums[2 * i] * factor, sums[2 * i + 1] * factor);
+  for (int i = 0; i < kCount; ++i)
+    sizes[row_of_value(i)] = fmaxf(sizes[row_of_value(i)], fabsf(sums[i]));
+  if (__any_sync(kAllLanes,
+                 fmaxf(sizes[0] * factors[0], sizes[1] * factors[1]) > largest_of(kDtype))) {
+    const float limits[] = {__fdividef(largest_of(kDtype), factors[0]),
+                            __fdividef(largest_of(kDtype), factors[1])};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      sums[i] = clamp_if_finite(sums[i], sums[i], limits[row_of_value(i)]);
+  }
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const float factor = factors[row_of_value(i)];
+    words[i / 2] = pack<kDtype>(sums[i] * factor, sums[i + 1] * factor);
+  }
+}
+
+template <int kCount>
+__device__ void store_floats(const float (&values)[kCount], const RowTarget (&targets)[kLaneRows]) {
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const RowTarget& target = targets[row_of_value(i)];
+    store_if(i / 4 * 8 < target.columns - first_lane_column(), static_cast<float*>(target.first),
+             i / 4 * 8 + first_lane_column(),
+             make_uint2(__float_as_uint(values[i]), __float_as_uint(values[i + 1])));
   }
 }
 
 // Neighbouring lanes trade words, so that each store fills whole sectors.
 template <int kWords>
-__device__ void store_rows(const uint32_t (&words)[kWords], const RowTarget (&targets)[kLaneRows]) {
+__device__ void store_halves(const uint32_t (&words)[kWords],
+                             const RowTarget (&targets)[kLaneRows]) {
   const bool is_odd = lane_in_warp() % 2 != 0;
   const int first = (is_odd ? 8 : 0) + (lane_in_warp() & 2) * 2;
 #pragma unroll
@@ -118,8 +124,8 @@ __device__ void store_rows(const uint32_t (&words)[kWords], const RowTarget (&ta
       const uint32_t left = words[4 * step + row];
       const uint32_t right = words[4 * step + row + 2];
       const uint32_t traded = __shfl_xor_sync(kAllLanes, is_odd ? left : right, 1);
-      store_if(16 * step < targets[row].columns - first, targets[row].first, first + 16 * step,
-               is_odd ? make_uint2(traded, right) : make_uint2(left, traded));
+      store_if(16 * step < targets[row].columns - first, static_cast<uint16_t*>(targets[row].first),
+               first + 16 * step, is_odd ? make_uint2(traded, right) : make_uint2(left, traded));
     }
   }
 }

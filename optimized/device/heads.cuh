@@ -20,6 +20,13 @@ __device__ constexpr float largest_of(DType dtype) {
   return dtype == DType::kFloat16 ? 65504 : dtype == DType::kBfloat16 ? 0x1.FEp127F : FLT_MAX;
 }
 
+// An average of finite values is finite, but rounding could take one of the very largest past the
+// dtype's range. So `value` is cut back to `limit` if the sum that it comes from is finite. Any
+// other sum comes from an input that is not finite, which the result must show.
+__device__ inline float clamp_if_finite(float value, float sum, float limit) {
+  return fabsf(value) > limit && fabsf(sum) <= FLT_MAX ? copysignf(limit, sum) : value;
+}
+
 // [tokens, heads, size], in quads of four neighbouring elements of a head.
 struct Heads {
   static Heads of(const Tensor& tensor) {
@@ -72,15 +79,10 @@ struct Heads {
     }
   }
 
-  // An average of finite values is finite, but rounding could take one of the very largest past the
-  // dtype's range.
   __device__ void store_average(int64_t token, int64_t head, int64_t dim, float4 sums,
                                 float weight) const {
-    const float largest = largest_of(dtype);
     const auto average = [&](float sum) {
-      const float quotient = sum / weight;
-      return fabsf(quotient) > largest && fabsf(sum) <= FLT_MAX ? copysignf(largest, sum)
-                                                                : quotient;
+      return clamp_if_finite(sum / weight, sum, largest_of(dtype));
     };
     store(token, head, dim,
           make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w)));

@@ -33,10 +33,21 @@ class Pending {
     return params_;
   }
 
+  // Only for what lies in the parameter itself.
+  __device__ const Params& before_waiting() const { return params_; }
+
  private:
   [[maybe_unused]] uint32_t never_ = 0;
   Params params_;
 };
+
+// Lets the next kernel on the stream take its place on the card, and prepare, before this one has
+// ended. It still waits for that end before it touches memory.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 template <class Params>
 struct Kernel {

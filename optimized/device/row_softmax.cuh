@@ -7,6 +7,7 @@
 
 #include <numbers>
 
+#include "optimized/device/attention_scratch.cuh"
 #include "optimized/device/fragments.cuh"
 
 namespace kvassay {
@@ -46,11 +47,6 @@ __device__ void mask(float (&products)[kCount], int end_of_first, int end_of_sec
   }
 }
 
-struct RowResult {
-  float factor;  // Turns the row's sums into its out.
-  float lse;
-};
-
 template <DType kDtype>
 class RowSoftmax {
  public:
@@ -88,10 +84,9 @@ class RowSoftmax {
     pack_all<kDtype>(products, weights);
   }
 
-  __device__ RowResult result(int row, const SoftmaxScale& scale) const {
-    const float total = row_sum(totals_[row]);
-    return {total == 0 ? 0 : __fdividef(1, total),
-            bases_[row] * scale.scale + __logf(total * two_to_the(dampings_[row]))};
+  // A whole warp calls this.
+  __device__ SoftmaxState state(int row) const {
+    return {bases_[row], dampings_[row], row_sum(totals_[row])};
   }
 
  private:

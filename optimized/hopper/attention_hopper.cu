@@ -6,9 +6,26 @@ namespace {
 
 using hopper::Shape;
 
+struct Wide64 {
+  static constexpr Shape kShape{
+      .dims = 64, .consumers = 3, .keys = 128, .stages = 3, .query_stages = 2};
+};
+struct Wide80 {
+  static constexpr Shape kShape{
+      .dims = 80, .consumers = 3, .keys = 112, .stages = 2, .query_stages = 2};
+};
 struct Wide128 {
   static constexpr Shape kShape{
       .dims = 128, .consumers = 3, .keys = 80, .stages = 3, .query_stages = 2};
+};
+struct Wide192To128 {
+  static constexpr Shape kShape{.dims = 192,
+                                .value_dims = 128,
+                                .consumers = 2,
+                                .keys = 128,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .overlaps = true};
 };
 struct Wide256 {
   static constexpr Shape kShape{
@@ -33,22 +50,29 @@ struct Narrow256 {
 };
 
 template <DType kDtype>
-auto launcher_for(int64_t dims, bool is_wide) {
+auto launcher_for(const AttentionProblem& problem, bool is_wide) {
   using hopper::launch;
-  if (is_wide) return dims <= 128 ? launch<kDtype, Wide128> : launch<kDtype, Wide256>;
-  if (dims <= 64) return launch<kDtype, Narrow64>;
-  return dims <= 128 ? launch<kDtype, Narrow128> : launch<kDtype, Narrow256>;
+  const auto fits = [&](const Shape& shape) {
+    return problem.q.size <= shape.dims && problem.v.size <= shape.value_dims;
+  };
+  if (!is_wide) {
+    if (fits(Narrow64::kShape)) return launch<kDtype, Narrow64>;
+    return fits(Narrow128::kShape) ? launch<kDtype, Narrow128> : launch<kDtype, Narrow256>;
+  }
+  if (fits(Wide64::kShape)) return launch<kDtype, Wide64>;
+  if (fits(Wide80::kShape)) return launch<kDtype, Wide80>;
+  if (fits(Wide128::kShape)) return launch<kDtype, Wide128>;
+  return fits(Wide192To128::kShape) ? launch<kDtype, Wide192To128> : launch<kDtype, Wide256>;
 }
 
 }  // namespace
 
-void launch_hopper_attention(const AttentionProblem& problem, bool is_wide, uint32_t* counter,
+bool launch_hopper_attention(const AttentionProblem& problem, bool is_wide, const Sharing& sharing,
                              const CurrentDevice& device, cudaStream_t stream) {
-  const int64_t dims = std::max(problem.q.size, problem.v.size);
   const auto launch = problem.q.dtype == DType::kFloat16
-                          ? launcher_for<DType::kFloat16>(dims, is_wide)
-                          : launcher_for<DType::kBfloat16>(dims, is_wide);
-  launch(problem, counter, device, stream);
+                          ? launcher_for<DType::kFloat16>(problem, is_wide)
+                          : launcher_for<DType::kBfloat16>(problem, is_wide);
+  return launch(problem, sharing, device, stream);
 }
 
 }  // namespace kvassay

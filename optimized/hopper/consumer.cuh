@@ -2,6 +2,7 @@
 // tile, which the two kinds of consumer put in different orders.
 #pragma once
 
+#include "optimized/device/row_results.cuh"
 #include "optimized/hopper/pipeline.cuh"
 #include "optimized/hopper/wgmma.cuh"
 
@@ -12,22 +13,13 @@ struct ConsumerParts {
   using Memory = Shared<kShape>;
   using Stage = Place<kShape.stages>;
 
-  // The warpgroup's share of a tile. It may have no tokens.
-  struct Output {
-    int first_token;
-    int tokens;
-    int first_head;
-  };
-
-  struct Closed {
-    RowTarget targets[kLaneRows];
-    float factors[kLaneRows];
-  };
-
-  __device__ static int first_warp_row() { return warp_in_block() % 4 * kFragmentRows; }
-  // Among the warpgroup's. A token's heads are neighbouring rows.
+  // Among the warpgroup's.
   __device__ int token_of(int row) const {
-    return (first_warp_row() + lane_row(row)) * p.head_reciprocal >> 16;
+    return p.tiling.token_of(warp_in_block() % 4 * kFragmentRows + lane_row(row));
+  }
+  // The warpgroup's share of a tile. It may be none, or less.
+  __device__ int tokens_in(const Tile& tile) const {
+    return min(tile.tokens - group * p.tiling.group_tokens, p.tiling.group_tokens);
   }
   __device__ static uint32_t depth_offset(int step, int panel_bytes) {
     constexpr int kStepsInAPanel = kPanelColumns / kStepDepth;
@@ -36,15 +28,14 @@ struct ConsumerParts {
 
   __device__ bool await_tile() {
     shared.q_ring.await(queries);
-    return shared.tiles[queries.stage].tokens > 0;
+    return shared.tiles[queries.slot()].tokens > 0;
   }
 
-  __device__ Output begin_tile() {
-    const Tile tile = shared.tiles[queries.stage];
-    const int before = group * p.group_tokens;
+  __device__ const Tile& begin_tile() {
+    const Tile& tile = shared.tiles[queries.slot()];
     start = last_step_start<kShape>(tile);
-    keys_of_first = tile.keys_of_first + (p.problem.causal ? before : 0);
-    return {tile.first_token + before, min(tile.tokens - before, p.group_tokens), tile.first_head};
+    keys_of_first = tile.keys_of_first + (p.problem.causal ? group * p.tiling.group_tokens : 0);
+    return tile;
   }
 
   template <int kCount>
@@ -102,40 +93,20 @@ struct ConsumerParts {
   }
 
   // All that can be done before the tile's last sums have ended.
-  __device__ Closed close_tile(const Output& output) {
-    Closed closed;
-    const Heads& out = p.problem.out;
-#pragma unroll
-    for (int row = 0; row < kLaneRows; ++row) {
-      const bool is_real = token_of(row) < output.tokens;
-      const int token = output.first_token + token_of(row);
-      const int head = output.first_head + first_warp_row() + lane_row(row) -
-                       token_of(row) * p.schedule.tile_heads;
-      const RowResult result = softmax.result(row, p.scale);
-      closed.factors[row] = result.factor;
-      closed.targets[row] = {out.shorts() + out.index(token, head, 0),
-                             is_real ? static_cast<int>(out.size) : 0};
-      if (is_real && first_lane_column() == 0 && p.problem.lse.data != nullptr)
-        p.problem.lse.at(token, head) = result.lse;
-    }
+  __device__ RowResults<kDtype> close_tile(const Tile& tile) {
+    const RowResults<kDtype> results(p, tile, group, 0, softmax);
     softmax = {};
-    return closed;
+    return results;
   }
 
-  __device__ void store(const Closed& closed) const {
-    uint32_t averages[kShape.dims / 4];
-    pack_averages<kDtype>(sums, closed.factors, averages);
-    store_rows(averages, closed.targets);
-  }
-
-  const Params& p;
+  const TensorCoreCall& p;
   Memory& shared;
   int group;
   Place<kShape.query_stages> queries = {};
   int start = 0;          // The first key of the latest products.
   int keys_of_first = 0;  // That the warpgroup's first token sees.
   RowSoftmax<kDtype> softmax = {};
-  float sums[kShape.dims / 2] = {};
+  float sums[kShape.value_dims / 2] = {};
 };
 
 }  // namespace kvassay::hopper

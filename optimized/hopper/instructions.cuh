@@ -11,7 +11,6 @@
 namespace kvassay::hopper {
 
 inline constexpr int kGroupThreads = 128;
-inline constexpr int kGroupRows = 64;
 
 // Bulk copies and wgmma agree on panels: rows of 128 bytes, swizzled in each 8.
 inline constexpr int kPanelColumns = 64;
@@ -59,12 +58,28 @@ __device__ inline void publish_to_async_units() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-__device__ inline void copy_box(uint32_t to, const void* map, const int (&at)[5],
-                                Barrier& barrier) {
+// How L2 treats the lines of a copy. Those that no other block will read should leave it first.
+__device__ inline uint64_t cache_policy(bool is_read_once) {
+  uint64_t policy = 0;
+  if (is_read_once) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  }
+  return policy;
+}
+
+__device__ inline void prefetch_map(const void* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+__device__ inline void copy_box(uint32_t to, const void* map, const int (&at)[5], Barrier& barrier,
+                                uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(to),
-      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address())
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(to),
+      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address()),
+      "l"(policy)
       : "memory");
 }
 

@@ -13,12 +13,12 @@ template <DType kDtype, Shape kShape>
 class OverlappingConsumer {
  public:
   __device__ OverlappingConsumer(const Params& params, Shared<kShape>& shared, int group)
-      : parts_{params, shared, group} {}
+      : parts_{params.call, shared, group} {}
 
   __device__ void run() {
     if (!parts_.await_tile()) return;
     if (kTakesTurns && parts_.group == 1) give_turn(turn_of(0));
-    auto output = parts_.begin_tile();
+    const Tile* tile = &parts_.begin_tile();
     parts_.start_products(products_, keys_);
     weigh</*kIsFirst=*/true, /*kLeftRunning=*/0>();
     pack_all<kDtype>(products_, weights_);
@@ -34,20 +34,20 @@ class OverlappingConsumer {
         pack_all<kDtype>(products_, weights_);
       }
       if (!parts_.await_tile()) break;
-      const auto next = parts_.begin_tile();
+      const Tile& next = parts_.begin_tile();
       start_step(has_sums);
-      const auto closed = parts_.close_tile(output);
-      output = next;
+      const auto results = parts_.close_tile(*tile);
+      tile = &next;
       weigh</*kIsFirst=*/true>();
       parts_.finish_sums(weights_, values_);
       pack_all<kDtype>(products_, weights_);
-      parts_.store(closed);
+      results.store(parts_.sums);
       has_sums = false;
     }
     parts_.start_sums(weights_, values_, has_sums);
-    const auto closed = parts_.close_tile(output);
+    const auto results = parts_.close_tile(*tile);
     parts_.finish_sums(weights_, values_);
-    parts_.store(closed);
+    results.store(parts_.sums);
   }
 
  private:

@@ -1,14 +1,14 @@
 // What a block's producer and its consumers share.
 #pragma once
 
-#include "optimized/device/row_softmax.cuh"
-#include "optimized/hopper/schedule.cuh"
+#include "optimized/device/tile_walker.cuh"
 #include "optimized/hopper/token_map.cuh"
 
 namespace kvassay::hopper {
 
 struct Shape {
-  int dims;       // Smaller heads are filled with zeros.
+  int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
+  int value_dims = dims;
   int consumers;  // Up to three warpgroups, with 64 rows each.
   int keys;       // In a step.
   int stages;     // Of keys, and of values.
@@ -24,11 +24,7 @@ struct Params {
   TokenMap q;
   TokenMap k;
   TokenMap v;
-  AttentionProblem problem;
-  Schedule schedule;
-  SoftmaxScale scale;
-  int group_tokens;     // Of a tile's, those of one consumer.
-  int head_reciprocal;  // 2^16 / tile_heads, rounded up.
+  TensorCoreCall call;
 };
 
 template <int kStages>
@@ -38,6 +34,9 @@ struct Place {
     stage = 0;
     parity ^= 1;
   }
+
+  // Among twice as many slots as there are stages.
+  __device__ uint32_t slot() const { return parity * kStages + stage; }
 
   uint32_t stage = 0;
   uint32_t parity = 0;
@@ -67,14 +66,17 @@ struct Ring {
 
 template <Shape kShape>
 struct Shared {
-  static constexpr int kPanels = kShape.dims / kPanelColumns;
+  static constexpr int kPanels = ceil_div(kShape.dims, kPanelColumns);
+  static constexpr int kValuePanels = ceil_div(kShape.value_dims, kPanelColumns);
   static constexpr int kQueryPanelBytes = kGroupRows * kPanelRowBytes;
   static constexpr int kKeyPanelBytes = kShape.keys * kPanelRowBytes;
 
   uint4 q[kShape.query_stages][kShape.consumers][kPanels * kQueryPanelBytes / sizeof(uint4)];
   uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
-  uint4 v[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
-  Tile tiles[kShape.query_stages];
+  uint4 v[kShape.stages][kValuePanels * kKeyPanelBytes / sizeof(uint4)];
+  // A consumer needs a tile after it has released its queries, though not after the next ones.
+  Tile tiles[2 * kShape.query_stages];
+  WalkerLane walker[kWarpSize];
   Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
   Ring<kShape.stages> k_ring;        // These two by each warp.
   Ring<kShape.stages> v_ring;

@@ -10,12 +10,14 @@ class Producer {
  public:
   using Memory = Shared<kShape>;
 
-  __device__ Producer(const Params& params, Memory& shared) : p_(params), shared_(shared) {}
+  __device__ Producer(const Params& params, Memory& shared)
+      : p_(params), shared_(shared), walker_(params.call, shared.walker) {}
+
+  __device__ void prepare() const { walker_.begin(); }
 
   __device__ void run() {
-    TileWalker walker(p_.problem, p_.schedule);
     for (bool goes_on = true; goes_on;) {
-      const Tile tile = walker.next();
+      const Tile tile = walker_.next();
       goes_on = tile.tokens > 0;
       if (lane_in_warp() == 0) goes_on ? load(tile) : announce(tile, 0);
       __syncwarp();
@@ -25,33 +27,37 @@ class Producer {
  private:
   __device__ void announce(const Tile& tile, int bytes) {
     Barrier& filled = shared_.q_ring.claim(queries_);
-    shared_.tiles[queries_.stage] = tile;
+    shared_.tiles[queries_.slot()] = tile;
     filled.arrive_and_announce(bytes);
   }
 
   __device__ void load_queries(const Tile& tile) {
-    const int rows = p_.schedule.tile_tokens * p_.schedule.tile_heads;
+    const Tiling& tiling = p_.call.tiling;
+    const int rows = tiling.tile_tokens.value() * tiling.tile_heads;
     announce(tile, rows * Memory::kPanels * kPanelRowBytes);
     for (int group = 0; group < kShape.consumers; ++group) {
-      const int before = min(group * p_.group_tokens, tile.tokens);
+      const int before = min(group * tiling.group_tokens, tile.tokens);
       p_.q.template copy<Memory::kPanels>(
           shared_address(shared_.q[queries_.stage][group]), Memory::kQueryPanelBytes,
-          tile.first_head, tile.first_token + before, min(tile.tokens - before, p_.group_tokens),
-          shared_.q_ring.filled[queries_.stage]);
+          tile.first_head, tile.first_token + before,
+          min(tile.tokens - before, tiling.group_tokens), shared_.q_ring.filled[queries_.stage],
+          cache_policy(/*is_read_once=*/false));
     }
     queries_.advance();
   }
 
   __device__ void load(const Tile& tile) {
-    const int kv_head = tile.first_head / static_cast<int>(p_.problem.group);
+    const int kv_head = p_.call.tiling.group.quotient(tile.first_head);
+    const uint64_t policy = cache_policy(tile.is_only_reader);
     const int last_start = last_step_start<kShape>(tile);
     for (int start = last_start; start >= 0; start -= kShape.keys) {
-      const auto copy = [&](const TokenMap& map, Ring<kShape.stages>& ring, const uint4* to) {
+      const auto copy = [&](const TokenMap& map, Ring<kShape.stages>& ring, const auto& to) {
+        constexpr int kBytes = sizeof(to);
         Barrier& filled = ring.claim(keys_);
-        filled.arrive_and_announce(sizeof(shared_.k[0]));
-        map.copy<Memory::kPanels>(shared_address(to), Memory::kKeyPanelBytes, kv_head,
-                                  tile.first_key + start, min(tile.keys - start, kShape.keys),
-                                  filled);
+        filled.arrive_and_announce(kBytes);
+        map.copy<kBytes / Memory::kKeyPanelBytes>(
+            shared_address(to), Memory::kKeyPanelBytes, kv_head, tile.first_key + start,
+            min(tile.keys - start, kShape.keys), filled, policy);
       };
       copy(p_.k, shared_.k_ring, shared_.k[keys_.stage]);
       if (start == last_start) load_queries(tile);
@@ -62,6 +68,7 @@ class Producer {
 
   const Params& p_;
   Memory& shared_;
+  TileWalker walker_;
   Place<kShape.query_stages> queries_;
   Place<kShape.stages> keys_;
 };

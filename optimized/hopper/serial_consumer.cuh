@@ -11,23 +11,23 @@ template <DType kDtype, Shape kShape>
 class SerialConsumer {
  public:
   __device__ SerialConsumer(const Params& params, Shared<kShape>& shared, int group)
-      : parts_{params, shared, group} {}
+      : parts_{params.call, shared, group} {}
 
   __device__ void run() {
     while (parts_.await_tile()) {
-      const auto output = parts_.begin_tile();
-      if (kShape.consumers > 1 && uniform(output.tokens) <= 0) {
+      const Tile& tile = parts_.begin_tile();
+      const int tokens = parts_.tokens_in(tile);
+      if (kShape.consumers > 1 && uniform(tokens) <= 0) {
         sit_out();
         continue;
       }
-      const int keys_of_last =
-          parts_.keys_of_first + (parts_.p.problem.causal ? output.tokens - 1 : 0);
+      const int keys_of_last = parts_.keys_of_first + (parts_.p.problem.causal ? tokens - 1 : 0);
       first_step<kShape.keys>(uniform(keys_of_last - parts_.start));
       while (parts_.start > 0) {
         parts_.start -= kShape.keys;
         step<kShape.keys>(/*is_first=*/false);
       }
-      parts_.store(parts_.close_tile(output));
+      parts_.close_tile(tile).store(parts_.sums);
     }
   }
 

@@ -10,7 +10,9 @@
 
 #include <cuda.h>
 
-#include "optimized/device/attention_problem.cuh"
+#include <optional>
+
+#include "optimized/device/tensor_core_call.cuh"
 #include "optimized/hopper/instructions.cuh"
 #include "optimized/runtime.h"
 
@@ -21,8 +23,11 @@ struct TokenMap {
   static constexpr uint64_t kWrappingStride = uint64_t{1} << 34;  // Times the window, 2^64.
   static_assert(2 * kHopperStrideLimit <= kWrappingStride);
 
-  static TokenMap of(const Heads& tensor, int64_t tokens, int64_t heads, int box_tokens,
-                     int box_heads) {
+  // Nothing if the driver refuses it. Its manual asks that each stride span the dimensions before
+  // it, which these do not, although no driver is known to insist.
+  static std::optional<TokenMap> of(const Heads& tensor, int64_t tokens, int64_t heads,
+                                    int box_tokens, int box_heads) {
+    if (encoder() == nullptr) return std::nullopt;
     constexpr int64_t kElementBytes = 2;
     const auto bytes = [](int64_t stride) {
       return static_cast<cuuint64_t>(stride * kElementBytes);
@@ -41,26 +46,26 @@ struct TokenMap {
         encoder()(&result.map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 5, tensor.data, sizes, strides, box,
                   steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    if (error != CUDA_SUCCESS) throw CudaError(cudaErrorInvalidValue, "cuTensorMapEncodeTiled");
+    if (error != CUDA_SUCCESS) return std::nullopt;
     return result;
   }
 
   // Into `kPanels` panels of `panel_bytes`. `count` is at most the box's tokens.
   template <int kPanels>
   __device__ void copy(uint32_t to, int panel_bytes, int head, int first_token, int count,
-                       Barrier& barrier) const {
+                       Barrier& barrier, uint64_t policy) const {
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel) {
       copy_box(to + panel * panel_bytes, &map,
                {panel * kPanelColumns, head, kWindow - count, first_token + count, kWindow},
-               barrier);
+               barrier, policy);
     }
   }
 
   CUtensorMap map;
 
  private:
-  // Through the runtime, so that the library need not link the driver.
+  // Through the runtime, so that the library need not link the driver. Null if it has none.
   static decltype(&cuTensorMapEncodeTiled) encoder() {
     static const auto function = [] {
       void* address = nullptr;
@@ -72,7 +77,6 @@ struct TokenMap {
       check_cuda(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &address, cudaEnableDefault),
                  "cudaGetDriverEntryPoint");
 #endif
-      if (address == nullptr) throw CudaError(cudaErrorNotSupported, "cuTensorMapEncodeTiled");
       return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(address);
     }();
     return function;

@@ -57,20 +57,28 @@ __device__ void pin(uint32_t (&words)[kCount]) {
 #define KVASSAY_SUMS_32 KVASSAY_SUMS_24, KVASSAY_EIGHT(24)
 #define KVASSAY_NAMES_40 KVASSAY_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
 #define KVASSAY_SUMS_40 KVASSAY_SUMS_32, KVASSAY_EIGHT(32)
-#define KVASSAY_NAMES_64                                                                    \
-  KVASSAY_NAMES_40                                                                          \
-  ", %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, " \
-  "%57, %58, %59, %60, %61, %62, %63"
-#define KVASSAY_SUMS_64 KVASSAY_SUMS_40, KVASSAY_EIGHT(40), KVASSAY_EIGHT(48), KVASSAY_EIGHT(56)
-#define KVASSAY_NAMES_128                                                                      \
-  KVASSAY_NAMES_64                                                                             \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, "    \
-  "%81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, " \
-  "%99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, "  \
-  "%114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define KVASSAY_SUMS_128                                                                       \
-  KVASSAY_SUMS_64, KVASSAY_EIGHT(64), KVASSAY_EIGHT(72), KVASSAY_EIGHT(80), KVASSAY_EIGHT(88), \
-      KVASSAY_EIGHT(96), KVASSAY_EIGHT(104), KVASSAY_EIGHT(112), KVASSAY_EIGHT(120)
+#define KVASSAY_NAMES_48 KVASSAY_NAMES_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define KVASSAY_SUMS_48 KVASSAY_SUMS_40, KVASSAY_EIGHT(40)
+#define KVASSAY_NAMES_56 KVASSAY_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define KVASSAY_SUMS_56 KVASSAY_SUMS_48, KVASSAY_EIGHT(48)
+#define KVASSAY_NAMES_64 KVASSAY_NAMES_56 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define KVASSAY_SUMS_64 KVASSAY_SUMS_56, KVASSAY_EIGHT(56)
+#define KVASSAY_NAMES_72 KVASSAY_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define KVASSAY_SUMS_72 KVASSAY_SUMS_64, KVASSAY_EIGHT(64)
+#define KVASSAY_NAMES_80 KVASSAY_NAMES_72 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define KVASSAY_SUMS_80 KVASSAY_SUMS_72, KVASSAY_EIGHT(72)
+#define KVASSAY_NAMES_88 KVASSAY_NAMES_80 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define KVASSAY_SUMS_88 KVASSAY_SUMS_80, KVASSAY_EIGHT(80)
+#define KVASSAY_NAMES_96 KVASSAY_NAMES_88 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define KVASSAY_SUMS_96 KVASSAY_SUMS_88, KVASSAY_EIGHT(88)
+#define KVASSAY_NAMES_104 KVASSAY_NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define KVASSAY_SUMS_104 KVASSAY_SUMS_96, KVASSAY_EIGHT(96)
+#define KVASSAY_NAMES_112 KVASSAY_NAMES_104 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define KVASSAY_SUMS_112 KVASSAY_SUMS_104, KVASSAY_EIGHT(104)
+#define KVASSAY_NAMES_120 KVASSAY_NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define KVASSAY_SUMS_120 KVASSAY_SUMS_112, KVASSAY_EIGHT(112)
+#define KVASSAY_NAMES_128 KVASSAY_NAMES_120 ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define KVASSAY_SUMS_128 KVASSAY_SUMS_120, KVASSAY_EIGHT(120)
 
 #define KVASSAY_WGMMA(width, count, type, operands, adds, tail, ...)                    \
   asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " adds                             \
@@ -95,20 +103,31 @@ __device__ void pin(uint32_t (&words)[kCount]) {
 // sums = left right^T, or with `adds`, that much more.
 template <DType kDtype, int kCount>
 __device__ void multiply(float (&sums)[kCount], Panels left, Panels right, bool adds) {
-  static_assert(kCount % 8 == 0 && kCount <= 40);
+  static_assert(kCount % 8 == 0 && kCount <= 96);
   KVASSAY_FROM_SHARED(16, 8, "%8, %9", "%10");
   KVASSAY_FROM_SHARED(32, 16, "%16, %17", "%18");
   KVASSAY_FROM_SHARED(48, 24, "%24, %25", "%26");
   KVASSAY_FROM_SHARED(64, 32, "%32, %33", "%34");
   KVASSAY_FROM_SHARED(80, 40, "%40, %41", "%42");
+  KVASSAY_FROM_SHARED(96, 48, "%48, %49", "%50");
+  KVASSAY_FROM_SHARED(112, 56, "%56, %57", "%58");
+  KVASSAY_FROM_SHARED(128, 64, "%64, %65", "%66");
+  KVASSAY_FROM_SHARED(144, 72, "%72, %73", "%74");
+  KVASSAY_FROM_SHARED(160, 80, "%80, %81", "%82");
+  KVASSAY_FROM_SHARED(176, 88, "%88, %89", "%90");
+  KVASSAY_FROM_SHARED(192, 96, "%96, %97", "%98");
 }
 
 // sums = left right, from four words of a fragment.
 template <DType kDtype, int kCount>
 __device__ void multiply(float (&sums)[kCount], const uint32_t* left, Panels right, bool adds) {
-  static_assert(kCount == 32 || kCount == 64 || kCount == 128);
+  static_assert(kCount == 32 || kCount == 40 || kCount == 48 || kCount == 64 || kCount == 96 ||
+                kCount == 128);
   KVASSAY_FROM_REGISTERS(64, 32, "{%32, %33, %34, %35}, %36", "%37");
+  KVASSAY_FROM_REGISTERS(80, 40, "{%40, %41, %42, %43}, %44", "%45");
+  KVASSAY_FROM_REGISTERS(96, 48, "{%48, %49, %50, %51}, %52", "%53");
   KVASSAY_FROM_REGISTERS(128, 64, "{%64, %65, %66, %67}, %68", "%69");
+  KVASSAY_FROM_REGISTERS(192, 96, "{%96, %97, %98, %99}, %100", "%101");
   KVASSAY_FROM_REGISTERS(256, 128, "{%128, %129, %130, %131}, %132", "%133");
 }
 

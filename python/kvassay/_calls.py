@@ -18,10 +18,14 @@ def run(op: str, /, **arguments: Any) -> None:
 
 
 def launch(op: str, arguments: dict[str, Any]) -> None:
-    if needed := _native.run(op, arguments):
+    if needed := _native.run(op, arguments, True):
         tensors = (each for each in arguments.values() if hasattr(each, "__dlpack_device__"))
-        device = _frameworks.device_of(next(filter(_frameworks.is_on_gpu, tensors)))
-        _native.run(op, {**arguments, "workspace": _frameworks.empty((needed,), "uint8", device)})
+        tensor = next(filter(_frameworks.is_on_gpu, tensors))
+        # Attention is only slower without its workspace. The other ops cannot run without theirs.
+        if op != "attention_varlen" or _frameworks.can_allocate_beside(tensor):
+            workspace = _frameworks.empty((needed,), "uint8", _frameworks.device_of(tensor))
+            arguments = {**arguments, "workspace": workspace}
+        _native.run(op, arguments, False)
 
 
 def fields_of(value: Any) -> dict[str, Any]:

@@ -64,14 +64,17 @@ def current_stream(tensor: Tensor) -> int:
     return 0
 
 
+def can_allocate_beside(tensor: Tensor) -> bool:
+    return framework_of(tensor) in ("torch", "cupy", "numpy")
+
+
 def device_of(tensor: Tensor) -> Device:
-    framework = framework_of(tensor)
-    if framework not in ("torch", "cupy", "numpy"):
+    if not can_allocate_beside(tensor):
         raise TypeError(
             "this call allocates, which takes a PyTorch, CuPy or NumPy tensor, got "
             f"{type(tensor).__name__}; kvassay.run() takes any tensors, and allocates none"
         )
-    return NUMPY if framework == "numpy" else tensor.device
+    return NUMPY if framework_of(tensor) == "numpy" else tensor.device
 
 
 def dtype_name(tensor: Tensor) -> str:

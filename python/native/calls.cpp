@@ -7,18 +7,18 @@
 namespace kvassay::python {
 namespace {
 
-// Runs nothing, and gives the bytes, if the call needs a workspace and has none.
-int64_t run(std::string_view op, const nb::dict& arguments) {
+// If `may_ask` and the call wants a workspace but has none, it runs nothing and gives the bytes.
+int64_t run(std::string_view op, const nb::dict& arguments, bool may_ask) {
   const LiveCall call(require_op(op), arguments);
   const std::optional<void*> stream = call.tensors().current_stream();
-  [[maybe_unused]] const bool has_workspace = arguments.contains("workspace");
+  [[maybe_unused]] const bool asks = may_ask && !arguments.contains("workspace");
   const nb::gil_scoped_release released;
   if (!stream) {
     bindings::run_reference(call.named());
     return 0;
   }
 #ifdef KVASSAY_HAS_CUDA
-  const int64_t needed = has_workspace ? 0 : bindings::workspace_bytes(call.named());
+  const int64_t needed = asks ? bindings::workspace_bytes(call.named()) : 0;
   if (needed == 0) bindings::launch(call.named(), *stream);
   return needed;
 #else

@@ -76,6 +76,17 @@ TEST_F(Attention, ChunksJoinedByMergeEqualTheWhole) {
   }
 }
 
+TEST_F(Attention, AMergeKeepsAnInfiniteValue) {
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32}) {
+    const Tensors finite{{"out", TensorData::filled(dtype, {1, 1, 8}, 1)},
+                         {"lse", TensorData::filled(DType::kFloat32, {1, 1}, 0)}};
+    Tensors overflowed = finite;
+    store_real(dtype, overflowed.at("out").at(3), -INFINITY);
+    const TensorData out = merged(finite, overflowed).at("out");
+    for (int64_t i = 0; i < 8; ++i) EXPECT_EQ(load_real(dtype, out.at(i)), i == 3 ? -INFINITY : 1);
+  }
+}
+
 TEST_F(Attention, TakesMoreSequencesThanAGridHasRows) {
   Draw draw(1, Scale::kSmall);
   Integers lengths(70'000, is_emulated() ? 0 : 2);
@@ -198,7 +209,7 @@ TEST_P(TensorCores, FollowRowsThatRiseInTurn) {
 
 // Round each width of a first step, with rows for one, two and three warpgroups.
 TEST_P(TensorCores, TakeEveryEdgeOfAStepAndOfATile) {
-  for (const int64_t size : {8, 72}) {
+  for (const int64_t size : is_emulated() ? Integers{8, 72} : Integers{8, 72, 88}) {
     Integers queries;
     Integers keys;
     for (int64_t edge = 16; edge <= (is_emulated() ? 80 : 256); edge += 16) {
@@ -210,6 +221,32 @@ TEST_P(TensorCores, TakeEveryEdgeOfAStepAndOfATile) {
     }
     Draw draw(size, Scale::kSmall);
     expect_passes(attention_case({DType::kBfloat16, queries, keys, 1, 1, size}, draw));
+  }
+}
+
+TEST_P(TensorCores, TakeValuesNarrowerThanTheKeys) {
+  Draw draw(1, Scale::kSmall);
+  Case call = attention_case({DType::kBfloat16, {140, 1}, {270, 129}, 1, 1, 192}, draw);
+  call.set("v", harness::real_tensor(DType::kBfloat16, {399, 1, 128},
+                                     [&](int64_t) { return harness::about_normal(draw); }));
+  expect_passes(call);
+}
+
+TEST_P(TensorCores, ShowANonFiniteInputInEveryResultThatItReaches) {
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
+    for (const double value : {double{INFINITY}, double{-INFINITY}, double{NAN}}) {
+      Draw draw(1, Scale::kSmall);
+      Case call = attention_case({dtype, {20}, {200}, 1, 1, 8}, draw);
+      call.conditions.variant = GetParam();
+      store_real(dtype, call.tensor("v").at(130 * 8 + 5), value);
+      const TensorData out = evaluate(call, *backend).outputs.at("out");
+      for (int64_t i = 0; i < out.count(); ++i)
+        ASSERT_EQ(std::isfinite(load_real(dtype, out.at(i))), i % 8 != 5) << value << " at " << i;
+      for (const char* name : {"k", "q"}) {
+        store_real(dtype, call.tensor(name).at(10), value);
+        expect_passes(call);
+      }
+    }
   }
 }
 
@@ -234,7 +271,9 @@ TEST_P(TensorCores, TakeManyRaggedTiles) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Variants, TensorCores, ::testing::Values("mma", "hopper", "hopper_narrow"),
+INSTANTIATE_TEST_SUITE_P(Variants, TensorCores,
+                         ::testing::Values("mma", "mma_split", "hopper", "hopper_split",
+                                           "hopper_narrow", "hopper_narrow_split"),
                          [](const auto& info) { return std::string(info.param); });
 
 class Scatter : public OnDevice {};

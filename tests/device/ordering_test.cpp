@@ -2,35 +2,14 @@
 #include "bench/cases.h"
 #include "harness/backends/device/captured_graph.h"
 #include "harness/backends/device/launch_op.h"
-#include "harness/backends/device_memory.h"
-#include "harness/fields.h"
 #include "harness/ops/plan.h"
 #include "harness/ops/verify.h"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
-#include "tests/device/on_device.h"
+#include "tests/device/uploaded.h"
 
 namespace kvassay::testing {
 namespace {
-
-// A case in the device's memory.
-template <class Descriptor>
-struct Uploaded {
-  explicit Uploaded(harness::Case source) : call(std::move(source)) {}
-  ~Uploaded() { memory->download(image, nullptr); }
-  Uploaded(const Uploaded&) = delete;
-  Uploaded& operator=(const Uploaded&) = delete;
-
-  harness::Case call;
-  harness::Layout layout{op_of(call), call, harness::Packing::kExact};
-  harness::Image image{layout};
-#ifdef KVASSAY_EMULATOR
-  std::unique_ptr<harness::DeviceMemory> memory = harness::make_emulator_memory();
-#else
-  std::unique_ptr<harness::DeviceMemory> memory = harness::make_gpu_memory();
-#endif
-  Descriptor::Args args = harness::bind_args<Descriptor>(memory->upload(image, nullptr));
-};
 
 using Ordering = OnDevice;
 

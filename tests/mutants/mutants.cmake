@@ -69,7 +69,7 @@ kvassay_mutate(attention_mma.cu
 kvassay_mutate(device/row_softmax.cuh "kDamps && __any" "kDamps && !MUTANT(undamped_weights) && __any")
 kvassay_mutate(attention_tiled.cu
   "Scale::of(problem.scale)" "Scale::of(problem.scale * (MUTANT(wrong_scale) ? 1.01 : 1))")
-kvassay_mutate(device/attention_problem.cuh
+kvassay_mutate(device/row_windows.cuh
   "int64_t{0}) : keys;" "int64_t{0}) : keys - (MUTANT(dropped_key) && keys >= 256);")
 
 set(mutant_sources ${KVASSAY_KERNEL_SOURCES})

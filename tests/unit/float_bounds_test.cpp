@@ -91,6 +91,19 @@ TEST(FloatBounds, TheEmptyStateIsExactAndAnOverflowIsOpen) {
   EXPECT_TRUE(estimate_of({FLT_MAX}, {1}).is_unspecified());
 }
 
+TEST(FloatBounds, AResultMustBeNonFiniteJustWhereItsExactValueIs) {
+  constexpr double kInfinity = Estimate::kInfinity;
+  for (const Estimate& estimate :
+       {estimate_of({0, 1}, {kInfinity, 1}), estimate_of({-1e30, 1}, {NAN, 1}),
+        estimate_of({kInfinity, 1}, {1, 1}), estimate_of({NAN, 1}, {1, 1}),
+        estimate_of({-kInfinity}, {1})}) {
+    EXPECT_FALSE(estimate.allows(FLT_MAX));
+    EXPECT_TRUE(estimate.allows(NAN));
+  }
+  EXPECT_TRUE(estimate_of({-kInfinity, 1}, {1, 1}).allows(1));
+  EXPECT_TRUE(estimate_of({FLT_MAX}, {1}).allows(1));
+}
+
 TEST(FloatBounds, AMergeIsNoLessExactForLargeLses) {
   Case call{.op = "attention_merge"};
   for (const auto& [side, value] : {std::pair<std::string, int>{"_a", 1}, {"_b", 2}}) {

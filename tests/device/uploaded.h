@@ -1,0 +1,28 @@
+#pragma once
+
+#include "harness/backends/device_memory.h"
+#include "harness/fields.h"
+#include "tests/device/on_device.h"
+
+namespace kvassay::testing {
+
+// A case in the device's memory.
+template <class Descriptor>
+struct Uploaded {
+  explicit Uploaded(harness::Case source) : call(std::move(source)) {}
+  ~Uploaded() { memory->download(image, nullptr); }
+  Uploaded(const Uploaded&) = delete;
+  Uploaded& operator=(const Uploaded&) = delete;
+
+  harness::Case call;
+  harness::Layout layout{op_of(call), call, harness::Packing::kExact};
+  harness::Image image{layout};
+#ifdef KVASSAY_EMULATOR
+  std::unique_ptr<harness::DeviceMemory> memory = harness::make_emulator_memory();
+#else
+  std::unique_ptr<harness::DeviceMemory> memory = harness::make_gpu_memory();
+#endif
+  Descriptor::Args args = harness::bind_args<Descriptor>(memory->upload(image, nullptr));
+};
+
+}  // namespace kvassay::testing
