@@ -40,11 +40,11 @@ Case attention_case(const Integers& queries, const Integers& keys, HeadShape sha
     call.set(name + "_host", bounds);
   }
   const int64_t tokens = harness::running_sum(queries).back();
-  for (const char* name : {"q", "out"})
-    call.set(name, heads_of(tokens, shape.heads, shape.size, shape.dtype));
-  for (const char* name : {"k", "v"})
-    call.set(name,
-             heads_of(harness::running_sum(keys).back(), shape.kv_heads, shape.size, shape.dtype));
+  const int64_t key_count = harness::running_sum(keys).back();
+  call.set("q", heads_of(tokens, shape.heads, shape.size, shape.dtype));
+  call.set("k", heads_of(key_count, shape.kv_heads, shape.size, shape.dtype));
+  call.set("v", heads_of(key_count, shape.kv_heads, shape.value_size, shape.dtype));
+  call.set("out", heads_of(tokens, shape.heads, shape.value_size, shape.dtype));
   call.set("lse", log_sums(tokens, shape.heads));
   call.set("return_softmax_lse", true);
   call.set("causal", causal);

@@ -10,6 +10,7 @@ struct HeadShape {
   int64_t kv_heads;
   int64_t size;
   DType dtype = DType::kBfloat16;
+  int64_t value_size = size;
 };
 
 harness::Case attention_case(const harness::Integers& queries, const harness::Integers& keys,

@@ -57,7 +57,7 @@ std::string legend(const Results& results) {
       std::ranges::count(results.rows, "", &Row::peer) < std::ssize(results.rows);
   return marks + peer_mark(kLeft + 160, 34) +
          text(kLeft + 170, 34,
-              results.peer + (has_other_peers ? ", or for attention the peer of its target" : "")) +
+              results.peer + (has_other_peers ? ", or for attention the fastest peer" : "")) +
          text(kWidth - 10, kTop - 14, "ratio", "end");
 }
 

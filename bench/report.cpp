@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 namespace kvassay::bench {
@@ -30,12 +31,35 @@ bool has_target(const Row& row, const Results& results) {
   return has_targets(results) || !row.peer.empty();
 }
 
-// What its target is held against.
+bool has_several_peers(const Row& row) { return !row.peer.empty() && row.peer != kFloor; }
+
+const Timing* fastest_peer(const Row& row) {
+  const Timing* fastest = nullptr;
+  for (const Timing& timing : row.timings) {
+    if (timing.subject == kOurs || timing.clock != kWarm) continue;
+    if (fastest == nullptr || timing.median() < fastest->median()) fastest = &timing;
+  }
+  return fastest;
+}
+
+std::optional<double> share_of_floor(const Row& row, const Results& results) {
+  const Timing* ours = Headline::of(row, results).ours;
+  if (ours == nullptr || !results.ceilings) return std::nullopt;
+  return results.ceilings->floor_of(row.work) / ours->median();
+}
+
 std::optional<double> ratio_of(const Row& row, const Results& results) {
-  const Headline headline = Headline::of(row, results);
-  if (row.peer != kFloor || headline.ours == nullptr || !results.ceilings)
-    return headline.speed_up();
-  return results.ceilings->floor_of(row.work) / headline.ours->median();
+  return row.peer == kFloor ? share_of_floor(row, results) : Headline::of(row, results).speed_up();
+}
+
+// Whatever peer its own target names, a row with several must also match the fastest of them.
+bool is_too_slow(const Row& row, const Results& results) {
+  constexpr double kNearTheFloor = 1 / 1.03;
+  const std::optional<double> ratio = ratio_of(row, results);
+  if (!has_several_peers(row)) return ratio.value_or(row.target) < row.target;
+  if (share_of_floor(row, results).value_or(0) >= kNearTheFloor) return false;
+  const Headline named{row.find(kOurs, kWarm), row.find(row.peer, kWarm)};
+  return ratio.value_or(1) < 1 || named.speed_up().value_or(row.target) < row.target;
 }
 
 std::optional<double> error_over_flash(const Row& row) {
@@ -47,14 +71,17 @@ std::optional<double> error_over_flash(const Row& row) {
 
 bool is_short(const Row& row, const Results& results) {
   constexpr double kMostErrorOverFlash = 2;
-  return has_target(row, results) && (ratio_of(row, results).value_or(row.target) < row.target ||
-                                      error_over_flash(row).value_or(0) > kMostErrorOverFlash);
+  return has_target(row, results) &&
+         (is_too_slow(row, results) || error_over_flash(row).value_or(0) > kMostErrorOverFlash);
 }
 
 std::string target_text(const Row& row, const Results& results) {
   if (!has_target(row, results) || !ratio_of(row, results)) return "";
-  return fmt::format("{}{:.4g}x{}{}", is_short(row, results) ? "SHORT of " : "",
-                     std::round(100 * row.target) / 100, row.peer.empty() ? "" : " ", row.peer);
+  const bool names_a_peer = has_several_peers(row) && row.peer != kFastest;
+  const std::string own = fmt::format("{:.4g}x{}{}", std::round(100 * row.target) / 100,
+                                      row.peer.empty() ? "" : " ", row.peer);
+  const std::string both = row.target > 1 ? "1x fastest, " + own : "1x fastest";
+  return (is_short(row, results) ? "SHORT of " : "") + (names_a_peer ? both : own);
 }
 
 // The rows that each have several peers.
@@ -135,14 +162,23 @@ std::vector<std::string> remarks_on(const Results& results) {
   std::vector<std::string> lines;
   int64_t paired = 0;
   int64_t met = 0;
+  std::vector<double> attention_logs;
   for (const Row& row : results.rows) {
     for (const auto& [subject, why, has_failed] : row.omissions) {
       lines.push_back(fmt::format("{}: {} {}: {}", row.workload, subject,
                                   has_failed ? "FAILED its check" : "was not timed", why));
     }
     if (!has_target(row, results) || !ratio_of(row, results)) continue;
+    if (has_several_peers(row))
+      attention_logs.push_back(std::log(ratio_of(row, results).value_or(1)));
     ++paired;
     met += is_short(row, results) ? 0 : 1;
+  }
+  if (attention_logs.size() > 1) {
+    const double sum = std::accumulate(attention_logs.begin(), attention_logs.end(), 0.0);
+    lines.push_back(fmt::format(
+        "Attention against the fastest peer of each row: a geometric mean of {}x over {} rows",
+        figure(std::exp(sum / static_cast<double>(attention_logs.size()))), attention_logs.size()));
   }
   if (paired > 0)
     lines.push_back(fmt::format("Targets met: {} of the {} timed on both sides", met, paired));
@@ -154,7 +190,7 @@ std::vector<std::string> remarks_on(const Results& results) {
 Headline Headline::of(const Row& row, const Results& results) {
   for (const std::string_view clock : {kWarm, kWall}) {
     const Headline both{row.find(kOurs, clock),
-                        row.find(row.peer.empty() ? results.peer : row.peer, clock)};
+                        row.peer.empty() ? row.find(results.peer, clock) : fastest_peer(row)};
     if (both.speed_up()) return both;
   }
   const auto best = [&](std::string_view subject) {

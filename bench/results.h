@@ -15,6 +15,7 @@ namespace kvassay::bench {
 inline constexpr std::string_view kOurs = "kvassay";
 inline constexpr std::string_view kReference = "reference";
 inline constexpr std::string_view kFloor = "floor";
+inline constexpr std::string_view kFastest = "fastest";  // Whichever peer that is on a row.
 
 // The clocks, from the one that tells most about a kernel.
 inline constexpr std::string_view kWarm = "warm";        // Events round a graph of many calls.
@@ -54,7 +55,7 @@ struct Row {
   harness::Work work = {};
   std::vector<Timing> timings = {};
   std::vector<Omission> omissions = {};
-  std::string peer = {};  // That the target goes by, or kFloor, if not the run's.
+  std::string peer = {};  // That the target goes by, or kFloor or kFastest, if not the run's.
 };
 
 // The GPU's own limits.

@@ -16,6 +16,8 @@ namespace {
 using harness::Integers;
 using enum RealKvHashMode;
 
+enum class Mask : uint8_t { kFull, kCausal };
+
 constexpr double kNoSlower = 1 / 1.05;
 
 double target_of(const std::string& name) {
@@ -40,7 +42,7 @@ double target_of(const std::string& name) {
       {"step/decode-long/all", 1.7},
       {"step/prefill/none", 4.5},
       {"step/prefill/all", 150},
-      {"topk_commit/256", 10},
+      {"topk_commit/256", 6},
       {"topk_commit/16384", 6},
       {"topk_get/1024", 1.5},
       {"topk_get/32768", 3},
@@ -110,6 +112,7 @@ class Catalogue {
     Integers keys = ragged(256, 512, 4093);
     queries[0] = keys[0] = 8192;
     add_attention("mixed", queries, {32, 8, 128}, kFlash, kNoSlower, keys);
+    add_serving_attention();
     add_merge("32768x32x128", 32768, 32, 128);
     add_merge("50000x12x72", 50000, 12, 72);
   }
@@ -138,14 +141,47 @@ class Catalogue {
       for (const RealKvHashMode mode : {kNone, kPartial, kAll}) add_hashed(op, build, batch, mode);
     }
   }
-  void add_attention(std::string_view name, const Integers& queries, HeadShape shape,
+  // Without `keys`, each sequence has as many as it has queries.
+  void add_one_attention(const std::string& name, Mask mask, const Integers& queries,
+                         HeadShape shape, const Integers& keys = {},
+                         std::string_view peer = kFastest, double target = 1) {
+    const auto build = [=] {
+      return attention_case(queries, keys.empty() ? queries : keys, shape, mask == Mask::kCausal);
+    };
+    workloads.push_back({"attention/" + name, "attention_varlen", build, target, attention_excerpts,
+                         std::string(peer)});
+  }
+  void add_attention(const std::string& name, const Integers& queries, HeadShape shape,
                      const char* peer, double target, const Integers& keys = {}) {
-    for (const bool causal : {false, true}) {
-      workloads.push_back(
-          {fmt::format("attention/{}/{}", name, causal ? "causal" : "full"), "attention_varlen",
-           [=] { return attention_case(queries, keys.empty() ? queries : keys, shape, causal); },
-           target, attention_excerpts, peer});
-    }
+    add_one_attention(name + "/full", Mask::kFull, queries, shape, keys, peer, target);
+    add_one_attention(name + "/causal", Mask::kCausal, queries, shape, keys, peer, target);
+  }
+  // Each of these has only the mask that a model would give it.
+  void add_serving_attention() {
+    using enum Mask;
+    constexpr HeadShape kUsual{32, 8, 128};
+    constexpr HeadShape kOneOfEightCards{8, 1, 128};
+    add_one_attention("prefill-1x512", kCausal, {512}, kUsual);
+    add_one_attention("prefill-1x2000", kCausal, {2000}, kUsual);
+    add_one_attention("prefill-3x6000-gqa7", kCausal, Integers(3, 6000), {28, 4, 128});
+    add_one_attention("prefill-tp8-1x8192", kCausal, {8192}, kOneOfEightCards);
+    add_one_attention("chunk-512-on-64k", kCausal, {512}, kOneOfEightCards, {65536});
+    add_one_attention("mla-prefill-2x4096", kCausal, Integers(2, 4096),
+                      {.heads = 16, .kv_heads = 16, .size = 192, .value_size = 128});
+    add_one_attention("video-1x32760", kFull, {32760}, {12, 12, 128});
+    add_one_attention("cross-32760-on-512", kFull, {32760}, {12, 12, 128}, {512});
+    add_one_attention("vit-64x1025-72", kFull, Integers(64, 1025), {16, 16, 72});
+
+    const auto add_decode = [&](const std::string& name, const Integers& keys, HeadShape shape) {
+      add_one_attention("decode-" + name, kFull, Integers(keys.size(), 1), shape, keys);
+    };
+    add_decode("1x128k", {131072}, kUsual);
+    add_decode("4x32k", Integers(4, 32768), kUsual);
+    add_decode("64x4k", Integers(64, 4096), kUsual);
+    add_decode("tp8-16x8k", Integers(16, 8192), kOneOfEightCards);
+    Integers skewed(64, 500);
+    skewed.front() = 100'000;
+    add_decode("skewed", skewed, kUsual);
   }
   void add_merge(const std::string& name, int64_t tokens, int64_t heads, int64_t size) {
     workloads.push_back({"merge/" + name, "attention_merge",

@@ -22,7 +22,7 @@ struct Workload {
   // Only for a call that is too large for the reference. Its float tensors are then filled on the
   // GPU, and this gives small calls whose results are parts of its own, with those results.
   std::function<std::vector<harness::Case>(const harness::Case&, const Cut&)> excerpts = {};
-  std::string peer = {};  // That such a call's target goes by, or kFloor.
+  std::string peer = {};  // That such a call's target goes by, or kFloor or kFastest.
 };
 
 // Those whose name holds a match of the regular expression. Throws std::invalid_argument if there

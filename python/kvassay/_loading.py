@@ -18,6 +18,7 @@ from ._registry import Entry, entries_in, registrars_of
 ADAPTERS = {
     "sglang": "kvassay.adapters.sglang",
     "flash-attention": "kvassay.adapters.flash_attention",
+    "flash-attention-3": "kvassay.adapters.flash_attention_3",
     "cudnn": "kvassay.adapters.cudnn",
     "cudnn-packed": "kvassay.adapters.cudnn_packed",
     "kvassay": "kvassay.adapters.own",

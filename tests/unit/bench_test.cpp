@@ -118,6 +118,23 @@ TEST(Report, GivesTheRatioTheFloorAndAMissedTarget) {
   EXPECT_THAT(text, HasSubstr("Targets met: 1 of the 2"));
 }
 
+TEST(Report, HoldsAttentionToItsFastestPeerAndToTheOneThatItsTargetNames) {
+  Results results = some_results(3);
+  const std::array fastest_times{9.0, 11.0, 11.0};
+  for (size_t i = 0; i < results.rows.size(); ++i) {
+    results.rows[i].peer = "flash-attention";
+    results.rows[i].target = i < 2 ? 2 : 4;
+    results.rows[i].timings = {testing::timing(kOurs, kWarm, 10),
+                               testing::timing("flash-attention", kWarm, 30),
+                               testing::timing("cudnn", kWarm, fastest_times.at(i))};
+  }
+  const std::string text = report(results, Markup::kMarkdown);
+  EXPECT_THAT(text, HasSubstr("| 0.90x | SHORT of 1x fastest, 2x flash-attention |"));
+  EXPECT_THAT(text, HasSubstr("| 1.10x | 1x fastest, 2x flash-attention |"));
+  EXPECT_THAT(text, HasSubstr("| 1.10x | SHORT of 1x fastest, 4x flash-attention |"));
+  EXPECT_THAT(text, HasSubstr("a geometric mean of 1.03x over 3 rows"));
+}
+
 TEST(Report, KeepsTextAsText) {
   Results results = some_results(1);
   results.rows[0].workload = "<b>|\x1b\n&";
@@ -128,10 +145,12 @@ TEST(Report, KeepsTextAsText) {
 
 TEST(Report, TheManualShowsTheResultsThatItKeeps) {
   const std::filesystem::path docs = testing::source_dir() / "docs";
-  const Results results = read_results(harness::read_file(docs / "performance.json"));
-  EXPECT_THAT(harness::read_file(docs / "performance.md"),
-              HasSubstr(report(results, Markup::kMarkdown)));
-  EXPECT_EQ(harness::read_file(docs / "performance.svg"), chart(results));
+  for (const std::string run : {"performance", "performance-attention"}) {
+    const Results results = read_results(harness::read_file(docs / (run + ".json")));
+    EXPECT_THAT(harness::read_file(docs / "performance.md"),
+                HasSubstr(report(results, Markup::kMarkdown)));
+    EXPECT_EQ(harness::read_file(docs / (run + ".svg")), chart(results));
+  }
 }
 
 }  // namespace

@@ -12,10 +12,14 @@ from ._lengths import lengths_of
 __all__ = ["attention"]
 
 
-def one_sequence(q: Any, k: Any, v: Any, causal: bool, scale: float | None) -> Any:
-    """From and to [tokens, heads, size]."""
+def require_aligned_mask(q: Any, k: Any, causal: bool) -> None:
     if causal and len(q) != len(k):
         raise kvassay.Unsupported("its mask starts at the first key, and ours ends at the last")
+
+
+def one_sequence(q: Any, k: Any, v: Any, causal: bool, scale: float | None) -> Any:
+    """From and to [tokens, heads, size]."""
+    require_aligned_mask(q, k, causal)
     dense = [each.transpose(0, 1)[None] for each in (q, k, v)]
     parameters = torch.backends.cuda.SDPAParams(*dense, None, 0.0, causal, True)
     if not torch.backends.cuda.can_use_cudnn_attention(parameters):
@@ -72,8 +76,9 @@ def _as_one_batch(
     return_softmax_lse: bool,
 ) -> Any:
     lengths = lengths_of(cu_seqlens_q_host)
-    if len({*lengths, *lengths_of(cu_seqlens_k_host)}) > 1:
+    if len(set(lengths)) > 1 or len(set(lengths_of(cu_seqlens_k_host))) > 1:
         raise kvassay.Unsupported("a dense batch has one length")
+    require_aligned_mask(q, k, causal)
     dense = [each.unflatten(0, (len(lengths), -1)).transpose(1, 2) for each in (q, k, v)]
     return torch.ops.aten._scaled_dot_product_cudnn_attention(*dense, None, True, 0.0, causal)[:2]
 

@@ -22,6 +22,18 @@ def has_huge_values(v: Any) -> bool:
     return bool((v.float().nan_to_num(0, 0, 0).abs() > 1e30).any())
 
 
+def decline_unusual_calls(
+    v: Any, bounds_q: Any, bounds_k: Any, causal: bool, scale: float | None
+) -> None:
+    """Leaves what an engine asks for: an ordinary scale and values, and a key for every query."""
+    if scale is not None and not 1e-6 <= scale <= 1:
+        raise kvassay.Unsupported("the scale is not an ordinary one")
+    if causal and (bounds_q.diff() > bounds_k.diff()).any():
+        raise kvassay.Unsupported("a query sees no key")
+    if has_huge_values(v):
+        raise kvassay.Unsupported("the values are huge")
+
+
 def forward(
     q: Any, k: Any, v: Any, bounds_q: Any, bounds_k: Any, causal: bool, scale: float | None
 ) -> Any:
@@ -44,13 +56,7 @@ def attention(
     softmax_scale: float | None,
     return_softmax_lse: bool,
 ) -> Any:
-    """What an engine asks of it: an ordinary scale and values, and a key for every query."""
-    if softmax_scale is not None and not 1e-6 <= softmax_scale <= 1:
-        raise kvassay.Unsupported("see any_scale")
-    if causal and (cu_seqlens_q.diff() > cu_seqlens_k.diff()).any():
-        raise kvassay.Unsupported("see queries_without_keys")
-    if has_huge_values(v):
-        raise kvassay.Unsupported("see huge_values")
+    decline_unusual_calls(v, cu_seqlens_q, cu_seqlens_k, causal, softmax_scale)
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, causal, softmax_scale)
 
 
@@ -96,6 +102,8 @@ def _without_waiting(
     causal: bool,
     return_softmax_lse: bool,
 ) -> Any:
+    if q.shape[2] != v.shape[2]:
+        raise kvassay.Unsupported("it takes one head size")
     longest = [max(lengths_of(bounds)) for bounds in (cu_seqlens_q_host, cu_seqlens_k_host)]
     return torch.ops.aten._flash_attention_forward(
         q, k, v, cu_seqlens_q, cu_seqlens_k, *longest, 0.0, causal, False
