@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "core/real.h"
 #include "harness/cases/case_file.h"
 #include "harness/cases/text_file.h"
 #include "harness/generation/reals.h"
@@ -67,10 +68,10 @@ Estimate estimate_of(const std::vector<double>& keys, const std::vector<double>&
   Draw draw(0, Scale::kTiny);
   Case call = attention_case({DType::kFloat32, {1}, {std::ssize(keys)}, 1, 1, 1}, draw);
   call.set("q", TensorData::filled(DType::kFloat32, {1, 1, 1}, 1));
-  call.set("k", real_tensor(DType::kFloat32, {std::ssize(keys), 1, 1},
-                            [&](int64_t i) { return keys[i]; }));
-  call.set("v", real_tensor(DType::kFloat32, {std::ssize(keys), 1, 1},
-                            [&](int64_t i) { return values[i]; }));
+  for (int64_t i = 0; i < std::ssize(keys); ++i) {
+    store_real(DType::kFloat32, call.tensor("k").at(i), keys[i]);
+    store_real(DType::kFloat32, call.tensor("v").at(i), values[i]);
+  }
   return on_reference(call).outcome.estimates.at("out").at(0);
 }
 
