@@ -48,7 +48,8 @@ const FailurePool::Sample* FailurePool::add(Failure failure, Observation seen) {
 
   const int64_t bytes = bytes_ + bytes_of(failure);
   const bool has_room = group.samples.size() < kSamplesOfASymptom && bytes <= kBytesForAny;
-  if (!group.samples.empty() && !has_room && !(is_unusual && bytes <= kBytesForTheUnusual)) {
+  const bool earns_room = is_unusual && bytes <= kBytesForTheUnusual;
+  if (!group.samples.empty() && !has_room && !earns_room) {
     // The samples take turns, so each finding gets a share like that of its samples.
     ++group.samples.front().hits;
     group.samples.splice(group.samples.end(), group.samples, group.samples.begin());

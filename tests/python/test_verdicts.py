@@ -109,8 +109,13 @@ def test_a_wrong_grouping_of_heads_is_one_finding(bench):
 
 
 def test_a_finding_says_so_if_its_replay_command_passes(bench):
-    once = "if not pathlib.Path('struck').exists(): pathlib.Path('struck').touch(); pool_out += 1"
-    finding = bench.first_finding(scatter(bench, "import pathlib", once), "--shrink-time", 0)
+    # The fault goes once the fuzzing has ended. It stays in the script, which would try for long.
+    fault = """
+        import os, sys
+        if not os.path.exists("kvassay-out/summary.json") or "kvassay._host" not in sys.modules:
+            pool_out[0, 0] += 1
+    """
+    finding = bench.first_finding(scatter(bench, textwrap.dedent(fault)), "--shrink-time", 0)
     assert "Its replay command was run, and did not fail." in finding["caveats"]
     assert "Its replay command was run, and did not fail." in bench.last.stdout
 
