@@ -19,7 +19,7 @@ using ::testing::IsEmpty;
 using ::testing::Pair;
 using ::testing::SizeIs;
 
-const Fault kWrongValues{"wrong values in pool_out", "1 of 4 differ"};
+Fault wrong_values() { return {"wrong values in pool_out", "1 of 4 differ"}; }
 
 // A scatter of four tokens for two requests.
 Case small_call() {
@@ -28,7 +28,7 @@ Case small_call() {
   return call;
 }
 
-Failure failure_of(const Case& call, const Fault& fault = kWrongValues) {
+Failure failure_of(const Case& call, const Fault& fault = wrong_values()) {
   return {call.op, harness::CallKind::kValid, fault, call};
 }
 
@@ -45,7 +45,7 @@ harness::Needs needs_of(const std::function<bool(const Case&)>& is_wrong,
 int64_t tokens_of(const Case& call) { return call.tensor("flat_in").length(); }
 int64_t requests_of(const Case& call) { return call.tensor("req_pool_indices").length(); }
 
-Cause cause_with_requests(int64_t requests, const Fault& fault = kWrongValues) {
+Cause cause_with_requests(int64_t requests, const Fault& fault = wrong_values()) {
   return cause_of(failure_of(small_call(), fault),
                   {{.feature = "requests", .low = requests, .high = requests}});
 }
