@@ -48,7 +48,7 @@ struct CallSizes {
 bool gains_by_drawing(const CallSizes& sizes) {
   constexpr int64_t kLeastPairs = 400 << 20;
   constexpr int64_t kLeastRows = 32 << 10;
-  constexpr int64_t kLeastKeyHeads = 256 << 10;
+  constexpr int64_t kLeastKeyHeads = 768 << 10;
   if (sizes.batch == 1) return saturating_multiply(sizes.rows(), sizes.keys) >= kLeastPairs;
   return sizes.rows() >= kLeastRows || sizes.keys * sizes.kv_heads >= kLeastKeyHeads;
 }
@@ -58,9 +58,10 @@ bool gains_by_drawing(const CallSizes& sizes) {
 bool may_gain_by_splitting(const CallSizes& sizes) {
   constexpr int64_t kLeastEarlierKeys = 768;
   constexpr int64_t kLeastMeanKeys = 2048;
+  constexpr int64_t kFewRows = 4096;
   const bool has_room_for_all = sizes.rows() <= sizes.capacity_of(kMostScratchBytes) / 2;
   if (sizes.keys - sizes.queries >= kLeastEarlierKeys) return sizes.batch > 1 || has_room_for_all;
-  return has_room_for_all && sizes.keys / sizes.batch >= kLeastMeanKeys;
+  return sizes.rows() <= kFewRows && sizes.keys / sizes.batch >= kLeastMeanKeys;
 }
 
 // How the call would share its work if it had all the workspace that it asks for.

@@ -30,19 +30,9 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
          device.attribute(cudaDevAttrComputeCapabilityMinor) == 0;
 }
 
-// Wide tiles need sequences that fill them, and enough of those to keep every multiprocessor busy
-// to the end. Causal tiles differ in length, and so even out sooner. Long tiles can be split.
-bool prefers_wide_tiles(const AttentionProblem& p, const Sharing& sharing,
-                        const CurrentDevice& device) {
-  constexpr int64_t kWorthwhilePieceKeys = 2048;
-  const int64_t size = std::max(p.q.size, p.v.size);
-  const int64_t least_in_a_sequence = size > 128 ? 512 : size > 64 ? 128 : 2048;
-  const int64_t least_in_a_multiprocessor = size > 128 ? 64 : p.causal && size > 64 ? 192 : 384;
-  const int64_t rows = p.query_count * p.group;
-  const int64_t pieces =
-      std::clamp<int64_t>(p.key_count / p.batch / kWorthwhilePieceKeys, 1, sharing.most_pieces);
-  return rows >= least_in_a_sequence * p.batch &&
-         rows * p.kv_heads * pieces > least_in_a_multiprocessor * device.multiprocessors();
+[[maybe_unused]] TileWidth tile_width_of(std::string_view variant) {
+  if (variant.starts_with("hopper_narrow")) return TileWidth::kNarrow;
+  return variant.starts_with("hopper_medium") ? TileWidth::kMedium : TileWidth::kWide;
 }
 
 class Dispatch {
@@ -58,23 +48,27 @@ class Dispatch {
     const bool hopper = may_use_hopper && has_packs_ && fits_hopper(problem_, device_);
     const bool mma = has_packs_ && mma_attention_shared_bytes(problem_) <=
                                        device_.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    return choose_variant(
-        options_.variant,
-        {{"hopper", hopper, hopper && prefers_wide_tiles(problem_, sharing_, device_)},
-         {"hopper_narrow", hopper},
-         {"mma", mma},
-         {"tiled"},
-         {"hopper_split", hopper},
-         {"hopper_narrow_split", hopper},
-         {"mma_split", mma}});
+    const bool medium = hopper && std::max(problem_.q.size, problem_.v.size) <= kMostMediumSize;
+    const TileWidth width = hopper
+                                ? fastest_tile_width(problem_, sharing_, device_.multiprocessors())
+                                : TileWidth::kNarrow;
+    return choose_variant(options_.variant, {{"hopper", hopper, width == TileWidth::kWide},
+                                             {"hopper_medium", medium, width == TileWidth::kMedium},
+                                             {"hopper_narrow", hopper},
+                                             {"mma", mma},
+                                             {"tiled"},
+                                             {"hopper_split", hopper},
+                                             {"hopper_medium_split", medium},
+                                             {"hopper_narrow_split", hopper},
+                                             {"mma_split", mma}});
   }
 
   // Gives false if the driver refuses what Hopper's kernels need.
   bool launch(std::string_view variant) const {
     if constexpr (kHasHopper) {
       if (variant.starts_with("hopper")) {
-        return launch_hopper_attention(problem_, !variant.starts_with("hopper_narrow"), sharing_,
-                                       device_, options_.stream);
+        return launch_hopper_attention(problem_, tile_width_of(variant), sharing_, device_,
+                                       options_.stream);
       }
     }
     if (variant == "tiled") {

@@ -133,7 +133,7 @@ class SplitPlan {
   __device__ static float estimate_time(const TensorCoreCall& call, const Load& load,
                                         float pieces) {
     constexpr float kFullPiece = 5;  // To write the partial results of a full tile, and join them.
-    constexpr float kAnyPiece = 0.3F;
+    constexpr float kAnyPiece = 0.7F;
     constexpr float kJoin = 0.5F;       // The latency of a join that has any work.
     constexpr float kRaggedEnd = 0.3F;  // How much of a piece sticks out if their lengths differ.
     const float limit = limit_for(load.longest, pieces);
@@ -148,7 +148,9 @@ class SplitPlan {
     const float in_a_flow = fmaxf(load.fair_share, call.idle_step_time * limit) +
                             kRaggedEnd * call.idle_step_time * limit;
     const float squared_evenness = load.evenness * load.evenness;
-    const float weight = full_waves == 0 ? 1 : squared_evenness * squared_evenness;
+    // Blocks that wait for memory go at unlike speeds, which blurs their waves.
+    const float sharpness = call.fill + __fdividef(1 - call.fill, 1 + full_waves);
+    const float weight = full_waves == 0 ? 1 : sharpness * squared_evenness * squared_evenness;
     const float attending = weight * in_waves + (1 - weight) * in_a_flow;
     if (pieces == 1) return attending;
     if (waves > call.most_waves) return INFINITY;

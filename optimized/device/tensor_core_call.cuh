@@ -84,10 +84,16 @@ void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharin
                           const CurrentDevice& device, cudaStream_t stream);
 int mma_attention_shared_bytes(const AttentionProblem& problem);
 
+// A narrow tile has 64 rows, a medium one 128, and a wide one as many as its heads leave room for.
+enum class TileWidth : uint8_t { kNarrow, kMedium, kWide };
+inline constexpr int kMostMediumSize = 128;  // Of a head.
+TileWidth fastest_tile_width(const AttentionProblem& problem, const Sharing& sharing,
+                             int multiprocessors);
+
 inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
 // Gives false, and launches nothing, if the driver refuses to describe the tensors to the copy
 // engine.
-[[nodiscard]] bool launch_hopper_attention(const AttentionProblem& problem, bool is_wide,
+[[nodiscard]] bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
                                            const Sharing& sharing, const CurrentDevice& device,
                                            cudaStream_t stream);
 

@@ -47,6 +47,7 @@ struct RunningSum {
 struct WalkerLane {
   SplitPlan plan;
   bool walks_long_ones;
+  bool has_passed_over_any;
   uint32_t rounds;
   int next_sequence;
   Sequence sequence;
@@ -111,7 +112,7 @@ class TileWalker {
   }
 
   __device__ bool begin_second_walk() {
-    if (!lane_.walks_long_ones) return false;
+    if (!lane_.walks_long_ones || !__any_sync(kAllLanes, lane_.has_passed_over_any)) return false;
     lane_.walks_long_ones = false;
     lane_.next_sequence = 0;
     return true;
@@ -134,7 +135,10 @@ class TileWalker {
     lane_.next_sequence += kWarpSize;
     if (is_bad) flag_bad_data(call_.problem.status);
     const int steps = lane_.sequence.steps(tiling);
-    if (lane_.plan.is_long(steps) != lane_.walks_long_ones) lane_.sequence.queries = 0;
+    if (steps > 0 && lane_.plan.is_long(steps) != lane_.walks_long_ones) {
+      lane_.sequence.queries = 0;
+      lane_.has_passed_over_any = true;
+    }
 
     const int wanted = lane_.sequence.queries == 0 ? 1 : lane_.plan.pieces(steps);
     const bool splits_any = lane_.walks_long_ones && lane_.plan.most_pieces() > 1;

@@ -31,6 +31,14 @@ struct Wide256 {
   static constexpr Shape kShape{
       .dims = 256, .consumers = 2, .keys = 80, .stages = 2, .query_stages = 1, .overlaps = true};
 };
+struct Medium128 {
+  static constexpr Shape kShape{.dims = kMostMediumSize,
+                                .consumers = 2,
+                                .keys = 176,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .overlaps = true};
+};
 struct Narrow64 {
   static constexpr Shape kShape{.dims = 64,
                                 .consumers = 1,
@@ -50,12 +58,13 @@ struct Narrow256 {
 };
 
 template <DType kDtype>
-auto launcher_for(const AttentionProblem& problem, bool is_wide) {
+auto launcher_for(const AttentionProblem& problem, TileWidth width) {
   using hopper::launch;
   const auto fits = [&](const Shape& shape) {
     return problem.q.size <= shape.dims && problem.v.size <= shape.value_dims;
   };
-  if (!is_wide) {
+  if (width == TileWidth::kMedium) return launch<kDtype, Medium128>;
+  if (width == TileWidth::kNarrow) {
     if (fits(Narrow64::kShape)) return launch<kDtype, Narrow64>;
     return fits(Narrow128::kShape) ? launch<kDtype, Narrow128> : launch<kDtype, Narrow256>;
   }
@@ -67,11 +76,12 @@ auto launcher_for(const AttentionProblem& problem, bool is_wide) {
 
 }  // namespace
 
-bool launch_hopper_attention(const AttentionProblem& problem, bool is_wide, const Sharing& sharing,
-                             const CurrentDevice& device, cudaStream_t stream) {
+bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
+                             const Sharing& sharing, const CurrentDevice& device,
+                             cudaStream_t stream) {
   const auto launch = problem.q.dtype == DType::kFloat16
-                          ? launcher_for<DType::kFloat16>(problem, is_wide)
-                          : launcher_for<DType::kBfloat16>(problem, is_wide);
+                          ? launcher_for<DType::kFloat16>(problem, width)
+                          : launcher_for<DType::kBfloat16>(problem, width);
   return launch(problem, sharing, device, stream);
 }
 

@@ -130,6 +130,13 @@ class TensorCores : public Attention, public ::testing::WithParamInterface<const
     return run_case(call, *backend);
   }
 
+  // The sizes that this variant takes.
+  static Integers head_sizes(Integers sizes) {
+    if (std::string_view(GetParam()).starts_with("hopper_medium"))
+      std::erase_if(sizes, [](int64_t size) { return size > 128; });
+    return sizes;
+  }
+
   void expect_passes(Case call) {
     for (const bool causal : {false, true}) {
       call.set("causal", causal);
@@ -141,7 +148,7 @@ class TensorCores : public Attention, public ::testing::WithParamInterface<const
 };
 
 TEST_P(TensorCores, KeepANeighboursNanOut) {
-  for (const int64_t size : {64, 72, 128, 256}) {
+  for (const int64_t size : head_sizes({64, 72, 128, 256})) {
     Draw draw(size, Scale::kSmall);
     Case call = attention_case({DType::kBfloat16, {5, 3, 33}, {81, 50, 7}, 3, 1, size}, draw);
     for (const char* name : {"k", "v"}) {
@@ -226,8 +233,9 @@ TEST_P(TensorCores, TakeEveryEdgeOfAStepAndOfATile) {
 
 TEST_P(TensorCores, TakeValuesNarrowerThanTheKeys) {
   Draw draw(1, Scale::kSmall);
-  Case call = attention_case({DType::kBfloat16, {140, 1}, {270, 129}, 1, 1, 192}, draw);
-  call.set("v", harness::real_tensor(DType::kBfloat16, {399, 1, 128},
+  Case call = attention_case(
+      {DType::kBfloat16, {140, 1}, {270, 129}, 1, 1, head_sizes({128, 192}).back()}, draw);
+  call.set("v", harness::real_tensor(DType::kBfloat16, {399, 1, 120},
                                      [&](int64_t) { return harness::about_normal(draw); }));
   expect_passes(call);
 }
@@ -258,7 +266,7 @@ TEST_P(TensorCores, TakeGroupsOfThreeHeads) {
 
 // More tiles than the device has blocks, so that each block runs on from one tile into the next.
 TEST_P(TensorCores, TakeManyRaggedTiles) {
-  for (const int64_t size : {8, 72, 136}) {
+  for (const int64_t size : head_sizes({8, 72, 104, 136})) {
     Draw draw(size, Scale::kSmall);
     const int64_t batch = is_emulated() ? 6 : 500;
     Integers queries(batch);
@@ -273,7 +281,8 @@ TEST_P(TensorCores, TakeManyRaggedTiles) {
 
 INSTANTIATE_TEST_SUITE_P(Variants, TensorCores,
                          ::testing::Values("mma", "mma_split", "hopper", "hopper_split",
-                                           "hopper_narrow", "hopper_narrow_split"),
+                                           "hopper_medium", "hopper_medium_split", "hopper_narrow",
+                                           "hopper_narrow_split"),
                          [](const auto& info) { return std::string(info.param); });
 
 class Scatter : public OnDevice {};

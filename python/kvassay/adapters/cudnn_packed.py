@@ -10,6 +10,8 @@ import kvassay
 
 from ._lengths import lengths_of
 
+__all__ = ["attention"]
+
 _DTYPES = {torch.float16: cudnn.data_type.HALF, torch.bfloat16: cudnn.data_type.BFLOAT16}
 
 
@@ -30,6 +32,7 @@ class _Plan:
         queries: tuple[int, ...],
         keys: tuple[int, ...],
         causal: bool,
+        has_dense_lse: bool,
     ) -> None:
         self.graph = cudnn.pygraph(
             io_data_type=_DTYPES[dtype],
@@ -55,8 +58,14 @@ class _Plan:
             diagonal_band_right_bound=0 if causal else None,
         )
         lse.set_data_type(cudnn.data_type.FLOAT)
-        for result, width in [(out, size), (lse, 1)]:
-            self.tensors.append(self._pack(result.set_output(True), queries, heads, width))
+        self.tensors += [
+            self._pack(out.set_output(True), queries, heads, size),
+            lse.set_output(True),
+        ]
+        if has_dense_lse:
+            lse.set_dim([len(queries) - 1, heads, 1, 1]).set_stride([heads, 1, heads, 1])
+        else:
+            self._pack(lse, queries, heads, 1)
         self.graph.build([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
         self.workspace = torch.empty(
             max(self.graph.get_workspace_size(), 1), dtype=torch.uint8, device="cuda"
@@ -79,6 +88,32 @@ class _Plan:
 _plan = functools.lru_cache(maxsize=4)(_Plan)
 
 
+def _attend(
+    q: Any,
+    k: Any,
+    v: Any,
+    queries: tuple[int, ...],
+    keys: tuple[int, ...],
+    causal: bool,
+    has_dense_lse: bool = False,
+) -> Any:
+    pairs = list(zip(lengths_of(queries), lengths_of(keys), strict=True))
+    if q.shape[2] != v.shape[2] or any(m == 0 or (causal and m > n) for m, n in pairs):
+        raise kvassay.Unsupported("it takes one head size, no empty sequence, and a key a query")
+    try:
+        plan = _plan(
+            q.dtype, q.shape[1], k.shape[1], q.shape[2], queries, keys, causal, has_dense_lse
+        )
+    except cudnn.cudnnGraphNotSupportedError as error:
+        raise kvassay.Unsupported(str(error)) from None
+    out = torch.empty_like(q)
+    lse = torch.empty(q.shape[:2], dtype=torch.float32, device=q.device)
+    cudnn.set_stream(handle=_handle(), stream=torch.cuda.current_stream().cuda_stream)
+    tensors = dict(zip(plan.tensors, (q, k, v, out, lse), strict=True))
+    plan.graph.execute(tensors | plan.constants, plan.workspace, handle=_handle())
+    return out, lse.T
+
+
 @kvassay.kernel(
     "attention_varlen",
     tensors="torch",
@@ -99,16 +134,24 @@ def attention(
 ) -> Any:
     queries = tuple(cu_seqlens_q_host or cu_seqlens_q.tolist())
     keys = tuple(cu_seqlens_k_host or cu_seqlens_k.tolist())
-    pairs = list(zip(lengths_of(queries), lengths_of(keys), strict=True))
-    if q.shape[2] != v.shape[2] or any(m == 0 or (causal and m > n) for m, n in pairs):
-        raise kvassay.Unsupported("it takes one head size, no empty sequence, and a key a query")
-    try:
-        plan = _plan(q.dtype, q.shape[1], k.shape[1], q.shape[2], queries, keys, causal)
-    except cudnn.cudnnGraphNotSupportedError as error:
-        raise kvassay.Unsupported(str(error)) from None
-    out = torch.empty_like(q)
-    lse = torch.empty(q.shape[:2], dtype=torch.float32, device=q.device)
-    cudnn.set_stream(handle=_handle(), stream=torch.cuda.current_stream().cuda_stream)
-    tensors = dict(zip(plan.tensors, (q, k, v, out, lse), strict=True))
-    plan.graph.execute(tensors | plan.constants, plan.workspace, handle=_handle())
-    return out, lse.T
+    return _attend(q, k, v, queries, keys, causal)
+
+
+def _with_a_whole_lse(
+    q: Any,
+    k: Any,
+    v: Any,
+    cu_seqlens_q_host: list[int],
+    cu_seqlens_k_host: list[int],
+    causal: bool,
+    return_softmax_lse: bool,
+) -> Any:
+    """With one query a sequence, cuDNN fills a packed lse only for the first head of each group.
+
+    A dense lse has the same layout then, and it fills that.
+    """
+    is_decode = set(lengths_of(cu_seqlens_q_host)) == {1}
+    return _attend(q, k, v, tuple(cu_seqlens_q_host), tuple(cu_seqlens_k_host), causal, is_decode)
+
+
+attention._when_timed = kvassay.kernel("attention_varlen", tensors="torch")(_with_a_whole_lse)
