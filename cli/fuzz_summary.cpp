@@ -197,8 +197,9 @@ std::vector<std::string_view> hopper_kernels_not_run(
   if (backend != "emulator" && backend != "cuda") return names;
   for (const Variant& variant : kVariants) {
     const auto found = launches.find(variant.name);
-    if (variant.op == op && variant.needs_hopper && (found == launches.end() || found->second == 0))
-      names.push_back(variant.name);
+    if (variant.op != op || !variant.needs_hopper) continue;
+    if (found != launches.end() && found->second > 0) return {};
+    names.push_back(variant.name);
   }
   return names;
 }

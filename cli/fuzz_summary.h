@@ -32,7 +32,8 @@ struct Tally {
   std::map<std::string, int64_t> skips = {};  // By reason.
 };
 
-// By what was launched, since a GPU may be of any kind. `launches` is by variant.
+// The op's Hopper kernels if none of them was launched, since a GPU may be of any kind. `launches`
+// is by variant.
 std::vector<std::string_view> hopper_kernels_not_run(
     std::string_view backend, std::string_view op,
     const std::map<std::string_view, int64_t>& launches);

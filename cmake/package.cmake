@@ -1,6 +1,6 @@
 # What an installation has beyond a wheel, and the Debian package of it all.
 set(doc share/doc/kvassay)
-install(FILES README.md LICENSE NOTICE DESTINATION ${doc})
+install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION ${doc})
 install(DIRECTORY docs examples DESTINATION ${doc} PATTERN __pycache__ EXCLUDE)
 # For the manual's links to cases.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/doc-links)
