@@ -181,7 +181,7 @@ __global__ void __launch_bounds__(kThreads)
   const Params& p = pending.wait();
   auto& [tiles, walker_lanes] = *dynamic_shared<SharedSchedule>();
   const bool walks = warp_in_block() == 0;
-  TileWalker walker(p.call, walker_lanes);
+  TileWalker walker(p.call, walker_lanes[lane_in_warp()]);
   if (walks) walker.begin();
   for (int turn = 0;; turn ^= 1) {
     if (walks) {

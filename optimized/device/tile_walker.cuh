@@ -42,8 +42,7 @@ struct RunningSum {
   uint32_t own = 0;
 };
 
-// What a lane of the walking warp remembers. It lies in shared memory, since that warp has few
-// registers to spare.
+// What a lane of the walking warp remembers. A warp with few registers keeps it in shared memory.
 struct WalkerLane {
   SplitPlan plan;
   bool walks_long_ones;
@@ -60,8 +59,7 @@ struct WalkerLane {
 // For one whole warp. A lane holds a sequence.
 class TileWalker {
  public:
-  __device__ TileWalker(const TensorCoreCall& call, WalkerLane (&lanes)[kWarpSize])
-      : call_(call), lane_(lanes[lane_in_warp()]) {}
+  __device__ TileWalker(const TensorCoreCall& call, WalkerLane& lane) : call_(call), lane_(lane) {}
 
   __device__ void begin() const {
     const SplitPlan plan = SplitPlan::of(call_);

@@ -58,29 +58,36 @@ __device__ inline void publish_to_async_units() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// How L2 treats the lines of a copy. Those that no other block will read should leave it first.
-__device__ inline uint64_t cache_policy(bool is_read_once) {
-  uint64_t policy = 0;
-  if (is_read_once) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
-  }
-  return policy;
-}
-
 __device__ inline void prefetch_map(const void* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-__device__ inline void copy_box(uint32_t to, const void* map, const int (&at)[5], Barrier& barrier,
-                                uint64_t policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(to),
-      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address()),
-      "l"(policy)
-      : "memory");
+// True in one lane of a whole warp. The assembler knows that, and so copies take fewer
+// instructions.
+__device__ inline bool is_elected() {
+  uint32_t result = 0;
+  asm volatile("{ .reg .pred chosen; elect.sync _|chosen, 0xffffffff; selp.b32 %0, 1, 0, chosen; }"
+               : "=r"(result));
+  return result != 0;
+}
+
+// What no other block will read is marked to leave L2 first.
+template <bool kIsReadOnce>
+__device__ void copy_box(uint32_t to, const void* map, const int (&at)[5], Barrier& barrier) {
+  if constexpr (kIsReadOnce) {
+    asm volatile(
+        "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+        " cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5, %6}], [%7], policy; }" ::"r"(to),
+        "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address())
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(to),
+        "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address())
+        : "memory");
+  }
 }
 
 // A named barrier between two warpgroups, of which one waits.

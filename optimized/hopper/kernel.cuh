@@ -44,7 +44,9 @@ __global__ void __launch_bounds__(kThreads<Named::kShape>, Named::kShape.blocks)
   const int group = uniform(thread_in_block() / kGroupThreads);
   if (group == kShape.consumers) {
     const bool produces = uniform(thread_in_block() % kGroupThreads / kWarpSize) == 0;
-    Producer<kShape> producer(p, shared);
+    WalkerLane in_registers;
+    Producer<kShape> producer(
+        p, shared, kMovesRegisters<kShape> ? shared.walker[lane_in_warp()] : in_registers);
     // This needs more registers than the rest, so it comes before the warp gives them up.
     if (produces) producer.prepare();
     if constexpr (kMovesRegisters<kShape>) give_up_registers<kShape.consumers == 2 ? 40 : 32>();

@@ -10,8 +10,8 @@ class Producer {
  public:
   using Memory = Shared<kShape>;
 
-  __device__ Producer(const Params& params, Memory& shared)
-      : p_(params), shared_(shared), walker_(params.call, shared.walker) {}
+  __device__ Producer(const Params& params, Memory& shared, WalkerLane& lane)
+      : p_(params), shared_(shared), walker_(params.call, lane) {}
 
   __device__ void prepare() const { walker_.begin(); }
 
@@ -19,7 +19,15 @@ class Producer {
     for (bool goes_on = true; goes_on;) {
       const Tile tile = walker_.next();
       goes_on = tile.tokens > 0;
-      if (lane_in_warp() == 0) goes_on ? load(tile) : announce(tile, 0);
+      if (is_elected()) {
+        if (!goes_on) {
+          announce(tile, 0);
+        } else if (tile.is_only_reader) {
+          load</*kIsOnlyReader=*/true>(tile);
+        } else {
+          load</*kIsOnlyReader=*/false>(tile);
+        }
+      }
       __syncwarp();
     }
   }
@@ -40,24 +48,23 @@ class Producer {
       p_.q.template copy<Memory::kPanels>(
           shared_address(shared_.q[queries_.stage][group]), Memory::kQueryPanelBytes,
           tile.first_head, tile.first_token + before,
-          min(tile.tokens - before, tiling.group_tokens), shared_.q_ring.filled[queries_.stage],
-          cache_policy(/*is_read_once=*/false));
+          min(tile.tokens - before, tiling.group_tokens), shared_.q_ring.filled[queries_.stage]);
     }
     queries_.advance();
   }
 
+  template <bool kIsOnlyReader>
   __device__ void load(const Tile& tile) {
     const int kv_head = p_.call.tiling.group.quotient(tile.first_head);
-    const uint64_t policy = cache_policy(tile.is_only_reader);
     const int last_start = last_step_start<kShape>(tile);
     for (int start = last_start; start >= 0; start -= kShape.keys) {
       const auto copy = [&](const TokenMap& map, Ring<kShape.stages>& ring, const auto& to) {
         constexpr int kBytes = sizeof(to);
         Barrier& filled = ring.claim(keys_);
         filled.arrive_and_announce(kBytes);
-        map.copy<kBytes / Memory::kKeyPanelBytes>(
+        map.copy<kBytes / Memory::kKeyPanelBytes, kIsOnlyReader>(
             shared_address(to), Memory::kKeyPanelBytes, kv_head, tile.first_key + start,
-            min(tile.keys - start, kShape.keys), filled, policy);
+            min(tile.keys - start, kShape.keys), filled);
       };
       copy(p_.k, shared_.k_ring, shared_.k[keys_.stage]);
       if (start == last_start) load_queries(tile);

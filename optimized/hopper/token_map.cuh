@@ -51,14 +51,14 @@ struct TokenMap {
   }
 
   // Into `kPanels` panels of `panel_bytes`. `count` is at most the box's tokens.
-  template <int kPanels>
+  template <int kPanels, bool kIsReadOnce = false>
   __device__ void copy(uint32_t to, int panel_bytes, int head, int first_token, int count,
-                       Barrier& barrier, uint64_t policy) const {
+                       Barrier& barrier) const {
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel) {
-      copy_box(to + panel * panel_bytes, &map,
-               {panel * kPanelColumns, head, kWindow - count, first_token + count, kWindow},
-               barrier, policy);
+      copy_box<kIsReadOnce>(
+          to + panel * panel_bytes, &map,
+          {panel * kPanelColumns, head, kWindow - count, first_token + count, kWindow}, barrier);
     }
   }
 
