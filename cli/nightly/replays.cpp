@@ -202,7 +202,8 @@ class Replay {
     // Another run may have removed a file from the state.
     std::error_code ignored;
     const bool is_gone = source_ != Source::kCorpus && !fs::exists(item.file, ignored);
-    skips_.add(is_gone ? "another run has removed its file" : "its file cannot be read");
+    skips_.add(is_gone ? "another run has removed its file"
+                       : "its file cannot be read, or it needs more than --max-memory");
     if (!is_gone) shift_.add_gap({item.file, why, !was_saved_by_fuzzer(item)});
   }
 

@@ -156,12 +156,21 @@ int64_t count_attended_keys(const Case& call) {
   return count;
 }
 
-int64_t count_written_tokens(const Case& call) {
+// A kernel may read the tokens of each request whose offsets are sound, and those from the first
+// offset to the last. It never follows a bad offset that lies between them.
+int64_t count_written_tokens(const Case& call, int64_t tokens) {
   Integers offsets = boundaries(call, "write_offsets");
   if (offsets.empty()) return kInt64Max;
   const int64_t requests = scalar(call, "write_num_valid_reqs");
   offsets.resize(std::clamp<int64_t>(requests, 0, std::ssize(offsets) - 1) + 1);
-  return distance(std::ranges::min(offsets), std::ranges::max(offsets));
+  int64_t first = std::clamp<int64_t>(offsets.front(), 0, tokens);
+  int64_t last = std::clamp<int64_t>(offsets.back(), 0, tokens);
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    if (offsets[i - 1] < 0 || offsets[i] <= offsets[i - 1] || offsets[i] > tokens) continue;
+    first = std::min(first, offsets[i - 1]);
+    last = std::max(last, offsets[i]);
+  }
+  return distance(first, last);
 }
 
 }  // namespace
@@ -198,7 +207,7 @@ int64_t count_bounded_rows(const Case& call, std::string_view name, const Tensor
   if (call.op == "attention_varlen" && (name == "k" || name == "v"))
     rows = count_attended_keys(call);
   if (call.op == "write" && std::ranges::count(kTokenLists, name) > 0)
-    rows = count_written_tokens(call);
+    rows = count_written_tokens(call, length_of(tensor));
   return std::min(rows, length_of(tensor));
 }
 

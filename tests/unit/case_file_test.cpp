@@ -190,6 +190,25 @@ TEST(CaseFile, TheDefaultMemoryLimitAdmitsWhatTheFuzzerMakes) {
   }
 }
 
+// Bad data may point anywhere in tensors that span hundreds of gigabytes.
+TEST(CaseFile, TheDefaultMemoryLimitAdmitsFarCallsWithBadData) {
+  FuzzProfile profile = FuzzProfile::of("emulator");
+  profile.scale_weights = {1, 0, 0, 0, 0};
+  profile.spread_odds = 1;
+  for (const Op* op : all_ops()) {
+    const CaseGenerator generate({&op, 1}, profile);
+    for (uint64_t seed = 0; seed < 3000; ++seed) {
+      Draw draw(seed, Scale::kTiny);
+      std::vector<uint8_t> input(CaseGenerator::kInputBytes);
+      for (uint8_t& byte : input) byte = draw.below(256);
+      const Intent intent = generate.intent_of(input);
+      if (intent != Intent::kSpoiledNear && intent != Intent::kSpoiledFar) continue;
+      const Case call = generate(input);
+      ASSERT_LE(memory_to_run(call, /*is_emulated=*/true), kDefaultMaxMemory) << show_case(call);
+    }
+  }
+}
+
 TEST(CaseFile, TheMemoryLimitCoversTheParsedText) {
   std::string text = "[";
   for (int i = 0; i < 200'000; ++i) text += "{},";
