@@ -19,7 +19,7 @@ inline void check_cuda(cudaError_t error, const char* call) {
 class CurrentDevice {
  public:
   explicit CurrentDevice(Device device);
-  ~CurrentDevice();
+  ~CurrentDevice();  // NOLINT(performance-trivially-destructible): only the emulator's is trivial.
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
 

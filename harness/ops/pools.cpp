@@ -20,7 +20,7 @@ constexpr std::array<std::string_view, 10> kPools{
     kSlotTable,   kTokenTable, "pool_out", "device_buffer", "host_buffer",
     "canary_buf", "k_head",    "k_tail",   "v_head",        "v_tail"};
 
-// The arguments of write that have a value for each token.
+// The arguments of write and guard_step that have a value for each token.
 constexpr std::array<std::string_view, 5> kTokenLists{
     "input_ids", "positions", "out_cache_loc", "expected_input_tokens", "expected_input_positions"};
 
@@ -208,6 +208,9 @@ int64_t count_bounded_rows(const Case& call, std::string_view name, const Tensor
     rows = count_attended_keys(call);
   if (call.op == "write" && std::ranges::count(kTokenLists, name) > 0)
     rows = count_written_tokens(call, length_of(tensor));
+  // A step is refused, and reads nothing, if its lists of tokens differ in length.
+  if (call.op == "guard_step" && std::ranges::count(kTokenLists, name) > 0)
+    rows = std::min(length_of(call.tensor("input_ids")), length_of(call.tensor("positions")));
   return std::min(rows, length_of(tensor));
 }
 

@@ -190,8 +190,9 @@ TEST(CaseFile, TheDefaultMemoryLimitAdmitsWhatTheFuzzerMakes) {
   }
 }
 
-// Bad data may point anywhere in tensors that span hundreds of gigabytes.
-TEST(CaseFile, TheDefaultMemoryLimitAdmitsFarCallsWithBadData) {
+// Bad data may point anywhere in tensors that span hundreds of gigabytes, and a call may break a
+// rule with a tensor of billions of rows.
+TEST(CaseFile, TheDefaultMemoryLimitAdmitsBadDataAndBrokenRules) {
   FuzzProfile profile = FuzzProfile::of("emulator");
   profile.scale_weights = {1, 0, 0, 0, 0};
   profile.spread_odds = 1;
@@ -201,8 +202,7 @@ TEST(CaseFile, TheDefaultMemoryLimitAdmitsFarCallsWithBadData) {
       Draw draw(seed, Scale::kTiny);
       std::vector<uint8_t> input(CaseGenerator::kInputBytes);
       for (uint8_t& byte : input) byte = draw.below(256);
-      const Intent intent = generate.intent_of(input);
-      if (intent != Intent::kSpoiledNear && intent != Intent::kSpoiledFar) continue;
+      if (generate.intent_of(input) == Intent::kValid) continue;
       const Case call = generate(input);
       ASSERT_LE(memory_to_run(call, /*is_emulated=*/true), kDefaultMaxMemory) << show_case(call);
     }
