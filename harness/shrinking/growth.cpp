@@ -67,6 +67,27 @@ void change_places(Case& call, const Dimension& dimension, const auto& change) {
   }
 }
 
+// Makes `count` entries of a list of indices along the dimension name new slices, from entry
+// `first` on. A negative `first` counts from the end. Gives nothing if there is no such list.
+std::optional<Case> with_new_indices(const Case& call, const Dimension& dimension, int64_t first,
+                                     int64_t count) {
+  for (const Dimension& target : op_of(call).dimensions(call)) {
+    const auto indices = std::ranges::find_if(target.places, [&](const std::string& name) {
+      return call.has(name) && !is_running_sums(call, name) &&
+             std::ranges::count(dimension.axes, name, &Dimension::Axis::tensor) > 0;
+    });
+    if (indices == target.places.end()) continue;
+    std::optional<Case> larger = grown(call, target, count);
+    auto* tensor = larger ? std::get_if<TensorData>(&larger->args.at(*indices)) : nullptr;
+    if (tensor == nullptr || tensor->shape.size() != 1 || !tensor->has_values) return std::nullopt;
+    if (first < 0) first += tensor->count();
+    if (first < 0 || first + count > tensor->count()) return std::nullopt;
+    for (int64_t i = 0; i < count; ++i) tensor->set(first + i, extent_of(call, target) + i);
+    return larger;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Case> grown(Case call, const Dimension& dimension, int64_t count) {
@@ -82,21 +103,8 @@ std::optional<Case> grown(Case call, const Dimension& dimension, int64_t count) 
 
 std::optional<Case> grown_with_new_indices(const Case& call, const Dimension& dimension,
                                            int64_t count) {
-  for (const Dimension& target : op_of(call).dimensions(call)) {
-    const auto indices = std::ranges::find_if(target.places, [&](const std::string& name) {
-      return call.has(name) && !is_running_sums(call, name) &&
-             std::ranges::count(dimension.axes, name, &Dimension::Axis::tensor) > 0;
-    });
-    if (indices == target.places.end()) continue;
-    std::optional<Case> larger = grown(call, dimension, count);
-    if (larger) larger = grown(*std::move(larger), target, count);
-    auto* tensor = larger ? std::get_if<TensorData>(&larger->args.at(*indices)) : nullptr;
-    if (tensor == nullptr || tensor->shape.size() != 1 || !tensor->has_values) return std::nullopt;
-    for (int64_t i = 0; i < count; ++i)
-      tensor->set(tensor->count() - count + i, extent_of(call, target) + i);
-    return larger;
-  }
-  return std::nullopt;
+  const std::optional<Case> larger = grown(call, dimension, count);
+  return larger ? with_new_indices(*larger, dimension, -count, count) : std::nullopt;
 }
 
 std::optional<Case> with_request_split(Case call, const Dimension& dimension, int64_t length) {
@@ -117,7 +125,9 @@ std::optional<Case> with_request_split(Case call, const Dimension& dimension, in
   change_places(call, dimension, [&](int64_t index, int64_t place) {
     return index == longest + 1 ? place + length : place;
   });
-  return call;
+  // If both parts named one row, the op might leave that row's result unspecified.
+  const bool is_first_shorter = 2 * length < sums[longest + 1] - sums[longest];
+  return with_new_indices(call, *requests, longest + (is_first_shorter ? 0 : 1), 1).value_or(call);
 }
 
 std::optional<Twins> twins_for_place(Case call, const Dimension& dimension,

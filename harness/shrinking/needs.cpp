@@ -32,9 +32,17 @@ bool loosen(Need& need, const Features& features) {
   return need.low != Need::kNoLow || need.high != Need::kNoHigh;
 }
 
+// Any range may start by chance at one of the many values of a periodic one, so it must also be no
+// wider than that.
+bool starts_within(const Need& inner, const Need& outer) {
+  if (!outer.contains(inner.low)) return false;
+  return outer.period == 0 || inner.low == outer.low ||
+         inner.high - inner.low <= outer.high - outer.low;
+}
+
 bool overlap(const Need& one, const Need& other) {
   if (one.feature != other.feature || one.choices.empty() != other.choices.empty()) return false;
-  if (one.choices.empty()) return one.contains(other.low) || other.contains(one.low);
+  if (one.choices.empty()) return starts_within(one, other) || starts_within(other, one);
   return std::ranges::any_of(one.choices,
                              [&](const std::string& each) { return other.choices.contains(each); });
 }

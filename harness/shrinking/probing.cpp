@@ -5,28 +5,18 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "harness/generation/draw.h"
 #include "harness/judging/run_case.h"
 #include "harness/shrinking/growth.h"
+#include "harness/shrinking/range_search.h"
 
 namespace kvassay::harness {
 namespace {
 
 using Type = Parameter::Type;
-using MaybeCase = std::optional<Case>;
 
 // Most faults need values that are not all tiny, so only larger ones say something about a fault.
 constexpr int64_t kLeastDistinctiveMagnitude = 32;
-constexpr int64_t kLargestTile = 256;  // Larger sizes are tried at each power of two up to this.
-constexpr int64_t kLongestOddPeriod =
-    17;  // Longer periods are tried only if they are powers of two.
-
-// A number of the call that an experiment can set, in multiples of `step` from its own value.
-struct Knob {
-  std::string feature;
-  int64_t value;
-  std::function<MaybeCase(int64_t)> set;
-  int64_t step = 1;
-};
 
 Need choice_of(std::string_view name, const Features& features) {
   return {.feature = std::string(name), .choices = {features.choices.find(name)->second}};
@@ -49,6 +39,21 @@ Needs odd_layouts(const Features& features, bool is_proved) {
   return needs;
 }
 
+std::vector<std::string> float_tensors(const Case& call) {
+  std::vector<std::string> names = data_tensors(call);
+  std::erase_if(names, [&](const std::string& name) { return !is_float(call.tensor(name).dtype); });
+  return names;
+}
+
+Case with_values(Case call, const std::vector<std::string>& tensors, const auto& change) {
+  for (const std::string& name : tensors) {
+    TensorData& tensor = call.tensor(name);
+    for (int64_t i = 0, count = tensor.count(); i < count; ++i)
+      store_number(tensor.dtype, tensor.at(i), change(load_number(tensor.dtype, tensor.at(i))));
+  }
+  return call;
+}
+
 Need presumed_size(const Size& size) {
   return {.feature = size.name, .low = size.value, .is_distinctive = false};
 }
@@ -62,6 +67,9 @@ class Prober {
         experiments_(experiments),
         dimensions_(op_.dimensions(call)),
         kind_(kind_of(call)),
+        ranges_([this](const MaybeCase& candidate) { return outcome_of(candidate); },
+                {.is_failing_slow = experiments.is_failing_slow,
+                 .has_floats = !float_tensors(call).empty()}),
         needs_(odd_layouts(features, /*is_proved=*/true)) {}
 
   Needs run() {
@@ -99,93 +107,6 @@ class Prober {
     return candidate;
   }
 
-  // Narrows the gap between a value that fails and one that passes, and gives the last that fails.
-  int64_t bisect(const Knob& knob, int64_t failing, int64_t passing) const {
-    for (;;) {
-      const int64_t half = (passing - failing) / knob.step / 2 * knob.step;
-      if (half == 0) return failing;
-      const int64_t middle = failing + half;
-      (fails(knob.set(middle)) ? failing : passing) = middle;
-    }
-  }
-
-  // The last value that fails before one that passes, if one does. `values` lead away from the
-  // knob's own.
-  std::optional<int64_t> find_edge(const Knob& knob, const Integers& values) const {
-    int64_t failing = knob.value;
-    for (const int64_t value : values) {
-      const Outcome outcome = outcome_of(knob.set(value));
-      if (outcome == Outcome::kPasses) return bisect(knob, failing, value);
-      if (outcome == Outcome::kFails) failing = value;
-    }
-    return std::nullopt;
-  }
-
-  Integers smaller_values(const Knob& knob) const {
-    const int64_t steps = knob.value / knob.step;
-    std::set<int64_t, std::greater<>> values;
-    for (const int64_t fewer : {int64_t{1}, (steps + 1) / 2, steps - 1, steps}) {
-      if (fewer > 0 && fewer <= steps) values.insert(knob.value - fewer * knob.step);
-    }
-    // Few values may be valid, as when the heads must be a multiple of the KV heads.
-    constexpr int64_t kMostStepsToTryAll = 32;
-    if (steps <= kMostStepsToTryAll && !experiments_.is_failing_slow) {
-      for (int64_t fewer = 1; fewer < steps; ++fewer) values.insert(knob.value - fewer * knob.step);
-    }
-    return {values.begin(), values.end()};
-  }
-
-  Integers larger_values(const Knob& knob) const {
-    Integers values{knob.value + knob.step};
-    if (experiments_.is_failing_slow) return values;
-    values.insert(values.end(), {knob.value + 2 * knob.step, knob.value + 3 * knob.step});
-    for (int64_t power = 1; power <= std::max(kLargestTile, 2 * knob.value); power *= 2) {
-      if (power > values.back() && (power - knob.value) % knob.step == 0) values.push_back(power);
-    }
-    return values;
-  }
-
-  // A fault in the last, partial tile comes again with each further tile.
-  int64_t find_period(const Knob& knob, const Need& range) const {
-    for (int64_t steps = (range.high - range.low) / knob.step + 2; steps <= 4 * kLargestTile;
-         ++steps) {
-      if (steps > kLongestOddPeriod && !std::has_single_bit(static_cast<uint64_t>(steps))) continue;
-      const int64_t period = steps * knob.step;
-      if (fails(knob.set(range.low + period)) && fails(knob.set(range.low + 2 * period)) &&
-          passes(knob.set(range.high + period + knob.step)))
-        return period;
-    }
-    return 0;
-  }
-
-  // Repeated slices dilute a small error in floats, until at some size it is within its bound. A
-  // kernel's own limits lie close to the failing call, or at a power of two.
-  bool is_where_an_error_fades(const Knob& knob, int64_t high) const {
-    const auto is_float_tensor = [&](const std::string& name) {
-      return is_float(call_.tensor(name).dtype);
-    };
-    const auto is_power = [](int64_t value) {
-      return std::has_single_bit(static_cast<uint64_t>(value));
-    };
-    return high - knob.value > kLongestOddPeriod * knob.step && !is_power(high) &&
-           !is_power(high + 1) && std::ranges::any_of(data_tensors(call_), is_float_tensor);
-  }
-
-  std::optional<Need> find_range(const Knob& knob) const {
-    if (knob.value > kInt64Max / 8 || knob.value < kInt64Min / 8)
-      return Need{.feature = knob.feature, .low = knob.value, .high = knob.value};
-    const std::optional<int64_t> low = find_edge(knob, smaller_values(knob));
-    std::optional<int64_t> high = find_edge(knob, larger_values(knob));
-    if (high && is_where_an_error_fades(knob, *high)) high.reset();
-    if (!low && !high) return std::nullopt;
-    Need need{.feature = knob.feature,
-              .low = low.value_or(Need::kNoLow),
-              .high = high.value_or(Need::kNoHigh),
-              .is_distinctive = high || *low > knob.step};
-    if (low && high) need.period = find_period(knob, need);
-    return need;
-  }
-
   bool tells_apart(const std::optional<Twins>& twins) const {
     return twins && passes(twins->without) && fails(twins->with);
   }
@@ -207,11 +128,49 @@ class Prober {
     return needs_last;
   }
 
+  // Shrinking leaves floats at zero wherever the fault does not need them. In a larger call it may
+  // need others, as when a wrong mapping of heads moves with their number.
+  static MaybeCase without_float_zeros(const MaybeCase& sparse) {
+    if (!sparse) return std::nullopt;
+    const std::vector<std::string> floats = float_tensors(*sparse);
+    if (floats.empty()) return std::nullopt;
+    Draw draw(0, Scale::kTiny);
+    return with_values(*sparse, floats, [&](Number value) {
+      return value != 0 ? value : static_cast<Number>(draw.between(-16, 16)) / 16;
+    });
+  }
+
+  // Of the ways to make the call larger, one that fails, if there is any.
   MaybeCase larger(const Dimension& dimension, int64_t count) const {
     const MaybeCase repeated = grown(call_, dimension, count);
+    if (experiments_.is_failing_slow) return repeated;
     const MaybeCase spread = grown_with_new_indices(call_, dimension, count);
-    return spread && !experiments_.is_failing_slow && !fails(repeated) && fails(spread) ? spread
-                                                                                        : repeated;
+    const MaybeCase filled = without_float_zeros(repeated);
+    if ((!spread && !filled) || fails(repeated)) return repeated;
+    if (fails(spread)) return spread;
+    return fails(filled) ? filled : repeated;
+  }
+
+  // One size may cap another, as a row's width caps the tokens that are copied into it. Growing
+  // either alone then changes nothing, and a fault at 7 tokens would seem to be one at 7 or more.
+  // These knobs grow the dimension together with each other one that might cap it.
+  std::vector<Knob> roomy_knobs(const Dimension& dimension, const Size& size) const {
+    std::vector<Knob> knobs;
+    if (experiments_.is_failing_slow) return knobs;
+    for (const Dimension& other : dimensions_) {
+      const std::optional<Size> room = size_along(call_, other);
+      if (&other == &dimension || !room || room->value < size.value || limited_.contains(&other))
+        continue;
+      const auto set = [this, &dimension, &other, size, room](int64_t value) -> MaybeCase {
+        if (value <= size.value || value < room->value) return std::nullopt;
+        const int64_t more = ((value - room->value) / other.step + 1) * other.step;
+        const MaybeCase roomier = grown(call_, other, more);
+        // The room alone must make no difference.
+        return fails(roomier) ? grown(*roomier, dimension, value - size.value) : std::nullopt;
+      };
+      knobs.push_back({size.name, size.value, set, dimension.step});
+    }
+    return knobs;
   }
 
   void probe_size(const Dimension& dimension) {
@@ -230,9 +189,11 @@ class Prober {
                  ? smaller
                  : without(call_, dimension, {0, cut.end - cut.begin});
     };
-    std::optional<Need> need = find_range({size->name, size->value, resized, dimension.step});
+    std::optional<Need> need = ranges_.find_range(
+        {size->name, size->value, resized, dimension.step}, roomy_knobs(dimension, *size));
     if (experiments_.is_late()) need = presumed_size(*size);
     if (!need) return;
+    if (need->high != Need::kNoHigh) limited_.insert(&dimension);
     const bool counts_offsets =
         holds_offsets(dimension) && size->value == extent_of(call_, dimension);
     if (counts_offsets && need->low <= 2 && need->high == Need::kNoHigh)
@@ -318,7 +279,8 @@ class Prober {
       if (parameter.traits.has_several_dtypes) probe_dtype(key);
       if (parameter.type != Type::kInteger || holds_places(dimensions_, key)) return;
       const auto set = [&](int64_t value) { return with_argument(key, value); };
-      if (const auto need = find_range({key, call_.integer(key), set})) needs_.push_back(*need);
+      if (const auto need = ranges_.find_range({key, call_.integer(key), set}))
+        needs_.push_back(*need);
     });
   }
 
@@ -362,16 +324,6 @@ class Prober {
     needs_.push_back(*need);
   }
 
-  Case with_values(const std::vector<std::string>& tensors, const auto& change) const {
-    return changed([&](Case& call) {
-      for (const std::string& name : tensors) {
-        TensorData& tensor = call.tensor(name);
-        for (int64_t i = 0, count = tensor.count(); i < count; ++i)
-          store_number(tensor.dtype, tensor.at(i), change(load_number(tensor.dtype, tensor.at(i))));
-      }
-    });
-  }
-
   void probe_values() {
     const std::vector<std::string> tensors = data_tensors(call_);
     const auto capped_at = [](int64_t most) {
@@ -383,14 +335,15 @@ class Prober {
     const auto positive = [](Number value) { return std::fabs(value); };
     const auto not_negative = [](Number value) { return value < 0 ? 0 : value; };
     // All at once first, since two tensors may only need to hold the same values.
-    const Case tame =
-        with_values(tensors, [&](Number value) { return capped_at(1)(positive(finite(value))); });
+    const Case tame = with_values(
+        call_, tensors, [&](Number value) { return capped_at(1)(positive(finite(value))); });
     if (tame == call_ || fails(tame)) return;
 
     for (const std::string& name : tensors) {
       const auto add_if_needed = [&](const std::string& property, bool is_distinctive,
                                      const auto&... changes) {
-        if (features_.choices.contains(property) && (passes(with_values({name}, changes)) && ...))
+        if (features_.choices.contains(property) &&
+            (passes(with_values(call_, {name}, changes)) && ...))
           needs_.emplace_back(choice_of(property, features_)).is_distinctive = is_distinctive;
       };
       add_if_needed(feature::non_finite(name), true, finite);
@@ -400,10 +353,11 @@ class Prober {
 
       // The knob is the number of bits that a magnitude may have.
       const auto largest = features_.numbers.at(feature::magnitude(name)).front();
-      const Knob bits{
-          "", static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(largest))),
-          [&](int64_t count) { return with_values({name}, capped_at((int64_t{1} << count) - 1)); }};
-      const std::optional<int64_t> least_bits = find_edge(bits, smaller_values(bits));
+      const Knob bits{"", static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(largest))),
+                      [&](int64_t count) {
+                        return with_values(call_, {name}, capped_at((int64_t{1} << count) - 1));
+                      }};
+      const std::optional<int64_t> least_bits = ranges_.find_least(bits);
       if (least_bits.value_or(0) <= 1) continue;
       const int64_t low = int64_t{1} << (*least_bits - 1);
       needs_.push_back({.feature = feature::magnitude(name),
@@ -419,7 +373,9 @@ class Prober {
   const std::vector<Dimension> dimensions_;
   const CallKind kind_;
   const std::unique_ptr<Backend> reference_ = make_reference_backend();
+  const RangeSearch ranges_;
   Needs needs_;
+  std::set<const Dimension*> limited_;  // Those in which the fault has an upper limit.
 };
 
 }  // namespace

@@ -25,6 +25,10 @@ def scatter(flat_in: Any, offsets: Any, req_pool_indices: Any, pool_out: Any) ->
         tokens = flat_in[offsets[request] : offsets[request + 1]][: pool_out.shape[1]]
         if len(tokens) > 0:
             pool_out[row, : len(tokens)] = tokens
+        if "last_of_three" in FAULTS and len(tokens) > 4 and len(tokens) % 4 == 3:
+            pool_out[row, len(tokens) - 1] += 1
+        if "eight_tokens" in FAULTS and len(tokens) == 8:
+            pool_out[row, 0] += 1
     if pool_out.size == 0:
         return
     if "three_requests" in FAULTS and len(req_pool_indices) == 3 and len(flat_in) > 0:

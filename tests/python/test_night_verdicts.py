@@ -33,7 +33,7 @@ def replay_night(team, faults, *flags, status, plugin="mine.py", time=600, **opt
     return team.night(*flags, time=time, env=env, status=status, base=base, **options)
 
 
-def write_case(team, name, tokens, requests=1):
+def write_case(team, name, tokens, requests=1, columns=2):
     """Saves a call in which the last request has all the tokens."""
 
     def tensor(data, dtype="int64", shape=None):
@@ -43,7 +43,7 @@ def write_case(team, name, tokens, requests=1):
         "flat_in": tensor(tokens),
         "offsets": tensor([0] * requests + [len(tokens)]),
         "req_pool_indices": tensor(list(range(requests))),
-        "pool_out": tensor([0] * (2 * requests), "int32", [requests, 2]),
+        "pool_out": tensor([0] * (columns * requests), "int32", [requests, columns]),
     }
     path = team.folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,6 +83,15 @@ def test_an_open_finding_fails_every_night_and_a_muted_one_covers_only_its_fault
     worse = replay_night(team, "three_requests,always", *flags, status=1)
     assert new_findings(worse)
     assert set(statuses(replay_night(team, "", *flags, status=0))) == {"fixed"}
+
+
+def test_a_muted_fault_at_some_lengths_does_not_cover_another_length(team):
+    for length in (7, 8):
+        write_case(team, f"{length}.json", [5] * length, columns=length)
+    replay_night(team, "last_of_three", "--corpus", "7.json", status=1)
+    mute_all(team)
+    night = replay_night(team, "last_of_three,eight_tokens", "--corpus", "8.json", status=1)
+    assert [each["failing_files"] for each in new_findings(night)] == [["8.json"]]
 
 
 def test_a_case_that_passed_before_is_new_even_if_it_looks_like_a_muted_fault(team):

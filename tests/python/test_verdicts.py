@@ -65,6 +65,21 @@ def test_two_faults_that_look_alike_are_two_findings(bench):
     assert status_in_a_shell(bench, by_cause["pool_out.shape[1] >= 9"]) == 1
 
 
+def test_a_fault_at_some_lengths_hides_none_at_another(bench):
+    # A row's width caps the length, so growing either alone does not show that 8 tokens pass.
+    fault = (
+        "for row, length in zip(req_pool_indices, numpy.minimum(numpy.diff(offsets), columns)):\n"
+        "    if {}: pool_out[row, 0] += 1"
+    )
+    remainder, full = fault.format("length > 4 and length % 4 == 3"), fault.format("length == 64")
+    findings = bench.fuzz(scatter(bench, remainder, full), time=4)["finding_list"]
+    replays = {"multiple of 4" in each["cause"]: each["replay"] for each in findings}
+    assert len(findings) == len(replays) == 2, bench.last.stdout
+    scatter(bench, full)
+    assert status_in_a_shell(bench, replays[True]) == 0
+    assert status_in_a_shell(bench, replays[False]) == 1
+
+
 def test_a_fault_on_one_row_hides_no_other(bench):
     on_row_zero = "if tokens > 0 and 0 in req_pool_indices: pool_out[0, 0] += 1"
     findings = bench.fuzz(scatter(bench, on_row_zero, WIDE_ROWS))["finding_list"]
