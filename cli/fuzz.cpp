@@ -63,8 +63,7 @@ class Campaign {
         seed_(options.seed ? *options.seed : std::random_device()()),
         scratch_(options.out),
         files_(fs::path(options.out) / "findings",
-               fmt::format("{} replay {}", shell_quoted(options.command), backend.flags),
-               options.timeout) {
+               fmt::format("{} replay {}", options.command, backend.flags), options.timeout) {
     fs::create_directory(scratch_.path() + "/corpus");
     fuzz::Job job{.is_fuzzing = true, .scratch = scratch_.path()};
     for (const harness::Op* op : ops_) job.ops.emplace_back(op->name());

@@ -11,7 +11,7 @@
 namespace kvassay::cli {
 
 struct FuzzOptions {
-  std::string command;  // How the user runs kvassay.
+  std::string command;  // How the user runs kvassay, ready for a shell.
   double time = 60;
   std::vector<std::string> ops;
   BackendChoice backend;

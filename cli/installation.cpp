@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "cli/text.h"
+
 namespace kvassay::cli {
 namespace {
 
@@ -38,6 +40,15 @@ fs::path simulator_program(std::string_view backend) {
 Words python_command(std::string_view module) {
   // With -P, no file in the current folder can stand in for a module that the package needs.
   return {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)};
+}
+
+std::string own_command(const char* program) {
+  // A wrapper sets this variable to its own words, with ASCII's unit separator between them.
+  const std::string words = variable("KVASSAY_COMMAND", program);
+  std::string command;
+  for (const std::string_view word : split(words, '\x1f'))
+    command += (command.empty() ? "" : " ") + shell_quoted(word);
+  return command;
 }
 
 Environment python_environment() {

@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include <cstdlib>
 
 #include "cli/backends.h"
 #include "cli/bench.h"
@@ -33,8 +32,7 @@ class Commands {
  public:
   Commands(CLI::App& app, const char* program, Words compiler_flags) {
     build_.flags = std::move(compiler_flags);
-    const char* wrapper = std::getenv("KVASSAY_COMMAND");
-    fuzz_.command = wrapper != nullptr ? wrapper : program;
+    fuzz_.command = own_command(program);
     add_fuzz(
         *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));

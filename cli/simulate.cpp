@@ -56,9 +56,8 @@ void print_replay(const SimulateOptions& options, const Backend& backend,
                   const std::string& bytes) {
   std::string hex;
   for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  const std::string command =
-      fmt::format("{} simulate {} --schedule {}", shell_quoted(options.command), backend.flags,
-                  hex.empty() ? "00" : hex);
+  const std::string command = fmt::format("{} simulate {} --schedule {}", options.command,
+                                          backend.flags, hex.empty() ? "00" : hex);
   print(fmt::format("Replay it with: {}\n", command));
   constexpr double kLongestReplay = 300;
   print(indented(check_replay_command(command, Deadline().within(kLongestReplay), "Simulating on"),
@@ -87,14 +86,13 @@ ExitStatus run_simulate(const SimulateOptions& options) {
     evidence.faults.push_back({"a schedule on which the guard goes wrong"});
   } else if (status == simulation::kFound) {
     evidence.faults.push_back({"what the simulator has reported"});
-  } else if (status == 0) {
-    evidence.tested.insert(subject);
   } else if (status == simulation::kUnproven) {
     evidence.untested.push_back({subject, "the simulation did not show that it works"});
-  } else {
+  } else if (status != 0) {
     // Not status 1, which would pass for a report of the guard's.
     throw CannotRun("the simulator died before it had a verdict");
   }
+  if (evidence.untested.empty()) evidence.tested.insert(subject);
   const RunVerdict verdict = reach_verdict(evidence);
   print(verdict.untested_text(), stderr);
   return verdict.status;

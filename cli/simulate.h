@@ -20,7 +20,7 @@ struct SimulateOptions {
   std::string half;
   int64_t fuzz_seconds = 0;
   std::string schedule;  // In hex.
-  std::string command;   // How the user runs kvassay.
+  std::string command;   // How the user runs kvassay, ready for a shell.
 };
 
 ExitStatus run_simulate(const SimulateOptions& options);

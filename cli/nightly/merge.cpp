@@ -211,7 +211,7 @@ ExitStatus run_merge(const MergeOptions& options) {
   drop_stale_shards(shards, history, troubles);
   require_some(shards, troubles);
 
-  Night night{.command = shell_quoted(options.command)};
+  Night night{.command = options.command};
   for (const auto& [index, shard] : shards) add_shard(night, shard.night);
   const int64_t count = night.runs.front().shards;
   for (int64_t index = 1; index <= count; ++index) {

@@ -178,7 +178,7 @@ ExitStatus run_nightly(const NightlyOptions& options) {
 
   Night night{.runs = {begin_run(options)},
               .threshold = options.threshold_percent / 100,
-              .command = shell_quoted(options.command)};
+              .command = options.command};
   std::list<Lane> lanes = open_lanes(options, night);
   const NightFolder folder(options.folders.out);
   const auto state = StateFolder::open_or_create(options.folders.state_or_default());

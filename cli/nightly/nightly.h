@@ -23,7 +23,7 @@ struct Folders {
 };
 
 struct NightlyOptions {
-  std::string command;  // How the user runs kvassay.
+  std::string command;  // How the user runs kvassay, ready for a shell.
   std::string version;
   double time = 3600;
   Folders folders;

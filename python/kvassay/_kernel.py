@@ -24,6 +24,12 @@ class Unsupported(Exception):
     """A kernel raises this, before it writes anything, to have a call skipped."""
 
 
+def globals_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Empty for a callable that is not a Python function, and wraps none."""
+    namespace: dict[str, Any] = getattr(inspect.unwrap(function), "__globals__", {})
+    return namespace
+
+
 class Kernel(Generic[Arguments, Returned]):
     """What `kernel` makes of a callable. Calling it calls that."""
 
@@ -43,6 +49,7 @@ class Kernel(Generic[Arguments, Returned]):
         # Where it was registered, and the globals of each module whose code was running then, by
         # the module's name. The innermost comes first.
         self._place, self._registrars = _registration_site()
+        self._first_globals = dict(globals_of(function))  # To tell later what a test has replaced.
         self._when_timed: Kernel[..., Any] = self  # An adapter may put a leaner one here.
         self._is_only_timed = False  # It gives the op's result on benchmarks' calls alone.
         # Brings such a one's results into the op's shapes, outside the time.

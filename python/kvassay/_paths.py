@@ -19,6 +19,6 @@ def library_path() -> Path:
     return path
 
 
-def command_environment(command: str) -> dict[str, str]:
+def command_environment(command: list[str]) -> dict[str, str]:
     """So that plug-ins run in this Python, and printed commands are ones that the user has."""
-    return {"KVASSAY_PYTHON": sys.executable, "KVASSAY_COMMAND": command, **os.environ}
+    return {"KVASSAY_PYTHON": sys.executable, "KVASSAY_COMMAND": "\x1f".join(command), **os.environ}

@@ -13,14 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from . import _loading
-from .__main__ import command_name
+from .__main__ import command_words
 from ._paths import PROGRAM, command_environment
+from ._rebinding import replaced_globals
 from ._registry import home_of, kernel_behind
 
 __all__ = ["assert_conforms"]
 
 _FOUND_A_FAULT = 1
 _SECONDS_TO_END = 2
+
+
+def _environment() -> dict[str, str]:
+    """That of a process which can import all that this one can."""
+    path = os.pathsep.join(os.fspath(Path(each).absolute()) for each in sys.path)
+    return {**command_environment(command_words()), "PYTHONPATH": path}
 
 
 def _plugin_of(kernel: Callable[..., Any]) -> str:
@@ -34,7 +41,14 @@ def _plugin_of(kernel: Callable[..., Any]) -> str:
             "a kernel runs in another process, which has to import it: "
             "register it at the top level of a file, and keep it there under a name or in a list"
         )
-    return f"{entry.module.__file__}:{entry.path}"
+    plugin = f"{entry.module.__file__}:{entry.path}"
+    if replaced := replaced_globals(entry.kernel, plugin, _environment()):
+        raise ValueError(
+            f"this process has replaced {', '.join(replaced)}, which the kernel uses. A kernel "
+            "runs in another process, which imports its file afresh and would not see that. "
+            "Register a kernel for each setting, or read the setting from the environment"
+        )
+    return plugin
 
 
 def _end(process: subprocess.Popen[str]) -> None:
@@ -46,13 +60,9 @@ def _end(process: subprocess.Popen[str]) -> None:
 
 
 def _kvassay(*arguments: str) -> subprocess.CompletedProcess[str]:
-    environment = command_environment(command_name())
-    environment["PYTHONPATH"] = os.pathsep.join(
-        os.fspath(Path(each).absolute()) for each in sys.path
-    )
     with subprocess.Popen(
         [PROGRAM, *arguments],
-        env=environment,
+        env=_environment(),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

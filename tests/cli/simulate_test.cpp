@@ -27,6 +27,7 @@ TEST(Simulate, EachFaultEndsWithTheGuardsReport) {
     EXPECT_EQ(run.status, 1) << run.out << run.err;
     EXPECT_THAT(run.out, ContainsRegex("\nkv_canary violation: launch_tag=" + reason));
     EXPECT_THAT(run.last_line(), StartsWith("The guard reported " + fault));
+    EXPECT_THAT(run.err, ::testing::Not(::testing::HasSubstr("Not tested")));
   }
 }
 

@@ -1,6 +1,7 @@
 """`assert_conforms` passes only a kernel that was tested, and skips only for lack of a GPU."""
 
 import functools
+import os
 import time
 import unittest
 
@@ -42,6 +43,36 @@ def picky(**call):
 @kvassay.kernel(OP, tensors="torch")
 def for_a_gpu(**call):
     pass
+
+
+@kvassay.kernel(OP)
+def configurable(**call):
+    global calls
+    calls += 1
+    kvassay.run(OP, **call)
+    add_error(call["pool_out"])
+
+
+def add_error(pool):
+    if PROCESS > 0:
+        pool += ERROR
+
+
+calls = 0
+ERROR = 0
+PROCESS = os.getpid()
+
+
+@pytest.mark.parametrize(("name", "value"), [("ERROR", 1), ("add_error", lambda pool: None)])
+def test_a_kernel_is_refused_if_the_test_has_replaced_what_it_uses(monkeypatch, name, value):
+    monkeypatch.setitem(globals(), name, value)
+    with pytest.raises(ValueError, match=f"has replaced {name}, which"):
+        assert_conforms(configurable, seconds=1)
+
+
+def test_globals_that_the_kernel_or_its_file_sets_are_not_taken_for_replaced(monkeypatch):
+    monkeypatch.setitem(globals(), "calls", 5)
+    assert_conforms(configurable, seconds=1)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_a_wrong_value_is_one_small_finding_that_replays(bench):
     assert finding["hits"] > 1
     case = json.loads((bench.folder / "kvassay-out" / finding["file"]).read_text())
     assert case["args"]["pool_out"]["shape"] == [1, 3]
-    assert bench.kvassay(*finding["replay"].split()[1:]).returncode == 1
+    assert bench.python(*finding["replay"].split()[1:]).returncode == 1
     assert_reproduces(bench, finding, r"pool_out\[2\] is", ("column == 2", "0"))
 
 
