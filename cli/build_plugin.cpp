@@ -59,6 +59,12 @@ bool is_source(const std::string& word) {
 void build_for_emulator(const Words& sources, Words flags, const std::string& out) {
   const ScratchFolder scratch(fs::temp_directory_path());
   const fs::path emulator = installed("share/kvassay/emulator");
+  // Without our headers the compiler would take the toolkit's, and blame the user's source.
+  if (!fs::exists(emulator / "include/cuda_runtime.h")) {
+    throw CannotRun(
+        fmt::format("the emulator's headers are missing from {}. Build or install kvassay again.",
+                    emulator.string()));
+  }
   flags = joined({{"-O2", "-fPIC", "-Qunused-arguments", "-Wno-deprecated-this-capture"},
                   words_of(KVASSAY_EMULATED_FLAGS),
                   flags});

@@ -198,7 +198,7 @@ std::string terminal_finding(const NightFinding& finding, bool is_detailed) {
   text += indented(excerpt(record.details, 24, 300), 4);
   if (!finding.replay.empty()) text += indented("Replay it with: " + visible(finding.replay), 4);
   if (!finding.reproducer.empty())
-    text += fmt::format("    Its script: findings/{}.py\n", one_line(record.id));
+    text += fmt::format("    Its script lies beside that case, as {}.py\n", one_line(record.id));
   return text;
 }
 

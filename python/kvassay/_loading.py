@@ -128,7 +128,7 @@ def _require_all_finished(unfinished: list[Registration]) -> None:
     if unfinished:
         raise CannotLoad(
             f"the call of kvassay.kernel for {unfinished[0].op} at {unfinished[0].place} has not "
-            "registered a function. Is its @ missing?"
+            "registered a function. Its @ may be missing, or it raised an error that was caught"
         )
 
 

@@ -38,7 +38,12 @@ def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
     for code in kernels:
         before, wait, _ = code.partition("ACQBULK")
         assert wait, code.split()[0]
-        assert not re.search(r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|BRA|EXIT)\b", before), before
+        forbidden = r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|UTMALDG|UTMASTG|UBLKCP|BRX|CALL|EXIT)\b"
+        assert not re.search(forbidden, before), before
+        # A kernel may prepare its shared memory first, but no branch may lead past the wait.
+        place_of_wait = int(re.findall(r"/\*([0-9a-f]{4,})\*/", before)[-1], 16)
+        for branch in re.findall(r"\bBRA\b[^;]*", before):
+            assert int(branch.split()[-1], 16) <= place_of_wait, before
 
 
 def test_the_warpgroup_products_are_not_serialized():
