@@ -5,7 +5,6 @@ kernel as the file has it, and its pass would say nothing about the kernel that 
 """
 
 import dis
-import inspect
 import json
 import subprocess
 import sys
@@ -21,31 +20,26 @@ from ._loading import load_plugin
 _MISSING = object()
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _code_within(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield constant
+            yield from _code_within(constant)
 
 
-def _names_only_read(kernel: Kernel[..., Any]) -> set[str]:
-    """The globals that the kernel and its file's helpers read, less those that they also assign."""
-    namespace = globals_of(kernel.function)
+def _settings_in(file: str) -> set[str]:
+    """The globals that a file's functions read, less its counters and caches."""
     read: set[str] = set()
-    assigned: set[str] = set()
-    waiting = [inspect.unwrap(kernel.function)]
-    while waiting:
-        function = waiting.pop()
-        if not isinstance(function, FunctionType) or function.__globals__ is not namespace:
-            continue
-        for instruction in _instructions(function.__code__):
-            name = instruction.argval
-            if instruction.opname == "STORE_GLOBAL":
-                assigned.add(name)
-            elif instruction.opname == "LOAD_GLOBAL" and name in namespace and name not in read:
-                read.add(name)
-                waiting.append(namespace[name])
-    return read - assigned
+    kept_by_the_file: set[str] = set()
+    for code in _code_within(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)):
+        steps = list(dis.get_instructions(code))
+        loads = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        stores = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+        read |= loads
+        # A function that only assigns a global, from its arguments, is how a test would set it.
+        takes_arguments = code.co_argcount + code.co_kwonlyargcount > 0
+        kept_by_the_file |= stores & loads if takes_arguments else stores
+    return read - kept_by_the_file
 
 
 def _description(value: object) -> str:
@@ -63,7 +57,7 @@ def _description(value: object) -> str:
 
 def _descriptions(kernel: Kernel[..., Any], names: Iterable[str]) -> dict[str, str]:
     namespace = globals_of(kernel.function)
-    return {name: _description(namespace.get(name, _MISSING)) for name in names}
+    return {name: _description(namespace[name]) for name in names if name in namespace}
 
 
 def _after_an_import(
@@ -81,11 +75,13 @@ def _after_an_import(
 def replaced_globals(
     kernel: Kernel[..., Any], plugin: str, environment: Mapping[str, str]
 ) -> list[str]:
-    """The kernel's globals that are not what a new import of `plugin` makes them."""
+    """The globals of the kernel's file that are not what a new import of `plugin` makes them."""
     namespace = globals_of(kernel.function)
+    if not Path(namespace.get("__file__", "")).is_file():
+        return []
     suspects = sorted(
         name
-        for name in _names_only_read(kernel)
+        for name in _settings_in(namespace["__file__"]) & namespace.keys()
         if namespace[name] is not kernel._first_globals.get(name, _MISSING)
     )
     if not suspects:

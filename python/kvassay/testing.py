@@ -44,9 +44,10 @@ def _plugin_of(kernel: Callable[..., Any]) -> str:
     plugin = f"{entry.module.__file__}:{entry.path}"
     if replaced := replaced_globals(entry.kernel, plugin, _environment()):
         raise ValueError(
-            f"this process has replaced {', '.join(replaced)}, which the kernel uses. A kernel "
-            "runs in another process, which imports its file afresh and would not see that. "
-            "Register a kernel for each setting, or read the setting from the environment"
+            f"this process has replaced {', '.join(replaced)}, which the kernel's file uses. A "
+            "kernel runs in another process, which imports its file afresh and would not see that. "
+            "Register a kernel for each setting, or read the setting from the environment. To test "
+            f"the file as it is written, pass {plugin!r} in place of the kernel"
         )
     return plugin
 

@@ -55,7 +55,12 @@ def configurable(**call):
 
 def add_error(pool):
     if PROCESS > 0:
-        pool += ERROR
+        pool += Settings().error()
+
+
+class Settings:
+    def error(self):
+        return ERROR
 
 
 calls = 0
