@@ -85,6 +85,10 @@ bool are_alike(const Pattern& one, const Pattern& other) {
   return are_evidently_alike(one, other).value_or(are_alike(one.needs, other.needs));
 }
 
+bool show_a_product(const Pattern& one, const Pattern& other) {
+  return one.symptom == other.symptom && show_a_product(one.needs, other.needs);
+}
+
 }  // namespace
 
 Symptom Symptom::of(const harness::Fault& fault, CallKind input) {
@@ -100,21 +104,25 @@ Observation Observation::of(const Failure& failure) {
   return seen;
 }
 
-bool Pattern::covers(const Observation& failure) const {
-  const Symptom& seen = failure.symptom;
+bool Pattern::looks_like(const Symptom& seen) const {
   // A fault on valid input also shows in calls that happen to hold bad data.
   const bool has_input = seen.input == symptom.input ||
                          (seen.input == CallKind::kBadData && symptom.input == CallKind::kValid);
   const bool looks_alike =
       seen.kind == symptom.kind && seen.what == symptom.what && seen.location == symptom.location;
   // A kernel that ignores a stride may read anything, and so fail in any way.
-  return has_input &&
-         (looks_alike || is_one_stray_access(symptom, seen) || is_about_layout(*this)) &&
-         are_met(needs, failure.features);
+  return has_input && (looks_alike || is_one_stray_access(symptom, seen) || is_about_layout(*this));
 }
 
 bool Cause::covers(const Observation& failure) const {
-  return std::ranges::any_of(patterns, [&](const Pattern& each) { return each.covers(failure); });
+  return std::ranges::any_of(patterns, [&](const Pattern& one) {
+    const auto is_past_product = [&](const Pattern& other) {
+      return show_a_product(one, other) &&
+             reaches_product(failure.features, one.needs, other.needs);
+    };
+    return one.looks_like(failure.symptom) &&
+           (are_met(one.needs, failure.features) || std::ranges::any_of(patterns, is_past_product));
+  });
 }
 
 std::string Cause::text() const { return empty() ? "" : describe(patterns.front().needs); }
@@ -147,6 +155,13 @@ bool is_same_fault(const Cause& one, const Cause& other) {
     }
   }
   return false;
+}
+
+bool share_a_product(const Cause& one, const Cause& other) {
+  return std::ranges::any_of(one.patterns, [&](const Pattern& first) {
+    return std::ranges::any_of(
+        other.patterns, [&](const Pattern& second) { return show_a_product(first, second); });
+  });
 }
 
 bool is_evidently_of(const Cause& cause, const Pattern& unexamined) {

@@ -35,7 +35,7 @@ struct Observation {
 // One way in which a fault shows: calls that meet these needs fail with this symptom.
 struct Pattern {
   bool operator==(const Pattern&) const = default;
-  bool covers(const Observation& failure) const;
+  bool looks_like(const Symptom& seen) const;
 
   Symptom symptom;
   harness::Needs needs;
@@ -63,6 +63,8 @@ Cause presumed_cause(const harness::Case& shrunk, const harness::Fault& fault,
 
 // Whether two causes that were found apart look like forms of one fault.
 bool is_same_fault(const Cause& one, const Cause& other);
+// Whether both show once the product of the same sizes passes about the same threshold.
+bool share_a_product(const Cause& one, const Cause& other);
 // Whether a failure has this cause whatever the sizes of its call: it needs the same layouts, goes
 // astray on the same line, or shows the same missing check.
 bool is_evidently_of(const Cause& cause, const Pattern& unexamined);

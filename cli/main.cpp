@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 
-
 #include "cli/backends.h"
 #include "cli/bench.h"
 #include "cli/build_plugin.h"

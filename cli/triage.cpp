@@ -174,6 +174,16 @@ void Triage::look_at_regression(const Sample& sample, const Failure& plainest,
   credit(found.finding, sample);
 }
 
+// No run tries every way to reach a product of sizes, so a known fault may turn up with new ones.
+bool Triage::joins_known_product(const std::string& op, const Diagnosis& diagnosis) {
+  if (!diagnosis.is_complete) return false;
+  const auto known = std::ranges::find_if(known_, [&](const Known& each) {
+    return each.op == op && share_a_product(each.cause, diagnosis.cause);
+  });
+  if (known != known_.end()) absorb(known->cause, diagnosis.cause);
+  return known != known_.end();
+}
+
 void Triage::look_at(const Sample& sample, Examiner& examiner, const Say& say) {
   examiner.begin();
   const std::optional<Failure> again = examiner.rerun(sample.failure);
@@ -201,6 +211,9 @@ void Triage::look_at(const Sample& sample, Examiner& examiner, const Say& say) {
     examiner.begin();
     const Diagnosis diagnosis = examiner.diagnose_steady(plainest, is_covered);
     if (diagnosis.cause.is_intermittent && credit_cover(sample, op, seen, true)) return;
+    if (!sample.failure.passed_before && joins_known_product(op, diagnosis) &&
+        credit_cover(sample, op, seen, /*is_intermittent=*/false))
+      return;
     Found& found = enter(diagnosis);
     constexpr int kMostRounds = 3;
     if (found.finding.cause.covers(seen) || diagnosis.cause.is_intermittent || !found.is_complete ||

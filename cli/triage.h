@@ -23,7 +23,7 @@ class Triage {
  public:
   using Say = std::function<void(std::string_view news)>;
 
-  // An open finding of an earlier run. It covers only what its cause says, and is never widened.
+  // An open finding of an earlier run. It covers only what its cause says.
   void know(std::string id, std::string op, Cause cause);
 
   // Runs nothing. Gives the failure if it is the first with its symptom that no finding covers. The
@@ -60,6 +60,7 @@ class Triage {
   bool credit_cover(const Sample& sample, const std::string& op, const Observation& seen,
                     bool is_intermittent);
   Found* evident_owner(const Failure& plainest, const Observation& seen);
+  bool joins_known_product(const std::string& op, const Diagnosis& diagnosis);
   Found& enter(const Diagnosis& diagnosis);
 
   void look_at(const Sample& sample, Examiner& examiner, const Say& say);

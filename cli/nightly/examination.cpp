@@ -37,6 +37,22 @@ void credit_known_findings(Shift& shift, const Triage& triage) {
   }
 }
 
+// One wrong result looks like any other, so only its measured needs keep a muted finding from
+// hiding other faults.
+void require_measured_mutes(Shift& shift, const Triage& triage) {
+  for (const NightFinding& finding : shift.night.findings) {
+    const Record& record = finding.record;
+    if (record.muted.empty() || record.is_examined || record.needs.is_intermittent ||
+        record.fault().kind != harness::Fault::Kind::kResult ||
+        !triage.known_hits().contains(record.id))
+      continue;
+    shift.add_gap({"the failures that look like the muted " + record.id,
+                   "no night has had the time to work out that finding's cause, so it may hide "
+                   "another fault; a longer --time gives that time",
+                   true});
+  }
+}
+
 NightFinding observation_of(const Finding& finding, const Shift& shift, const Lane& lane,
                             const std::string& sanitizer) {
   const Cause& cause = finding.cause;
@@ -136,6 +152,7 @@ void examine_findings(Shift& shift) {
     sort_failures(shift, lane, deadline.within(0.6 * deadline.seconds_left()));
     for (const auto& [sanitizer, triage] : lane.triages) {
       credit_known_findings(shift, triage);
+      if (sanitizer.empty()) require_measured_mutes(shift, triage);
       for (const Finding& finding : triage.findings())
         shift.night.findings.push_back(observation_of(finding, shift, lane, sanitizer));
     }

@@ -137,15 +137,23 @@ void narrow_presumed_needs(const Shift& shift, const Backend& backend, Recheck& 
     return;
   const Failure failure = failure_in(check, shift);
   CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
+  // A hang or a crash could use up any time that it is given.
+  const double seconds = failure.fault.kind == Kind::kResult ? deadline.seconds_left() : 0;
+  Examiner examiner(runner, {std::max(seconds, ShrinkLimits().time), shift.options.timeout});
+  const Observation own = Observation::of(failure);
   Diagnosis diagnosis{};
   try {
-    diagnosis = Examiner(runner, {.timeout = shift.options.timeout}).diagnose_steady(failure, {});
+    diagnosis = examiner.diagnose_steady(failure, {});
+    // Shrinking may lead to another fault, or to another form of this one. The case is then probed
+    // as it is.
+    if (diagnosis.is_complete && !diagnosis.cause.covers(own))
+      diagnosis = examiner.diagnose_steady(failure, [](const Failure&) { return true; });
   } catch (const CannotRun&) {
     return;  // The next stage reports a backend that has broken down.
   }
-  if (!diagnosis.is_complete || diagnosis.cause.is_intermittent) return;
+  if (!diagnosis.is_complete || diagnosis.cause.is_intermittent || !diagnosis.cause.covers(own))
+    return;
   record.is_examined = true;
-  if (!diagnosis.cause.covers(Observation::of(failure))) return;
   for (Pattern& pattern : record.needs.patterns)
     std::ranges::copy(diagnosis.cause.patterns.front().needs, std::back_inserter(pattern.needs));
   record.cause = diagnosis.cause.text();
@@ -209,6 +217,11 @@ void recheck_findings(Shift& shift, Lane& lane, Deadline deadline) {
       } else {
         stage.skip(check.trouble);
         shift.add_gap({"the check of " + finding.record.id, check.trouble, check.is_breakdown});
+      }
+      if (finding.tonight.failures > 0 && !finding.record.is_examined) {
+        finding.caveats.emplace_back(
+            "No night has examined it in full, so it may stand for several faults that look "
+            "alike.");
       }
       make_known(lane, finding);
       shift.night.findings.push_back(finding);

@@ -78,6 +78,20 @@ bool trade_sizes(const Needs& some, const Needs& others) {
                      those_that(others, std::not_fn(is_threshold)));
 }
 
+// The least value that the needs give each size that either of them has a threshold for.
+ByName<std::pair<double, double>> least_sizes(const Needs& some, const Needs& others) {
+  ByName<std::pair<double, double>> sizes;
+  const auto enter = [&](const Needs& needs, double std::pair<double, double>::* side) {
+    for (const Need& need : needs) {
+      if (!need.is_distinctive || !is_threshold(need)) continue;
+      sizes.try_emplace(need.feature, 1, 1).first->second.*side = static_cast<double>(need.low);
+    }
+  };
+  enter(some, &std::pair<double, double>::first);
+  enter(others, &std::pair<double, double>::second);
+  return sizes;
+}
+
 // A fault in the grouping of heads shows with 2 of 4, and again with 3 of 6. Sizes that are equal
 // prove nothing, as a request of any length needs a row as long.
 bool scale_together(const Needs& some, const Needs& others) {
@@ -149,6 +163,35 @@ bool are_alike(const Needs& some, const Needs& others) {
   return all_overlap(distinctive, other_distinctive) ||
          trade_sizes(distinctive, other_distinctive) ||
          scale_together(distinctive, other_distinctive);
+}
+
+bool show_a_product(const Needs& some, const Needs& others) {
+  // Two sizes of which one caps the other also trade, but only by one.
+  constexpr double kLeastTrade = 1.25;
+  bool falls = false;
+  bool rises = false;
+  for (const auto& [name, lows] : least_sizes(some, others)) {
+    falls |= lows.first >= kLeastTrade * lows.second;
+    rises |= lows.second >= kLeastTrade * lows.first;
+  }
+  return falls && rises &&
+         trade_sizes(those_that(some, &Need::is_distinctive),
+                     those_that(others, &Need::is_distinctive));
+}
+
+bool reaches_product(const Features& features, const Needs& some, const Needs& others) {
+  const auto sizes = least_sizes(some, others);
+  double reached = 1;
+  std::pair<double, double> products{1, 1};
+  for (const auto& [name, lows] : sizes) {
+    const auto numbers = features.numbers.find(name);
+    if (numbers == features.numbers.end() || numbers->second.empty()) return false;
+    reached *= static_cast<double>(std::ranges::max(numbers->second));
+    products = {products.first * lows.first, products.second * lows.second};
+  }
+  const auto is_other_need = [&](const Need& need) { return !sizes.contains(need.feature); };
+  return reached >= std::min(products.first, products.second) &&
+         are_met(those_that(some, is_other_need), features);
 }
 
 std::string describe(const Needs& needs) {

@@ -40,6 +40,11 @@ void relax(Needs& needs, const Features& features);
 Needs layout_needs(const Needs& needs);
 // Whether two sets of needs look like two forms of one condition.
 bool are_alike(const Needs& some, const Needs& others);
+// Whether two sets of needs lie on one threshold of a product of sizes, as 12 tokens of 11 heads
+// and 26 tokens of 5 do.
+bool show_a_product(const Needs& some, const Needs& others);
+// For needs that show a product: whether a call reaches it, and meets the rest of `some`.
+bool reaches_product(const Features& features, const Needs& some, const Needs& others);
 // The distinctive needs in words, or only those about layouts if there are any. May be empty.
 std::string describe(const Needs& needs);
 

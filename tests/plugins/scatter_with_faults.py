@@ -37,6 +37,10 @@ def scatter(flat_in: Any, offsets: Any, req_pool_indices: Any, pool_out: Any) ->
         pool_out[0, 0] += 1
     if "token_4343" in FAULTS and list(flat_in) == [4343]:
         pool_out[0, 0] += 1
+    if "large_pool" in FAULTS and len(req_pool_indices) * pool_out.shape[1] > 40:
+        pool_out[0, 0] += 1
+    if "slow" in FAULTS:
+        time.sleep(0.05)
     if "sometimes" in FAULTS and chance() < 0.05:
         pool_out[0, 0] += 1
     if "always" in FAULTS:

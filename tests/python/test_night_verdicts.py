@@ -94,6 +94,38 @@ def test_a_muted_fault_at_some_lengths_does_not_cover_another_length(team):
     assert [each["failing_files"] for each in new_findings(night)] == [["8.json"]]
 
 
+def test_a_muted_product_of_sizes_is_known_in_other_shapes(team):
+    for requests, columns in [(4, 11), (14, 3), (2, 21)]:
+        write_case(team, f"{requests}.json", [5], requests=requests, columns=columns)
+    replay_night(team, "large_pool", "--corpus", "4.json", status=1)
+    mute_all(team)
+    replay_night(team, "large_pool", "--corpus", "14.json", "--corpus", "2.json", status=0)
+
+
+def forget_the_cause(team):
+    """Leaves the one finding as a night does that has no time to examine it."""
+    path = team.folder / "out/state/history.json"
+    history = json.loads(path.read_text())
+    (record,) = history["findings"]
+    record["is_examined"] = False
+    record["needs"]["patterns"][0]["needs"] = []
+    path.write_text(json.dumps(history))
+
+
+def test_a_muted_finding_that_was_not_examined_hides_nothing(team):
+    write_case(team, "three.json", [5, 6], requests=3)
+    write_case(team, "other.json", [4242])
+    replay_night(team, "three_requests", "--corpus", "three.json", status=1)
+    mute_all(team)
+    forget_the_cause(team)
+    flags = ["--corpus", "other.json"]
+    # The kernel is too slow for this night to work out the cause.
+    night = replay_night(team, "three_requests,token_4242,slow", *flags, time=20, status=None)
+    assert any("may hide another fault" in gap["why"] for gap in breakdowns(night))
+    assert night["verdict"] != "clean"
+    assert new_findings(replay_night(team, "three_requests,token_4242", *flags, status=1))
+
+
 def test_a_case_that_passed_before_is_new_even_if_it_looks_like_a_muted_fault(team):
     for token in (4242, 4343):
         write_case(team, f"cases/{token}.json", [token])

@@ -101,6 +101,26 @@ TEST(KnownFinding, CoversAFailureThatMeetsItsNeeds) {
   EXPECT_THAT(triage.known_hits(), ElementsAre(Pair("old", 1)));
 }
 
+TEST(Cause, CoversTheWholeProductOfSizesThatItsPatternsShow) {
+  const auto with_sizes = [](int64_t tokens, int64_t heads) {
+    return cause_of(failure_of(small_call()),
+                    {{.feature = "tokens", .low = tokens}, {.feature = "heads", .low = heads}});
+  };
+  const auto covers = [](const Cause& cause, int64_t tokens, int64_t heads) {
+    return cause.covers(
+        {cause.patterns.front().symptom, {.numbers = {{"tokens", {tokens}}, {"heads", {heads}}}}});
+  };
+  Cause product = with_sizes(12, 11);
+  EXPECT_FALSE(covers(product, 65, 2));
+  absorb(product, with_sizes(26, 5));
+  EXPECT_TRUE(covers(product, 65, 2));
+  EXPECT_FALSE(covers(product, 64, 2));
+
+  Cause capped = with_sizes(100, 99);
+  absorb(capped, with_sizes(99, 100));
+  EXPECT_FALSE(covers(capped, 10'000, 2));
+}
+
 TEST(KnownFinding, CoversNoOtherCallOrSymptom) {
   Triage triage;
   triage.know("other call", "scatter_req_token_ids", cause_with_requests(3));
