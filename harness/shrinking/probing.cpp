@@ -142,9 +142,9 @@ class Prober {
 
   // Of the ways to make the call larger, one that fails, if there is any.
   MaybeCase larger(const Dimension& dimension, int64_t count) const {
-    const MaybeCase repeated = grown(call_, dimension, count);
+    MaybeCase repeated = grown(call_, dimension, count);
     if (experiments_.is_failing_slow) return repeated;
-    const MaybeCase spread = grown_with_new_indices(call_, dimension, count);
+    MaybeCase spread = grown_with_new_indices(call_, dimension, count);
     const MaybeCase filled = without_float_zeros(repeated);
     if ((!spread && !filled) || fails(repeated)) return repeated;
     if (fails(spread)) return spread;

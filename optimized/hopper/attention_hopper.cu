@@ -63,7 +63,7 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
   const auto fits = [&](const Shape& shape) {
     return problem.q.size <= shape.dims && problem.v.size <= shape.value_dims;
   };
-  if (width == TileWidth::kMedium) return launch<kDtype, Medium128>;
+  if (width == TileWidth::kMedium && fits(Medium128::kShape)) return launch<kDtype, Medium128>;
   if (width == TileWidth::kNarrow) {
     if (fits(Narrow64::kShape)) return launch<kDtype, Narrow64>;
     return fits(Narrow128::kShape) ? launch<kDtype, Narrow128> : launch<kDtype, Narrow256>;

@@ -74,7 +74,7 @@ __device__ inline bool is_elected() {
 // What no other block will read is marked to leave L2 first.
 template <bool kIsReadOnce>
 __device__ void copy_box(uint32_t to, const void* map, const int (&at)[5], Barrier& barrier) {
-  if constexpr (kIsReadOnce) {
+  if constexpr (kIsReadOnce) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm volatile(
         "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
         " cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
