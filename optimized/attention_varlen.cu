@@ -1,6 +1,7 @@
 // Checks the call, and hands it to the fastest variant that fits.
 #include "core/arithmetic.h"
 #include "optimized/device/tensor_core_call.cuh"
+#include "optimized/hopper/tile_width.cuh"
 #include "optimized/ops.h"
 
 namespace kvassay {

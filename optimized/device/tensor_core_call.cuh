@@ -87,8 +87,6 @@ int mma_attention_shared_bytes(const AttentionProblem& problem);
 // A narrow tile has 64 rows, a medium one 128, and a wide one as many as its heads leave room for.
 enum class TileWidth : uint8_t { kNarrow, kMedium, kWide };
 inline constexpr int kMostMediumSize = 128;  // Of a head.
-TileWidth fastest_tile_width(const AttentionProblem& problem, const Sharing& sharing,
-                             int multiprocessors);
 
 inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
 // Gives false, and launches nothing, if the driver refuses to describe the tensors to the copy
