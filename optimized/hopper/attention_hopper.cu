@@ -8,15 +8,15 @@ using hopper::Shape;
 
 struct Wide64 {
   static constexpr Shape kShape{
-      .dims = 64, .consumers = 3, .keys = 128, .stages = 3, .query_stages = 2};
+      .dims = 64, .value_dims = 64, .consumers = 3, .keys = 128, .stages = 3, .query_stages = 2};
 };
 struct Wide80 {
   static constexpr Shape kShape{
-      .dims = 80, .consumers = 3, .keys = 112, .stages = 2, .query_stages = 2};
+      .dims = 80, .value_dims = 80, .consumers = 3, .keys = 112, .stages = 2, .query_stages = 2};
 };
 struct Wide128 {
   static constexpr Shape kShape{
-      .dims = 128, .consumers = 3, .keys = 80, .stages = 3, .query_stages = 2};
+      .dims = 128, .value_dims = 128, .consumers = 3, .keys = 80, .stages = 3, .query_stages = 2};
 };
 struct Wide192To128 {
   static constexpr Shape kShape{.dims = 192,
@@ -28,11 +28,17 @@ struct Wide192To128 {
                                 .overlaps = true};
 };
 struct Wide256 {
-  static constexpr Shape kShape{
-      .dims = 256, .consumers = 2, .keys = 80, .stages = 2, .query_stages = 1, .overlaps = true};
+  static constexpr Shape kShape{.dims = 256,
+                                .value_dims = 256,
+                                .consumers = 2,
+                                .keys = 80,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .overlaps = true};
 };
 struct Medium128 {
   static constexpr Shape kShape{.dims = kMostMediumSize,
+                                .value_dims = kMostMediumSize,
                                 .consumers = 2,
                                 .keys = 176,
                                 .stages = 2,
@@ -41,6 +47,7 @@ struct Medium128 {
 };
 struct Narrow64 {
   static constexpr Shape kShape{.dims = 64,
+                                .value_dims = 64,
                                 .consumers = 1,
                                 .keys = 64,
                                 .stages = 2,
@@ -49,12 +56,22 @@ struct Narrow64 {
                                 .keeps_products = false};
 };
 struct Narrow128 {
-  static constexpr Shape kShape{
-      .dims = 128, .consumers = 1, .keys = 64, .stages = 2, .query_stages = 2, .blocks = 2};
+  static constexpr Shape kShape{.dims = 128,
+                                .value_dims = 128,
+                                .consumers = 1,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 2,
+                                .blocks = 2};
 };
 struct Narrow256 {
-  static constexpr Shape kShape{
-      .dims = 256, .consumers = 1, .keys = 64, .stages = 2, .query_stages = 2, .overlaps = true};
+  static constexpr Shape kShape{.dims = 256,
+                                .value_dims = 256,
+                                .consumers = 1,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 2,
+                                .overlaps = true};
 };
 
 template <DType kDtype>

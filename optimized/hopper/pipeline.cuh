@@ -8,7 +8,7 @@ namespace kvassay::hopper {
 
 struct Shape {
   int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
-  int value_dims = dims;
+  int value_dims;
   int consumers;  // Up to three warpgroups, with 64 rows each.
   int keys;       // In a step.
   int stages;     // Of keys, and of values.
