@@ -1,5 +1,7 @@
 # What every target of the project has in common.
 set(KVASSAY_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
+set(KVASSAY_RAPIDJSON_IGNORED_CHECKS
+  -fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/rapidjson_ignored_checks.txt)
 
 add_library(kvassay_options INTERFACE)
 target_include_directories(kvassay_options INTERFACE ${PROJECT_SOURCE_DIR})

@@ -60,5 +60,5 @@ add_executable(kvassay-fuzz-reader EXCLUDE_FROM_ALL reader/main.cpp ${reader_sou
 target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_harness)
 target_compile_options(kvassay-fuzz-reader PRIVATE
   ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
-  -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/reader/ignored_checks.txt)
+  ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})
 target_link_options(kvassay-fuzz-reader PRIVATE ${KVASSAY_SANITIZERS} -fsanitize=fuzzer)

@@ -6,6 +6,9 @@ target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann
 # Public, because the reader's fuzzer compiles cases/*.cpp again.
 target_include_directories(kvassay_harness SYSTEM PUBLIC ${Boost_INCLUDE_DIRS}
                            ${KVASSAY_RAPIDJSON_DIR})
+if(KVASSAY_SANITIZE)
+  target_compile_options(kvassay_harness PRIVATE ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})
+endif()
 
 set(device_sources backends/device/device_backend.cpp backends/device/launch_op.cpp)
 # A program links one of these two, and never both: they define the same functions.
