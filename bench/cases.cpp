@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/guard_step.h"
+#include "core/ops/guard_step.h"
 #include "harness/backends/backend.h"
 #include "harness/generation/tensors.h"
 #include "harness/ops/canary_context.h"

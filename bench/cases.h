@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "harness/cases/case.h"
 
 namespace kvassay::bench {

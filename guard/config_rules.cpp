@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "core/guard_step.h"
-#include "core/limits.h"
-#include "core/source_rules.h"
+#include "core/ops/guard_step.h"
+#include "core/ops/limits.h"
+#include "core/ops/source_rules.h"
 #include "guard/rules.h"
 
 namespace kvassay::guard {

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/canary.h"
 #include "core/error.h"
+#include "core/ops/canary.h"
 #include "optimized/launch_options.h"
 
 namespace kvassay {

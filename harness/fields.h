@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "core/canary.h"
-#include "core/limits.h"
+#include "core/ops/canary.h"
+#include "core/ops/limits.h"
 #include "harness/cases/parameter.h"
 #include "harness/memory/binding.h"
 

@@ -1,7 +1,7 @@
 // The two launches of `guard_step`, apart and unchecked, as the guard makes them.
 #pragma once
 
-#include "core/guard_step.h"
+#include "core/ops/guard_step.h"
 #include "optimized/launch_options.h"
 
 namespace kvassay {

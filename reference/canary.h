@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "reference/outcome.h"
 
 namespace kvassay::reference {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "core/canary.h"
-#include "core/guard_step.h"
+#include "core/ops/canary.h"
+#include "core/ops/guard_step.h"
 #include "core/tensor.h"
 
 namespace kvassay::reference {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/plan_offsets.h"
+#include "core/ops/plan_offsets.h"
 #include "reference/views.h"
 
 namespace kvassay::reference {

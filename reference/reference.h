@@ -2,18 +2,18 @@
 // lie in host memory, whatever device it claims. Each function throws Error for a refused call.
 #pragma once
 
-#include "core/attention_merge.h"
-#include "core/attention_varlen.h"
-#include "core/plan.h"
-#include "core/plan_offsets.h"
-#include "core/scatter_req_token_ids.h"
-#include "core/topk_capture.h"
-#include "core/topk_commit.h"
-#include "core/topk_get.h"
-#include "core/verify.h"
-#include "core/verify_plan_allocate.h"
-#include "core/write.h"
-#include "core/write_plan_allocate.h"
+#include "core/ops/attention_merge.h"
+#include "core/ops/attention_varlen.h"
+#include "core/ops/plan.h"
+#include "core/ops/plan_offsets.h"
+#include "core/ops/scatter_req_token_ids.h"
+#include "core/ops/topk_capture.h"
+#include "core/ops/topk_commit.h"
+#include "core/ops/topk_get.h"
+#include "core/ops/verify.h"
+#include "core/ops/verify_plan_allocate.h"
+#include "core/ops/write.h"
+#include "core/ops/write_plan_allocate.h"
 #include "reference/outcome.h"
 
 namespace kvassay::reference {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "harness/cases/case.h"
 #include "harness/generation/draw.h"
 #include "harness/shrinking/dimension.h"

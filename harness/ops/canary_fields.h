@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "harness/cases/parameter.h"
 
 namespace kvassay::harness {

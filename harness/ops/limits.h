@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/limits.h"
+#include "core/ops/limits.h"
 #include "harness/cases/case.h"
 
 namespace kvassay::harness {

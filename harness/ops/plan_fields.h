@@ -1,8 +1,8 @@
 // A case names the tensors of a plan, and of the batch behind it, one by one.
 #pragma once
 
-#include "core/plan_batch.h"
-#include "core/plans.h"
+#include "core/ops/plan_batch.h"
+#include "core/ops/plans.h"
 #include "harness/cases/parameter.h"
 
 namespace kvassay::harness {

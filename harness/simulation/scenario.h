@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "harness/generation/draw.h"
 
 namespace kvassay::simulation {

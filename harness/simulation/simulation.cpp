@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/guard_step.h"
+#include "core/ops/guard_step.h"
 
 namespace kvassay::simulation {
 namespace {

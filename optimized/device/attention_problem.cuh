@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/attention_varlen.h"
+#include "core/ops/attention_varlen.h"
 #include "optimized/device/heads.cuh"
 #include "optimized/device/launch.cuh"
 #include "optimized/device/strided.cuh"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "optimized/device/kv_hash.cuh"
 #include "optimized/device/violations.cuh"
 #include "optimized/runtime.h"

@@ -4,7 +4,7 @@
 
 #include <cuda_pipeline.h>
 
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "optimized/device/hash.cuh"
 #include "optimized/device/thread.cuh"
 

@@ -2,7 +2,7 @@
 // request.
 #pragma once
 
-#include "core/plan_offsets.h"
+#include "core/ops/plan_offsets.h"
 #include "optimized/device/block_sum.cuh"
 #include "optimized/device/table.cuh"
 #include "optimized/device/thread.cuh"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/arithmetic.h"
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "optimized/device/thread.cuh"
 
 namespace kvassay {

@@ -1,7 +1,7 @@
 // Our kernels, from Python.
 #include <nanobind/stl/string_view.h>
 
-#include "core/verify.h"
+#include "core/ops/verify.h"
 #include "python/native/module.h"
 
 namespace kvassay::python {

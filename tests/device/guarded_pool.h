@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "core/guard_step.h"
+#include "core/ops/guard_step.h"
 #include "guard/guard.h"
 #include "guard/memory.h"
 #include "optimized/runtime.h"

@@ -1,6 +1,6 @@
-#include "core/plan.h"
+#include "core/ops/plan.h"
 
-#include "core/plan_rules.h"
+#include "core/ops/plan_rules.h"
 
 namespace kvassay {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/canary.h"
-#include "core/limits.h"
-#include "core/plans.h"
+#include "core/ops/canary.h"
+#include "core/ops/limits.h"
+#include "core/ops/plans.h"
 #include "core/rules.h"
 
 namespace kvassay {

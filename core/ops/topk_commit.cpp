@@ -1,4 +1,4 @@
-#include "core/topk_commit.h"
+#include "core/ops/topk_commit.h"
 
 #include "core/tensor_rules.h"
 

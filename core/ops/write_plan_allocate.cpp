@@ -1,6 +1,6 @@
-#include "core/write_plan_allocate.h"
+#include "core/ops/write_plan_allocate.h"
 
-#include "core/capacity_rules.h"
+#include "core/ops/capacity_rules.h"
 
 namespace kvassay {
 

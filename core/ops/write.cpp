@@ -1,6 +1,6 @@
-#include "core/write.h"
+#include "core/ops/write.h"
 
-#include "core/canary_rules.h"
+#include "core/ops/canary_rules.h"
 
 namespace kvassay {
 namespace {

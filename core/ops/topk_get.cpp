@@ -1,4 +1,4 @@
-#include "core/topk_get.h"
+#include "core/ops/topk_get.h"
 
 #include <algorithm>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/arithmetic.h"
-#include "core/limits.h"
-#include "core/plan_batch.h"
+#include "core/ops/limits.h"
+#include "core/ops/plan_batch.h"
 #include "core/tensor_rules.h"
 
 namespace kvassay {

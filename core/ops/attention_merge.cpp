@@ -1,6 +1,6 @@
-#include "core/attention_merge.h"
+#include "core/ops/attention_merge.h"
 
-#include "core/attention_varlen.h"
+#include "core/ops/attention_varlen.h"
 #include "core/tensor_rules.h"
 
 namespace kvassay {

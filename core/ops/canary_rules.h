@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/source_rules.h"
+#include "core/ops/source_rules.h"
 
 namespace kvassay {
 

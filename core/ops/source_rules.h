@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/arithmetic.h"
-#include "core/canary.h"
+#include "core/ops/canary.h"
 #include "core/tensor_rules.h"
 
 namespace kvassay {

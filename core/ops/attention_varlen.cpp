@@ -1,5 +1,5 @@
 // The first rules are SGLang's, from its Ascend backend, and keep their wording on every device.
-#include "core/attention_varlen.h"
+#include "core/ops/attention_varlen.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/allocator.h"
-#include "core/plans.h"
+#include "core/ops/plans.h"
 #include "core/rules.h"
 
 namespace kvassay {

@@ -1,7 +1,7 @@
-#include "core/guard_step.h"
+#include "core/ops/guard_step.h"
 
-#include "core/limits.h"
-#include "core/source_rules.h"
+#include "core/ops/limits.h"
+#include "core/ops/source_rules.h"
 
 namespace kvassay {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/limits.h"
-#include "core/plan_batch.h"
-#include "core/plans.h"
+#include "core/ops/limits.h"
+#include "core/ops/plan_batch.h"
+#include "core/ops/plans.h"
 #include "core/rules.h"
 
 namespace kvassay {

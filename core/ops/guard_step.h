@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/canary.h"
-#include "core/plan_batch.h"
+#include "core/ops/canary.h"
+#include "core/ops/plan_batch.h"
 #include "core/rules.h"
 
 namespace kvassay {

@@ -1,4 +1,4 @@
-#include "core/scatter_req_token_ids.h"
+#include "core/ops/scatter_req_token_ids.h"
 
 #include "core/arithmetic.h"
 #include "core/tensor_rules.h"

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/limits.h"
-#include "core/plan_batch.h"
+#include "core/ops/limits.h"
+#include "core/ops/plan_batch.h"
 #include "core/rules.h"
 
 namespace kvassay {

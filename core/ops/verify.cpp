@@ -1,6 +1,6 @@
-#include "core/verify.h"
+#include "core/ops/verify.h"
 
-#include "core/canary_rules.h"
+#include "core/ops/canary_rules.h"
 
 namespace kvassay {
 namespace {

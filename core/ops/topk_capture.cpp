@@ -1,4 +1,4 @@
-#include "core/topk_capture.h"
+#include "core/ops/topk_capture.h"
 
 #include "core/tensor_rules.h"
 
