@@ -8,9 +8,9 @@
 #include "core/ops/guard_step.h"
 #include "harness/backends/backend.h"
 #include "harness/generation/tensors.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/plan_batch.h"
-#include "harness/ops/topk_sizes.h"
+#include "ops/canary_context.h"
+#include "ops/plan_batch.h"
+#include "ops/topk_sizes.h"
 
 namespace kvassay::bench {
 namespace {

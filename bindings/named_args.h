@@ -7,7 +7,7 @@
 
 #include "bindings/named_call.h"
 #include "harness/fields.h"
-#include "harness/ops/all.h"
+#include "ops/all.h"
 
 namespace kvassay::bindings {
 

@@ -1,5 +1,5 @@
 kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*.cpp memory/*.cpp
-             ops/*.cpp plugins/*.cpp shrinking/*.cpp)
+             ../ops/*.cpp plugins/*.cpp shrinking/*.cpp)
 add_library(kvassay_harness STATIC ${sources})
 target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json
                       PRIVATE ${CMAKE_DL_LIBS})

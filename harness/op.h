@@ -1,4 +1,4 @@
-// All that the harness knows of an op. Each has one descriptor in harness/ops.
+// All that the harness knows of an op. Each has one descriptor in ops/.
 #pragma once
 
 #include <functional>

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "harness/generation/tensors.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/guard_step.h"
 #include "harness/simulation/simulation.h"
+#include "ops/canary_context.h"
+#include "ops/guard_step.h"
 #include "property_tests/property.h"
 
 namespace kvassay::properties {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "harness/ops/pools.h"
+#include "ops/pools.h"
 
 namespace kvassay::harness {
 namespace {

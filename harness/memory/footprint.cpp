@@ -8,7 +8,7 @@
 #include "harness/cases/file_error.h"
 #include "harness/cases/sampling.h"
 #include "harness/op.h"
-#include "harness/ops/pools.h"
+#include "ops/pools.h"
 #include "reference/outcome.h"
 
 namespace kvassay::harness {

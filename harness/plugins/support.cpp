@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "harness/ops/limits.h"
+#include "ops/limits.h"
 
 namespace kvassay::harness {
 namespace {

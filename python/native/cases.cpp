@@ -14,7 +14,7 @@
 #include "harness/cases/stored_case.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/footprint.h"
-#include "harness/ops/pools.h"
+#include "ops/pools.h"
 #include "python/native/module.h"
 
 namespace kvassay::python {

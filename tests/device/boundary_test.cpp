@@ -5,7 +5,7 @@
 #include "harness/cases/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "harness/ops/limits.h"
+#include "ops/limits.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::harness {

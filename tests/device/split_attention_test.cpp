@@ -5,7 +5,7 @@
 #include "harness/backends/device/captured_graph.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/comparison.h"
-#include "harness/ops/attention_varlen.h"
+#include "ops/attention_varlen.h"
 #include "optimized/device/attention_scratch.cuh"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"

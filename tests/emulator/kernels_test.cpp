@@ -6,7 +6,7 @@
 #include "harness/fields.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "harness/ops/plan.h"
+#include "ops/plan.h"
 #include "optimized/ops.h"
 #include "tests/support/cases.h"
 

@@ -7,7 +7,7 @@
 #include "harness/cases/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "harness/ops/canary_context.h"
+#include "ops/canary_context.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {

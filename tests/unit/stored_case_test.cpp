@@ -9,7 +9,7 @@
 #include "harness/generation/draw.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/image.h"
-#include "harness/ops/pools.h"
+#include "ops/pools.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {

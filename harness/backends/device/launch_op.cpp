@@ -1,7 +1,7 @@
 #include "harness/backends/device/launch_op.h"
 
 #include "harness/fields.h"
-#include "harness/ops/all.h"
+#include "ops/all.h"
 #include "optimized/ops.h"
 
 namespace kvassay::harness {

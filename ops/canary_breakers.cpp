@@ -1,8 +1,8 @@
-#include "harness/ops/canary_breakers.h"
+#include "ops/canary_breakers.h"
 
 #include <fmt/format.h>
 
-#include "harness/ops/canary_context.h"
+#include "ops/canary_context.h"
 
 namespace kvassay::harness {
 namespace {

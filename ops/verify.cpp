@@ -1,13 +1,13 @@
-#include "harness/ops/verify.h"
+#include "ops/verify.h"
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "harness/ops/canary_breakers.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/violations.h"
+#include "ops/canary_breakers.h"
+#include "ops/canary_context.h"
+#include "ops/violations.h"
 #include "reference/canary.h"
 #include "reference/hash.h"
 

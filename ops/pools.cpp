@@ -1,4 +1,4 @@
-#include "harness/ops/pools.h"
+#include "ops/pools.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "harness/ops/plan_allocate.h"
+#include "ops/plan_allocate.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "harness/ops/attention_merge.h"
+#include "ops/attention_merge.h"
 
 #include <cmath>
 

@@ -1,18 +1,18 @@
 // The list of ops. A new one needs a line here, and nothing else outside its own files.
 #pragma once
 
-#include "harness/ops/attention_merge.h"
-#include "harness/ops/attention_varlen.h"
-#include "harness/ops/guard_step.h"
-#include "harness/ops/plan.h"
-#include "harness/ops/plan_allocate.h"
-#include "harness/ops/plan_offsets.h"
-#include "harness/ops/scatter_req_token_ids.h"
-#include "harness/ops/topk_capture.h"
-#include "harness/ops/topk_commit.h"
-#include "harness/ops/topk_get.h"
-#include "harness/ops/verify.h"
-#include "harness/ops/write.h"
+#include "ops/attention_merge.h"
+#include "ops/attention_varlen.h"
+#include "ops/guard_step.h"
+#include "ops/plan.h"
+#include "ops/plan_allocate.h"
+#include "ops/plan_offsets.h"
+#include "ops/scatter_req_token_ids.h"
+#include "ops/topk_capture.h"
+#include "ops/topk_commit.h"
+#include "ops/topk_get.h"
+#include "ops/verify.h"
+#include "ops/write.h"
 
 namespace kvassay::harness {
 

@@ -1,4 +1,4 @@
-#include "harness/ops/scatter_req_token_ids.h"
+#include "ops/scatter_req_token_ids.h"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
-#include "harness/ops/cells.h"
-#include "harness/ops/limits.h"
+#include "ops/cells.h"
+#include "ops/limits.h"
 
 namespace kvassay::harness {
 namespace {

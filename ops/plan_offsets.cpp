@@ -1,11 +1,11 @@
-#include "harness/ops/plan_offsets.h"
+#include "ops/plan_offsets.h"
 
 #include <fmt/format.h>
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
-#include "harness/ops/limits.h"
-#include "harness/ops/plan_batch.h"
+#include "ops/limits.h"
+#include "ops/plan_batch.h"
 
 namespace kvassay::harness {
 namespace {

@@ -5,7 +5,7 @@
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
-#include "harness/ops/attention_varlen.h"
+#include "ops/attention_varlen.h"
 
 namespace kvassay::harness {
 namespace {

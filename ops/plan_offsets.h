@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/descriptor.h"
-#include "harness/ops/plan_fields.h"
+#include "ops/plan_fields.h"
 
 namespace kvassay::harness {
 

@@ -1,9 +1,9 @@
-#include "harness/ops/topk_capture.h"
+#include "ops/topk_capture.h"
 
 #include <fmt/format.h>
 
 #include "harness/generation/tensor_breakers.h"
-#include "harness/ops/topk_sizes.h"
+#include "ops/topk_sizes.h"
 
 namespace kvassay::harness {
 

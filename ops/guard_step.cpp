@@ -1,12 +1,12 @@
-#include "harness/ops/guard_step.h"
+#include "ops/guard_step.h"
 
 #include <algorithm>
 #include <set>
 
 #include "harness/judging/comparison.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/cells.h"
-#include "harness/ops/violations.h"
+#include "ops/canary_context.h"
+#include "ops/cells.h"
+#include "ops/violations.h"
 
 namespace kvassay::harness {
 namespace {

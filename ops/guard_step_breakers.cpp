@@ -2,9 +2,9 @@
 
 #include <tuple>
 
-#include "harness/ops/canary_breakers.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/guard_step.h"
+#include "ops/canary_breakers.h"
+#include "ops/canary_context.h"
+#include "ops/guard_step.h"
 
 namespace kvassay::harness {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "harness/descriptor.h"
-#include "harness/ops/canary_fields.h"
-#include "harness/ops/plan_fields.h"
+#include "ops/canary_fields.h"
+#include "ops/plan_fields.h"
 
 namespace kvassay::harness {
 

@@ -1,4 +1,4 @@
-#include "harness/ops/topk_commit.h"
+#include "ops/topk_commit.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
-#include "harness/ops/cells.h"
-#include "harness/ops/topk_sizes.h"
+#include "ops/cells.h"
+#include "ops/topk_sizes.h"
 
 namespace kvassay::harness {
 

@@ -1,4 +1,4 @@
-#include "harness/ops/attention_varlen.h"
+#include "ops/attention_varlen.h"
 
 #include <algorithm>
 #include <cmath>

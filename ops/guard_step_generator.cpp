@@ -3,8 +3,8 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/guard_step.h"
+#include "ops/canary_context.h"
+#include "ops/guard_step.h"
 #include "reference/canary.h"
 #include "reference/hash.h"
 

@@ -1,4 +1,4 @@
-#include "harness/ops/violations.h"
+#include "ops/violations.h"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 
 #include "core/arithmetic.h"
 #include "harness/judging/comparison.h"
-#include "harness/ops/canary_fields.h"
-#include "harness/ops/cells.h"
+#include "ops/canary_fields.h"
+#include "ops/cells.h"
 
 namespace kvassay::harness {
 namespace {

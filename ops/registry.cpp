@@ -3,7 +3,7 @@
 #include "harness/generation/breakers.h"
 #include "harness/judging/comparison.h"
 #include "harness/op.h"
-#include "harness/ops/all.h"
+#include "ops/all.h"
 
 namespace kvassay::harness {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/ops/canary_context.h"
+#include "ops/canary_context.h"
 
 #include <algorithm>
 #include <numeric>

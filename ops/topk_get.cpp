@@ -1,10 +1,10 @@
-#include "harness/ops/topk_get.h"
+#include "ops/topk_get.h"
 
 #include <fmt/format.h>
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
-#include "harness/ops/topk_sizes.h"
+#include "ops/topk_sizes.h"
 
 namespace kvassay::harness {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/ops/write.h"
+#include "ops/write.h"
 
 #include <fmt/format.h>
 
@@ -8,10 +8,10 @@
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/comparison.h"
-#include "harness/ops/canary_breakers.h"
-#include "harness/ops/canary_context.h"
-#include "harness/ops/cells.h"
-#include "harness/ops/violations.h"
+#include "ops/canary_breakers.h"
+#include "ops/canary_context.h"
+#include "ops/cells.h"
+#include "ops/violations.h"
 
 namespace kvassay::harness {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/ops/plan_batch.h"
+#include "ops/plan_batch.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
-#include "harness/ops/limits.h"
+#include "ops/limits.h"
 
 namespace kvassay::harness {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "harness/descriptor.h"
-#include "harness/ops/plan_fields.h"
+#include "ops/plan_fields.h"
 
 namespace kvassay::harness {
 
