@@ -1,7 +1,7 @@
 #include "guard/group.h"
 
-#include "optimized/device/guard_half.cuh"
 #include "optimized/device/launch.cuh"
+#include "optimized/guard_step/guard_half.cuh"
 
 namespace kvassay::guard {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "guard/mailbox.h"
-#include "optimized/guard_launch.h"
+#include "optimized/guard_step/guard_launch.h"
 
 namespace kvassay::guard {
 

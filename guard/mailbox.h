@@ -7,7 +7,7 @@
 
 #include "guard/memory.h"
 #include "guard/monitor.h"
-#include "optimized/guard_launch.h"
+#include "optimized/guard_step/guard_launch.h"
 
 namespace kvassay::guard {
 

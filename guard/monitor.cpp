@@ -8,7 +8,7 @@
 
 #include "core/message.h"
 #include "guard/report.h"
-#include "optimized/guard_launch.h"
+#include "optimized/guard_step/guard_launch.h"
 
 namespace kvassay::guard {
 namespace {

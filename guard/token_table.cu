@@ -1,8 +1,8 @@
 // A block takes a request at a time.
 #include "guard/token_table.h"
 
-#include "optimized/device/guard_half.cuh"
 #include "optimized/device/launch.cuh"
+#include "optimized/guard_step/guard_half.cuh"
 
 namespace kvassay::guard {
 namespace {

@@ -7,8 +7,8 @@
 #include "bench/gpu/resident.h"
 #include "harness/backends/device/launch_op.h"
 #include "optimized/device_allocator.h"
-#include "optimized/host_threads.h"
 #include "optimized/runtime.h"
+#include "optimized/topk/host_threads.h"
 
 namespace kvassay::bench {
 namespace {

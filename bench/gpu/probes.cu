@@ -1,6 +1,6 @@
 #include "bench/gpu/probes.h"
-#include "optimized/device/hash.cuh"
-#include "optimized/device/heads.cuh"
+#include "optimized/attention/heads.cuh"
+#include "optimized/canary/hash.cuh"
 #include "optimized/device/launch.cuh"
 #include "optimized/device/thread.cuh"
 

@@ -59,8 +59,8 @@ class Mutant:
 
     @property
     def name(self) -> str:
-        """Stays the same when other lines move."""
-        text = f"{self.file}\n{self.old.strip()}\n{self.new.strip()}\n{self.twin}"
+        """Stays the same when other lines move, or the file moves to another folder."""
+        text = f"{Path(self.file).name}\n{self.old.strip()}\n{self.new.strip()}\n{self.twin}"
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def apply(self, source: str) -> str:

@@ -25,8 +25,18 @@ OPS_OF_FILE = {
 }
 
 
+def kernel_units(root: Path) -> list[str]:
+    """The kernel files that the emulator compiles, by their paths under optimized/."""
+    kernels = root / "optimized"
+    return [str(path.relative_to(kernels)) for path in kernels.glob("*/*.cu")]
+
+
+def object_of(unit: str) -> str:
+    return f"{OBJECTS}/{Path(unit).name}.cpp.o"
+
+
 def ops_of(units: list[str]) -> list[str]:
-    stems = [unit.removesuffix(".cu") for unit in units]
+    stems = [Path(unit).stem for unit in units]
     return sorted({op for stem in stems for op in OPS_OF_FILE.get(stem, [stem])})
 
 
@@ -55,11 +65,9 @@ class Lab:
                 (scratch / word).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(build / word, scratch / word)
 
-        units = [path.name for path in (root / "optimized").glob("*.cu")]
-        self._includes = {
-            unit: self._ninja("deps", f"{OBJECTS}/{unit}.cpp.o").split() for unit in units
-        }
-        words = shlex.split(self._ninja("commands", "-s", f"{OBJECTS}/{units[0]}.cpp.o"))
+        units = kernel_units(root)
+        self._includes = {unit: self._ninja("deps", object_of(unit)).split() for unit in units}
+        words = shlex.split(self._ninja("commands", "-s", object_of(units[0])))
         self._compile = [
             word.replace(str(root), str(scratch / "source")) for word in words[: words.index("-MD")]
         ]
@@ -94,13 +102,13 @@ class Lab:
                 "-include",
                 f"{self._scratch}/prelude.h",
             ]
-            command += ["-x", "c++", "-c", f"optimized/{unit}", "-o", f"{unit}.o"]
+            command += ["-x", "c++", "-c", f"optimized/{unit}", "-o", f"optimized/{unit}.o"]
             if (
                 subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode
                 != 0
             ):
                 return False
-            link[link.index(f"{OBJECTS}/{unit}.cpp.o")] = f"{folder}/{unit}.o"
+            link[link.index(object_of(unit))] = f"{folder}/optimized/{unit}.o"
         link[link.index("-o") + 1] = f"{folder}/kvassay-worker-emulator"
         subprocess.run(link, cwd=self._scratch, check=True)
         return True

@@ -7,7 +7,7 @@
 #include "guard/guard.h"
 #include "guard/memory.h"
 #include "harness/backends/device/captured_graph.h"
-#include "optimized/device/hash.cuh"
+#include "optimized/canary/hash.cuh"
 #include "optimized/device/launch.cuh"
 #include "optimized/device/thread.cuh"
 

@@ -2,7 +2,7 @@
 #include "harness/backends/device/launch_op.h"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
-#include "optimized/topk_capturer.h"
+#include "optimized/topk/topk_capturer.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::testing {

@@ -10,7 +10,7 @@
 #include <future>
 
 #include "harness/backends/device/captured_graph.h"
-#include "optimized/topk_capturer.h"
+#include "optimized/topk/topk_capturer.h"
 #include "tests/device/guarded_pool.h"
 
 namespace kvassay::testing {

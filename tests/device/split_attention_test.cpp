@@ -6,7 +6,7 @@
 #include "harness/generation/tensors.h"
 #include "harness/judging/comparison.h"
 #include "ops/attention_varlen.h"
-#include "optimized/device/attention_scratch.cuh"
+#include "optimized/attention/attention_scratch.cuh"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
 #include "tests/device/uploaded.h"

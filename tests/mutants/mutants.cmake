@@ -16,60 +16,60 @@ function(kvassay_mutate file old new)
 endfunction()
 
 file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/optimized
-     ${PROJECT_SOURCE_DIR}/optimized/*.cu ${PROJECT_SOURCE_DIR}/optimized/device/*.cuh)
+     ${PROJECT_SOURCE_DIR}/optimized/*/*.cu ${PROJECT_SOURCE_DIR}/optimized/*/*.cuh)
 foreach(file IN LISTS kernel_files)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
                ${PROJECT_SOURCE_DIR}/optimized/${file})
   file(READ ${PROJECT_SOURCE_DIR}/optimized/${file} text_of_${file})
 endforeach()
 
-kvassay_mutate(scatter_req_token_ids.cu
+kvassay_mutate(canary/scatter_req_token_ids.cu
   "if (place < count) tokens.values[i]"
   "if (place < count + MUTANT(read_overrun)) tokens.values[i]")
-kvassay_mutate(plan.cu
+kvassay_mutate(canary/plan.cu
   "i < p.write_offsets_length;" "i < p.write_offsets_length + MUTANT(write_overrun);")
-kvassay_mutate(plan.cu
+kvassay_mutate(canary/plan.cu
   "__syncthreads();  // The offsets are complete."
   "if (!MUTANT(missing_block_barrier) && !(MUTANT(divergent_barrier) && thread_in_block() == 40))
      __syncthreads();")
-kvassay_mutate(device/chain.cuh
+kvassay_mutate(canary/chain.cuh
   "__syncwarp();  // The tile has been read" "if (!MUTANT(missing_warp_barrier)) __syncwarp();  //")
-kvassay_mutate(device/hash.cuh
+kvassay_mutate(canary/hash.cuh
   "static_cast<uint64_t>(position);"
   "(MUTANT(wrong_hash) ? static_cast<uint32_t>(position) : static_cast<uint64_t>(position));")
-kvassay_mutate(device/kv_hash.cuh
+kvassay_mutate(canary/kv_hash.cuh
   "__pipeline_wait_prior(1);" "__pipeline_wait_prior(MUTANT(early_read) ? 2 : 1);")
-kvassay_mutate(device/kv_hash.cuh
+kvassay_mutate(canary/kv_hash.cuh
   "return pieces + slot * page_pieces;"
   "return pieces + (MUTANT(narrow_offset) ? static_cast<uint32_t>(slot * page_pieces * 16) / 16
                                           : slot * page_pieces);")
-kvassay_mutate(device/canary.cuh
+kvassay_mutate(canary/canary.cuh
   "atomicAdd(slot_counter, static_cast<unsigned long long>(slots));"
   "MUTANT(lost_atomic) ? *slot_counter += slots : atomicAdd(slot_counter, slots);")
-kvassay_mutate(verify.cu
+kvassay_mutate(canary/verify.cu
   "p.canary.count_call();"
   "p.canary.count_call();
    for (volatile bool spins = MUTANT(hang) && entries > 40; spins;) {}")
 
-kvassay_mutate(guard_tail.cu
+kvassay_mutate(guard_step/guard_tail.cu
   "seeded.hash == request.seed_hash" "(MUTANT(stale_chain) || seeded.hash == request.seed_hash)")
-kvassay_mutate(guard_tail.cu
+kvassay_mutate(guard_step/guard_tail.cu
   "return scratch.prefixes[index];" "return MUTANT(idle_tail) ? Prefix{} : scratch.prefixes[index];")
-kvassay_mutate(guard_head.cu "if (i + 1 < length &&" "if (i + 1 < length - MUTANT(short_chain) &&")
-kvassay_mutate(guard_head.cu
+kvassay_mutate(guard_step/guard_head.cu "if (i + 1 < length &&" "if (i + 1 < length - MUTANT(short_chain) &&")
+kvassay_mutate(guard_step/guard_head.cu
   "* team.blocks + team.block;" "* team.blocks + (MUTANT(same_chains) ? 0 : team.block);")
 
-kvassay_mutate(attention_merge.cu
+kvassay_mutate(attention/attention_merge.cu
   "const int64_t row = quad / p.head_pieces;"
   "const int64_t row = MUTANT(narrow_count) ? int32_t(quad / p.head_pieces) : quad / p.head_pieces;")
-kvassay_mutate(attention_mma.cu
+kvassay_mutate(attention/attention_mma.cu
   "row < real_rows ? source(row)" "row < real_rows || MUTANT(neighbours_keys) ? source(row)")
-kvassay_mutate(attention_mma.cu
+kvassay_mutate(attention/attention_mma.cu
   "if (row < real_rows && pack" "if ((row < real_rows || MUTANT(neighbours_keys)) && pack")
-kvassay_mutate(device/row_softmax.cuh "kDamps && __any" "kDamps && !MUTANT(undamped_weights) && __any")
-kvassay_mutate(attention_tiled.cu
+kvassay_mutate(attention/row_softmax.cuh "kDamps && __any" "kDamps && !MUTANT(undamped_weights) && __any")
+kvassay_mutate(attention/attention_tiled.cu
   "Scale::of(problem.scale)" "Scale::of(problem.scale * (MUTANT(wrong_scale) ? 1.01 : 1))")
-kvassay_mutate(device/row_windows.cuh
+kvassay_mutate(attention/row_windows.cuh
   "int64_t{0}) : keys;" "int64_t{0}) : keys - (MUTANT(dropped_key) && keys >= 256);")
 
 set(mutant_sources ${KVASSAY_KERNEL_SOURCES})
@@ -103,7 +103,7 @@ add_dependencies(kvassay_mutant_workers kvassay_mutant_worker kvassay_mutant_sim
 
 # A kernel on a GPU cannot read the environment, so this worker always has the one fault.
 if(KVASSAY_HAS_CUDA)
-  string(REPLACE "MUTANT(read_overrun)" "1" text "${text_of_scatter_req_token_ids.cu}")
+  string(REPLACE "MUTANT(read_overrun)" "1" text "${text_of_canary/scatter_req_token_ids.cu}")
   file(CONFIGURE OUTPUT ${mutant_root}/read_overrun.cu CONTENT "@text@" @ONLY)
   add_executable(kvassay_mutant_cuda_worker
     ${PROJECT_SOURCE_DIR}/fuzz/worker/cuda_main.cpp  ${mutant_root}/read_overrun.cu)

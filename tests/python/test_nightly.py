@@ -33,7 +33,7 @@ def test_a_planted_bug_reads_as_clean_new_and_fixed(team):
     assert statuses(third) == ["fixed"]
     assert [night["verdict"] for night in third["trend"]] == ["clean", "failed", "clean"]
     # Of a night that is not short of time, as no stage of it is then cut off.
-    scatter, other = (third["coverage"][f"optimized/{op}.cu"] for op in (SCATTER, "write"))
+    scatter, other = (third["coverage"][f"optimized/canary/{op}.cu"] for op in (SCATTER, "write"))
     assert len(scatter["missed"]) < scatter["lines"] / 4
     assert len(other["missed"]) == other["lines"]
 

@@ -155,7 +155,7 @@ def test_saved_inputs_keep_their_coverage_when_their_bytes_mean_something_else(t
         case["note"] = case["note"][:-512] + random.randbytes(256).hex()
         path.write_text(json.dumps(case))
     second = team.night("--skip", "corpus,fuzzing", time=60)
-    name = f"optimized/{SCATTER}.cu"
+    name = f"optimized/canary/{SCATTER}.cu"
     assert len(second["coverage"][name]["missed"]) <= len(first["coverage"][name]["missed"]) + 2
     third = team.night("--skip", "corpus", time=10)
     assert third["ops"][SCATTER]["gains"] < first["ops"][SCATTER]["gains"] / 4

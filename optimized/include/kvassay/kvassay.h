@@ -2,4 +2,4 @@
 #pragma once
 
 #include "optimized/ops.h"
-#include "optimized/topk_capturer.h"
+#include "optimized/topk/topk_capturer.h"

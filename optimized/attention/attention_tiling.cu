@@ -1,0 +1,70 @@
+// The host's part in dividing a tensor-core attention call into tiles.
+#include "optimized/attention/tensor_core_call.cuh"
+
+namespace kvassay {
+namespace {
+
+// The most heads that need hardly more tiles than any other number, for the average sequence. With
+// more heads a tile has fewer tokens, and a causal mask wastes less of it.
+int heads_in_a_tile(const AttentionProblem& p) {
+  int best = 1;
+  int64_t fewest_tiles = INT64_MAX;
+  for (int heads = 1; heads <= std::min<int64_t>(p.group, kGroupRows); ++heads) {
+    if (p.group % heads != 0) continue;
+    const int64_t tiles =
+        p.group / heads * ceil_div(ceil_div(p.query_count, p.batch), kGroupRows / heads);
+    fewest_tiles = std::min(fewest_tiles, tiles);
+    if (tiles <= fewest_tiles + fewest_tiles / 8) best = heads;
+  }
+  return best;
+}
+
+// Full tiles are limited by the tensor cores, which a block shares only with the others on its
+// multiprocessor. Nearly empty ones are limited by memory, which all blocks share.
+float idle_step_time(float fill, int64_t sharing_blocks) {
+  constexpr float kWhenEmpty = 0.35F;
+  return std::lerp(kWhenEmpty, 0.1F + 0.85F / static_cast<float>(sharing_blocks), fill);
+}
+
+}  // namespace
+
+Tiling Tiling::of(const AttentionProblem& p, int groups, int step_keys) {
+  constexpr int kCacheBytes = 32 << 20;
+  const int tile_heads = heads_in_a_tile(p);
+  const int group_tokens = kGroupRows / tile_heads;
+  return {.group_tokens = group_tokens,
+          .tile_tokens = Divisor(group_tokens * groups),
+          .tile_heads = tile_heads,
+          .head_reciprocal = ceil_div(1 << 16, tile_heads),
+          .head_sets = static_cast<int>(p.kv_heads * p.group / tile_heads),
+          .sets_a_kv_head = static_cast<int>(p.group / tile_heads),
+          .step_keys = Divisor(step_keys),
+          .group = Divisor(static_cast<int>(p.group)),
+          .keys_in_cache = kCacheBytes / static_cast<int>(2 * (p.k.size + p.v.size))};
+}
+
+TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling& tiling,
+                                  const Sharing& sharing, int64_t resident_blocks,
+                                  const CurrentDevice& device) {
+  const int64_t most_tiles = std::min(
+      (problem.query_count / tiling.tile_tokens.value() + problem.batch) * tiling.head_sets,
+      resident_blocks);
+  const int multiprocessors = device.multiprocessors();
+  const auto tile_tokens = static_cast<float>(tiling.tile_tokens.value());
+  const float tokens = static_cast<float>(problem.query_count) / static_cast<float>(problem.batch);
+  const float fill = std::min(tokens / tile_tokens, 1.0F);
+  const float rows_in_a_wave =
+      fill * tile_tokens * static_cast<float>(tiling.tile_heads * resident_blocks);
+  return {.problem = problem,
+          .tiling = tiling,
+          .sharing = sharing,
+          .scale = SoftmaxScale::of(problem.scale),
+          .blocks = static_cast<int>(std::min(most_tiles * sharing.most_pieces, resident_blocks)),
+          .multiprocessors = multiprocessors,
+          .block_share = 1 / static_cast<float>(resident_blocks),
+          .idle_step_time = kvassay::idle_step_time(fill, resident_blocks / multiprocessors),
+          .fill = fill,
+          .most_waves = static_cast<float>(sharing.scratch.capacity) / rows_in_a_wave};
+}
+
+}  // namespace kvassay

@@ -1,0 +1,133 @@
+// How tensor cores spread 16 rows of a matrix over a warp, for mma.sync and wgmma alike. A lane has
+// two rows, 8 apart, and in each 8 columns two neighbours of both: its value 4 b + 2 r + i is of
+// its row r, and of the column 8 b + first_lane_column() + i.
+#pragma once
+
+#include "optimized/attention/heads.cuh"
+#include "optimized/device/thread.cuh"
+
+namespace kvassay {
+
+inline constexpr int kFragmentRows = 16;
+inline constexpr int kLaneRows = 2;
+inline constexpr int kRowLanes = 4;
+inline constexpr int kStepDepth = 16;  // Of the sum in one instruction.
+
+__device__ inline int lane_row(int row) { return lane_in_warp() / kRowLanes + 8 * row; }
+__device__ inline int first_lane_column() { return lane_in_warp() % kRowLanes * 2; }
+__device__ constexpr int row_of_value(int index) { return index / 2 % kLaneRows; }
+
+__device__ inline float row_maximum(float value) {
+  value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, 1));
+  return fmaxf(value, __shfl_xor_sync(kAllLanes, value, 2));
+}
+
+__device__ inline float row_sum(float value) {
+  value += __shfl_xor_sync(kAllLanes, value, 1);
+  return value + __shfl_xor_sync(kAllLanes, value, 2);
+}
+
+template <DType kDtype>
+__device__ uint32_t pack(float low, float high) {
+  uint32_t pair = 0;
+#ifdef __CUDA_ARCH__
+  if (kDtype == DType::kFloat16) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  if (kDtype == DType::kBfloat16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+#else
+  const Heads format{.dtype = kDtype};
+  pair = format.narrow(low) | uint32_t{format.narrow(high)} << 16;
+#endif
+  return pair;
+}
+
+// A product's result, as the left side of the next: four words are 16 columns.
+template <DType kDtype, int kCount>
+__device__ void pack_all(const float (&values)[kCount], uint32_t (&words)[kCount / 2]) {
+#pragma unroll
+  for (int i = 0; i < kCount / 2; ++i) words[i] = pack<kDtype>(values[2 * i], values[2 * i + 1]);
+}
+
+template <int kCount>
+__device__ void scale_rows(float (&values)[kCount], const float (&factors)[kLaneRows]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] *= factors[row_of_value(i)];
+}
+
+// Without a branch, which would keep one store's arithmetic from overlapping the next one's.
+template <class Element>
+__device__ void store_if(bool is_wanted, Element* row, int column, uint2 words) {
+#ifdef __CUDA_ARCH__
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global.v2.b32 [%1], {%2, %3}; "
+      "}" ::"r"(int{is_wanted}),
+      "l"(row + column), "r"(words.x), "r"(words.y));
+#else
+  if (is_wanted) *reinterpret_cast<uint2*>(row + column) = words;
+#endif
+}
+
+// Where one of a lane's rows goes.
+struct RowTarget {
+  void* first;  // Aligned to 8 bytes.
+  int columns;  // A multiple of 4; 0 for a row that is only padding.
+};
+
+// Rounds each sum times its row's factor to the dtype. It first cuts back any finite sum whose
+// average would be out of range.
+template <DType kDtype, int kCount>
+__device__ void pack_averages(float (&sums)[kCount], const float (&factors)[kLaneRows],
+                              uint32_t (&words)[kCount / 2]) {
+  float sizes[kLaneRows] = {};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    sizes[row_of_value(i)] = fmaxf(sizes[row_of_value(i)], fabsf(sums[i]));
+  if (__any_sync(kAllLanes,
+                 fmaxf(sizes[0] * factors[0], sizes[1] * factors[1]) > largest_of(kDtype))) {
+    const float limits[] = {__fdividef(largest_of(kDtype), factors[0]),
+                            __fdividef(largest_of(kDtype), factors[1])};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      sums[i] = clamp_if_finite(sums[i], sums[i], limits[row_of_value(i)]);
+  }
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const float factor = factors[row_of_value(i)];
+    words[i / 2] = pack<kDtype>(sums[i] * factor, sums[i + 1] * factor);
+  }
+}
+
+template <int kCount>
+__device__ void store_floats(const float (&values)[kCount], const RowTarget (&targets)[kLaneRows]) {
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const RowTarget& target = targets[row_of_value(i)];
+    store_if(i / 4 * 8 < target.columns - first_lane_column(), static_cast<float*>(target.first),
+             i / 4 * 8 + first_lane_column(),
+             make_uint2(__float_as_uint(values[i]), __float_as_uint(values[i + 1])));
+  }
+}
+
+// Neighbouring lanes trade words, so that each store fills whole sectors.
+template <int kWords>
+__device__ void store_halves(const uint32_t (&words)[kWords],
+                             const RowTarget (&targets)[kLaneRows]) {
+  const bool is_odd = lane_in_warp() % 2 != 0;
+  const int first = (is_odd ? 8 : 0) + (lane_in_warp() & 2) * 2;
+#pragma unroll
+  for (int row = 0; row < kLaneRows; ++row) {
+#pragma unroll
+    for (int step = 0; step < kWords / 4; ++step) {
+      const uint32_t left = words[4 * step + row];
+      const uint32_t right = words[4 * step + row + 2];
+      const uint32_t traded = __shfl_xor_sync(kAllLanes, is_odd ? left : right, 1);
+      store_if(16 * step < targets[row].columns - first, static_cast<uint16_t*>(targets[row].first),
+               first + 16 * step, is_odd ? make_uint2(traded, right) : make_uint2(left, traded));
+    }
+  }
+}
+
+}  // namespace kvassay

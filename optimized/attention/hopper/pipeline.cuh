@@ -1,0 +1,92 @@
+// What a block's producer and its consumers share.
+#pragma once
+
+#include "optimized/attention/hopper/token_map.cuh"
+#include "optimized/attention/tile_walker.cuh"
+
+namespace kvassay::hopper {
+
+struct Shape {
+  int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
+  int value_dims;
+  int consumers;  // Up to three warpgroups, with 64 rows each.
+  int keys;       // In a step.
+  int stages;     // Of keys, and of values.
+  int query_stages;
+
+  int blocks = 1;  // On a multiprocessor.
+  // Whether a consumer overlaps its own softmax and products, which takes more registers.
+  bool overlaps = false;
+  bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
+};
+
+struct Params {
+  TokenMap q;
+  TokenMap k;
+  TokenMap v;
+  TensorCoreCall call;
+};
+
+template <int kStages>
+struct Place {
+  __device__ void advance() {
+    if (++stage < kStages) return;
+    stage = 0;
+    parity ^= 1;
+  }
+
+  // Among twice as many slots as there are stages.
+  __device__ uint32_t slot() const { return parity * kStages + stage; }
+
+  uint32_t stage = 0;
+  uint32_t parity = 0;
+};
+
+template <int kStages>
+struct Ring {
+  __device__ void reset(int readers) {
+    for (Barrier& barrier : filled) barrier.reset(1);
+    for (Barrier& barrier : emptied) barrier.reset(readers);
+  }
+
+  // Waits for room, and gives the barrier on which the copies are to arrive.
+  __device__ Barrier& claim(Place<kStages> place) {
+    emptied[place.stage].wait(place.parity ^ 1);
+    return filled[place.stage];
+  }
+  __device__ void await(Place<kStages> place) { filled[place.stage].wait(place.parity); }
+  __device__ void release(Place<kStages> place) { emptied[place.stage].arrive(); }
+  __device__ void warp_release(Place<kStages> place) {
+    if (lane_in_warp() == 0) release(place);
+  }
+
+  Barrier filled[kStages];
+  Barrier emptied[kStages];
+};
+
+template <Shape kShape>
+struct Shared {
+  static constexpr int kPanels = ceil_div(kShape.dims, kPanelColumns);
+  static constexpr int kValuePanels = ceil_div(kShape.value_dims, kPanelColumns);
+  static constexpr int kQueryPanelBytes = kGroupRows * kPanelRowBytes;
+  static constexpr int kKeyPanelBytes = kShape.keys * kPanelRowBytes;
+
+  uint4 q[kShape.query_stages][kShape.consumers][kPanels * kQueryPanelBytes / sizeof(uint4)];
+  uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
+  uint4 v[kShape.stages][kValuePanels * kKeyPanelBytes / sizeof(uint4)];
+  // A consumer needs a tile after it has released its queries, though not after the next ones.
+  Tile tiles[2 * kShape.query_stages];
+  WalkerLane walker[kWarpSize];
+  Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
+  Ring<kShape.stages> k_ring;        // These two by each warp.
+  Ring<kShape.stages> v_ring;
+};
+
+// Keys are taken from the last to the first, so that the step with a mask comes first. A tile that
+// sees no key has one step all the same.
+template <Shape kShape>
+__device__ int last_step_start(const Tile& tile) {
+  return static_cast<uint32_t>(max(tile.keys - 1, 0)) / kShape.keys * kShape.keys;
+}
+
+}  // namespace kvassay::hopper

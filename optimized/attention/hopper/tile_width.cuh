@@ -1,0 +1,54 @@
+// The host's choice among Hopper's tiles. It uses nothing that only Hopper has.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "optimized/attention/tensor_core_call.cuh"
+
+namespace kvassay {
+
+// Wide tiles take the least time for each row. But if there are only a few for each multiprocessor,
+// medium ones may leave fewer of them idle at the end.
+inline bool medium_tiles_end_sooner(const AttentionProblem& p, int multiprocessors) {
+  constexpr int kWideRows = 3 * kGroupRows;
+  constexpr int kMediumRows = 2 * kGroupRows;
+  constexpr double kMediumTimeForARow = 1.11;
+  constexpr double kEnoughWaves = 4;
+  const auto waves = [&](int tile_rows) {
+    const int64_t tiles =
+        p.batch * p.kv_heads * ceil_div(ceil_div(p.query_count * p.group, p.batch), tile_rows);
+    return static_cast<double>(tiles) / multiprocessors;
+  };
+  // Under a causal mask with no earlier keys, the tiles are half as long on average, and even out.
+  const bool is_triangle = p.causal && p.key_count < 2 * p.query_count;
+  const auto time = [&](int tile_rows) {
+    return tile_rows *
+           (is_triangle ? std::max(waves(tile_rows) / 2, 1.0) : std::ceil(waves(tile_rows)));
+  };
+  return waves(kWideRows) < kEnoughWaves &&
+         kMediumTimeForARow * time(kMediumRows) < time(kWideRows);
+}
+
+// Wider tiles need sequences that fill them, and enough of those to keep every multiprocessor busy.
+// Long tiles count several times over, since they can be split.
+inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sharing,
+                                    int multiprocessors) {
+  constexpr int64_t kLongKeys = 1024;
+  const int64_t size = std::max(p.q.size, p.v.size);
+  const int64_t long_runs = p.key_count / p.batch / kLongKeys;
+  const int64_t sequence_rows = p.query_count * p.group / p.batch;
+  const int64_t multiprocessor_rows = p.query_count * p.group * p.kv_heads *
+                                      std::clamp<int64_t>(long_runs, 1, sharing.most_pieces) /
+                                      multiprocessors;
+  const auto wide_if = [](bool is_wide) { return is_wide ? TileWidth::kWide : TileWidth::kNarrow; };
+  if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
+  if (size > kMostMediumSize) return wide_if(sequence_rows >= 512 && multiprocessor_rows >= 64);
+  if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 ? 96 : 384))
+    return TileWidth::kNarrow;
+  // Heads up to 80 have wide tiles of their own size, but no medium ones.
+  return size > 80 && medium_tiles_end_sooner(p, multiprocessors) ? TileWidth::kMedium
+                                                                  : TileWidth::kWide;
+}
+
+}  // namespace kvassay

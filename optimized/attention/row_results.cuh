@@ -1,0 +1,117 @@
+// Stores what a lane has summed for its two rows of a tile: in `out` and `lse`, or, for a piece of
+// a tile, as partial results in the scratch.
+#pragma once
+
+#include "optimized/attention/tile_walker.cuh"
+
+namespace kvassay {
+
+template <DType kDtype>
+class RowResults {
+ public:
+  // Does all that needs no sums, so the last of those may still be running. `group` counts the
+  // tile's groups of rows, and the sums are those of the values' columns from `first_dim` on.
+  __device__ RowResults(const TensorCoreCall& call, const Tile& tile, int group, int first_dim,
+                        const RowSoftmax<kDtype>& softmax)
+      : is_partial_(tile.pieces > 1) {
+    const Row rows[] = {Row::of(call, tile, group, 0, softmax),
+                        Row::of(call, tile, group, 1, softmax)};
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      factors_[row] = rows[row].sees_keys ? __fdividef(1, rows[row].state.total) : 0;
+      targets_[row].columns =
+          rows[row].is_real ? static_cast<int>(call.problem.v.size) - first_dim : 0;
+    }
+    // Four lanes share two rows. Two of them each store what one row has only one of, such as its
+    // lse.
+    const int place = lane_in_warp() % kRowLanes;
+    const Row own = place == 0 ? Row(rows[0]) : Row(rows[1]);
+    const bool keeps_books = own.is_real && place < kLaneRows && first_dim == 0;
+    if (is_partial_) {
+      aim_at_scratch(call, tile, rows, first_dim);
+      if (keeps_books) store_partial_state(call, tile, own);
+    } else {
+      aim_at_out(call.problem, tile, rows, first_dim);
+      if (keeps_books && call.problem.lse.data != nullptr) store_lse(call, tile, own);
+    }
+  }
+
+  template <int kCount>
+  __device__ void store(float (&sums)[kCount]) const {
+    if (is_partial_) return store_floats(sums, targets_);
+    uint32_t averages[kCount / 2];
+    pack_averages<kDtype>(sums, factors_, averages);
+    store_halves(averages, targets_);
+  }
+
+ private:
+  struct Row {
+    __device__ static Row of(const TensorCoreCall& call, const Tile& tile, int group, int row,
+                             const RowSoftmax<kDtype>& softmax) {
+      const Tiling& tiling = call.tiling;
+      const int group_row = warp_in_block() % 4 * kFragmentRows + lane_row(row);
+      const int group_token = tiling.token_of(group_row);
+      const int token = group * tiling.group_tokens + group_token;
+      const int tokens = min(tile.tokens, (group + 1) * tiling.group_tokens);
+      return {.token = token < tokens ? token : 0,
+              .head = tile.first_head + group_row - group_token * tiling.tile_heads,
+              .is_real = token < tokens,
+              .sees_keys = tile.keys_of_first + (call.problem.causal ? token : 0) > 0,
+              .state = softmax.state(row)};
+    }
+
+    // Among the split rows of the tile's tokens.
+    __device__ int number(const Tiling& tiling) const {
+      return token * tiling.head_sets * tiling.tile_heads + head;
+    }
+    __device__ int first_partial(const Tiling& tiling, const Tile& tile) const {
+      return tile.first_partial + number(tiling) * tile.pieces;
+    }
+
+    int token;  // In the tile.
+    int head;
+    bool is_real;  // It is not padding.
+    bool sees_keys;
+    SoftmaxState state;
+  };
+
+  __device__ void aim_at_out(const AttentionProblem& p, const Tile& tile,
+                             const Row (&rows)[kLaneRows], int first_dim) {
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      targets_[row].first = p.out.shorts() + p.out.index(tile.first_token + rows[row].token,
+                                                         rows[row].head, first_dim);
+    }
+  }
+
+  __device__ void aim_at_scratch(const TensorCoreCall& call, const Tile& tile,
+                                 const Row (&rows)[kLaneRows], int first_dim) {
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      const int partial = rows[row].first_partial(call.tiling, tile) + tile.piece;
+      targets_[row].first = call.sharing.scratch.sums + partial * call.problem.v.size + first_dim;
+    }
+  }
+
+  __device__ static void store_lse(const TensorCoreCall& call, const Tile& tile, const Row& row) {
+    call.problem.lse.at(tile.first_token + row.token, row.head) =
+        row.state.base * call.scale.scale + __logf(row.state.total * two_to_the(row.state.damping));
+  }
+
+  __device__ static void store_partial_state(const TensorCoreCall& call, const Tile& tile,
+                                             const Row& row) {
+    const AttentionScratch& scratch = call.sharing.scratch;
+    const int first_partial = row.first_partial(call.tiling, tile);
+    scratch.states[first_partial + tile.piece] = row.state;
+    if (tile.piece > 0) return;
+    scratch.rows[tile.first_split_row + row.number(call.tiling)] = {
+        tile.first_token + row.token, row.head, first_partial, static_cast<int16_t>(tile.pieces),
+        row.sees_keys};
+  }
+
+  bool is_partial_;
+  RowTarget targets_[kLaneRows];
+  float factors_[kLaneRows];
+};
+
+}  // namespace kvassay

@@ -1,0 +1,98 @@
+// What the tensor-core attention kernels are told of a call: its tensors, the shape of its tiles,
+// and how the blocks share them.
+//
+// A tile is some tokens of one sequence, in some query heads that share their keys. Its row r is
+// token r / tile_heads, in head r % tile_heads. A block attends to a tile's keys a step at a time.
+#pragma once
+
+#include "optimized/attention/attention_problem.cuh"
+#include "optimized/attention/attention_scratch.cuh"
+#include "optimized/attention/row_softmax.cuh"
+#include "optimized/device/divisor.cuh"
+#include "optimized/launch_options.h"
+
+namespace kvassay {
+
+// Four warps share this many rows, and a tile has one or more such groups.
+inline constexpr int kGroupRows = 64;
+
+// A variant whose name ends in this splits keys as finely as it can, so that small calls test that.
+inline constexpr std::string_view kSplitSuffix = "_split";
+
+// How the blocks of a launch share the work. It never depends on the sequences' lengths, so a
+// captured graph stays right when they change.
+struct Sharing {
+  // `args` must have passed its rules. It makes do with whatever workspace the options have.
+  static Sharing of(const AttentionVarlenArgs& args, const LaunchOptions& options);
+
+  AttentionScratch scratch = {};
+  // Each block takes a tile when it is free, which evens out tiles of unlike length better than
+  // taking turns does. It needs the scratch's header.
+  bool draws_tiles = false;
+  int most_pieces = 1;         // That a sequence's keys may be split into.
+  bool splits_finely = false;  // Into as many pieces as fit, whether or not that pays.
+};
+
+struct Tiling {
+  static Tiling of(const AttentionProblem& p, int groups, int step_keys);
+
+  // The token of a group's row, without a division.
+  __device__ int token_of(int row) const { return row * head_reciprocal >> 16; }
+
+  int group_tokens;
+  Divisor tile_tokens;
+  int tile_heads;
+  int head_reciprocal;  // 2^16 / tile_heads, rounded up.
+  int head_sets;        // All heads, over `tile_heads`.
+  int sets_a_kv_head;
+  Divisor step_keys;
+  Divisor group;      // The query heads of a K/V head.
+  int keys_in_cache;  // Of one head, with their values.
+};
+
+struct TensorCoreCall {
+  // `resident_blocks` is how many blocks of the kernel the device holds at once.
+  static TensorCoreCall of(const AttentionProblem& problem, const Tiling& tiling,
+                           const Sharing& sharing, int64_t resident_blocks,
+                           const CurrentDevice& device);
+
+  // Launches `attend`, which is given the number of blocks, with what must come before and after.
+  template <class Attend>
+  void launch(cudaStream_t stream, Attend attend) const {
+    if (sharing.draws_tiles) clear_drawn_tiles(stream);
+    attend(blocks);
+    if (sharing.most_pieces > 1) join_pieces(stream);
+  }
+  void clear_drawn_tiles(cudaStream_t stream) const;
+  void join_pieces(cudaStream_t stream) const;
+
+  AttentionProblem problem;
+  Tiling tiling;
+  Sharing sharing;
+  SoftmaxScale scale;
+  int blocks;
+  int multiprocessors;
+  float block_share;  // One over the number of blocks that the device holds at once.
+  // The time of a block's step on an idle card, as a share of its time on a busy one.
+  float idle_step_time;
+  float fill;        // The share of a tile's rows that the average sequence fills.
+  float most_waves;  // How often the card can be filled with pieces before the scratch is full.
+};
+
+// Each variant has a file of its own, and a launcher here.
+void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharing,
+                          const CurrentDevice& device, cudaStream_t stream);
+int mma_attention_shared_bytes(const AttentionProblem& problem);
+
+// A narrow tile has 64 rows, a medium one 128, and a wide one as many as its heads leave room for.
+enum class TileWidth : uint8_t { kNarrow, kMedium, kWide };
+inline constexpr int kMostMediumSize = 128;  // Of a head.
+
+inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
+// Gives false, and launches nothing, if the driver refuses to describe the tensors to the copy
+// engine.
+[[nodiscard]] bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
+                                           const Sharing& sharing, const CurrentDevice& device,
+                                           cudaStream_t stream);
+
+}  // namespace kvassay

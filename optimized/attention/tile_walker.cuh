@@ -1,0 +1,234 @@
+// Which tile a block takes next. Tiles are numbered by sequence, and a block draws ever higher
+// numbers, so it finds each by walking on through the boundaries. No table is built. If the split
+// plan has long sequences, a first walk numbers their tiles, and a second walk the others.
+#pragma once
+
+#include "optimized/attention/split_plan.cuh"
+
+namespace kvassay {
+
+// A tile, or a piece of one: the same rows with only some of their keys.
+struct Tile {
+  int first_token;
+  int tokens;  // 0 after the last tile.
+  int first_head;
+  int first_key;
+  int keys;             // That its last token sees.
+  int keys_of_first;    // It may be more than `keys`, or less than 0.
+  bool is_only_reader;  // No other tile needs these keys.
+
+  int pieces;  // 1 unless it is a piece. Only then do the others count.
+  int piece;
+  // Where the scratch has the first token's row in head 0, and that row's first partial result.
+  int first_split_row;
+  int first_partial;
+};
+
+// A count for each lane's sequence, with the sum of those for all earlier sequences.
+struct RunningSum {
+  __device__ uint32_t total() const { return __shfl_sync(kAllLanes, before + own, kWarpSize - 1); }
+  __device__ void go_on(uint32_t count) {
+    const uint32_t earlier = total();
+    uint32_t sum = count;
+#pragma unroll
+    for (int step = 1; step < kWarpSize; step *= 2) {
+      const uint32_t lower = __shfl_up_sync(kAllLanes, sum, step);
+      if (lane_in_warp() >= step) sum += lower;
+    }
+    *this = {earlier + sum - count, count};
+  }
+
+  uint32_t before = 0;
+  uint32_t own = 0;
+};
+
+// What a lane of the walking warp remembers. A warp with few registers keeps it in shared memory.
+struct WalkerLane {
+  SplitPlan plan;
+  bool walks_long_ones;
+  bool has_passed_over_any;
+  uint32_t rounds;
+  int next_sequence;
+  Sequence sequence;
+  int pieces;
+  RunningSum tiles;
+  RunningSum split_rows;
+  RunningSum partials;
+};
+
+// For one whole warp. A lane holds a sequence.
+class TileWalker {
+ public:
+  __device__ TileWalker(const TensorCoreCall& call, WalkerLane& lane) : call_(call), lane_(lane) {}
+
+  __device__ void begin() const {
+    const SplitPlan plan = SplitPlan::of(call_);
+    lane_ = {.plan = plan, .walks_long_ones = plan.has_long_sequences()};
+  }
+
+  __device__ Tile next() {
+    const uint32_t number = draw();
+    uint32_t owners = 0;
+    // Unsigned, so that no boundaries, however wrong, lead outside a sequence.
+    while ((owners = __ballot_sync(kAllLanes, number - lane_.tiles.before < lane_.tiles.own)) ==
+           0) {
+      if (lane_.next_sequence >= call_.problem.batch && !begin_second_walk()) return finish();
+      read_sequences();
+    }
+    const int owner = __ffs(static_cast<int>(owners)) - 1;
+    const auto its = [&](uint32_t value) { return __shfl_sync(kAllLanes, value, owner); };
+    const Tile tile =
+        tile_of(lane_.sequence.of_lane(owner), static_cast<int>(its(lane_.pieces)),
+                number - its(lane_.tiles.before), static_cast<int>(its(lane_.split_rows.before)),
+                static_cast<int>(its(lane_.partials.before)));
+    // A short tile is copied sooner than a number is drawn. After a long one, the block should
+    // draw only when it is free.
+    constexpr int kMostShortKeys = 512;
+    if (call_.sharing.draws_tiles && tile.keys <= kMostShortKeys) start_drawing();
+    return tile;
+  }
+
+ private:
+  __device__ uint32_t draw() {
+    const uint32_t round = lane_.rounds++;
+    if (round == 0 || !call_.sharing.draws_tiles) {
+      // There and back, since neighbouring causal tiles get shorter.
+      // The same goes for the blocks that share a multiprocessor.
+      const auto first_layer = static_cast<uint32_t>(call_.multiprocessors);
+      const uint32_t seat =
+          blockIdx.x < first_layer ? blockIdx.x : gridDim.x - 1 - blockIdx.x + first_layer;
+      return round * gridDim.x + (round % 2 == 0 ? seat : gridDim.x - 1 - seat);
+    }
+    if (!has_drawn_) start_drawing();
+    has_drawn_ = false;
+    return gridDim.x + __shfl_sync(kAllLanes, drawn_, 0);
+  }
+
+  __device__ void start_drawing() {
+    if (lane_in_warp() == 0) drawn_ = atomicAdd(&call_.sharing.scratch.header->drawn_tiles, 1);
+    has_drawn_ = true;
+  }
+
+  __device__ bool begin_second_walk() {
+    if (!lane_.walks_long_ones || !__any_sync(kAllLanes, lane_.has_passed_over_any)) return false;
+    lane_.walks_long_ones = false;
+    lane_.next_sequence = 0;
+    return true;
+  }
+
+  __device__ Tile finish() const {
+    if (call_.sharing.most_pieces == 1 || block_in_grid() != 0) return {};
+    const auto split_rows = static_cast<int>(lane_.split_rows.total());
+    if (lane_in_warp() == 0) {
+      call_.sharing.scratch.header->split_rows = split_rows;
+      call_.sharing.scratch.header->most_pieces = lane_.plan.most_pieces();
+    }
+    return {};
+  }
+
+  __device__ void read_sequences() {
+    const Tiling& tiling = call_.tiling;
+    bool is_bad = false;
+    lane_.sequence = Sequence::read(call_.problem, lane_.next_sequence + lane_in_warp(), is_bad);
+    lane_.next_sequence += kWarpSize;
+    if (is_bad) flag_bad_data(call_.problem.status);
+    const int steps = lane_.sequence.steps(tiling);
+    if (steps > 0 && lane_.plan.is_long(steps) != lane_.walks_long_ones) {
+      lane_.sequence.queries = 0;
+      lane_.has_passed_over_any = true;
+    }
+
+    const int wanted = lane_.sequence.queries == 0 ? 1 : lane_.plan.pieces(steps);
+    const bool splits_any = lane_.walks_long_ones && lane_.plan.most_pieces() > 1;
+    lane_.pieces = splits_any ? reserve_partials(wanted) : 1;
+    lane_.tiles.go_on(lane_.sequence.runs(tiling) * tiling.head_sets * lane_.pieces);
+    if (splits_any) lane_.split_rows.go_on(lane_.pieces > 1 ? lane_.sequence.rows(tiling) : 0);
+  }
+
+  // Gives the number of pieces for the lane's sequence, which is 1 if the scratch has no room for
+  // it.
+  __device__ int reserve_partials(int pieces) const {
+    const auto capacity = static_cast<uint32_t>(call_.sharing.scratch.capacity);
+    const int64_t partials = int64_t{lane_.sequence.rows(call_.tiling)} * pieces;
+    const bool is_split = pieces > 1 && partials <= capacity;
+    lane_.partials.go_on(is_split ? static_cast<uint32_t>(partials) : 0);
+    if (lane_.partials.before + lane_.partials.own <= capacity) return is_split ? pieces : 1;
+    lane_.partials = {.before = capacity};  // So the sum cannot wrap round.
+    return 1;
+  }
+
+  // Which of a sequence's tiles one is.
+  struct Position {
+    uint32_t later_runs;
+    uint32_t head_set;
+  };
+
+  // As many heads go together as keep their keys in L2. Among them the last tokens come first,
+  // which under a causal mask leaves the short tiles to even out the end.
+  __device__ Position position_of(uint32_t from_end, uint32_t runs, int keys, int pieces) const {
+    if (runs == 1) return {0, from_end};
+    const Tiling& tiling = call_.tiling;
+    const auto heads_in_cache = static_cast<uint32_t>(__fdividef(
+        static_cast<float>(tiling.keys_in_cache * pieces), static_cast<float>(max(keys, 1))));
+    const auto kv_heads = static_cast<uint32_t>(call_.problem.kv_heads);
+    const uint32_t together = min(max(heads_in_cache, 1U), kv_heads) * tiling.sets_a_kv_head;
+    const uint32_t first_set =
+        heads_in_cache >= kv_heads ? 0 : from_end / (together * runs) * together;
+    const uint32_t sets = min(together, tiling.head_sets - first_set);
+    const uint32_t place = from_end - first_set * runs;
+    return {runs - 1 - place / sets, first_set + place % sets};
+  }
+
+  // A sequence's tiles go piece by piece.
+  __device__ Tile tile_of(const Sequence& sequence, int pieces, uint32_t number,
+                          int split_rows_before, int partials_before) const {
+    const Tiling& tiling = call_.tiling;
+    const uint32_t runs = sequence.runs(tiling);
+    const uint32_t tiles = runs * tiling.head_sets;
+    const uint32_t piece = pieces == 1 ? 0 : number / tiles;
+    const Position position =
+        position_of((piece + 1) * tiles - 1 - number, runs, sequence.keys, pieces);
+
+    const int later_tokens = static_cast<int>(position.later_runs) * tiling.tile_tokens.value();
+    const int tokens = min(sequence.queries - later_tokens, tiling.tile_tokens.value());
+    const int earlier_tokens = sequence.queries - later_tokens - tokens;
+    const int seen = call_.problem.causal ? sequence.keys - later_tokens : sequence.keys;
+    Tile tile{.first_token = sequence.first_query + earlier_tokens,
+              .tokens = tokens,
+              .first_head = static_cast<int>(position.head_set) * tiling.tile_heads,
+              .first_key = sequence.first_key,
+              .keys = max(seen, 0),
+              .keys_of_first = call_.problem.causal ? seen - (tokens - 1) : seen,
+              .is_only_reader = runs == 1 && tiling.sets_a_kv_head == 1,
+              .pieces = pieces,
+              .piece = static_cast<int>(piece)};
+    if (pieces == 1) return tile;
+    const int earlier_rows = earlier_tokens * tiling.head_sets * tiling.tile_heads;
+    tile.first_split_row = split_rows_before + earlier_rows;
+    tile.first_partial = partials_before + earlier_rows * pieces;
+    keep_keys_of_piece(tile);
+    return tile;
+  }
+
+  // Pieces get whole steps, and earlier ones the remainder. So the first has keys if any has.
+  __device__ void keep_keys_of_piece(Tile& tile) const {
+    const Divisor& step_keys = call_.tiling.step_keys;
+    const uint32_t steps = step_keys.quotient_rounded_up(max(tile.keys, 1));
+    const auto each = static_cast<int>(steps / tile.pieces);
+    const auto remainder = static_cast<int>(steps % tile.pieces);
+    const auto start_of = [&](int piece) {
+      return min((piece * each + min(piece, remainder)) * step_keys.value(), tile.keys);
+    };
+    const int start = start_of(tile.piece);
+    tile.keys = start_of(tile.piece + 1) - start;
+    tile.first_key += start;
+    tile.keys_of_first -= start;
+  }
+
+  const TensorCoreCall& call_;
+  WalkerLane& lane_;
+  uint32_t drawn_ = 0;
+  bool has_drawn_ = false;
+};
+
+}  // namespace kvassay
