@@ -20,7 +20,7 @@ constexpr std::string_view kPeerColour = "#d9730d";
 
 std::string text(double x, double y, std::string_view words, std::string_view anchor = "start") {
   std::string safe;
-  for (const char letter : escaped(words, Markup::kPlain)) {
+  for (const char letter : support::escaped(words, support::Markup::kPlain)) {
     const bool is_markup = letter == '<' || letter == '>' || letter == '&';
     safe += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
   }
@@ -96,7 +96,7 @@ std::string chart(const Results& results) {
     if (const std::optional<double> speed_up = headline.speed_up()) {
       const double peer = x_of(headline.peer->median());
       body += line(ours, y, peer, y, "#b8b8b8") + peer_mark(peer, y) +
-              text(kWidth - 10, y, figure(*speed_up) + "x", "end");
+              text(kWidth - 10, y, support::figure(*speed_up) + "x", "end");
     }
     body += our_mark(ours, y) + floor_mark(x_of(floor), y);
     y += kLineHeight;

@@ -194,15 +194,16 @@ Comparison Comparison::of(const Results& old_run, const Results& new_run, double
   return comparison;
 }
 
-std::string Comparison::text(Markup markup, bool shows_all) const {
+std::string Comparison::text(support::Markup markup, bool shows_all) const {
   constexpr std::array kWords{"", "within the noise", "faster", "slower, but a yardstick",
                               "SLOWER"};
-  Table table{{"Workload", "Kernel", "Clock", "Old, us", "New, us", "New / old", "Verdict"}};
+  support::Table table{
+      {"Workload", "Kernel", "Clock", "Old, us", "New, us", "New / old", "Verdict"}};
   for (const Change& change : changes) {
     if (!shows_all && change.verdict < Verdict::kFaster) continue;
     const double ratio = change.new_time / change.old_time;
-    table.push_back({change.workload, change.subject, change.clock, figure(change.old_time),
-                     figure(change.new_time),
+    table.push_back({change.workload, change.subject, change.clock,
+                     support::figure(change.old_time), support::figure(change.new_time),
                      change.noise < kBlindingNoise
                          ? fmt::format("{:.3f} ±{:.1f}%", ratio, 100 * std::expm1(change.noise))
                          : fmt::format("{:.3f} ±over 100%", ratio),
@@ -221,7 +222,8 @@ std::string Comparison::text(Markup markup, bool shows_all) const {
                   100 * threshold, count(Verdict::kNoisy)));
   if (const auto yardsticks = count(Verdict::kYardstickSlower))
     lines.back() += fmt::format("; {} slower in a yardstick, which fails nothing", yardsticks);
-  return render(table, 3, markup) + (table.size() > 1 ? "\n" : "") + render_list(lines, markup);
+  return support::render(table, 3, markup) + (table.size() > 1 ? "\n" : "") +
+         support::render_list(lines, markup);
 }
 
 }  // namespace kvassay::bench

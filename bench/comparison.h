@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bench/results.h"
-#include "bench/table.h"
+#include "support/table.h"
 
 namespace kvassay::bench {
 
@@ -33,7 +33,7 @@ struct Comparison {
   static Comparison of(const Results& old_run, const Results& new_run, double threshold);
 
   // Only the changes, unless `shows_all`.
-  std::string text(Markup markup, bool shows_all) const;
+  std::string text(support::Markup markup, bool shows_all) const;
 
   double threshold;
   std::vector<Change> changes;  // One for each timing that both runs have.

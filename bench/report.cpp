@@ -11,7 +11,7 @@ namespace kvassay::bench {
 namespace {
 
 std::string time_of(const Timing* timing) {
-  return timing != nullptr ? figure(timing->median()) : "";
+  return timing != nullptr ? support::figure(timing->median()) : "";
 }
 
 std::string time_and_spread_of(const Timing* timing) {
@@ -85,29 +85,32 @@ std::string target_text(const Row& row, const Results& results) {
 }
 
 // The rows that each have several peers.
-Table attention_table(const Results& results) {
+support::Table attention_table(const Results& results) {
   std::set<std::string> peers;
   for (const Row& row : results.rows) {
     for (const Timing& timing : row.timings) {
       if (!row.peer.empty() && timing.subject != kOurs) peers.insert(timing.subject);
     }
   }
-  Table table{{"Attention, times in us", "Ours", "TFLOP/s"}};
+  support::Table table{{"Attention, times in us", "Ours", "TFLOP/s"}};
   table[0].insert(table[0].end(), peers.begin(), peers.end());
   table[0].insert(table[0].end(), {"Floor", "Ratio", "Target", "Error"});
-  const auto times = [](std::optional<double> ratio) { return ratio ? figure(*ratio) + "x" : ""; };
+  const auto times = [](std::optional<double> ratio) {
+    return ratio ? support::figure(*ratio) + "x" : "";
+  };
   for (const Row& row : results.rows) {
     if (row.peer.empty()) continue;
     const Timing* ours = row.find(kOurs, kWarm);
     const auto flops = static_cast<double>(row.work.flops);
     std::vector<std::string> cells{
         row.workload, time_and_spread_of(ours),
-        ours != nullptr && flops > 0 ? figure(flops / ours->median() / 1e6) : ""};
+        ours != nullptr && flops > 0 ? support::figure(flops / ours->median() / 1e6) : ""};
     for (const std::string& peer : peers)
       cells.push_back(time_and_spread_of(row.find(peer, kWarm)));
-    cells.insert(cells.end(), {results.ceilings ? figure(results.ceilings->floor_of(row.work)) : "",
-                               times(ratio_of(row, results)), target_text(row, results),
-                               times(error_over_flash(row))});
+    cells.insert(
+        cells.end(),
+        {results.ceilings ? support::figure(results.ceilings->floor_of(row.work)) : "",
+         times(ratio_of(row, results)), target_text(row, results), times(error_over_flash(row))});
     table.push_back(cells);
   }
   return table;
@@ -125,11 +128,11 @@ std::vector<std::string> cells_of(const Row& row, const Results& results) {
   return {row.workload + (is_by_wall ? " (wall)" : ""),
           time_and_spread_of(headline.ours),
           time_and_spread_of(headline.peer),
-          speed_up ? figure(*speed_up) + "x" : "",
+          speed_up ? support::figure(*speed_up) + "x" : "",
           target_text(row, results),
-          has_floor ? figure(floor) : "",
+          has_floor ? support::figure(floor) : "",
           has_floor ? fmt::format("{:.0f}%", 100 * floor / headline.ours->median()) : "",
-          main != nullptr && bytes > 0 ? figure(bytes / main->median() / 1e3) : "",
+          main != nullptr && bytes > 0 ? support::figure(bytes / main->median() / 1e3) : "",
           pair_of(row, results, kFlushed),
           pair_of(row, results, kWall),
           results.gpu.empty() ? time_and_spread_of(reference) : time_of(reference)};
@@ -151,9 +154,9 @@ std::vector<std::string> setting_of(const Results& results) {
   if (const auto& limits = results.ceilings) {
     lines.push_back(fmt::format(
         "Measured limits: {} us a launch, {} ns a mix, {} GB/s of memory, {} GB/s to the host",
-        figure(limits->launch), figure(1e3 * limits->mix),
-        figure(limits->device_bytes_a_microsecond / 1e3),
-        figure(limits->host_bytes_a_microsecond / 1e3)));
+        support::figure(limits->launch), support::figure(1e3 * limits->mix),
+        support::figure(limits->device_bytes_a_microsecond / 1e3),
+        support::figure(limits->host_bytes_a_microsecond / 1e3)));
   }
   return lines;
 }
@@ -178,7 +181,8 @@ std::vector<std::string> remarks_on(const Results& results) {
     const double sum = std::accumulate(attention_logs.begin(), attention_logs.end(), 0.0);
     lines.push_back(fmt::format(
         "Attention against the fastest peer of each row: a geometric mean of {}x over {} rows",
-        figure(std::exp(sum / static_cast<double>(attention_logs.size()))), attention_logs.size()));
+        support::figure(std::exp(sum / static_cast<double>(attention_logs.size()))),
+        attention_logs.size()));
   }
   if (paired > 0)
     lines.push_back(fmt::format("Targets met: {} of the {} timed on both sides", met, paired));
@@ -205,16 +209,16 @@ std::optional<double> Headline::speed_up() const {
   return peer->median() / ours->median();
 }
 
-std::string report(const Results& results, Markup markup) {
-  Table table{{"Workload, times in us", "Ours", results.peer, "Ratio", "Target", "Floor", "Share",
-               "GB/s", "Flushed", "Wall", "Reference"}};
+std::string report(const Results& results, support::Markup markup) {
+  support::Table table{{"Workload, times in us", "Ours", results.peer, "Ratio", "Target", "Floor",
+                        "Share", "GB/s", "Flushed", "Wall", "Reference"}};
   for (const Row& row : results.rows) {
     if (row.peer.empty()) table.push_back(cells_of(row, results));
   }
-  std::string text = render_list(setting_of(results), markup);
+  std::string text = support::render_list(setting_of(results), markup);
   for (const std::string& part :
-       {render(table, 1, markup), render(attention_table(results), 1, markup),
-        render_list(remarks_on(results), markup)}) {
+       {support::render(table, 1, markup), support::render(attention_table(results), 1, markup),
+        support::render_list(remarks_on(results), markup)}) {
     if (!part.empty()) text += "\n" + part;
   }
   return text;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "bench/results.h"
-#include "bench/table.h"
+#include "support/table.h"
 
 namespace kvassay::bench {
 
@@ -21,7 +21,7 @@ struct Headline {
 // The workloads' targets are ratios to SGLang, and say nothing of another peer.
 inline bool has_targets(const Results& results) { return results.peer == "sglang"; }
 
-std::string report(const Results& results, Markup markup);
+std::string report(const Results& results, support::Markup markup);
 // An SVG picture of each time beside its floor. Throws std::invalid_argument without a GPU's times.
 std::string chart(const Results& results);
 

@@ -8,8 +8,8 @@
 #include <set>
 
 #include "core/arithmetic.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/json_node.h"
+#include "support/file_error.h"
 
 namespace kvassay::bench {
 namespace {
@@ -141,7 +141,7 @@ std::string write_results(const Results& results) {
 bool is_results_file(std::string_view bytes) {
   try {
     return JsonNode::parse(bytes).at("format").string().starts_with("kvassay-bench/");
-  } catch (const harness::FileError&) {
+  } catch (const support::FileError&) {
     return false;
   }
 }

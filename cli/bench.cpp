@@ -10,25 +10,24 @@
 #include "bench/name_filter.h"
 #include "bench/report.h"
 #include "bench/workloads.h"
-#include "cli/backends.h"
+#include "campaign/cases/case_storage.h"
+#include "campaign/installation.h"
+#include "campaign/workers/opened_backend.h"
 #include "cli/bench_evidence.h"
-#include "cli/child_process.h"
-#include "cli/files.h"
-#include "cli/installation.h"
-#include "cli/text.h"
-#include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
+#include "support/child_process.h"
+#include "support/file_error.h"
+#include "support/text.h"
+#include "support/text_file.h"
 
 namespace kvassay::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using bench::Markup;
 
 bench::Results load_results(const std::string& path) {
   try {
-    return bench::read_results(harness::read_file(path));
-  } catch (const harness::FileError& error) {
+    return bench::read_results(support::read_file(path));
+  } catch (const support::FileError& error) {
     throw CannotRun(fmt::format("{}: {}", path, error.what()));
   }
 }
@@ -113,7 +112,7 @@ ExitStatus run_bench(const BenchOptions& options) {
   results.command = command_of(options);
   save(options.out, write_results(results));
   fs::remove(partial, ignored);
-  print(fmt::format("{}\nSaved in {}\n", report(results, Markup::kPlain), options.out));
+  print(fmt::format("{}\nSaved in {}\n", report(results, support::Markup::kPlain), options.out));
 
   // Without --filter, a run on the reference is not asked for the workloads that need a GPU.
   std::vector<std::string> asked;
@@ -136,9 +135,9 @@ ExitStatus run_compare(const CompareOptions& options) {
       throw CannotRun(input + ": --markdown would overwrite these results");
   }
   const auto comparison = bench::Comparison::of(old_run, new_run, options.threshold_percent / 100);
-  print(comparison.text(Markup::kPlain, !options.only_changes));
+  print(comparison.text(support::Markup::kPlain, !options.only_changes));
   if (!options.markdown_path.empty())
-    save(options.markdown_path, comparison.text(Markup::kMarkdown, !options.only_changes));
+    save(options.markdown_path, comparison.text(support::Markup::kMarkdown, !options.only_changes));
   const RunVerdict verdict = reach_verdict(evidence_of_comparison(comparison));
   if (verdict.status == ExitStatus::kCouldNotRun) {
     print(comparison.changes.empty()
@@ -155,8 +154,8 @@ bool holds_results(const std::string& path) {
   std::error_code ignored;
   try {
     // A pipe can be read only once, so it is left to the reader of cases.
-    return fs::is_regular_file(path, ignored) && bench::is_results_file(harness::read_file(path));
-  } catch (const harness::FileError&) {
+    return fs::is_regular_file(path, ignored) && bench::is_results_file(support::read_file(path));
+  } catch (const support::FileError&) {
     return false;
   }
 }
@@ -164,7 +163,8 @@ bool holds_results(const std::string& path) {
 void show_results(const std::string& path, const std::string& form) {
   const bench::Results results = load_results(path);
   print(form == "svg" ? chart(results)
-                      : report(results, form == "markdown" ? Markup::kMarkdown : Markup::kPlain));
+                      : report(results, form == "markdown" ? support::Markup::kMarkdown
+                                                           : support::Markup::kPlain));
 }
 
 }  // namespace kvassay::cli

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
 
 namespace kvassay::cli {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/comparison.h"
-#include "cli/verdict.h"
+#include "campaign/verdict.h"
 
 namespace kvassay::cli {
 

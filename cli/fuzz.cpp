@@ -8,20 +8,20 @@
 #include <random>
 #include <thread>
 
-#include "cli/finding_files.h"
-#include "cli/folder_lock.h"
-#include "cli/fuzz_slot.h"
-#include "cli/fuzz_summary.h"
+#include "campaign/findings/finding_files.h"
+#include "campaign/findings/replay_command.h"
+#include "campaign/findings/reproducer.h"
+#include "campaign/findings/triage.h"
+#include "campaign/fuzzing/fuzz_summary.h"
+#include "campaign/fuzzing/supervised_fuzzer.h"
 #include "cli/listings.h"
-#include "cli/progress.h"
-#include "cli/replay_check.h"
-#include "cli/reproducer.h"
 #include "cli/require_gpu.h"
-#include "cli/scratch_folder.h"
-#include "cli/text.h"
-#include "cli/threads.h"
-#include "cli/triage.h"
 #include "harness/cases/case_file.h"
+#include "support/folder_lock.h"
+#include "support/progress.h"
+#include "support/scratch_folder.h"
+#include "support/text.h"
+#include "support/threads.h"
 
 namespace kvassay::cli {
 namespace {

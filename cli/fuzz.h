@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/backends.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/workers/opened_backend.h"
 
 namespace kvassay::cli {
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "cli/exit_status.h"
-#include "cli/text.h"
-#include "harness/cases/file_error.h"
+#include "campaign/exit_status.h"
 #include "harness/cases/stored_case.h"
 #include "harness/generation/breakers.h"
 #include "optimized/variants.h"
+#include "support/file_error.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 
@@ -53,7 +53,7 @@ void print_error_example(const std::string& rule) {
 harness::Case load_case(const std::string& path, int64_t max_memory) {
   try {
     return harness::read_case_file(path, max_memory);
-  } catch (const harness::FileError& error) {
+  } catch (const support::FileError& error) {
     throw CannotRun(fmt::format("{}: {}", path, error.what()));
   }
 }

@@ -3,22 +3,22 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/backends.h"
+#include "campaign/compiler/build_plugin.h"
+#include "campaign/findings/reproducer.h"
+#include "campaign/installation.h"
+#include "campaign/reports/error_manual.h"
+#include "campaign/workers/compute_sanitizer.h"
+#include "campaign/workers/opened_backend.h"
 #include "cli/bench.h"
-#include "cli/build_plugin.h"
-#include "cli/error_manual.h"
 #include "cli/fuzz.h"
-#include "cli/installation.h"
 #include "cli/listings.h"
-#include "cli/nightly/command_line.h"
+#include "cli/nightly_options.h"
 #include "cli/options.h"
 #include "cli/probe.h"
 #include "cli/replay.h"
-#include "cli/reproducer.h"
-#include "cli/sanitizer.h"
 #include "cli/shrink.h"
 #include "cli/simulate_options.h"
-#include "cli/text.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 namespace {

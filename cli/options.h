@@ -7,7 +7,7 @@
 #include <charconv>
 #include <limits>
 
-#include "cli/backends.h"
+#include "campaign/workers/opened_backend.h"
 
 namespace kvassay::cli {
 

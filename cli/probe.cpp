@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/text.h"
-#include "cli/verdict.h"
+#include "campaign/verdict.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 

@@ -1,8 +1,8 @@
 // `kvassay probe`: tells a script whether a backend or a plug-in can run here, and if not, why.
 #pragma once
 
-#include "cli/backends.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/workers/opened_backend.h"
 
 namespace kvassay::cli {
 

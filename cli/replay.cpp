@@ -4,16 +4,16 @@
 
 #include <map>
 
-#include "cli/case_paths.h"
+#include "campaign/cases/case_paths.h"
+#include "campaign/verdict.h"
+#include "campaign/workers/compute_sanitizer.h"
+#include "campaign/workers/parallel_runs.h"
+#include "campaign/workers/reference_skips.h"
 #include "cli/listings.h"
-#include "cli/reference_limits.h"
-#include "cli/replayer.h"
 #include "cli/require_gpu.h"
-#include "cli/sanitizer.h"
-#include "cli/text.h"
-#include "cli/verdict.h"
 #include "fuzz/skip_counts.h"
 #include "harness/plugins/promised.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 namespace {

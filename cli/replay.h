@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/backends.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/workers/opened_backend.h"
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {

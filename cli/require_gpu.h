@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/backends.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/workers/opened_backend.h"
 
 namespace kvassay::cli {
 

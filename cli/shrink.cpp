@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "cli/files.h"
+#include "campaign/cases/case_storage.h"
+#include "campaign/verdict.h"
 #include "cli/listings.h"
-#include "cli/text.h"
-#include "cli/verdict.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 namespace {

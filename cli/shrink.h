@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "cli/backends.h"
-#include "cli/examiner.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/findings/examiner.h"
+#include "campaign/workers/opened_backend.h"
 #include "harness/cases/case_file.h"
 
 namespace kvassay::cli {

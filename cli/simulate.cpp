@@ -7,13 +7,13 @@
 #include <charconv>
 #include <random>
 
-#include "cli/files.h"
-#include "cli/installation.h"
-#include "cli/replay_check.h"
-#include "cli/scratch_folder.h"
-#include "cli/text.h"
-#include "cli/verdict.h"
+#include "campaign/cases/case_storage.h"
+#include "campaign/findings/replay_command.h"
+#include "campaign/installation.h"
+#include "campaign/verdict.h"
 #include "fuzz/simulator/order.h"
+#include "support/scratch_folder.h"
+#include "support/text.h"
 
 namespace kvassay::cli {
 namespace {

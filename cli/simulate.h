@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "cli/backends.h"
-#include "cli/exit_status.h"
+#include "campaign/exit_status.h"
+#include "campaign/workers/opened_backend.h"
 #include "harness/simulation/scenario.h"
 
 namespace kvassay::cli {

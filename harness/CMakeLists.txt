@@ -1,7 +1,8 @@
 kvassay_glob(sources *.cpp backends/*.cpp cases/*.cpp generation/*.cpp judging/*.cpp memory/*.cpp
              ../ops/*.cpp plugins/*.cpp shrinking/*.cpp)
 add_library(kvassay_harness STATIC ${sources})
-target_link_libraries(kvassay_harness PUBLIC kvassay_reference fmt::fmt nlohmann_json::nlohmann_json
+target_link_libraries(kvassay_harness
+                      PUBLIC kvassay_reference kvassay_support nlohmann_json::nlohmann_json
                       PRIVATE ${CMAKE_DL_LIBS})
 # Public, because the reader's fuzzer compiles cases/*.cpp again.
 target_include_directories(kvassay_harness SYSTEM PUBLIC ${Boost_INCLUDE_DIRS}

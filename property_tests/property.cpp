@@ -7,8 +7,8 @@
 
 #include "core/message.h"
 #include "harness/cases/case_file.h"
-#include "harness/cases/text_file.h"
 #include "harness/judging/run_case.h"
+#include "support/text_file.h"
 
 namespace kvassay::properties {
 
@@ -39,7 +39,7 @@ void Property::for_all(const std::function<void(Draw&)>& law) {
   EXPECT_TRUE(holds) << "The smallest failing case is in " << stem << ".json";
 }
 
-void Property::save(const Case& call) { harness::write_file(running_file_, write_case(call)); }
+void Property::save(const Case& call) { support::write_file(running_file_, write_case(call)); }
 
 Tensors Property::run(const Case& call) {
   save(call);

@@ -8,9 +8,9 @@
 #include <fstream>
 
 #include "bench/run/sampling.h"
-#include "harness/cases/text_file.h"
 #include "harness/judging/run_case.h"
 #include "harness/memory/host_allocation.h"
+#include "support/text_file.h"
 
 namespace kvassay::bench {
 namespace {
@@ -82,7 +82,7 @@ void Session::run(const std::string& filter, const std::string& out) {
            .target = workload.target,
            .omissions = {{"the workload", "there is too little memory", false}}});
     }
-    harness::write_file(out + ".partial", write_results(results));
+    support::write_file(out + ".partial", write_results(results));
   }
 }
 

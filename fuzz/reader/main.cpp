@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "harness/cases/case_file.h"
-#include "harness/cases/file_error.h"
+#include "support/file_error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace kvassay::harness;
@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Case call;
   try {
     call = read_case({reinterpret_cast<const char*>(data), size}, kMaxMemory);
-  } catch (const FileError&) {
+  } catch (const kvassay::support::FileError&) {
     return 0;
   }
   const std::string text = write_case(call);

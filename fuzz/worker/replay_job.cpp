@@ -4,10 +4,10 @@
 
 #include "fuzz/features.h"
 #include "fuzz/worker/jobs.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/memory/footprint.h"
+#include "support/file_error.h"
 
 namespace kvassay::fuzz {
 namespace {
@@ -68,7 +68,7 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
       return {.text = as_plugin(backend)->reproducer(call, request.fault)};
     if (job.reports_features) return run_and_measure(std::move(call), job, backend);
     return {.verdict = run(call, job, backend)};
-  } catch (const harness::FileError& error) {
+  } catch (const support::FileError& error) {
     return unreadable(error.what());
   } catch (const std::bad_alloc&) {
     return unreadable("this machine has too little memory to read it");

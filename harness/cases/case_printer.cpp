@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "harness/cases/case_file.h"
-#include "harness/cases/text_file.h"
 #include "harness/op.h"
+#include "support/text_file.h"
 
 namespace kvassay::harness {
 namespace {
@@ -110,7 +110,7 @@ std::string expectation_text(const Case& source, const Op& op) {
 
 std::string show_case(const Case& source) {
   if (!source.calls.empty()) {
-    std::string text = source.note.empty() ? "" : printable("Note: " + source.note + "\n");
+    std::string text = source.note.empty() ? "" : support::printable("Note: " + source.note + "\n");
     for (size_t i = 0; i < source.calls.size(); ++i)
       text += fmt::format("\nCall {}\n{}", i, show_case(source.calls[i]));
     return text;
@@ -125,7 +125,7 @@ std::string show_case(const Case& source) {
   op.for_each_argument(source, [&](const std::string& key, const Parameter& parameter) {
     text += fmt::format("  {} = {}\n", key, argument_text(source.args.at(key), parameter));
   });
-  return printable(text + expectation_text(source, op));
+  return support::printable(text + expectation_text(source, op));
 }
 
 }  // namespace kvassay::harness

@@ -10,8 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/arithmetic.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/json_parser.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -59,7 +59,7 @@ JsonNode JsonNode::child(const json& value, size_t index) const {
   return {{value_, &value}, fmt::format("{}[{}]", path_, index)};
 }
 
-void JsonNode::fail(const std::string& cause) const { throw FileError(path_, cause); }
+void JsonNode::fail(const std::string& cause) const { throw support::FileError(path_, cause); }
 
 void JsonNode::require(bool holds, std::string_view wanted) const {
   if (!holds) fail(fmt::format("must be {}, got {}", wanted, excerpt()));

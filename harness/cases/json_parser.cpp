@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "harness/cases/element.h"
-#include "harness/cases/file_error.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -127,13 +127,15 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
     auto& [object, key] = open_.back();
     key.assign(text, length);
     if (object->contains(key))
-      throw FileError(path(), "this key is given twice, the second time at " + stream_.position());
+      throw support::FileError(path(),
+                               "this key is given twice, the second time at " + stream_.position());
     return true;
   }
   // NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 
   [[noreturn]] void fail(std::string_view cause) const {
-    throw FileError(path(), fmt::format("not valid JSON at {}: {}", stream_.position(), cause));
+    throw support::FileError(path(),
+                             fmt::format("not valid JSON at {}: {}", stream_.position(), cause));
   }
 
  private:
@@ -148,7 +150,8 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   void charge(size_t bytes) {
     memory_left_ -= static_cast<int64_t>(bytes);
     if (memory_left_ < 0)
-      throw FileError(path(), "reading the text takes more memory than --max-memory allows");
+      throw support::FileError(path(),
+                               "reading the text takes more memory than --max-memory allows");
   }
 
   json& place(json value) {
@@ -167,7 +170,8 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   bool open(json container) {
     if (open_.size() == kMaxNesting) {
-      throw FileError(path(), fmt::format("nested deeper than the limit of {}", kMaxNesting));
+      throw support::FileError(path(),
+                               fmt::format("nested deeper than the limit of {}", kMaxNesting));
     }
     open_.push_back({&place(std::move(container)), ""});
     return true;
@@ -212,7 +216,8 @@ json parse_json(std::string_view bytes, int64_t max_memory) {
   const bool has_stopped = stream.Peek() == 0;
   if (has_stopped && memory.Tell() < bytes.size()) builder.fail("The text holds a zero byte.");
   if (!result.IsError()) return root;
-  if (result.Code() == rapidjson::kParseErrorDocumentEmpty) throw FileError("the file is empty");
+  if (result.Code() == rapidjson::kParseErrorDocumentEmpty)
+    throw support::FileError("the file is empty");
   builder.fail(has_stopped ? "The file ends too early."
                            : rapidjson::GetParseError_En(result.Code()));
 }

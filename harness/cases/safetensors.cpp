@@ -11,7 +11,7 @@
 
 #include "core/arithmetic.h"
 #include "harness/cases/case_file.h"
-#include "harness/cases/file_error.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -39,22 +39,22 @@ Integers stored_shape(const TensorData& tensor) {
 auto from_header(const auto& read) {
   try {
     return read();
-  } catch (const FileError& error) {
-    throw FileError(fmt::format("has a damaged header: {}", error.what()));
+  } catch (const support::FileError& error) {
+    throw support::FileError(fmt::format("has a damaged header: {}", error.what()));
   }
 }
 
 fs::path resolve(const fs::path& folder, const std::string& name) {
   if (name.find('/') != std::string::npos || name.find('\0') != std::string::npos)
-    throw FileError("must be the bare name of a file in the case's own folder");
+    throw support::FileError("must be the bare name of a file in the case's own folder");
   std::error_code error;
   const fs::path path = fs::canonical(folder / name, error);
   if (error == std::errc::no_such_file_or_directory)
-    throw FileError("is missing; it must lie in the same folder as the case");
-  if (error) throw FileError("cannot be opened: " + error.message());
-  if (!fs::is_regular_file(path, error)) throw FileError("is not a regular file");
+    throw support::FileError("is missing; it must lie in the same folder as the case");
+  if (error) throw support::FileError("cannot be opened: " + error.message());
+  if (!fs::is_regular_file(path, error)) throw support::FileError("is not a regular file");
   if (!fs::equivalent(path.parent_path(), folder, error))
-    throw FileError("is a link that leads out of the case's folder");
+    throw support::FileError("is a link that leads out of the case's folder");
   return path;
 }
 
@@ -96,11 +96,12 @@ bool write_safetensors(std::FILE* file, const ByName<const TensorData*>& tensors
 
 SafetensorsFile::SafetensorsFile(const fs::path& folder, const std::string& name)
     : file_(resolve(folder, name), std::ios::binary | std::ios::ate) {
-  if (!file_) throw FileError("cannot be opened: " + std::generic_category().message(errno));
+  if (!file_)
+    throw support::FileError("cannot be opened: " + std::generic_category().message(errno));
   size_ = file_.tellg();
   uint64_t length = 0;
   read(0, &length, kLengthBytes);
-  if (length > kMaxHeaderBytes) throw FileError("is not a safetensors file");
+  if (length > kMaxHeaderBytes) throw support::FileError("is not a safetensors file");
   std::string text(length, '\0');
   read(kLengthBytes, text.data(), std::ssize(text));
   data_begin_ = kLengthBytes + std::ssize(text);
@@ -115,11 +116,12 @@ bool SafetensorsFile::was_written_by_kvassay() const {
 int64_t SafetensorsFile::locate(const std::string& key, const TensorData& tensor) const {
   const std::optional<JsonNode> entry = from_header([&] { return header_->find(key); });
   if (!entry)
-    throw FileError(fmt::format("belongs to another case: it has no tensor called {:.100}", key));
+    throw support::FileError(
+        fmt::format("belongs to another case: it has no tensor called {:.100}", key));
   const std::string dtype = from_header([&] { return entry->at("dtype").string(); });
   const Integers shape = from_header([&] { return entry->at("shape").integers(); });
   if (dtype != format_name(tensor.dtype) || shape != stored_shape(tensor)) {
-    throw FileError(
+    throw support::FileError(
         fmt::format("belongs to another case: its {:.100} is {:.20} [{:.200}], and not {} [{}]",
                     key, dtype, fmt::to_string(fmt::join(shape, ", ")), format_name(tensor.dtype),
                     fmt::join(stored_shape(tensor), ", ")));
@@ -140,18 +142,18 @@ void SafetensorsFile::read_values(const std::string& key, TensorData& tensor) {
   read(locate(key, tensor), tensor.bytes.data(), std::ssize(tensor.bytes));
   const auto is_no_bool = [](std::byte value) { return value > std::byte{1}; };
   if (tensor.dtype == DType::kBool && std::ranges::any_of(tensor.bytes, is_no_bool))
-    throw FileError(fmt::format("has a bool in {:.100} that is neither 0 nor 1", key));
+    throw support::FileError(fmt::format("has a bool in {:.100} that is neither 0 nor 1", key));
 }
 
 void SafetensorsFile::read(int64_t offset, void* to, int64_t bytes) {
   require_size(offset + bytes);
   if (!file_.seekg(offset).read(static_cast<char*>(to), bytes))
-    throw FileError("could not be read to its end");
+    throw support::FileError("could not be read to its end");
 }
 
 void SafetensorsFile::require_size(int64_t bytes) const {
   if (bytes <= size_) return;
-  throw FileError(
+  throw support::FileError(
       fmt::format("is cut short: it has {} bytes, but needs at least {}", size_, bytes));
 }
 

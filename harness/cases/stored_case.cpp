@@ -10,9 +10,9 @@
 #include <system_error>
 
 #include "core/message.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/safetensors.h"
-#include "harness/cases/text_file.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 
 namespace kvassay::harness {
 namespace {
@@ -35,7 +35,7 @@ bool was_written_by_kvassay(const fs::path& tensor_file) {
   try {
     return SafetensorsFile(tensor_file.parent_path(), tensor_file.filename())
         .was_written_by_kvassay();
-  } catch (const FileError&) {
+  } catch (const support::FileError&) {
     return false;
   }
 }
@@ -43,8 +43,8 @@ bool was_written_by_kvassay(const fs::path& tensor_file) {
 bool mentions(const fs::path& json, const fs::path& tensor_file) {
   try {
     const std::string name = fmt::format(R"("{}")", tensor_file.filename().native());
-    return to_utf8(read_file(json)).find(name) != std::string::npos;
-  } catch (const FileError&) {
+    return support::to_utf8(support::read_file(json)).find(name) != std::string::npos;
+  } catch (const support::FileError&) {
     return false;
   }
 }
@@ -72,7 +72,8 @@ void remove_tensors_of(const fs::path& path) {
 }
 
 void write_json(const fs::path& path, std::string_view json, Durability durability) {
-  durability == Durability::kNone ? write_file(path, json) : write_file_durably(path, json);
+  durability == Durability::kNone ? support::write_file(path, json)
+                                  : support::write_file_durably(path, json);
 }
 
 // A safetensors file under a temporary name, which is removed unless it is published.
@@ -95,8 +96,8 @@ class Draft {
  private:
   void require(bool has_succeeded) const {
     if (has_succeeded) return;
-    throw FileError(fmt::format("cannot write {}: {}", target_.native(),
-                                std::generic_category().message(errno)));
+    throw support::FileError(fmt::format("cannot write {}: {}", target_.native(),
+                                         std::generic_category().message(errno)));
   }
 
   fs::path target_;
@@ -108,7 +109,7 @@ class Draft {
 CaseText read_case_text(const fs::path& path) {
   std::error_code left_to_the_reader;
   const bool is_pipe_or_device = fs::is_other(path, left_to_the_reader);
-  return {read_file(path), is_pipe_or_device ? fs::path() : real_path(path).parent_path()};
+  return {support::read_file(path), is_pipe_or_device ? fs::path() : real_path(path).parent_path()};
 }
 
 Case read_case_file(const fs::path& path, int64_t max_memory) {
@@ -120,7 +121,7 @@ fs::path tensor_file_of(const fs::path& case_path) {
   const fs::path real = real_path(case_path);
   const fs::path stem = real.extension() == ".json" ? real.stem() : real.filename();
   // The name goes into the case's JSON, so it keeps to characters that need no escape there.
-  std::string name = printable(stem.native());
+  std::string name = support::printable(stem.native());
   for (const std::string_view unsafe : {"\\", "\"", "\n"}) name = replace_all(name, unsafe, "%");
   return real.parent_path() / (name + ".safetensors");
 }
@@ -142,7 +143,7 @@ void write_case_file(const fs::path& path, const Case& source, Durability durabi
   if (fs::is_other(path, left_to_the_write))
     return write_json(path, write_case(source), durability);
   if (fs::is_directory(path, left_to_the_write))
-    throw FileError(fmt::format("cannot write {}: it is a folder", path.native()));
+    throw support::FileError(fmt::format("cannot write {}: it is a folder", path.native()));
 
   const fs::path tensor_file = tensor_file_of(path);
   ByName<const TensorData*> large;
@@ -152,15 +153,15 @@ void write_case_file(const fs::path& path, const Case& source, Durability durabi
         return fmt::format(R"({{"file": "{}", "key": "{}", "crc32": {}}})",
                            tensor_file.filename().native(), key, checksum_of(tensor));
       });
-  if (std::ssize(json) > kMaxFileBytes) {
-    throw FileError(fmt::format("cannot write {}: its JSON would pass the limit of {} MiB",
-                                path.native(), kMaxFileBytes >> 20));
+  if (std::ssize(json) > support::kMaxFileBytes) {
+    throw support::FileError(fmt::format("cannot write {}: its JSON would pass the limit of {} MiB",
+                                         path.native(), support::kMaxFileBytes >> 20));
   }
   if (large.empty()) return write_lone_json(path, json, durability);
 
   if (const std::optional<std::string> reason = reason_to_keep(tensor_file, path)) {
-    throw FileError(fmt::format("cannot write {}: {}; save the case under another name",
-                                tensor_file.native(), *reason));
+    throw support::FileError(fmt::format("cannot write {}: {}; save the case under another name",
+                                         tensor_file.native(), *reason));
   }
   const Draft draft(tensor_file);
   draft.write(large, durability);

@@ -9,8 +9,8 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "harness/cases/file_error.h"
 #include "reference/hash.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -156,9 +156,10 @@ void TensorReader::with_file(const JsonNode& node, const auto& use) {
   const std::string name = node.at("file").string();
   const std::string key = node.at("key").string();
   try {
-    if (folder_.empty()) throw FileError("cannot be found, as the case was not read from a folder");
+    if (folder_.empty())
+      throw support::FileError("cannot be found, as the case was not read from a folder");
     use(files_.try_emplace(name, folder_, name).first->second, key);
-  } catch (const FileError& error) {
+  } catch (const support::FileError& error) {
     node.fail(fmt::format("{:.300} {}", name, error.what()));
   }
 }
@@ -201,7 +202,7 @@ void TensorReader::read_values(const JsonNode& node, TensorData& tensor) {
     with_file(*stored, [&](SafetensorsFile& file, const std::string& key) {
       file.read_values(key, tensor);
       if (!checksum || checksum_of(tensor) == wanted) return;
-      throw FileError(fmt::format(
+      throw support::FileError(fmt::format(
           "belongs to another case or is damaged: its {:.100} does not have this crc32", key));
     });
   }

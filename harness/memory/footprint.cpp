@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/sampling.h"
 #include "harness/op.h"
 #include "ops/pools.h"
 #include "reference/outcome.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -227,8 +227,8 @@ int64_t memory_to_run(const Case& source, bool is_emulated) {
 void require_memory(std::string_view subject, int64_t bytes, int64_t max_memory,
                     const std::string& key) {
   if (bytes <= max_memory && bytes < kInt64Max) return;
-  throw FileError(key, fmt::format("{} {}, and the limit is {}; --max-memory raises it", subject,
-                                   size_text(bytes), size_text(max_memory)));
+  throw support::FileError(key, fmt::format("{} {}, and the limit is {}; --max-memory raises it",
+                                            subject, size_text(bytes), size_text(max_memory)));
 }
 
 }  // namespace kvassay::harness

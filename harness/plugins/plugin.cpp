@@ -5,7 +5,7 @@
 #include <exception>
 
 #include "harness/backends/kernel_call.h"
-#include "harness/cases/file_error.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 
@@ -15,7 +15,7 @@ void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
     supports_[op] = Support::parse(require_op(op), declaration, runs_on());
   } catch (const std::invalid_argument& error) {
     throw Unsupported(error.what());
-  } catch (const FileError& error) {
+  } catch (const support::FileError& error) {
     throw Unsupported(fmt::format("in what its {} supports: {}", op, error.what()));
   }
   declarations_[op] = declaration;

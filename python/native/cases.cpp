@@ -10,12 +10,12 @@
 
 #include "core/arithmetic.h"
 #include "harness/backends/gpu_driver.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/stored_case.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/footprint.h"
 #include "ops/pools.h"
 #include "python/native/module.h"
+#include "support/file_error.h"
 
 namespace kvassay::python {
 namespace {
@@ -179,7 +179,7 @@ std::vector<std::string> save_case(const std::filesystem::path& path, std::strin
   call.note = note;
   try {
     write_case_file(path, call);
-  } catch (const harness::FileError& error) {
+  } catch (const support::FileError& error) {
     PyErr_SetObject(PyExc_OSError, nb::steal(PyUnicode_DecodeFSDefault(error.what())).ptr());
     throw nb::python_error();
   }

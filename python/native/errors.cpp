@@ -4,8 +4,8 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings/named_call.h"
-#include "harness/cases/file_error.h"
 #include "python/native/values.h"
+#include "support/file_error.h"
 
 namespace kvassay::python {
 
@@ -20,7 +20,7 @@ void translate_errors(const std::exception_ptr& thrown, void* /*unused*/) {
     PyErr_SetObject(type.ptr(), exception.ptr());
   } catch (const bindings::WrongCall& error) {
     PyErr_SetString(PyExc_TypeError, error.what());
-  } catch (const harness::FileError& error) {
+  } catch (const support::FileError& error) {
     PyErr_SetString(PyExc_ValueError, error.what());
   }
 }

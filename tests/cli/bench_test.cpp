@@ -2,14 +2,13 @@
 
 #include <csignal>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 #include "tests/support/command.h"
 #include "tests/support/results.h"
 
 namespace kvassay::testing {
 namespace {
 
-using harness::read_file;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -19,7 +18,7 @@ TEST(BenchCommand, TimesTheReferenceAndSavesWhatCompareAndShowRead) {
   const Finished run = kvassay({"bench", "--backend", "reference", "--filter",
                                 "^scatter/8x512|write/decode-small/all", "--out", out});
   ASSERT_EQ(run.status, 0) << run.err;
-  const bench::Results results = bench::read_results(read_file(out));
+  const bench::Results results = bench::read_results(support::read_file(out));
   ASSERT_EQ(results.rows.size(), 2);
   EXPECT_EQ(results.gpu, "");
   for (const bench::Row& row : results.rows) {
@@ -38,8 +37,8 @@ TEST(BenchCommand, AnInterruptedRunKeepsTheOldResultsAndItsOwn) {
   ASSERT_TRUE(command.await_error_text("[3/"));
   kill(command.pid(), SIGKILL);
   command.wait();
-  EXPECT_EQ(read_file(out), "the baseline");
-  EXPECT_GE(bench::read_results(read_file(out + ".partial")).rows.size(), 2);
+  EXPECT_EQ(support::read_file(out), "the baseline");
+  EXPECT_GE(bench::read_results(support::read_file(out + ".partial")).rows.size(), 2);
 }
 
 TEST(BenchCommand, AWorkloadThatWasAskedForAndNeedsAGpuIsNoPass) {
@@ -48,7 +47,7 @@ TEST(BenchCommand, AWorkloadThatWasAskedForAndNeedsAGpuIsNoPass) {
                                 "^scatter/8x512|^attention.*/long", "--out", folder / "run.json"});
   EXPECT_EQ(run.status, 2);
   EXPECT_THAT(run.err, HasSubstr("it needs a GPU"));
-  EXPECT_EQ(bench::read_results(read_file(folder / "run.json")).rows.size(), 1);
+  EXPECT_EQ(bench::read_results(support::read_file(folder / "run.json")).rows.size(), 1);
 }
 
 TEST(CompareCommand, VanishedWorkloadsAreNoPassUntilAFilterDropsThem) {
@@ -57,7 +56,7 @@ TEST(CompareCommand, VanishedWorkloadsAreNoPassUntilAFilterDropsThem) {
   const std::string one = folder.write("one.json", write_results(some_results(1)));
   const Finished run = kvassay({"compare", eight, one, "--markdown", folder / "table.md"});
   EXPECT_EQ(run.status, 2);
-  for (const std::string& text : {run.out, read_file(folder / "table.md")})
+  for (const std::string& text : {run.out, support::read_file(folder / "table.md")})
     EXPECT_THAT(text, HasSubstr("Not compared: w7: the new run does not have this workload"));
   EXPECT_EQ(kvassay({"compare", eight, one, "--filter", "w0"}).status, 0);
   EXPECT_EQ(kvassay({"compare", eight, one, "--filter", "w[01]"}).status, 2);
@@ -76,7 +75,7 @@ TEST(CompareCommand, ASlowdownGivesStatus1AndBothTables) {
   const Finished run = kvassay({"compare", before, after, "--markdown", folder / "table.md"});
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.out, HasSubstr("SLOWER"));
-  EXPECT_THAT(read_file(folder / "table.md"),
+  EXPECT_THAT(support::read_file(folder / "table.md"),
               HasSubstr("| w0 | kvassay | warm | 10.0 | 11.0 | 1.100 ±"));
   EXPECT_THAT(kvassay({"compare", before, after, "--changes"}).out, Not(HasSubstr("w1")));
   EXPECT_EQ(kvassay({"compare", before, after, "--threshold", "12"}).status, 0);
@@ -91,7 +90,8 @@ TEST(CompareCommand, WritesThroughALink) {
   std::filesystem::create_symlink(folder / "table.md", folder / "link.md");
   for (const char* threshold : {"7", "9"}) {
     kvassay({"compare", run, run, "--threshold", threshold, "--markdown", folder / "link.md"});
-    EXPECT_THAT(read_file(folder / "table.md"), HasSubstr(std::string("within ") + threshold));
+    EXPECT_THAT(support::read_file(folder / "table.md"),
+                HasSubstr(std::string("within ") + threshold));
   }
 }
 

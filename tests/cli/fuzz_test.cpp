@@ -3,7 +3,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 #include "tests/support/command.h"
 
 namespace kvassay::testing {
@@ -14,7 +14,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 
 json read_summary(const std::string& out) {
-  return json::parse(harness::read_file(out + "/summary.json"));
+  return json::parse(support::read_file(out + "/summary.json"));
 }
 
 Words long_fuzz(Words arguments) {
@@ -133,7 +133,7 @@ TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {
   EXPECT_EQ(run.status, 1);
   EXPECT_GT(read_summary(out.path())["finding_list"][0]["hits"], 2);
   EXPECT_EQ(read_summary(out.path())["findings"], 1);
-  EXPECT_EQ(harness::read_file(earlier), "mine");
+  EXPECT_EQ(support::read_file(earlier), "mine");
 }
 
 TEST(Fuzz, AnEasyFaultInOneOpDoesNotStarveTheOthers) {

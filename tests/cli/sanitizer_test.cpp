@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <set>
 
-#include "cli/replayer.h"
-#include "cli/sanitizer.h"
-#include "cli/sanitizer_output.h"
-#include "harness/cases/text_file.h"
+#include "campaign/workers/compute_sanitizer.h"
+#include "campaign/workers/parallel_runs.h"
+#include "campaign/workers/sanitizer_output.h"
+#include "support/text_file.h"
 #include "tests/support/command.h"
 #include "tests/support/gpu.h"
 
@@ -70,7 +70,7 @@ class StandInSanitizer : public Test {
     return verdicts;
   }
 
-  size_t starts() const { return harness::read_file(folder_ / "starts").size(); }
+  size_t starts() const { return support::read_file(folder_ / "starts").size(); }
 
  private:
   TempFolder folder_;

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "harness/cases/case_file.h"
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 #include "tests/support/attention.h"
 #include "tests/support/command.h"
 
@@ -37,7 +37,7 @@ TEST_F(Shrink, CutsSequencesHeadsAndValuesDownToWhatTheFaultNeeds) {
 
 TEST_F(Shrink, TakesTheFailingCallOutOfASequence) {
   Case sequence = harness::read_case(
-      harness::read_file(source_dir() / "corpus/sequences/capture-commit-get.json"));
+      support::read_file(source_dir() / "corpus/sequences/capture-commit-get.json"));
   sequence.calls.push_back(harness::read_case(kScatterCase));
   const Finished run = shrink(write_case(sequence), "read_overrun");
   ASSERT_EQ(run.status, 0) << run.err;

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 #include "tests/support/command.h"
 
 namespace kvassay::testing {
@@ -60,7 +60,7 @@ TEST(Listings, OpsComeWithTheirVariants) {
 // Users match on ids and search for messages, so a change to either must be a deliberate one.
 TEST(Listings, ErrorsAreThoseOfTheManual) {
   EXPECT_TRUE(kvassay({"errors", "--markdown"}).out ==
-              harness::read_file(source_dir() / "docs/errors.md"))
+              support::read_file(source_dir() / "docs/errors.md"))
       << "scripts/run errors --markdown > docs/errors.md";
 }
 

@@ -1,12 +1,12 @@
 // The parts of a worker's supervision. tests/python/test_workers.py tests them through the command.
 #include <gmock/gmock.h>
 
-#include "cli/child_process.h"
-#include "cli/text.h"
 #include "fuzz/bounded_text.h"
 #include "fuzz/protocol.h"
 #include "harness/backends/gpu_presence.h"
-#include "harness/cases/text_file.h"
+#include "support/child_process.h"
+#include "support/text.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::testing {
@@ -51,7 +51,7 @@ TEST(Protocol, BoundsAWorkersWordsAndNotItsData) {
   for (const std::string& each :
        {reply.verdict.fault.what, reply.verdict.fault.details, reply.unreadable}) {
     EXPECT_LT(each.size(), 9000);
-    EXPECT_TRUE(harness::printable(each) == each);
+    EXPECT_TRUE(support::printable(each) == each);
   }
 }
 
@@ -65,7 +65,7 @@ TEST(ShellQuoted, GivesEveryByteBackInAnyShell) {
   std::string word = "é$(x)'\xe9'%s\\\t";
   for (int byte = 255; byte > 0; --byte) word += static_cast<char>(byte);
   const std::string quoted = cli::shell_quoted(word);
-  EXPECT_EQ(harness::printable(quoted), quoted);
+  EXPECT_EQ(support::printable(quoted), quoted);
   for (const char* shell : {"sh", "bash"}) {
     cli::ChildProcess process({shell, "-c", "printf %s " + quoted});
     EXPECT_EQ(process.finish(), 0);

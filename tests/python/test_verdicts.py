@@ -46,7 +46,8 @@ def test_no_command_makes_up_an_exit_status_of_its_own(bench):
     made = re.compile(r"(?:return|[?:]) ExitStatus::(\w+)")
     statuses = {
         file.name: found
-        for file in (bench.root / "cli").rglob("*.*")
+        for folder in ("campaign", "cli")
+        for file in (bench.root / folder).rglob("*.*")
         if file.name != "verdict.cpp" and (found := made.findall(file.read_text()))
     }
     # These are `--help` and `bench --list`, which test nothing.

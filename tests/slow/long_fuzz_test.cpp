@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 #include "tests/support/command.h"
 #include "tests/support/gpu.h"
 
@@ -14,7 +14,7 @@ void expect_clean_run(const std::string& backend) {
   const Finished run =
       kvassay({"fuzz", "--backend", backend, "--time", "120", "--out", out.path()});
   ASSERT_EQ(run.status, 0) << run.out << run.err;
-  const auto summary = nlohmann::json::parse(harness::read_file(out / "summary.json"));
+  const auto summary = nlohmann::json::parse(support::read_file(out / "summary.json"));
   EXPECT_EQ(summary["rules_fired"], summary["rules_total"]);
   EXPECT_GT(2 * int64_t{summary["valid"]}, summary["execs"]);
   for (const auto& [op, counts] : summary["ops"].items()) {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 
 namespace kvassay::testing {
 
@@ -48,7 +48,7 @@ bool Command::await_error_text(std::string_view text) {
   for (;;) {
     siginfo_t ended{};
     waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
-    if (harness::read_file(folder_ / "err").find(text) != std::string::npos) return true;
+    if (support::read_file(folder_ / "err").find(text) != std::string::npos) return true;
     if (ended.si_pid != 0) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
@@ -58,7 +58,7 @@ Finished Command::wait() {
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          harness::read_file(folder_ / "out"), harness::read_file(folder_ / "err")};
+          support::read_file(folder_ / "out"), support::read_file(folder_ / "err")};
 }
 
 Words with_mutant(const std::string& name) {

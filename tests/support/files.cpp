@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "harness/cases/text_file.h"
+#include "support/text_file.h"
 
 namespace kvassay::testing {
 
@@ -20,7 +20,7 @@ TempFolder::TempFolder() {
 
 std::string TempFolder::write(std::string_view name, std::string_view text) const {
   std::filesystem::create_directories((path_ / name).parent_path());
-  harness::write_file(path_ / name, text);
+  support::write_file(path_ / name, text);
   return path_ / name;
 }
 

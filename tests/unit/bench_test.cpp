@@ -4,8 +4,8 @@
 #include "bench/report.h"
 #include "bench/run/session.h"
 #include "cli/bench_evidence.h"
-#include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 #include "tests/support/results.h"
 
@@ -105,14 +105,14 @@ TEST(Results, AFaultIsNamedByItsKey) {
       {"\"launch_us\":1.0", "\"launch_us\":0", "ceilings.launch_us"}};
   for (const auto& [old, broken, message] : faults) {
     const std::string text = testing::replaced(good, old, broken);
-    EXPECT_THAT([&] { read_results(text); }, ThrowsMessage<harness::FileError>(HasSubstr(message)));
+    EXPECT_THAT([&] { read_results(text); }, ThrowsMessage<support::FileError>(HasSubstr(message)));
   }
 }
 
 TEST(Report, GivesTheRatioTheFloorAndAMissedTarget) {
   Results results = some_results(2);
   results.rows[1].target = 2.5;
-  const std::string text = report(results, Markup::kMarkdown);
+  const std::string text = report(results, support::Markup::kMarkdown);
   EXPECT_THAT(text, HasSubstr("| w0 | 10.0 ±0% | 20.0 ±0% | 2.00x | 1.5x | 5.00 | 50% | 1500 |"));
   EXPECT_THAT(text, HasSubstr("| 2.00x | SHORT of 2.5x |"));
   EXPECT_THAT(text, HasSubstr("Targets met: 1 of the 2"));
@@ -128,7 +128,7 @@ TEST(Report, HoldsAttentionToItsFastestPeerAndToTheOneThatItsTargetNames) {
                                testing::timing("flash-attention", kWarm, 30),
                                testing::timing("cudnn", kWarm, fastest_times.at(i))};
   }
-  const std::string text = report(results, Markup::kMarkdown);
+  const std::string text = report(results, support::Markup::kMarkdown);
   EXPECT_THAT(text, HasSubstr("| 0.90x | SHORT of 1x fastest, 2x flash-attention |"));
   EXPECT_THAT(text, HasSubstr("| 1.10x | 1x fastest, 2x flash-attention |"));
   EXPECT_THAT(text, HasSubstr("| 1.10x | SHORT of 1x fastest, 4x flash-attention |"));
@@ -138,18 +138,18 @@ TEST(Report, HoldsAttentionToItsFastestPeerAndToTheOneThatItsTargetNames) {
 TEST(Report, KeepsTextAsText) {
   Results results = some_results(1);
   results.rows[0].workload = "<b>|\x1b\n&";
-  EXPECT_THAT(report(results, Markup::kMarkdown), HasSubstr(R"(| \<b\>\|\\x1b \& |)"));
-  EXPECT_THAT(report(results, Markup::kPlain), Not(HasSubstr("\x1b")));
+  EXPECT_THAT(report(results, support::Markup::kMarkdown), HasSubstr(R"(| \<b\>\|\\x1b \& |)"));
+  EXPECT_THAT(report(results, support::Markup::kPlain), Not(HasSubstr("\x1b")));
   EXPECT_THAT(chart(results), HasSubstr(R"(>&#60;b&#62;|\x1b &#38;<)"));
 }
 
 TEST(Report, TheManualShowsTheResultsThatItKeeps) {
   const std::filesystem::path docs = testing::source_dir() / "docs";
   for (const std::string run : {"performance", "performance-attention"}) {
-    const Results results = read_results(harness::read_file(docs / (run + ".json")));
-    EXPECT_THAT(harness::read_file(docs / "performance.md"),
-                HasSubstr(report(results, Markup::kMarkdown)));
-    EXPECT_EQ(harness::read_file(docs / (run + ".svg")), chart(results));
+    const Results results = read_results(support::read_file(docs / (run + ".json")));
+    EXPECT_THAT(support::read_file(docs / "performance.md"),
+                HasSubstr(report(results, support::Markup::kMarkdown)));
+    EXPECT_EQ(support::read_file(docs / (run + ".svg")), chart(results));
   }
 }
 

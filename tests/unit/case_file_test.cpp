@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "core/message.h"
-#include "harness/cases/file_error.h"
 #include "harness/cases/sampling.h"
-#include "harness/cases/text_file.h"
 #include "harness/generation/case_generator.h"
 #include "harness/generation/draw.h"
 #include "harness/memory/footprint.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {
@@ -41,7 +41,7 @@ TensorData read_tensor(const std::string& json) {
 std::string error_of(std::string_view text, int64_t max_memory = kDefaultMaxMemory) {
   try {
     read_case(text, max_memory);
-  } catch (const FileError& error) {
+  } catch (const support::FileError& error) {
     return error.what();
   }
   return "no error";
@@ -67,7 +67,7 @@ TEST(CaseFile, ReadsTheSameHoweverItWasSaved) {
            edited("\"fill\": -7", R"("hex": "f9ffffffF9FFFFFFf9fffffff9ffffff")"),
            edited("\"args\": {", R"("args": {"limits": null, )"),
        }) {
-    EXPECT_TRUE(read_case(saved) == read_case(text)) << printable(saved);
+    EXPECT_TRUE(read_case(saved) == read_case(text)) << support::printable(saved);
   }
 }
 
@@ -216,15 +216,16 @@ TEST(CaseFile, TheMemoryLimitCoversTheParsedText) {
 }
 
 TEST(CaseFile, EscapesWhatATerminalMustNotSee) {
-  EXPECT_EQ(printable("é\n\x1b\xC2\x9B\xED\xA0\x80\xE2\x82"),
+  EXPECT_EQ(support::printable("é\n\x1b\xC2\x9B\xED\xA0\x80\xE2\x82"),
             "é\n\\x1b\\xc2\\x9b\\xed\\xa0\\x80\\xe2\\x82");
 }
 
 TEST(CaseFile, AFileOverTheLimitIsRefusedUnread) {
   const testing::TempFolder folder;
   const std::string path = folder.write("huge.json", "{");
-  std::filesystem::resize_file(path, kMaxFileBytes + 1);
-  EXPECT_THAT([&] { read_file(path); }, ::testing::ThrowsMessage<FileError>(HasSubstr("256 MiB")));
+  std::filesystem::resize_file(path, support::kMaxFileBytes + 1);
+  EXPECT_THAT([&] { support::read_file(path); },
+              ::testing::ThrowsMessage<support::FileError>(HasSubstr("256 MiB")));
 }
 
 TEST(CaseFile, ADamagedCorpusFileIsReadOrRefusedButNeverCrashes) {
@@ -237,7 +238,7 @@ TEST(CaseFile, ADamagedCorpusFileIsReadOrRefusedButNeverCrashes) {
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(testing::source_dir() / "corpus")) {
     if (entry.path().extension() != ".json") continue;
-    const std::string clean = read_file(entry.path());
+    const std::string clean = support::read_file(entry.path());
     for (int round = 0; round < 20; ++round) {
       const size_t begin = clean.find_first_of("0123456789", draw.below(std::ssize(clean)));
       if (begin == std::string::npos) continue;

@@ -1,10 +1,10 @@
-#include "cli/cause.h"
+#include "campaign/findings/cause.h"
 
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
-#include "cli/triage.h"
+#include "campaign/findings/triage.h"
 #include "harness/cases/case_file.h"
 #include "tests/support/files.h"
 

@@ -1,4 +1,4 @@
-#include "cli/cuda_syntax.h"
+#include "campaign/compiler/cuda_syntax.h"
 
 #include <gmock/gmock.h>
 

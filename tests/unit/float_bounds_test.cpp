@@ -5,9 +5,9 @@
 
 #include "core/real.h"
 #include "harness/cases/case_file.h"
-#include "harness/cases/text_file.h"
 #include "harness/generation/reals.h"
 #include "harness/judging/comparison.h"
+#include "support/text_file.h"
 #include "tests/support/attention.h"
 #include "tests/support/files.h"
 
@@ -122,7 +122,7 @@ TEST(FloatBounds, TheReferenceAgreesWithPyTorchToEightDigits) {
   for (const char* op : {"attention_varlen", "attention_merge"}) {
     for (const auto& entry :
          std::filesystem::directory_iterator(testing::source_dir() / "corpus" / op)) {
-      const Case call = read_case(read_file(entry.path()));
+      const Case call = read_case(support::read_file(entry.path()));
       if (!call.expect || call.note.find("PyTorch") == std::string::npos) continue;
       auto estimates = on_reference(call).outcome.estimates;
       for (const auto& [name, wanted] : call.expect->tensors) {

@@ -1,12 +1,12 @@
-#include "cli/nightly/history.h"
+#include "campaign/state/history.h"
 
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
-#include "cli/nightly/night_file.h"
-#include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
+#include "campaign/state/json_files.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::cli {
@@ -186,16 +186,16 @@ TEST(StoredNights, StayReadable) {
   const auto folder = testing::source_dir() / "tests/stored/night-1";
   const auto beside = [](const std::filesystem::path& place) {
     return [=](const std::string& name) {
-      return exists(place / name) ? harness::read_file(place / name) : "";
+      return exists(place / name) ? support::read_file(place / name) : "";
     };
   };
-  const std::string summary = harness::read_file(folder / "summary.json");
+  const std::string summary = support::read_file(folder / "summary.json");
   const Night night = read_night(summary, beside(folder));
   expect_kept(nlohmann::json::parse(summary), nlohmann::json::parse(write_night(night)));
   EXPECT_EQ(night.exit_status(), ExitStatus::kFoundSomething);
   ASSERT_EQ(night.findings.size(), 1);
 
-  const std::string state = harness::read_file(folder / "state/history.json");
+  const std::string state = support::read_file(folder / "state/history.json");
   const History history = read_history(state, beside(folder / "state"));
   const std::string rewritten = write_history(history);
   expect_kept(nlohmann::json::parse(state), nlohmann::json::parse(rewritten));
@@ -204,7 +204,7 @@ TEST(StoredNights, StayReadable) {
   EXPECT_EQ(history.records.at(0), night.findings[0].record);
 
   EXPECT_THAT([&] { read_history(testing::replaced(state, "state/1", "state/2"), {}); },
-              ThrowsMessage<harness::FileError>(HasSubstr("needs a later kvassay")));
+              ThrowsMessage<support::FileError>(HasSubstr("needs a later kvassay")));
 }
 
 }  // namespace

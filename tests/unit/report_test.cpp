@@ -1,9 +1,9 @@
-#include "cli/report/report.h"
+#include "campaign/reports/reports.h"
 
 #include <gmock/gmock.h>
 
-#include "cli/report/excerpt.h"
-#include "cli/report/xml.h"
+#include "support/excerpt.h"
+#include "support/xml.h"
 #include "tests/support/files.h"
 #include "tests/support/results.h"
 

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "harness/cases/case_file.h"
-#include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
 #include "harness/judging/run_case.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {
@@ -12,7 +12,7 @@ namespace {
 using ::testing::HasSubstr;
 
 std::string example() {
-  return read_file(testing::source_dir() / "corpus/sequences/capture-commit-get.json");
+  return support::read_file(testing::source_dir() / "corpus/sequences/capture-commit-get.json");
 }
 
 TEST(Sequence, SurvivesItsFile) {
@@ -27,9 +27,9 @@ TEST(Sequence, AFailureNamesItsCall) {
 }
 
 TEST(Sequence, OnlyANamedStorageMayLackValues) {
-  EXPECT_THAT(
-      [] { read_case(testing::replaced(example(), R"(, "storage": "device")", "")); },
-      ::testing::ThrowsMessage<FileError>(HasSubstr("calls[0].args.device_buffer: has no values")));
+  EXPECT_THAT([] { read_case(testing::replaced(example(), R"(, "storage": "device")", "")); },
+              ::testing::ThrowsMessage<support::FileError>(
+                  HasSubstr("calls[0].args.device_buffer: has no values")));
 }
 
 }  // namespace

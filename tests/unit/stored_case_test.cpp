@@ -2,14 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "cli/files.h"
+#include "campaign/cases/case_storage.h"
 #include "harness/backends/backend.h"
-#include "harness/cases/file_error.h"
-#include "harness/cases/text_file.h"
 #include "harness/generation/draw.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/image.h"
 #include "ops/pools.h"
+#include "support/file_error.h"
+#include "support/text_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {
@@ -33,7 +33,7 @@ class StoredCase : public ::testing::Test {
   static std::string error_of(const fs::path& path) {
     try {
       read_case_file(path);
-    } catch (const FileError& error) {
+    } catch (const support::FileError& error) {
       return error.what();
     }
     return "no error";
@@ -98,15 +98,15 @@ TEST_F(StoredCase, NamesTheFileOfAnotherCase) {
 
 TEST_F(StoredCase, ReadsNothingOutsideItsFolder) {
   fs::create_directory(folder / "inner");
-  const std::string text = read_file(json);
+  const std::string text = support::read_file(json);
   for (const std::string& name : {std::string("../step.safetensors"), tensors}) {
     EXPECT_THAT(error_of(folder.write("inner/a.json", replaced(text, "step.safetensors", name))),
                 HasSubstr("must be the bare name of a file"));
   }
   fs::create_symlink(tensors, folder / "inner/step.safetensors");
   EXPECT_THAT(error_of(folder.write("inner/a.json", text)), HasSubstr("leads out of"));
-  EXPECT_THAT([&] { read_case(text); },
-              ::testing::ThrowsMessage<FileError>(HasSubstr("was not read from a folder")));
+  EXPECT_THAT([&] { read_case(text); }, ::testing::ThrowsMessage<support::FileError>(
+                                            HasSubstr("was not read from a folder")));
 }
 
 TEST_F(StoredCase, ALinkToACaseLeadsToItsTensors) {
@@ -124,15 +124,16 @@ TEST_F(StoredCase, TakesAnyFileName) {
 TEST_F(StoredCase, NeverReplacesSomeoneElsesTensors) {
   const std::string weights("\2\0\0\0\0\0\0\0{}", 10);
   folder.write("model.safetensors", weights);
-  EXPECT_THROW(write_case_file(folder / "model.json", large_case()), FileError);
-  EXPECT_EQ(read_file(folder / "model.safetensors"), weights);
+  EXPECT_THROW(write_case_file(folder / "model.json", large_case()), support::FileError);
+  EXPECT_EQ(support::read_file(folder / "model.safetensors"), weights);
   EXPECT_FALSE(fs::exists(folder / "model.json"));
 }
 
 TEST_F(StoredCase, ARenamedCaseKeepsItsTensors) {
   fs::rename(json, folder / "bug.json");
-  EXPECT_THAT([&] { write_case_file(json, large_case(1)); },
-              ::testing::ThrowsMessage<FileError>(HasSubstr("bug.json keeps its tensors there")));
+  EXPECT_THAT(
+      [&] { write_case_file(json, large_case(1)); },
+      ::testing::ThrowsMessage<support::FileError>(HasSubstr("bug.json keeps its tensors there")));
   write_case_file(json, read_case(testing::kScatterCase));
   remove_case_file(json);
   EXPECT_TRUE(read_case_file(folder / "bug.json") == large_case());

@@ -1,4 +1,4 @@
-#include "cli/verdict.h"
+#include "campaign/verdict.h"
 
 #include <gmock/gmock.h>
 

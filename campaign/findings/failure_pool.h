@@ -1,0 +1,45 @@
+// The failures that wait to be examined. Its memory is bounded however many there are, and it keeps
+// the unusual ones, so that a rare fault is not lost in the flood of a common one.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "campaign/findings/cause.h"
+
+namespace kvassay::cli {
+
+class FailurePool {
+ public:
+  struct Sample {
+    Failure failure;
+    Observation seen;
+    int64_t hits = 1;  // It also stands for failures like it that were not kept.
+  };
+
+  // Gives the sample if it is the first of its op with that symptom.
+  const Sample* add(Failure failure, Observation seen);
+
+  // Valid calls first, and then the smallest first. They stay in the pool until they are removed.
+  std::vector<const Sample*> in_order() const;
+  void remove(const Sample* sample);
+  int64_t symptom_count() const { return std::ssize(groups_); }
+
+ private:
+  struct Group {
+    std::list<Sample> samples;
+    // Each feature that a sample has had, with its value rounded.
+    std::set<std::pair<std::string, std::string>> values_seen;
+  };
+  using Key = std::pair<std::string, Symptom>;
+
+  std::map<Key, Group> groups_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace kvassay::cli

@@ -1,0 +1,39 @@
+// One fault, with the smallest case that shows it.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "campaign/cases/case_storage.h"
+#include "campaign/findings/cause.h"
+#include "harness/cases/case.h"
+#include "harness/judging/verdict.h"
+
+namespace kvassay::cli {
+
+struct Finding {
+  static Finding of(const Failure& failure, Cause cause);  // With no hits yet.
+
+  std::string title() const;
+
+  std::string op;
+  harness::CallKind input = {};
+  harness::Fault fault = {};
+  std::filesystem::path file = {};
+  std::string replay_command = {};
+  std::filesystem::path reproducer = {};
+  int64_t hits = 0;
+  std::set<std::string> symptoms = {};  // The `what` of each failure.
+  std::shared_ptr<const harness::Case> call = {};
+  std::string worker_output = {};
+  Cause cause = {};
+  std::vector<std::string> caveats = {};  // Sentences, such as how often it fails.
+  std::set<std::string> origins = {};     // The first few files whose cases have shown it.
+  bool passed_before = false;             // One of its cases passed in an earlier run.
+  bool is_examined = true;                // If not, it may stand for several faults.
+};
+
+}  // namespace kvassay::cli

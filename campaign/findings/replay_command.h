@@ -1,0 +1,23 @@
+// The command that replays a finding: what it needs, and whether it really fails.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "campaign/findings/cause.h"
+#include "support/deadline.h"
+
+namespace kvassay::cli {
+
+inline constexpr std::string_view kReplayNotRun = "Its replay command has not been run.";
+
+// The flags that `replay` needs to show this fault, each after a space. `timeout` is the run's own.
+std::string replay_flags(const Cause& cause, const harness::Fault& fault, double timeout);
+
+// Runs the command in a shell, as a user would. Gives nothing if it reports a failure, and else a
+// sentence that says what happened. A wrapper that cannot start kvassay may exit with 1 too, so the
+// command must also print `proof`.
+std::string check_replay_command(const std::string& command, const Deadline& deadline,
+                                 std::string_view proof = "FAIL ");
+
+}  // namespace kvassay::cli

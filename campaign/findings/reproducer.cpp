@@ -1,0 +1,141 @@
+#include "campaign/findings/reproducer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "campaign/cases/case_storage.h"
+#include "campaign/installation.h"
+#include "campaign/verdict.h"
+#include "campaign/workers/crash_report.h"
+#include "campaign/workers/worker_watch.h"
+#include "cli/listings.h"
+#include "harness/cases/case_file.h"
+#include "support/scratch_folder.h"
+#include "support/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Status = harness::Verdict::Status;
+
+constexpr Seconds kTimeToDraft(120);  // The worker has to run the reference for it.
+
+bool is_python_plugin(const Backend& backend) {
+  const Words& command = backend.launcher.command;
+  return std::ranges::find(command, "kvassay._worker") != command.end();
+}
+
+Reproducer no_script(std::string_view cause) {
+  return {.caveat = fmt::format("There is no script, as {}.", cause)};
+}
+
+std::string_view last_line(std::string_view text) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  return lines.empty() ? "no reason was given" : lines.back();
+}
+
+// A script imports the plug-in, so it may take as much memory as a worker that is starting.
+std::optional<int> wait_within_limits(ChildProcess& trial, int64_t worker_memory,
+                                      const Deadline& deadline) {
+  constexpr double kSecondsBetweenLooks = 0.02;
+  WorkerWatch watch(trial.pid(), worker_memory);
+  while (!deadline.has_passed()) {
+    if (const auto status = trial.wait_until(deadline.within(kSecondsBetweenLooks))) return status;
+    if (const std::optional<MemoryExcess> excess = watch.find_memory_excess())
+      throw CannotRun(fmt::format("running it took over {}", in_mebibytes(excess->allowed)));
+  }
+  return std::nullopt;
+}
+
+// Has python/kvassay/_reproducer_trial.py finish the worker's draft and run it. That program keeps
+// its best result so far in a file, so it can be ended at any time.
+Reproducer run_trial(const std::string& draft, Seconds timeout, int64_t worker_memory,
+                     const Deadline& deadline) {
+  const ScratchFolder folder(fs::temp_directory_path());
+  const fs::path result = fs::path(folder.path()) / "result.json";
+  save(fs::path(folder.path()) / "draft.json", draft);
+  Words command = python_command("kvassay._reproducer_trial");
+  command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
+  ChildProcess trial(command, {python_environment()});
+  const std::optional<int> status = wait_within_limits(trial, worker_memory, deadline);
+  if (!fs::exists(result)) {
+    if (!status) throw OutOfTime();
+    return no_script(fmt::format("writing it failed: {}", last_line(trial.output())));
+  }
+  const nlohmann::json json = nlohmann::json::parse(load(result));
+  Reproducer reproducer{json.at("script"), json.at("caveat")};
+  if (status && *status != 0)
+    reproducer.caveat = fmt::format("The script could not be run: {}.", last_line(trial.output()));
+  return reproducer;
+}
+
+Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
+                         Seconds timeout) {
+  if (!call.calls.empty()) return no_script("the case is a sequence of calls");
+  if (fault.what == kPassedMemoryLimit)
+    return no_script("nothing would stop it from using up the machine's memory");
+  const fuzz::Reply reply = runner.run(
+      {.file = write_case(call), .wants_reproducer = true, .fault = fault}, kTimeToDraft);
+  if (!reply.unreadable.empty()) return no_script("the case cannot be read: " + reply.unreadable);
+  if (reply.verdict.status != Status::kPassed)
+    return no_script("writing it failed: " + reply.verdict.fault.what);
+  if (reply.text.empty()) {
+    return no_script(
+        "a script cannot make a call that allocates its results, or whose tensors overlap an "
+        "output or hold over 2^24 values");
+  }
+  // A GPU in exclusive mode serves one process at a time.
+  if (runner.backend().runs_on == "cuda") runner.stop();
+
+  // Most scripts are run once. This allows for several runs that each import a framework, compile,
+  // and then hang.
+  constexpr double kRuns = 6;
+  constexpr double kSecondsToImport = 60;
+  const double compile_time = runner.backend().supports.at(call.op).compile_time;
+  const double limit = kRuns * (kSecondsToImport + compile_time + timeout.count());
+  return run_trial(reply.text, timeout, runner.backend().launcher.worker_memory,
+                   runner.deadline().within(limit));
+}
+
+}  // namespace
+
+Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
+                           CaseRunner& runner, Seconds timeout) {
+  if (!is_python_plugin(runner.backend())) return {};
+  try {
+    return draft_and_try(call, fault, runner, timeout);
+  } catch (const std::exception& error) {
+    // A finding must outlive any trouble with its script.
+    return no_script(error.what());
+  }
+}
+
+ExitStatus print_reproducer(const ReproducerOptions& options) {
+  const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
+  const Backend backend = open_backend(options.backend);
+  if (!is_python_plugin(backend))
+    throw CannotRun(
+        fmt::format("a script needs a Python kernel, but {} is a library", backend.name));
+  CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory});
+  const Seconds timeout(options.timeout);
+  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
+  if (verdict.status == Status::kSkipped)
+    throw CannotRun(fmt::format("{} is skipped, as {}", options.path, verdict.fault.what));
+  if (verdict.status == Status::kPassed) {
+    throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
+                                options.path, backend.name));
+  }
+  const Reproducer reproducer = make_reproducer(call, verdict.fault, runner, timeout);
+  print(reproducer.script);
+  Evidence evidence{.tested = {options.path}};
+  if (!reproducer.caveat.empty()) evidence.untested.push_back({"the script", reproducer.caveat});
+  const RunVerdict reached = reach_verdict(evidence);
+  print(reached.untested_text(), stderr);
+  return reached.status;
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,36 @@
+// Scripts that show a fault of a Python kernel without kvassay.
+#pragma once
+
+#include <string>
+
+#include "campaign/exit_status.h"
+#include "campaign/workers/case_runner.h"
+#include "harness/cases/case.h"
+
+namespace kvassay::cli {
+
+struct Reproducer {
+  std::string script = {};  // Empty if there is none.
+  // A sentence that says why there is no script, or why the script is not known to show the fault.
+  // Empty if the script was run and failed for the finding's reason.
+  std::string caveat = {};
+};
+
+// Writes a script for a fault as it was found, and runs it in the plug-in's interpreter. The script
+// repeats the call, so a fault that shows only now and then gets one too. `timeout` is how long a
+// call may take before it counts as a hang.
+//
+// It keeps to the runner's deadline, and reports any trouble in the caveat instead of throwing.
+// Both fields are empty if the backend is no Python plug-in.
+Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
+                           CaseRunner& runner, Seconds timeout);
+
+struct ReproducerOptions {
+  std::string path;
+  BackendChoice backend;
+  double timeout = 20;
+};
+
+ExitStatus print_reproducer(const ReproducerOptions& options);
+
+}  // namespace kvassay::cli

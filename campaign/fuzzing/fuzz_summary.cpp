@@ -1,0 +1,337 @@
+#include "campaign/fuzzing/fuzz_summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "support/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+using States = std::span<const fuzz::FuzzState* const>;
+using Json = nlohmann::ordered_json;
+
+int64_t sum(States states, const auto& count_of) {
+  int64_t total = 0;
+  for (const fuzz::FuzzState* state : states) total += count_of(*state);
+  return total;
+}
+
+Tally tally(const harness::Op& op, const Backend& backend, States states) {
+  const auto passed = [&](harness::CallKind kind) {
+    return sum(states, [&](const fuzz::FuzzState& state) {
+      return state.ops.at(fuzz::op_index(op.name())).passed.at(static_cast<size_t>(kind)).load();
+    });
+  };
+  Tally result{.valid = passed(harness::CallKind::kValid),
+               .bad_data = passed(harness::CallKind::kBadData),
+               .refused = passed(harness::CallKind::kRefused)};
+  fuzz::SkipCounts skips;
+  for (const fuzz::FuzzState* state : states) {
+    const fuzz::OpCounts& counts = state->ops.at(fuzz::op_index(op.name()));
+    result.failed += counts.failed;
+    result.effort.valid_calls += counts.valid_run;
+    result.effort.plain_calls_run += counts.plain_run;
+    result.effort.plain_calls_skipped += counts.plain_skipped;
+    for (const auto& [reason, count] : counts.skips.by_reason()) skips.add(reason, count);
+  }
+  result.skips = skips.by_reason();
+  for (const Rule& rule : op.rules()) {
+    if (!backend.is_held_to(op, rule.id)) continue;
+    ++result.rules_total;
+    const size_t index = fuzz::rule_index(rule.id);
+    if (sum(states, [&](const auto& state) { return state.refusals.at(index).load(); }) == 0) {
+      result.rules_not_fired.emplace_back(rule.id);
+    }
+  }
+  if (backend.is_plugin()) return result;
+  for (const std::string_view variant : op.variants()) {
+    const size_t index = fuzz::variant_index(op.name(), variant);
+    if (kVariants.at(index).needs_hopper && backend.name != "cuda") continue;
+    result.launches.emplace_back(
+        variant, sum(states, [&](const auto& state) { return state.launches.at(index).load(); }));
+  }
+  return result;
+}
+
+std::string table_row(std::string_view name, const Tally& tally) {
+  std::vector<std::string> kernels;
+  for (const auto& [variant, launches] : tally.launches) {
+    if (launches > 0) kernels.push_back(fmt::format("{} {}", variant, with_commas(launches)));
+  }
+  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}{}\n", name, with_commas(tally.valid),
+                     with_commas(tally.bad_data), with_commas(tally.refused),
+                     fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
+                                 tally.rules_total),
+                     kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
+}
+
+std::string table(const FuzzSummary& summary) {
+  std::string text =
+      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}\n", "op", "valid", "bad data", "refused",
+                  "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
+  for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
+  return text + table_row("all", summary.total);
+}
+
+// What a clean run of a plug-in says nothing about.
+std::string unpromised(const FuzzSummary& summary) {
+  using harness::Support;
+  std::map<std::vector<std::string>, std::vector<std::string_view>> ops_by_gaps;
+  for (const auto& [op, tally] : summary.by_op) {
+    const auto found = summary.backend.supports.find(op);
+    if (found == summary.backend.supports.end()) continue;
+    const Support& support = found->second;
+    std::vector<std::string> missing = support.without;
+    if (support.strides.empty()) missing.emplace_back("strides");
+    if (support.errors.empty()) missing.emplace_back("errors");
+    if (support.bad_data == Support::BadData::kSkip &&
+        support.op->find_parameter(harness::kStatus) != nullptr)
+      missing.emplace_back("bad_data");
+    if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
+    if (!support.keeps_non_finite && op.starts_with("attention_"))
+      missing.emplace_back("keeps_non_finite");
+    if (!missing.empty()) ops_by_gaps[missing].push_back(op);
+  }
+  std::string text;
+  for (const auto& [missing, ops] : ops_by_gaps) {
+    text += fmt::format("  Not promised, and so not tested: {} (of {})\n", fmt::join(missing, ", "),
+                        fmt::join(ops, ", "));
+  }
+  return text;
+}
+
+std::string legend(const FuzzSummary& summary) {
+  const auto share = [&](int64_t cases) {
+    return fmt::format("{:.0f}%",
+                       100.0 * static_cast<double>(cases) /
+                           static_cast<double>(std::max<int64_t>(summary.total.cases(), 1)));
+  };
+  std::string text = fmt::format(
+      "  valid    {:>4}  had to give the CPU reference's result, and touch nothing else\n"
+      "  bad data {:>4}  held a wrong index or length, which had to {}do no harm\n"
+      "  refused  {:>4}  broke a rule, and had to raise its documented error\n",
+      share(summary.total.valid), share(summary.total.bad_data),
+      summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
+  if (summary.skipped > 0) {
+    text += fmt::format("  Skipped, and so not counted: {}\n{}", counted(summary.skipped, "case"),
+                        indented(fuzz::describe_skips(summary.total.skips), 4));
+  }
+  for (const auto& [op, counts] : summary.by_op) {
+    for (const std::string_view variant : hopper_kernels_not_run(
+             summary.backend.name, op, {counts.launches.begin(), counts.launches.end()}))
+      text += fmt::format("  Not covered: the {} kernel of {}, which needs a Hopper GPU.\n",
+                          variant, op);
+  }
+  text += unpromised(summary);
+  return text;
+}
+
+std::string finding_text(const Finding& finding) {
+  std::string text = fmt::format("\n  {} (in {})\n{}", finding.title(),
+                                 counted(finding.hits, "case"), indented(finding.fault.details, 4));
+  for (const std::string& symptom : finding.symptoms) {
+    if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
+  }
+  for (const std::string& caveat : finding.caveats) text += indented(caveat, 4);
+  text += fmt::format("    Replay it with: {}\n", finding.replay_command);
+  if (finding.reproducer.empty()) return text;
+  return text + fmt::format("    Or without kvassay: python {}\n",
+                            shell_quoted(finding.reproducer.string()));
+}
+
+std::string conclusion(const FuzzSummary& summary) {
+  const RunVerdict verdict = summary.verdict();
+  if (summary.findings.empty()) {
+    if (verdict.status != ExitStatus::kAllWell)
+      return verdict.untested_text() +
+             "Incomplete: no fault was found, but the run does not pass.\n" +
+             (summary.needs_more_time() ? "Raise --time, or add --until-tested.\n" : "");
+    return summary.backend.name == "reference"
+               ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
+               : "No findings: the kernels did what they should in every case that ran.\n";
+  }
+  using harness::CallKind;
+  std::string text =
+      verdict.untested_text() + counted(std::ssize(summary.findings), "finding") + ":\n";
+  for (const auto& [input, heading] : {std::pair{CallKind::kValid, "On valid input"},
+                                       {CallKind::kRefused, "On calls that break a rule"},
+                                       {CallKind::kBadData, "On bad data"}}) {
+    std::string section;
+    for (const Finding& finding : summary.findings) {
+      if (finding.input == input) section += finding_text(finding);
+    }
+    if (!section.empty()) text += fmt::format("\n{}:\n{}", heading, section);
+  }
+  return text;
+}
+
+// The end of a sentence on why an op was not tested.
+std::string commonest_skip(const Tally& tally) {
+  const auto most =
+      std::ranges::max_element(tally.skips, {}, [](const auto& skip) { return skip.second; });
+  if (most == tally.skips.end() ||
+      (most->second < tally.effort.valid_calls && !tally.effort.skips_too_many()))
+    return "";
+  return fmt::format("; the commonest reason for a skip was that {}", most->first);
+}
+
+Json counts_json(const Tally& tally) {
+  return {{"valid", tally.valid}, {"bad_data", tally.bad_data}, {"refused", tally.refused}};
+}
+
+std::string rate(const FuzzSummary& summary) {
+  return with_commas(
+      std::llround(static_cast<double>(summary.execs()) / std::max(summary.seconds, 1e-3)));
+}
+
+}  // namespace
+
+std::vector<std::string_view> hopper_kernels_not_run(
+    std::string_view backend, std::string_view op,
+    const std::map<std::string_view, int64_t>& launches) {
+  std::vector<std::string_view> names;
+  if (backend != "emulator" && backend != "cuda") return names;
+  for (const Variant& variant : kVariants) {
+    const auto found = launches.find(variant.name);
+    if (variant.op != op || !variant.needs_hopper) continue;
+    if (found != launches.end() && found->second > 0) return {};
+    names.push_back(variant.name);
+  }
+  return names;
+}
+
+int64_t Tally::skipped() const {
+  int64_t sum = 0;
+  for (const auto& [reason, count] : skips) sum += count;
+  return sum;
+}
+
+FuzzSummary::FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
+                         States states, std::vector<Finding> found)
+    : backend(tested), jobs(static_cast<int>(states.size())), findings(std::move(found)) {
+  fuzz::SkipCounts skips;
+  for (const harness::Op* op : ops) {
+    const Tally& part = by_op.emplace_back(op->name(), tally(*op, backend, states)).second;
+    if (const std::optional<std::string> why = why_untested(part.effort))
+      untested[op->name()] = *why + commonest_skip(part);
+    for (const auto& [reason, count] : part.skips) skips.add(reason, count);
+    skipped += part.skipped();
+    total.failed += part.failed;
+    total.valid += part.valid;
+    total.bad_data += part.bad_data;
+    total.refused += part.refused;
+    total.rules_total += part.rules_total;
+    std::ranges::copy(part.rules_not_fired, std::back_inserter(total.rules_not_fired));
+  }
+  total.skips = skips.by_reason();
+}
+
+int64_t FuzzSummary::execs() const { return total.cases() + total.failed; }
+
+RunVerdict FuzzSummary::verdict() const {
+  Evidence evidence;
+  for (const Finding& finding : findings) evidence.faults.push_back({finding.title()});
+  for (const auto& [op, tally] : by_op) {
+    evidence.asked.emplace(op);
+    const auto why = untested.find(op);
+    if (why == untested.end() || std::ranges::count(findings, op, &Finding::op) > 0) {
+      evidence.tested.emplace(op);
+    } else {
+      evidence.untested.push_back({std::string(op), why->second});
+    }
+  }
+  // The disk may have failed before the findings were gathered.
+  if (findings.empty() && total.failed > 0) evidence.faults.push_back({"a case that failed"});
+  if (interrupted) evidence.untested.push_back({"the rest of the run", "it was interrupted"});
+  if (!breakdown.empty()) evidence.untested.push_back({"the rest of the run", breakdown});
+  return reach_verdict(evidence);
+}
+
+bool FuzzSummary::needs_more_time(std::string_view op) const {
+  constexpr int64_t kEnoughSkipsToTell = 1000;
+  const Tally& tally = std::ranges::find(by_op, op, &decltype(by_op)::value_type::first)->second;
+  if (!untested.contains(op) || tally.failed > 0) return false;
+  const OpEffort& effort = tally.effort;
+  if (effort.valid_calls == 0 && tally.skipped() >= kEnoughSkipsToTell) return false;
+  return !effort.skips_too_many() || effort.plain_calls_skipped < kEnoughSkipsToTell;
+}
+
+bool FuzzSummary::needs_more_time() const {
+  return std::ranges::any_of(by_op, [&](const auto& op) { return needs_more_time(op.first); });
+}
+
+std::string FuzzSummary::progress_line(int64_t finding_count) const {
+  return fmt::format("{:5.0f} s  {} ({} a second), {} of {} errors fired, {}", seconds,
+                     counted(execs(), "case"), rate(*this), rules_fired(), total.rules_total,
+                     counted(finding_count, "finding"));
+}
+
+std::string FuzzSummary::to_text() const {
+  return fmt::format("{} {} in {:.0f} s ({} a second) on {} ({}).\n\n{}\n{}\n{}",
+                     interrupted || !breakdown.empty() ? "Interrupted after" : "Ran",
+                     counted(execs(), "case"), seconds, rate(*this), backend.name, backend.device,
+                     table(*this), legend(*this), conclusion(*this));
+}
+
+std::string FuzzSummary::to_json() const {
+  Json json{{"format", kSummaryFormat},
+            {"backend", backend.name},
+            {"device", backend.device},
+            {"seed", seed},
+            {"jobs", jobs},
+            {"seconds", std::round(seconds * 1000) / 1000},
+            {"interrupted", interrupted || !breakdown.empty()},
+            {"execs", execs()}};
+  json.update(counts_json(total));
+  json["skipped"] = skipped;
+  json["skip_reasons"] = Json::array();
+  for (const auto& [op, tally] : by_op) {
+    for (const auto& [reason, count] : tally.skips)
+      json["skip_reasons"].push_back({{"op", op}, {"reason", reason}, {"count", count}});
+  }
+  const RunVerdict reached = verdict();
+  json["verdict"] = reached.status == ExitStatus::kAllWell          ? "clean"
+                    : reached.status == ExitStatus::kFoundSomething ? "failed"
+                                                                    : "incomplete";
+  json["untested"] = Json::array();
+  for (const auto& [what, why] : reached.untested)
+    json["untested"].push_back({{"what", what}, {"why", why}});
+  json["findings"] = findings.size();
+  json["rules_total"] = total.rules_total;
+  json["rules_fired"] = rules_fired();
+  json["rules_not_fired"] = total.rules_not_fired;
+  for (const auto& [name, tally] : by_op) {
+    Json& op = json["ops"][std::string(name)] = counts_json(tally);
+    op["failed"] = tally.failed;
+    op["skipped"] = tally.skipped();
+    op["plain_run"] = tally.effort.plain_calls_run;
+    op["plain_skipped"] = tally.effort.plain_calls_skipped;
+    op["launches"] = Json::object();
+    for (const auto& [variant, count] : tally.launches)
+      op["launches"][std::string(variant)] = count;
+  }
+  json["finding_list"] = Json::array();
+  for (const Finding& finding : findings) {
+    json["finding_list"].push_back({{"op", finding.op},
+                                    {"input", input_name(finding.input)},
+                                    {"what", finding.fault.what},
+                                    {"cause", finding.fault.cause},
+                                    {"needs", finding.cause},
+                                    {"details", finding.fault.details},
+                                    {"caveats", finding.caveats},
+                                    {"hits", finding.hits},
+                                    {"symptoms", finding.symptoms},
+                                    {"file", "findings/" + finding.file.filename().string()},
+                                    {"replay", finding.replay_command}});
+    if (!finding.reproducer.empty())
+      json["finding_list"].back()["reproducer"] =
+          "findings/" + finding.reproducer.filename().string();
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace kvassay::cli

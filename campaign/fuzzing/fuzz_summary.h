@@ -1,0 +1,70 @@
+// What a fuzzing run did, for people and as summary.json.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "campaign/findings/finding.h"
+#include "campaign/verdict.h"
+#include "campaign/workers/opened_backend.h"
+#include "fuzz/fuzz_state.h"
+
+namespace kvassay::cli {
+
+inline constexpr std::string_view kSummaryFormat = "kvassay-summary/1";
+
+// What became of the cases of one op, or of all.
+struct Tally {
+  int64_t cases() const { return valid + bad_data + refused; }  // Those that passed.
+  int64_t skipped() const;
+
+  int64_t valid = 0;
+  int64_t bad_data = 0;
+  int64_t refused = 0;
+  int64_t rules_total = 0;
+  std::vector<std::string_view> rules_not_fired = {};
+  std::vector<std::pair<std::string_view, int64_t>> launches = {};  // By variant.
+  int64_t failed = 0;
+  OpEffort effort = {};
+  std::map<std::string, int64_t> skips = {};  // By reason.
+};
+
+// The op's Hopper kernels if none of them was launched, since a GPU may be of any kind. `launches`
+// is by variant.
+std::vector<std::string_view> hopper_kernels_not_run(
+    std::string_view backend, std::string_view op,
+    const std::map<std::string_view, int64_t>& launches);
+
+struct FuzzSummary {
+  FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
+              std::span<const fuzz::FuzzState* const> states, std::vector<Finding> found);
+
+  int64_t execs() const;  // Failed ones too.
+  int64_t rules_fired() const { return total.rules_total - std::ssize(total.rules_not_fired); }
+
+  RunVerdict verdict() const;
+  // Whether an op is untested only for lack of time, and not because it fails or skips its calls.
+  bool needs_more_time(std::string_view op) const;
+  bool needs_more_time() const;  // Of any op.
+
+  std::string progress_line(int64_t finding_count) const;
+  std::string to_text() const;
+  std::string to_json() const;
+
+  Backend backend;
+  uint64_t seed = 0;
+  int jobs = 0;
+  double seconds = 0;
+  bool interrupted = false;
+  std::string breakdown;  // What ended the run early, if the backend or the disk did.
+  std::vector<std::pair<std::string_view, Tally>> by_op;
+  Tally total;
+  int64_t skipped = 0;
+  std::map<std::string_view, std::string> untested;  // By op: why it does not count as tested.
+  std::vector<Finding> findings;
+};
+
+}  // namespace kvassay::cli

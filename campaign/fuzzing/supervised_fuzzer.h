@@ -1,0 +1,93 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "campaign/findings/failure.h"
+#include "campaign/workers/opened_backend.h"
+#include "fuzz/fuzz_state.h"
+
+namespace kvassay::cli {
+
+// The kind of call that a worker died of, and the time that this cost.
+struct Death {
+  size_t family;
+  Seconds cost;
+};
+
+// The kinds of call that are passed over for a while. Or one easy crash would end each worker
+// before it had got far with anything else.
+struct Rests {
+  struct Rest {
+    int deaths = 0;
+    Clock::time_point until;
+  };
+
+  void add(const Death& death);
+
+  std::map<size_t, Rest> by_family;
+};
+
+// One of a run's parallel jobs: a fuzzing worker, replaced each time that it dies.
+class FuzzSlot {
+ public:
+  struct News {
+    std::vector<Failure> failures;
+    std::optional<Death> death;
+    std::vector<fuzz::Reply> inputs;  // Those worth keeping, if the job asks for them.
+  };
+
+  // `generator` must be the same as the worker's own. The job's seed leads to each worker's.
+  FuzzSlot(const Backend& backend, const harness::CaseGenerator& generator, fuzz::Job job,
+           Seconds timeout);
+
+  // Starts a worker if one is due, and hears from the running one. Never waits for a worker to
+  // start. Throws CannotRun.
+  News tend();
+  void observe(const Rests& rests);
+  // The worker passes over the calls of an op that waits.
+  void set_waiting(std::string_view op, bool waits) {
+    state_->is_waiting.at(fuzz::op_index(op)) = waits;
+  }
+  void ask_to_stop() { state_->should_stop = true; }
+  bool is_in_long_first_call() const {
+    return worker_ && worker_->watch().may_be_compiling() &&
+           worker_->watch().time_on_step() > Seconds(0.5);
+  }
+  void stop_compiling() {
+    if (is_in_long_first_call()) worker_.reset();
+  }
+  // How long the kernel has been running on the current case.
+  Seconds time_in_case() const {
+    return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call()
+               ? worker_->watch().time_on_step()
+               : Seconds(0);
+  }
+  bool has_begun() const { return state_->cases_begun > 0; }
+  bool has_stopped() const { return state_->should_stop && !worker_; }
+  const fuzz::FuzzState& state() const { return *state_; }
+
+ private:
+  void start();
+  void give_job_when_ready();
+  void enforce_limits(News& news);
+  Death death_in(const harness::Case& call);
+  void retire(harness::Fault fault, News& news);
+  // For a case whose worker has not lived to count it.
+  void count(const harness::Case& call, const harness::Verdict& verdict);
+
+  const Backend& backend_;
+  const harness::CaseGenerator& generator_;
+  fuzz::Job job_;
+  harness::Draw seeds_;
+  Seconds timeout_;
+  FileDescriptor state_file_;
+  std::shared_ptr<fuzz::FuzzState> state_;
+  std::unique_ptr<WorkerProcess> worker_;
+  bool has_job_ = false;
+  Seconds start_up_{0};
+  Clock::time_point started_;
+};
+
+}  // namespace kvassay::cli

@@ -1,0 +1,167 @@
+#include "campaign/reports/error_manual.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "harness/op.h"
+#include "support/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+struct Advice {
+  std::string_view title;
+  std::string_view ids;  // Shell patterns. A rule goes under the first advice that matches.
+  std::string_view cause;
+  std::string_view fix;
+};
+
+constexpr auto kAdvice = std::to_array<Advice>({
+    {"Wrong rank", "*.rank *.least_rank *.layout",
+     "A tensor has more or fewer dimensions than the op takes, often a batch dimension that was "
+     "never flattened, or a scalar passed as 0-D.",
+     "Reshape it: `flatten`, `view(-1, width)`, or `view(1)` for a scalar."},
+    {"Wrong dtype", "*.dtype *.type",
+     "The ops convert nothing, since a hidden copy would allocate. Lengths and indices are often "
+     "int32 in one part of an engine and int64 in another.",
+     "Convert it with `to(dtype)` where it is made, outside any captured graph."},
+    {"Wrong length or shape",
+     "*.length *.least_length *.shape *.columns *.counts *.layers topk_capture.*.width "
+     "topk_commit.*.width *.k.head_size *.cu_seqlens_k.batch",
+     "Tensors that describe the same requests, tokens or heads disagree on how many there are.",
+     "Cut every per-request and per-token tensor from the same batch, with the same padding. "
+     "Offsets and boundaries have one element more than there are requests."},
+    {"Not contiguous", "*.contiguous *.row_stride",
+     "The tensor is a slice, a transpose or a broadcast, and this op reads plain rows.",
+     "Pass `contiguous()` of an input. Allocate an output whole, since a copy would take the "
+     "result."},
+    {"Wrong device", "*.device *.on_gpu *.on_host",
+     "A tensor is on the CPU or another GPU, or a host tensor is on a GPU.",
+     "Move it to the device that the message names. `host_buffer` and `topk` belong on the host."},
+    {"Too many requests", "*.batch_limit *.sglang_batch_limit *.sglang_batch_range",
+     "The batch is past the limits that the call chose.",
+     "Split the batch. Under `sglang` limits, the default ones allow 1,048,576 requests."},
+    {"Too many tokens for the top-k buffer", "topk_capture.*.batch topk_commit.*.batch",
+     "One forward pass has more tokens than `device_buffer` has rows.",
+     "Size `max_batch` for the largest prefill chunk, and not for the largest number of requests."},
+    {"A capacity that is not positive",
+     "*.positive *.verify_capacity.negative *.negative_capacity *write_offsets.empty",
+     "A capacity was worked out from an empty pool or an unset limit.",
+     "Clamp it to at least 1, and make the plan with `verify_plan_allocate` or "
+     "`write_plan_allocate`."},
+    {"A capacity that is too large", "*.limit *.memory",
+     "A plan's count is an int32, and a VerifyPlan takes 32 bytes an entry.",
+     "Ask for less. A step that overflows a smaller plan is not verified, which is no error."},
+    {"A plan of another size", "*.mismatch *.capacity",
+     "The plan was allocated for another capacity, or for fewer requests than the batch has.",
+     "Pass the capacity that the plan was made with, and allocate for the largest batch."},
+    {"A window without a mapping",
+     "*.full_to_swa_index_mapping.required *.full_to_swa_index_mapping.empty",
+     "Sliding-window layers have a pool of their own, whose slots the mapping gives.",
+     "Pass a mapping with an entry for each slot, or `swa_window_size` 0 and no mapping."},
+    {"A token table without lengths", "*_valid_lens.required",
+     "The plan cannot tell how much of each row of the table is filled.",
+     "Pass the lengths with the table, or neither."},
+    {"Expected inputs and their flag", "*.tensors_missing *.tensors_unasked",
+     "The flag and the two expected tensors go together.",
+     "Pass both tensors with `enable_write_input_assert`, and neither without it."},
+    {"Arguments that go together", "*.pair *.v_sources.range",
+     "A V half has both of its buffers, and only then sources. The input check needs both of its "
+     "tensors.",
+     "Pass both or neither, and count in `v_sources` the last sources, which are V's."},
+    {"A step that is too large", "*.step_limit",
+     "The fused kernels count a step's requests, tokens and positions in 32 bits.",
+     "Split the batch, or pass a table with fewer columns."},
+    {"A real-KV source that is too short", "*.coverage",
+     "Each slot of the canary buffers needs its KV bytes.",
+     "Pass the whole pool, its padding page included."},
+    {"A real-KV source that cannot be hashed",
+     "*.real_kv_sources.page_size *.num_bytes_per_token *.read_bytes *.real_kv_sources.width "
+     "*.page_fit",
+     "Sources are read in 16-byte pieces, from rows that each hold a page of tokens.",
+     "View the cache as [pages, page_size * num_bytes_per_token] bytes, and round `read_bytes` "
+     "down to a multiple of 16."},
+    {"Too many real-KV sources", "*.count", "One launch hashes at most four tensors.",
+     "Hash fewer layers, or give the rest a canary buffer of their own."},
+    {"Canary slots of the wrong size", "*.slot_bytes *.slot_alignment", "A slot holds four int64.",
+     "Allocate `canary_buf` as uint8 [slots, 32], or wider by multiples of 8."},
+    {"An unknown kind or mode", "*.kernel_kind.range *.real_kv_hash_mode.range",
+     "An integer was cast to an enum that lacks it.",
+     "Use a kind from 0 to 11, and the mode `none`, `partial` or `all`."},
+    {"An index outside its buffer", "*.layer_id.range *.req_pool_idx.range *.slot",
+     "The layer, request or slot does not exist. Negative indices do not count from the end. A "
+     "request that was freed often has -1 for its slots.",
+     "Number layers from 0, size the buffers for the whole KV pool, and call `topk_get` before the "
+     "request is freed."},
+    {"A negative start", "*.start_len.negative",
+     "A start was worked out as a length minus a window that is longer.", "Clamp it to 0."},
+    {"Missing boundaries", "*.cu_seqlens_?.required",
+     "Packed tensors do not show where their sequences end.",
+     "Pass both boundaries. For self-attention they are the same tensor, and for one sequence `[0, "
+     "tokens]`."},
+    {"Wrong boundaries", "*.start *.end *.order *.host_length",
+     "The values are lengths and not their running sum, leave out padding tokens, or belong to an "
+     "earlier batch.",
+     "Pass 0 followed by the running sum of the lengths, ending at the number of tokens, and a "
+     "host copy of just that."},
+    {"A sequence that is empty on one side", "*.allow_empty.required",
+     "A sequence has queries but no keys, or keys but no queries, as chunks of ring attention do.",
+     "Set `allow_empty`. Queries without keys then get out 0 and lse -inf."},
+    {"Heads that the op does not take", "*.heads *.head_groups *.head_size",
+     "Each K/V head serves a whole number of query heads, of a size from 1 to 576.",
+     "Check that the tensors are [tokens, heads, size], and not [heads, tokens, size]."},
+    {"A scale that is not finite", "*.finite",
+     "The scale came from a division by zero, or was never set.", "Leave it out for D^-0.5."},
+    {"A negative extent or stride", "*.negative_layout",
+     "The tensor is a reversed view, as NumPy and CuPy can make, or its descriptor is damaged.",
+     "Copy it to a tensor with positive strides."},
+    {"A misaligned address", "*.alignment",
+     "The tensor starts partway into a buffer of bytes, or has no memory.",
+     "Start it at a multiple of the bytes that the message names."},
+    {"Overlapping memory", "*.overlap *.self_overlap",
+     "An output shares memory with another argument, or is a broadcast view. No op works in place.",
+     "Give each output memory of its own."},
+});
+
+size_t advice_for(const Rule& rule) {
+  const auto matches = [&](std::string_view pattern) {
+    return fnmatch(std::string(pattern).c_str(), rule.id.c_str(), 0) == 0;
+  };
+  const auto* advice = std::ranges::find_if(kAdvice, [&](const Advice& each) {
+    return std::ranges::any_of(split(each.ids, ' '), matches);
+  });
+  if (advice == kAdvice.end())
+    throw std::logic_error("campaign/reports/error_manual.cpp has no advice for " + rule.id);
+  return advice - kAdvice.begin();
+}
+
+}  // namespace
+
+std::string error_manual() {
+  std::array<std::string, kAdvice.size()> rows;
+  for (const harness::Op* op : harness::all_ops()) {
+    for (const Rule& rule : op->rules()) {
+      rows.at(advice_for(rule)) +=
+          fmt::format("| `{}` | {} | `{}` |\n", rule.id, kind_name(rule.kind), rule.message);
+    }
+  }
+  std::string text =
+      "# Errors\n\n"
+      "Search this page for the message or the rule's id. `scripts/run errors --example ID` prints "
+      "a case that\n"
+      "fires a rule, and `scripts/run errors --markdown` prints this page. It has the ops' rules; "
+      "those of\n"
+      "[the guard](guard.md) have ids that start with `guard.`, and are not listed.\n";
+  for (size_t i = 0; i < kAdvice.size(); ++i) {
+    text += fmt::format(
+        "\n## {}\n\n**Cause.** {}\n\n**Fix.** {}\n\n| Rule | Kind | Message |\n|---|---|---|\n{}",
+        kAdvice.at(i).title, kAdvice.at(i).cause, kAdvice.at(i).fix, rows.at(i));
+  }
+  return text;
+}
+
+}  // namespace kvassay::cli

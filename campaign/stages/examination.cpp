@@ -1,0 +1,163 @@
+// Turns the night's failures into findings, and runs the script and the replay command of each.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "campaign/cases/case_storage.h"
+#include "campaign/findings/replay_command.h"
+#include "campaign/findings/reproducer.h"
+#include "campaign/stages/stage_context.h"
+#include "harness/cases/case_file.h"
+#include "support/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+void sort_failures(Shift& shift, Lane& lane, Deadline deadline) {
+  // Failures under compute-sanitizer are not examined, as each run there takes seconds.
+  Triage& triage = lane.triages[""];
+  if (triage.count() == 0 || deadline.has_passed()) return;
+  shift.run_stage("shrinking", lane.name, [&](Stage&) {
+    CaseRunner runner(lane.backend(), {.max_memory = shift.options.max_memory}, deadline);
+    // Many symptoms are mostly of a few faults, so the time is not split any finer than this.
+    const auto shares = static_cast<double>(std::min<int64_t>(triage.count(), 3));
+    const double seconds = std::min(deadline.seconds_left() / shares, ShrinkLimits().time);
+    triage.examine(runner, {seconds, shift.options.timeout},
+                   [&](std::string_view news) { shift.say(news); });
+  });
+}
+
+// Another case may show a known fault on a night when the finding's own case does not.
+void credit_known_findings(Shift& shift, const Triage& triage) {
+  for (NightFinding& finding : shift.night.findings) {
+    const auto hits = triage.known_hits().find(finding.record.id);
+    if (hits == triage.known_hits().end() || finding.tonight.failures > 0) continue;
+    finding.tonight.failures = hits->second;
+    finding.tonight.runs += hits->second;
+  }
+}
+
+// One wrong result looks like any other, so only its measured needs keep a muted finding from
+// hiding other faults.
+void require_measured_mutes(Shift& shift, const Triage& triage) {
+  for (const NightFinding& finding : shift.night.findings) {
+    const Record& record = finding.record;
+    if (record.muted.empty() || record.is_examined || record.needs.is_intermittent ||
+        record.fault().kind != harness::Fault::Kind::kResult ||
+        !triage.known_hits().contains(record.id))
+      continue;
+    shift.add_gap({"the failures that look like the muted " + record.id,
+                   "no night has had the time to work out that finding's cause, so it may hide "
+                   "another fault; a longer --time gives that time",
+                   true});
+  }
+}
+
+NightFinding observation_of(const Finding& finding, const Shift& shift, const Lane& lane,
+                            const std::string& sanitizer) {
+  const Cause& cause = finding.cause;
+  NightFinding seen{.record = {.source = std::string(Record::kCase),
+                               .backend = lane.name,
+                               .subject = finding.op,
+                               .cause = finding.fault.cause,
+                               .symptoms = finding.symptoms,
+                               .sanitizer = sanitizer,
+                               .case_text = write_case(*finding.call),
+                               .needs = cause,
+                               .is_examined = finding.is_examined},
+                    .tonight = {.failures = cause.is_intermittent ? 1 + cause.failed_reruns : 1,
+                                .runs = cause.is_intermittent ? 1 + cause.reruns : 1,
+                                .is_intermittent = cause.is_intermittent},
+                    .log = finding.worker_output,
+                    .caveats = finding.caveats,
+                    .failing_files = finding.origins};
+  if (finding.passed_before)
+    seen.caveats.emplace_back("It fails cases that passed on an earlier night.");
+  Record& record = seen.record;
+  record.describe(finding.fault);
+  record.id = id_for(record);
+  // Triage has told this fault from the open findings, even if one has the same title and case.
+  const auto is_namesake = [&](const Record& old) { return old.id == record.id && is_open(old); };
+  if (std::ranges::any_of(shift.history.records, is_namesake))
+    record.id = id_for(record, std::to_string(shift.history.last_night()));
+  return seen;
+}
+
+std::string replay_arguments(const Record& record, const Shift& shift, const Lane& lane) {
+  const int64_t max_memory = shift.options.max_memory;
+  return lane.backend().flags +
+         (max_memory > harness::kDefaultMaxMemory ? fmt::format(" --max-memory {}", max_memory)
+                                                  : "") +
+         (record.sanitizer.empty() ? "" : " --every-variant --sanitizer " + record.sanitizer) +
+         replay_flags(record.needs, record.fault(), shift.options.timeout);
+}
+
+void check_commands(const Shift& shift, const Backend& backend, NightFinding& finding,
+                    Deadline deadline) {
+  const Record& record = finding.record;
+  const auto add_caveat = [&](const std::string& caveat) {
+    if (!caveat.empty()) finding.caveats.push_back(caveat);
+  };
+  try {
+    const auto file = std::filesystem::path(shift.scratch) / (record.id + ".json");
+    if (!deadline.has_passed()) save_case_text(file, record.case_text);
+    // Only a plug-in's findings need time for a script too.
+    const double share = backend.is_plugin() ? 0.5 : 1;
+    add_caveat(check_replay_command(replay_command(record, shift.night.command, file),
+                                    deadline.within(share * deadline.seconds_left())));
+    CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
+    Reproducer reproducer =
+        make_reproducer(harness::read_case(record.case_text, shift.options.max_memory),
+                        record.fault(), runner, Seconds(shift.options.timeout));
+    finding.reproducer = std::move(reproducer.script);
+    add_caveat(reproducer.caveat);
+  } catch (const std::exception& error) {
+    add_caveat(fmt::format("Its replay command could not be run: {}", error.what()));
+  }
+}
+
+void check_failing_findings(Shift& shift, const Lane& lane, Deadline deadline) {
+  std::vector<NightFinding*> failing;
+  for (NightFinding& finding : shift.night.findings) {
+    Record& record = finding.record;
+    if (record.backend != lane.name || record.source != Record::kCase ||
+        finding.tonight.failures == 0)
+      continue;
+    record.arguments = replay_arguments(record, shift, lane);
+    failing.push_back(&finding);
+  }
+  if (failing.empty()) return;
+  // The new ones come first, and the muted ones last.
+  std::ranges::sort(failing, {}, [](const NightFinding* finding) {
+    return std::pair(!finding->record.muted.empty(), !finding->record.history.empty());
+  });
+  shift.run_stage("checking replay commands", lane.name, [&](Stage&) {
+    lane.share_out(failing.size(), [&](size_t index, const Backend& backend) {
+      // A hang must leave some time for the findings after it.
+      const bool is_last = index + lane.workers.size() >= failing.size();
+      const double seconds = (is_last ? 1 : 0.6) * deadline.seconds_left();
+      check_commands(shift, backend, *failing[index], deadline.within(seconds));
+    });
+  });
+}
+
+}  // namespace
+
+void examine_findings(Shift& shift) {
+  double lanes_left =
+      std::ranges::count_if(shift.lanes, [](const Lane& lane) { return !lane.triages.empty(); });
+  for (Lane& lane : shift.lanes) {
+    if (lane.triages.empty()) continue;
+    const Deadline deadline = shift.end.within(shift.end.seconds_left() / lanes_left--);
+    sort_failures(shift, lane, deadline.within(0.6 * deadline.seconds_left()));
+    for (const auto& [sanitizer, triage] : lane.triages) {
+      credit_known_findings(shift, triage);
+      if (sanitizer.empty()) require_measured_mutes(shift, triage);
+      for (const Finding& finding : triage.findings())
+        shift.night.findings.push_back(observation_of(finding, shift, lane, sanitizer));
+    }
+    check_failing_findings(shift, lane, deadline);
+  }
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,29 @@
+// The JSON of a night and of a history, as docs/nightly.md describes it. Neither holds the cases,
+// which lie in files of their own.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "campaign/state/history.h"
+
+namespace kvassay::cli {
+
+inline constexpr std::string_view kNightFormat = "kvassay-nightly/1";
+inline constexpr std::string_view kStateFormat = "kvassay-state/1";
+
+// Relative to the folder of the file that names them.
+std::string case_file_in_night(const Record& record);
+std::string case_file_in_state(const Record& record);
+
+// Is given such a relative path. Empty if there is no such file.
+using FileReader = std::function<std::string(const std::string& path)>;
+
+// The readers throw FileError.
+std::string write_night(const Night& night);
+Night read_night(std::string_view bytes, const FileReader& read_beside);
+std::string write_history(const History& history);
+History read_history(std::string_view bytes, const FileReader& read_beside);
+
+}  // namespace kvassay::cli

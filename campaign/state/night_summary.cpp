@@ -1,0 +1,149 @@
+#include "campaign/state/night_summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "fuzz/bounded_text.h"
+#include "support/text.h"
+
+namespace kvassay::cli {
+namespace {
+
+constexpr std::array<std::string_view, 6> kFaultKinds{"result",   "refusal", "stray access",
+                                                      "ordering", "crash",   "hang"};
+
+int64_t sum(const auto& items, const auto& count_of) {
+  int64_t total = 0;
+  for (const auto& item : items) total += count_of(item);
+  return total;
+}
+
+}  // namespace
+
+std::string_view status_name(Status status) {
+  return std::array{"new", "back again", "known", "flaky", "fixed"}.at(static_cast<size_t>(status));
+}
+
+std::string Record::title() const {
+  return fmt::format("{}: {}{}{}", subject, what, cause.empty() ? "" : ", given ", cause);
+}
+
+harness::Fault Record::fault() const {
+  const auto* const found = std::ranges::find(kFaultKinds, kind);
+  const auto index = found != kFaultKinds.end() ? found - kFaultKinds.begin() : 0;
+  return {what, details, static_cast<harness::Fault::Kind>(index), cause};
+}
+
+void Record::describe(const harness::Fault& fault) {
+  kind = kFaultKinds.at(static_cast<size_t>(fault.kind));
+  what = fuzz::bounded_title(fault.what);
+  details = fuzz::bounded_text(fault.details);
+  symptoms.insert(what);
+}
+
+void Stage::skip(const std::string& reason, int64_t count) {
+  skipped += count;
+  skips[reason] += count;
+}
+
+Gap Gap::of_possible_hang(std::string what, double seconds) {
+  return {std::move(what),
+          fmt::format("it may hang: it had run for {:.0f} s when the night had to end. To tell, "
+                      "raise --time or lower --timeout.",
+                      seconds),
+          true};
+}
+
+Evidence Night::evidence() const {
+  Evidence evidence;
+  for (const NightFinding& finding : findings) {
+    if (finding.is_open())
+      evidence.faults.push_back({finding.record.title(), !finding.record.muted.empty()});
+  }
+  for (const Gap& gap : gaps) {
+    if (gap.is_breakdown) evidence.untested.push_back({gap.what, gap.why});
+  }
+  for (const Run& run : runs) {
+    evidence.asked.insert(run.id);
+    if (!run.interrupted && execs() > 0) evidence.tested.insert(run.id);
+  }
+  return evidence;
+}
+
+std::string_view Night::verdict() const {
+  const ExitStatus status = exit_status();
+  if (status == ExitStatus::kFoundSomething) return kFailed;
+  return status == ExitStatus::kAllWell ? kClean : kIncomplete;
+}
+
+std::string Night::headline() const {
+  std::vector<std::string> parts;
+  for (const Status status :
+       {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky, Status::kFixed}) {
+    const int64_t number_so = sum(findings, [&](const NightFinding& finding) {
+      return finding.status == status && (finding.record.muted.empty() || status == Status::kFixed);
+    });
+    if (number_so > 0) parts.push_back(fmt::format("{} {}", number_so, status_name(status)));
+  }
+  const int64_t muted = sum(findings, [](const NightFinding& finding) {
+    return !finding.record.muted.empty() && finding.status != Status::kFixed;
+  });
+  if (muted > 0) parts.push_back(fmt::format("{} muted", muted));
+
+  const std::string_view word = verdict() == kFailed  ? "Failed"
+                                : verdict() == kClean ? "Clean"
+                                                      : "Incomplete";
+  return fmt::format("{}{}: {} in {}", word, was_interrupted() ? " when it was interrupted" : "",
+                     parts.empty()
+                         ? "no findings"
+                         : fmt::format("{} ({})", counted(std::ssize(findings), "finding"),
+                                       fmt::join(parts, ", ")),
+                     counted(execs(), "case"));
+}
+
+int64_t Night::count(Status status) const {
+  return std::ranges::count(findings, status, &NightFinding::status);
+}
+
+int64_t Night::open_findings() const { return std::ssize(findings) - count(Status::kFixed); }
+
+int64_t Night::execs() const {
+  return sum(stages, [](const Stage& stage) {
+    const bool counts_cases = stage.name != "properties" && stage.name != "benchmarks";
+    return counts_cases ? stage.passed + stage.failed : 0;
+  });
+}
+
+int64_t Night::rules_fired() const {
+  return sum(ops, [](const auto& op) { return std::ssize(op.second.rules_fired); });
+}
+
+int64_t Night::rules_total() const {
+  return rules_fired() +
+         sum(ops, [](const auto& op) { return std::ssize(op.second.rules_not_fired); });
+}
+
+int64_t Night::lines() const {
+  return sum(coverage, [](const auto& file) { return file.second.lines; });
+}
+
+int64_t Night::lines_reached() const {
+  return lines() - sum(coverage, [](const auto& file) { return std::ssize(file.second.missed); });
+}
+
+double Night::seconds() const {
+  return runs.empty() ? 0 : std::ranges::max_element(runs, {}, &Run::seconds)->seconds;
+}
+
+bool Night::was_interrupted() const { return std::ranges::any_of(runs, &Run::interrupted); }
+
+Gap Night::loss_of(const std::string& part, std::string_view why) const {
+  return {part,
+          fmt::format("{}. To accept that, run: {} drop {} --state {}", why, command,
+                      shell_quoted(part), shell_quoted(state)),
+          true, part};
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,18 @@
+// Reads what the first release stored. Its files have the same format names as today's, and lack
+// the keys that have been added since.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "campaign/state/night_summary.h"
+
+namespace kvassay::cli {
+
+// Adds the missing keys, and marks the gaps that today keep a night from being clean.
+void upgrade_summary(nlohmann::json& root);
+// Adds the missing keys. Gives false if the history needed no upgrade.
+bool upgrade_history(nlohmann::json& root);
+// Gives a finding that has no recorded cause the one that its case suggests.
+void presume_missing_cause(Record& record);
+
+}  // namespace kvassay::cli

@@ -1,0 +1,180 @@
+#include "campaign/workers/opened_backend.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <algorithm>
+
+#include <filesystem>
+
+#include "campaign/exit_status.h"
+#include "campaign/installation.h"
+#include "campaign/workers/crash_report.h"
+#include "campaign/workers/fork_server.h"
+#include "cli/listings.h"
+#include "support/file_error.h"
+#include "support/text.h"
+#include "support/text_file.h"
+
+namespace kvassay::cli {
+namespace {
+
+template <class Failure = CannotRun>
+[[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
+  throw Failure(backend.starts_with("plugin ")
+                    ? fmt::format("cannot load the {}: {}", backend, why)
+                    : fmt::format("the {} backend is not available: {}", backend, why));
+}
+
+fuzz::Greeting read_greeting(const std::string& message, std::string_view backend) {
+  try {
+    return fuzz::decode<fuzz::Greeting>(message);
+  } catch (const std::exception&) {
+    unavailable(backend,
+                "its worker is from another version of kvassay; install the command and the Python "
+                "package from the same source");
+  }
+}
+
+fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
+  try {
+    while (!worker.has_started_within(Seconds(0.02))) {
+    }
+  } catch (const CannotRun& reason) {
+    unavailable(backend, reason.what());
+  }
+  const std::optional<std::string> message = worker.channel().receive();
+  if (!message) {
+    const int status = worker.finish();
+    const harness::Fault fault = describe_death(status, worker.output());
+    unavailable(backend, fmt::format("{}\n{}", fault.what, indented(fault.details, 2)));
+  }
+  fuzz::Greeting greeting = read_greeting(*message, backend);
+  if (greeting.has_no_gpu) unavailable<NoGpu>(backend, greeting.description);
+  if (!greeting.is_available) unavailable(backend, greeting.description);
+  return greeting;
+}
+
+Launcher worker_launcher(std::string_view name) {
+  const std::filesystem::path program = worker_program(name);
+  std::error_code error;
+  if (std::filesystem::exists(program, error) || error) return {{program}};
+  const std::string why = "there is no " + program.string();
+  if (name == "cuda") unavailable<NoGpu>(name, why + ", which needs nvcc to build");
+  unavailable(name, why);
+}
+
+Backend open(const std::string& label, std::string flags, Launcher launcher,
+             const BackendChoice& choice) {
+  if (!choice.gpu.empty()) launcher.environment["CUDA_VISIBLE_DEVICES"] = choice.gpu;
+  if (choice.worker_memory > 0) {
+    launcher.worker_memory = choice.worker_memory;
+    flags += fmt::format(" --worker-memory {}", choice.worker_memory);
+  }
+  WorkerProcess worker(launcher);
+  const fuzz::Greeting greeting = await_greeting(worker, label);
+  worker.finish();
+  if (choice.worker_memory == 0 && greeting.runs_on == "cuda")
+    launcher.worker_memory = kDefaultGpuWorkerMemory;
+  if (!greeting.slow_import.empty()) {
+    Launcher server = launcher;
+    server.command = python_command("kvassay._fork_server");
+    server.command.insert(server.command.end(), {greeting.slow_import, launcher.command.back()});
+    launcher.server = std::make_shared<ForkServer>(server);
+  }
+  Backend backend{greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
+                  greeting.visible_gpus};
+  for (const auto& [op, declaration] : greeting.declarations)
+    backend.supports[op] =
+        harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);
+  return backend;
+}
+
+Backend open_named(const std::string& name, const BackendChoice& choice) {
+  return open(name, "--backend " + name, worker_launcher(name), choice);
+}
+
+Launcher plugin_launcher(const std::string& plugin) {
+  const std::filesystem::path path = std::filesystem::absolute(plugin);
+  const std::string suffix = path.extension();
+  if (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu")
+    unavailable("plugin " + plugin, "it is source, which `kvassay build` makes a library of");
+  std::string bytes;
+  try {
+    std::error_code ignored;
+    if (suffix == ".so" || std::filesystem::is_regular_file(path, ignored))
+      bytes = support::read_file(path);
+  } catch (const support::FileError& error) {
+    unavailable("plugin " + plugin, error.what());
+  }
+  if (suffix == ".so" || bytes.starts_with("\177ELF")) {
+    // Only the emulator's worker has the sanitizers' runtime.
+    const bool is_sanitized = bytes.find("__asan_init") != std::string::npos;
+    Launcher launcher = worker_launcher(is_sanitized ? "emulator" : "reference");
+    launcher.command.push_back(path);
+    return launcher;
+  }
+  Words command = python_command("kvassay._worker");
+  command.push_back(plugin);
+  return {.command = command, .environment = python_environment()};
+}
+
+}  // namespace
+
+bool Backend::is_held_to(const harness::Op& op, std::string_view rule) const {
+  const auto support = supports.find(op.name());
+  return support == supports.end() ||
+         support->second.errors_of(rule) != harness::Support::Errors::kSkip;
+}
+
+Backend open_backend(const BackendChoice& choice) {
+  if (!choice.plugin.empty()) {
+    return open("plugin " + choice.plugin, "--plugin " + shell_quoted(choice.plugin),
+                plugin_launcher(choice.plugin), choice);
+  }
+  if (!choice.name.empty()) return open_named(choice.name, choice);
+  try {
+    return open_named("cuda", choice);
+  } catch (const NoGpu& reason) {
+    print(fmt::format("Using the emulator, as {}\n", reason.what()), stderr);
+    return open_named("emulator", choice);
+  } catch (const CannotRun& reason) {
+    throw CannotRun(
+        fmt::format("{}\nTo test without the GPU, pass --backend emulator.", reason.what()));
+  }
+}
+
+std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,
+                                            const Backend& backend) {
+  std::vector<const harness::Op*> ops = select_ops(names);
+  if (!backend.is_plugin()) return ops;
+  for (const std::string& op : names) {
+    if (!backend.supports.contains(op))
+      throw CannotRun(fmt::format("the {} has no kernel for {}", backend.name, op));
+  }
+  std::erase_if(ops, [&](const harness::Op* op) { return !backend.supports.contains(op->name()); });
+  return ops;
+}
+
+void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job) {
+  try {
+    await_greeting(worker, backend.name);
+  } catch (const NoGpu& reason) {
+    throw CannotRun(fmt::format("the GPU was lost during the run: {}", reason.what()));
+  }
+  worker.send_job(job);
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+int job_count(const Backend& backend, int requested) {
+  if (requested > 0) return requested;
+  if (backend.runs_on == "cuda") return 1;
+  constexpr int kMostByDefault = 16;  // A container may see far more cores than it has memory for.
+  return std::min(usable_cores(), kMostByDefault);
+}
+
+}  // namespace kvassay::cli

@@ -1,0 +1,7 @@
+kvassay_glob(sources *.cpp)
+add_library(kvassay_support STATIC ${sources})
+target_link_libraries(kvassay_support PUBLIC kvassay_core fmt::fmt Threads::Threads)
+target_include_directories(kvassay_support SYSTEM PRIVATE ${KVASSAY_RAPIDJSON_DIR})
+if(KVASSAY_SANITIZE)
+  target_compile_options(kvassay_support PRIVATE ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})
+endif()

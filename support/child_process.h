@@ -1,0 +1,63 @@
+// Other programs. Each dies with the thread that started it, and none can read our standard input.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/captured_output.h"
+#include "support/deadline.h"
+#include "support/file_descriptor.h"
+
+namespace kvassay::cli {
+
+using Words = std::vector<std::string>;
+using Environment = std::map<std::string, std::string>;
+
+// What a program starts with, where that differs from what this process has.
+struct Surroundings {
+  Environment environment = {};
+  std::string folder = {};
+};
+
+// Runs a program with our own output, and gives waitpid()'s status. Throws CannotRun, with
+// `remedy`, if it cannot be started.
+int run_program(Words command, std::string_view remedy, const Surroundings& surroundings = {});
+
+// Starts a program in a process group of its own, printing to the file `output`. `prepare` runs
+// between fork and exec, where only system calls are safe. Throws CannotRun.
+pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
+                  const std::function<void()>& prepare = {});
+
+// A program that is running apart, or was. Its whole group dies with this object.
+class ChildProcess {
+ public:
+  explicit ChildProcess(const Words& command, const Surroundings& surroundings = {});
+  explicit ChildProcess(const std::function<pid_t(int output)>& start);
+  ~ChildProcess();
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  // Gives waitpid()'s status, or nothing if it is still running.
+  std::optional<int> wait_until(const Deadline& deadline);
+  // Gives it time to exit, and then kills it.
+  int finish();
+  // SIGKILL also goes to every process that it has started.
+  void signal(int number) const;
+  bool has_ended();
+  pid_t pid() const { return pid_; }
+  // The start and the end of what it has printed, and any crash report in between.
+  std::string output() const { return output_.text(); }
+
+ private:
+  CapturedOutput output_;
+  pid_t pid_;
+  std::optional<int> status_;
+};
+
+}  // namespace kvassay::cli

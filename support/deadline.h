@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+
+#include "support/interrupts.h"
+
+namespace kvassay::cli {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// After an interrupt, a worker gets this long for whatever the command is waiting for.
+inline constexpr Seconds kPatienceAfterInterrupt(2);
+
+// A time by which work must end. An interrupt brings any such time forward to now.
+class Deadline {
+ public:
+  Deadline() = default;  // None.
+
+  // The earlier of this and so many seconds from now.
+  Deadline within(double seconds) const;
+  double seconds_left() const;
+  bool has_passed() const { return seconds_left() <= 0; }
+
+ private:
+  Clock::time_point time_ = Clock::time_point::max();
+};
+
+class OutOfTime : public std::exception {
+ public:
+  const char* what() const noexcept override {
+    return was_interrupted() ? "the command was interrupted" : "the time ran out";
+  }
+};
+
+}  // namespace kvassay::cli

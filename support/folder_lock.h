@@ -1,0 +1,48 @@
+#pragma once
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <cstring>
+#include <filesystem>
+#include <thread>
+
+#include "campaign/exit_status.h"
+#include "support/deadline.h"
+#include "support/file_descriptor.h"
+
+namespace kvassay::cli {
+
+// Makes the folder, and keeps other runs out of it. However the holder dies, the system lets go.
+class FolderLock {
+ public:
+  // Throws CannotRun.
+  FolderLock(const std::filesystem::path& folder, Seconds patience) : file_(open_in(folder)) {
+    const Clock::time_point start = Clock::now();
+    while (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK && errno != EINTR) fail(folder, "lock", errno);
+      if (Clock::now() - start > patience)
+        throw CannotRun(folder.string() + ": another run of kvassay is writing there");
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+
+ private:
+  [[noreturn]] static void fail(const std::filesystem::path& folder, const char* verb, int error) {
+    throw CannotRun(fmt::format("cannot {} {}: {}", verb, folder.string(), std::strerror(error)));
+  }
+
+  static FileDescriptor open_in(const std::filesystem::path& folder) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) fail(folder, "make the folder", error.value());
+    const int file = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (file < 0) fail(folder, "write to", errno);
+    return {file, "open"};
+  }
+
+  FileDescriptor file_;
+};
+
+}  // namespace kvassay::cli

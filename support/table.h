@@ -1,0 +1,23 @@
+// Text for people: in a terminal, or as Markdown.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kvassay::support {
+
+enum class Markup : uint8_t { kPlain, kMarkdown };
+
+// One line, which stays text whatever it holds.
+std::string escaped(std::string_view text, Markup markup);
+std::string figure(double value);  // To three digits, or all before the point.
+
+// The first line is the heading. Columns that no other line fills are left out, and those from
+// `text_columns` on are set to the right.
+using Table = std::vector<std::vector<std::string>>;
+std::string render(const Table& table, size_t text_columns, Markup markup);
+std::string render_list(const std::vector<std::string>& items, Markup markup);
+
+}  // namespace kvassay::support
