@@ -2,6 +2,11 @@
 # clang-tidy 22 passes over system headers, which halves its time. The sanitizers' are the compiler's.
 # Kernels and the guard are checked as the emulator compiles them.
 function(kvassay_add_tidy_target)
+  set(commands_dir ${PROJECT_BINARY_DIR}/tidy-commands)
+  add_custom_target(kvassay_tidy_commands
+    COMMAND ${CMAKE_COMMAND} -DFROM=${CMAKE_BINARY_DIR}/compile_commands.json
+            -DTO=${commands_dir}/compile_commands.json -P ${CMAKE_CURRENT_LIST_DIR}/tidy_commands.cmake
+    VERBATIM)
   set(checked)
   set(stamps)
   get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
@@ -28,7 +33,7 @@ function(kvassay_add_tidy_target)
         set(object ${binary_dir}/CMakeFiles/${target}.dir/${name}.o)
         add_custom_command(OUTPUT ${object}.tidy
           COMMAND clang-tidy-22 --quiet --extra-arg=-fno-caret-diagnostics
-                  --extra-arg=-idirafter${resource_dir}/include -p ${PROJECT_BINARY_DIR} ${source}
+                  --extra-arg=-idirafter${resource_dir}/include -p ${commands_dir} ${source}
           COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
           DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
           COMMENT "Checking ${name}" VERBATIM)
@@ -37,6 +42,7 @@ function(kvassay_add_tidy_target)
     endforeach()
   endforeach()
   add_custom_target(tidy DEPENDS ${stamps})
+  add_dependencies(tidy kvassay_tidy_commands)
 endfunction()
 
 kvassay_add_tidy_target()

@@ -68,8 +68,13 @@ class Lab:
         units = kernel_units(root)
         self._includes = {unit: self._ninja("deps", object_of(unit)).split() for unit in units}
         words = shlex.split(self._ninja("commands", "-s", object_of(units[0])))
-        self._compile = [
-            word.replace(str(root), str(scratch / "source")) for word in words[: words.index("-MD")]
+        # The command may start with ccache, which has no use for a mutant.
+        compiler = next(place for place, word in enumerate(words) if "clang" in Path(word).name)
+        flags = words[compiler + 1 : words.index("-MD")]
+        kernels = (f"-I{root}", f"-I{root}/emulator/include")
+        self._compile = [words[compiler]] + [
+            flag.replace(str(root), str(scratch / "source")) if flag in kernels else flag
+            for flag in flags
         ]
 
     def test(self, mutant: Mutant, seconds: float) -> Outcome | None:

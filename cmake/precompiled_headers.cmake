@@ -1,0 +1,48 @@
+# Makes the harness quicker to compile, with precompiled headers. Included after all targets exist.
+
+# kvassay_add_precompiled_headers(TARGET HEADERS HEADER... LIBRARIES LIBRARY...)
+function(kvassay_add_precompiled_headers target)
+  cmake_parse_arguments(arg "" "" "HEADERS;LIBRARIES" ${ARGN})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_precompile_headers(${target} PRIVATE ${arg_HEADERS})
+  target_link_libraries(${target} PRIVATE kvassay_options ${arg_LIBRARIES})
+  # The result names files of its build folder, so ccache must not hand it to another folder. Without
+  # time stamps it comes out the same each time, so ccache can keep the objects that use it.
+  set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "")
+  target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+endfunction()
+
+set(headers <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex>
+            <optional> <set> <span> <string> <thread> <variant> <vector>
+            <fmt/format.h> <nlohmann/json.hpp>)
+set(libraries fmt::fmt nlohmann_json::nlohmann_json)
+kvassay_add_precompiled_headers(kvassay_headers HEADERS ${headers} LIBRARIES ${libraries})
+if(KVASSAY_TESTS)
+  kvassay_add_precompiled_headers(kvassay_test_headers
+    HEADERS ${headers} <gmock/gmock.h> LIBRARIES ${libraries} GTest::gmock)
+endif()
+
+# Clang takes precompiled headers only with the flags that they were made with, so a target that has
+# flags of its own goes without. The library's folders must compile without the harness's headers.
+get_property(common_flags DIRECTORY PROPERTY COMPILE_OPTIONS)
+get_property(folders DIRECTORY PROPERTY SUBDIRECTORIES)
+list(FILTER folders EXCLUDE REGEX "/(bindings|core|emulator|guard|optimized|python)$")
+foreach(folder IN LISTS folders)
+  set(provider kvassay_headers)
+  if(folder MATCHES "tests$")
+    set(provider kvassay_test_headers)
+  endif()
+  get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(type TARGET ${target} PROPERTY TYPE)
+    get_property(flags TARGET ${target} PROPERTY COMPILE_OPTIONS)
+    get_property(sources TARGET ${target} PROPERTY SOURCES)
+    if(type MATCHES "STATIC|OBJECT|EXECUTABLE" AND "${flags}" STREQUAL "${common_flags}"
+       AND "${sources}" MATCHES "\\.cpp")
+      target_precompile_headers(${target} REUSE_FROM ${provider})
+      # A program would have -fPIE.
+      target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fPIC>)
+    endif()
+  endforeach()
+endforeach()
