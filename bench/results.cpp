@@ -8,7 +8,7 @@
 #include <set>
 
 #include "core/arithmetic.h"
-#include "harness/cases/json_node.h"
+#include "harness/json/json_node.h"
 #include "support/file_error.h"
 
 namespace kvassay::bench {

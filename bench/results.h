@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "harness/cases/case.h"
-#include "harness/work.h"
+#include "harness/specs/work.h"
 
 namespace kvassay::bench {
 

@@ -5,10 +5,10 @@
 #include <array>
 #include <stdexcept>
 
-#include "bench/attention_cases.h"
-#include "bench/cases.h"
 #include "bench/name_filter.h"
 #include "bench/results.h"
+#include "ops/attention/workloads.h"
+#include "ops/canary/workloads.h"
 
 namespace kvassay::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bindings/named_call.h"
-#include "harness/fields.h"
+#include "harness/specs/schema.h"
 #include "ops/all.h"
 
 namespace kvassay::bindings {

@@ -16,7 +16,7 @@
 #include "campaign/fuzzing/supervised_fuzzer.h"
 #include "cli/listings.h"
 #include "cli/require_gpu.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/folder_lock.h"
 #include "support/progress.h"
 #include "support/scratch_folder.h"

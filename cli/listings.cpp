@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "campaign/exit_status.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/generation/breakers.h"
 #include "optimized/variants.h"
 #include "support/file_error.h"

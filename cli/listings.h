@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::cli {
 

@@ -5,7 +5,7 @@
 
 #include "campaign/exit_status.h"
 #include "campaign/workers/opened_backend.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace kvassay::cli {
 

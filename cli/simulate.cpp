@@ -11,7 +11,7 @@
 #include "campaign/findings/replay_command.h"
 #include "campaign/installation.h"
 #include "campaign/verdict.h"
-#include "fuzz/simulator/order.h"
+#include "property_tests/simulator/order.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 

@@ -5,7 +5,7 @@
 
 #include "campaign/exit_status.h"
 #include "campaign/workers/opened_backend.h"
-#include "harness/simulation/scenario.h"
+#include "property_tests/simulator/scenario.h"
 
 namespace kvassay::cli {
 

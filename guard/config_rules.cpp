@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "core/ops/batch_limits.h"
 #include "core/ops/guard_step.h"
-#include "core/ops/limits.h"
 #include "core/ops/source_rules.h"
 #include "guard/rules.h"
 

@@ -1,18 +1,18 @@
 // The list of ops. A new one needs a line here, and nothing else outside its own files.
 #pragma once
 
-#include "ops/attention_merge.h"
-#include "ops/attention_varlen.h"
-#include "ops/guard_step.h"
-#include "ops/plan.h"
-#include "ops/plan_allocate.h"
-#include "ops/plan_offsets.h"
-#include "ops/scatter_req_token_ids.h"
-#include "ops/topk_capture.h"
-#include "ops/topk_commit.h"
-#include "ops/topk_get.h"
-#include "ops/verify.h"
-#include "ops/write.h"
+#include "ops/attention/attention_merge.h"
+#include "ops/attention/attention_varlen.h"
+#include "ops/canary/guard_step.h"
+#include "ops/canary/plan.h"
+#include "ops/canary/plan_allocate.h"
+#include "ops/canary/plan_offsets.h"
+#include "ops/canary/scatter_req_token_ids.h"
+#include "ops/canary/verify.h"
+#include "ops/canary/write.h"
+#include "ops/topk/topk_capture.h"
+#include "ops/topk/topk_commit.h"
+#include "ops/topk/topk_get.h"
 
 namespace kvassay::harness {
 

@@ -5,7 +5,7 @@
 
 #include "harness/generation/tensors.h"
 #include "harness/judging/sequence.h"
-#include "ops/canary_context.h"
+#include "ops/canary/canary_context.h"
 #include "property_tests/canary_world.h"
 
 namespace kvassay::properties {

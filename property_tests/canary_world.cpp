@@ -3,7 +3,7 @@
 #include <set>
 
 #include "harness/generation/tensors.h"
-#include "ops/canary_context.h"
+#include "ops/canary/canary_context.h"
 
 namespace kvassay::properties {
 namespace {

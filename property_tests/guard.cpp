@@ -4,10 +4,10 @@
 #include <set>
 
 #include "harness/generation/tensors.h"
-#include "harness/simulation/simulation.h"
-#include "ops/canary_context.h"
-#include "ops/guard_step.h"
+#include "ops/canary/canary_context.h"
+#include "ops/canary/guard_step.h"
 #include "property_tests/property.h"
+#include "property_tests/simulator/simulation.h"
 
 namespace kvassay::properties {
 namespace {

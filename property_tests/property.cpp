@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "core/message.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "support/text_file.h"
 

@@ -1,5 +1,5 @@
 #include "harness/generation/tensors.h"
-#include "ops/topk_sizes.h"
+#include "ops/topk/topk_sizes.h"
 #include "property_tests/property.h"
 
 namespace kvassay::properties {

@@ -7,7 +7,7 @@
 #include "bench/gpu/resident.h"
 #include "bench/run/sampling.h"
 #include "bench/run/session.h"
-#include "harness/judging/comparison.h"
+#include "harness/judging/memory_comparison.h"
 #include "optimized/runtime.h"
 
 namespace kvassay::bench {

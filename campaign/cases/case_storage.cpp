@@ -4,7 +4,7 @@
 
 #include "campaign/exit_status.h"
 #include "core/arithmetic.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "reference/hash.h"
 #include "support/file_error.h"
 #include "support/text_file.h"

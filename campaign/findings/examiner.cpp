@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "harness/judging/sequence.h"
 #include "harness/shrinking/shrinker.h"

@@ -7,7 +7,7 @@
 
 #include "campaign/cases/case_storage.h"
 #include "campaign/findings/replay_command.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/text.h"
 
 namespace kvassay::cli {

@@ -12,7 +12,7 @@
 #include "campaign/workers/crash_report.h"
 #include "campaign/workers/worker_watch.h"
 #include "cli/listings.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 

@@ -7,7 +7,7 @@
 
 #include "campaign/cases/case_storage.h"
 #include "fuzz/features.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace kvassay::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "campaign/exit_status.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace kvassay::cli {
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "harness/op.h"
+#include "harness/specs/op.h"
 #include "support/text.h"
 
 namespace kvassay::cli {

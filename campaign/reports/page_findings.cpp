@@ -7,7 +7,7 @@
 #include "campaign/reports/charts.h"
 #include "campaign/reports/page_parts.h"
 #include "campaign/reports/wording.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace kvassay::cli::report {
 namespace {

@@ -7,7 +7,7 @@
 #include "campaign/findings/replay_command.h"
 #include "campaign/findings/reproducer.h"
 #include "campaign/stages/stage_context.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/text.h"
 
 namespace kvassay::cli {

@@ -11,7 +11,7 @@
 #include "campaign/installation.h"
 #include "campaign/stages/stage_context.h"
 #include "campaign/workers/case_runner.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 #include "support/threads.h"

@@ -7,7 +7,7 @@
 #include "campaign/stages/stage_context.h"
 #include "campaign/workers/case_runner.h"
 #include "campaign/workers/compute_sanitizer.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace kvassay::cli {
 namespace {

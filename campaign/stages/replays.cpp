@@ -13,7 +13,7 @@
 #include "campaign/workers/compute_sanitizer.h"
 #include "campaign/workers/reference_skips.h"
 #include "fuzz/skip_counts.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/plugins/promised.h"
 #include "support/file_error.h"

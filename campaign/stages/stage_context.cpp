@@ -8,7 +8,7 @@
 #include "campaign/cases/case_storage.h"
 #include "campaign/workers/compute_sanitizer.h"
 #include "fuzz/features.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "support/text.h"
 #include "support/threads.h"

@@ -4,7 +4,7 @@
 
 #include "campaign/state/history.h"
 #include "core/message.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/file_error.h"
 
 namespace kvassay::cli {

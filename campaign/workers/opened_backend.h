@@ -8,7 +8,7 @@
 #include "campaign/exit_status.h"
 #include "campaign/workers/worker_process.h"
 #include "fuzz/protocol.h"
-#include "harness/plugins/support.h"
+#include "harness/specs/support.h"
 
 namespace kvassay::cli {
 

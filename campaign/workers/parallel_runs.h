@@ -6,7 +6,7 @@
 #include <string>
 
 #include "campaign/workers/opened_backend.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 
 namespace kvassay::cli {
 

@@ -1,6 +1,6 @@
 #include "core/ops/guard_step.h"
 
-#include "core/ops/limits.h"
+#include "core/ops/batch_limits.h"
 #include "core/ops/source_rules.h"
 
 namespace kvassay {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/ops/limits.h"
+#include "core/ops/batch_limits.h"
 #include "core/ops/plan_batch.h"
 #include "core/rules.h"
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "core/ops/batch_limits.h"
 #include "core/ops/canary.h"
-#include "core/ops/limits.h"
 #include "core/ops/plans.h"
 #include "core/rules.h"
 

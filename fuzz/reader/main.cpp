@@ -2,7 +2,7 @@
 // a case that can be shown and that survives being written.
 #include <cstdlib>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/file_error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

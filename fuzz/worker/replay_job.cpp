@@ -4,7 +4,7 @@
 
 #include "fuzz/features.h"
 #include "fuzz/worker/jobs.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/memory/footprint.h"
 #include "support/file_error.h"

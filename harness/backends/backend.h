@@ -11,8 +11,8 @@
 #include "core/error.h"
 #include "harness/judging/verdict.h"
 #include "harness/memory/image.h"
-#include "harness/op.h"
-#include "harness/plugins/support.h"
+#include "harness/specs/op.h"
+#include "harness/specs/support.h"
 #include "reference/outcome.h"
 
 namespace kvassay::harness {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/allocator.h"
-#include "harness/backends/invocation.h"
 #include "harness/cases/case.h"
+#include "harness/specs/invocation.h"
 
 namespace kvassay::harness {
 

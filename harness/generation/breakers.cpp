@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "harness/generation/draw.h"
-#include "harness/op.h"
-#include "harness/plugins/support.h"
+#include "harness/specs/op.h"
+#include "harness/specs/support.h"
 
 namespace kvassay::harness {
 

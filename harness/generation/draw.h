@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "harness/cases/case.h"
-#include "harness/generation/allowed.h"
+#include "harness/specs/allowed.h"
 
 namespace kvassay::harness {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "harness/generation/views.h"
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 namespace {

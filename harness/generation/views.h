@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/generation/draw.h"
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <new>
 
-#include "harness/cases/case_file.h"
 #include "harness/cases/sampling.h"
-#include "harness/judging/comparison.h"
+#include "harness/files/case_file.h"
 #include "harness/judging/far_ends.h"
+#include "harness/judging/memory_comparison.h"
 #include "harness/judging/promises.h"
 #include "harness/judging/races.h"
 #include "harness/judging/row_order.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/message.h"
-#include "harness/judging/comparison.h"
+#include "harness/judging/memory_comparison.h"
 #include "harness/judging/row_order.h"
 
 namespace kvassay::harness {

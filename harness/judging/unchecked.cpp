@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/pools.h"
+#include "harness/specs/pools.h"
 
 namespace kvassay::harness {
 namespace {

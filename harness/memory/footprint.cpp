@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.h"
 #include "harness/cases/sampling.h"
-#include "harness/op.h"
-#include "ops/pools.h"
+#include "harness/specs/op.h"
+#include "harness/specs/pools.h"
 #include "reference/outcome.h"
 #include "support/file_error.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/arithmetic.h"
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 namespace {

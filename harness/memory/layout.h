@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "harness/cases/case.h"
-#include "harness/cases/parameter.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "harness/plugins/support.h"
+#include "harness/specs/support.h"
 
 namespace kvassay::harness {
 

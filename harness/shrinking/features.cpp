@@ -7,9 +7,9 @@
 #include <set>
 
 #include "core/arithmetic.h"
-#include "harness/cases/case_file.h"
-#include "harness/op.h"
+#include "harness/files/case_file.h"
 #include "harness/shrinking/special_places.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "harness/op.h"
 #include "harness/shrinking/features.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 namespace {

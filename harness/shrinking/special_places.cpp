@@ -1,5 +1,5 @@
 #include "harness/shrinking/special_places.h"
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,5 @@
 #include "core/arithmetic.h"
-#include "core/ops/limits.h"
+#include "core/ops/batch_limits.h"
 #include "optimized/guard_step/guard_launch.h"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"

@@ -10,10 +10,10 @@
 
 #include "core/arithmetic.h"
 #include "harness/backends/gpu_driver.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/footprint.h"
-#include "ops/pools.h"
+#include "harness/specs/pools.h"
 #include "python/native/module.h"
 #include "support/file_error.h"
 

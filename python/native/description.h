@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/plugins/support.h"
+#include "harness/specs/support.h"
 #include "python/native/values.h"
 
 namespace kvassay::python {

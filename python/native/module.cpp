@@ -3,7 +3,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "harness/plugins/support.h"
+#include "harness/specs/support.h"
 #include "python/native/errors.h"
 #include "python/native/module.h"
 

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::python {
 

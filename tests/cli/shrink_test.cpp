@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "support/text_file.h"
 #include "tests/support/attention.h"
 #include "tests/support/command.h"

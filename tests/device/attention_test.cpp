@@ -5,7 +5,7 @@
 #include "core/real.h"
 #include "harness/generation/reals.h"
 #include "harness/generation/tensors.h"
-#include "harness/judging/comparison.h"
+#include "harness/judging/memory_comparison.h"
 #include "harness/judging/run_case.h"
 #include "tests/device/on_device.h"
 

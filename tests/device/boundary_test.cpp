@@ -2,10 +2,10 @@
 // right.
 #include <functional>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "ops/limits.h"
+#include "harness/specs/limits_argument.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::harness {

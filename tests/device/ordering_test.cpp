@@ -1,9 +1,9 @@
 // A launch may start before the last has ended, and must still see all that it wrote.
-#include "bench/cases.h"
 #include "harness/backends/device/captured_graph.h"
 #include "harness/backends/device/launch_op.h"
-#include "ops/plan.h"
-#include "ops/verify.h"
+#include "ops/canary/plan.h"
+#include "ops/canary/verify.h"
+#include "ops/canary/workloads.h"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
 #include "tests/device/uploaded.h"

@@ -4,8 +4,8 @@
 
 #include "harness/backends/device/captured_graph.h"
 #include "harness/generation/tensors.h"
-#include "harness/judging/comparison.h"
-#include "ops/attention_varlen.h"
+#include "harness/judging/memory_comparison.h"
+#include "ops/attention/attention_varlen.h"
 #include "optimized/attention/attention_scratch.cuh"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/backends/device_memory.h"
-#include "harness/fields.h"
+#include "harness/specs/schema.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::testing {

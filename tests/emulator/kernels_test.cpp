@@ -1,12 +1,12 @@
 // The kernels on the emulator: as the harness drives them, and as an engine calls them.
 #include <gmock/gmock.h>
 
-#include "bench/cases.h"
-#include "harness/cases/case_file.h"
-#include "harness/fields.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "ops/plan.h"
+#include "harness/specs/schema.h"
+#include "ops/canary/plan.h"
+#include "ops/canary/workloads.h"
 #include "optimized/ops.h"
 #include "tests/support/cases.h"
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "harness/simulation/scenario.h"
+#include "property_tests/simulator/scenario.h"
 #include "tests/support/command.h"
 
 namespace kvassay::testing {

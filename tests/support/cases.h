@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "harness/op.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::testing {
 

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "bench/cases.h"
 #include "bench/report.h"
 #include "bench/run/session.h"
 #include "cli/bench_evidence.h"
+#include "ops/canary/workloads.h"
 #include "support/file_error.h"
 #include "support/text_file.h"
 #include "tests/support/files.h"

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "campaign/findings/triage.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "tests/support/files.h"
 
 namespace kvassay::cli {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/real.h"
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/reals.h"
-#include "harness/judging/comparison.h"
+#include "harness/judging/memory_comparison.h"
 #include "support/text_file.h"
 #include "tests/support/attention.h"
 #include "tests/support/files.h"

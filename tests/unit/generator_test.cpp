@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/case_generator.h"
 #include "harness/judging/run_case.h"
 #include "tests/support/cases.h"

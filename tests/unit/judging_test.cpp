@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "ops/canary_context.h"
+#include "ops/canary/canary_context.h"
 #include "tests/support/files.h"
 
 namespace kvassay::harness {

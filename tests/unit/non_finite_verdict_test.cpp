@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "harness/cases/case_file.h"
-#include "harness/judging/comparison.h"
+#include "harness/files/case_file.h"
+#include "harness/judging/memory_comparison.h"
 #include "harness/judging/run_case.h"
 
 namespace kvassay::harness {

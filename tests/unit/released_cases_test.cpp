@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "campaign/cases/case_storage.h"
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/judging/unchecked.h"
 #include "support/text_file.h"

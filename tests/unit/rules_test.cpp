@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/run_case.h"
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "harness/cases/case_file.h"
+#include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "support/file_error.h"
 #include "support/text_file.h"

@@ -1,4 +1,4 @@
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 
 #include <gmock/gmock.h>
 
@@ -7,7 +7,7 @@
 #include "harness/generation/draw.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/image.h"
-#include "ops/pools.h"
+#include "harness/specs/pools.h"
 #include "support/file_error.h"
 #include "support/text_file.h"
 #include "tests/support/files.h"

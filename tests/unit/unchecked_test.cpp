@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "harness/cases/stored_case.h"
+#include "harness/files/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "tests/support/files.h"
 

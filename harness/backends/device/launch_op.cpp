@@ -1,6 +1,6 @@
 #include "harness/backends/device/launch_op.h"
 
-#include "harness/fields.h"
+#include "harness/specs/schema.h"
 #include "ops/all.h"
 #include "optimized/ops.h"
 

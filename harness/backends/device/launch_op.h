@@ -3,9 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
-#include "harness/backends/invocation.h"
 #include "harness/memory/binding.h"
-#include "harness/op.h"
+#include "harness/specs/invocation.h"
+#include "harness/specs/op.h"
 
 namespace kvassay::harness {
 

@@ -1,0 +1,155 @@
+#include "harness/judging/memory_comparison.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <utility>
+
+#include "harness/specs/op.h"
+
+namespace kvassay::harness {
+namespace {
+
+// pool_out[row=1, column=7], or canary_buf[slot=3].prev_hash
+std::string cell_name(std::string_view name, const Traits& traits, Integers place) {
+  const std::string_view word = place.size() == 2 ? nth_name(traits.words, place[1]) : "";
+  if (!word.empty()) place.pop_back();
+  std::vector<std::string> parts;
+  for (int64_t dim = 0; dim < std::ssize(place); ++dim) {
+    const std::string_view axis = nth_name(traits.axes, dim);
+    parts.push_back(fmt::format("{}{}{}", axis, axis.empty() ? "" : "=", place[dim]));
+  }
+  return fmt::format("{}[{}]{}{}", name, fmt::join(parts, ", "), word.empty() ? "" : ".", word);
+}
+
+// The count, and the first and last few. Empty if no value is wrong.
+std::string describe_differences(std::string_view name, const Traits& traits,
+                                 const TensorData& tensor, const auto& is_wrong,
+                                 const auto& complaint) {
+  constexpr size_t kFirst = 4;
+  constexpr size_t kLast = 2;
+  Integers shown;
+  int64_t differing = 0;
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    if (!is_wrong(i)) continue;
+    ++differing;
+    if (shown.size() == kFirst + kLast) shown.erase(shown.begin() + kFirst);
+    shown.push_back(i);
+  }
+  if (differing == 0) return "";
+  std::string text = fmt::format("{} of {} values differ", differing, tensor.count());
+  for (size_t i = 0; i < shown.size(); ++i) {
+    if (i == kFirst && std::cmp_greater(differing, shown.size())) text += "\n  ...";
+    text += fmt::format("\n  {}: {}", cell_name(name, traits, tensor.coordinates(shown[i])),
+                        complaint(shown[i]));
+  }
+  return text;
+}
+
+std::string allowance_text(const reference::Estimate& estimate) {
+  if (estimate.must_be_non_finite) return "an infinity or a NaN";
+  const double low = std::max(estimate.exact - estimate.bound, estimate.low);
+  const double high = std::min(estimate.exact + estimate.bound, estimate.high);
+  if (std::isfinite(low) && (low == estimate.low || high == estimate.high))
+    return fmt::format("{:.9g}, or from {:.9g} to {:.9g}", estimate.exact, low, high);
+  return fmt::format("{:.9g} within {:.3g}", estimate.exact, estimate.bound);
+}
+
+std::string type_text(const TensorData& tensor) {
+  return fmt::format("{} [{}]", dtype_name(tensor.dtype), fmt::join(tensor.shape, ", "));
+}
+
+}  // namespace
+
+std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
+                                     const TensorData& expected, const TensorData& actual) {
+  if (expected.dtype != actual.dtype || expected.shape != actual.shape) {
+    return Fault{fmt::format("{} has the wrong dtype or shape", name),
+                 fmt::format("expected {}, got {}", type_text(expected), type_text(actual))};
+  }
+  if (!expected.has_values) return std::nullopt;
+  if (!actual.has_values || expected.rows != actual.rows) {
+    return Fault{fmt::format("{} is expected to hold values that are unspecified", name), ""};
+  }
+  if (expected.bytes == actual.bytes) return std::nullopt;
+  // The tensors may be large, so only an outline of them is converted to the form that is shown.
+  const TensorData shown =
+      shown_as({.dtype = actual.dtype, .shape = actual.shape, .rows = actual.rows}, traits);
+  const int64_t size = element_bytes(shown.dtype);
+  const auto differs = [&](int64_t i) {
+    return std::memcmp(&expected.bytes[i * size], &actual.bytes[i * size], size) != 0;
+  };
+  const auto complaint = [&](int64_t i) {
+    return fmt::format("expected {}, got {}", element_text(shown.dtype, &expected.bytes[i * size]),
+                       element_text(shown.dtype, &actual.bytes[i * size]));
+  };
+  return Fault{fmt::format("wrong values in {}", name),
+               describe_differences(name, traits, shown, differs, complaint)};
+}
+
+std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
+                                    std::span<const reference::Estimate> estimates,
+                                    const TensorData& actual) {
+  // A sparse tensor holds only some of the rows.
+  const auto estimate = [&, width = actual.row_count()](int64_t i) -> const reference::Estimate& {
+    return estimates[actual.rows ? actual.rows->at(i / width) * width + i % width : i];
+  };
+  const auto is_wrong = [&](int64_t i) {
+    return !estimate(i).allows(static_cast<double>(load_number(actual.dtype, actual.at(i))));
+  };
+  const auto complaint = [&](int64_t i) {
+    return fmt::format("expected {}, got {}", allowance_text(estimate(i)),
+                       element_text(actual.dtype, actual.at(i)));
+  };
+  const std::string details = describe_differences(name, traits, actual, is_wrong, complaint);
+  if (details.empty()) return std::nullopt;
+  return Fault{fmt::format("wrong values in {}", name), details};
+}
+
+void Comparison::require_allowed(std::string_view tensor,
+                                 std::span<const reference::Estimate> estimates) {
+  if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, estimates,
+                                  actual().load(tensor))) {
+    fail(fault->what, fault->details);
+  }
+  accept(tensor);
+}
+
+void Comparison::accept(std::string_view tensor) {
+  if (expected().has_tensor(tensor)) expected().copy_from(actual(), tensor);
+}
+
+void Comparison::accept_outputs() {
+  for (const auto& [name, placement] : before_.layout().placements()) {
+    if (placement.traits.is_output && name != kStatus) accept(name);
+  }
+}
+
+void Comparison::require_equal(std::string_view tensor) {
+  const Traits& traits = expected().placement(tensor).traits;
+  if (auto fault =
+          compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor))) {
+    fail(traits.is_output ? fault->what : fmt::format("the input {} was changed", tensor),
+         fault->details);
+  }
+}
+
+void Comparison::fail(std::string what, std::string details) {
+  if (!fault_) fault_ = Fault{std::move(what), std::move(details)};
+}
+
+std::optional<Fault> Comparison::finish() {
+  if (is_equal()) return fault_;
+  for (const auto& [name, placement] : before_.layout().placements()) require_equal(name);
+  for (const auto& [name, placement] : before_.layout().placements()) accept(name);
+  // A stray write is the graver fault, and often the cause of the other.
+  if (const auto place = expected_.first_difference(actual_)) {
+    const Layout::Neighbour neighbour = before_.layout().neighbour(place->block, place->byte);
+    return Fault{"a write " + neighbour.side,
+                 fmt::format("the first changed byte is byte {} there", neighbour.distance),
+                 Fault::Kind::kStrayAccess};
+  }
+  return fault_;
+}
+
+}  // namespace kvassay::harness

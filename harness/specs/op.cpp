@@ -1,0 +1,75 @@
+#include "harness/specs/op.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <stdexcept>
+
+#include "optimized/variants.h"
+
+namespace kvassay::harness {
+namespace {
+
+const Parameter* find_by_name(const std::vector<Parameter>& parameters, std::string_view name) {
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  return found != parameters.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+std::vector<std::string_view> Op::variants() const {
+  std::vector<std::string_view> names;
+  for (const Variant& variant : kVariants) {
+    if (variant.op == name()) names.push_back(variant.name);
+  }
+  return names;
+}
+
+const Parameter* Op::find_parameter(std::string_view key) const {
+  const size_t bracket = key.find('[');
+  const Parameter* parameter = find_by_name(parameters(), key.substr(0, bracket));
+  if (parameter == nullptr || bracket == std::string_view::npos) return parameter;
+  return find_by_name(parameter->members, key.substr(key.find('.') + 1));
+}
+
+Traits Op::traits_of(std::string_view key) const {
+  const Parameter* parameter = find_parameter(key);
+  return parameter != nullptr ? parameter->traits : Traits{};
+}
+
+void Op::for_each_argument(
+    const Case& call,
+    const std::function<void(const std::string&, const Parameter&)>& visit) const {
+  const auto visit_if_given = [&](const std::string& key, const Parameter& parameter) {
+    if (call.has(key)) visit(key, parameter);
+  };
+  for (const Parameter& parameter : parameters()) {
+    if (parameter.type != Parameter::Type::kList) {
+      visit_if_given(std::string(parameter.name), parameter);
+      continue;
+    }
+    for (int64_t i = 0, count = call.item_count(parameter.name); i < count; ++i) {
+      for (const Parameter& member : parameter.members) {
+        visit_if_given(item_key(parameter.name, i, member.name), member);
+      }
+    }
+  }
+}
+
+std::vector<std::string_view> op_names() {
+  std::vector<std::string_view> names;
+  for (const Op* op : all_ops()) names.push_back(op->name());
+  return names;
+}
+
+const Op* find_op(std::string_view name) {
+  const auto found = std::ranges::find(all_ops(), name, &Op::name);
+  return found != all_ops().end() ? *found : nullptr;
+}
+
+const Op& require_op(std::string_view name) {
+  if (const Op* op = find_op(name)) return *op;
+  throw std::invalid_argument(
+      fmt::format("there is no op called {}; the ops are {}", name, fmt::join(op_names(), ", ")));
+}
+
+}  // namespace kvassay::harness

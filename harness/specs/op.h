@@ -1,0 +1,87 @@
+// All that the harness knows of an op. Each has one descriptor in ops/.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/rule_set.h"
+#include "harness/cases/case.h"
+#include "harness/specs/parameter.h"
+#include "harness/specs/work.h"
+
+namespace kvassay::reference {
+struct Outcome;
+}
+
+namespace kvassay::harness {
+
+class Binding;
+class Comparison;
+class Draw;
+struct Breaker;
+struct Dimension;
+struct Invocation;
+
+// The argument in which an op reports bad data. The harness supplies it unless a case does.
+inline constexpr std::string_view kStatus = "status";
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::string_view summary() const = 0;
+  virtual const std::vector<Parameter>& parameters() const = 0;
+  virtual std::vector<std::string_view> returned() const = 0;  // The tensors that it allocates.
+  // The dtypes and shapes of the results that the harness must provide, whether or not the call is
+  // valid.
+  virtual ByName<TensorData> results(const Case& call) const = 0;
+  virtual bool can_capture(const Case& call) const = 0;  // False if it allocates or waits.
+  virtual const std::vector<Rule>& rules() const = 0;
+  virtual const std::vector<Breaker>& breakers() const = 0;
+  virtual int fuzz_weight() const = 0;  // Its share of the valid calls.
+
+  virtual Case generate(Draw& draw) const = 0;  // A valid call.
+  // Puts a value at or past the edge of what is valid into a device tensor of a valid call.
+  virtual void spoil(Case& call, Draw& draw) const = 0;
+  // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
+  virtual void spread(Case& call, int64_t address_space, Draw& draw) const = 0;
+  // A valid call with a count that does not fit 32 bits, to be sampled. Not every op has one.
+  virtual std::optional<Case> giant(Draw& draw) const = 0;
+
+  // For the shrinker: the structure of a call, and calls that are simpler in ways that no cut
+  // gives.
+  virtual std::vector<Dimension> dimensions(const Case& call) const = 0;
+  virtual std::vector<Case> simpler_calls(const Case& call) const = 0;
+
+  virtual Work work(const Case& call) const = 0;  // Of a valid call.
+
+  virtual void check(const Binding& binding) const = 0;  // Throws Error.
+  virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;
+  // Checks what the contract leaves partly open, and accepts the backend's choice there.
+  virtual void reconcile(const reference::Outcome& outcome, Comparison& comparison) const = 0;
+  // The addresses at which the contract lets a valid call's threads race.
+  virtual std::vector<Range> contested(const Binding& binding) const = 0;
+  // By input, the rows that no index of the call names. Not even bad data excuses reading them.
+  virtual ByName<Integers> spare_rows(const Case& call) const = 0;
+
+  std::vector<std::string_view> variants() const;
+  const Parameter* find_parameter(std::string_view key) const;
+  Traits traits_of(std::string_view key) const;
+  // Visits the arguments that `call` has, in the order of the parameters.
+  void for_each_argument(
+      const Case& call,
+      const std::function<void(const std::string& key, const Parameter&)>& visit) const;
+};
+
+std::span<const Op* const> all_ops();
+std::vector<std::string_view> op_names();
+const Op* find_op(std::string_view name);
+const Op& require_op(std::string_view name);  // Throws std::invalid_argument.
+inline const Op& op_of(const Case& call) { return require_op(call.op); }
+
+}  // namespace kvassay::harness

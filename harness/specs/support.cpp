@@ -1,0 +1,196 @@
+#include "harness/specs/support.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "harness/specs/limits_argument.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Type = Parameter::Type;
+
+bool is_scalar(const Parameter& parameter) {
+  return parameter.name != "limits" &&
+         (parameter.type == Type::kInteger || parameter.type == Type::kFlag ||
+          parameter.type == Type::kChoice);
+}
+
+int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter) {
+  if (!call.has(key)) return 0;
+  return parameter.type == Type::kFlag ? int64_t{call.flag(key)} : call.integer(key);
+}
+
+template <class Value>
+Value best_match(const std::vector<std::pair<std::string, Value>>& patterns,
+                 std::string_view name) {
+  const std::pair<std::string, Value>* best = nullptr;
+  for (const auto& entry : patterns) {
+    const bool matches = fnmatch(entry.first.c_str(), std::string(name).c_str(), 0) == 0;
+    if (matches && (best == nullptr || entry.first.size() > best->first.size())) best = &entry;
+  }
+  return best != nullptr ? best->second : Value{};
+}
+
+bool has_layout(const TensorData& tensor, Support::Strides strides, int64_t alignment) {
+  if (tensor.first_byte() % alignment != 0) return false;
+  if (strides == Support::Strides::kAny || !tensor.strides) return true;
+  const Tensor view = tensor.view(nullptr);
+  // Even the stride of an extent of 1, which PyTorch would pass over and a kernel may not.
+  if (view.strides == Tensor::contiguous(nullptr, tensor.dtype, tensor.shape).strides) return true;
+  if (strides == Support::Strides::kContiguous || view.steps().back() != 1) return false;
+  return std::ranges::all_of(view.steps().first(view.rank - 1), [&](int64_t stride) {
+    return stride >= view.extents().back() && stride <= kInt32Max &&
+           stride % std::max<int64_t>(alignment / element_bytes(tensor.dtype), 1) == 0;
+  });
+}
+
+// A pool that was saved with only some of its rows is sparse too, but need not reach far.
+bool has_far_offsets(const TensorData& tensor) {
+  return tensor.rows && tensor.span().size() / element_bytes(tensor.dtype) > kInt32Max;
+}
+
+void erase_argument(const Op& op, Case& call, const std::string& name) {
+  std::erase_if(call.args, [&](const auto& entry) {
+    return entry.first == name || entry.first.starts_with(name + "[");
+  });
+  const ByName<TensorData> results = op.results(call);
+  for (const Parameter& parameter : op.parameters()) {
+    if (parameter.traits.is_result && !results.contains(parameter.name)) call.erase(parameter.name);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> size_names(const Op& op) {
+  std::vector<std::string_view> names;
+  const auto add = [&](std::string_view name) {
+    if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
+  };
+  for (const Parameter& parameter : op.parameters()) {
+    if (is_scalar(parameter) || parameter.type == Type::kList) add(parameter.name);
+    for (const Parameter& member : parameter.members) add(is_scalar(member) ? member.name : "");
+    for (int dim = 0; dim < kMaxRank; ++dim) add(nth_name(parameter.traits.sizes, dim));
+  }
+  return names;
+}
+
+std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call) {
+  std::vector<std::pair<std::string_view, int64_t>> sizes;
+  for (const Parameter& parameter : op.parameters()) {
+    if (parameter.type == Type::kList)
+      sizes.emplace_back(parameter.name, call.item_count(parameter.name));
+    if (is_scalar(parameter) && !call.has(parameter.name)) sizes.emplace_back(parameter.name, 0);
+  }
+  op.for_each_argument(call, [&](const std::string& key, const Parameter& parameter) {
+    if (is_scalar(parameter)) sizes.emplace_back(parameter.name, scalar_of(call, key, parameter));
+    if (parameter.traits.sizes.empty()) return;
+    const Integers& shape = call.tensor(key).shape;
+    for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+      const std::string_view name = nth_name(parameter.traits.sizes, dim);
+      if (!name.empty()) sizes.emplace_back(name, shape[dim]);
+    }
+  });
+  return sizes;
+}
+
+bool Support::takes(std::string_view argument) const {
+  if (argument == kStatus) return bad_data == BadData::kFlags;
+  return std::ranges::count(without, argument) == 0;
+}
+
+Support::Strides Support::strides_of(std::string_view tensor) const {
+  return best_match(strides, tensor);
+}
+
+Support::Errors Support::errors_of(std::string_view rule) const {
+  const bool is_about_devices =
+      rule.ends_with(".device") || rule.ends_with(".on_gpu") || rule.ends_with(".on_host");
+  if (is_about_devices && !tells_devices_apart) return Errors::kSkip;
+  rule.remove_prefix(rule.find('.') + 1);
+  return takes(rule.substr(0, rule.find('.'))) ? best_match(errors, rule) : Errors::kSkip;
+}
+
+void Support::fit(Case& call, Draw& draw) const {
+  for (const std::string& name : without) erase_argument(*op, call, name);
+  for (const Parameter& parameter : op->parameters()) {
+    if (!is_scalar(parameter) || !fuzzed.sizes.contains(parameter.name)) continue;
+    const int64_t value = draw.size(parameter.name, scalar_of(call, parameter.name, parameter));
+    call.set(parameter.name, parameter.type == Type::kFlag ? Argument(value != 0) : value);
+  }
+  for (auto& [name, value] : call.args) {
+    auto* tensor = std::get_if<TensorData>(&value);
+    if (tensor == nullptr) continue;
+    // Tensors that lie end to end have no guard bands between them.
+    if (!tensor->storage.empty()) tensor->offset = 0;
+    tensor->storage.clear();
+    if (tensor->first_byte() % alignment != 0) tensor->offset = 0;
+    if (!has_layout(*tensor, strides_of(name), alignment)) tensor->straighten();
+  }
+  call = adapted(std::move(call));
+}
+
+Case Support::adapted(Case call) const {
+  call.conditions.variant.clear();
+  call.conditions.graph = false;
+  call.conditions.stream = 0;
+  if (!takes(kStatus)) call.erase(kStatus);
+  call.conditions.without_status = !takes(kStatus) && op->find_parameter(kStatus) != nullptr;
+  for (const std::string& name : without) {
+    if (op->traits_of(name).is_hint) call.erase(name);
+  }
+  set_limits(call, sglang_limits ? Limits::kSglang : Limits::kDefault);
+  return call;
+}
+
+std::optional<std::string> Support::objection(const Case& call, std::string_view rule) const {
+  const auto breaks = [&](std::initializer_list<std::string_view> checks) {
+    return std::ranges::any_of(checks,
+                               [&](std::string_view check) { return rule.ends_with(check); });
+  };
+  const bool breaks_dtype = breaks({"type"});
+  const bool breaks_layout = breaks({"contiguous", "alignment", "layout", "overlap", "row_stride"});
+  for (const auto& [name, value] : sizes_of(*op, call)) {
+    if (value != 0 && !takes(name)) return fmt::format("the kernel does not take {}", name);
+    const auto allowed = limits.sizes.find(name);
+    if (allowed == limits.sizes.end() || allowed->second.contains(value)) continue;
+    return fmt::format("{} is {}, and the kernel takes {}", name, value, allowed->second.text());
+  }
+  for (const auto& [name, value] : call.args) {
+    const auto* tensor = std::get_if<TensorData>(&value);
+    if (!takes(name) && (tensor != nullptr || std::holds_alternative<double>(value)))
+      return "the kernel does not take " + name;
+    if (tensor == nullptr) continue;
+    if (op->traits_of(name).has_several_dtypes && !limits.takes(tensor->dtype) && !breaks_dtype)
+      return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
+    if (has_far_offsets(*tensor) && !far_offsets && rule.empty())
+      return "the kernel does not take far offsets";
+    if (!breaks_layout && !has_layout(*tensor, strides_of(name), alignment))
+      return "the kernel does not take the strides or alignment of " + name;
+  }
+  return std::nullopt;
+}
+
+std::string Support::specialisation(const Case& call) const {
+  std::string key = call.op;
+  for (const auto& [name, value] : call.args) {
+    key += name;
+    if (const auto* flag = std::get_if<bool>(&value)) key += *flag ? '1' : '0';
+    if (op->traits_of(name).has_several_dtypes) key += dtype_name(call.tensor(name).dtype);
+  }
+  for (const auto& [name, value] : sizes_of(*op, call)) {
+    if (std::ranges::count(recompiles, name) > 0) key += fmt::format(" {}", value);
+  }
+  return key;
+}
+
+bool Support::keeps_to_compiled_values(const Case& call) const {
+  return std::ranges::all_of(sizes_of(*op, call), [&](const auto& size) {
+    return std::ranges::count(recompiles, size.first) == 0 ||
+           fuzzed.sizes.find(size.first)->second.contains(size.second);
+  });
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,63 @@
+// What a plug-in's kernel promises of an op's contract. docs/plugins.md gives the JSON.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "harness/generation/draw.h"
+#include "harness/specs/op.h"
+
+namespace kvassay::harness {
+
+struct Support {
+  enum class Strides : uint8_t { kContiguous, kRows, kAny };
+  enum class BadData : uint8_t { kSkip, kSurvives, kFlags };
+  enum class Errors : uint8_t { kSkip, kAny, kKind, kExact };
+
+  // Throws FileError, which names the key.
+  static Support parse(const Op& op, std::string_view json, std::string_view runs_on);
+
+  // Makes a generated call one that the kernel takes, as far as that is cheap.
+  void fit(Case& call, Draw& draw) const;
+  // The same call, without the conditions and hints that the kernel cannot be given.
+  Case adapted(Case call) const;
+
+  // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
+  std::optional<std::string> objection(const Case& call, std::string_view rule) const;
+  bool takes(std::string_view argument) const;
+  Strides strides_of(std::string_view tensor) const;
+  Errors errors_of(std::string_view rule) const;
+
+  // Equal for the calls that one compiled kernel is taken to serve.
+  std::string specialisation(const Case& call) const;
+  bool keeps_to_compiled_values(const Case& call) const;
+
+  const Op* op = nullptr;
+  Bounds limits = {};
+  Bounds fuzzed = {};  // The limits, narrowed to a few values where a new one means compiling.
+  std::vector<std::string> recompiles = {};
+  std::vector<std::string> without = {};
+  // Patterns with wildcards, of which the longest that matches counts.
+  std::vector<std::pair<std::string, Strides>> strides = {};
+  std::vector<std::pair<std::string, Errors>> errors = {};
+  int64_t alignment = 16;
+  BadData bad_data = BadData::kSkip;
+  bool far_offsets = false;
+  bool keeps_non_finite = false;  // Where the exact result is not finite, neither is the kernel's.
+  bool refusal_may_write = false;
+  bool sglang_limits = false;
+  double compile_time = 0;
+  bool tells_devices_apart = true;
+};
+
+using Supports = ByName<Support>;  // By op.
+
+// Each size and integer scalar that a call has, with its value. An absent scalar is 0.
+std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call);
+std::vector<std::string_view> size_names(const Op& op);
+
+}  // namespace kvassay::harness

@@ -1,0 +1,151 @@
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "harness/json/json_node.h"
+#include "harness/specs/support.h"
+
+namespace kvassay::harness {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+// The generators allocate what a list or a lower bound asks for.
+constexpr int64_t kLargestSize = int64_t{1} << 24;
+
+int64_t read_value(const JsonNode& node, const Parameter* parameter, bool is_extent) {
+  if (node.is_string() && parameter != nullptr && !parameter->choices.empty())
+    return static_cast<int64_t>(node.choice(parameter->choices));
+  if (parameter != nullptr && parameter->type == Parameter::Type::kFlag) return node.flag() ? 1 : 0;
+  return is_extent ? node.integer(0, kLargestSize) : node.integer();
+}
+
+Allowed read_allowed(const JsonNode& node, const Op& op, const std::string& name) {
+  const Parameter* parameter = op.find_parameter(name);
+  const bool is_extent = parameter == nullptr || parameter->type == Parameter::Type::kList ||
+                         name.ends_with("capacity");
+  Allowed allowed;
+  if (node.is_list()) {
+    for (const JsonNode& item : node.items())
+      allowed.list.push_back(read_value(item, parameter, is_extent));
+    if (allowed.list.empty()) node.fail("must list at least one value");
+    std::ranges::sort(allowed.list);
+  } else if (!node.is_object()) {
+    allowed.high = node.integer(0, kInt64Max);
+  } else {
+    node.allow_keys({"min", "max", "step"});
+    allowed.low = node.find("min") ? read_value(node.at("min"), parameter, is_extent) : 0;
+    if (const auto high = node.find("max")) allowed.high = high->integer(allowed.low, kInt64Max);
+    if (const auto step = node.find("step")) allowed.step = step->integer(1, kLargestSize);
+  }
+  return allowed;
+}
+
+// One word for all names, or an object of patterns and words.
+template <class Value>
+std::vector<std::pair<std::string, Value>> read_patterns(const JsonNode& node, const Names& words,
+                                                         const Names& names,
+                                                         std::string_view what) {
+  if (!node.is_object()) return {{"*", static_cast<Value>(node.choice(words))}};
+  std::vector<std::pair<std::string, Value>> patterns;
+  for (const auto& [pattern, word] : node.members()) {
+    const auto matches = [text = pattern.c_str()](std::string_view name) {
+      return fnmatch(text, std::string(name).c_str(), 0) == 0;
+    };
+    if (std::ranges::none_of(names, matches)) word.fail(fmt::format("matches no {}", what));
+    patterns.emplace_back(pattern, static_cast<Value>(word.choice(words)));
+  }
+  return patterns;
+}
+
+void read_sizes(const JsonNode& root, Support& support) {
+  const Op& op = *support.op;
+  if (const auto limits = root.find("limits")) {
+    limits->allow_keys(size_names(op));
+    for (const auto& [name, node] : limits->members())
+      support.limits.sizes[name] = read_allowed(node, op, name);
+  }
+  if (const auto dtypes = root.find("dtypes")) {
+    Names names;
+    for (const DTypeTraits& dtype : kDTypes) names.push_back(dtype.name);
+    for (const JsonNode& item : dtypes->items())
+      support.limits.dtypes.push_back(kDTypes.at(item.choice(names, "torch.")).dtype);
+  }
+  support.fuzzed = support.limits;
+  if (const auto recompiles = root.find("recompiles")) {
+    recompiles->allow_keys(size_names(op));
+    for (const auto& [name, node] : recompiles->members()) {
+      if (!node.is_list()) node.fail("must be a list of the values to fuzz");
+      support.fuzzed.sizes[name] = read_allowed(node, op, name);
+      support.recompiles.push_back(name);
+    }
+  }
+}
+
+void read_arguments(const JsonNode& root, Support& support) {
+  Names optional;
+  Names tensors;
+  for (const Parameter& parameter : support.op->parameters()) {
+    if (parameter.traits.has_default) optional.push_back(parameter.name);
+    if (parameter.type == Parameter::Type::kTensor) tensors.push_back(parameter.name);
+  }
+  if (const auto without = root.find("without")) {
+    for (const JsonNode& item : without->items())
+      support.without.emplace_back(optional[item.choice(optional)]);
+  }
+  if (const auto strides = root.find("strides")) {
+    support.strides = read_patterns<Support::Strides>(*strides, {"contiguous", "rows", "any"},
+                                                      tensors, "tensor of this op");
+  }
+  if (const auto alignment = root.find("alignment")) {
+    support.alignment = alignment->integer(1, 256);
+    if (!std::has_single_bit<uint64_t>(support.alignment)) alignment->fail("must be a power of 2");
+  }
+}
+
+void read_promises(const JsonNode& root, Support& support) {
+  if (const auto errors = root.find("errors")) {
+    Names rules;
+    for (const Rule& rule : support.op->rules())
+      rules.push_back(std::string_view(rule.id).substr(rule.id.find('.') + 1));
+    support.errors = read_patterns<Support::Errors>(
+        *errors, {"skip", "any", "kind", "exact"}, rules,
+        "rule; `kvassay errors` lists them, and a pattern leaves out the op");
+  }
+  if (const auto bad_data = root.find("bad_data")) {
+    support.bad_data =
+        static_cast<Support::BadData>(bad_data->choice(Names{"skip", "survives", "flags"}));
+  }
+  for (const auto& [key, flag] : {std::pair{"far_offsets", &support.far_offsets},
+                                  {"keeps_non_finite", &support.keeps_non_finite},
+                                  {"refusal_may_write", &support.refusal_may_write},
+                                  {"sglang_limits", &support.sglang_limits}}) {
+    if (const auto node = root.find(key)) *flag = node->flag();
+  }
+  if (const auto time = root.find("compile_time")) {
+    support.compile_time = static_cast<double>(time->number());
+    const bool is_in_range = support.compile_time >= 0 && support.compile_time <= 1e6;
+    if (!is_in_range) time->fail("must be from 0 to 1e6 seconds");
+  }
+}
+
+}  // namespace
+
+Support Support::parse(const Op& op, std::string_view json, std::string_view runs_on) {
+  const JsonNode root = JsonNode::parse(json);
+  root.allow_keys({"alignment", "bad_data", "compile_time", "dtypes", "errors", "far_offsets",
+                   "keeps_non_finite", "limits", "recompiles", "refusal_may_write", "sglang_limits",
+                   "strides", "without"});
+  // To a kernel on the CPU, all tensors lie in one place.
+  Support support{.op = &op, .tells_devices_apart = runs_on != "host"};
+  read_sizes(root, support);
+  read_arguments(root, support);
+  read_promises(root, support);
+  support.fuzzed.sizes["limits"].list = {support.sglang_limits ? 1 : 0};
+  return support;
+}
+
+}  // namespace kvassay::harness

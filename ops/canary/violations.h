@@ -1,0 +1,44 @@
+// Judges the violation ring, whose rows may come in any order, and any of which may be the ones
+// that fit.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <unordered_set>
+
+#include "ops/descriptor.h"
+
+namespace kvassay::harness {
+
+inline constexpr size_t kSlotField = 1;
+
+std::string describe_row(std::span<const int64_t> row, std::string_view columns);
+
+// A row that is not due, below one of the same slot that is.
+template <class Row>
+std::string describe_stranger(const Row& row, const std::multiset<Row>& missing,
+                              std::string_view columns) {
+  std::string text = "got      " + describe_row(row, columns);
+  const auto same_slot =
+      std::ranges::find(missing, row[kSlotField], [](const Row& each) { return each[kSlotField]; });
+  return same_slot == missing.end() ? text
+                                    : "expected " + describe_row(*same_slot, columns) + "\n" + text;
+}
+
+// Violations that the contract leaves unspecified in a valid call.
+struct OpenViolations {
+  std::unordered_set<int64_t> slots;
+  int64_t most = 0;
+};
+
+void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolations& open,
+                          Comparison& comparison);
+
+template <class Args>
+Sides<CanaryContext> contexts_of(const Sides<Args>& sides) {
+  return {sides.before.context, sides.expected.context, sides.actual.context, sides.outcome};
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,47 @@
+// What a descriptor's header includes. docs/design.md says how to write one.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/case.h"
+#include "harness/shrinking/dimension.h"
+#include "harness/specs/invocation.h"
+#include "harness/specs/parameter.h"
+#include "harness/specs/work.h"
+#include "reference/reference.h"
+
+namespace kvassay::harness {
+
+class Breakers;
+class Comparison;
+class Draw;
+
+// One call's arguments, in three copies of its memory.
+template <class Args>
+struct Sides {
+  Args before;
+  Args expected;  // After the reference. Copying a cell of `actual` here accepts it.
+  Args actual;    // After the backend.
+  const reference::Outcome& outcome;
+};
+
+// The parts of a descriptor that an op may leave out.
+struct DescriptorDefaults {
+  static constexpr int kFuzzWeight = 20;
+
+  static std::vector<std::string_view> returned() { return {}; }
+  static ByName<TensorData> results(const Case& /*call*/) { return {}; }
+  static bool can_capture(const Case& /*call*/) { return true; }
+  static void check(const auto& args) { kvassay::check(args); }
+  static void spoil(Case& /*call*/, Draw& /*draw*/) {}
+  static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
+  static void make_giant(Case& /*call*/, Draw& /*draw*/) {}
+  static Work work(const Case& /*call*/) { return {}; }
+  static std::vector<Range> contested(const auto& /*args*/) { return {}; }
+  static ByName<Integers> spare_rows(const Case& /*call*/) { return {}; }
+  static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }
+  static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
+};
+
+}  // namespace kvassay::harness

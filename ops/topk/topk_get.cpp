@@ -1,0 +1,134 @@
+#include "ops/topk/topk_get.h"
+
+#include <fmt/format.h>
+
+#include "core/arithmetic.h"
+#include "harness/generation/tensor_breakers.h"
+#include "ops/topk/topk_sizes.h"
+
+namespace kvassay::harness {
+namespace {
+
+// The positions whose rows the call returns. Worked out here, and not by topk_shape(), to test
+// that.
+Range wanted_positions(const Case& call) {
+  const int64_t start = call.has("start_len") ? call.integer("start_len") : 0;
+  const int64_t end =
+      std::min(saturating_add(call.integer("seqlen"), -1), call.tensor("req_to_token").shape[1]);
+  return start >= 0 && start < end ? Range{start, end} : Range{};
+}
+
+Message name_a_missing_slot(Victim& victim) {
+  const Range positions = wanted_positions(victim.call);
+  if (positions.size() == 0) return std::nullopt;
+  const int64_t row = victim.call.integer("req_pool_idx");
+  const int64_t position = victim.draw.pick({positions.begin, positions.end - 1});
+  const int64_t slots = victim.call.tensor("host_buffer").length();
+  const int64_t slot = victim.draw.pick({slots, -1, kInt32Max, -kInt32Max - 1});
+  victim.tensor.strides.reset();
+  victim.tensor.set(row * victim.tensor.shape[1] + position, slot);
+  return fmt::format("req_to_token[{}, {}]={} is outside host_buffer's {} slots", row, position,
+                     slot, slots);
+}
+
+}  // namespace
+
+ByName<TensorData> TopkGetOp::results(const Case& call) {
+  Integers shape = call.tensor("host_buffer").shape;
+  const bool has_ranks = shape.size() == 3 && call.tensor("req_to_token").shape.size() == 2;
+  shape.resize(3);
+  shape[0] = has_ranks ? wanted_positions(call).size() : 0;
+  return {{"topk", on_host(TensorData::without_values(DType::kInt32, shape))}};
+}
+
+void TopkGetOp::generate(Case& call, Draw& draw) {
+  const TopkSizes sizes = TopkSizes::draw_from(draw);
+  const int64_t slots = 1 + draw.extent(sizes.tokens);
+  const int64_t rows = draw.between(1, 3);
+  const int64_t columns = sizes.tokens;
+  const int64_t row = draw.below(rows);
+  call.set("host_buffer",
+           on_host(with_any_strides(
+               random_tokens(DType::kInt32, {slots, sizes.layers, sizes.k}, draw), draw)));
+  call.set("req_to_token", random_below(DType::kInt32, {rows, columns}, slots, draw));
+  call.set("req_pool_idx", row);
+  call.set("seqlen", draw.pick({columns, columns + 1, columns + 2, draw.extent(columns),
+                                draw.extent(columns), draw.wild_index(columns)}));
+  call.set("start_len", draw.pick({0, 0, 0, 1, draw.extent(columns), draw.extent(columns),
+                                   draw.pick({columns, int64_t{1} << 32, kInt64Max})}));
+
+  TensorData& table = call.tensor("req_to_token");
+  table = with_any_strides(std::move(table), draw);
+  if (!table.strides) {
+    // A slot that the call does not need may be anything.
+    const Range wanted = wanted_positions(call);
+    for (const int64_t position : {wanted.begin - 1, wanted.end}) {
+      if (position >= 0 && position < columns) table.set(row * columns + position, -1);
+    }
+  }
+  if (draw.one_in(3)) add_strided_results(call, draw);
+}
+
+void TopkGetOp::spoil(Case& call, Draw& draw) {
+  TensorData& table = call.tensor("req_to_token");
+  TensorData& host = call.tensor("host_buffer");
+  draw.one_in(4) ? drop_rows(host, draw) : spoil_values(table, table.count(), host.length(), draw);
+}
+
+void TopkGetOp::spread(Case& call, int64_t address_space, Draw& draw) {
+  if (draw.one_in(3)) return stretch(call, {"req_to_token"}, address_space, draw);
+  spread_host_rows(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
+}
+
+Work TopkGetOp::work(const Case& call) {
+  return {.host_bytes = 4 * wanted_positions(call).size() * call.tensor("host_buffer").row_count()};
+}
+
+// The GPU gathers so many cells, which is as well, since the host cannot be sampled.
+void TopkGetOp::make_giant(Case& call, Draw& draw) {
+  const Integers row = draw_giant_shape(1, draw);
+  for (const char* name : {"host_buffer", "topk"})
+    call.set(name, on_host(TensorData::sparse_zeros(DType::kInt32, {1, row[0], 4})));
+  call.set("req_to_token", TensorData::filled(DType::kInt32, {1, 1}));
+  call.set("req_pool_idx", int64_t{0});
+  call.set("seqlen", int64_t{2});
+}
+
+void TopkGetOp::add_breakers(Breakers& breakers) {
+  TensorBreakers tensors(breakers, "topk_get: ", add_results);
+  const Target host = strided("host_buffer");
+  const Target table = strided("req_to_token");
+  const Target topk = strided("topk");
+
+  breakers.add("start_len.negative", [](Case& call, Draw& draw) {
+    call.set("start_len", draw.pick({-1, -1, -4091, -(int64_t{1} << 32), kInt64Min}));
+    return fmt::format("start_len={} must be non-negative", call.integer("start_len"));
+  });
+  tensors.rank({host, table});
+  tensors.dtype({host, table, topk});
+  breakers.add(
+      "req_pool_idx.range",
+      [](Case& call, Draw& draw) {
+        const int64_t rows = call.tensor("req_to_token").length();
+        call.set("req_pool_idx", draw.pick({rows, -1, -rows, int64_t{1} << 32}));
+        return fmt::format("topk_get: req_pool_idx={} is outside req_to_token's {} rows",
+                           call.integer("req_pool_idx"), rows);
+      },
+      ErrorKind::kIndexError);
+  tensors.shape({topk});
+  tensors.on_host({host, topk});
+  tensors.safe_to_launch({.first = table, .inputs = {table}, .has_status = false});
+  tensors.safe_views({.inputs = {host}, .outputs = {topk}});
+  tensors.self_overlap(topk);
+  tensors.on(table, "slot", name_a_missing_slot, ErrorKind::kIndexError);
+}
+
+std::vector<Dimension> TopkGetOp::dimensions(const Case& /*call*/) {
+  return {{.axes = {{"req_to_token", 1}}, .places = {"seqlen", "start_len"}},
+          {.axes = {{"req_to_token"}}, .places = {"req_pool_idx"}},
+          {.axes = {{"host_buffer"}}, .places = {"req_to_token"}},
+          {.axes = {{"host_buffer", 1}, {"topk", 1}}},
+          {.axes = {{"host_buffer", 2}, {"topk", 2}}}};
+}
+
+}  // namespace kvassay::harness
