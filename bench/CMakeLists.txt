@@ -1,12 +1,12 @@
 kvassay_glob(sources *.cpp)
 add_library(kvassay_bench STATIC ${sources})
-target_link_libraries(kvassay_bench PUBLIC kvassay_harness)
+target_link_libraries(kvassay_bench PUBLIC kvassay_ops)
 
 add_library(kvassay_bench_run STATIC run/sampling.cpp run/session.cpp run/subject.cpp)
 target_link_libraries(kvassay_bench_run PUBLIC kvassay_bench PRIVATE benchmark::benchmark)
 target_compile_definitions(kvassay_bench_run PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
 
-add_executable(kvassay-worker-bench run/main.cpp)
+add_executable(kvassay-worker-bench worker/main.cpp)
 target_link_libraries(kvassay-worker-bench PRIVATE kvassay_bench_run)
 add_dependencies(kvassay_workers kvassay-worker-bench)
 

@@ -31,7 +31,7 @@ bool has_target(const Row& row, const Results& results) {
   return has_targets(results) || !row.peer.empty();
 }
 
-bool has_several_peers(const Row& row) { return !row.peer.empty() && row.peer != kFloor; }
+bool has_several_peers(const Row& row) { return !row.peer.empty() && row.peer != harness::kFloor; }
 
 const Timing* fastest_peer(const Row& row) {
   const Timing* fastest = nullptr;
@@ -49,7 +49,8 @@ std::optional<double> share_of_floor(const Row& row, const Results& results) {
 }
 
 std::optional<double> ratio_of(const Row& row, const Results& results) {
-  return row.peer == kFloor ? share_of_floor(row, results) : Headline::of(row, results).speed_up();
+  return row.peer == harness::kFloor ? share_of_floor(row, results)
+                                     : Headline::of(row, results).speed_up();
 }
 
 // Whatever peer its own target names, a row with several must also match the fastest of them.
@@ -77,7 +78,7 @@ bool is_short(const Row& row, const Results& results) {
 
 std::string target_text(const Row& row, const Results& results) {
   if (!has_target(row, results) || !ratio_of(row, results)) return "";
-  const bool names_a_peer = has_several_peers(row) && row.peer != kFastest;
+  const bool names_a_peer = has_several_peers(row) && row.peer != harness::kFastest;
   const std::string own = fmt::format("{:.4g}x{}{}", std::round(100 * row.target) / 100,
                                       row.peer.empty() ? "" : " ", row.peer);
   const std::string both = row.target > 1 ? "1x fastest, " + own : "1x fastest";

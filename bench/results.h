@@ -9,13 +9,12 @@
 
 #include "harness/cases/case.h"
 #include "harness/specs/work.h"
+#include "harness/specs/workload.h"
 
 namespace kvassay::bench {
 
 inline constexpr std::string_view kOurs = "kvassay";
 inline constexpr std::string_view kReference = "reference";
-inline constexpr std::string_view kFloor = "floor";
-inline constexpr std::string_view kFastest = "fastest";  // Whichever peer that is on a row.
 
 // The clocks, from the one that tells most about a kernel.
 inline constexpr std::string_view kWarm = "warm";        // Events round a graph of many calls.

@@ -3,7 +3,7 @@ target_include_directories(kvassay_c_header INTERFACE include)
 target_include_directories(kvassay_c_header SYSTEM INTERFACE ${KVASSAY_DLPACK_DIR})
 
 if(KVASSAY_HAS_CUDA)
-  add_library(kvassay_named_launch STATIC named_launch.cpp)
+  add_library(kvassay_named_launch STATIC launchers.cpp named_launch.cpp)
   target_link_libraries(kvassay_named_launch PUBLIC kvassay_kernels)
 
   add_library(kvassay_c SHARED c_api.cpp)
@@ -14,9 +14,4 @@ if(KVASSAY_HAS_CUDA)
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
   set_target_properties(kvassay_c PROPERTIES OUTPUT_NAME kvassay
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-endif()
-
-if(KVASSAY_TOOLS)
-  add_library(kvassay_named_reference STATIC named_reference.cpp)
-  target_link_libraries(kvassay_named_reference PUBLIC kvassay_reference)
 endif()

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "bindings/c_status.h"
-#include "bindings/named_call.h"
+#include "bindings/named_launch.h"
 #include "core/dlpack.h"
 
 namespace kvassay::bindings {
@@ -43,7 +43,8 @@ int32_t kvassay_abi_version() { return KVASSAY_ABI_VERSION; }
 KvassayStatus kvassay_run(const char* op, KvassayCall* call) {
   if (call == nullptr) return KVASSAY_FAILED;
   try {
-    with_named_call(op, *call, [&](const NamedCall& named) { launch(named, call->stream); });
+    with_named_call(op, *call,
+                    [&](const kvassay::NamedCall& named) { launch(named, call->stream); });
     return KVASSAY_OK;
   } catch (const kvassay::Error& error) {
     return kvassay_refuse(call, status_of(error.kind()), error.what());

@@ -18,6 +18,7 @@
 #include "cli/replay.h"
 #include "cli/shrink.h"
 #include "cli/simulate_options.h"
+#include "ops/built_in.h"
 #include "support/text.h"
 
 namespace kvassay::cli {
@@ -283,6 +284,7 @@ ExitStatus run(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace kvassay::cli;
   try {
+    kvassay::ops::register_built_in_ops();
     return static_cast<int>(run(argc, argv));
   } catch (const std::exception& error) {
     print(std::string("kvassay: ") + error.what() + "\n", stderr);

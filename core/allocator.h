@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include <string_view>
 #include "core/tensor.h"
 
 namespace kvassay {
@@ -16,6 +17,13 @@ class Allocator {
   // 256-byte aligned, and freed with its last owner. Null if there is not enough memory.
   virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
   virtual Device device() const = 0;
+};
+
+// One of the tensors that an op has allocated and returns.
+struct ReturnedTensor {
+  std::string_view name;
+  Tensor tensor;
+  bool has_values;  // False if the contract leaves them unspecified.
 };
 
 // A struct of tensor views, with the memory behind them.

@@ -5,7 +5,7 @@ target_link_libraries(kvassay_protocol PUBLIC kvassay_harness)
 add_library(kvassay_jobs STATIC
   worker/c_plugin.cpp worker/fuzz_job.cpp worker/replay_job.cpp worker/serve.cpp)
 target_link_libraries(kvassay_jobs PUBLIC
-  kvassay_protocol kvassay_c_header ${KVASSAY_LIBFUZZER} Threads::Threads ${CMAKE_DL_LIBS})
+  kvassay_protocol kvassay_ops kvassay_c_header ${KVASSAY_LIBFUZZER} Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(kvassay_worker OBJECT worker/main.cpp worker/sanitizer_options.cpp)
 target_link_libraries(kvassay_worker PUBLIC kvassay_jobs)
@@ -29,19 +29,6 @@ if(KVASSAY_HAS_CUDA)
   add_dependencies(kvassay_workers kvassay-worker-cuda)
 endif()
 
-add_library(kvassay_simulator OBJECT simulator/main.cpp worker/sanitizer_options.cpp)
-target_link_libraries(kvassay_simulator PUBLIC kvassay_simulation ${KVASSAY_LIBFUZZER} Threads::Threads)
-add_executable(kvassay-simulator-emulator)
-target_link_libraries(kvassay-simulator-emulator PRIVATE
-  kvassay_simulator kvassay_model_emulator kvassay_kernels_emulated)
-add_dependencies(kvassay_workers kvassay-simulator-emulator)
-if(KVASSAY_HAS_CUDA)
-  add_executable(kvassay-simulator-cuda)
-  target_link_libraries(kvassay-simulator-cuda PRIVATE kvassay_simulator kvassay_model_cuda)
-  set_target_properties(kvassay-simulator-cuda PROPERTIES LINKER_LANGUAGE CXX)
-  add_dependencies(kvassay_workers kvassay-simulator-cuda)
-endif()
-
 # For scripts/coverage.
 kvassay_emulate(kvassay_kernels_profiled COVERAGE SOURCES ${KVASSAY_KERNEL_SOURCES})
 target_compile_options(kvassay_kernels_profiled PRIVATE -fprofile-instr-generate -fcoverage-mapping)
@@ -56,9 +43,10 @@ set_target_properties(kvassay_kernels_profiled kvassay_coverage_worker PROPERTIE
 
 # With instrumented copies of the reader, which the linker takes in place of the harness's.
 kvassay_glob(reader_sources ${PROJECT_SOURCE_DIR}/harness/cases/*.cpp
+             ${PROJECT_SOURCE_DIR}/harness/files/*.cpp ${PROJECT_SOURCE_DIR}/harness/json/*.cpp
              ${PROJECT_SOURCE_DIR}/support/text_file.cpp)
 add_executable(kvassay-fuzz-reader EXCLUDE_FROM_ALL reader/main.cpp ${reader_sources})
-target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_harness)
+target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_ops)
 target_compile_options(kvassay-fuzz-reader PRIVATE
   ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
   ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})

@@ -1,11 +1,28 @@
-// Turns each descriptor into an Op.
+// Turns each descriptor into an Op, and registers it.
+#include "ops/built_in.h"
+
+#include "core/argument_binder.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/memory_comparison.h"
+#include "harness/memory/bound_call.h"
+#include "harness/specs/limits_argument.h"
 #include "harness/specs/op.h"
 #include "harness/specs/schema.h"
-#include "ops/all.h"
+#include "ops/attention/attention_merge.h"
+#include "ops/attention/attention_varlen.h"
+#include "ops/canary/guard_step.h"
+#include "ops/canary/plan.h"
+#include "ops/canary/plan_allocate.h"
+#include "ops/canary/plan_offsets.h"
+#include "ops/canary/scatter_req_token_ids.h"
+#include "ops/canary/verify.h"
+#include "ops/canary/write.h"
+#include "ops/topk/topk_capture.h"
+#include "ops/topk/topk_commit.h"
+#include "ops/topk/topk_get.h"
+#include "optimized/variants.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 template <class Descriptor>
@@ -16,16 +33,16 @@ class DescribedOp : public Op {
   DescribedOp() {
     Args args;
     SchemaVisitor schema;
-    Descriptor::fields(args, schema);
+    fields(args, schema);
     // A case may pick limits for any op, even one that has none.
-    if (Limits unused{}; !requires { &Args::limits; }) schema("limits", unused);
+    if (Limits unused{}; !requires { &Args::limits; }) schema(kLimitsArgument, unused, kDefaulted);
     parameters_ = std::move(schema.parameters);
-    Breakers breakers(Descriptor::kName);
+    Breakers breakers(Args::kOp);
     Descriptor::add_breakers(breakers);
     breakers_ = breakers.take();
   }
 
-  std::string_view name() const override { return Descriptor::kName; }
+  std::string_view name() const override { return Args::kOp; }
   std::string_view summary() const override { return Descriptor::kSummary; }
   const std::vector<Parameter>& parameters() const override { return parameters_; }
   std::vector<std::string_view> returned() const override { return Descriptor::returned(); }
@@ -33,6 +50,13 @@ class DescribedOp : public Op {
   bool can_capture(const Case& call) const override { return Descriptor::can_capture(call); }
   const std::vector<Rule>& rules() const override { return rules_of<Args>().rules(); }
   const std::vector<Breaker>& breakers() const override { return breakers_; }
+  std::vector<std::string_view> variants() const override {
+    std::vector<std::string_view> names;
+    for (const Variant& variant : kVariants) {
+      if (variant.op == Args::kOp) names.push_back(variant.name);
+    }
+    return names;
+  }
   int fuzz_weight() const override { return Descriptor::kFuzzWeight; }
 
   Case generate(Draw& draw) const override {
@@ -40,9 +64,11 @@ class DescribedOp : public Op {
     Descriptor::generate(call, draw);
     return call;
   }
-  void spoil(Case& call, Draw& draw) const override { Descriptor::spoil(call, draw); }
-  void spread(Case& call, int64_t address_space, Draw& draw) const override {
-    Descriptor::spread(call, address_space, draw);
+  void corrupt_indices(Case& call, Draw& draw) const override {
+    Descriptor::corrupt_indices(call, draw);
+  }
+  void add_far_offsets(Case& call, int64_t address_space, Draw& draw) const override {
+    Descriptor::add_far_offsets(call, address_space, draw);
   }
 
   std::optional<Case> giant(Draw& draw) const override {
@@ -60,41 +86,65 @@ class DescribedOp : public Op {
     return Descriptor::simpler_calls(call);
   }
 
-  std::vector<Range> contested(const Binding& binding) const override {
-    return Descriptor::contested(args(binding));
+  std::vector<Range> allowed_races(const Binding& binding) const override {
+    return Descriptor::allowed_races(args(binding));
   }
   ByName<Integers> spare_rows(const Case& call) const override {
     return Descriptor::spare_rows(call);
   }
-  void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
-  void run_reference(const Binding& binding, Invocation& invocation) const override {
-    Descriptor::run_reference(args(binding), invocation);
+  PoolRows pool_rows(const Case& call, const std::string& pool) const override {
+    return Descriptor::pool_rows(call, pool);
   }
-  void reconcile(const reference::Outcome& outcome, Comparison& comparison) const override {
+  int64_t most_rows_used(const Case& call, std::string_view tensor) const override {
+    return Descriptor::most_rows_used(call, tensor);
+  }
+  int64_t reference_bytes_per_row(std::string_view tensor) const override {
+    return Descriptor::reference_bytes_per_row(tensor);
+  }
+
+  void check_arguments(const NamedCall& call) const override {
+    kvassay::check(bind_arguments<Args>(call));
+  }
+  void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
+  void run_reference(const NamedCall& call, Invocation& invocation) const override {
+    Descriptor::run_reference(bind_arguments<Args>(call), invocation);
+  }
+  void reconcile(const reference::Outcome& outcome, MemoryComparison& comparison) const override {
     const Sides<Args> sides{args(comparison.before()), args(comparison.expected()),
                             args(comparison.actual()), outcome};
     Descriptor::reconcile(sides, comparison);
   }
 
  private:
-  static Args args(const Binding& binding) { return bind_args<Descriptor>(binding); }
+  static Args args(const Binding& binding) {
+    return bind_arguments<Args>(BoundCall(binding).named());
+  }
 
   std::vector<Parameter> parameters_;
   std::vector<Breaker> breakers_;
 };
 
-}  // namespace
-
-std::span<const Op* const> all_ops() {
-  static const std::vector<const Op*> ops = [] {
-    std::vector<const Op*> list;
-    for_each_descriptor([&]<class Descriptor>() {
-      static const DescribedOp<Descriptor> op;
-      list.push_back(&op);
-    });
-    return list;
-  }();
-  return ops;
+template <class Descriptor>
+void register_descriptor() {
+  register_op(std::make_unique<DescribedOp<Descriptor>>());
 }
 
-}  // namespace kvassay::harness
+}  // namespace
+
+void register_built_in_ops() {
+  register_descriptor<ScatterOp>();
+  register_descriptor<VerifyPlanAllocateOp>();
+  register_descriptor<WritePlanAllocateOp>();
+  register_descriptor<PlanOffsetsOp>();
+  register_descriptor<PlanOp>();
+  register_descriptor<WriteOp>();
+  register_descriptor<VerifyOp>();
+  register_descriptor<GuardStepOp>();
+  register_descriptor<TopkCaptureOp>();
+  register_descriptor<TopkCommitOp>();
+  register_descriptor<TopkGetOp>();
+  register_descriptor<AttentionVarlenOp>();
+  register_descriptor<AttentionMergeOp>();
+}
+
+}  // namespace kvassay::ops

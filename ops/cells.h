@@ -5,8 +5,9 @@
 
 #include "core/tensor.h"
 #include "harness/cases/tensor_data.h"
+#include "ops/namespace.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 template <class T = int64_t>
 T& cell(const Tensor& tensor, int64_t index = 0) {
@@ -30,4 +31,4 @@ Range addresses_of(const T& first, int64_t count = 1) {
   return {begin, begin + count * static_cast<int64_t>(sizeof(T))};
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -1,21 +1,27 @@
-// What a descriptor's header includes. docs/design.md says how to write one.
+// What a descriptor's header includes. docs/adding-an-op.md says how to write one.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
+#include "core/arithmetic.h"
+#include "core/rules.h"
 #include "harness/cases/case.h"
 #include "harness/shrinking/dimension.h"
 #include "harness/specs/invocation.h"
 #include "harness/specs/parameter.h"
+#include "harness/specs/pools.h"
 #include "harness/specs/work.h"
+#include "ops/namespace.h"
 #include "reference/reference.h"
 
 namespace kvassay::harness {
-
 class Breakers;
-class Comparison;
 class Draw;
+class MemoryComparison;
+}  // namespace kvassay::harness
+
+namespace kvassay::ops {
 
 // One call's arguments, in three copies of its memory.
 template <class Args>
@@ -34,14 +40,19 @@ struct DescriptorDefaults {
   static ByName<TensorData> results(const Case& /*call*/) { return {}; }
   static bool can_capture(const Case& /*call*/) { return true; }
   static void check(const auto& args) { kvassay::check(args); }
-  static void spoil(Case& /*call*/, Draw& /*draw*/) {}
-  static void spread(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
+  static void corrupt_indices(Case& /*call*/, Draw& /*draw*/) {}
+  static void add_far_offsets(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static void make_giant(Case& /*call*/, Draw& /*draw*/) {}
   static Work work(const Case& /*call*/) { return {}; }
-  static std::vector<Range> contested(const auto& /*args*/) { return {}; }
+  static std::vector<Range> allowed_races(const auto& /*args*/) { return {}; }
+  static PoolRows pool_rows(const Case& /*call*/, const std::string& /*pool*/) { return {}; }
+  static int64_t most_rows_used(const Case& /*call*/, std::string_view /*tensor*/) {
+    return kInt64Max;
+  }
+  static int64_t reference_bytes_per_row(std::string_view /*tensor*/) { return 0; }
   static ByName<Integers> spare_rows(const Case& /*call*/) { return {}; }
   static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }
-  static void reconcile(const auto& /*sides*/, Comparison& /*comparison*/) {}
+  static void reconcile(const auto& /*sides*/, MemoryComparison& /*comparison*/) {}
 };
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

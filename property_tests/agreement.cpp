@@ -9,7 +9,7 @@ class EachOp : public Property, public ::testing::WithParamInterface<std::string
 TEST_P(EachOp, EqualsTheReference) {
   for_all([&](Draw& draw) {
     Case call = valid_call(GetParam(), draw);
-    if (draw.one_in(4)) op_of(call).spoil(call, draw);
+    if (draw.one_in(4)) op_of(call).corrupt_indices(call, draw);
     vary_views(op_of(call), call, draw);
     call.conditions = {.schedule_seed = draw.bits(),
                        .multiprocessors = draw.between(1, 3),

@@ -34,7 +34,7 @@ void set_write_plan(Case& call, int64_t capacity) {
 
 CanaryWorld::CanaryWorld(Draw& draw)
     : lengths_(
-          draw.lengths(1 + draw.extent({1, 4, 9, 40, 40}), draw.limit({4, 40, 200, 400, 400}))) {
+          draw.lengths(1 + draw.extent({1, 4, 9, 40, 40}), draw.at_scale({4, 40, 200, 400, 400}))) {
   ++lengths_[0];
   starts_ = harness::running_sum(lengths_);
   slots_ = draw.permutation(total());

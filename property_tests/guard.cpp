@@ -73,7 +73,7 @@ Case with_plans(Case all) {
 Case for_buffer(Case all, const Case& step, int buffer) {
   const bool is_tail = buffer % 2 == 1;
   const bool is_v = buffer >= 2;
-  all.set("canary_buf", step.tensor(harness::kGuardBuffers.at(buffer)));
+  all.set("canary_buf", step.tensor(ops::kGuardBuffers.at(buffer)));
   all.set("kernel_kind",
           int64_t{launch_tag(step.has("full_to_swa_index_mapping"),
                              is_tail ? GuardLaunch::kTail : GuardLaunch::kHead, is_v)});
@@ -110,8 +110,7 @@ TEST_F(Guard, AFusedStepEqualsTheReferencesPlanVerifyAndWrite) {
             testing::evaluate(call_of(op, for_buffer(all, step, buffer)), *reference).outputs;
         add_rows(got.at("violation_ring"), got.at("violation_write_index").get(0), rows);
         if (op == "write")
-          RC_ASSERT(got.at("canary_buf").bytes ==
-                    fused.at(harness::kGuardBuffers.at(buffer)).bytes);
+          RC_ASSERT(got.at("canary_buf").bytes == fused.at(ops::kGuardBuffers.at(buffer)).bytes);
       }
     }
     RC_ASSERT(rows == fused_rows);

@@ -15,7 +15,7 @@ target_link_libraries(kvassay_python_values PUBLIC kvassay_harness kvassay_c_hea
 target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
 
 target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs)
-target_link_libraries(_native PRIVATE kvassay_python_values kvassay_named_reference)
+target_link_libraries(_native PRIVATE kvassay_python_values kvassay_ops)
 target_compile_definitions(_native PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
 set(modules _native _worker_loop)
 if(KVASSAY_HAS_CUDA)

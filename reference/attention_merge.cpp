@@ -1,4 +1,5 @@
 // A merge is a softmax over two keys, whose scores are the lses and whose values are the outs.
+#include "core/ops/attention_merge.h"
 #include "reference/attention_tensors.h"
 #include "reference/reference.h"
 #include "reference/views.h"

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/ops/attention_varlen.h"
 #include "reference/attention_tensors.h"
 #include "reference/reference.h"
 

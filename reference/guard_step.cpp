@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/ops/guard_step.h"
 #include "reference/canary.h"
 #include "reference/new_tokens.h"
 #include "reference/planner.h"

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "core/ops/plan.h"
 #include "reference/planner.h"
 #include "reference/reference.h"
 

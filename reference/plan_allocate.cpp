@@ -1,3 +1,5 @@
+#include "core/ops/verify_plan_allocate.h"
+#include "core/ops/write_plan_allocate.h"
 #include "reference/reference.h"
 
 namespace kvassay::reference {

@@ -1,3 +1,4 @@
+#include "core/ops/plan_offsets.h"
 #include "reference/planner.h"
 #include "reference/reference.h"
 

@@ -2,19 +2,27 @@
 // lie in host memory, whatever device it claims. Each function throws Error for a refused call.
 #pragma once
 
-#include "core/ops/attention_merge.h"
-#include "core/ops/attention_varlen.h"
-#include "core/ops/plan.h"
-#include "core/ops/plan_offsets.h"
-#include "core/ops/scatter_req_token_ids.h"
-#include "core/ops/verify.h"
-#include "core/ops/write.h"
-#include "core/ops/topk_capture.h"
-#include "core/ops/topk_commit.h"
-#include "core/ops/topk_get.h"
-#include "core/ops/verify_plan_allocate.h"
-#include "core/ops/write_plan_allocate.h"
+#include "core/allocator.h"
 #include "reference/outcome.h"
+
+// Only declared, so that a change to one op's arguments does not recompile the others.
+namespace kvassay {
+struct AttentionMergeArgs;
+struct AttentionVarlenArgs;
+struct GuardStepArgs;
+struct PlanArgs;
+struct PlanOffsetsArgs;
+struct ScatterArgs;
+struct TopkCaptureArgs;
+struct TopkCommitArgs;
+struct TopkGetArgs;
+struct VerifyArgs;
+struct VerifyPlan;
+struct VerifyPlanAllocateArgs;
+struct WriteArgs;
+struct WritePlan;
+struct WritePlanAllocateArgs;
+}  // namespace kvassay
 
 namespace kvassay::reference {
 

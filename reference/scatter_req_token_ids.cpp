@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/ops/scatter_req_token_ids.h"
 #include "reference/reference.h"
 #include "reference/views.h"
 

@@ -1,3 +1,4 @@
+#include "core/ops/topk_commit.h"
 #include "reference/reference.h"
 #include "reference/views.h"
 

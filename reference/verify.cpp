@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/ops/verify.h"
 #include "reference/canary.h"
 #include "reference/reference.h"
 #include "reference/views.h"

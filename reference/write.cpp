@@ -1,5 +1,6 @@
 #include "reference/canary.h"
 
+#include "core/ops/write.h"
 #include "reference/new_tokens.h"
 #include "reference/reference.h"
 #include "reference/views.h"

@@ -4,7 +4,7 @@ include(mutants/mutants.cmake)
 
 kvassay_glob(sources support/*.cpp)
 add_library(kvassay_test_support STATIC ${sources})
-target_link_libraries(kvassay_test_support PUBLIC kvassay_harness GTest::gmock GTest::gtest_main)
+target_link_libraries(kvassay_test_support PUBLIC kvassay_ops GTest::gmock)
 target_compile_definitions(kvassay_test_support PRIVATE
   KVASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KVASSAY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
@@ -46,7 +46,7 @@ add_dependencies(kvassay-test-slow kvassay)
 # The C interface as a plug-in. 
 set(bindings ${PROJECT_SOURCE_DIR}/bindings)
 add_library(c-export-emulator MODULE
-  plugins/c_export.cpp ${bindings}/c_api.cpp ${bindings}/named_launch.cpp
+  plugins/c_export.cpp ${bindings}/c_api.cpp ${bindings}/launchers.cpp ${bindings}/named_launch.cpp
   $<TARGET_OBJECTS:kvassay_kernels_emulated>)
 target_link_libraries(c-export-emulator PRIVATE kvassay_core kvassay_c_header)
 target_include_directories(c-export-emulator PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)

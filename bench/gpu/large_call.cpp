@@ -139,7 +139,7 @@ Row measure_large(const Workload& workload, const std::vector<GpuSubject*>& subj
       row.omissions.push_back({timing.subject, fault.what(), true});
     }
   }
-  const bool names_a_peer = row.peer != kFloor && row.peer != kFastest;
+  const bool names_a_peer = row.peer != harness::kFloor && row.peer != harness::kFastest;
   if (names_a_peer && std::ranges::count(subjects, row.peer, &GpuSubject::name) == 0)
     row.omissions.push_back({row.peer, "it was not loaded", false});
   // These run at the card's power limit, where whoever came first would find it cool.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "bench/gpu/stopwatch.h"
+#include "core/named_call.h"
 
 namespace kvassay::bench {
 
@@ -19,7 +20,7 @@ class Resident {
   // Throws BackendFault unless the GPU's outputs are still those that were last downloaded.
   void require_same_outputs() const {
     for (const auto& [name, place] : image_.layout().placements()) {
-      const bool may_change = name == harness::kWorkspace || name.ends_with("_counter");
+      const bool may_change = name == kWorkspace || name.ends_with("_counter");
       if (!place.traits.is_output || may_change || place.tensor->rows) continue;
       std::vector<std::byte> now(place.tensor->span().end - place.tensor->first_byte());
       stopwatch_.gpu().copy(now.data(), binding_.first_element(place), std::ssize(now),

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "bench/run/session.h"
+#include "ops/built_in.h"
 #ifdef KVASSAY_HAS_CUDA
 #include "bench/gpu/large_call.h"
 #endif
@@ -10,6 +11,7 @@ int main(int argc, char** argv) {
   using namespace kvassay::bench;
   try {
     if (argc != 4) throw std::invalid_argument("this program is started by `kvassay bench`");
+    kvassay::ops::register_built_in_ops();
     Session session{{.caller = "C++"}};
 #ifdef KVASSAY_HAS_CUDA
     if (argv[1] == std::string_view("cuda")) {

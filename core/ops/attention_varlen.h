@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/fields.h"
 #include "core/integer_list.h"
 #include "core/rules.h"
 #include "core/tensor.h"
@@ -18,6 +19,8 @@ constexpr bool is_attention_dtype(DType dtype) {
 
 // softmax(scale * q k^T) v within each packed sequence. Every tensor may have any strides.
 struct AttentionVarlenArgs {
+  static constexpr std::string_view kOp = "attention_varlen";
+
   Tensor q;                                           // float16, bfloat16 or float32 [Tq, H, D]
   Tensor k;                                           // [Tk, Hk, D]
   Tensor v;                                           // [Tk, Hk, Dv]
@@ -33,6 +36,25 @@ struct AttentionVarlenArgs {
   std::optional<Tensor> lse = std::nullopt;     // float32 [H, Tq], if wanted
   std::optional<Tensor> status = std::nullopt;  // int32 [1]; may be set if a host copy is wrong
 };
+
+void fields(AttentionVarlenArgs& args, auto& field) {
+  constexpr Traits kBoundaries{.has_several_dtypes = true, .is_read_by_rules = true};
+  bool wants_lse = false;  // The op itself goes by whether it is given the tensor.
+  field("q", args.q, sized("queries,heads,head_dim", kAnyDtype));
+  field("k", args.k, sized("keys,kv_heads"));
+  field("v", args.v, sized(",,value_dim"));
+  field("cu_seqlens_q", args.cu_seqlens_q, kBoundaries);
+  field("cu_seqlens_k", args.cu_seqlens_k, kBoundaries);
+  field("cu_seqlens_q_host", args.cu_seqlens_q_host, kHint);
+  field("cu_seqlens_k_host", args.cu_seqlens_k_host, kHint);
+  field("softmax_scale", args.softmax_scale);
+  field("return_softmax_lse", wants_lse, kDefaulted);
+  field("causal", args.causal, kDefaulted);
+  field("allow_empty", args.allow_empty, kDefaulted);
+  field("out", args.out, as_result("token,head,dim"));
+  field("lse", args.lse, as_result("head,token"));
+  field("status", args.status, kOutput);
+}
 
 template <>
 const RuleSet<AttentionVarlenArgs>& rules_of();

@@ -4,8 +4,6 @@
 
 namespace kvassay {
 
-enum class Limits : uint8_t { kDefault, kSglang };
-
 inline constexpr int64_t kMaxBatch = 1 << 20;
 inline constexpr int64_t kSglangMaxScatterBatch = 511;
 inline constexpr int64_t kSglangMaxPlanBatch = 4096;

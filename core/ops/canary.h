@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include <array>
+#include <string_view>
+#include "core/fields.h"
 #include "core/tensor.h"
 
 namespace kvassay {
@@ -25,6 +28,11 @@ inline constexpr int64_t kReasonBadIndex = 64;
 // As wide as the integers that callers cast to it, so that none wraps into range.
 enum class RealKvHashMode : int64_t { kNone, kPartial, kAll };
 
+inline constexpr std::array<std::string_view, 3> kRealKvHashModeNames{"none", "partial", "all"};
+constexpr Choices choices_of(RealKvHashMode /*value*/) {
+  return {.names = kRealKvHashModeNames, .takes_any_index = true};
+}
+
 // Slot s starts in row s / page_size, at byte (s % page_size) * num_bytes_per_token.
 struct RealKvSource {
   Tensor tensor;  // any dtype [rows, width], read as bytes
@@ -43,5 +51,32 @@ struct CanaryContext {
   std::vector<RealKvSource> real_kv_sources = {};
   RealKvHashMode real_kv_hash_mode = RealKvHashMode::kNone;
 };
+
+void fields(RealKvSource& source, auto& field) {
+  field("tensor", source.tensor, {.is_read_as_bytes = true, .is_pool = true, .alignment = 16});
+  field("page_size", source.page_size);
+  field("num_bytes_per_token", source.num_bytes_per_token);
+  field("read_bytes", source.read_bytes);
+}
+
+inline constexpr std::string_view kViolationWords =
+    "kernel_kind,slot,position,stored_token,expected_token,stored_hash,aux,reasons";
+
+void fields(CanaryContext& context, auto& field, bool writes_buffer) {
+  field("canary_buf", context.canary_buf,
+        {.is_output = writes_buffer,
+         .is_pool = true,
+         .alignment = 8,
+         .axes = "slot,word",
+         .words = "token,position,prev_hash,real_kv_hash"});
+  field("kernel_kind", context.kernel_kind);
+  field("violation_ring", context.violation_ring,
+        {.is_output = true, .rows_are_unordered = true, .axes = "row", .words = kViolationWords});
+  field("violation_write_index", context.violation_write_index, kOutput);
+  field("slot_run_counter", context.slot_run_counter, kOutput);
+  field("kernel_run_counter", context.kernel_run_counter, kOutput);
+  field("real_kv_sources", context.real_kv_sources);
+  field("real_kv_hash_mode", context.real_kv_hash_mode, kDefaulted);
+}
 
 }  // namespace kvassay

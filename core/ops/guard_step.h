@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/fields.h"
 #include "core/ops/canary.h"
 #include "core/ops/plan_batch.h"
 #include "core/rules.h"
@@ -12,6 +13,9 @@ namespace kvassay {
 // A violation's eight columns, and then its request's row, its step, the expected position, and the
 // stored and the present KV hash.
 inline constexpr int64_t kGuardViolationFields = kViolationFields + 5;
+inline constexpr std::string_view kGuardViolationWords =
+    "kernel_kind,slot,position,stored_token,expected_token,stored_hash,aux,reasons,request,step,"
+    "expected_position,stored_kv_hash,kv_hash";
 inline constexpr int64_t kMaxGuardContext = 1 << 27;
 
 enum class GuardLaunch : uint8_t { kHead, kTail, kSweep };
@@ -24,6 +28,8 @@ constexpr int launch_tag(bool is_swa, GuardLaunch launch, bool is_v) {
 // What the guard does for one group in one step: `plan`, then `verify` and `write` on each head
 // buffer, and then on each tail buffer with its KV sources.
 struct GuardStepArgs {
+  static constexpr std::string_view kOp = "guard_step";
+
   PlanBatch batch;
   Tensor input_ids;                             // int64 [tokens]
   Tensor positions;                             // int64 [tokens]
@@ -45,6 +51,38 @@ struct GuardStepArgs {
   int64_t v_sources = 0;
   RealKvHashMode real_kv_hash_mode = RealKvHashMode::kNone;
 };
+
+void fields(GuardStepArgs& args, auto& field) {
+  constexpr Traits kBuffer{.is_output = true,
+                           .is_pool = true,
+                           .alignment = 16,
+                           .axes = "slot,word",
+                           .words = "token,position,prev_hash,real_kv_hash"};
+  fields(args.batch, field);
+  field("input_ids", args.input_ids, sized("tokens"));
+  field("positions", args.positions);
+  field("out_cache_loc", args.out_cache_loc);
+  field("k_head", args.k_head, kBuffer);
+  field("k_tail", args.k_tail, kBuffer);
+  field("v_head", args.v_head, kBuffer);
+  field("v_tail", args.v_tail, kBuffer);
+  field("violation_ring", args.violation_ring,
+        {.is_output = true,
+         .rows_are_unordered = true,
+         .axes = "row",
+         .words = kGuardViolationWords});
+  field("violation_count", args.violation_count, kOutput);
+  field("slot_run_counter", args.slot_run_counter, kOutput);
+  field("kernel_run_counter", args.kernel_run_counter, kOutput);
+  field("expected_input_tokens", args.expected_input_tokens);
+  field("expected_input_positions", args.expected_input_positions);
+  field("req_to_verify_expected_tokens", args.req_to_verify_expected_tokens, kPool);
+  field("kv_token_id_vs_position_offset", args.kv_token_id_vs_position_offset, kDefaulted);
+  field("enable_chain_position_assert", args.enable_chain_position_assert, kDefaulted);
+  field("real_kv_sources", args.real_kv_sources);
+  field("v_sources", args.v_sources, kDefaulted);
+  field("real_kv_hash_mode", args.real_kv_hash_mode, kDefaulted);
+}
 
 template <>
 const RuleSet<GuardStepArgs>& rules_of();

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "core/fields.h"
+#include "core/limits.h"
 #include "core/ops/batch_limits.h"
 #include "core/ops/plan_batch.h"
 #include "core/ops/plans.h"
@@ -11,6 +13,8 @@ namespace kvassay {
 
 // Turns a batch into the slots that `verify` checks and the chains that `write` extends.
 struct PlanArgs {
+  static constexpr std::string_view kOp = "plan";
+
   PlanBatch batch;
   int64_t verify_capacity = 0;
   VerifyPlan verify_plan;
@@ -21,6 +25,18 @@ struct PlanArgs {
   std::optional<Tensor> status = std::nullopt;  // int32 [1], set to 1 on bad data
   Limits limits = Limits::kDefault;
 };
+
+void fields(PlanArgs& args, auto& field) {
+  fields(args.batch, field);
+  field("verify_capacity", args.verify_capacity);
+  field("req_to_verify_expected_tokens", args.req_to_verify_expected_tokens, kPool);
+  field("req_to_verify_expected_tokens_valid_lens", args.req_to_verify_expected_tokens_valid_lens);
+  field("kv_token_id_vs_position_offset", args.kv_token_id_vs_position_offset, kDefaulted);
+  fields(args.verify_plan, field, kOutput);
+  fields(args.write_plan, field, kOutput);
+  field("status", args.status, kOutput);
+  field("limits", args.limits, kDefaulted);
+}
 
 template <>
 const RuleSet<PlanArgs>& rules_of();

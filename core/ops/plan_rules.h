@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "core/limits.h"
 #include "core/ops/batch_limits.h"
 #include "core/ops/plan_batch.h"
 #include "core/tensor_rules.h"

@@ -3,7 +3,13 @@
 #include <cstdlib>
 
 #include "harness/files/case_file.h"
+#include "ops/built_in.h"
 #include "support/file_error.h"
+
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  kvassay::ops::register_built_in_ops();
+  return 0;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace kvassay::harness;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "fuzz/worker/jobs.h"
+#include "ops/built_in.h"
 
 // The arguments are [PLUGIN] SOCKET.
 int main(int argc, char** argv) {
@@ -14,5 +15,6 @@ int main(int argc, char** argv) {
     std::fputs("This program is started by kvassay. Run that instead.\n", stderr);
     return 2;
   }
+  kvassay::ops::register_built_in_ops();
   serve(Channel(socket), [&] { return make_backend(argc == 3 ? argv[1] : ""); });
 }

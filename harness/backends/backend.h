@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "harness/judging/verdict.h"
+#include "harness/backends/fault.h"
 #include "harness/memory/image.h"
 #include "harness/specs/op.h"
 #include "harness/specs/support.h"

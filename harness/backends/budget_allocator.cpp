@@ -14,7 +14,7 @@ std::shared_ptr<void> BudgetAllocator::allocate(int64_t bytes) {
   return given_.emplace_back(std::move(memory), bytes).first;
 }
 
-ByName<TensorData> BudgetAllocator::collect(const std::vector<Invocation::Returned>& returned,
+ByName<TensorData> BudgetAllocator::collect(const std::vector<ReturnedTensor>& returned,
                                             const Copy& copy) const {
   ByName<TensorData> tensors;
   auto unclaimed = given_;

@@ -7,7 +7,6 @@
 
 #include "core/allocator.h"
 #include "harness/cases/case.h"
-#include "harness/specs/invocation.h"
 
 namespace kvassay::harness {
 
@@ -23,8 +22,7 @@ class BudgetAllocator : public Allocator {
   // Copies out what an op returned. Throws BackendFault unless each tensor has an allocation of its
   // own that holds it.
   using Copy = std::function<void(void* to, const void* from, size_t bytes)>;
-  ByName<TensorData> collect(const std::vector<Invocation::Returned>& returned,
-                             const Copy& copy) const;
+  ByName<TensorData> collect(const std::vector<ReturnedTensor>& returned, const Copy& copy) const;
 
  private:
   Allocator& source_;

@@ -2,6 +2,8 @@
 
 #include "harness/backends/backend.h"
 #include "harness/backends/budget_allocator.h"
+#include "harness/memory/bound_call.h"
+#include "harness/specs/invocation.h"
 
 namespace kvassay::harness {
 namespace {
@@ -26,8 +28,9 @@ class ReferenceBackend : public Backend {
     BudgetAllocator allocator(host, image.layout().call().conditions.memory_budget);
     Invocation invocation{allocator};
     try {
-      image.layout().call().conditions.sampled ? op.check(image.binding())
-                                               : op.run_reference(image.binding(), invocation);
+      image.layout().call().conditions.sampled
+          ? op.check(image.binding())
+          : op.run_reference(BoundCall(image.binding()).named(), invocation);
     } catch (const Error& error) {
       return {.refusal = error};
     }

@@ -19,7 +19,7 @@ using ByName = std::map<std::string, T, std::less<>>;
 
 using Argument = std::variant<TensorData, int64_t, bool, double, Integers>;
 
-// The key of a member of a list argument's item, such as "real_kv_sources[0].tensor".
+// The key of a member of a list argument's item, such as "sources[0].tensor".
 std::string item_key(std::string_view list, int64_t index, std::string_view member);
 
 struct ExpectedError {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "harness/generation/breakers.h"
+#include "harness/generation/fitting.h"
 #include "harness/generation/views.h"
 
 namespace kvassay::harness {
@@ -38,13 +39,13 @@ void vary_status(const Op& op, Case& call, Draw& draw) {
 FuzzProfile FuzzProfile::of(std::string_view runs_on, Supports supports) {
   FuzzProfile profile{{1500, 5500, 2600, 400, 0}, 30, int64_t{512} << 30};
   if (runs_on == "emulator" && supports.empty()) profile.giant_odds = 50;
-  // A GPU has to allocate and clear what a spread call spans, which takes milliseconds.
+  // A GPU has to allocate and clear what a call with far offsets spans, which takes milliseconds.
   if (runs_on == "cuda") profile = {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
   if (supports.empty()) return profile;
 
   // A plug-in's kernel may be a loop in Python, and each of its calls is made twice.
   profile.scale_weights = {2000, 5200, 2550, 250, 0};
-  profile.spread_odds = std::min<int64_t>(profile.spread_odds, 400);
+  profile.far_offset_odds = std::min<int64_t>(profile.far_offset_odds, 400);
   profile.supports = std::move(supports);
   return profile;
 }
@@ -85,7 +86,7 @@ Case CaseGenerator::refused_call(Scale scale, Draw& mix) const {
   // Fitting the call may break an earlier rule, so the reference says what is due.
   draw.keep_to(&support->fuzzed);
   Case call = op->generate(draw);
-  support->fit(call, draw);
+  fit_call(call, *support, draw);
   try {
     Case broken = call;
     if (breaker->apply(broken, draw)) return support->adapted(std::move(broken));
@@ -130,15 +131,15 @@ Case CaseGenerator::operator()(std::span<const uint8_t> input) const {
   Case call = op.generate(draw);
   call.conditions = draw_conditions(op, call.conditions, draw);
   vary_status(op, call, draw);
-  if (intent == Intent::kSpoiledNear) mix.stay_near();
+  if (intent == Intent::kCorruptedNear) mix.stay_near();
   const bool takes_bad_data = support == nullptr || support->bad_data != Support::BadData::kSkip;
-  if (intent != Intent::kValid && takes_bad_data) op.spoil(call, mix);
-  if (mix.one_in(profile_.spread_odds) && scale <= Scale::kMedium &&
+  if (intent != Intent::kValid && takes_bad_data) op.corrupt_indices(call, mix);
+  if (mix.one_in(profile_.far_offset_odds) && scale <= Scale::kMedium &&
       (support == nullptr || support->far_offsets)) {
-    op.spread(call, profile_.address_space, mix);
+    op.add_far_offsets(call, profile_.address_space, mix);
   }
   vary_views(op, call, draw);
-  if (support != nullptr) support->fit(call, draw);
+  if (support != nullptr) fit_call(call, *support, draw);
   return call;
 }
 

@@ -18,14 +18,15 @@ struct FuzzProfile {
   static FuzzProfile of(std::string_view runs_on, Supports supports = {});
 
   ByScale scale_weights;
-  int64_t spread_odds;     // Of a call whose offsets do not fit 32 bits.
-  int64_t address_space;   // The bytes that such a call may span.
-  Supports supports = {};  // For each op that is fuzzed, or for none.
-  int64_t giant_odds = 0;  // Of a valid call that has to be sampled.
+  int64_t far_offset_odds;  // Of a call whose offsets do not fit 32 bits.
+  int64_t address_space;    // The bytes that such a call may span.
+  Supports supports = {};   // For each op that is fuzzed, or for none.
+  int64_t giant_odds = 0;   // Of a valid call that has to be sampled.
 };
 
-// Many spoiled calls turn out valid, since the op skips the value or it lies just inside.
-enum class Intent : uint8_t { kValid, kSpoiledNear, kSpoiledFar, kRefused };
+// What kind of call the generator aims for. Many calls with corrupted indices turn out to be valid,
+// because the op skips the changed value or because it still lies inside its range.
+enum class Intent : uint8_t { kValid, kCorruptedNear, kCorruptedFar, kRefused };
 inline constexpr size_t kIntents = 4;
 
 class CaseGenerator {

@@ -21,11 +21,6 @@ uint64_t take_choice(std::span<const uint8_t>& choices) {
 
 }  // namespace
 
-bool Bounds::takes(DType dtype) const {
-  const auto is_alike = [&](DType other) { return is_float(other) == is_float(dtype); };
-  return std::ranges::count(dtypes, dtype) > 0 || std::ranges::none_of(dtypes, is_alike);
-}
-
 Draw Draw::fork(Scale scale) {
   Draw child = *this;
   child.state_ = bits();

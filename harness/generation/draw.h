@@ -17,15 +17,6 @@ namespace kvassay::harness {
 enum class Scale : uint8_t { kTiny, kSmall, kMedium, kLarge, kVast };
 using ByScale = std::array<int64_t, 5>;
 
-// What a generator has to keep to, for a kernel that takes less than the op does.
-struct Bounds {
-  ByName<Allowed> sizes = {};
-  // Of the floats, and of the integers: all of them if none is listed.
-  std::vector<DType> dtypes = {};
-
-  bool takes(DType dtype) const;
-};
-
 class Draw {
  public:
   Draw(uint64_t seed, Scale scale, std::span<const uint8_t> choices = {})
@@ -46,7 +37,7 @@ class Draw {
   DType dtype(std::initializer_list<DType> options);
 
   Scale scale() const { return scale_; }
-  int64_t limit(const ByScale& limits) const { return limits.at(static_cast<size_t>(scale_)); }
+  int64_t at_scale(const ByScale& values) const { return values.at(static_cast<size_t>(scale_)); }
 
   uint64_t bits();
   int64_t any_integer() { return static_cast<int64_t>(bits()); }
@@ -62,7 +53,7 @@ class Draw {
 
   // From 0 to `most`, favouring the ends and the neighbours of powers of two, where tiles end.
   int64_t extent(int64_t most);
-  int64_t extent(const ByScale& most) { return extent(limit(most)); }
+  int64_t extent(const ByScale& most) { return extent(at_scale(most)); }
 
   // `count` lengths that add up to `total` at most: equal, ragged, mostly empty or lopsided.
   Integers lengths(int64_t count, int64_t total);

@@ -24,7 +24,8 @@ TensorData real_tensor(DType dtype, Integers shape, const auto& value_at) {
   return tensor;
 }
 
-// What attention averages: mostly normal, but also of one sign, equal, tiny, or as large as can be.
+// Values for an op to average: mostly normal, but also of one sign, equal, tiny, or as large as can
+// be.
 TensorData draw_values(DType dtype, Integers shape, Draw& draw);
 
 }  // namespace kvassay::harness

@@ -21,7 +21,7 @@ struct Target {
   bool any_strides = false;  // It need not be contiguous.
 };
 
-// The tensor that a breaker is to spoil.
+// The tensor that a breaker is to make invalid.
 struct Victim {
   Case& call;
   Draw& draw;

@@ -63,7 +63,7 @@ TensorData with_flipped_bits(TensorData tensor, Draw& draw) {
   return tensor;
 }
 
-void spoil_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw) {
+void corrupt_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw) {
   live = std::min(live, tensor.count());
   if (live <= 0) return;
   for (int64_t left = draw.pick({1, 1, 1, 2, 8}); left > 0; --left) {

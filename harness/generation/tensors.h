@@ -1,4 +1,5 @@
-// The pieces from which an op's generator builds, spoils and spreads its tensors.
+// Helpers with which an op's generator builds its tensors, corrupts their indices and moves their
+// rows to far offsets.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +26,7 @@ int64_t draw_odds(Draw& draw);
 // In a 1-D tensor of int64, at drawn odds.
 TensorData with_flipped_bits(TensorData tensor, Draw& draw);
 // Sets one or a few of the first `live` values to a wild index.
-void spoil_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw);
+void corrupt_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw);
 // Cuts the first dimension short, by one or by many.
 void drop_rows(TensorData& tensor, Draw& draw);
 

@@ -10,7 +10,7 @@
 namespace kvassay::harness {
 namespace {
 
-// pool_out[row=1, column=7], or canary_buf[slot=3].prev_hash
+// For example table[row=1, column=7], or buffer[slot=3].hash if the words of a row have names.
 std::string cell_name(std::string_view name, const Traits& traits, Integers place) {
   const std::string_view word = place.size() == 2 ? nth_name(traits.words, place[1]) : "";
   if (!word.empty()) place.pop_back();
@@ -106,8 +106,8 @@ std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
   return Fault{fmt::format("wrong values in {}", name), details};
 }
 
-void Comparison::require_allowed(std::string_view tensor,
-                                 std::span<const reference::Estimate> estimates) {
+void MemoryComparison::require_allowed(std::string_view tensor,
+                                       std::span<const reference::Estimate> estimates) {
   if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, estimates,
                                   actual().load(tensor))) {
     fail(fault->what, fault->details);
@@ -115,17 +115,17 @@ void Comparison::require_allowed(std::string_view tensor,
   accept(tensor);
 }
 
-void Comparison::accept(std::string_view tensor) {
+void MemoryComparison::accept(std::string_view tensor) {
   if (expected().has_tensor(tensor)) expected().copy_from(actual(), tensor);
 }
 
-void Comparison::accept_outputs() {
+void MemoryComparison::accept_outputs() {
   for (const auto& [name, placement] : before_.layout().placements()) {
     if (placement.traits.is_output && name != kStatus) accept(name);
   }
 }
 
-void Comparison::require_equal(std::string_view tensor) {
+void MemoryComparison::require_equal(std::string_view tensor) {
   const Traits& traits = expected().placement(tensor).traits;
   if (auto fault =
           compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor))) {
@@ -134,11 +134,11 @@ void Comparison::require_equal(std::string_view tensor) {
   }
 }
 
-void Comparison::fail(std::string what, std::string details) {
+void MemoryComparison::fail(std::string what, std::string details) {
   if (!fault_) fault_ = Fault{std::move(what), std::move(details)};
 }
 
-std::optional<Fault> Comparison::finish() {
+std::optional<Fault> MemoryComparison::finish() {
   if (is_equal()) return fault_;
   for (const auto& [name, placement] : before_.layout().placements()) require_equal(name);
   for (const auto& [name, placement] : before_.layout().placements()) accept(name);

@@ -13,10 +13,10 @@
 
 namespace kvassay::harness {
 
-class Comparison {
+class MemoryComparison {
  public:
   // Changes `expected`.
-  Comparison(const Image& before, const Image& expected, const Image& actual)
+  MemoryComparison(const Image& before, const Image& expected, const Image& actual)
       : before_(before), expected_(expected), actual_(actual) {}
 
   const Binding& before() const { return before_.binding(); }

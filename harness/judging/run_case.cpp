@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <new>
 
+#include "core/named_call.h"
 #include "harness/cases/sampling.h"
 #include "harness/files/case_file.h"
 #include "harness/judging/far_ends.h"
@@ -122,7 +123,7 @@ class Trial {
   }
 
   void run_oracle() {
-    if (!layout_.is_tangled()) {
+    if (!layout_.is_aliased()) {
       oracle_ = make_reference_backend()->run(op_, expected_);
       return;
     }
@@ -159,7 +160,7 @@ class Trial {
   }
 
   MaybeFault compare(const Image& expected, const Image& actual) const {
-    Comparison comparison(before_, expected, actual);
+    MemoryComparison comparison(before_, expected, actual);
     if (oracle_.refusal) {
       if (support_ != nullptr && support_->refusal_may_write) comparison.accept_outputs();
       MaybeFault fault = comparison.finish();
@@ -171,10 +172,10 @@ class Trial {
     for (const auto& [name, estimates] : oracle_.outcome.estimates)
       comparison.require_allowed(name, estimates);
     if (comparison.is_equal()) return comparison.finish();
-    if (layout_.is_tangled() || oracle_.outcome.status_is_open) comparison.accept(kStatus);
-    if (!layout_.is_tangled() && !is_sampled() && !owes_nothing_on_this_data())
+    if (layout_.is_aliased() || oracle_.outcome.status_is_open) comparison.accept(kStatus);
+    if (!layout_.is_aliased() && !is_sampled() && !owes_nothing_on_this_data())
       op_.reconcile(oracle_.outcome, comparison);
-    if (layout_.is_tangled() || is_sampled() || oracle_.outcome.bad_data)
+    if (layout_.is_aliased() || is_sampled() || oracle_.outcome.bad_data)
       comparison.accept_outputs();
     return comparison.finish();
   }
@@ -234,7 +235,7 @@ class Trial {
   // noticed. In both cases the backend's status flag decides.
   bool is_bad_data(bool is_expected) const {
     if (!has_defined_results()) return oracle_.outcome.bad_data;
-    if (!layout_.is_tangled() && !oracle_.outcome.status_is_open) return oracle_.outcome.bad_data;
+    if (!layout_.is_aliased() && !oracle_.outcome.status_is_open) return oracle_.outcome.bad_data;
     const Binding& memory = actual_.binding();
     const bool is_open =
         !memory.has_tensor(kStatus) || (oracle_.outcome.status_is_open && !is_expected);
@@ -244,7 +245,7 @@ class Trial {
   // Bad data allows nearly any values, so a case that names some means just those. Only the order
   // of a ring's rows, and which of them fit, stay free.
   bool is_judged(const std::string& name, const TensorData& wanted) const {
-    if (layout_.is_tangled() || !wanted.has_values || !actual_.binding().has_tensor(name))
+    if (layout_.is_aliased() || !wanted.has_values || !actual_.binding().has_tensor(name))
       return false;
     const Layout::Placement& place = actual_.binding().placement(name);
     return place.traits.is_output &&
@@ -301,7 +302,7 @@ class Trial {
     if (Unchecked results = find_uncompared_results(layout_, oracle_)) return results;
     const std::optional<Expectation>& expect = layout_.call().expect;
     if (!expect || oracle_.refusal) return std::nullopt;
-    if (expect->bad_data && layout_.is_tangled() && !actual_.binding().has_tensor(kStatus))
+    if (expect->bad_data && layout_.is_aliased() && !actual_.binding().has_tensor(kStatus))
       return Fault{"the call's tensors overlap and it has no status, so bad data cannot be seen",
                    ""};
     for (const auto& [name, wanted] : expect->tensors) {

@@ -66,7 +66,7 @@ Screening screen(const Case& call) {
   if (computes_floats) return {.has_bad_data = has_wrong_host_copy(call)};
 
   const Layout layout(op, call, Packing::kGuarded);
-  if (layout.is_tangled()) return {};
+  if (layout.is_aliased()) return {};
   const Result result = make_reference_backend()->run(op, Image(layout));
   return {.refusal = result.refusal, .has_bad_data = result.outcome.bad_data};
 }

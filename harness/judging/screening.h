@@ -12,7 +12,7 @@ struct Screening {
 };
 
 // Finds out whether a call is valid, in time that grows only with its size. Running the reference
-// would tell that too, but can take minutes for a large attention call.
+// would tell that too, but can take minutes for a large call.
 Screening screen(const Case& call);
 
 }  // namespace kvassay::harness

@@ -42,7 +42,7 @@ std::vector<Case> standalone_calls(const Case& sequence) {
     const Case& call = calls.emplace_back(storages.fill(step));
     const Layout layout(op_of(call), call, Packing::kGuarded);
     const Image image(layout);
-    if (!layout.is_tangled()) make_reference_backend()->run(op_of(call), image);
+    if (!layout.is_aliased()) make_reference_backend()->run(op_of(call), image);
     storages.keep(image.binding());
   }
   return calls;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/message.h"
+#include "core/named_call.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/row_order.h"
 

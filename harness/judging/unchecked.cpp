@@ -90,7 +90,7 @@ Unchecked find_uncompared_results(const Layout& layout, const Result& oracle) {
                  std::string(kHowToStateTensors)};
   };
   if (call.conditions.sampled) return because("the call is sampled");
-  if (layout.is_tangled())
+  if (layout.is_aliased())
     return because("an output of the call overlaps itself or another tensor");
   if (are_all_unspecified(oracle.outcome))
     return because("the call's input is not finite or overflows");

@@ -2,21 +2,12 @@
 
 #include <cstdint>
 #include <string>
+#include "harness/backends/fault.h"
 
 namespace kvassay::harness {
 
 // What the reference makes of a call.
 enum class CallKind : uint8_t { kValid, kRefused, kBadData };
-
-struct Fault {
-  // One bug shows in many ways, but nearly always in ways of one kind.
-  enum class Kind : uint8_t { kResult, kRefusal, kStrayAccess, kOrdering, kCrash, kHang };
-
-  std::string what;     // The same for every input that shows this fault.
-  std::string details;  // Lines of text.
-  Kind kind = Kind::kResult;
-  std::string cause = {};  // What the call needs for it to show, if that has been worked out.
-};
 
 struct Verdict {
   enum class Status : uint8_t { kPassed, kFailed, kSkipped };

@@ -26,12 +26,11 @@ constexpr int64_t kCheckerPageBytes = 1024;
 constexpr int64_t kBookkeepingPerRun = 128;
 // The reference holds one head of a float input as doubles, and also their absolute values.
 constexpr int64_t kWideningBytes = 2 * sizeof(double);
-// For each key, the reference's softmax keeps a score, a weight and the errors of both.
-constexpr int64_t kSoftmaxBytesPerKey = 16 * sizeof(double);
 // The rules and the reference copy a list of integers, with the zeros that a sparse one leaves out.
 constexpr int64_t kBytesPerListEntry = 4 * sizeof(int64_t);
-// Each entry of a plan can be a violation, which is listed by the reference and by the comparison.
-constexpr int64_t kViolationBytes = 256;
+// Each entry of a call's longest list may add a row to an output whose rows are unordered. The
+// reference and the comparison each keep a list of those rows.
+constexpr int64_t kBytesPerUnorderedRow = 256;
 
 class Bytes {
  public:
@@ -112,7 +111,7 @@ class CallFootprint {
       bytes.add(estimates_.total(), expects_tensors ? 2 : 1);
       bytes.add(widened_.total());
     }
-    if (reports_violations_) bytes.add(longest_list_, kViolationBytes);
+    if (has_unordered_rows_) bytes.add(longest_list_, kBytesPerUnorderedRow);
     if (is_emulated_) bytes.add(touched_.total(), kCheckerBytesPerByte);
     return bytes.total();
   }
@@ -162,12 +161,12 @@ class CallFootprint {
     if (is_float(tensor.dtype) && !traits.is_output && !is_sampled_ && tensor.shape.size() == 3 &&
         elements > 0)
       widened_.add(saturating_multiply(rows, tensor.shape[2]), kWideningBytes);
-    if (name == "k" && !is_sampled_) widened_.add(rows, kSoftmaxBytesPerKey);
-    reports_violations_ |= traits.rows_are_unordered;
+    if (!is_sampled_) widened_.add(rows, op_.reference_bytes_per_row(name));
+    has_unordered_rows_ |= traits.rows_are_unordered;
     if (tensor.shape.size() != 1) return;
     longest_list_ = std::max(longest_list_, rows);
-    // The rules read every boundary, even of a sampled call.
-    const int64_t entries = name.starts_with("cu_seqlens") ? tensor.length() : rows;
+    // Rules are checked in full, even for a sampled call.
+    const int64_t entries = traits.is_read_by_rules ? tensor.length() : rows;
     if (tensor.rows) bookkeeping_.add(entries, kBytesPerListEntry);
   }
 
@@ -186,7 +185,7 @@ class CallFootprint {
   Bytes widened_;
   int64_t largest_tensor_ = 0;
   int64_t longest_list_ = 0;
-  bool reports_violations_ = false;
+  bool has_unordered_rows_ = false;
 };
 
 int64_t footprint(const Case& source, Circumstances circumstances) {

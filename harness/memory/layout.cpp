@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "core/named_call.h"
 #include "harness/specs/op.h"
 
 namespace kvassay::harness {
@@ -132,7 +133,7 @@ void Layout::place_storage(const std::vector<Placement*>& members) {
     member->block = index;
     member->first_byte = base + member->tensor->first_byte();
   }
-  is_tangled_ |= outputs_overlap(members);
+  is_aliased_ |= outputs_overlap(members);
 
   if (!is_sparse) {
     block.backed = block.poisoned = {{0, block.bytes}};

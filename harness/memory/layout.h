@@ -13,8 +13,6 @@ namespace kvassay::harness {
 
 class Op;
 
-inline constexpr std::string_view kWorkspace = "workspace";
-
 enum class Packing : uint8_t {
   kGuarded,  // Few blocks, with a guard band round every storage.
   kExact,    // A block of just its size for each storage, for a tool that watches allocations.
@@ -59,7 +57,7 @@ class Layout {
   // The poisoned bytes that are no tensor's, in runs that each have one neighbour.
   std::vector<std::pair<size_t, Range>> gaps() const;
   // Whether an output shares a byte with itself or another tensor, which leaves results open.
-  bool is_tangled() const { return is_tangled_; }
+  bool is_aliased() const { return is_aliased_; }
 
   // A place that no tensor holds, as seen from the nearest one.
   struct Neighbour {
@@ -79,7 +77,7 @@ class Layout {
   ByName<TensorData> supplied_;
   ByName<Placement> placements_;
   std::vector<Block> blocks_;
-  bool is_tangled_ = false;
+  bool is_aliased_ = false;
 };
 
 }  // namespace kvassay::harness

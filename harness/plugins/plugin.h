@@ -6,7 +6,6 @@
 #include <string>
 
 #include "harness/backends/device_memory.h"
-#include "harness/judging/verdict.h"
 
 namespace kvassay::harness {
 

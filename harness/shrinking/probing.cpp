@@ -144,10 +144,10 @@ class Prober {
   MaybeCase larger(const Dimension& dimension, int64_t count) const {
     MaybeCase repeated = grown(call_, dimension, count);
     if (experiments_.is_failing_slow) return repeated;
-    MaybeCase spread = grown_with_new_indices(call_, dimension, count);
+    MaybeCase renumbered = grown_with_new_indices(call_, dimension, count);
     const MaybeCase filled = without_float_zeros(repeated);
-    if ((!spread && !filled) || fails(repeated)) return repeated;
-    if (fails(spread)) return spread;
+    if ((!renumbered && !filled) || fails(repeated)) return repeated;
+    if (fails(renumbered)) return renumbered;
     return fails(filled) ? filled : repeated;
   }
 

@@ -22,4 +22,9 @@ std::string Allowed::text() const {
   return fmt::format("{} to {}{}", low, high, step > 1 ? fmt::format(" in steps of {}", step) : "");
 }
 
+bool Bounds::takes(DType dtype) const {
+  const auto is_alike = [&](DType other) { return is_float(other) == is_float(dtype); };
+  return std::ranges::count(dtypes, dtype) > 0 || std::ranges::none_of(dtypes, is_alike);
+}
+
 }  // namespace kvassay::harness

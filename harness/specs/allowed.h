@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/arithmetic.h"
-#include "harness/cases/tensor_data.h"
+#include "harness/cases/case.h"
 
 namespace kvassay::harness {
 
@@ -18,6 +18,15 @@ struct Allowed {
   int64_t low = kInt64Min;
   int64_t high = kInt64Max;
   int64_t step = 1;  // From `low`.
+};
+
+// What a generator has to keep to, for a kernel that takes less than the op does.
+struct Bounds {
+  ByName<Allowed> sizes = {};
+  // Of the floats, and of the integers: all of them if none is listed.
+  std::vector<DType> dtypes = {};
+
+  bool takes(DType dtype) const;
 };
 
 }  // namespace kvassay::harness

@@ -1,4 +1,4 @@
-// What a descriptor is given for one call, besides its arguments, and where it leaves what it got.
+// What one run of a reference or a kernel is given besides its arguments, and what it gives back.
 #pragma once
 
 #include <memory>
@@ -11,16 +11,10 @@
 namespace kvassay::harness {
 
 struct Invocation {
-  struct Returned {
-    std::string_view name;
-    Tensor tensor;
-    bool has_values;  // False if the contract leaves them unspecified.
-  };
-
-  Allocator& allocator;
+  Allocator& allocator;             // It must keep the memory of the returned tensors alive.
   reference::Outcome outcome = {};  // From the reference.
   std::string_view variant = {};    // From a kernel.
-  std::vector<Returned> returned = {};
+  std::vector<ReturnedTensor> returned = {};
 };
 
 }  // namespace kvassay::harness

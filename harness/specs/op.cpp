@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "optimized/variants.h"
-
 namespace kvassay::harness {
 namespace {
 
@@ -14,15 +12,13 @@ const Parameter* find_by_name(const std::vector<Parameter>& parameters, std::str
   return found != parameters.end() ? &*found : nullptr;
 }
 
-}  // namespace
-
-std::vector<std::string_view> Op::variants() const {
-  std::vector<std::string_view> names;
-  for (const Variant& variant : kVariants) {
-    if (variant.op == name()) names.push_back(variant.name);
-  }
-  return names;
+// The ops are never destroyed, since a thread may still use one while the process exits.
+std::vector<const Op*>& registered_ops() {
+  static auto* const ops = new std::vector<const Op*>();
+  return *ops;
 }
+
+}  // namespace
 
 const Parameter* Op::find_parameter(std::string_view key) const {
   const size_t bracket = key.find('[');
@@ -54,6 +50,14 @@ void Op::for_each_argument(
     }
   }
 }
+
+void register_op(std::unique_ptr<const Op> op) {
+  if (find_op(op->name()) != nullptr)
+    throw std::invalid_argument(fmt::format("there is already an op called {}", op->name()));
+  registered_ops().push_back(op.release());
+}
+
+std::span<const Op* const> all_ops() { return registered_ops(); }
 
 std::vector<std::string_view> op_names() {
   std::vector<std::string_view> names;

@@ -1,4 +1,4 @@
-// All that the harness knows of an op. Each has one descriptor in ops/.
+// All that the harness knows of an op. A program registers its ops when it starts.
 #pragma once
 
 #include <functional>
@@ -8,11 +8,15 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "core/rule_set.h"
 #include "harness/cases/case.h"
 #include "harness/specs/parameter.h"
 #include "harness/specs/work.h"
 
+namespace kvassay {
+struct NamedCall;
+}
 namespace kvassay::reference {
 struct Outcome;
 }
@@ -20,11 +24,12 @@ struct Outcome;
 namespace kvassay::harness {
 
 class Binding;
-class Comparison;
+class MemoryComparison;
 class Draw;
 struct Breaker;
 struct Dimension;
 struct Invocation;
+struct PoolRows;
 
 // The argument in which an op reports bad data. The harness supplies it unless a case does.
 inline constexpr std::string_view kStatus = "status";
@@ -43,13 +48,14 @@ class Op {
   virtual bool can_capture(const Case& call) const = 0;  // False if it allocates or waits.
   virtual const std::vector<Rule>& rules() const = 0;
   virtual const std::vector<Breaker>& breakers() const = 0;
-  virtual int fuzz_weight() const = 0;  // Its share of the valid calls.
+  virtual std::vector<std::string_view> variants() const = 0;  // The kernels that a case can force.
+  virtual int fuzz_weight() const = 0;                         // Its share of the valid calls.
 
   virtual Case generate(Draw& draw) const = 0;  // A valid call.
   // Puts a value at or past the edge of what is valid into a device tensor of a valid call.
-  virtual void spoil(Case& call, Draw& draw) const = 0;
+  virtual void corrupt_indices(Case& call, Draw& draw) const = 0;
   // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
-  virtual void spread(Case& call, int64_t address_space, Draw& draw) const = 0;
+  virtual void add_far_offsets(Case& call, int64_t address_space, Draw& draw) const = 0;
   // A valid call with a count that does not fit 32 bits, to be sampled. Not every op has one.
   virtual std::optional<Case> giant(Draw& draw) const = 0;
 
@@ -60,16 +66,25 @@ class Op {
 
   virtual Work work(const Case& call) const = 0;  // Of a valid call.
 
-  virtual void check(const Binding& binding) const = 0;  // Throws Error.
-  virtual void run_reference(const Binding& binding, Invocation& invocation) const = 0;
+  // The rows of a pool that the call names; see pools.h. It must be safe on an invalid call.
+  virtual PoolRows pool_rows(const Case& call, const std::string& pool) const = 0;
+  // An upper bound on the rows that the call uses of a tensor that is not a pool.
+  virtual int64_t most_rows_used(const Case& call, std::string_view tensor) const = 0;
+  // The scratch memory that the reference takes for each row that it uses of this tensor.
+  virtual int64_t reference_bytes_per_row(std::string_view tensor) const = 0;
+
+  // These throw the Error of the first rule that the call breaks. The first reads no tensor's
+  // values, so it passes over the rules that depend on them.
+  virtual void check_arguments(const NamedCall& call) const = 0;
+  virtual void check(const Binding& binding) const = 0;
+  virtual void run_reference(const NamedCall& call, Invocation& invocation) const = 0;
   // Checks what the contract leaves partly open, and accepts the backend's choice there.
-  virtual void reconcile(const reference::Outcome& outcome, Comparison& comparison) const = 0;
+  virtual void reconcile(const reference::Outcome& outcome, MemoryComparison& comparison) const = 0;
   // The addresses at which the contract lets a valid call's threads race.
-  virtual std::vector<Range> contested(const Binding& binding) const = 0;
+  virtual std::vector<Range> allowed_races(const Binding& binding) const = 0;
   // By input, the rows that no index of the call names. Not even bad data excuses reading them.
   virtual ByName<Integers> spare_rows(const Case& call) const = 0;
 
-  std::vector<std::string_view> variants() const;
   const Parameter* find_parameter(std::string_view key) const;
   Traits traits_of(std::string_view key) const;
   // Visits the arguments that `call` has, in the order of the parameters.
@@ -78,7 +93,11 @@ class Op {
       const std::function<void(const std::string& key, const Parameter&)>& visit) const;
 };
 
-std::span<const Op* const> all_ops();
+// Makes an op known to the whole process. Call it before other threads use the ops: it invalidates
+// what all_ops() has returned. Throws std::invalid_argument if an op already has that name.
+void register_op(std::unique_ptr<const Op> op);
+
+std::span<const Op* const> all_ops();  // In the order of their registration.
 std::vector<std::string_view> op_names();
 const Op* find_op(std::string_view name);
 const Op& require_op(std::string_view name);  // Throws std::invalid_argument.

@@ -6,37 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fields.h"
 #include "harness/cases/tensor_data.h"
 
 namespace kvassay::harness {
-
-// What an op's descriptor says of a field, beyond its name and C++ type.
-struct Traits {
-  bool is_output = false;    // The op writes to it.
-  bool is_result = false;    // The caller only provides its memory, so a case need not have it.
-  bool has_default = false;  // A case may leave it out.
-  bool rows_are_unordered = false;
-  bool is_on_host = false;
-  bool is_hint = false;  // Leaving it out changes no valid call's result.
-  bool has_several_dtypes = false;
-  bool is_read_as_bytes = false;
-  int64_t alignment = 0;        // In bytes, if the op wants more than an element's.
-  std::string_view axes = {};   // "slot,field": names of the dimensions, for diffs.
-  std::string_view words = {};  // Names of a row's int64 words, if diffs should show those.
-  std::string_view sizes = {};  // "tokens,,head_dim": the names by which a plug-in limits extents.
-};
-
-inline constexpr Traits kOutput{.is_output = true};
-constexpr Traits result(std::string_view axes) {
-  return {.is_output = true, .is_result = true, .axes = axes};
-}
-inline constexpr Traits kDefaulted{.has_default = true};
-inline constexpr Traits kHint{.is_hint = true};
-constexpr Traits sized(std::string_view sizes, Traits traits = {}) {
-  traits.sizes = sizes;
-  return traits;
-}
-inline constexpr Traits kAnyDtype{.has_several_dtypes = true};
 
 // The `index`th word of a comma-separated list, or nothing.
 inline std::string_view nth_name(std::string_view names, int64_t index) {

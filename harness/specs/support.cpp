@@ -12,17 +12,6 @@ namespace {
 
 using Type = Parameter::Type;
 
-bool is_scalar(const Parameter& parameter) {
-  return parameter.name != "limits" &&
-         (parameter.type == Type::kInteger || parameter.type == Type::kFlag ||
-          parameter.type == Type::kChoice);
-}
-
-int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter) {
-  if (!call.has(key)) return 0;
-  return parameter.type == Type::kFlag ? int64_t{call.flag(key)} : call.integer(key);
-}
-
 template <class Value>
 Value best_match(const std::vector<std::pair<std::string, Value>>& patterns,
                  std::string_view name) {
@@ -52,17 +41,18 @@ bool has_far_offsets(const TensorData& tensor) {
   return tensor.rows && tensor.span().size() / element_bytes(tensor.dtype) > kInt32Max;
 }
 
-void erase_argument(const Op& op, Case& call, const std::string& name) {
-  std::erase_if(call.args, [&](const auto& entry) {
-    return entry.first == name || entry.first.starts_with(name + "[");
-  });
-  const ByName<TensorData> results = op.results(call);
-  for (const Parameter& parameter : op.parameters()) {
-    if (parameter.traits.is_result && !results.contains(parameter.name)) call.erase(parameter.name);
-  }
+}  // namespace
+
+bool is_scalar(const Parameter& parameter) {
+  return parameter.name != kLimitsArgument &&
+         (parameter.type == Type::kInteger || parameter.type == Type::kFlag ||
+          parameter.type == Type::kChoice);
 }
 
-}  // namespace
+int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter) {
+  if (!call.has(key)) return 0;
+  return parameter.type == Type::kFlag ? int64_t{call.flag(key)} : call.integer(key);
+}
 
 std::vector<std::string_view> size_names(const Op& op) {
   std::vector<std::string_view> names;
@@ -101,6 +91,10 @@ bool Support::takes(std::string_view argument) const {
   return std::ranges::count(without, argument) == 0;
 }
 
+bool Support::takes_layout(std::string_view name, const TensorData& tensor) const {
+  return has_layout(tensor, strides_of(name), alignment);
+}
+
 Support::Strides Support::strides_of(std::string_view tensor) const {
   return best_match(strides, tensor);
 }
@@ -111,25 +105,6 @@ Support::Errors Support::errors_of(std::string_view rule) const {
   if (is_about_devices && !tells_devices_apart) return Errors::kSkip;
   rule.remove_prefix(rule.find('.') + 1);
   return takes(rule.substr(0, rule.find('.'))) ? best_match(errors, rule) : Errors::kSkip;
-}
-
-void Support::fit(Case& call, Draw& draw) const {
-  for (const std::string& name : without) erase_argument(*op, call, name);
-  for (const Parameter& parameter : op->parameters()) {
-    if (!is_scalar(parameter) || !fuzzed.sizes.contains(parameter.name)) continue;
-    const int64_t value = draw.size(parameter.name, scalar_of(call, parameter.name, parameter));
-    call.set(parameter.name, parameter.type == Type::kFlag ? Argument(value != 0) : value);
-  }
-  for (auto& [name, value] : call.args) {
-    auto* tensor = std::get_if<TensorData>(&value);
-    if (tensor == nullptr) continue;
-    // Tensors that lie end to end have no guard bands between them.
-    if (!tensor->storage.empty()) tensor->offset = 0;
-    tensor->storage.clear();
-    if (tensor->first_byte() % alignment != 0) tensor->offset = 0;
-    if (!has_layout(*tensor, strides_of(name), alignment)) tensor->straighten();
-  }
-  call = adapted(std::move(call));
 }
 
 Case Support::adapted(Case call) const {
@@ -154,8 +129,8 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
   const bool breaks_layout = breaks({"contiguous", "alignment", "layout", "overlap", "row_stride"});
   for (const auto& [name, value] : sizes_of(*op, call)) {
     if (value != 0 && !takes(name)) return fmt::format("the kernel does not take {}", name);
-    const auto allowed = limits.sizes.find(name);
-    if (allowed == limits.sizes.end() || allowed->second.contains(value)) continue;
+    const auto allowed = accepted.sizes.find(name);
+    if (allowed == accepted.sizes.end() || allowed->second.contains(value)) continue;
     return fmt::format("{} is {}, and the kernel takes {}", name, value, allowed->second.text());
   }
   for (const auto& [name, value] : call.args) {
@@ -163,11 +138,11 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
     if (!takes(name) && (tensor != nullptr || std::holds_alternative<double>(value)))
       return "the kernel does not take " + name;
     if (tensor == nullptr) continue;
-    if (op->traits_of(name).has_several_dtypes && !limits.takes(tensor->dtype) && !breaks_dtype)
+    if (op->traits_of(name).has_several_dtypes && !accepted.takes(tensor->dtype) && !breaks_dtype)
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
     if (has_far_offsets(*tensor) && !far_offsets && rule.empty())
       return "the kernel does not take far offsets";
-    if (!breaks_layout && !has_layout(*tensor, strides_of(name), alignment))
+    if (!breaks_layout && !takes_layout(name, *tensor))
       return "the kernel does not take the strides or alignment of " + name;
   }
   return std::nullopt;

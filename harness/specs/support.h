@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "harness/generation/draw.h"
+#include "harness/specs/allowed.h"
 #include "harness/specs/op.h"
 
 namespace kvassay::harness {
@@ -21,14 +21,13 @@ struct Support {
   // Throws FileError, which names the key.
   static Support parse(const Op& op, std::string_view json, std::string_view runs_on);
 
-  // Makes a generated call one that the kernel takes, as far as that is cheap.
-  void fit(Case& call, Draw& draw) const;
-  // The same call, without the conditions and hints that the kernel cannot be given.
+  // The call without the conditions and hints that the kernel cannot be given.
   Case adapted(Case call) const;
 
   // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
   std::optional<std::string> objection(const Case& call, std::string_view rule) const;
   bool takes(std::string_view argument) const;
+  bool takes_layout(std::string_view name, const TensorData& tensor) const;
   Strides strides_of(std::string_view tensor) const;
   Errors errors_of(std::string_view rule) const;
 
@@ -37,8 +36,8 @@ struct Support {
   bool keeps_to_compiled_values(const Case& call) const;
 
   const Op* op = nullptr;
-  Bounds limits = {};
-  Bounds fuzzed = {};  // The limits, narrowed to a few values where a new one means compiling.
+  Bounds accepted = {};  // From the plug-in's `limits` and `dtypes`.
+  Bounds fuzzed = {};    // The same, narrowed to a few values where a new one means compiling.
   std::vector<std::string> recompiles = {};
   std::vector<std::string> without = {};
   // Patterns with wildcards, of which the longest that matches counts.
@@ -55,6 +54,10 @@ struct Support {
 };
 
 using Supports = ByName<Support>;  // By op.
+
+// Whether a plug-in can restrict the parameter's values, as it can any integer, flag or choice.
+bool is_scalar(const Parameter& parameter);
+int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter);
 
 // Each size and integer scalar that a call has, with its value. An absent scalar is 0.
 std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "harness/json/json_node.h"
+#include "harness/specs/limits_argument.h"
 #include "harness/specs/support.h"
 
 namespace kvassay::harness {
@@ -66,15 +67,15 @@ void read_sizes(const JsonNode& root, Support& support) {
   if (const auto limits = root.find("limits")) {
     limits->allow_keys(size_names(op));
     for (const auto& [name, node] : limits->members())
-      support.limits.sizes[name] = read_allowed(node, op, name);
+      support.accepted.sizes[name] = read_allowed(node, op, name);
   }
   if (const auto dtypes = root.find("dtypes")) {
     Names names;
     for (const DTypeTraits& dtype : kDTypes) names.push_back(dtype.name);
     for (const JsonNode& item : dtypes->items())
-      support.limits.dtypes.push_back(kDTypes.at(item.choice(names, "torch.")).dtype);
+      support.accepted.dtypes.push_back(kDTypes.at(item.choice(names, "torch.")).dtype);
   }
-  support.fuzzed = support.limits;
+  support.fuzzed = support.accepted;
   if (const auto recompiles = root.find("recompiles")) {
     recompiles->allow_keys(size_names(op));
     for (const auto& [name, node] : recompiles->members()) {
@@ -144,7 +145,7 @@ Support Support::parse(const Op& op, std::string_view json, std::string_view run
   read_sizes(root, support);
   read_arguments(root, support);
   read_promises(root, support);
-  support.fuzzed.sizes["limits"].list = {support.sglang_limits ? 1 : 0};
+  support.fuzzed.sizes[std::string(kLimitsArgument)].list = {support.sglang_limits ? 1 : 0};
   return support;
 }
 

@@ -7,7 +7,7 @@
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 struct LogSumStyle {
@@ -48,11 +48,11 @@ ByName<TensorData> AttentionMergeOp::results(const Case& call) {
 
 void AttentionMergeOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
-  const int64_t size =
-      draw.size("value_dim", draw.pick({draw.extent({5, 20, 130, 600, 600}),
-                                        draw.pick({4, 8, 24, draw.limit({8, 16, 72, 128, 128})})}));
+  const int64_t size = draw.size(
+      "value_dim", draw.pick({draw.extent({5, 20, 130, 600, 600}),
+                              draw.pick({4, 8, 24, draw.at_scale({8, 16, 72, 128, 128})})}));
   const int64_t heads = draw.size("heads", draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})}));
-  const int64_t elements = draw.limit({60, 400, 2000, 8000, 2'000'000});
+  const int64_t elements = draw.at_scale({60, 400, 2000, 8000, 2'000'000});
   const Integers shape{
       draw.size("queries", draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1)),
       heads, size};
@@ -64,7 +64,7 @@ void AttentionMergeOp::generate(Case& call, Draw& draw) {
   if (draw.one_in(2)) add_strided_results(call, draw);
 }
 
-void AttentionMergeOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void AttentionMergeOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   add_results(call);
   stretch(call, {"out", "out_a", "out_b", "lse", "lse_a", "lse_b"}, address_space, draw);
 }
@@ -121,4 +121,4 @@ std::vector<Dimension> AttentionMergeOp::dimensions(const Case& /*call*/) {
   return {along(0, 1), along(1, 0), along(2, -1)};
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -7,7 +7,7 @@
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 struct Sizes {
@@ -23,7 +23,7 @@ struct Lengths {
 };
 
 int64_t draw_head_size(Draw& draw) {
-  const int64_t most = draw.limit({5, 72, 260, kMaxHeadSize, kMaxHeadSize});
+  const int64_t most = draw.at_scale({5, 72, 260, kMaxHeadSize, kMaxHeadSize});
   const int64_t usual = draw.pick({8, 16, 32, 64, 72, 80, 96, 128, 192, 256, 512, 576});
   const int64_t small = draw.between(1, 9);
   return std::min(draw.pick({usual, small, small, 1 + draw.extent(most - 1)}), most);
@@ -42,13 +42,13 @@ Sizes draw_sizes(Draw& draw) {
 // Those that tensor cores take. Their tiles are large, so small calls get more than one size too.
 Sizes draw_packed_sizes(Draw& draw) {
   const auto draw_size = [&] {
-    const int64_t most = draw.limit({16, 136, 264, kMaxHeadSize, kMaxHeadSize});
+    const int64_t most = draw.at_scale({16, 136, 264, kMaxHeadSize, kMaxHeadSize});
     return std::min(draw.pick({8, 8, 16, 64, 128, 256, 8 + 8 * draw.extent(most / 8 - 1)}), most);
   };
   Sizes sizes = draw_sizes(draw);
   sizes.head_size = draw_size();
   sizes.value_size = draw.one_in(3) ? draw_size() : sizes.head_size;
-  if (draw.one_in(draw.limit({0, 0, 30, 10, 10})))
+  if (draw.one_in(draw.at_scale({0, 0, 30, 10, 10})))
     sizes.group = draw.pick({5, 6, 12, 16, 48, 64, 67, 128});
   return sizes;
 }
@@ -77,11 +77,11 @@ Lengths draw_extreme_lengths(Draw& draw) {
 
 // The work grows with queries times keys, so either side may be long if the other is short.
 Lengths draw_lengths(const Sizes& sizes, Draw& draw) {
-  const int64_t work = draw.limit({200, 40'000, 250'000, 1'500'000, 200'000'000});
+  const int64_t work = draw.at_scale({200, 40'000, 250'000, 1'500'000, 200'000'000});
   const int64_t pair_work =
       sizes.kv_heads * sizes.group * (sizes.head_size + sizes.value_size + 16);
   const int64_t pairs = std::max<int64_t>(work / pair_work, 4);
-  const int64_t most = std::min(pairs, draw.limit({4, 140, 300, 1100, 8000}));
+  const int64_t most = std::min(pairs, draw.at_scale({4, 140, 300, 1100, 8000}));
   const int64_t count = 1 + draw.extent({2, 3, 9, 40, 600});
   if (draw.one_in(3)) {
     const Integers both =
@@ -187,7 +187,7 @@ ByName<TensorData> AttentionVarlenOp::results(const Case& call) {
 void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
   const bool is_packed = !draw.one_in(4) && dtype != DType::kFloat32;
-  const bool is_extreme = draw.one_in(draw.limit({0, 0, 0, 40, 3}));
+  const bool is_extreme = draw.one_in(draw.at_scale({0, 0, 0, 40, 3}));
   const Sizes sizes =
       within_bounds(is_extreme  ? Sizes{1, draw.between(1, 2), is_packed ? 8 : draw.pick({1, 4}),
                                        is_packed ? 8 : draw.pick({1, 4})}
@@ -230,17 +230,17 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
 }
 
 // The only bad data is a boundary that differs from its host copy.
-void AttentionVarlenOp::spoil(Case& call, Draw& draw) {
+void AttentionVarlenOp::corrupt_indices(Case& call, Draw& draw) {
   if (!draw.one_in(3)) return;  // Such a call has no result to check.
   const std::string name = draw.one_in(2) ? "cu_seqlens_q" : "cu_seqlens_k";
   TensorData& bounds = call.tensor(name);
   const int64_t total = bounds.get(bounds.length() - 1);
   call.set(name + "_host", bounds.integers());
   if (draw.one_in(3)) return bounds.set(draw.below(bounds.length()), draw.between(0, total));
-  spoil_values(bounds, bounds.length(), total + 1, draw);
+  corrupt_values(bounds, bounds.length(), total + 1, draw);
 }
 
-void AttentionVarlenOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void AttentionVarlenOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   const TensorData& k = call.tensor("k");
   const TensorData& v = call.tensor("v");
   const auto is_true_copy = [&](const std::string& name) {
@@ -306,4 +306,4 @@ std::vector<Dimension> AttentionVarlenOp::dimensions(const Case& /*call*/) {
       {.axes = {{"v", 2}, {"out", 2}}}};
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

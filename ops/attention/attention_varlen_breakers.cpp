@@ -7,19 +7,19 @@
 #include "harness/generation/views.h"
 #include "ops/attention/attention_varlen.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 constexpr std::array<const char*, 3> kQkv{"q", "k", "v"};
 
-// Spoils each of `count` tensors of q, k and v, from the last back, if its bit in a drawn set is
+// Corrupts each of `count` tensors of q, k and v, from the last back, if its bit in a drawn set is
 // on.
-std::string spoil_some(Case& call, Draw& draw, int count, const auto& spoil) {
+std::string corrupt_some(Case& call, Draw& draw, int count, const auto& corrupt) {
   const int64_t chosen = draw.between(1, (1 << count) - 1) << (3 - count);
   std::vector<std::string> names;
   for (size_t i = 0; i < kQkv.size(); ++i) {
     if ((chosen >> i & 1) == 0) continue;
-    spoil(call.tensor(kQkv.at(i)));
+    corrupt_indices(call.tensor(kQkv.at(i)));
     names.emplace_back(kQkv.at(i));
   }
   return fmt::to_string(fmt::join(names, ", "));
@@ -28,13 +28,13 @@ std::string spoil_some(Case& call, Draw& draw, int count, const auto& spoil) {
 void add_qkv_breakers(Breakers& breakers) {
   breakers.add("qkv.layout", [](Case& call, Draw& draw) {
     return "NPU packed attention requires q, k, and v in [T, N, D] layout; invalid tensors: " +
-           spoil_some(call, draw, 3, [&](TensorData& tensor) {
+           corrupt_some(call, draw, 3, [&](TensorData& tensor) {
              tensor.reshape(Integers(draw.pick({0, 1, 2, 4}), 2));
            });
   });
   breakers.add("qkv.device", [](Case& call, Draw& draw) {
     return "NPU packed attention requires q, k, and v on the same NPU; invalid tensors: " +
-           spoil_some(call, draw, 2, [](TensorData& tensor) { tensor.on_host = true; });
+           corrupt_some(call, draw, 2, [](TensorData& tensor) { tensor.on_host = true; });
   });
   breakers.add("qkv.dtype", [](Case& call, Draw& draw) {
     Victim victim{call, draw, call.tensor(kQkv.at(draw.below(3))), "", 0};
@@ -61,10 +61,10 @@ void set_checked_values(Case& call, const std::string& name, const Integers& val
 
 void add_boundary_breakers(Breakers& breakers, const std::string& name) {
   TensorBreakers tensors(breakers, name + " ");
-  const auto on_values = [&](const std::string& check, auto spoil) {
-    tensors.on({name}, check, [spoil](Victim& victim) {
+  const auto on_values = [&](const std::string& check, auto corrupt) {
+    tensors.on({name}, check, [corrupt](Victim& victim) {
       Integers values = victim.tensor.integers();
-      std::string message = spoil(values, victim.draw);
+      std::string message = corrupt_indices(values, victim.draw);
       set_checked_values(victim.call, victim.name, values);
       return message;
     });
@@ -174,7 +174,7 @@ void add_range_breakers(Breakers& breakers) {
   });
 }
 
-// With host copies, a breaker may spoil the boundaries' memory without breaking their own rules.
+// With host copies, a breaker may corrupt the boundaries' memory without breaking their own rules.
 void add_results_and_copies(Case& call) {
   call.set("return_softmax_lse", true);
   add_results(call);
@@ -206,4 +206,4 @@ void AttentionVarlenOp::add_breakers(Breakers& breakers) {
   for (const Target& output : outputs) tensors.self_overlap(output);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -1,9 +1,10 @@
 // The attention calls that are timed.
 #pragma once
 
-#include "bench/workloads.h"
+#include "harness/specs/workload.h"
+#include "ops/namespace.h"
 
-namespace kvassay::bench {
+namespace kvassay::ops {
 
 struct HeadShape {
   int64_t heads;
@@ -13,11 +14,12 @@ struct HeadShape {
   int64_t value_size = size;
 };
 
-harness::Case attention_case(const harness::Integers& queries, const harness::Integers& keys,
-                             HeadShape shape, bool causal);
-std::vector<harness::Case> attention_excerpts(const harness::Case& call, const Cut& cut);
+Case attention_case(const Integers& queries, const Integers& keys, HeadShape shape, bool causal);
+std::vector<Case> attention_excerpts(const Case& call, const Cut& cut);
 
-harness::Case merge_case(int64_t tokens, int64_t heads, int64_t size);
-std::vector<harness::Case> merge_excerpts(const harness::Case& call, const Cut& cut);
+Case merge_case(int64_t tokens, int64_t heads, int64_t size);
+std::vector<Case> merge_excerpts(const Case& call, const Cut& cut);
 
-}  // namespace kvassay::bench
+std::vector<Workload> attention_workloads();
+
+}  // namespace kvassay::ops

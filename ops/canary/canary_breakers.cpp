@@ -4,7 +4,7 @@
 
 #include "ops/canary/canary_context.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 int64_t member(const Victim& victim, std::string_view name) {
@@ -145,4 +145,4 @@ void add_canary_breakers(Breakers& breakers, const TensorBreakers::Targets& inpu
   tensors.safe_to_launch(operands);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

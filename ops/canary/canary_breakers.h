@@ -1,8 +1,9 @@
 #pragma once
 
 #include "harness/generation/tensor_breakers.h"
+#include "ops/namespace.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 // A tensor of the plan that `write` or `verify` reads.
 inline Target plan_tensor(const std::string& name, bool is_scalar = false) {
@@ -17,4 +18,4 @@ void add_source_breakers(Breakers& breakers, const Target& sources);
 void add_canary_breakers(Breakers& breakers, const TensorBreakers::Targets& inputs,
                          bool writes_buffer);
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

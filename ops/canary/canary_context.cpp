@@ -6,7 +6,7 @@
 #include "core/arithmetic.h"
 #include "harness/generation/tensors.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 void generate_source(Case& call, int64_t index, int64_t slots, int64_t budget, Draw& draw) {
@@ -90,7 +90,7 @@ void generate_context(Case& call, int64_t slots, Draw& draw) {
 
 void generate_sources(Case& call, int64_t slots, Draw& draw) {
   const int64_t sources = draw.size(kSources, draw.pick({0, 1, 1, 1, 1, 2, 2, 3, 4}));
-  const int64_t budget = draw.limit({1 << 10, 16 << 10, 64 << 10, 256 << 10, 32 << 20});
+  const int64_t budget = draw.at_scale({1 << 10, 16 << 10, 64 << 10, 256 << 10, 32 << 20});
   call.set("real_kv_hash_mode", draw.pick({0, 1, 2, 2}));
   for (int64_t i = 0; i < sources; ++i) generate_source(call, i, slots, budget / sources, draw);
 }
@@ -129,7 +129,7 @@ Work slot_work(const Case& call) {
   return work;
 }
 
-void spoil_context(Case& call, Draw& draw) {
+void corrupt_context(Case& call, Draw& draw) {
   const int64_t sources = call.item_count(kSources);
   if (draw.one_in(4)) {
     call.tensor("violation_write_index").set(0, draw.pick({-1, -2, -kInt32Max - 1}));
@@ -140,8 +140,8 @@ void spoil_context(Case& call, Draw& draw) {
   }
 }
 
-int64_t spread_slots(Case& call, std::span<const char* const> buffers, int64_t address_space,
-                     Draw& draw) {
+int64_t move_slots_far(Case& call, std::span<const char* const> buffers, int64_t address_space,
+                       Draw& draw) {
   const std::vector<RealKvSource> sources = view_sources(call);
   int64_t widest = call.tensor(buffers[0]).shape[1];
   int64_t total = widest * std::ssize(buffers);
@@ -163,9 +163,9 @@ int64_t spread_slots(Case& call, std::span<const char* const> buffers, int64_t a
   return shift;
 }
 
-void spread_context(Case& call, std::initializer_list<const char*> index_tensors,
-                    int64_t least_slot, int64_t address_space, Draw& draw) {
-  const int64_t shift = spread_slots(call, std::array{"canary_buf"}, address_space, draw);
+void move_context_far(Case& call, std::initializer_list<const char*> index_tensors,
+                      int64_t least_slot, int64_t address_space, Draw& draw) {
+  const int64_t shift = move_slots_far(call, std::array{"canary_buf"}, address_space, draw);
   for (const char* name : index_tensors) shift_indices(call.tensor(name), least_slot, shift);
 }
 
@@ -201,4 +201,4 @@ std::vector<Case> with_simpler_sources(const Case& call) {
   return calls;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

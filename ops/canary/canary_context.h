@@ -11,8 +11,9 @@
 #include "harness/generation/draw.h"
 #include "harness/shrinking/dimension.h"
 #include "harness/specs/work.h"
+#include "ops/namespace.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 inline constexpr const char* kSources = "real_kv_sources";
 
@@ -36,13 +37,13 @@ int64_t& slot_word(const Tensor& buffer, int64_t slot, int64_t word);
 Work slot_work(const Case& call);
 
 // Cuts the buffer or a source short, or makes the violation count negative.
-void spoil_context(Case& call, Draw& draw);
+void corrupt_context(Case& call, Draw& draw);
 // Puts sparse rows before the slots of the buffers and the sources. Returns how many, or 0.
-int64_t spread_slots(Case& call, std::span<const char* const> buffers, int64_t address_space,
-                     Draw& draw);
+int64_t move_slots_far(Case& call, std::span<const char* const> buffers, int64_t address_space,
+                       Draw& draw);
 // Moves the slots from `least_slot` up far away, in the buffer, the sources and `index_tensors`.
-void spread_context(Case& call, std::initializer_list<const char*> index_tensors,
-                    int64_t least_slot, int64_t address_space, Draw& draw);
+void move_context_far(Case& call, std::initializer_list<const char*> index_tensors,
+                      int64_t least_slot, int64_t address_space, Draw& draw);
 
 // The op's own dimensions, and then those of the slots, the ring and the sources.
 std::vector<Dimension> with_context_dimensions(const Case& call, std::vector<Dimension> dimensions,
@@ -53,4 +54,4 @@ std::vector<Dimension> with_source_dimensions(const Case& call, std::vector<Dime
 // Without one of the sources, or with one as plain bytes in pages of one slot.
 std::vector<Case> with_simpler_sources(const Case& call);
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -8,13 +8,13 @@
 #include "ops/canary/violations.h"
 #include "ops/cells.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 using reference::GuardViolation;
 
 // The rows of a launch come in any order, and any of them may be those that fit.
-void reconcile_ring(const Sides<GuardStepArgs>& sides, Comparison& comparison) {
+void reconcile_ring(const Sides<GuardStepArgs>& sides, MemoryComparison& comparison) {
   const std::vector<GuardViolation>& due = sides.outcome.guard_violations;
   std::multiset<GuardViolation> missing(due.begin(), due.end());
   const int64_t capacity = sides.before.violation_ring.shape[0];
@@ -25,7 +25,7 @@ void reconcile_ring(const Sides<GuardStepArgs>& sides, Comparison& comparison) {
     const auto match = missing.find(got);
     if (match == missing.end()) {
       return comparison.fail("a wrong row in violation_ring",
-                             describe_stranger(got, missing, GuardStepOp::kColumns));
+                             describe_stranger(got, missing, kGuardViolationWords));
     }
     missing.erase(match);
     std::ranges::copy(got, &cell(sides.expected.violation_ring, row, 0));
@@ -52,7 +52,7 @@ Work GuardStepOp::work(const Case& call) {
   return work;
 }
 
-void GuardStepOp::reconcile(const Sides<Args>& sides, Comparison& comparison) {
+void GuardStepOp::reconcile(const Sides<Args>& sides, MemoryComparison& comparison) {
   comparison.require_equal("kernel_run_counter");
   comparison.require_equal("slot_run_counter");
   if (sides.outcome.bad_data) return;
@@ -97,4 +97,4 @@ std::vector<Case> GuardStepOp::simpler_calls(const Case& call) {
   return calls;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

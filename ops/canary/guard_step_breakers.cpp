@@ -6,7 +6,7 @@
 #include "ops/canary/canary_context.h"
 #include "ops/canary/guard_step.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 void add_companion_breakers(Breakers& breakers) {
@@ -127,4 +127,4 @@ void GuardStepOp::add_breakers(Breakers& breakers) {
   tensors.safe_to_launch(operands);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -8,7 +8,7 @@
 #include "reference/canary.h"
 #include "reference/hash.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 constexpr const char* kMapping = "full_to_swa_index_mapping";
@@ -43,9 +43,10 @@ class Generator {
 
   void draw_requests() {
     const int64_t requests = draw_.size("requests", draw_.extent({2, 6, 70, 600, 5000}));
-    prefixes_ = draw_.lengths(requests, draw_.limit({4, 100, 500, 2000, 200'000}));
-    extends_ = draw_.one_in(3) ? Integers(requests, 1)
-                               : draw_.lengths(requests, draw_.limit({3, 70, 300, 1200, 50'000}));
+    prefixes_ = draw_.lengths(requests, draw_.at_scale({4, 100, 500, 2000, 200'000}));
+    extends_ = draw_.one_in(3)
+                   ? Integers(requests, 1)
+                   : draw_.lengths(requests, draw_.at_scale({3, 70, 300, 1200, 50'000}));
     draw_.fit_sum("tokens", extends_);
     rows_ = draw_.permutation(requests + draw_.pick({0, 0, 2}));
     const int64_t table_rows = std::ssize(rows_) + 1;
@@ -234,30 +235,30 @@ class Generator {
 void GuardStepOp::generate(Case& call, Draw& draw) { const Generator generator(call, draw); }
 
 // Only a slot that is named twice makes bad data. All else must be reported.
-void GuardStepOp::spoil(Case& call, Draw& draw) {
+void GuardStepOp::corrupt_indices(Case& call, Draw& draw) {
   const int64_t slots = call.tensor("k_head").length();
-  const auto spoil_all = [&](const char* name, int64_t bound) {
-    if (call.has(name)) spoil_values(call.tensor(name), call.tensor(name).count(), bound, draw);
+  const auto corrupt_all = [&](const char* name, int64_t bound) {
+    if (call.has(name)) corrupt_values(call.tensor(name), call.tensor(name).count(), bound, draw);
   };
   TensorData& table = call.tensor("req_to_token");
   TensorData& new_slots = call.tensor("out_cache_loc");
   switch (draw.below(9)) {
     case 0:
-      return spoil_all("req_pool_indices", table.length());
+      return corrupt_all("req_pool_indices", table.length());
     case 1:
-      return spoil_all("prefix_lens", table.shape[1] + 1);
+      return corrupt_all("prefix_lens", table.shape[1] + 1);
     case 2:
-      return spoil_all("extend_seq_lens", new_slots.length() + 1);
+      return corrupt_all("extend_seq_lens", new_slots.length() + 1);
     case 3:
-      return spoil_all("out_cache_loc", slots);
+      return corrupt_all("out_cache_loc", slots);
     case 4:
-      return spoil_all(call.has(kMapping) ? kMapping : "req_to_token", slots);
+      return corrupt_all(call.has(kMapping) ? kMapping : "req_to_token", slots);
     case 5:
       if (call.has(kMapping)) return drop_rows(call.tensor(kMapping), draw);
       return drop_rows(table, draw);
     case 6:
       if (table.count() > 0) table.set(draw.below(table.count()), 0);
-      return spoil_all("req_to_token", slots);
+      return corrupt_all("req_to_token", slots);
     default:
       for (int64_t left = std::min<int64_t>(new_slots.length(), 3); left > 0; --left)
         new_slots.set(draw.below(new_slots.length()), draw.below(slots));
@@ -265,9 +266,9 @@ void GuardStepOp::spoil(Case& call, Draw& draw) {
 }
 
 // Far slots need the mapping, whose entries have 64 bits. Other calls get far rows.
-void GuardStepOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void GuardStepOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   if (call.has(kMapping)) {
-    const int64_t shift = spread_slots(call, buffers_of(call), address_space, draw);
+    const int64_t shift = move_slots_far(call, buffers_of(call), address_space, draw);
     return shift_indices(call.tensor(kMapping), 0, shift);
   }
   const int64_t columns = call.tensor("req_to_token").shape[1];
@@ -278,4 +279,4 @@ void GuardStepOp::spread(Case& call, int64_t address_space, Draw& draw) {
   }
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -7,7 +7,7 @@
 #include "harness/specs/limits_argument.h"
 #include "ops/canary/plan_batch.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 constexpr const char* kTokens = "req_to_verify_expected_tokens";
@@ -88,8 +88,8 @@ void PlanOp::generate(Case& call, Draw& draw) {
   }
 }
 
-void PlanOp::spoil(Case& call, Draw& draw) {
-  if (!call.has(kTokens) || !draw.one_in(3)) return spoil_batch(call, draw);
+void PlanOp::corrupt_indices(Case& call, Draw& draw) {
+  if (!call.has(kTokens) || !draw.one_in(3)) return corrupt_batch(call, draw);
   TensorData& tokens = call.tensor(kTokens);
   TensorData& valid_lens = call.tensor(kValidLens);
   switch (draw.below(3)) {
@@ -98,12 +98,12 @@ void PlanOp::spoil(Case& call, Draw& draw) {
     case 1:
       return tokens.reshape({tokens.shape[0], draw.extent(tokens.shape[1])});
     default:
-      return spoil_values(valid_lens, valid_lens.length(), tokens.shape[1] + 1, draw);
+      return corrupt_values(valid_lens, valid_lens.length(), tokens.shape[1] + 1, draw);
   }
 }
 
-void PlanOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  spread_batch(call, address_space, draw, kTokens);
+void PlanOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
+  move_batch_far(call, address_space, draw, kTokens);
 }
 
 ByName<Integers> PlanOp::spare_rows(const Case& call) { return unnamed_rows(call, kTokens); }
@@ -169,4 +169,4 @@ std::vector<Dimension> PlanOp::dimensions(const Case& /*call*/) {
   return all;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -6,7 +6,7 @@
 
 #include "harness/generation/breakers.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 int64_t draw_capacity(Draw& draw) { return 1 + draw.extent({3, 100, 5000, 50'000, 4'000'000}); }
@@ -54,4 +54,4 @@ void WritePlanAllocateOp::add_breakers(Breakers& breakers) {
   add_capacity_breakers(breakers, "WritePlan", "write_req_capacity", 16);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -6,10 +6,11 @@
 #include <ranges>
 
 #include "core/arithmetic.h"
+#include "core/ops/batch_limits.h"
 #include "harness/generation/tensors.h"
 #include "harness/specs/limits_argument.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 constexpr std::string_view kMapping = "full_to_swa_index_mapping";
@@ -108,7 +109,7 @@ int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t wi
 
 BatchSizes generate_batch(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({2, 12, 300, 3200, 100'000}));
-  const int64_t budget = draw.limit({4, 300, 2000, 8000, 1'000'000});
+  const int64_t budget = draw.at_scale({4, 300, 2000, 8000, 1'000'000});
   Requests requests{.prefixes = draw.lengths(size, budget), .extends = draw.lengths(size, budget)};
 
   // Requests may share a row, since the table is only read.
@@ -148,16 +149,16 @@ BatchSizes generate_batch(Case& call, Draw& draw) {
           .verify_capacity = draw.size("verify_capacity", verify_capacity)};
 }
 
-void spoil_batch(Case& call, Draw& draw) {
+void corrupt_batch(Case& call, Draw& draw) {
   TensorData& table = call.tensor("req_to_token");
   const int64_t size = call.tensor("req_pool_indices").length();
   switch (draw.below(call.has(kMapping) ? 7 : 5)) {
     case 0:
-      return spoil_values(call.tensor("req_pool_indices"), size, table.shape[0], draw);
+      return corrupt_values(call.tensor("req_pool_indices"), size, table.shape[0], draw);
     case 1:
-      return spoil_values(call.tensor("prefix_lens"), size, table.shape[1] + 1, draw);
+      return corrupt_values(call.tensor("prefix_lens"), size, table.shape[1] + 1, draw);
     case 2:
-      return spoil_values(call.tensor("extend_seq_lens"), size, int64_t{1} << 62, draw);
+      return corrupt_values(call.tensor("extend_seq_lens"), size, int64_t{1} << 62, draw);
     case 3:
       return drop_rows(table, draw);
     case 4:
@@ -165,11 +166,11 @@ void spoil_batch(Case& call, Draw& draw) {
     case 5:
       return drop_rows(call.tensor(kMapping), draw);
     default:
-      return spoil_values(table, table.count(), call.tensor(kMapping).length(), draw);
+      return corrupt_values(table, table.count(), call.tensor(kMapping).length(), draw);
   }
 }
 
-void spread_batch(Case& call, int64_t address_space, Draw& draw, std::string_view other_table) {
+void move_batch_far(Case& call, int64_t address_space, Draw& draw, std::string_view other_table) {
   TensorData& table = call.tensor("req_to_token");
   const int64_t other_columns = call.has(other_table) ? call.tensor(other_table).shape[1] : 0;
   const int64_t shift = draw_shift(std::max(table.shape[1], other_columns),
@@ -226,4 +227,4 @@ void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const 
   add_size_breakers(tensors, out);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

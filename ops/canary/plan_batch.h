@@ -5,8 +5,9 @@
 
 #include "harness/generation/tensor_breakers.h"
 #include "harness/shrinking/dimension.h"
+#include "ops/namespace.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 struct BatchSizes {
   int64_t requests;
@@ -16,9 +17,10 @@ struct BatchSizes {
 
 // Sets the arguments of a PlanBatch, and the limits.
 BatchSizes generate_batch(Case& call, Draw& draw);
-void spoil_batch(Case& call, Draw& draw);
+void corrupt_batch(Case& call, Draw& draw);
 // Moves the requests to far rows of req_to_token and of `other_table`, if the call has that.
-void spread_batch(Case& call, int64_t address_space, Draw& draw, std::string_view other_table = {});
+void move_batch_far(Case& call, int64_t address_space, Draw& draw,
+                    std::string_view other_table = {});
 
 // `per_request` names the op's own tensors with an element for each request.
 std::vector<Dimension> batch_dimensions(const std::vector<std::string>& per_request,
@@ -45,4 +47,4 @@ void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const 
 
 int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t window);
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -7,7 +7,7 @@
 #include "harness/specs/limits_argument.h"
 #include "ops/canary/plan_batch.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 int64_t least_scratch(const Case& call) {
@@ -30,10 +30,10 @@ void PlanOffsetsOp::generate(Case& call, Draw& draw) {
   }
 }
 
-void PlanOffsetsOp::spoil(Case& call, Draw& draw) { spoil_batch(call, draw); }
+void PlanOffsetsOp::corrupt_indices(Case& call, Draw& draw) { corrupt_batch(call, draw); }
 
-void PlanOffsetsOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  spread_batch(call, address_space, draw);
+void PlanOffsetsOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
+  move_batch_far(call, address_space, draw);
 }
 
 ByName<Integers> PlanOffsetsOp::spare_rows(const Case& call) { return unnamed_rows(call); }
@@ -80,4 +80,4 @@ std::vector<Dimension> PlanOffsetsOp::dimensions(const Case& /*call*/) {
   return all;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/ops/batch_limits.h"
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 #include "harness/specs/limits_argument.h"
 #include "ops/cells.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 // Makes it a batch of empty requests.
@@ -25,7 +26,7 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 
 void ScatterOp::generate(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
-  const int64_t budget = draw.limit({8, 300, 5000, 20'000, 2'000'000});
+  const int64_t budget = draw.at_scale({8, 300, 5000, 20'000, 2'000'000});
   Integers lengths = draw.lengths(size, budget);
   draw.fit_sum("tokens", lengths);
   const Integers offsets = running_sum(lengths);
@@ -57,13 +58,13 @@ void ScatterOp::generate(Case& call, Draw& draw) {
   if (draw.one_in(4) && size <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
 }
 
-void ScatterOp::spoil(Case& call, Draw& draw) {
+void ScatterOp::corrupt_indices(Case& call, Draw& draw) {
   TensorData& offsets = call.tensor("offsets");
   TensorData& pool = call.tensor("pool_out");
   const int64_t tokens = call.tensor("flat_in").length();
   switch (draw.below(6)) {
     case 0:
-      return spoil_values(offsets, offsets.length(), tokens + 1, draw);
+      return corrupt_values(offsets, offsets.length(), tokens + 1, draw);
     case 1:
       return offsets.set(draw.below(offsets.length()), draw.between(0, tokens));
     case 2:
@@ -73,11 +74,11 @@ void ScatterOp::spoil(Case& call, Draw& draw) {
     case 4:
       return call.tensor("flat_in").reshape({tokens + draw.pick({1, 300})});
     default:
-      return spoil_values(call.tensor("req_pool_indices"), offsets.length(), pool.length(), draw);
+      return corrupt_values(call.tensor("req_pool_indices"), offsets.length(), pool.length(), draw);
   }
 }
 
-void ScatterOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void ScatterOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   if (draw.one_in(2))
     return stretch(call, {"flat_in", "offsets", "req_pool_indices", "pool_out"}, address_space,
                    draw);
@@ -140,7 +141,7 @@ void ScatterOp::add_breakers(Breakers& breakers) {
 }
 
 // Where two requests share a row, a cell may hold the token of either.
-void ScatterOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*/) {
+void ScatterOp::reconcile(const Sides<Args>& sides, MemoryComparison& /*comparison*/) {
   if (sides.outcome.bad_data) return;
   const Args& args = sides.before;
   for (int64_t request = 0; request < args.req_pool_indices.shape[0]; ++request) {
@@ -156,7 +157,7 @@ void ScatterOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*/) 
   }
 }
 
-std::vector<Range> ScatterOp::contested(const Args& args) {
+std::vector<Range> ScatterOp::allowed_races(const Args& args) {
   std::vector<Range> cells;
   std::unordered_map<int64_t, int64_t> written;  // By row: how many columns.
   for (int64_t request = 0; request < args.req_pool_indices.shape[0]; ++request) {
@@ -178,4 +179,4 @@ std::vector<Dimension> ScatterOp::dimensions(const Case& /*call*/) {
           {.axes = {{"pool_out", 1}}}};
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -11,7 +11,7 @@
 #include "reference/canary.h"
 #include "reference/hash.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 struct Entry {
@@ -143,23 +143,24 @@ void VerifyOp::generate(Case& call, Draw& draw) {
   call.set("check_verify_expected_token", !draw.one_in(3));
 }
 
-void VerifyOp::spoil(Case& call, Draw& draw) {
+void VerifyOp::corrupt_indices(Case& call, Draw& draw) {
   const int64_t slots = call.tensor("canary_buf").length();
   TensorData& count = call.tensor("verify_num_valid");
   switch (draw.below(4)) {
     case 0:
-      return spoil_values(call.tensor("verify_slot_indices"), count.get(0), slots, draw);
+      return corrupt_values(call.tensor("verify_slot_indices"), count.get(0), slots, draw);
     case 1:
-      return spoil_values(call.tensor("verify_prev_slot_indices"), count.get(0), slots, draw);
+      return corrupt_values(call.tensor("verify_prev_slot_indices"), count.get(0), slots, draw);
     case 2:
-      return spoil_values(count, 1, count.get(0) + 1, draw);
+      return corrupt_values(count, 1, count.get(0) + 1, draw);
     default:
-      return spoil_context(call, draw);
+      return corrupt_context(call, draw);
   }
 }
 
-void VerifyOp::spread(Case& call, int64_t address_space, Draw& draw) {
-  spread_context(call, {"verify_slot_indices", "verify_prev_slot_indices"}, 1, address_space, draw);
+void VerifyOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
+  move_context_far(call, {"verify_slot_indices", "verify_prev_slot_indices"}, 1, address_space,
+                   draw);
 }
 
 Work VerifyOp::work(const Case& call) {
@@ -183,7 +184,7 @@ void VerifyOp::add_breakers(Breakers& breakers) {
   add_canary_breakers(breakers, inputs, /*writes_buffer=*/false);
 }
 
-void VerifyOp::reconcile(const Sides<Args>& sides, Comparison& comparison) {
+void VerifyOp::reconcile(const Sides<Args>& sides, MemoryComparison& comparison) {
   reconcile_violations(contexts_of(sides), {}, comparison);
 }
 
@@ -207,4 +208,4 @@ std::vector<Case> VerifyOp::simpler_calls(const Case& call) {
   return calls;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -8,10 +8,9 @@
 
 #include "core/arithmetic.h"
 #include "harness/judging/memory_comparison.h"
-#include "ops/canary/canary_fields.h"
 #include "ops/cells.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 using reference::Violation;
@@ -33,7 +32,7 @@ using RowTest = std::function<bool(const Violation&)>;
 // Of the reference's rows, those that are `required` must be there. Up to `most_open` others may
 // be, if they are `open`.
 void judge(const Sides<CanaryContext>& sides, const RowTest& is_required, const RowTest& is_open,
-           int64_t most_open, Comparison& comparison) {
+           int64_t most_open, MemoryComparison& comparison) {
   std::multiset<Violation> missing;
   for (const Violation& row : sides.outcome.violations) {
     if (is_required(row)) missing.insert(row);
@@ -84,7 +83,7 @@ std::string describe_row(std::span<const int64_t> row, std::string_view columns)
 }
 
 void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolations& open,
-                          Comparison& comparison) {
+                          MemoryComparison& comparison) {
   const bool can_count = cell<int32_t>(sides.before.violation_write_index) >= 0;
   if (!sides.outcome.bad_data) {
     const auto is_open = [&](const Violation& row) { return open.slots.contains(row[kSlotField]); };
@@ -102,4 +101,4 @@ void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolation
   if (can_count) judge(sides, is_bad_index, is_open, kInt32Max, comparison);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -10,7 +10,7 @@
 
 #include "ops/descriptor.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 inline constexpr size_t kSlotField = 1;
 
@@ -34,11 +34,11 @@ struct OpenViolations {
 };
 
 void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolations& open,
-                          Comparison& comparison);
+                          MemoryComparison& comparison);
 
 template <class Args>
 Sides<CanaryContext> contexts_of(const Sides<Args>& sides) {
   return {sides.before.context, sides.expected.context, sides.actual.context, sides.outcome};
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

@@ -1,44 +1,25 @@
 #include "ops/canary/workloads.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <utility>
 
+#include <fmt/format.h>
 #include "core/ops/guard_step.h"
 #include "harness/backends/backend.h"
 #include "harness/generation/tensors.h"
 #include "ops/canary/canary_context.h"
 #include "ops/canary/plan_batch.h"
-#include "ops/topk/topk_sizes.h"
+#include "ops/workload_parts.h"
 
-namespace kvassay::bench {
+namespace kvassay::ops {
 namespace {
-
-using harness::Case;
-using harness::Draw;
-using harness::int64s;
-using harness::Integers;
-using harness::Range;
-using harness::TensorData;
 
 constexpr int64_t kPageSlots = 16;
 constexpr int64_t kVocabulary = 150'000;
-constexpr int64_t kExperts = 256;
 // Each grows to the next power of two for a workload that needs more.
 constexpr int64_t kVerifyCapacity = 1 << 21;
 constexpr int64_t kWriteCapacity = 256;
-constexpr int64_t kTopkSlots = 1 << 18;
-
-int64_t capacity_for(int64_t count, int64_t usual) {
-  return std::max(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))), usual);
-}
-
-Draw fixed_draw() { return {1, harness::Scale::kVast}; }
-
-TensorData zeros(DType dtype, Integers shape) {
-  return TensorData::filled(dtype, std::move(shape));
-}
 
 Integers counting_from(int64_t first, int64_t count) {
   Integers values(count);
@@ -46,25 +27,12 @@ Integers counting_from(int64_t first, int64_t count) {
   return values;
 }
 
-// Random bytes. If few rows are used the others are left out, which spares the checks gigabytes.
-TensorData pool_with(DType dtype, Integers shape, Integers used_rows, Draw& draw) {
-  std::ranges::sort(used_rows);
-  used_rows.erase(std::ranges::unique(used_rows).begin(), used_rows.end());
-  if (2 * std::ssize(used_rows) > shape[0]) return random_bytes(dtype, std::move(shape), draw);
-  const int64_t rows = std::exchange(shape[0], std::ssize(used_rows));
-  TensorData pool = random_bytes(dtype, std::move(shape), draw);
-  pool.shape[0] = rows;
-  pool.rows = std::move(used_rows);
-  return pool;
-}
-
 // Runs the call on the reference, and leaves its outputs in it.
 Case evaluated(Case call) {
-  const harness::Op& op = op_of(call);
-  const harness::Layout layout(op, call, harness::Packing::kGuarded);
-  const harness::Image image(layout);
-  if (const auto refusal = harness::make_reference_backend()->run(op, image).refusal)
-    throw Error(*refusal);
+  const Op& op = op_of(call);
+  const Layout layout(op, call, Packing::kGuarded);
+  const Image image(layout);
+  if (const auto refusal = make_reference_backend()->run(op, image).refusal) throw Error(*refusal);
   for (auto& [name, value] : call.args) {
     if (op.traits_of(name).is_output) value = image.binding().load(name);
   }
@@ -77,12 +45,12 @@ class Requests {
   explicit Requests(const Batch& batch) : batch_(batch) {
     Integers pages;
     for (int64_t r = 0; r < count(); ++r) pages.push_back((length(r) - 1) / kPageSlots + 1);
-    const Integers first_pages = harness::running_sum(pages);
+    const Integers first_pages = running_sum(pages);
     // Page 0 holds the padding slot, and goes to no request.
     slot_count_ = (first_pages.back() + 1) * kPageSlots;
     Draw draw = fixed_draw();
     const Integers shuffled = draw.permutation(first_pages.back());
-    slots_ = zeros(DType::kInt32, {count() + 1, harness::largest(pages) * kPageSlots});
+    slots_ = zeros(DType::kInt32, {count() + 1, largest(pages) * kPageSlots});
     tokens_ = random_below(DType::kInt32, slots_.shape, kVocabulary, draw);
     for (int64_t r = 0; r < count(); ++r) {
       for (int64_t p = 0; p < length(r); ++p) {
@@ -108,7 +76,7 @@ class Requests {
     call.set("req_to_verify_expected_tokens_valid_lens", int64s(lengths));
 
     const int64_t capacity =
-        capacity_for(harness::count_entries(rows, batch_.prefixes, batch_.window), kVerifyCapacity);
+        capacity_for(count_entries(rows, batch_.prefixes, batch_.window), kVerifyCapacity);
     call.set("verify_capacity", capacity);
     for (const char* name : {"verify_slot_indices", "verify_expected_tokens",
                              "verify_expected_positions", "verify_prev_slot_indices"}) {
@@ -185,10 +153,10 @@ class Requests {
     for (int64_t& slot : used) slot /= pool.page_size;
     Draw draw = fixed_draw();
     for (int64_t i = 0; mode != RealKvHashMode::kNone && i < pool.sources; ++i) {
-      call.set(harness::source_key(i, "tensor"), pool_with(DType::kUint8, shape, used, draw));
-      call.set(harness::source_key(i, "page_size"), pool.page_size);
-      call.set(harness::source_key(i, "num_bytes_per_token"), pool.slot_bytes);
-      call.set(harness::source_key(i, "read_bytes"), pool.slot_bytes);
+      call.set(source_key(i, "tensor"), pool_with(DType::kUint8, shape, used, draw));
+      call.set(source_key(i, "page_size"), pool.page_size);
+      call.set(source_key(i, "num_bytes_per_token"), pool.slot_bytes);
+      call.set(source_key(i, "read_bytes"), pool.slot_bytes);
     }
     return call;
   }
@@ -199,15 +167,95 @@ class Requests {
   TensorData tokens_;
 };
 
-// A host buffer, and `count` shuffled slots of it.
-Integers add_host_buffer(Case& call, int64_t count, const TopkModel& model, Draw& draw) {
-  const int64_t rows = capacity_for(count, kTopkSlots);
-  Integers slots = draw.permutation(rows);
-  slots.resize(count);
-  call.set("host_buffer",
-           on_host(pool_with(DType::kInt32, {rows, model.layers, model.k}, slots, draw)));
-  return slots;
+using enum RealKvHashMode;
+
+// How many times as fast as SGLang's kernel ours is meant to be.
+double target_of(const std::string& name) {
+  static const ByName<double> targets{
+      {"scatter/8x512", 5},
+      {"scatter/256x4096", 35},
+      {"scatter/511x8192", 40},
+      {"plan/decode-small", 3.5},
+      {"plan/decode", 1.8},
+      {"plan/decode-swa", 3},
+      {"verify/decode/none", 1.7},
+      {"verify/decode/partial", 1.6},
+      {"verify/decode/all", 1.6},
+      {"verify/decode-small/all", 2.5},
+      {"write/decode/none", 1.1},
+      {"write/decode/all", 1.4},
+      {"write/prefill/none", 2.4},
+      {"write/prefill/all", 160},
+      {"write/prefill-chunked/all", 150},
+      {"step/decode-small/none", 3.5},
+      {"step/decode/none", 4},
+      {"step/decode-long/all", 1.7},
+      {"step/prefill/none", 4.5},
+      {"step/prefill/all", 150},
+  };
+  const auto found = targets.find(name);
+  return found != targets.end() ? found->second : kNoSlower;
 }
+
+std::vector<Batch> batches() {
+  return {Batch::even("decode-small", 8, 1024, 1),
+          Batch::even("decode", 256, 4096, 1),
+          Batch::even("decode-long", 32, 32768, 1),
+          Batch::even("decode-swa", 256, 4096, 1, 128),
+          Batch::even("prefill", 1, 0, 16384),
+          Batch::even("prefill-chunked", 8, 8192, 2048),
+          {"ragged", ragged(100, 1, 4093), ragged(100, 1, 131), 0, {.slot_bytes = 1152}},
+          {"speculative", ragged(64, 100, 2039), Integers(64, 5), 0, {2, 576, 16, 64}},
+          {"crowd", ragged(2000, 1, 251), Integers(2000, 1), 0, {4, 256, 4}}};
+}
+
+class Catalogue {
+ public:
+  Catalogue() {
+    add_scatter("8x512", Integers(8, 512));
+    add_scatter("256x4096", Integers(256, 4096));
+    add_scatter("511x8192", Integers(511, 8192));
+    add_scatter("ragged", ragged(256, 1, 8191));
+    add_scatter("short", ragged(511, 1, 61));
+    add_scatter("511x81920", Integers(511, 81920));
+
+    const Batch decode_x10 = Batch::even("decode-x10", 2560, 4096, 1);
+    for (const Batch& batch : batches()) add_plan(batch);
+    add_plan(decode_x10);
+    add_all_batches("verify", verify_case);
+    add_hashed("verify", verify_case, decode_x10, kNone);
+    add_hashed("verify", verify_case, Batch::even("decode-small-x10", 80, 1024, 1), kAll);
+    add_all_batches("write", write_case);
+    add_hashed("write", write_case, Batch::even("decode-x10", 2560, 409, 1), kAll);
+    add_hashed("write", write_case, Batch::even("prefill-x10", 1, 0, 163840), kNone);
+    add_all_batches("step", step_case);
+    add_hashed("step", step_case, decode_x10, kNone);
+  }
+
+  std::vector<Workload> workloads;
+
+ private:
+  void add(std::string_view op, const std::string& name, std::function<Case()> build) {
+    workloads.push_back({name, std::string(op), std::move(build), target_of(name)});
+  }
+  void add_scatter(const std::string& name, const Integers& lengths) {
+    add("scatter_req_token_ids", "scatter/" + name, [=] { return scatter_case(lengths); });
+  }
+  void add_plan(const Batch& batch) {
+    add("plan", "plan/" + batch.name, [=] { return plan_case(batch); });
+  }
+  void add_hashed(std::string_view op, decltype(&write_case) build, const Batch& batch,
+                  RealKvHashMode mode) {
+    add(op == "step" ? "guard_step" : op,
+        fmt::format("{}/{}/{}", op, batch.name, kRealKvHashModeNames.at(static_cast<size_t>(mode))),
+        [=] { return build(batch, mode); });
+  }
+  void add_all_batches(std::string_view op, decltype(&write_case) build) {
+    for (const Batch& batch : batches()) {
+      for (const RealKvHashMode mode : {kNone, kPartial, kAll}) add_hashed(op, build, batch, mode);
+    }
+  }
+};
 
 }  // namespace
 
@@ -218,12 +266,12 @@ Batch Batch::even(std::string name, int64_t requests, int64_t prefix, int64_t ne
 
 Case scatter_case(const Integers& lengths) {
   Draw draw = fixed_draw();
-  const Integers offsets = harness::running_sum(lengths);
+  const Integers offsets = running_sum(lengths);
   Case call{.op = "scatter_req_token_ids"};
   call.set("flat_in", random_below(DType::kInt64, {offsets.back()}, kVocabulary, draw));
   call.set("offsets", int64s(offsets));
   call.set("req_pool_indices", int64s(draw.permutation(std::ssize(lengths))));
-  call.set("pool_out", zeros(DType::kInt32, {std::ssize(lengths), harness::largest(lengths)}));
+  call.set("pool_out", zeros(DType::kInt32, {std::ssize(lengths), largest(lengths)}));
   return call;
 }
 
@@ -231,8 +279,7 @@ Case plan_case(const Batch& batch) { return Requests(batch).plan(); }
 
 Case verify_case(const Batch& batch, RealKvHashMode mode) {
   const Requests requests(batch);
-  Case call = requests.history(
-      batch.window > 0 ? batch.window + 1 : harness::largest(batch.prefixes), mode);
+  Case call = requests.history(batch.window > 0 ? batch.window + 1 : largest(batch.prefixes), mode);
   call.op = "verify";
   std::erase_if(call.args,
                 [&](const auto& entry) { return !op_of(call).find_parameter(entry.first); });
@@ -264,8 +311,7 @@ Case step_case(const Batch& batch, RealKvHashMode mode) {
                    batch.prefixes[r] + batch.new_tokens[r]};
     };
   };
-  const auto all_read =
-      from(batch.window > 0 ? batch.window + 1 : harness::largest(batch.prefixes));
+  const auto all_read = from(batch.window > 0 ? batch.window + 1 : largest(batch.prefixes));
   Case call = evaluated(requests.write(all_read, /*has_seeds=*/false, mode));
   call.set("k_tail", call.tensor("canary_buf"));
   call.set("k_head",
@@ -292,33 +338,6 @@ Case step_case(const Batch& batch, RealKvHashMode mode) {
   return call;
 }
 
-Case capture_case(int64_t tokens, const TopkModel& model) {
-  Draw draw = fixed_draw();
-  Case call{.op = "topk_capture"};
-  call.set("device_buffer", zeros(DType::kInt32, {tokens, model.layers, model.kd}));
-  call.set("layer_id", model.layers / 2);
-  call.set("topk_indices", random_below(DType::kInt32, {tokens, model.kd}, kExperts, draw));
-  return call;
-}
+std::vector<Workload> canary_workloads() { return Catalogue().workloads; }
 
-Case commit_case(int64_t tokens, const TopkModel& model) {
-  Draw draw = fixed_draw();
-  Case call{.op = "topk_commit"};
-  call.set("device_buffer",
-           random_below(DType::kInt32, {tokens, model.layers, model.kd}, kExperts, draw));
-  call.set("out_cache_loc", int64s(add_host_buffer(call, tokens, model, draw)));
-  return call;
-}
-
-Case get_case(int64_t seqlen, const TopkModel& model) {
-  Draw draw = fixed_draw();
-  Case call{.op = "topk_get"};
-  TensorData table = TensorData::list(DType::kInt32, add_host_buffer(call, seqlen, model, draw));
-  table.reshape({1, seqlen});
-  call.set("req_to_token", std::move(table));
-  call.set("req_pool_idx", int64_t{0});
-  call.set("seqlen", seqlen);
-  return call;
-}
-
-}  // namespace kvassay::bench
+}  // namespace kvassay::ops

@@ -6,8 +6,10 @@
 
 #include "core/ops/canary.h"
 #include "harness/cases/case.h"
+#include "harness/specs/workload.h"
+#include "ops/namespace.h"
 
-namespace kvassay::bench {
+namespace kvassay::ops {
 
 struct KvPool {
   int64_t sources = 1;
@@ -21,27 +23,19 @@ struct Batch {
                     int64_t window = 0);
 
   std::string name;
-  harness::Integers prefixes;  // By request.
-  harness::Integers new_tokens;
+  Integers prefixes;  // By request.
+  Integers new_tokens;
   int64_t window = 0;
   KvPool pool = {};
 };
 
-harness::Case scatter_case(const harness::Integers& lengths);
-harness::Case plan_case(const Batch& batch);
+Case scatter_case(const Integers& lengths);
+Case plan_case(const Batch& batch);
 // These start from the intact chains of the batch's prefixes, and expect no violation.
-harness::Case verify_case(const Batch& batch, RealKvHashMode mode);
-harness::Case write_case(const Batch& batch, RealKvHashMode mode);
-harness::Case step_case(const Batch& batch, RealKvHashMode mode);
+Case verify_case(const Batch& batch, RealKvHashMode mode);
+Case write_case(const Batch& batch, RealKvHashMode mode);
+Case step_case(const Batch& batch, RealKvHashMode mode);
 
-struct TopkModel {
-  int64_t layers = 58;
-  int64_t k = 8;
-  int64_t kd = 9;
-};
+std::vector<Workload> canary_workloads();
 
-harness::Case capture_case(int64_t tokens, const TopkModel& model = {});
-harness::Case commit_case(int64_t tokens, const TopkModel& model = {});
-harness::Case get_case(int64_t seqlen, const TopkModel& model = {});
-
-}  // namespace kvassay::bench
+}  // namespace kvassay::ops

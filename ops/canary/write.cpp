@@ -13,7 +13,7 @@
 #include "ops/canary/violations.h"
 #include "ops/cells.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 constexpr const char* kExpectedTokens = "expected_input_tokens";
@@ -100,31 +100,31 @@ void for_each_written(const WriteArgs& args, int64_t request, const auto& visit)
 }
 
 // What the contract leaves open in a valid call.
-struct Contest {
+struct Conflicts {
   std::unordered_map<int64_t, Writers> writers;  // By slot.
   Integers slots_named_twice;
   Integers raced_requests;  // Those whose seed another request writes.
 };
 
-Contest find_contest(const WriteArgs& args) {
-  Contest contest;
+Conflicts find_conflicts(const WriteArgs& args) {
+  Conflicts conflicts;
   const int64_t requests = cell<int32_t>(args.plan.write_num_valid_reqs);
   for (int64_t request = 0; request < requests; ++request) {
     for_each_written(args, request, [&](int64_t slot) {
-      Writers& those = contest.writers.try_emplace(slot, 0, request).first->second;
+      Writers& those = conflicts.writers.try_emplace(slot, 0, request).first->second;
       those.last_request = request;
-      if (++those.entries == 2) contest.slots_named_twice.push_back(slot);
+      if (++those.entries == 2) conflicts.slots_named_twice.push_back(slot);
     });
   }
   for (int64_t request = 0; request < requests; ++request) {
-    const auto seed = contest.writers.find(cell(args.plan.write_seed_slot_indices, request));
+    const auto seed = conflicts.writers.find(cell(args.plan.write_seed_slot_indices, request));
     const bool has_entries =
         cell(args.plan.write_offsets, request) != cell(args.plan.write_offsets, request + 1);
-    if (seed == contest.writers.end() || !has_entries) continue;
+    if (seed == conflicts.writers.end() || !has_entries) continue;
     if (seed->second.first_request != request || seed->second.last_request != request)
-      contest.raced_requests.push_back(request);
+      conflicts.raced_requests.push_back(request);
   }
-  return contest;
+  return conflicts;
 }
 
 OpenViolations accept_races(const Sides<WriteArgs>& sides) {
@@ -132,15 +132,15 @@ OpenViolations accept_races(const Sides<WriteArgs>& sides) {
     slot_word(sides.expected.context.canary_buf, slot, word) =
         slot_word(sides.actual.context.canary_buf, slot, word);
   };
-  const Contest contest = find_contest(sides.before);
-  for (const int64_t slot : contest.slots_named_twice) {
+  const Conflicts conflicts = find_conflicts(sides.before);
+  for (const int64_t slot : conflicts.slots_named_twice) {
     for (int64_t word = 0; word < kSlotWords; ++word) accept(slot, word);
   }
   OpenViolations open;
-  for (const int64_t request : contest.raced_requests) {
+  for (const int64_t request : conflicts.raced_requests) {
     for_each_written(sides.before, request, [&](int64_t slot) {
       accept(slot, kPrevHash);
-      if (open.slots.insert(slot).second) open.most += 2 * contest.writers.at(slot).entries;
+      if (open.slots.insert(slot).second) open.most += 2 * conflicts.writers.at(slot).entries;
     });
   }
   return open;
@@ -153,7 +153,7 @@ void WriteOp::generate(Case& call, Draw& draw) {
   const int64_t spare = draw.pick({0, 0, 1, draw.extent({1, 4, 12, 40, 300})});
   const int64_t capacity = draw.size("write_req_capacity", wanted + spare);
   const int64_t requests = std::min(wanted, capacity);
-  Integers lengths = draw.lengths(requests, draw.limit({3, 70, 400, 1200, 100'000}));
+  Integers lengths = draw.lengths(requests, draw.at_scale({3, 70, 400, 1200, 100'000}));
   draw.fit_sum("tokens", lengths);
   const Integers offsets = running_sum(lengths, draw.pick({0, 0, 0, 0, 0, 3}));
   const int64_t tokens = offsets.back() + draw.pick({0, 0, 0, 2});
@@ -184,32 +184,32 @@ void WriteOp::generate(Case& call, Draw& draw) {
   }
 }
 
-void WriteOp::spoil(Case& call, Draw& draw) {
+void WriteOp::corrupt_indices(Case& call, Draw& draw) {
   const int64_t slots = call.tensor("canary_buf").length();
   const int64_t tokens = call.tensor("input_ids").length();
   TensorData& seeds = call.tensor("write_seed_slot_indices");
   TensorData& requests = call.tensor("write_num_valid_reqs");
   switch (draw.below(5)) {
     case 0:
-      return spoil_values(call.tensor("out_cache_loc"), tokens, slots, draw);
+      return corrupt_values(call.tensor("out_cache_loc"), tokens, slots, draw);
     case 1:
-      return spoil_values(seeds, requests.get(0), slots, draw);
+      return corrupt_values(seeds, requests.get(0), slots, draw);
     case 2:
-      return spoil_values(call.tensor("write_offsets"), requests.get(0) + 1, tokens + 1, draw);
+      return corrupt_values(call.tensor("write_offsets"), requests.get(0) + 1, tokens + 1, draw);
     case 3:
-      return spoil_values(requests, 1, seeds.length() + 1, draw);
+      return corrupt_values(requests, 1, seeds.length() + 1, draw);
     default:
-      return spoil_context(call, draw);
+      return corrupt_context(call, draw);
   }
 }
 
-void WriteOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void WriteOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   TensorData& offsets = call.tensor("write_offsets");
   const int64_t times = draw.pick({1, 3});  // So that a share of the tokens passes 2^31 too.
   const int64_t shift = times * draw_shift(1, times * 5 * 8, address_space, draw);
   if (!draw.one_in(3) || shift == 0 || offsets.get(0) < 0)
-    return spread_context(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space,
-                          draw);
+    return move_context_far(call, {"out_cache_loc", "write_seed_slot_indices"}, 0, address_space,
+                            draw);
   shift_indices(offsets, 0, shift);
   for (const char* name :
        {"input_ids", "positions", "out_cache_loc", kExpectedTokens, kExpectedPositions}) {
@@ -259,17 +259,17 @@ void WriteOp::add_breakers(Breakers& breakers) {
   });
 }
 
-void WriteOp::reconcile(const Sides<Args>& sides, Comparison& comparison) {
+void WriteOp::reconcile(const Sides<Args>& sides, MemoryComparison& comparison) {
   const OpenViolations open = sides.outcome.bad_data ? OpenViolations{} : accept_races(sides);
   // A wrong slot explains a wrong violation better than the other way round.
   if (!sides.outcome.bad_data) comparison.require_equal("canary_buf");
   reconcile_violations(contexts_of(sides), open, comparison);
 }
 
-std::vector<Range> WriteOp::contested(const Args& args) {
-  const Contest contest = find_contest(args);
-  Integers slots = contest.slots_named_twice;
-  for (const int64_t request : contest.raced_requests)
+std::vector<Range> WriteOp::allowed_races(const Args& args) {
+  const Conflicts conflicts = find_conflicts(args);
+  Integers slots = conflicts.slots_named_twice;
+  for (const int64_t request : conflicts.raced_requests)
     slots.push_back(cell(args.plan.write_seed_slot_indices, request));
   std::vector<Range> ranges(slots.size());
   std::ranges::transform(slots, ranges.begin(), [&](int64_t slot) {
@@ -299,4 +299,4 @@ std::vector<Case> WriteOp::simpler_calls(const Case& call) {
   return calls;
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

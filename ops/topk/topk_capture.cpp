@@ -5,7 +5,7 @@
 #include "harness/generation/tensor_breakers.h"
 #include "ops/topk/topk_sizes.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 void TopkCaptureOp::generate(Case& call, Draw& draw) {
   const TopkSizes sizes = TopkSizes::draw_from(draw);
@@ -20,7 +20,7 @@ void TopkCaptureOp::generate(Case& call, Draw& draw) {
            with_any_strides(random_tokens(dtype, {sizes.tokens, sizes.kd}, draw), draw));
 }
 
-void TopkCaptureOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void TopkCaptureOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   stretch(call, {"topk_indices", "device_buffer"}, address_space, draw);
 }
 
@@ -80,4 +80,8 @@ std::vector<Dimension> TopkCaptureOp::dimensions(const Case& /*call*/) {
           {.axes = {{"device_buffer", 2}, {"topk_indices", 1}}}};
 }
 
-}  // namespace kvassay::harness
+PoolRows TopkCaptureOp::pool_rows(const Case& call, const std::string& /*pool*/) {
+  return {.leading = row_count_of(call.tensor("topk_indices"))};
+}
+
+}  // namespace kvassay::ops

@@ -7,9 +7,10 @@
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
 #include "ops/cells.h"
+#include "ops/index_lists.h"
 #include "ops/topk/topk_sizes.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 void TopkCommitOp::generate(Case& call, Draw& draw) {
   const TopkSizes sizes = TopkSizes::draw_from(draw);
@@ -32,15 +33,16 @@ void TopkCommitOp::generate(Case& call, Draw& draw) {
                unwritten(DType::kInt32, {slot_count, sizes.layers, sizes.k}), draw)));
 }
 
-void TopkCommitOp::spoil(Case& call, Draw& draw) {
+void TopkCommitOp::corrupt_indices(Case& call, Draw& draw) {
   TensorData& slots = call.tensor("out_cache_loc");
   TensorData& host = call.tensor("host_buffer");
-  draw.one_in(4) ? drop_rows(host, draw) : spoil_values(slots, slots.length(), host.length(), draw);
+  draw.one_in(4) ? drop_rows(host, draw)
+                 : corrupt_values(slots, slots.length(), host.length(), draw);
 }
 
-void TopkCommitOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void TopkCommitOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   if (draw.one_in(3)) return stretch(call, {"device_buffer", "out_cache_loc"}, address_space, draw);
-  spread_host_rows(call.tensor("host_buffer"), call.tensor("out_cache_loc"), address_space, draw);
+  move_host_rows_far(call.tensor("host_buffer"), call.tensor("out_cache_loc"), address_space, draw);
 }
 
 Work TopkCommitOp::work(const Case& call) {
@@ -92,7 +94,7 @@ void TopkCommitOp::add_breakers(Breakers& breakers) {
 }
 
 // Where two tokens share a slot, a cell may hold the index of either.
-void TopkCommitOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*/) {
+void TopkCommitOp::reconcile(const Sides<Args>& sides, MemoryComparison& /*comparison*/) {
   if (sides.outcome.bad_data) return;
   const Args& args = sides.before;
   for (int64_t token = 0; token < args.out_cache_loc.shape[0]; ++token) {
@@ -107,7 +109,7 @@ void TopkCommitOp::reconcile(const Sides<Args>& sides, Comparison& /*comparison*
   }
 }
 
-std::vector<Range> TopkCommitOp::contested(const Args& args) {
+std::vector<Range> TopkCommitOp::allowed_races(const Args& args) {
   std::vector<Range> cells;
   std::unordered_map<int64_t, int64_t> writers;  // By slot.
   for (int64_t token = 0; token < args.out_cache_loc.shape[0]; ++token) {
@@ -128,4 +130,9 @@ std::vector<Dimension> TopkCommitOp::dimensions(const Case& /*call*/) {
           {.axes = {{"device_buffer", 2}, {"host_buffer", 2}}}};
 }
 
-}  // namespace kvassay::harness
+PoolRows TopkCommitOp::pool_rows(const Case& call, const std::string& pool) {
+  if (pool == "device_buffer") return {.leading = row_count_of(call.tensor("out_cache_loc"))};
+  return {indices_in(call, "out_cache_loc")};
+}
+
+}  // namespace kvassay::ops

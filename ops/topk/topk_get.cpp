@@ -4,9 +4,10 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
+#include "ops/index_lists.h"
 #include "ops/topk/topk_sizes.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 namespace {
 
 // The positions whose rows the call returns. Worked out here, and not by topk_shape(), to test
@@ -69,15 +70,16 @@ void TopkGetOp::generate(Case& call, Draw& draw) {
   if (draw.one_in(3)) add_strided_results(call, draw);
 }
 
-void TopkGetOp::spoil(Case& call, Draw& draw) {
+void TopkGetOp::corrupt_indices(Case& call, Draw& draw) {
   TensorData& table = call.tensor("req_to_token");
   TensorData& host = call.tensor("host_buffer");
-  draw.one_in(4) ? drop_rows(host, draw) : spoil_values(table, table.count(), host.length(), draw);
+  draw.one_in(4) ? drop_rows(host, draw)
+                 : corrupt_values(table, table.count(), host.length(), draw);
 }
 
-void TopkGetOp::spread(Case& call, int64_t address_space, Draw& draw) {
+void TopkGetOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   if (draw.one_in(3)) return stretch(call, {"req_to_token"}, address_space, draw);
-  spread_host_rows(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
+  move_host_rows_far(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
 }
 
 Work TopkGetOp::work(const Case& call) {
@@ -131,4 +133,12 @@ std::vector<Dimension> TopkGetOp::dimensions(const Case& /*call*/) {
           {.axes = {{"host_buffer", 2}, {"topk", 2}}}};
 }
 
-}  // namespace kvassay::harness
+PoolRows TopkGetOp::pool_rows(const Case& call, const std::string& pool) {
+  const int64_t request = call.integer("req_pool_idx");
+  if (pool == "req_to_token") return {Integers{request}};
+  return {row_cells(call.tensor("req_to_token"), request,
+                    call.has("start_len") ? call.integer("start_len") : 0,
+                    saturating_add(call.integer("seqlen"), -1))};
+}
+
+}  // namespace kvassay::ops

@@ -6,15 +6,16 @@
 
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
+#include "ops/namespace.h"
 
-namespace kvassay::harness {
+namespace kvassay::ops {
 
 struct TopkSizes {
   static TopkSizes draw_from(Draw& draw) {
     const int64_t layers = draw.size("layers", draw.extent({2, 4, 12, 61, 61}));
     const int64_t k =
         draw.size("k", draw.pick({draw.extent({2, 5, 9, 12, 12}), draw.pick({1, 2, 4, 8})}));
-    const int64_t cells = draw.limit({16, 600, 6000, 80'000, 4'000'000});
+    const int64_t cells = draw.at_scale({16, 600, 6000, 80'000, 4'000'000});
     return {.tokens = draw.size("tokens", draw.extent(cells / std::max<int64_t>(layers * k, 4))),
             .layers = layers,
             .k = k,
@@ -33,8 +34,8 @@ inline TensorData on_host(TensorData tensor) {
 }
 
 // Moves the rows of a host buffer, and the `slots` that name them, past 2^31 cells.
-inline void spread_host_rows(TensorData& buffer, TensorData& slots, int64_t address_space,
-                             Draw& draw) {
+inline void move_host_rows_far(TensorData& buffer, TensorData& slots, int64_t address_space,
+                               Draw& draw) {
   // Where the address space is real memory, this much of it would take seconds to pin.
   constexpr int64_t kLeastSpace = int64_t{64} << 30;
   const int64_t shift = draw_shift(buffer.row_count(), 4 * buffer.row_count(), address_space, draw);
@@ -45,4 +46,4 @@ inline void spread_host_rows(TensorData& buffer, TensorData& slots, int64_t addr
   shift_indices(slots, 0, shift);
 }
 
-}  // namespace kvassay::harness
+}  // namespace kvassay::ops

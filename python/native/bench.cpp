@@ -6,6 +6,7 @@
 
 #include "bench/gpu/large_call.h"
 #include "bench/run/session.h"
+#include "ops/built_in.h"
 #include "python/native/values.h"
 
 namespace kvassay::python {
@@ -84,5 +85,6 @@ void run(nb::handle ours, nb::handle peer, const nb::list& attention_peers,
 
 NB_MODULE(_bench_loop, module) {
   using nanobind::arg;
+  kvassay::ops::register_built_in_ops();
   module.def("run", kvassay::python::run, arg(), arg().none(), arg(), arg(), arg(), arg());
 }

@@ -1,20 +1,32 @@
 // Our kernels, from Python.
 #include <nanobind/stl/string_view.h>
 
+#include "bindings/named_launch.h"
 #include "core/ops/verify.h"
+#include "harness/specs/invocation.h"
 #include "python/native/module.h"
 
 namespace kvassay::python {
 namespace {
 
+// The reference and the rules take host tensors that claim to be on a GPU.
+NamedCall as_on_gpu(const LiveCall& call) {
+  NamedCall named = call.named();
+  named.claims_gpu = true;
+  return named;
+}
+
 // If `may_ask` and the call wants a workspace but has none, it runs nothing and gives the bytes.
-int64_t run(std::string_view op, const nb::dict& arguments, bool may_ask) {
-  const LiveCall call(require_op(op), arguments);
+int64_t run(std::string_view name, const nb::dict& arguments, bool may_ask) {
+  const harness::Op& op = require_op(name);
+  const LiveCall call(op, arguments);
   const std::optional<void*> stream = call.tensors().current_stream();
   [[maybe_unused]] const bool asks = may_ask && !arguments.contains("workspace");
   const nb::gil_scoped_release released;
   if (!stream) {
-    bindings::run_reference(call.named());
+    bindings::NoAllocator allocator;
+    harness::Invocation invocation{allocator};
+    op.run_reference(as_on_gpu(call), invocation);
     return 0;
   }
 #ifdef KVASSAY_HAS_CUDA
@@ -47,8 +59,9 @@ void check_source(nb::handle source) {
 
 void define_calls(nb::module_& module) {
   module.def("run", run);
-  module.def("check", [](std::string_view op, const nb::dict& arguments) {
-    bindings::check(LiveCall(require_op(op), arguments).named());
+  module.def("check", [](std::string_view name, const nb::dict& arguments) {
+    const harness::Op& op = require_op(name);
+    op.check_arguments(as_on_gpu(LiveCall(op, arguments)));
   });
   module.def("check_source", check_source, nb::arg().none());
 }

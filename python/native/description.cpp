@@ -43,14 +43,14 @@ nb::dict describe_tensor(const TensorData& tensor) {
 
 // The right values, and the positions at which the contract allows any value.
 nb::dict expected_values(const harness::Binding& after, const std::string& name,
-                         const std::vector<harness::Range>& contested) {
+                         const std::vector<harness::Range>& allowed_races) {
   const TensorData tensor = after.load(name);
   harness::Integers unspecified;
   const auto first = reinterpret_cast<int64_t>(after.first_element(after.placement(name)));
   const int64_t size = element_bytes(tensor.dtype);
   tensor.for_each_run([&](const TensorData::Run& run) {
     const int64_t begin = first + run.offset;
-    for (const harness::Range& range : contested) {
+    for (const harness::Range& range : allowed_races) {
       for (int64_t at = std::max(range.begin, begin); at < std::min(range.end, begin + run.bytes);
            at += size)
         unspecified.push_back(run.index + (at - begin) / size);
@@ -92,7 +92,7 @@ nb::dict expected_ranges(const std::vector<reference::Estimate>& estimates,
 }
 
 nb::dict expected_tensors(const harness::Binding& after, const harness::Result& oracle,
-                          const std::vector<harness::Range>& contested,
+                          const std::vector<harness::Range>& allowed_races,
                           const harness::Support& support) {
   nb::dict expected;
   for (const auto& [name, placement] : after.layout().placements()) {
@@ -100,7 +100,7 @@ nb::dict expected_tensors(const harness::Binding& after, const harness::Result& 
     if (oracle.outcome.bad_data && name != harness::kStatus) continue;
     const auto estimates = oracle.outcome.estimates.find(name);
     if (estimates == oracle.outcome.estimates.end()) {
-      expected[name.c_str()] = expected_values(after, name, contested);
+      expected[name.c_str()] = expected_values(after, name, allowed_races);
     } else if (!placement.tensor->rows) {
       expected[name.c_str()] = expected_ranges(estimates->second, support);
     }
@@ -114,7 +114,7 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
   const harness::Case call = support.adapted(given);
   const harness::Op& op = op_of(call);
   const harness::Layout layout(op, call, harness::Packing::kGuarded);
-  if (layout.is_tangled()) return nb::none();
+  if (layout.is_aliased()) return nb::none();
   nb::dict tensors;
   nb::dict scalars;
   nb::list outputs;
@@ -149,7 +149,7 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
   description["is_bad_data"] = oracle.outcome.bad_data;
   description["expected"] = expected_tensors(
       image.binding(), oracle,
-      is_valid ? op.contested(image.binding()) : std::vector<harness::Range>(), support);
+      is_valid ? op.allowed_races(image.binding()) : std::vector<harness::Range>(), support);
   description["refusal"] = nb::none();
   if (oracle.refusal) {
     const auto strictness = support.errors_of(oracle.refusal->rule());

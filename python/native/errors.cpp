@@ -3,7 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "bindings/named_call.h"
+#include "core/named_call.h"
 #include "python/native/values.h"
 #include "support/file_error.h"
 
@@ -18,7 +18,7 @@ void translate_errors(const std::exception_ptr& thrown, void* /*unused*/) {
     const nb::object exception = type(error.what());
     exception.attr("rule") = error.rule();
     PyErr_SetObject(type.ptr(), exception.ptr());
-  } catch (const bindings::WrongCall& error) {
+  } catch (const WrongCall& error) {
     PyErr_SetString(PyExc_TypeError, error.what());
   } catch (const support::FileError& error) {
     PyErr_SetString(PyExc_ValueError, error.what());

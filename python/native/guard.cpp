@@ -18,7 +18,7 @@ namespace {
 // One call's tensors.
 class Arguments {
  public:
-  Tensor operator()(std::string_view name, nb::handle object, const harness::Traits& traits = {}) {
+  Tensor operator()(std::string_view name, nb::handle object, const Traits& traits = {}) {
     return importer_.import(name, object, traits);
   }
   std::optional<Tensor> maybe(std::string_view name, nb::handle object) {

@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "core/dlpack.h"
+#include "core/named_call.h"
 #include "harness/memory/layout.h"
 
 namespace kvassay::python {
@@ -45,8 +46,7 @@ const ExchangeApi* exchange_api_of(nb::handle object) {
 nb::object frameworks() { return nb::module_::import_("kvassay._frameworks"); }
 
 [[noreturn]] void wrong_type(std::string_view name, std::string_view wanted, nb::handle value) {
-  throw bindings::WrongCall(
-      fmt::format("{} must be {}, got {}", name, wanted, nb::inst_name(value).c_str()));
+  throw WrongCall(fmt::format("{} must be {}, got {}", name, wanted, nb::inst_name(value).c_str()));
 }
 
 int64_t to_choice(nb::handle value, const harness::Parameter& parameter) {
@@ -71,8 +71,7 @@ int64_t to_integer(std::string_view name, nb::handle value) {
   return number;
 }
 
-Tensor TensorImporter::import(std::string_view name, nb::handle object,
-                              const harness::Traits& traits) {
+Tensor TensorImporter::import(std::string_view name, nb::handle object, const Traits& traits) {
   DLTensor view{.device = {kDLCPU, 0}};
   std::vector<int64_t> strides;
   if (const ExchangeApi* api = exchange_api_of(object)) {
@@ -122,14 +121,14 @@ std::optional<void*> TensorImporter::current_stream() const {
 
 LiveCall::LiveCall(const harness::Op& op, const nb::dict& arguments, bool only_reads)
     : op_(op), tensors_(only_reads) {
-  static const harness::Parameter workspace{harness::kWorkspace, Type::kTensor, harness::kOutput};
+  static const harness::Parameter workspace{kWorkspace, Type::kTensor, kOutput};
   arguments_.reserve(arguments.size() + 4);
   for (const auto [key, value] : arguments) {
     const auto name = nb::cast<std::string_view>(key);
     const harness::Parameter* parameter =
         name == workspace.name ? &workspace : op.find_parameter(name);
     if (parameter == nullptr)
-      throw bindings::WrongCall(fmt::format("{} has no argument {}", op.name(), name));
+      throw WrongCall(fmt::format("{} has no argument {}", op.name(), name));
     if (!value.is_none()) add(name, value, *parameter);
   }
 }

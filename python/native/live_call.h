@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "bindings/named_call.h"
+#include "core/named_call.h"
 #include "python/native/values.h"
 
 namespace kvassay::python {
@@ -21,7 +21,7 @@ class TensorImporter {
   explicit TensorImporter(bool only_reads) : only_reads_(only_reads) {}
 
   // Raises TypeError, with the name.
-  Tensor import(std::string_view name, nb::handle object, const harness::Traits& traits);
+  Tensor import(std::string_view name, nb::handle object, const Traits& traits);
 
   // That of the first tensor on a GPU. Nothing if there was none.
   std::optional<void*> current_stream() const;
@@ -38,7 +38,7 @@ class LiveCall {
   // A value of None counts as absent. Raises TypeError for a wrong name or type.
   LiveCall(const harness::Op& op, const nb::dict& arguments, bool only_reads = false);
 
-  bindings::NamedCall named() const { return {op_.name(), arguments_}; }
+  NamedCall named() const { return {op_.name(), arguments_}; }
   const TensorImporter& tensors() const { return tensors_; }
 
  private:
@@ -48,7 +48,7 @@ class LiveCall {
   const harness::Op& op_;
   TensorImporter tensors_;
   std::deque<std::string> keys_;
-  std::vector<bindings::NamedArgument> arguments_;
+  std::vector<NamedArgument> arguments_;
 };
 
 }  // namespace kvassay::python

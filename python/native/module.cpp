@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "harness/specs/support.h"
+#include "ops/built_in.h"
 #include "python/native/errors.h"
 #include "python/native/module.h"
 
@@ -38,6 +39,7 @@ nb::list parameters(std::string_view op) {
 NB_MODULE(_native, module) {
   using namespace kvassay;
   using namespace kvassay::python;
+  ops::register_built_in_ops();
   nb::register_exception_translator(translate_errors);
   module.attr("version") = KVASSAY_VERSION;
   module.def("parameters", parameters);

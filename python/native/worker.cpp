@@ -6,6 +6,7 @@
 
 #include "fuzz/worker/jobs.h"
 #include "harness/backends/gpu_driver.h"
+#include "ops/built_in.h"
 #include "python/native/description.h"
 #include "python/native/live_call.h"
 
@@ -93,4 +94,7 @@ void serve(int socket, const nb::callable& load) {
 
 }  // namespace kvassay::python
 
-NB_MODULE(_worker_loop, module) { module.def("serve", kvassay::python::serve); }
+NB_MODULE(_worker_loop, module) {
+  kvassay::ops::register_built_in_ops();
+  module.def("serve", kvassay::python::serve);
+}

@@ -1,8 +1,6 @@
 // A launch may start before the last has ended, and must still see all that it wrote.
 #include "harness/backends/device/captured_graph.h"
 #include "harness/backends/device/launch_op.h"
-#include "ops/canary/plan.h"
-#include "ops/canary/verify.h"
 #include "ops/canary/workloads.h"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
@@ -14,9 +12,9 @@ namespace {
 using Ordering = OnDevice;
 
 TEST_F(Ordering, VerifySeesTheCountOfThePlanJustBeforeIt) {
-  const auto batch = bench::Batch::even("", 4, 50, 1);
-  const Uploaded<harness::PlanOp> planning(bench::plan_case(batch));
-  Uploaded<harness::VerifyOp> checking(bench::verify_case(batch, RealKvHashMode::kNone));
+  const auto batch = ops::Batch::even("", 4, 50, 1);
+  const Uploaded<PlanArgs> planning(ops::plan_case(batch));
+  Uploaded<VerifyArgs> checking(ops::verify_case(batch, RealKvHashMode::kNone));
   checking.args.plan = planning.args.verify_plan;
   PlanArgs shorter = planning.args;
   shorter.batch.prefix_lens = shorter.batch.extend_seq_lens;

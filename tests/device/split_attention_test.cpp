@@ -5,7 +5,6 @@
 #include "harness/backends/device/captured_graph.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/memory_comparison.h"
-#include "ops/attention/attention_varlen.h"
 #include "optimized/attention/attention_scratch.cuh"
 #include "optimized/ops.h"
 #include "optimized/runtime.h"
@@ -81,7 +80,7 @@ class LiveAttention {
   }
 
  private:
-  Uploaded<harness::AttentionVarlenOp> uploaded_;
+  Uploaded<AttentionVarlenArgs> uploaded_;
   Workspace workspace_;
 };
 

@@ -1,13 +1,14 @@
 #pragma once
 
+#include "core/argument_binder.h"
 #include "harness/backends/device_memory.h"
-#include "harness/specs/schema.h"
+#include "harness/memory/bound_call.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::testing {
 
 // A case in the device's memory.
-template <class Descriptor>
+template <class Args>
 struct Uploaded {
   explicit Uploaded(harness::Case source) : call(std::move(source)) {}
   ~Uploaded() { memory->download(image, nullptr); }
@@ -22,7 +23,7 @@ struct Uploaded {
 #else
   std::unique_ptr<harness::DeviceMemory> memory = harness::make_gpu_memory();
 #endif
-  Descriptor::Args args = harness::bind_args<Descriptor>(memory->upload(image, nullptr));
+  Args args = bind_arguments<Args>(harness::BoundCall(memory->upload(image, nullptr)).named());
 };
 
 }  // namespace kvassay::testing

@@ -1,12 +1,14 @@
 // The kernels on the emulator: as the harness drives them, and as an engine calls them.
 #include <gmock/gmock.h>
 
+#include "core/argument_binder.h"
+#include "core/ops/batch_limits.h"
 #include "harness/files/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
-#include "harness/specs/schema.h"
-#include "ops/canary/plan.h"
+#include "harness/memory/bound_call.h"
 #include "ops/canary/workloads.h"
+#include "ops/topk/workloads.h"
 #include "optimized/ops.h"
 #include "tests/support/cases.h"
 
@@ -34,29 +36,29 @@ TEST(Kernels, AgreeWithTheReferenceOnGeneratedCases) {
 }
 
 TEST(Kernels, PassSmallCopiesOfTheBenchmarks) {
-  expect_valid_and_passed(bench::scatter_case({700, 0, 13}));
-  for (const bench::Batch& batch : {bench::Batch::even("window", 3, 100, 1, 20),
-                                    bench::Batch::even("prefill", 2, 0, 150),
-                                    {"paged", {5, 70}, {6, 1}, 0, {2, 576, 16, 64}}}) {
-    expect_valid_and_passed(bench::verify_case(batch, RealKvHashMode::kAll));
-    expect_valid_and_passed(bench::write_case(batch, RealKvHashMode::kPartial));
-    expect_valid_and_passed(bench::step_case(batch, RealKvHashMode::kAll));
+  expect_valid_and_passed(ops::scatter_case({700, 0, 13}));
+  for (const ops::Batch& batch : {ops::Batch::even("window", 3, 100, 1, 20),
+                                  ops::Batch::even("prefill", 2, 0, 150),
+                                  {"paged", {5, 70}, {6, 1}, 0, {2, 576, 16, 64}}}) {
+    expect_valid_and_passed(ops::verify_case(batch, RealKvHashMode::kAll));
+    expect_valid_and_passed(ops::write_case(batch, RealKvHashMode::kPartial));
+    expect_valid_and_passed(ops::step_case(batch, RealKvHashMode::kAll));
   }
-  for (const auto build : {bench::capture_case, bench::commit_case, bench::get_case})
+  for (const auto build : {ops::capture_case, ops::commit_case, ops::get_case})
     expect_valid_and_passed(build(40, {3, 2, 3}));
 }
 
 TEST(Kernels, ScatterTakesTheLargestBatch) {
-  expect_valid_and_passed(bench::scatter_case(Integers(kMaxBatch, 1)));
+  expect_valid_and_passed(ops::scatter_case(Integers(kMaxBatch, 1)));
 }
 
 // A plan that is too large for one block's scan, and so needs a workspace.
 class LargePlan : public ::testing::Test {
  protected:
-  const Case call = bench::plan_case(bench::Batch::even("", 1500, 2, 1));
+  const Case call = ops::plan_case(ops::Batch::even("", 1500, 2, 1));
   const Layout layout{op_of(call), call, Packing::kExact};
   const Image image{layout};
-  const PlanArgs args = bind_args<PlanOp>(image.binding());
+  const PlanArgs args = bind_arguments<PlanArgs>(BoundCall(image.binding()).named());
 };
 
 TEST_F(LargePlan, RefusesAWorkspaceThatIsTooSmall) {

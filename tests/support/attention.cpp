@@ -1,5 +1,6 @@
 #include "tests/support/attention.h"
 
+#include "core/named_call.h"
 #include "harness/generation/reals.h"
 #include "harness/generation/tensors.h"
 
@@ -54,7 +55,7 @@ Evaluation evaluate(const Case& call, harness::Backend& backend) {
   if (result.refusal) throw Error(*result.refusal);
   Evaluation evaluation{.outcome = std::move(result.outcome)};
   for (const auto& [name, placement] : layout.placements()) {
-    if (placement.traits.is_output && name != harness::kWorkspace)
+    if (placement.traits.is_output && name != kWorkspace)
       evaluation.outputs[name] = image.binding().load(name);
   }
   return evaluation;

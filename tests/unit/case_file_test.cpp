@@ -177,7 +177,7 @@ TEST(CaseFile, TheMemoryLimitCoversWritesToRowsThatAPoolDoesNotList) {
 // A finding that the default limit refused could not be replayed.
 TEST(CaseFile, TheDefaultMemoryLimitAdmitsWhatTheFuzzerMakes) {
   FuzzProfile profile = FuzzProfile::of("emulator");
-  profile.spread_odds = 2;
+  profile.far_offset_odds = 2;
   profile.giant_odds = 4;
   const CaseGenerator generate(all_ops(), profile);
   for (uint64_t seed = 0; seed < 1500; ++seed) {
@@ -195,7 +195,7 @@ TEST(CaseFile, TheDefaultMemoryLimitAdmitsWhatTheFuzzerMakes) {
 TEST(CaseFile, TheDefaultMemoryLimitAdmitsBadDataAndBrokenRules) {
   FuzzProfile profile = FuzzProfile::of("emulator");
   profile.scale_weights = {1, 0, 0, 0, 0};
-  profile.spread_odds = 1;
+  profile.far_offset_odds = 1;
   for (const Op* op : all_ops()) {
     const CaseGenerator generate({&op, 1}, profile);
     for (uint64_t seed = 0; seed < 3000; ++seed) {

@@ -68,7 +68,7 @@ TEST_P(EachOp, GeneratesOnlyValidCalls) {
     Draw draw(seed << 20, static_cast<Scale>(seed % 4));
     Case call = GetParam()->generate(draw);
     if (seed % 5 == 0 && draw.scale() <= Scale::kSmall)
-      GetParam()->spread(call, int64_t{1} << 38, draw);
+      GetParam()->add_far_offsets(call, int64_t{1} << 38, draw);
     const Verdict verdict = run_case(call, *backend);
     ASSERT_EQ(verdict.status, Verdict::Status::kPassed) << verdict.fault.what << show_case(call);
     ASSERT_EQ(verdict.kind, CallKind::kValid) << show_case(call);

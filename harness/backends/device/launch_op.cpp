@@ -1,31 +1,14 @@
 #include "harness/backends/device/launch_op.h"
 
-#include "harness/specs/schema.h"
-#include "ops/all.h"
-#include "optimized/ops.h"
+#include <utility>
+#include "bindings/launchers.h"
+#include "harness/memory/bound_call.h"
 
 namespace kvassay::harness {
-namespace {
-
-// Calls `use` with the descriptor of `op` as its template argument, and with its bound Args.
-void with_args(const Op& op, const Binding& binding, const auto& use) {
-  for_each_descriptor([&]<class Descriptor>() {
-    if (op.name() != Descriptor::kName) return;
-    use.template operator()<Descriptor>(bind_args<Descriptor>(binding));
-  });
-}
-
-}  // namespace
 
 int64_t op_workspace_bytes(const Op& op, const Layout& layout) {
-  const std::string_view variant = layout.call().conditions.variant;
-  int64_t bytes = 0;
-  with_args(op, Binding(layout), [&]<class>(const auto& args) {
-    if constexpr (requires { kvassay::workspace_bytes(args, variant); }) {
-      bytes = kvassay::workspace_bytes(args, variant);
-    }
-  });
-  return bytes;
+  return bindings::launcher_of(op.name()).workspace_bytes(BoundCall(Binding(layout)).named(),
+                                                          layout.call().conditions.variant);
 }
 
 void launch_op(const Op& op, const Binding& binding, cudaStream_t stream, Invocation& invocation) {
@@ -34,9 +17,10 @@ void launch_op(const Op& op, const Binding& binding, cudaStream_t stream, Invoca
     const Tensor workspace = binding.tensor(kWorkspace);
     options.workspace = {workspace.data, workspace.shape[0]};
   }
-  with_args(op, binding, [&]<class Descriptor>(const auto& args) {
-    Descriptor::run_kernel(args, options, invocation);
-  });
+  bindings::Launched launched = bindings::launcher_of(op.name()).launch(
+      BoundCall(binding).named(), options, invocation.allocator);
+  invocation.variant = launched.variant;
+  invocation.returned = std::move(launched.returned);
 }
 
 }  // namespace kvassay::harness

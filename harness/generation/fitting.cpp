@@ -1,0 +1,40 @@
+#include "harness/generation/fitting.h"
+
+#include <utility>
+
+namespace kvassay::harness {
+namespace {
+
+void erase_argument(const Op& op, Case& call, const std::string& name) {
+  std::erase_if(call.args, [&](const auto& entry) {
+    return entry.first == name || entry.first.starts_with(name + "[");
+  });
+  const ByName<TensorData> results = op.results(call);
+  for (const Parameter& parameter : op.parameters()) {
+    if (parameter.traits.is_result && !results.contains(parameter.name)) call.erase(parameter.name);
+  }
+}
+
+}  // namespace
+
+void fit_call(Case& call, const Support& support, Draw& draw) {
+  for (const std::string& name : support.without) erase_argument(*support.op, call, name);
+  for (const Parameter& parameter : support.op->parameters()) {
+    if (!is_scalar(parameter) || !support.fuzzed.sizes.contains(parameter.name)) continue;
+    const int64_t value = draw.size(parameter.name, scalar_of(call, parameter.name, parameter));
+    call.set(parameter.name,
+             parameter.type == Parameter::Type::kFlag ? Argument(value != 0) : value);
+  }
+  for (auto& [name, value] : call.args) {
+    auto* tensor = std::get_if<TensorData>(&value);
+    if (tensor == nullptr) continue;
+    // Tensors that lie end to end have no guard bands between them.
+    if (!tensor->storage.empty()) tensor->offset = 0;
+    tensor->storage.clear();
+    if (tensor->first_byte() % support.alignment != 0) tensor->offset = 0;
+    if (!support.takes_layout(name, *tensor)) tensor->straighten();
+  }
+  call = support.adapted(std::move(call));
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,32 @@
+// A call that `kvassay bench` times.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "harness/cases/case.h"
+
+namespace kvassay::harness {
+
+// What a workload's target can be measured against, in place of one peer's time.
+inline constexpr std::string_view kFloor = "floor";      // The least time that the GPU could take.
+inline constexpr std::string_view kFastest = "fastest";  // Whichever peer is the fastest on it.
+
+// Copies a part of one of a call's tensors from the GPU: a range of each of its first two
+// dimensions.
+using Cut = std::function<TensorData(std::string_view tensor, Range, Range)>;
+
+struct Workload {
+  std::string name;
+  std::string op;
+  std::function<Case()> build;
+  double target;  // How many times as fast as its peer our kernel is meant to be.
+  // Only for a call that is too large for the reference. Its float tensors are then filled on the
+  // GPU, and this gives small calls whose results are parts of its own, with those results.
+  std::function<std::vector<Case>(const Case&, const Cut&)> excerpts = {};
+  std::string peer =
+      {};  // What such a call's target is measured against: a peer, kFloor or kFastest.
+};
+
+}  // namespace kvassay::harness
