@@ -83,7 +83,7 @@ void CanaryCall::report(const Report& report) {
   const Violation row{context_.kernel_kind, report.slot,           report.position,
                       report.stored_token,  report.expected_token, report.stored_hash,
                       report.aux,           report.reasons};
-  outcome_.violations.push_back(row);
+  violations_.rows.push_back(row);
 
   auto& count = scalar<int32_t>(context_.violation_write_index);
   if (count < 0 || count == std::numeric_limits<int32_t>::max()) return;
@@ -93,7 +93,7 @@ void CanaryCall::report(const Report& report) {
 }
 
 void CanaryCall::report_bad_index(int64_t index, int64_t position) {
-  outcome_.bad_data = true;
+  bad_data_ = true;
   report({index, position, -1, -1, 0, 0, kReasonBadIndex});
 }
 
@@ -146,8 +146,8 @@ void CanaryCall::write(int64_t seed, std::span<const Token> tokens, bool checks_
 }
 
 void CanaryCall::report_bad_plan() {
-  outcome_.bad_data = true;
-  outcome_.entries_are_known = false;
+  bad_data_ = true;
+  violations_.entries_are_known = false;
 }
 
 }  // namespace kvassay::reference

@@ -7,6 +7,7 @@
 
 #include "core/ops/canary.h"
 #include "reference/outcome.h"
+#include "reference/violations.h"
 
 namespace kvassay::reference {
 
@@ -64,11 +65,13 @@ class CanaryCall {
   };
   void write(int64_t seed, std::span<const Token> tokens, bool checks_positions);
 
-  const Outcome& outcome() const { return outcome_; }
+  const std::vector<Violation>& violations() const { return violations_.rows; }
+  Outcome outcome() const { return {.bad_data = bad_data_, .details = violations_}; }
 
  private:
   const CanaryContext& context_;
-  Outcome outcome_;
+  bool bad_data_ = false;
+  Violations violations_;
 };
 
 }  // namespace kvassay::reference

@@ -4,6 +4,7 @@
 
 #include "core/ops/guard_step.h"
 #include "reference/canary.h"
+#include "reference/guard_violations.h"
 #include "reference/new_tokens.h"
 #include "reference/planner.h"
 #include "reference/reference.h"
@@ -82,11 +83,12 @@ bool has_distinct_slots(const std::vector<Request>& requests, int64_t slots) {
 // One buffer's calls of `verify` and `write`, as one.
 class Pass {
  public:
-  Pass(const GuardStepArgs& args, GuardLaunch launch, bool is_v, int64_t step, Outcome& outcome)
+  Pass(const GuardStepArgs& args, GuardLaunch launch, bool is_v, int64_t step,
+       GuardViolations& found)
       : is_head_(launch == GuardLaunch::kHead),
         step_(step),
         args_(args),
-        outcome_(outcome),
+        found_(found),
         context_(make_context(launch, is_v)),
         call_(context_) {}
 
@@ -130,7 +132,7 @@ class Pass {
 
   // Adds the guard's columns to the newest violations. They are of `entry`, or else of a write.
   void pass_on(int64_t request_row, const CanaryCall::Entry* entry) {
-    const std::vector<Violation>& violations = call_.outcome().violations;
+    const std::vector<Violation>& violations = call_.violations();
     for (; passed_on_ < violations.size(); ++passed_on_) {
       const auto [tag, slot, position, token, expected_token, hash, aux, reasons] =
           violations[passed_on_];
@@ -144,7 +146,7 @@ class Pass {
         row[11] = call_.load(slot).real_kv_hash;
         row[12] = real_kv_hash(context_, slot);
       }
-      outcome_.guard_violations.push_back(row);
+      found_.push_back(row);
       auto& count = scalar<int64_t>(args_.violation_count);
       auto ring = matrix<int64_t>(args_.violation_ring);
       if (within(count, ring.rows())) std::ranges::copy(row, &ring(count, 0));
@@ -155,7 +157,7 @@ class Pass {
   bool is_head_;
   int64_t step_;
   const GuardStepArgs& args_;
-  Outcome& outcome_;
+  GuardViolations& found_;
   int32_t narrow_count_ = 0;
   size_t passed_on_ = 0;
   CanaryContext context_;
@@ -168,13 +170,14 @@ Outcome guard_step(const GuardStepArgs& args) {
   check(args);
   const std::vector<Request> requests = plan_requests(args);
   Outcome outcome{.bad_data = !has_distinct_slots(requests, args.k_head.shape[0])};
+  auto& found = outcome.details.emplace<GuardViolations>();
   const auto launches = [&](GuardLaunch launch) {
     const bool is_swa = args.batch.full_to_swa_index_mapping.has_value();
     return vector<int64_t>(args.kernel_run_counter)(launch_tag(is_swa, launch, false));
   };
   const auto run = [&](GuardLaunch launch, int64_t step) {
-    Pass(args, launch, false, step, outcome).run(requests);
-    if (args.v_head) Pass(args, launch, true, step, outcome).run(requests);
+    Pass(args, launch, false, step, found).run(requests);
+    if (args.v_head) Pass(args, launch, true, step, found).run(requests);
   };
   run(GuardLaunch::kHead, launches(GuardLaunch::kTail));
   run(GuardLaunch::kTail, wrapping_sum(launches(GuardLaunch::kHead), -1));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <any>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -9,14 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "core/ops/canary.h"
-#include "core/ops/guard_step.h"
 #include "core/tensor.h"
 
 namespace kvassay::reference {
-
-using Violation = std::array<int64_t, kViolationFields>;
-using GuardViolation = std::array<int64_t, kGuardViolationFields>;
 
 // One element of a float result. docs/float-bounds.md derives what is allowed.
 struct Estimate {
@@ -44,12 +39,9 @@ struct Estimate {
 // What a call found, beyond the tensors that it wrote.
 struct Outcome {
   bool bad_data = false;
-  std::vector<Violation> violations = {};  // All of them, whether or not the ring had room.
-  std::vector<GuardViolation> guard_violations = {};  // The same, of guard_step.
-  // False if the counts or offsets are bad, which leaves open what other entries the call has.
-  bool entries_are_known = true;
   bool status_is_open = false;  // The data is bad in a way that an op need not notice.
   std::map<std::string, std::vector<Estimate>> estimates = {};  // By tensor, in row-major order.
+  std::any details = {};  // Anything else that the op's own `reconcile` needs to judge a kernel.
 };
 
 inline Outcome finish(Outcome outcome, const std::optional<Tensor>& status) {

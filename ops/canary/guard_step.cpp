@@ -7,6 +7,7 @@
 #include "ops/canary/canary_context.h"
 #include "ops/canary/violations.h"
 #include "ops/cells.h"
+#include "reference/guard_violations.h"
 
 namespace kvassay::ops {
 namespace {
@@ -15,7 +16,7 @@ using reference::GuardViolation;
 
 // The rows of a launch come in any order, and any of them may be those that fit.
 void reconcile_ring(const Sides<GuardStepArgs>& sides, MemoryComparison& comparison) {
-  const std::vector<GuardViolation>& due = sides.outcome.guard_violations;
+  const auto& due = std::any_cast<const reference::GuardViolations&>(sides.outcome.details);
   std::multiset<GuardViolation> missing(due.begin(), due.end());
   const int64_t capacity = sides.before.violation_ring.shape[0];
   const int64_t first = cell(sides.before.violation_count);

@@ -9,6 +9,7 @@
 #include "core/arithmetic.h"
 #include "harness/judging/memory_comparison.h"
 #include "ops/cells.h"
+#include "reference/violations.h"
 
 namespace kvassay::ops {
 namespace {
@@ -16,6 +17,10 @@ namespace {
 using reference::Violation;
 
 constexpr size_t kReasonsField = 7;
+
+const reference::Violations& violations_of(const Sides<CanaryContext>& sides) {
+  return std::any_cast<const reference::Violations&>(sides.outcome.details);
+}
 
 Violation load_row(const Tensor& ring, int64_t row) {
   Violation values{};
@@ -34,7 +39,7 @@ using RowTest = std::function<bool(const Violation&)>;
 void judge(const Sides<CanaryContext>& sides, const RowTest& is_required, const RowTest& is_open,
            int64_t most_open, MemoryComparison& comparison) {
   std::multiset<Violation> missing;
-  for (const Violation& row : sides.outcome.violations) {
+  for (const Violation& row : violations_of(sides).rows) {
     if (is_required(row)) missing.insert(row);
   }
   const int64_t first = cell<int32_t>(sides.before.violation_write_index);
@@ -96,7 +101,7 @@ void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolation
     return row[kReasonsField] == kReasonBadIndex;
   };
   const auto is_open = [&](const Violation& row) {
-    return !is_bad_index(row) || !sides.outcome.entries_are_known;
+    return !is_bad_index(row) || !violations_of(sides).entries_are_known;
   };
   if (can_count) judge(sides, is_bad_index, is_open, kInt32Max, comparison);
 }

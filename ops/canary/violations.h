@@ -8,6 +8,7 @@
 #include <span>
 #include <unordered_set>
 
+#include "core/ops/canary.h"
 #include "ops/descriptor.h"
 
 namespace kvassay::ops {
