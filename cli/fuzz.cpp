@@ -16,6 +16,7 @@
 #include "campaign/fuzzing/supervised_fuzzer.h"
 #include "cli/listings.h"
 #include "cli/require_gpu.h"
+#include "core/message.h"
 #include "harness/files/case_file.h"
 #include "support/folder_lock.h"
 #include "support/progress.h"

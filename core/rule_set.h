@@ -9,16 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
 #include "core/message.h"
+#include "core/rules.h"
 
 namespace kvassay {
-
-struct Rule {
-  std::string id;
-  ErrorKind kind;
-  std::string message;  // With {placeholders}.
-};
 
 // Nothing if the rule holds; else the values of its message's placeholders, in order.
 using Breach = std::optional<std::vector<std::string>>;
@@ -118,5 +112,10 @@ class RuleSet {
   std::vector<Group> groups_;
   bool in_item_group_ = false;
 };
+
+template <class Args>
+void check(const Args& args) {
+  rules_of<Args>().check(args);
+}
 
 }  // namespace kvassay

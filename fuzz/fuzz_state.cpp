@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include "optimized/variants.h"
 
 namespace kvassay::fuzz {
 
@@ -58,6 +59,7 @@ size_t rule_index(std::string_view rule) {
 }
 
 size_t variant_index(std::string_view op, std::string_view variant) {
+  static_assert(kVariants.size() <= kMaxVariants);
   const auto matches = [&](const Variant& each) { return each.op == op && each.name == variant; };
   return std::ranges::find_if(kVariants, matches) - kVariants.begin();
 }

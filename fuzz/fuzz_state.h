@@ -10,12 +10,12 @@
 #include "fuzz/skip_counts.h"
 #include "harness/generation/case_generator.h"
 #include "harness/judging/verdict.h"
-#include "optimized/variants.h"
 
 namespace kvassay::fuzz {
 
 inline constexpr size_t kMaxOps = 64;
 inline constexpr size_t kMaxRules = 4096;
+inline constexpr size_t kMaxVariants = 256;
 inline constexpr size_t kCallKinds = 3;
 
 using Count = std::atomic<int64_t>;
@@ -45,9 +45,9 @@ struct FuzzState {
   // By op_index(): the op has been tested, and waits while others catch up.
   std::array<std::atomic<bool>, kMaxOps> is_waiting;
 
-  std::array<OpCounts, kMaxOps> ops;             // By op_index().
-  std::array<Count, kMaxRules> refusals;         // By rule_index().
-  std::array<Count, kVariants.size()> launches;  // By variant_index().
+  std::array<OpCounts, kMaxOps> ops;         // By op_index().
+  std::array<Count, kMaxRules> refusals;     // By rule_index().
+  std::array<Count, kMaxVariants> launches;  // By variant_index().
 };
 
 // Whether a generated call is one that the backend has no excuse to skip. Such a call is valid, has

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/message.h"
 #include "core/ops/batch_limits.h"
 #include "core/ops/guard_step.h"
 #include "core/ops/source_rules.h"

@@ -2,6 +2,7 @@
 #include "ops/built_in.h"
 
 #include "core/argument_binder.h"
+#include "core/rule_set.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/memory/bound_call.h"

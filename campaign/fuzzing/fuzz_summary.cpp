@@ -6,6 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/message.h"
+#include "optimized/variants.h"
 #include "support/text.h"
 
 namespace kvassay::cli {

@@ -10,6 +10,7 @@
 #include "campaign/findings/finding.h"
 #include "campaign/verdict.h"
 #include "campaign/workers/opened_backend.h"
+#include "core/message.h"
 #include "fuzz/fuzz_state.h"
 
 namespace kvassay::cli {

@@ -48,4 +48,6 @@ const RuleSet<AttentionMergeArgs>& rules_of() {
   return rules;
 }
 
+template void check(const AttentionMergeArgs& args);
+
 }  // namespace kvassay

@@ -181,6 +181,8 @@ const RuleSet<AttentionVarlenArgs>& rules_of() {
   return rules;
 }
 
+template void check(const AttentionVarlenArgs& args);
+
 void read_boundaries_and_check(const AttentionVarlenArgs& args, const ReadIntegers& read) {
   if (args.cu_seqlens_q_host && args.cu_seqlens_k_host) return check(args);
   Args complete = args;

@@ -166,4 +166,6 @@ const RuleSet<GuardStepArgs>& rules_of() {
   return rules;
 }
 
+template void check(const GuardStepArgs& args);
+
 }  // namespace kvassay

@@ -121,4 +121,6 @@ const RuleSet<PlanArgs>& rules_of() {
   return rules;
 }
 
+template void check(const PlanArgs& args);
+
 }  // namespace kvassay

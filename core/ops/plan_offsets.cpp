@@ -34,4 +34,6 @@ const RuleSet<PlanOffsetsArgs>& rules_of() {
   return rules;
 }
 
+template void check(const PlanOffsetsArgs& args);
+
 }  // namespace kvassay

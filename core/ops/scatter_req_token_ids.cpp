@@ -66,4 +66,6 @@ const RuleSet<ScatterArgs>& rules_of() {
   return rules;
 }
 
+template void check(const ScatterArgs& args);
+
 }  // namespace kvassay

@@ -53,4 +53,6 @@ const RuleSet<TopkCaptureArgs>& rules_of() {
   return rules;
 }
 
+template void check(const TopkCaptureArgs& args);
+
 }  // namespace kvassay

@@ -52,4 +52,6 @@ const RuleSet<TopkCommitArgs>& rules_of() {
   return rules;
 }
 
+template void check(const TopkCommitArgs& args);
+
 }  // namespace kvassay

@@ -53,6 +53,8 @@ const RuleSet<TopkGetArgs>& rules_of() {
   return rules;
 }
 
+template void check(const TopkGetArgs& args);
+
 std::array<int64_t, 3> topk_shape(const TopkGetArgs& args) {
   const int64_t end = std::min(std::max<int64_t>(args.seqlen, 1) - 1, args.req_to_token.shape[1]);
   const bool is_empty = args.start_len < 0 || end <= args.start_len;

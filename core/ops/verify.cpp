@@ -56,4 +56,6 @@ const RuleSet<VerifyArgs>& rules_of() {
   return rules;
 }
 
+template void check(const VerifyArgs& args);
+
 }  // namespace kvassay

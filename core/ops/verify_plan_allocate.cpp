@@ -12,6 +12,8 @@ const RuleSet<VerifyPlanAllocateArgs>& rules_of() {
   return rules;
 }
 
+template void check(const VerifyPlanAllocateArgs& args);
+
 Owned<VerifyPlan> allocate_uninitialized(const VerifyPlanAllocateArgs& args, Allocator& allocator) {
   check(args);
   const int64_t capacity = args.verify_capacity;

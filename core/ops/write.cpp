@@ -90,4 +90,6 @@ const RuleSet<WriteArgs>& rules_of() {
   return rules;
 }
 
+template void check(const WriteArgs& args);
+
 }  // namespace kvassay

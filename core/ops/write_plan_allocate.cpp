@@ -12,6 +12,8 @@ const RuleSet<WritePlanAllocateArgs>& rules_of() {
   return rules;
 }
 
+template void check(const WritePlanAllocateArgs& args);
+
 Owned<WritePlan> allocate_uninitialized(const WritePlanAllocateArgs& args, Allocator& allocator) {
   check(args);
   const int64_t capacity = args.write_req_capacity;

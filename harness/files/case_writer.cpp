@@ -5,6 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "core/message.h"
 #include "harness/files/stored_case.h"
 #include "harness/specs/op.h"
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <new>
 
+#include "core/message.h"
 #include "core/named_call.h"
 #include "harness/cases/sampling.h"
 #include "harness/files/case_file.h"

@@ -7,6 +7,7 @@
 
 #include "core/message.h"
 #include "core/named_call.h"
+#include "harness/generation/draw.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/row_order.h"
 

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "harness/backends/backend.h"
+#include "harness/judging/verdict.h"
 
 namespace kvassay::harness {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <memory>
-#include "core/rule_set.h"
+#include "core/rules.h"
 #include "harness/cases/case.h"
 #include "harness/specs/parameter.h"
 #include "harness/specs/work.h"

@@ -19,7 +19,7 @@ std::string corrupt_some(Case& call, Draw& draw, int count, const auto& corrupt)
   std::vector<std::string> names;
   for (size_t i = 0; i < kQkv.size(); ++i) {
     if ((chosen >> i & 1) == 0) continue;
-    corrupt_indices(call.tensor(kQkv.at(i)));
+    corrupt(call.tensor(kQkv.at(i)));
     names.emplace_back(kQkv.at(i));
   }
   return fmt::to_string(fmt::join(names, ", "));
@@ -64,7 +64,7 @@ void add_boundary_breakers(Breakers& breakers, const std::string& name) {
   const auto on_values = [&](const std::string& check, auto corrupt) {
     tensors.on({name}, check, [corrupt](Victim& victim) {
       Integers values = victim.tensor.integers();
-      std::string message = corrupt_indices(values, victim.draw);
+      std::string message = corrupt(values, victim.draw);
       set_checked_values(victim.call, victim.name, values);
       return message;
     });

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/message.h"
 #include "support/excerpt.h"
 #include "support/xml.h"
 #include "tests/support/files.h"
