@@ -81,13 +81,13 @@ TEST_F(Canary, AnyFlippedBitIsReportedWithItsReason) {
     Case call = verify_of_all(world);
     const int64_t position = draw.below(world.lengths()[0]);
     const int64_t slot = world.slot(0, position);
-    const CanaryContext context = harness::view_context(call);
+    const CanaryContext context = ops::view_context(call);
     const bool is_hashed =
         context.real_kv_hash_mode != RealKvHashMode::kNone && !context.real_kv_sources.empty();
-    const int64_t word = draw.below(harness::kSlotWords + (is_hashed ? 1 : 0));
+    const int64_t word = draw.below(ops::kSlotWords + (is_hashed ? 1 : 0));
 
-    if (word < harness::kSlotWords) {
-      harness::slot_word(context.canary_buf, slot, word) ^=
+    if (word < ops::kSlotWords) {
+      ops::slot_word(context.canary_buf, slot, word) ^=
           static_cast<int64_t>(uint64_t{1} << draw.below(64));
     } else {
       const RealKvSource& source =
@@ -103,7 +103,7 @@ TEST_F(Canary, AnyFlippedBitIsReportedWithItsReason) {
     constexpr std::array kReasons{kReasonVerifyToken, kReasonPosition, kReasonChainHash,
                                   kReasonRealKvHash, kReasonRealKvHash};
     std::map<int64_t, int64_t> wanted{{slot, kReasons.at(word)}};
-    if (word < harness::kRealKvHash && position + 1 < world.lengths()[0])
+    if (word < ops::kRealKvHash && position + 1 < world.lengths()[0])
       wanted[world.slot(0, position + 1)] = kReasonChainHash;
 
     const Tensors got = run(call);

@@ -41,7 +41,7 @@ CanaryWorld::CanaryWorld(Draw& draw)
   for (int64_t& slot : slots_) ++slot;  // Slot 0 is padding.
   tokens_ = random_below(DType::kInt32, {total()}, 150'000, draw);
 
-  generate_context(context_, total() + 1, draw);
+  ops::generate_context(context_, total() + 1, draw);
   context_.set("violation_ring", TensorData::filled(DType::kInt64, {4, 8}));
   context_.set("violation_write_index", TensorData::single(DType::kInt32, 0));
   context_.set("slot_run_counter", int64s({0}));

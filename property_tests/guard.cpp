@@ -77,13 +77,12 @@ Case for_buffer(Case all, const Case& step, int buffer) {
   all.set("kernel_kind",
           int64_t{launch_tag(step.has("full_to_swa_index_mapping"),
                              is_tail ? GuardLaunch::kTail : GuardLaunch::kHead, is_v)});
-  std::erase_if(all.args,
-                [](const auto& entry) { return entry.first.starts_with(harness::kSources); });
-  const int64_t k_sources = step.item_count(harness::kSources) - step.integer("v_sources");
+  std::erase_if(all.args, [](const auto& entry) { return entry.first.starts_with(ops::kSources); });
+  const int64_t k_sources = step.item_count(ops::kSources) - step.integer("v_sources");
   for (int64_t i = 0; is_tail && i < (is_v ? step.integer("v_sources") : k_sources); ++i) {
     for (const char* member : {"tensor", "page_size", "num_bytes_per_token", "read_bytes"})
-      all.set(harness::source_key(i, member),
-              step.args.at(harness::source_key(i + (is_v ? k_sources : 0), member)));
+      all.set(ops::source_key(i, member),
+              step.args.at(ops::source_key(i + (is_v ? k_sources : 0), member)));
   }
   return all;
 }

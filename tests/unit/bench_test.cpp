@@ -4,6 +4,7 @@
 #include "bench/run/session.h"
 #include "cli/bench_evidence.h"
 #include "ops/canary/workloads.h"
+#include "ops/topk/workloads.h"
 #include "support/file_error.h"
 #include "support/text_file.h"
 #include "tests/support/files.h"
@@ -47,7 +48,7 @@ TEST(Bench, TimesOnlyWhatHasPassedItsCheck) {
   std::vector<std::unique_ptr<Subject>> subjects;
   subjects.push_back(std::make_unique<FakeSubject>("idle", false));
   subjects.push_back(std::make_unique<FakeSubject>("right", true));
-  const Row row = measure({"small", "", [] { return scatter_case({3, 5}); }, 1}, subjects);
+  const Row row = measure({"small", "", [] { return ops::scatter_case({3, 5}); }, 1}, subjects);
   ASSERT_THAT(row.timings, ElementsAre(Field(&Timing::subject, "right")));
   EXPECT_THAT(row.timings[0].samples, Each(7.0));
   ASSERT_THAT(row.omissions, ElementsAre(Field(&Omission::has_failed, true)));
@@ -76,14 +77,14 @@ TEST(Bench, PassesOnlyIfOurKernelWasTimedOnEveryWorkload) {
 
 TEST(Bench, WorkIsWhatTheOpMustTouch) {
   const auto work_of = [](const harness::Case& call) { return op_of(call).work(call); };
-  const Batch batch = Batch::even("", 3, 100, 200, 20);
-  EXPECT_EQ(work_of(scatter_case({3, 5})).device_bytes, 8 * 12 + 3 * 16);
-  EXPECT_EQ(work_of(plan_case(batch)).device_bytes, 60 * 48 + 3 * 40);
-  EXPECT_EQ(work_of(verify_case(batch, RealKvHashMode::kPartial)).device_bytes, 60 * 96);
-  EXPECT_EQ(work_of(verify_case(batch, RealKvHashMode::kAll)).serial_mixes, 256);
-  EXPECT_EQ(work_of(write_case(batch, RealKvHashMode::kAll)).serial_mixes, 600);
-  EXPECT_EQ(work_of(commit_case(10)).host_bytes, 10 * 58 * 8 * 4);
-  EXPECT_EQ(work_of(get_case(10)).host_bytes, 9 * 58 * 8 * 4);
+  const ops::Batch batch = ops::Batch::even("", 3, 100, 200, 20);
+  EXPECT_EQ(work_of(ops::scatter_case({3, 5})).device_bytes, 8 * 12 + 3 * 16);
+  EXPECT_EQ(work_of(ops::plan_case(batch)).device_bytes, 60 * 48 + 3 * 40);
+  EXPECT_EQ(work_of(ops::verify_case(batch, RealKvHashMode::kPartial)).device_bytes, 60 * 96);
+  EXPECT_EQ(work_of(ops::verify_case(batch, RealKvHashMode::kAll)).serial_mixes, 256);
+  EXPECT_EQ(work_of(ops::write_case(batch, RealKvHashMode::kAll)).serial_mixes, 600);
+  EXPECT_EQ(work_of(ops::commit_case(10)).host_bytes, 10 * 58 * 8 * 4);
+  EXPECT_EQ(work_of(ops::get_case(10)).host_bytes, 9 * 58 * 8 * 4);
 }
 
 TEST(Results, SurviveBeingWritten) {

@@ -88,7 +88,9 @@ Case write(const Integers& slots, const Integers& seeds) {
   return call;
 }
 
-Tamper change_slot(int64_t slot, SlotWord word) { return add_to("canary_buf", slot * 4 + word); }
+Tamper change_slot(int64_t slot, ops::SlotWord word) {
+  return add_to("canary_buf", slot * 4 + word);
+}
 
 TEST(Judging, SeesEveryKindOfStrayWrite) {
   EXPECT_EQ(judge(scatter()), "passed");
@@ -199,16 +201,16 @@ TEST(Judging, BadOffsetsInOneRequestDoNotExcuseAnothersBadSlot) {
 
 TEST(Judging, OnlyASlotThatIsNamedTwiceIsFree) {
   const Case call = write({1, 2, 2, 3}, {-1, -1});
-  EXPECT_EQ(judge(call, change_slot(2, kToken)), "passed");
-  EXPECT_EQ(judge(call, change_slot(3, kPrevHash)), "wrong values in canary_buf");
+  EXPECT_EQ(judge(call, change_slot(2, ops::kToken)), "passed");
+  EXPECT_EQ(judge(call, change_slot(3, ops::kPrevHash)), "wrong values in canary_buf");
 }
 
 TEST(Judging, OnlyTheChainOfARacedSeedIsFree) {
   const Case raced = write({1, 2, 3, 4}, {-1, 2});
-  EXPECT_EQ(judge(raced, change_slot(4, kPrevHash)), "passed");
-  EXPECT_EQ(judge(raced, change_slot(4, kToken)), "wrong values in canary_buf");
-  EXPECT_EQ(judge(raced, change_slot(2, kPrevHash)), "wrong values in canary_buf");
-  EXPECT_EQ(judge(write({1, 2, 3, 4}, {-1, 4}), change_slot(3, kPrevHash)),
+  EXPECT_EQ(judge(raced, change_slot(4, ops::kPrevHash)), "passed");
+  EXPECT_EQ(judge(raced, change_slot(4, ops::kToken)), "wrong values in canary_buf");
+  EXPECT_EQ(judge(raced, change_slot(2, ops::kPrevHash)), "wrong values in canary_buf");
+  EXPECT_EQ(judge(write({1, 2, 3, 4}, {-1, 4}), change_slot(3, ops::kPrevHash)),
             "wrong values in canary_buf");
 }
 
