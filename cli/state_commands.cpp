@@ -1,5 +1,6 @@
 // The commands with which a person tends a state folder: findings, mute, promote and drop.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "campaign/fuzzing/fuzz_summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

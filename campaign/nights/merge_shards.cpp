@@ -1,5 +1,6 @@
 // Makes one night of its shards.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

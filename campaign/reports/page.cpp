@@ -1,5 +1,6 @@
 // The page: its verdict, its sections and their order.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,6 @@
 // Runs `kvassay bench` while the machine is quiet, and holds the kernels to their baseline.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <csignal>

@@ -1,6 +1,7 @@
 #include "campaign/state/json_files.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

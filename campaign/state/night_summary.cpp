@@ -1,6 +1,7 @@
 #include "campaign/state/night_summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,11 +1,12 @@
 #include "campaign/workers/crash_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
-#include <cstring>
 #include <span>
 #include <vector>
 
@@ -99,6 +100,16 @@ std::string without_numbers(std::string_view message) {
   return text;
 }
 
+// glibc has sigabbrev_np() only from 2.32 on. These are Linux's signals on x86-64, from 1.
+std::string_view signal_name(int signal) {
+  constexpr std::array kNames{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
+                              "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
+                              "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
+                              "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS"};
+  static_assert(kNames.size() == SIGSYS);
+  return signal <= SIGSYS ? kNames.at(signal - 1) : "RT";
+}
+
 harness::Fault describe_exit(int wait_status, Lines lines) {
   constexpr size_t kLastLines = 6;
   std::string tail = python_frames(lines);
@@ -109,8 +120,7 @@ harness::Fault describe_exit(int wait_status, Lines lines) {
             Kind::kCrash};
   }
   const int signal = WTERMSIG(wait_status);
-  return {fmt::format("the worker died of SIG{}{}",
-                      sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "RT",
+  return {fmt::format("the worker died of SIG{}{}", signal_name(signal),
                       signal == SIGKILL ? ", perhaps for lack of memory" : ""),
           tail, Kind::kCrash};
 }

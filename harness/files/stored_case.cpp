@@ -1,6 +1,7 @@
 #include "harness/files/stored_case.h"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -80,7 +81,8 @@ void write_json(const fs::path& path, std::string_view json, Durability durabili
 class Draft {
  public:
   explicit Draft(fs::path target)
-      : target_(std::move(target)), path_(fmt::format("{}.{}.tmp", target_.native(), gettid())) {}
+      : target_(std::move(target)),
+        path_(fmt::format("{}.{}.tmp", target_.native(), syscall(SYS_gettid))) {}
   ~Draft() { std::remove(path_.c_str()); }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;

@@ -1,6 +1,7 @@
 #include "harness/files/tensor_reader.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

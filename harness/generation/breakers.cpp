@@ -1,6 +1,7 @@
 #include "harness/generation/breakers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stdexcept>
 

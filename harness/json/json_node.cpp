@@ -1,6 +1,7 @@
 #include "harness/json/json_node.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

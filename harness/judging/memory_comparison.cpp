@@ -1,6 +1,7 @@
 #include "harness/judging/memory_comparison.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <utility>

@@ -1,6 +1,7 @@
 #include "harness/judging/unchecked.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

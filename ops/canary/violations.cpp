@@ -1,6 +1,7 @@
 #include "ops/canary/violations.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
