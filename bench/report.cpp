@@ -153,12 +153,12 @@ std::vector<std::string> setting_of(const Results& results) {
       fmt::format("Command: {}, from {}, on {}",
                   results.command.empty() ? "one that did not finish" : results.command,
                   results.caller, results.date)};
-  if (const auto& limits = results.ceilings) {
+  if (const auto& ceilings = results.ceilings) {
     lines.push_back(fmt::format(
         "Measured limits: {} us a launch, {} ns a mix, {} GB/s of memory, {} GB/s to the host",
-        support::figure(limits->launch), support::figure(1e3 * limits->mix),
-        support::figure(limits->device_bytes_a_microsecond / 1e3),
-        support::figure(limits->host_bytes_a_microsecond / 1e3)));
+        support::figure(ceilings->launch), support::figure(1e3 * ceilings->mix),
+        support::figure(ceilings->device_bytes_a_microsecond / 1e3),
+        support::figure(ceilings->host_bytes_a_microsecond / 1e3)));
   }
   return lines;
 }

@@ -1,7 +1,6 @@
 // What a benchmark run measured: the format kvassay-bench/1. Times are in microseconds.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -1,9 +1,9 @@
+// Names the three exit statuses that all commands share.
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 enum class ExitStatus : uint8_t {
   kAllWell = 0,
@@ -11,10 +11,4 @@ enum class ExitStatus : uint8_t {
   kCouldNotRun = 2,  // Wrong usage, an unreadable file, a missing backend, or something untested.
 };
 
-// Ends the command with its message and kCouldNotRun.
-class CannotRun : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -6,7 +6,7 @@
 
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -37,7 +37,7 @@ fs::path simulator_program(std::string_view backend) {
   return worker_program(backend).replace_filename(fmt::format("kvassay-simulator-{}", backend));
 }
 
-Words python_command(std::string_view module) {
+support::Words python_command(std::string_view module) {
   // With -P, no file in the current folder can stand in for a module that the package needs.
   return {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)};
 }
@@ -46,12 +46,12 @@ std::string own_command(const char* program) {
   // A wrapper sets this variable to its own words, with ASCII's unit separator between them.
   const std::string words = variable("KVASSAY_COMMAND", program);
   std::string command;
-  for (const std::string_view word : split(words, '\x1f'))
-    command += (command.empty() ? "" : " ") + shell_quoted(word);
+  for (const std::string_view word : support::split(words, '\x1f'))
+    command += (command.empty() ? "" : " ") + support::shell_quoted(word);
   return command;
 }
 
-Environment python_environment() {
+support::Environment python_environment() {
   // In a build folder the package is not installed.
   const fs::path built = installed("site-packages");
   if (!fs::exists(built)) return {};
@@ -59,4 +59,4 @@ Environment python_environment() {
   return {{"PYTHONPATH", built.string() + (others.empty() ? "" : ":") + others}};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -7,17 +7,17 @@
 
 #include "support/child_process.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 std::filesystem::path installed(std::string_view relative_path);
 std::filesystem::path worker_program(std::string_view backend);
 std::filesystem::path properties_program(std::string_view backend);
 std::filesystem::path simulator_program(std::string_view backend);
 // Runs a module of the Python package, if it is started with python_environment().
-Words python_command(std::string_view module);
+support::Words python_command(std::string_view module);
 
 // How the user starts kvassay, quoted for a shell. `program` is this process's argv[0].
 std::string own_command(const char* program);
-Environment python_environment();
+support::Environment python_environment();
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 std::string RunVerdict::untested_text() const {
   std::string text;
@@ -40,4 +40,4 @@ std::optional<std::string> why_untested(const OpEffort& effort) {
   return std::nullopt;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,4 +1,5 @@
-// What a pass means. Every command gathers Evidence, and gets its exit status from reach_verdict.
+// Decides what a pass is. Every command gathers Evidence, and gets its exit status from
+// reach_verdict().
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@
 
 #include "campaign/exit_status.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // Something that should have been tested and was not.
 struct Untested {
@@ -66,4 +67,4 @@ struct OpEffort {
 // Why the op does not count as tested, or nothing if it does.
 std::optional<std::string> why_untested(const OpEffort& effort);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -10,12 +10,12 @@
 #include "bench/name_filter.h"
 #include "bench/report.h"
 #include "bench/workloads.h"
-#include "campaign/cases/case_storage.h"
+#include "campaign/bench_evidence.h"
 #include "campaign/installation.h"
 #include "campaign/workers/opened_backend.h"
-#include "cli/bench_evidence.h"
 #include "support/child_process.h"
 #include "support/file_error.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "support/text_file.h"
 
@@ -28,7 +28,7 @@ bench::Results load_results(const std::string& path) {
   try {
     return bench::read_results(support::read_file(path));
   } catch (const support::FileError& error) {
-    throw CannotRun(fmt::format("{}: {}", path, error.what()));
+    throw support::CannotRun(fmt::format("{}: {}", path, error.what()));
   }
 }
 
@@ -44,15 +44,15 @@ bool names_a_peer(const BenchOptions& options) {
 
 bool uses_gpu(const BenchOptions& options) {
   if (options.backend == "reference") {
-    if (names_a_peer(options)) throw CannotRun("a peer is timed only with --backend cuda");
+    if (names_a_peer(options)) throw support::CannotRun("a peer is timed only with --backend cuda");
     return false;
   }
   try {
-    open_backend({.name = "cuda"});
+    campaign::open_backend({.name = "cuda"});
     return true;
-  } catch (const NoGpu& reason) {
+  } catch (const campaign::NoGpu& reason) {
     if (!options.backend.empty() || names_a_peer(options)) throw;
-    print(fmt::format("Timing only the reference, as {}\n", reason.what()), stderr);
+    support::print(fmt::format("Timing only the reference, as {}\n", reason.what()), stderr);
     return false;
   }
 }
@@ -60,17 +60,18 @@ bool uses_gpu(const BenchOptions& options) {
 // Gives waitpid()'s status.
 int run_worker(const BenchOptions& options, bool on_gpu) {
   if (on_gpu && options.peer != "none") {
-    Words command = python_command("kvassay._bench");
+    support::Words command = campaign::python_command("kvassay._bench");
     command.insert(command.end(), {options.peer, options.filter, options.out});
-    const int status = run_program(command, "", {python_environment()});
+    const int status = support::run_program(command, "", {campaign::python_environment()});
     // It has said why, also if there is no Python or no package.
     const bool has_no_peer =
         WIFEXITED(status) && load_results(options.out + ".partial").rows.empty();
     if (!has_no_peer || names_a_peer(options)) return status;
-    print("Going on without a peer.\n", stderr);
+    support::print("Going on without a peer.\n", stderr);
   }
-  return run_program(
-      {worker_program("bench"), on_gpu ? "cuda" : "reference", options.filter, options.out}, "");
+  return support::run_program({campaign::worker_program("bench"), on_gpu ? "cuda" : "reference",
+                               options.filter, options.out},
+                              "");
 }
 
 std::string command_of(const BenchOptions& options) {
@@ -78,74 +79,79 @@ std::string command_of(const BenchOptions& options) {
   for (const auto& [flag, value] : {std::pair("backend", options.backend),
                                     {"peer", options.peer},
                                     {"filter", options.filter}}) {
-    if (!value.empty()) command += fmt::format(" --{} {}", flag, shell_quoted(value));
+    if (!value.empty()) command += fmt::format(" --{} {}", flag, support::shell_quoted(value));
   }
   return command;
 }
 
 }  // namespace
 
-ExitStatus run_bench(const BenchOptions& options) {
+campaign::ExitStatus run_bench(const BenchOptions& options) {
   const std::vector<bench::Workload> workloads = bench::find_workloads(options.filter);
   if (options.only_lists) {
-    for (const bench::Workload& workload : workloads) print(workload.name + "\n");
-    return ExitStatus::kAllWell;
+    for (const bench::Workload& workload : workloads) support::print(workload.name + "\n");
+    return campaign::ExitStatus::kAllWell;
   }
   std::error_code ignored;
   if (fs::is_directory(options.out, ignored) || fs::is_other(options.out, ignored) ||
       options.out.ends_with('/'))
-    throw CannotRun(options.out + ": --out must name a file, and not a folder, pipe or device");
+    throw support::CannotRun(options.out +
+                             ": --out must name a file, and not a folder, pipe or device");
   const bool on_gpu = uses_gpu(options);
 
   // The last results stay until the new ones are whole.
   const std::string partial = options.out + ".partial";
-  save(partial, write_results(bench::Results()));
+  support::save(partial, write_results(bench::Results()));
   const int status = run_worker(options, on_gpu);
   bench::Results results = load_results(partial);
   if (results.rows.empty()) fs::remove(partial, ignored);
   if (status != 0) {
-    throw CannotRun(fmt::format(
+    throw support::CannotRun(fmt::format(
         "the benchmark {}{}",
         WIFSIGNALED(status) ? fmt::format("died: {}", strsignal(WTERMSIG(status))) : "stopped",
         results.rows.empty() ? "" : "; what it had measured is in " + partial));
   }
   results.command = command_of(options);
-  save(options.out, write_results(results));
+  support::save(options.out, write_results(results));
   fs::remove(partial, ignored);
-  print(fmt::format("{}\nSaved in {}\n", report(results, support::Markup::kPlain), options.out));
+  support::print(
+      fmt::format("{}\nSaved in {}\n", report(results, support::Markup::kPlain), options.out));
 
   // Without --filter, a run on the reference is not asked for the workloads that need a GPU.
   std::vector<std::string> asked;
   for (const bench::Workload& workload : workloads) {
     if (on_gpu || !workload.excerpts || !options.filter.empty()) asked.push_back(workload.name);
   }
-  const RunVerdict verdict =
-      reach_verdict(evidence_of_run(results, asked, names_a_peer(options) ? options.peer : ""));
-  print(verdict.untested_text(), stderr);
+  const campaign::RunVerdict verdict = campaign::reach_verdict(
+      campaign::evidence_of_run(results, asked, names_a_peer(options) ? options.peer : ""));
+  support::print(verdict.untested_text(), stderr);
   return verdict.status;
 }
 
-ExitStatus run_compare(const CompareOptions& options) {
+campaign::ExitStatus run_compare(const CompareOptions& options) {
   const bench::NameFilter names(options.filter);
   const bench::Results old_run = load_workloads(options.old_path, names);
   const bench::Results new_run = load_workloads(options.new_path, names);
   std::error_code absent;
   for (const std::string& input : {options.old_path, options.new_path}) {
     if (fs::equivalent(input, options.markdown_path, absent))
-      throw CannotRun(input + ": --markdown would overwrite these results");
+      throw support::CannotRun(input + ": --markdown would overwrite these results");
   }
   const auto comparison = bench::Comparison::of(old_run, new_run, options.threshold_percent / 100);
-  print(comparison.text(support::Markup::kPlain, !options.only_changes));
+  support::print(comparison.text(support::Markup::kPlain, !options.only_changes));
   if (!options.markdown_path.empty())
-    save(options.markdown_path, comparison.text(support::Markup::kMarkdown, !options.only_changes));
-  const RunVerdict verdict = reach_verdict(evidence_of_comparison(comparison));
-  if (verdict.status == ExitStatus::kCouldNotRun) {
-    print(comparison.changes.empty()
-              ? "kvassay: the two runs have no timing in common\n"
-              : "kvassay: not everything could be compared, so this is no pass\n",
-          stderr);
+    support::save(options.markdown_path,
+                  comparison.text(support::Markup::kMarkdown, !options.only_changes));
+  const campaign::RunVerdict verdict =
+      campaign::reach_verdict(campaign::evidence_of_comparison(comparison));
+  if (verdict.status == campaign::ExitStatus::kCouldNotRun) {
+    support::print(comparison.changes.empty()
+                       ? "kvassay: the two runs have no timing in common\n"
+                       : "kvassay: not everything could be compared, so this is no pass\n",
+                   stderr);
     if (!comparison.changes.empty() && old_run.gpu == new_run.gpu)
-      print("To leave workloads out on purpose, choose the others with --filter.\n", stderr);
+      support::print("To leave workloads out on purpose, choose the others with --filter.\n",
+                     stderr);
   }
   return verdict.status;
 }
@@ -162,9 +168,9 @@ bool holds_results(const std::string& path) {
 
 void show_results(const std::string& path, const std::string& form) {
   const bench::Results results = load_results(path);
-  print(form == "svg" ? chart(results)
-                      : report(results, form == "markdown" ? support::Markup::kMarkdown
-                                                           : support::Markup::kPlain));
+  support::print(form == "svg" ? chart(results)
+                               : report(results, form == "markdown" ? support::Markup::kMarkdown
+                                                                    : support::Markup::kPlain));
 }
 
 }  // namespace kvassay::cli

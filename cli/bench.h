@@ -1,4 +1,4 @@
-// The commands that make, show and compare benchmark results.
+// Declares the commands that make, show and compare benchmark results.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ struct BenchOptions {
   std::string peer;     // Empty for SGLang if it can be loaded.
   bool only_lists = false;
 };
-ExitStatus run_bench(const BenchOptions& options);
+campaign::ExitStatus run_bench(const BenchOptions& options);
 
 struct CompareOptions {
   std::string old_path;
@@ -24,7 +24,7 @@ struct CompareOptions {
   std::string markdown_path;
   bool only_changes = false;
 };
-ExitStatus run_compare(const CompareOptions& options);
+campaign::ExitStatus run_compare(const CompareOptions& options);
 
 bool holds_results(const std::string& path);
 void show_results(const std::string& path, const std::string& form);  // text, markdown or svg

@@ -3,19 +3,19 @@
 
 #include <CLI/CLI.hpp>
 
+#include "campaign/cases/case_storage.h"
 #include "campaign/compiler/build_plugin.h"
-#include "campaign/findings/reproducer.h"
+#include "campaign/fuzzing/fuzz_run.h"
 #include "campaign/installation.h"
 #include "campaign/reports/error_manual.h"
 #include "campaign/workers/compute_sanitizer.h"
-#include "campaign/workers/opened_backend.h"
 #include "cli/bench.h"
-#include "cli/fuzz.h"
 #include "cli/listings.h"
 #include "cli/nightly_options.h"
 #include "cli/options.h"
 #include "cli/probe.h"
 #include "cli/replay.h"
+#include "cli/reproducer.h"
 #include "cli/shrink.h"
 #include "cli/simulate_options.h"
 #include "ops/built_in.h"
@@ -30,9 +30,9 @@ void add_require_gpu(CLI::App& command, bool& requires_gpu) {
 
 class Commands {
  public:
-  Commands(CLI::App& app, const char* program, Words compiler_flags) {
+  Commands(CLI::App& app, const char* program, support::Words compiler_flags) {
     build_.flags = std::move(compiler_flags);
-    fuzz_.command = own_command(program);
+    fuzz_.command = campaign::own_command(program);
     add_fuzz(
         *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
@@ -52,7 +52,7 @@ class Commands {
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
   }
 
-  ExitStatus status() const { return status_; }
+  campaign::ExitStatus status() const { return status_; }
   void withdraw_last_reports() const { nightly_->withdraw_last_reports(); }
 
  private:
@@ -79,7 +79,7 @@ class Commands {
     command.add_flag("--until-tested", fuzz_.goes_on_until_tested,
                      "Go on past --time while an op has had too few valid calls");
     add_require_gpu(command, fuzz_.requires_gpu);
-    command.callback([this] { status_ = run_fuzz(fuzz_); });
+    command.callback([this] { status_ = campaign::run_fuzz(fuzz_); });
   }
 
   void add_replay(CLI::App& command) {
@@ -100,18 +100,18 @@ class Commands {
                      "Allocate each tensor alone and without guards, for compute-sanitizer");
     command
         .add_option("--sanitizer", replay_.sanitizer, "Run under this tool of compute-sanitizer")
-        ->check(one_of(kSanitizerTools))
+        ->check(one_of(campaign::kSanitizerTools))
         ->type_name("TOOL");
     command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
     command.callback([this, &command] {
       if (!replay_.sanitizer.empty() && command.count("--timeout") == 0)
-        replay_.timeout *= kSanitizerSlowdown;
+        replay_.timeout *= campaign::kSanitizerSlowdown;
       if (replay_.paths.empty()) {
         // The user has not named these cases, and most plug-ins take only a few of them.
-        replay_.paths = {installed("share/kvassay/corpus")};
+        replay_.paths = {campaign::installed("share/kvassay/corpus")};
         replay_.only_promised = true;
       }
-      status_ = replay(replay_);
+      status_ = run_replay(replay_);
     });
   }
 
@@ -119,11 +119,11 @@ class Commands {
     command.add_option("CASE", shrink_.path, "A case file that fails")->required()->type_name("");
     command.add_option("--out", shrink_.out, "Where to save the result (default: standard output)")
         ->type_name("FILE");
-    command.add_option("--time", shrink_.limits.time, "How long to try")
+    command.add_option("--time", shrink_.times.time, "How long to try")
         ->transform(seconds())
         ->type_name("SECONDS")
         ->capture_default_str();
-    add_worker_options(command, shrink_.backend, shrink_.limits.timeout);
+    add_worker_options(command, shrink_.backend, shrink_.times.timeout);
     add_max_memory(command, shrink_.max_memory);
     command.callback([this] { status_ = run_shrink(shrink_); });
   }
@@ -153,7 +153,7 @@ class Commands {
         ->check(CLI::IsMember({"emulator", "cuda"}))
         ->type_name("B")
         ->capture_default_str();
-    command.callback([this] { build_plugin(build_); });
+    command.callback([this] { campaign::build_plugin(build_); });
   }
 
   void add_bench(CLI::App& command) {
@@ -207,13 +207,13 @@ class Commands {
     add_max_memory(command, replay_.max_memory);
     command.callback([this] {
       if (!form_.empty() || holds_results(shown_)) return show_results(shown_, form_);
-      print(show_case(load_case(shown_, replay_.max_memory)));
+      support::print(show_case(campaign::load_case(shown_, replay_.max_memory)));
     });
   }
 
   void add_probe(CLI::App& command) {
     command.add_option("--backend", probed_.name, "What to start (default: cuda)")
-        ->check(one_of(kBackendNames))
+        ->check(one_of(campaign::kBackendNames))
         ->type_name("B");
     add_plugin(command, probed_.plugin)->excludes("--backend");
     command.callback([this] { status_ = run_probe(probed_); });
@@ -230,28 +230,28 @@ class Commands {
             ->description("Print the manual's page, with causes and fixes")
             ->excludes("--op", "--example");
     command.callback([this, example, markdown] {
-      if (!markdown->empty()) return print(error_manual());
+      if (!markdown->empty()) return support::print(campaign::error_manual());
       example->empty() ? list_errors(listed_ops_) : print_error_example(shown_);
     });
   }
 
-  FuzzOptions fuzz_;
+  campaign::FuzzOptions fuzz_;
   ReplayOptions replay_;
   ShrinkOptions shrink_;
   ReproducerOptions reproducer_;
-  BuildOptions build_;
+  campaign::BuildOptions build_;
   BenchOptions bench_;
   CompareOptions compare_;
   SimulateOptions simulate_;
   std::optional<NightlyCommands> nightly_;
-  BackendChoice probed_;
+  campaign::BackendChoice probed_;
   std::string shown_;
   std::string form_;
   std::vector<std::string> listed_ops_;
-  ExitStatus status_ = ExitStatus::kAllWell;
+  campaign::ExitStatus status_ = campaign::ExitStatus::kAllWell;
 };
 
-ExitStatus run(int argc, char** argv) {
+campaign::ExitStatus run(int argc, char** argv) {
   CLI::App app("Differential testing of LLM-serving GPU kernels against a CPU reference.",
                "kvassay");
   app.footer(
@@ -263,18 +263,19 @@ ExitStatus run(int argc, char** argv) {
   char** const dashes = argc > 1 && argv[1] == std::string_view("build")
                             ? std::find(argv, end, std::string_view("--"))
                             : end;
-  Commands commands(app, argv[0], Words(std::min(dashes + 1, end), end));
+  Commands commands(app, argv[0], support::Words(std::min(dashes + 1, end), end));
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return ExitStatus::kAllWell;
+    return campaign::ExitStatus::kAllWell;
   } catch (const CLI::ParseError& error) {
     commands.withdraw_last_reports();
-    throw CannotRun(fmt::format("{}\nRun with --help for the commands and options.", error.what()));
+    throw support::CannotRun(
+        fmt::format("{}\nRun with --help for the commands and options.", error.what()));
   }
-  if (app.get_subcommands().empty()) throw CannotRun("name a command\n\n" + app.help());
-  if (std::ferror(stdout) != 0) throw CannotRun("the output could not be written");
+  if (app.get_subcommands().empty()) throw support::CannotRun("name a command\n\n" + app.help());
+  if (std::ferror(stdout) != 0) throw support::CannotRun("the output could not be written");
   return commands.status();
 }
 
@@ -282,12 +283,12 @@ ExitStatus run(int argc, char** argv) {
 }  // namespace kvassay::cli
 
 int main(int argc, char** argv) {
-  using namespace kvassay::cli;
+  using namespace kvassay;
   try {
     kvassay::ops::register_built_in_ops();
-    return static_cast<int>(run(argc, argv));
+    return static_cast<int>(cli::run(argc, argv));
   } catch (const std::exception& error) {
-    print(std::string("kvassay: ") + error.what() + "\n", stderr);
-    return static_cast<int>(ExitStatus::kCouldNotRun);
+    support::print(std::string("kvassay: ") + error.what() + "\n", stderr);
+    return static_cast<int>(campaign::ExitStatus::kCouldNotRun);
   }
 }

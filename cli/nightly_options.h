@@ -1,8 +1,12 @@
+// Defines the options of `kvassay nightly`, and of the commands that work on its results.
 #pragma once
 
+#include "campaign/nights/merge_shards.h"
 #include "campaign/nights/run_night.h"
 #include "campaign/reports/report_folder.h"
+#include "campaign/workers/backend_choice.h"
 #include "cli/options.h"
+#include "cli/state_commands.h"
 #include "support/text.h"
 
 namespace kvassay::cli {
@@ -11,7 +15,7 @@ namespace kvassay::cli {
 class NightlyCommands {
  public:
   NightlyCommands(CLI::App& app, const std::string& program, const std::string& version,
-                  ExitStatus& status)
+                  campaign::ExitStatus& status)
       : app_(app), status_(status) {
     nightly_.command = merge_.command = program;
     nightly_.version = version;
@@ -33,12 +37,12 @@ class NightlyCommands {
       return app_.get_subcommand(command)->get_option(option)->results();
     };
     try {
-      for (const std::string& out : words_of("nightly", "--out")) withdraw_reports(out);
+      for (const std::string& out : words_of("nightly", "--out")) campaign::withdraw_reports(out);
       for (const std::string& out : words_of("merge", "--out"))
-        withdraw_merged_reports(
+        campaign::withdraw_merged_reports(
             {.shard_folders = words_of("merge", "SHARD"), .folders = {.out = out}});
-    } catch (const CannotRun& reason) {
-      print(fmt::format("kvassay: {}\n", reason.what()), stderr);
+    } catch (const support::CannotRun& reason) {
+      support::print(fmt::format("kvassay: {}\n", reason.what()), stderr);
     }
   }
 
@@ -52,7 +56,7 @@ class NightlyCommands {
         ->type_name("DIR");
   }
 
-  static void add_folders(CLI::App& command, Folders& folders) {
+  static void add_folders(CLI::App& command, campaign::NightFolders& folders) {
     command.add_option("--out", folders.out, "The folder for the reports")
         ->check(naming("a folder"))
         ->required()
@@ -96,7 +100,7 @@ class NightlyCommands {
             "--backend", nightly_.backends,
             "Just these, which must be there (default: emulator, and cuda if a GPU answers)")
         ->delimiter(',')
-        ->check(one_of(kBackendNames))
+        ->check(one_of(campaign::kBackendNames))
         ->type_name("B");
     add_plugin(command, nightly_.plugin)->excludes("--backend");
     add_op_filter(command, nightly_.ops);
@@ -105,7 +109,7 @@ class NightlyCommands {
         ->type_name("PATH");
     command.add_option("--skip", nightly_.skipped, "Leave these stages out")
         ->delimiter(',')
-        ->check(one_of(kSkippableStages))
+        ->check(one_of(campaign::kSkippableStages))
         ->type_name("STAGE");
     command.add_option("--label", nightly_.label, "Shown in the reports: a commit, say")
         ->type_name("TEXT");
@@ -123,7 +127,7 @@ class NightlyCommands {
     command.add_flag("--new-baseline", nightly_.renews_baseline,
                      "Accept tonight's times, and hold later nights to them");
     command.add_flag("-q,--quiet", nightly_.is_quiet, "Print only errors and the summary");
-    command.callback([this] { status_ = run_nightly(nightly_); });
+    command.callback([this] { status_ = campaign::run_night(nightly_); });
   }
 
   void add_merge(CLI::App& command) {
@@ -134,7 +138,7 @@ class NightlyCommands {
     command.add_option("--shards", merge_.shards, "Refuse shards that are not of this many")
         ->transform(number<int64_t>(1, kMostShards, "a whole number from 1 to 10000"))
         ->type_name("N");
-    command.callback([this] { status_ = run_merge(merge_); });
+    command.callback([this] { status_ = campaign::run_merge(merge_); });
   }
 
   void add_report(CLI::App& command) {
@@ -157,7 +161,7 @@ class NightlyCommands {
         command.add_flag("--undo")->description("Unmute it")->excludes("--reason");
     command.callback([this, undo] {
       if (undo->empty() && finding_.reason.find_first_not_of(" \t\n") == std::string::npos)
-        throw CannotRun("muting a finding needs a --reason");
+        throw support::CannotRun("muting a finding needs a --reason");
       mute_finding(finding_);
     });
   }
@@ -182,9 +186,9 @@ class NightlyCommands {
   }
 
   const CLI::App& app_;
-  ExitStatus& status_;
-  NightlyOptions nightly_;
-  MergeOptions merge_;
+  campaign::ExitStatus& status_;
+  campaign::NightOptions nightly_;
+  campaign::MergeOptions merge_;
   FindingOptions finding_;
   DropOptions drop_;
   std::string reported_;

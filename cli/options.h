@@ -1,4 +1,4 @@
-// The options that several commands have.
+// Defines the options that several commands share.
 #pragma once
 
 #include <fmt/format.h>
@@ -7,7 +7,7 @@
 #include <charconv>
 #include <limits>
 
-#include "campaign/workers/opened_backend.h"
+#include "campaign/workers/backend_choice.h"
 
 namespace kvassay::cli {
 
@@ -69,11 +69,12 @@ inline void add_worker_memory(CLI::App& command, int64_t& bytes) {
       ->envname("KVASSAY_WORKER_MEMORY");
 }
 
-inline void add_worker_options(CLI::App& command, BackendChoice& backend, double& timeout) {
+inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backend,
+                               double& timeout) {
   command
       .add_option("--backend", backend.name,
                   "What to test (default: cuda, or emulator if there is no GPU)")
-      ->check(one_of(kBackendNames))
+      ->check(one_of(campaign::kBackendNames))
       ->type_name("B");
   add_plugin(command, backend.plugin)->excludes("--backend");
   add_timeout(command, timeout);

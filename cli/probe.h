@@ -2,12 +2,12 @@
 #pragma once
 
 #include "campaign/exit_status.h"
-#include "campaign/workers/opened_backend.h"
+#include "campaign/workers/backend_choice.h"
 
 namespace kvassay::cli {
 
 // Prints a JSON object whose "status" is "ready", "no_gpu" or "broken". With no choice, it probes
 // the cuda backend.
-ExitStatus run_probe(BackendChoice choice);
+campaign::ExitStatus run_probe(campaign::BackendChoice choice);
 
 }  // namespace kvassay::cli

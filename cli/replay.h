@@ -1,17 +1,18 @@
+// Declares `kvassay replay`, which runs case files and prints a result for each.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "campaign/exit_status.h"
-#include "campaign/workers/opened_backend.h"
+#include "campaign/workers/backend_choice.h"
 #include "harness/files/case_file.h"
 
 namespace kvassay::cli {
 
 struct ReplayOptions {
   std::vector<std::string> paths;
-  BackendChoice backend;
+  campaign::BackendChoice backend;
   std::string sanitizer;
   int jobs = 0;
   double timeout = 60;
@@ -25,6 +26,6 @@ struct ReplayOptions {
   bool verbose = false;
 };
 
-ExitStatus replay(const ReplayOptions& options);
+campaign::ExitStatus run_replay(const ReplayOptions& options);
 
 }  // namespace kvassay::cli

@@ -4,7 +4,6 @@
 
 #include "campaign/cases/case_storage.h"
 #include "campaign/verdict.h"
-#include "cli/listings.h"
 #include "support/text.h"
 
 namespace kvassay::cli {
@@ -12,30 +11,32 @@ namespace {
 
 using harness::Case;
 
-void write_result(const Case& original, const Failure& smallest, const std::string& out) {
+void write_result(const Case& original, const campaign::Failure& smallest, const std::string& out) {
   const std::string text = write_case(*smallest.call);
-  out.empty() ? print(text) : save_case_text(out, text);
-  print(fmt::format("From {} to {} bytes{}. It fails with: {}\n{}",
-                    with_commas(std::ssize(write_case(original))), with_commas(std::ssize(text)),
-                    smallest.call->expect ? ", since the failure is in what the case expects" : "",
-                    smallest.fault.what, indented(smallest.fault.details, 4)),
-        stderr);
+  out.empty() ? support::print(text) : campaign::save_case_text(out, text);
+  support::print(
+      fmt::format("From {} to {} bytes{}. It fails with: {}\n{}",
+                  support::with_commas(std::ssize(write_case(original))),
+                  support::with_commas(std::ssize(text)),
+                  smallest.call->expect ? ", since the failure is in what the case expects" : "",
+                  smallest.fault.what, support::indented(smallest.fault.details, 4)),
+      stderr);
 }
 
 }  // namespace
 
-ExitStatus run_shrink(const ShrinkOptions& options) {
-  const Case call = load_case(options.path, options.max_memory);
-  const Backend backend = open_backend(options.backend);
-  print(fmt::format("Shrinking on {} for up to {:g} s\n", backend.name, options.limits.time),
-        stderr);
-  CaseRunner runner(backend, {.max_memory = options.max_memory});
-  Examiner examiner(runner, options.limits);
-  Failure failure{};
+campaign::ExitStatus run_shrink(const ShrinkOptions& options) {
+  const Case call = campaign::load_case(options.path, options.max_memory);
+  const campaign::OpenedBackend backend = campaign::open_backend(options.backend);
+  support::print(
+      fmt::format("Shrinking on {} for up to {:g} s\n", backend.name, options.times.time), stderr);
+  campaign::CaseRunner runner(backend, {.max_memory = options.max_memory});
+  campaign::Examiner examiner(runner, options.times);
+  campaign::Failure failure{};
   const harness::Verdict verdict = examiner.run(call, failure);
 
   // What is asked for here is a smaller case, so the fault itself does not decide the status.
-  Evidence evidence{.asked = {options.path}};
+  campaign::Evidence evidence{.asked = {options.path}};
   if (verdict.status == harness::Verdict::Status::kFailed) {
     examiner.begin();
     write_result(call, examiner.shrink(examiner.plainest(failure, /*keeps_symptom=*/true)),
@@ -48,8 +49,8 @@ ExitStatus run_shrink(const ShrinkOptions& options) {
         {options.path,
          fmt::format("it does not fail on {}, so there is nothing to shrink", backend.name)});
   }
-  const RunVerdict reached = reach_verdict(evidence);
-  print(reached.untested_text(), stderr);
+  const campaign::RunVerdict reached = campaign::reach_verdict(evidence);
+  support::print(reached.untested_text(), stderr);
   return reached.status;
 }
 

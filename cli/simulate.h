@@ -1,16 +1,17 @@
+// Declares `kvassay simulate`, which runs the guard in a simulated engine.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "campaign/exit_status.h"
-#include "campaign/workers/opened_backend.h"
+#include "campaign/workers/backend_choice.h"
 #include "property_tests/simulator/scenario.h"
 
 namespace kvassay::cli {
 
 struct SimulateOptions {
-  BackendChoice backend;
+  campaign::BackendChoice backend;
   std::string fault = "none";
   int64_t steps = 1000;
   std::optional<uint64_t> seed;
@@ -23,6 +24,6 @@ struct SimulateOptions {
   std::string command;   // How the user runs kvassay, ready for a shell.
 };
 
-ExitStatus run_simulate(const SimulateOptions& options);
+campaign::ExitStatus run_simulate(const SimulateOptions& options);
 
 }  // namespace kvassay::cli

@@ -1,3 +1,4 @@
+// Defines the options of `kvassay simulate`.
 #pragma once
 
 #include "cli/options.h"

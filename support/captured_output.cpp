@@ -12,7 +12,7 @@
 
 #include "support/crash_markers.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 namespace {
 
 constexpr size_t kTailBytes = 128 << 10;
@@ -109,4 +109,4 @@ void CapturedOutput::drain() const {
   digest_.append(text);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

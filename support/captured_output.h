@@ -1,4 +1,4 @@
-// What a child process prints, kept in a bounded amount of memory.
+// Collects what a child process prints, in a bounded amount of memory.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 #include "support/file_descriptor.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 // The start and the end of a stream of text. Of the middle it keeps only the passages that begin
 // like a crash report, because a program may go on printing long after it has made one.
@@ -54,4 +54,4 @@ class CapturedOutput {
   std::thread reader_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -12,10 +12,11 @@
 #include <cstring>
 #include <thread>
 
-#include "campaign/exit_status.h"
+#include "support/cannot_run.h"
+#include "support/captured_output.h"
 #include "support/process_tree.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 namespace {
 
 int reap(pid_t child) {
@@ -107,7 +108,7 @@ ChildProcess::ChildProcess(const Words& command, const Surroundings& surrounding
     : ChildProcess([&](int output) { return spawn_apart(command, surroundings, output); }) {}
 
 ChildProcess::ChildProcess(const std::function<pid_t(int)>& start)
-    : pid_(start(output_.write_end())) {}
+    : output_(std::make_unique<CapturedOutput>()), pid_(start(output_->write_end())) {}
 
 ChildProcess::~ChildProcess() {
   signal(SIGKILL);
@@ -144,10 +145,12 @@ int ChildProcess::finish() {
   return *status_;
 }
 
+std::string ChildProcess::output() const { return output_->text(); }
+
 void ChildProcess::signal(int number) const {
   if (status_) return;
   if (number == SIGKILL) return kill_process_tree(pid_);
   kill(pid_, number);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,20 +1,22 @@
-// Other programs. Each dies with the thread that started it, and none can read our standard input.
+// Starts other programs and waits for them. A child is killed when the thread that started it ends,
+// and it cannot read our standard input.
 #pragma once
 
 #include <sys/types.h>
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "support/captured_output.h"
 #include "support/deadline.h"
-#include "support/file_descriptor.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
+
+class CapturedOutput;
 
 using Words = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
@@ -34,7 +36,7 @@ int run_program(Words command, std::string_view remedy, const Surroundings& surr
 pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
                   const std::function<void()>& prepare = {});
 
-// A program that is running apart, or was. Its whole group dies with this object.
+// A program that runs in a process group of its own. The destructor kills that whole group.
 class ChildProcess {
  public:
   explicit ChildProcess(const Words& command, const Surroundings& surroundings = {});
@@ -52,12 +54,12 @@ class ChildProcess {
   bool has_ended();
   pid_t pid() const { return pid_; }
   // The start and the end of what it has printed, and any crash report in between.
-  std::string output() const { return output_.text(); }
+  std::string output() const;
 
  private:
-  CapturedOutput output_;
+  std::unique_ptr<CapturedOutput> output_;
   pid_t pid_;
   std::optional<int> status_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

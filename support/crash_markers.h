@@ -1,10 +1,10 @@
-// The words by which each kind of report is found in a worker's output.
+// Lists the words that start each kind of crash report in a child process's output.
 #pragma once
 
 #include <array>
 #include <string_view>
 
-namespace kvassay::cli::marker {
+namespace kvassay::support::marker {
 
 inline constexpr std::string_view kEmulator = "emulator: ";
 inline constexpr std::string_view kAccess = "access: a ";
@@ -18,4 +18,4 @@ inline constexpr std::array kAll{kEmulator,          kAccess,           kUndefin
                                  kUncaughtException, kAddressSanitizer, kPythonStack,
                                  kComputeSanitizer};
 
-}  // namespace kvassay::cli::marker
+}  // namespace kvassay::support::marker

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 Deadline Deadline::within(double seconds) const {
   Deadline sooner;
@@ -16,4 +16,4 @@ double Deadline::seconds_left() const {
   return std::max(Seconds(time_ - Clock::now()).count(), 0.0);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,3 +1,4 @@
+// Keeps the time by which work must end, and brings it forward when the command is interrupted.
 #pragma once
 
 #include <chrono>
@@ -5,7 +6,7 @@
 
 #include "support/interrupts.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
@@ -13,10 +14,9 @@ using Seconds = std::chrono::duration<double>;
 // After an interrupt, a worker gets this long for whatever the command is waiting for.
 inline constexpr Seconds kPatienceAfterInterrupt(2);
 
-// A time by which work must end. An interrupt brings any such time forward to now.
 class Deadline {
  public:
-  Deadline() = default;  // None.
+  Deadline() = default;  // No deadline.
 
   // The earlier of this and so many seconds from now.
   Deadline within(double seconds) const;
@@ -34,4 +34,4 @@ class OutOfTime : public std::exception {
   }
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,3 +1,4 @@
+// Owns a file descriptor, and closes it on destruction.
 #pragma once
 
 #include <unistd.h>
@@ -6,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 class FileDescriptor {
  public:
@@ -25,4 +26,4 @@ class FileDescriptor {
   int number_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

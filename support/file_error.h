@@ -1,3 +1,4 @@
+// The exception for a file that cannot be read, written or understood.
 #pragma once
 
 #include <stdexcept>

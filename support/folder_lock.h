@@ -1,3 +1,4 @@
+// Keeps two runs of kvassay from writing to the same folder at once.
 #pragma once
 
 #include <fcntl.h>
@@ -8,16 +9,16 @@
 #include <filesystem>
 #include <thread>
 
-#include "campaign/exit_status.h"
+#include "support/cannot_run.h"
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
-// Makes the folder, and keeps other runs out of it. However the holder dies, the system lets go.
+// Also makes the folder. The system releases the lock however its process ends.
 class FolderLock {
  public:
-  // Throws CannotRun.
+  // Throws CannotRun if another run still holds the lock after `patience`.
   FolderLock(const std::filesystem::path& folder, Seconds patience) : file_(open_in(folder)) {
     const Clock::time_point start = Clock::now();
     while (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
@@ -45,4 +46,4 @@ class FolderLock {
   FileDescriptor file_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -17,7 +17,7 @@
 
 #include "support/process_tree.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 namespace {
 
 constexpr std::array kInterrupts{SIGHUP, SIGINT, SIGTERM};
@@ -104,4 +104,4 @@ void halt_if_ending() {
   while (ending_signal != 0) pause();
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,7 +1,7 @@
-// What SIGINT, SIGTERM and SIGHUP do to the command, and to the processes that it has started.
+// Handles SIGINT, SIGTERM and SIGHUP for the command and for the processes that it has started.
 #pragma once
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 // From now on, an interrupt that ends the command first kills every process that the command has
 // started, and every process that those have started. Call this before starting one.
@@ -16,4 +16,4 @@ bool was_interrupted();
 // a death that the interrupt has caused is not reported as a crash.
 void halt_if_ending();
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

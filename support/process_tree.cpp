@@ -10,7 +10,7 @@
 #include <iterator>
 #include <string>
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 std::vector<pid_t> children_of(pid_t process) {
   namespace fs = std::filesystem;
@@ -47,4 +47,4 @@ int64_t memory_held_by(pid_t process) {
   return kibibytes << 10;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,5 +1,5 @@
-// What Linux's /proc tells about running processes. A process that has ended has no children and
-// holds no memory.
+// Reads the children and the memory of running processes from Linux's /proc. A process that has
+// ended has no children and holds no memory.
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 std::vector<pid_t> children_of(pid_t process);
 // The process, then its children, their children and so on, whichever process groups they are in.
@@ -18,4 +18,4 @@ void kill_process_tree(pid_t root);
 // that were reserved and never touched, of which ASan, CUDA and sparse tensors take terabytes.
 int64_t memory_held_by(pid_t process);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,3 +1,4 @@
+// Shows the progress of a long run on standard error.
 #pragma once
 
 #include <unistd.h>
@@ -7,7 +8,7 @@
 
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 // One line that is rewritten on a terminal, and a new line now and then in a log.
 class Progress {
@@ -29,4 +30,4 @@ class Progress {
   double next_ = 1;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

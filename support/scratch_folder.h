@@ -1,3 +1,4 @@
+// Makes a temporary folder, and removes it with all its files afterwards.
 #pragma once
 
 #include <cerrno>
@@ -6,11 +7,11 @@
 #include <filesystem>
 #include <string>
 
-#include "campaign/exit_status.h"
+#include "support/cannot_run.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
-// A new hidden folder, which goes with this object.
+// A new hidden folder in `parent`, which lasts as long as this object.
 class ScratchFolder {
  public:
   explicit ScratchFolder(const std::filesystem::path& parent)
@@ -30,4 +31,4 @@ class ScratchFolder {
   std::string path_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,4 +1,4 @@
-// Text for people: in a terminal, or as Markdown.
+// Lays out tables and lists, for a terminal or as Markdown.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,7 @@
 #include "core/message.h"
 #include "support/text_file.h"
 
-namespace kvassay::cli {
+namespace kvassay::support {
 namespace {
 
 std::string single_quoted(std::string_view text) {
@@ -47,7 +47,7 @@ std::string shell_quoted(std::string_view word) {
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string_view::npos) {
     return std::string(word);
   }
-  if (support::printable(word) == word) return single_quoted(word);
+  if (printable(word) == word) return single_quoted(word);
 
   // No terminal or JSON file can carry such bytes, so the shell makes them. dash lacks $'...'.
   const auto is_plain = [](char byte) { return (byte >= ' ' && byte <= '~') || byte == '\n'; };
@@ -79,8 +79,8 @@ std::string slug(std::string_view title) {
 }
 
 void print(std::string_view text, std::FILE* stream) {
-  std::fputs(support::printable(text).c_str(), stream);
+  std::fputs(printable(text).c_str(), stream);
   std::fflush(stream);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

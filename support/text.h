@@ -1,3 +1,4 @@
+// Formats numbers and words for messages, file names and shell commands, and prints them.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +7,14 @@
 #include <string_view>
 #include <vector>
 
-namespace kvassay::cli {
+namespace kvassay::support {
 
 std::string with_commas(int64_t number);
 std::string counted(int64_t number, std::string_view noun);  // "1 case", "1,200 cases"
-std::string indented(std::string_view text, int spaces);     // Each line of it, ended.
-std::vector<std::string_view> split(std::string_view text,
-                                    char separator);  // No empty part at the end.
-std::string in_mebibytes(int64_t bytes);              // "2,048 MiB"
+std::string indented(std::string_view text, int spaces);     // Indents and ends each line.
+// There is no empty part after a last separator.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string in_mebibytes(int64_t bytes);  // "2,048 MiB"
 // One word of a command for any POSIX shell. It is printable UTF-8, even if `word` is not.
 std::string shell_quoted(std::string_view word);
 std::string slug(std::string_view title);  // Fit for a file's name.
@@ -21,4 +22,4 @@ std::string slug(std::string_view title);  // Fit for a file's name.
 // Escapes control characters, since file names and notes end up in the text. Flushes.
 void print(std::string_view text, std::FILE* stream = stdout);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::support

@@ -1,3 +1,4 @@
+// Reads and writes whole files, and converts their bytes to valid UTF-8.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// HTML, SVG and XML in which a string can only ever be text.
+// Writes HTML, SVG and XML. Every string is escaped, so that it can never become markup.
 #pragma once
 
 #include <fmt/format.h>
@@ -10,7 +10,7 @@
 
 #include "support/excerpt.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::support {
 
 class Xml {
  public:
@@ -68,4 +68,4 @@ Xml xml(fmt::format_string<decltype(spliced(std::declval<const Values&>()))...> 
   return Xml::trusted(fmt::format(pattern, spliced(values)...));
 }
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::support

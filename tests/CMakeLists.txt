@@ -33,12 +33,12 @@ kvassay_glob(kernel_tests emulator/*.cu)
 kvassay_emulate(kvassay_emulator_tests SOURCES ${kernel_tests})
 target_link_libraries(kvassay_emulator_tests PRIVATE GTest::gmock)
 
-kvassay_test(unit kvassay_cli kvassay_bench_run)
+kvassay_test(unit kvassay_campaign kvassay_bench_run)
 kvassay_test(emulator kvassay_emulator_tests kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_bench)
 kvassay_test(device BACKEND emulator kvassay_backend_emulator kvassay_kernels_emulated
              kvassay_guard_emulated kvassay_bench)
-kvassay_test(cli kvassay_cli kvassay_bench)
+kvassay_test(cli kvassay_campaign kvassay_bench)
 kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
 add_dependencies(kvassay-test-slow kvassay)

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <set>
 
-#include "campaign/exit_status.h"
+#include "support/cannot_run.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -39,10 +39,11 @@ std::vector<fs::path> cases_under(const fs::path& folder) {
       }
     }
   } catch (const fs::filesystem_error& error) {
-    throw CannotRun(
+    throw support::CannotRun(
         fmt::format("{}: cannot list it all: {}", folder.string(), error.code().message()));
   }
-  if (cases.empty()) throw CannotRun(folder.string() + ": the folder holds no .json files");
+  if (cases.empty())
+    throw support::CannotRun(folder.string() + ": the folder holds no .json files");
   std::ranges::sort(cases);
   return cases;
 }
@@ -62,4 +63,4 @@ std::vector<fs::path> find_cases(const std::vector<std::string>& paths) {
   return cases;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

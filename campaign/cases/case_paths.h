@@ -1,12 +1,13 @@
+// Finds the case files among the paths that a user has named.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // Each path that is no folder, and the .json files under each that is, in order. Throws CannotRun.
 std::vector<std::filesystem::path> find_cases(const std::vector<std::string>& paths);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

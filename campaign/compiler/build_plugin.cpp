@@ -9,15 +9,14 @@
 #include <filesystem>
 
 #include "campaign/compiler/cuda_syntax.h"
-#include "campaign/exit_status.h"
-#include "campaign/findings/finding.h"
 #include "campaign/installation.h"
 #include "support/child_process.h"
+#include "support/files.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 #include "support/text_file.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,29 +24,29 @@ namespace fs = std::filesystem;
 // The worker's sanitizer runtime is this compiler's.
 constexpr const char* kClang = KVASSAY_CLANG;
 
-Words joined(std::initializer_list<Words> parts) {
-  Words words;
-  for (const Words& part : parts) words.insert(words.end(), part.begin(), part.end());
+support::Words joined(std::initializer_list<support::Words> parts) {
+  support::Words words;
+  for (const support::Words& part : parts) words.insert(words.end(), part.begin(), part.end());
   return words;
 }
 
-Words words_of(std::string_view text) {
-  const std::vector<std::string_view> parts = split(text, ' ');
+support::Words words_of(std::string_view text) {
+  const std::vector<std::string_view> parts = support::split(text, ' ');
   return {parts.begin(), parts.end()};
 }
 
-void run_tool(const Words& command) {
+void run_tool(const support::Words& command) {
   const char* remedy = command[0] == "nvcc" ? "It comes with the CUDA Toolkit."
                                             : "On Debian: apt-get install " KVASSAY_CLANG_PACKAGES;
-  if (run_program(command, remedy) != 0) throw CannotRun(command[0] + " failed");
+  if (support::run_program(command, remedy) != 0) throw support::CannotRun(command[0] + " failed");
 }
 
 // Without a GPU nvcc only warns, and builds for an architecture of its own choice.
 void require_native_target(const std::string& source) {
-  ChildProcess probe({"env", "nvcc", "-arch=native", "--dryrun", "-c", source});
-  probe.wait_until(Deadline().within(60));
+  support::ChildProcess probe({"env", "nvcc", "-arch=native", "--dryrun", "-c", source});
+  probe.wait_until(support::Deadline().within(60));
   if (probe.output().find("Cannot find valid GPU") != std::string::npos)
-    throw CannotRun("no GPU answers, so name the one to build for, as in: -- -arch=sm_90");
+    throw support::CannotRun("no GPU answers, so name the one to build for, as in: -- -arch=sm_90");
 }
 
 bool is_source(const std::string& word) {
@@ -56,19 +55,20 @@ bool is_source(const std::string& word) {
          (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu");
 }
 
-void build_for_emulator(const Words& sources, Words flags, const std::string& out) {
-  const ScratchFolder scratch(fs::temp_directory_path());
+void build_for_emulator(const support::Words& sources, support::Words flags,
+                        const std::string& out) {
+  const support::ScratchFolder scratch(fs::temp_directory_path());
   const fs::path emulator = installed("share/kvassay/emulator");
   // Without our headers the compiler would take the toolkit's, and blame the user's source.
   if (!fs::exists(emulator / "include/cuda_runtime.h")) {
-    throw CannotRun(
+    throw support::CannotRun(
         fmt::format("the emulator's headers are missing from {}. Build or install kvassay again.",
                     emulator.string()));
   }
   flags = joined({{"-O2", "-fPIC", "-Qunused-arguments", "-Wno-deprecated-this-capture"},
                   words_of(KVASSAY_EMULATED_FLAGS),
                   flags});
-  Words objects;
+  support::Words objects;
   for (const std::string& source : sources) {
     const std::string stem = fmt::format("{}/{}", scratch.path(), objects.size());
     objects.push_back(stem + ".o");
@@ -76,10 +76,12 @@ void build_for_emulator(const Words& sources, Words flags, const std::string& ou
       run_tool(joined({{kClang}, flags, {"-x", "c", "-c", source, "-o", objects.back()}}));
       continue;
     }
-    const Words cxx = joined({{kClang, "-I", emulator / "include"}, flags, {"-std=c++20"}});
-    const Words implicit = source.ends_with(".cu") ? Words{"-include", "cuda_runtime.h"} : Words{};
+    const support::Words cxx =
+        joined({{kClang, "-I", emulator / "include"}, flags, {"-std=c++20"}});
+    const support::Words implicit =
+        source.ends_with(".cu") ? support::Words{"-include", "cuda_runtime.h"} : support::Words{};
     run_tool(joined({cxx, implicit, {"-x", "c++", "-E", source, "-o", stem + ".ii"}}));
-    save(stem + ".ii", without_cuda_syntax(support::read_file(stem + ".ii")));
+    support::save(stem + ".ii", without_cuda_syntax(support::read_file(stem + ".ii")));
     run_tool(joined({cxx, {"-c", stem + ".ii", "-o", objects.back()}}));
   }
   run_tool(
@@ -94,12 +96,13 @@ void build_for_emulator(const Words& sources, Words flags, const std::string& ou
 }  // namespace
 
 void build_plugin(const BuildOptions& options) {
-  const Words& sources = options.sources;
-  const Words flags = joined({{"-I", installed("include")}, options.flags});
-  if (is_source(options.out)) throw CannotRun("--out must not name a source file");
+  const support::Words& sources = options.sources;
+  const support::Words flags = joined({{"-I", installed("include")}, options.flags});
+  if (is_source(options.out)) throw support::CannotRun("--out must not name a source file");
   for (const std::string& source : sources) {
-    if (!is_source(source)) throw CannotRun(source + " is no .c, .cc, .cpp or .cu file");
-    if (access(source.c_str(), R_OK) != 0) throw CannotRun(source + ": " + std::strerror(errno));
+    if (!is_source(source)) throw support::CannotRun(source + " is no .c, .cc, .cpp or .cu file");
+    if (access(source.c_str(), R_OK) != 0)
+      throw support::CannotRun(source + ": " + std::strerror(errno));
   }
   if (options.backend == "emulator") return build_for_emulator(sources, flags, options.out);
 
@@ -108,10 +111,10 @@ void build_plugin(const BuildOptions& options) {
   });
   if (!has_target) require_native_target(sources.front());
   run_tool(joined({words_of("nvcc -std=c++20 -O3 -lineinfo -shared -Xcompiler -fPIC"),
-                   has_target ? Words{} : Words{"-arch=native"},
+                   has_target ? support::Words{} : support::Words{"-arch=native"},
                    {"-o", options.out},
                    sources,
                    flags}));
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,14 +1,15 @@
+// Compiles a user's C, C++ or CUDA sources into a plug-in, for `kvassay build`.
 #pragma once
 
 #include <string>
 
-#include "campaign/workers/worker_process.h"
+#include "support/child_process.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct BuildOptions {
-  Words sources;
-  Words flags;
+  support::Words sources;
+  support::Words flags;
   std::string out;
   std::string backend = "emulator";
 };
@@ -16,4 +17,4 @@ struct BuildOptions {
 // The compiler's messages go to standard error. Throws CannotRun.
 void build_plugin(const BuildOptions& options);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

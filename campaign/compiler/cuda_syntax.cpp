@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 // A word or number, a literal, or one other character. Line markers are no tokens.
@@ -162,4 +162,4 @@ class Rewriter {
 
 std::string without_cuda_syntax(std::string_view source) { return Rewriter(source).run(); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -10,7 +10,7 @@
 #include "harness/shrinking/probing.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using harness::CallKind;
@@ -27,11 +27,11 @@ bool is_stack_frame(std::string_view line) {
 }
 
 std::string location_of(const harness::Fault& fault, CallKind input) {
-  // Where a hang or a race is caught is a matter of timing, and a refusal goes by its rule.
+  // Where a hang or a race is caught depends on timing, and a refusal is identified by its rule.
   const bool is_telling = fault.kind == Kind::kStrayAccess || fault.kind == Kind::kCrash ||
                           (fault.kind == Kind::kRefusal && input != CallKind::kRefused);
   if (!is_telling) return "";
-  std::vector<std::string_view> frames = split(fault.details, '\n');
+  std::vector<std::string_view> frames = support::split(fault.details, '\n');
   std::erase_if(frames, std::not_fn(is_stack_frame));
   return fmt::format("{}", fmt::join(frames, ", "));
 }
@@ -49,7 +49,7 @@ std::string message_of(const harness::Fault& fault) {
 
 // The frames up to the first that is not in a header, since many kernels share a header's helpers.
 std::string_view without_callers(std::string_view location) {
-  for (const std::string_view frame : split(location, ',')) {
+  for (const std::string_view frame : support::split(location, ',')) {
     if (frame.find(".cuh:") == frame.npos && frame.find(".h:") == frame.npos)
       return {location.begin(), frame.end()};
   }
@@ -212,4 +212,4 @@ bool still_shows(Cause& cause, const harness::Fault& fault) {
   return false;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

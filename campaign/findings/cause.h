@@ -1,15 +1,14 @@
-// What sets one fault apart from another, as data that a night can store.
+// Describes what sets one fault apart from another, in a form that a night can store.
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "campaign/findings/failure.h"
 #include "harness/shrinking/needs.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // How a failure looks, whatever its call.
 struct Symptom {
@@ -82,10 +81,4 @@ bool still_shows(Cause& cause, const harness::Fault& fault);
 
 std::string_view input_name(harness::CallKind kind);  // As JSON files have it.
 
-// Reading throws std::exception if the data is not a cause.
-void to_json(nlohmann::json& json, const Cause& cause);
-void to_json(nlohmann::ordered_json& json, const Cause& cause);
-void from_json(const nlohmann::json& json, Cause& cause);
-void from_json(const nlohmann::ordered_json& json, Cause& cause);
-
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,12 +1,11 @@
-// A cause as summary.json and the nightly state hold it.
+#include "campaign/findings/cause_json.h"
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "campaign/findings/cause.h"
-
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using harness::Need;
@@ -107,4 +106,4 @@ void from_json(const Json& json, Cause& cause) {
 void to_json(nlohmann::json& json, const Cause& cause) { json = nlohmann::json(Json(cause)); }
 void from_json(const nlohmann::json& json, Cause& cause) { from_json(Json(json), cause); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -8,7 +8,7 @@
 #include "harness/judging/sequence.h"
 #include "harness/shrinking/shrinker.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using harness::Case;
@@ -32,7 +32,7 @@ bool ends_worker(const Failure& failure) {
          !failure.worker_output.empty();
 }
 
-bool is_past(Clock::time_point time) { return Clock::now() >= time; }
+bool is_past(support::Clock::time_point time) { return support::Clock::now() >= time; }
 
 // Calls that differ from this one in having fewer odd layouts, the plainest first.
 std::vector<Case> with_fewer_layouts(const Case& call) {
@@ -80,10 +80,10 @@ bool can_shrink(const Case& call) { return call.calls.empty() && !call.expect; }
 
 }  // namespace
 
-Examiner::Examiner(CaseRunner& runner, ShrinkLimits limits) : runner_(runner), limits_(limits) {
+Examiner::Examiner(CaseRunner& runner, ExaminationTimes times) : runner_(runner), times_(times) {
   begin();
   if (runner.backend().runs_on != "emulator") return;
-  Backend quick = runner.backend();
+  OpenedBackend quick = runner.backend();
   for (const char* variable : {"ASAN_OPTIONS", "UBSAN_OPTIONS"})
     quick.launcher.environment[variable] = "symbolize=0";
   without_symbols_.emplace(quick, runner.job(), runner.deadline());
@@ -91,23 +91,25 @@ Examiner::Examiner(CaseRunner& runner, ShrinkLimits limits) : runner_(runner), l
 
 void Examiner::begin() {
   // The last run, which gives the report, comes on top of this.
-  const Seconds time(std::min(limits_.time, 0.7 * runner_.deadline().seconds_left()));
-  end_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
+  const support::Seconds time(std::min(times_.time, 0.7 * runner_.deadline().seconds_left()));
+  end_ = support::Clock::now() + std::chrono::duration_cast<support::Clock::duration>(time);
 }
 
-Clock::time_point Examiner::after_share(double share) const {
-  return Clock::now() + std::chrono::duration_cast<Clock::duration>((end_ - Clock::now()) * share);
+support::Clock::time_point Examiner::after_share(double share) const {
+  return support::Clock::now() + std::chrono::duration_cast<support::Clock::duration>(
+                                     (end_ - support::Clock::now()) * share);
 }
 
 harness::Verdict Examiner::run(const Case& call, Failure& failure) {
   runner_.wait_for_compilers(true);
-  harness::Verdict verdict = runner_.run({write_case(call)}, Seconds(limits_.timeout)).verdict;
+  harness::Verdict verdict =
+      runner_.run({write_case(call)}, support::Seconds(times_.timeout)).verdict;
   if (verdict.status == Status::kFailed) {
     failure = {call.calls.empty() ? call.op : call.calls.back().op,
                kind_of(call),  // A worker that has died has not said.
                verdict.fault,
                call,
-               runner_.last_words(),
+               runner_.crash_output(),
                verdict.variant};
   }
   return verdict;
@@ -115,7 +117,7 @@ harness::Verdict Examiner::run(const Case& call, Failure& failure) {
 
 Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original,
                                     bool wants_location) {
-  const Backend& backend = runner_.backend();
+  const OpenedBackend& backend = runner_.backend();
   // Each new value of a size that the kernel is compiled for would cost seconds.
   const auto is_compiled = [&](const Case& each) {
     const auto support = backend.supports.find(each.op);
@@ -126,18 +128,19 @@ Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original,
   // Waiting is most of what a hang costs.
   const bool is_hang = original.fault.kind == Kind::kHang;
   const double patience =
-      is_hang ? std::min(limits_.timeout, backend.is_plugin() ? 2 : 0.5) : limits_.timeout;
+      is_hang ? std::min(times_.timeout, backend.is_plugin() ? 2 : 0.5) : times_.timeout;
   CaseRunner& runner = without_symbols_ && !wants_location ? *without_symbols_ : runner_;
   runner.wait_for_compilers(!is_hang || hangs_wait_for_compilers_.value_or(false));
   try {
-    const harness::Verdict verdict = runner.run({write_case(call)}, Seconds(patience)).verdict;
+    const harness::Verdict verdict =
+        runner.run({write_case(call)}, support::Seconds(patience)).verdict;
     if (verdict.status != Status::kFailed)
       return {verdict.status == Status::kPassed ? Outcome::kPasses : Outcome::kUnknown};
     return {Outcome::kFails, Failure{call.calls.empty() ? call.op : original.op,
                                      runner.has_worker() ? verdict.kind : kind_of(call),
-                                     verdict.fault, call, runner.last_words(), verdict.variant}};
-  } catch (const OutOfTime&) {
-    end_ = Clock::now();
+                                     verdict.fault, call, runner.crash_output(), verdict.variant}};
+  } catch (const support::OutOfTime&) {
+    end_ = support::Clock::now();
     return {Outcome::kUnknown};
   }
 }
@@ -166,7 +169,7 @@ std::optional<Failure> Examiner::rerun(const Failure& failure) {
 }
 
 bool Examiner::fails_every_time(const Failure& failure, const Cause* rival) {
-  const Clock::time_point end = after_share(0.15);
+  const support::Clock::time_point end = after_share(0.15);
   double reruns = ends_worker(failure) ? kSlowSteadyReruns : kSteadyReruns;
   if (rival != nullptr && rival->failed_reruns > 0) {
     const double rate =
@@ -217,7 +220,7 @@ Outcome Examiner::shows_again(const Case& call, const Failure& original, bool wa
 Failure Examiner::reported(Failure smaller, const Failure& original) {
   try {
     return run(Case(*smaller.call), smaller).status == Status::kFailed ? smaller : original;
-  } catch (const OutOfTime&) {
+  } catch (const support::OutOfTime&) {
     return original;
   }
 }
@@ -283,7 +286,7 @@ Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is
   return {smallest, cause_of(smallest, std::move(needs)), !is_past(end_)};
 }
 
-Examiner::Rate Examiner::measure_rate(const Failure& failure, Clock::time_point end) {
+Examiner::Rate Examiner::measure_rate(const Failure& failure, support::Clock::time_point end) {
   Rate rate;
   while (rate.failures < kFailuresForARate && rate.runs < kMostReruns && !is_past(end)) {
     const auto [outcome, again] = attempt(*failure.call, failure, /*wants_location=*/false);
@@ -296,7 +299,7 @@ Examiner::Rate Examiner::measure_rate(const Failure& failure, Clock::time_point 
 
 // kPasses only if it has passed that many times.
 Examiner::Attempt Examiner::repeat(const Case& call, const Failure& original, int64_t times,
-                                   Clock::time_point end) {
+                                   support::Clock::time_point end) {
   for (; times > 0; --times) {
     if (is_past(end)) return {Outcome::kUnknown};
     Attempt again = attempt(call, original, /*wants_location=*/true);
@@ -312,7 +315,7 @@ Diagnosis Examiner::diagnose_intermittent(const Failure& failure) {
 
   if (rate.failures > 0 && can_shrink(*best.call)) {
     Failure smaller = best;
-    const Clock::time_point end = after_share(0.4);
+    const support::Clock::time_point end = after_share(0.4);
     const auto still_fails = [&](const Case& candidate) {
       const std::optional<Failure> again = repeat(candidate, failure, runs_for(4), end).failure;
       if (!again || again->fault.what != failure.fault.what) return false;
@@ -347,4 +350,4 @@ Diagnosis Examiner::diagnose_intermittent(const Failure& failure) {
   return {best, cause};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,4 +1,4 @@
-// The experiments that are made on a failure: reruns, shrinking, and probing for what it needs.
+// Examines a failure by rerunning it, shrinking it, and probing for what it needs in order to fail.
 #pragma once
 
 #include <functional>
@@ -8,9 +8,9 @@
 #include "campaign/workers/case_runner.h"
 #include "harness/shrinking/probing.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
-struct ShrinkLimits {
+struct ExaminationTimes {
   double time = 60;     // For all the experiments on one failure, in seconds.
   double timeout = 20;  // For one run of a case.
 };
@@ -28,7 +28,7 @@ class Examiner {
   // Whether a failure is one that another finding accounts for.
   using IsCovered = std::function<bool(const Failure&)>;
 
-  Examiner(CaseRunner& runner, ShrinkLimits limits);
+  Examiner(CaseRunner& runner, ExaminationTimes times);
 
   // Starts the clock for the next failure.
   void begin();
@@ -61,24 +61,24 @@ class Examiner {
     std::optional<Failure> failure = {};
   };
 
-  Clock::time_point after_share(double share) const;
+  support::Clock::time_point after_share(double share) const;
   Attempt attempt(const harness::Case& call, const Failure& original, bool wants_location);
   harness::Outcome shows_again(const harness::Case& call, const Failure& original,
                                bool wants_location);
   Failure shrink_once(const Failure& failure, const IsCovered& is_covered, bool wants_location);
   Failure reported(Failure smaller, const Failure& original);
 
-  Rate measure_rate(const Failure& failure, Clock::time_point end);
+  Rate measure_rate(const Failure& failure, support::Clock::time_point end);
   Attempt repeat(const harness::Case& call, const Failure& original, int64_t times,
-                 Clock::time_point end);
+                 support::Clock::time_point end);
 
   CaseRunner& runner_;
   // Naming source lines is most of what a crash on the emulator costs, so most runs go without.
   std::optional<CaseRunner> without_symbols_;
-  ShrinkLimits limits_;
-  Clock::time_point end_;
+  ExaminationTimes times_;
+  support::Clock::time_point end_;
   // Whether the reruns of a hang wait for a new worker to compile. Unset until one has been tried.
   std::optional<bool> hangs_wait_for_compilers_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,3 +1,4 @@
+// Describes one failure of one case, before it has been sorted into a finding.
 #pragma once
 
 #include <optional>
@@ -6,7 +7,7 @@
 #include "harness/cases/case.h"
 #include "harness/judging/verdict.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // One case that failed once.
 struct Failure {
@@ -20,4 +21,4 @@ struct Failure {
   std::string origin = {};     // The file that the case came from, if any.
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -4,7 +4,7 @@
 #include <bit>
 #include <tuple>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 // Every failure is kept up to these limits. After that one is kept only if it has a feature with a
@@ -83,4 +83,4 @@ void FailurePool::remove(const Sample* sample) {
   if (group->second.samples.empty()) groups_.erase(group);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

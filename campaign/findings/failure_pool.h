@@ -1,5 +1,5 @@
-// The failures that wait to be examined. Its memory is bounded however many there are, and it keeps
-// the unusual ones, so that a rare fault is not lost in the flood of a common one.
+// Holds the failures that wait to be examined, in a bounded amount of memory. It prefers the
+// unusual ones, so that a rare fault is not lost among the failures of a common one.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 #include "campaign/findings/cause.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 class FailurePool {
  public:
@@ -42,4 +42,4 @@ class FailurePool {
   int64_t bytes_ = 0;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

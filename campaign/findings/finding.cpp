@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 Finding Finding::of(const Failure& failure, Cause cause) {
   harness::Case call = *failure.call;
@@ -23,4 +23,4 @@ std::string Finding::title() const {
                      fault.cause.empty() ? "" : ", given ", fault.cause);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

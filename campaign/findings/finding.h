@@ -1,4 +1,4 @@
-// One fault, with the smallest case that shows it.
+// Describes a finding, which is one fault together with the smallest case that shows it.
 #pragma once
 
 #include <filesystem>
@@ -7,12 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "campaign/cases/case_storage.h"
 #include "campaign/findings/cause.h"
 #include "harness/cases/case.h"
 #include "harness/judging/verdict.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct Finding {
   static Finding of(const Failure& failure, Cause cause);  // With no hits yet.
@@ -36,4 +35,4 @@ struct Finding {
   bool is_examined = true;                // If not, it may stand for several faults.
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

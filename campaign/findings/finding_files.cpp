@@ -8,9 +8,10 @@
 #include "campaign/cases/case_storage.h"
 #include "campaign/findings/replay_command.h"
 #include "harness/files/case_file.h"
+#include "support/files.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -45,7 +46,7 @@ void FindingFiles::save_all(std::vector<Finding>& findings) {
 }
 
 void FindingFiles::save_case(Finding& finding, std::set<fs::path>& reusable) {
-  const std::string stem = slug(fmt::format("{}: {}", finding.op, finding.fault.what));
+  const std::string stem = support::slug(fmt::format("{}: {}", finding.op, finding.fault.what));
   finding.file = folder_ / (stem + ".json");
   for (int copy = 2; reusable.erase(finding.file) == 0 && is_taken(finding.file); ++copy)
     finding.file = folder_ / fmt::format("{}-{}.json", stem, copy);
@@ -54,7 +55,7 @@ void FindingFiles::save_case(Finding& finding, std::set<fs::path>& reusable) {
   const std::string path = finding.file.string();
   finding.replay_command =
       fmt::format("{}{} {}", replay_command_, replay_flags(finding.cause, finding.fault, timeout_),
-                  shell_quoted(path.starts_with('-') ? "./" + path : path));
+                  support::shell_quoted(path.starts_with('-') ? "./" + path : path));
   save_case_text(finding.file, write_case(*finding.call));
   save_log(finding);
 }
@@ -62,15 +63,15 @@ void FindingFiles::save_case(Finding& finding, std::set<fs::path>& reusable) {
 void FindingFiles::save_log(const Finding& finding) {
   std::string caveats;
   for (const std::string& caveat : finding.caveats) caveats += caveat + "\n";
-  save(with_suffix(finding.file, ".log"),
-       fmt::format("{}\n{}\n{}Replay it with: {}\n\n{}", finding.title(),
-                   indented(finding.fault.details, 4), caveats, finding.replay_command,
-                   finding.worker_output));
+  support::save(with_suffix(finding.file, ".log"),
+                fmt::format("{}\n{}\n{}Replay it with: {}\n\n{}", finding.title(),
+                            support::indented(finding.fault.details, 4), caveats,
+                            finding.replay_command, finding.worker_output));
 }
 
 void FindingFiles::save_script(Finding& finding, std::string_view script) {
   finding.reproducer = with_suffix(finding.file, ".py");
-  save(finding.reproducer, script);
+  support::save(finding.reproducer, script);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

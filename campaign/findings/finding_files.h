@@ -1,4 +1,4 @@
-// The files that one run of `fuzz` leaves in its findings/ folder.
+// Writes the files that one run of `fuzz` leaves in its findings/ folder.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +9,7 @@
 
 #include "campaign/findings/finding.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // Files that the folder already holds are left alone. Each function throws CannotRun.
 class FindingFiles {
@@ -37,4 +37,4 @@ class FindingFiles {
   std::set<std::filesystem::path> saved_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

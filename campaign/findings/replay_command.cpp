@@ -4,10 +4,11 @@
 #include <sys/wait.h>
 
 #include "campaign/exit_status.h"
+#include "support/cannot_run.h"
 #include "support/child_process.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 std::string replay_flags(const Cause& cause, const harness::Fault& fault, double timeout) {
   std::string flags;
@@ -16,13 +17,14 @@ std::string replay_flags(const Cause& cause, const harness::Fault& fault, double
   return flags;
 }
 
-std::string check_replay_command(const std::string& command, const Deadline& deadline,
+std::string check_replay_command(const std::string& command, const support::Deadline& deadline,
                                  std::string_view proof) {
-  const char* const cut_short = was_interrupted() ? "the run was interrupted" : "the time ran out";
+  const char* const cut_short =
+      support::was_interrupted() ? "the run was interrupted" : "the time ran out";
   if (deadline.has_passed())
     return fmt::format("Its replay command has not been run, because {}.", cut_short);
   try {
-    ChildProcess shell({"sh", "-c", command});
+    support::ChildProcess shell({"sh", "-c", command});
     const std::optional<int> status = shell.wait_until(deadline);
     if (!status) return "Its replay command was run, but was stopped before it had a result.";
     const int code = WIFEXITED(*status) ? WEXITSTATUS(*status) : -1;
@@ -32,12 +34,12 @@ std::string check_replay_command(const std::string& command, const Deadline& dea
     if (code == static_cast<int>(ExitStatus::kFoundSomething) &&
         output.find(proof) != std::string::npos)
       return "";
-    const std::vector<std::string_view> lines = split(output, '\n');
+    const std::vector<std::string_view> lines = support::split(output, '\n');
     return fmt::format("Its replay command was run, and could not check the case: {:.200}",
                        lines.empty() ? "it printed nothing." : lines.back());
-  } catch (const CannotRun& error) {
+  } catch (const support::CannotRun& error) {
     return fmt::format("Its replay command could not be run: {}", error.what());
   }
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

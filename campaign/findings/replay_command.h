@@ -1,4 +1,4 @@
-// The command that replays a finding: what it needs, and whether it really fails.
+// Completes the shell command that replays a finding, and checks that the command really fails.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 #include "campaign/findings/cause.h"
 #include "support/deadline.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 inline constexpr std::string_view kReplayNotRun = "Its replay command has not been run.";
 
@@ -17,7 +17,7 @@ std::string replay_flags(const Cause& cause, const harness::Fault& fault, double
 // Runs the command in a shell, as a user would. Gives nothing if it reports a failure, and else a
 // sentence that says what happened. A wrapper that cannot start kvassay may exit with 1 too, so the
 // command must also print `proof`.
-std::string check_replay_command(const std::string& command, const Deadline& deadline,
+std::string check_replay_command(const std::string& command, const support::Deadline& deadline,
                                  std::string_view proof = "FAIL ");
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -2,71 +2,64 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "campaign/cases/case_storage.h"
 #include "campaign/installation.h"
-#include "campaign/verdict.h"
 #include "campaign/workers/crash_report.h"
 #include "campaign/workers/worker_watch.h"
-#include "cli/listings.h"
 #include "harness/files/case_file.h"
+#include "support/files.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
 using Status = harness::Verdict::Status;
 
-constexpr Seconds kTimeToDraft(120);  // The worker has to run the reference for it.
-
-bool is_python_plugin(const Backend& backend) {
-  const Words& command = backend.launcher.command;
-  return std::ranges::find(command, "kvassay._worker") != command.end();
-}
+constexpr support::Seconds kTimeToDraft(120);  // The worker has to run the reference for it.
 
 Reproducer no_script(std::string_view cause) {
   return {.caveat = fmt::format("There is no script, as {}.", cause)};
 }
 
 std::string_view last_line(std::string_view text) {
-  const std::vector<std::string_view> lines = split(text, '\n');
+  const std::vector<std::string_view> lines = support::split(text, '\n');
   return lines.empty() ? "no reason was given" : lines.back();
 }
 
 // A script imports the plug-in, so it may take as much memory as a worker that is starting.
-std::optional<int> wait_within_limits(ChildProcess& trial, int64_t worker_memory,
-                                      const Deadline& deadline) {
+std::optional<int> wait_within_time_and_memory(support::ChildProcess& trial, int64_t worker_memory,
+                                               const support::Deadline& deadline) {
   constexpr double kSecondsBetweenLooks = 0.02;
   WorkerWatch watch(trial.pid(), worker_memory);
   while (!deadline.has_passed()) {
     if (const auto status = trial.wait_until(deadline.within(kSecondsBetweenLooks))) return status;
     if (const std::optional<MemoryExcess> excess = watch.find_memory_excess())
-      throw CannotRun(fmt::format("running it took over {}", in_mebibytes(excess->allowed)));
+      throw support::CannotRun(
+          fmt::format("running it took over {}", support::in_mebibytes(excess->allowed)));
   }
   return std::nullopt;
 }
 
 // Has python/kvassay/_reproducer_trial.py finish the worker's draft and run it. That program keeps
 // its best result so far in a file, so it can be ended at any time.
-Reproducer run_trial(const std::string& draft, Seconds timeout, int64_t worker_memory,
-                     const Deadline& deadline) {
-  const ScratchFolder folder(fs::temp_directory_path());
+Reproducer run_trial(const std::string& draft, support::Seconds timeout, int64_t worker_memory,
+                     const support::Deadline& deadline) {
+  const support::ScratchFolder folder(fs::temp_directory_path());
   const fs::path result = fs::path(folder.path()) / "result.json";
-  save(fs::path(folder.path()) / "draft.json", draft);
-  Words command = python_command("kvassay._reproducer_trial");
+  support::save(fs::path(folder.path()) / "draft.json", draft);
+  support::Words command = python_command("kvassay._reproducer_trial");
   command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
-  ChildProcess trial(command, {python_environment()});
-  const std::optional<int> status = wait_within_limits(trial, worker_memory, deadline);
+  support::ChildProcess trial(command, {python_environment()});
+  const std::optional<int> status = wait_within_time_and_memory(trial, worker_memory, deadline);
   if (!fs::exists(result)) {
-    if (!status) throw OutOfTime();
+    if (!status) throw support::OutOfTime();
     return no_script(fmt::format("writing it failed: {}", last_line(trial.output())));
   }
-  const nlohmann::json json = nlohmann::json::parse(load(result));
+  const nlohmann::json json = nlohmann::json::parse(support::load(result));
   Reproducer reproducer{json.at("script"), json.at("caveat")};
   if (status && *status != 0)
     reproducer.caveat = fmt::format("The script could not be run: {}.", last_line(trial.output()));
@@ -74,7 +67,7 @@ Reproducer run_trial(const std::string& draft, Seconds timeout, int64_t worker_m
 }
 
 Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
-                         Seconds timeout) {
+                         support::Seconds timeout) {
   if (!call.calls.empty()) return no_script("the case is a sequence of calls");
   if (fault.what == kPassedMemoryLimit)
     return no_script("nothing would stop it from using up the machine's memory");
@@ -104,8 +97,8 @@ Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault,
 }  // namespace
 
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
-                           CaseRunner& runner, Seconds timeout) {
-  if (!is_python_plugin(runner.backend())) return {};
+                           CaseRunner& runner, support::Seconds timeout) {
+  if (!runner.backend().is_python_plugin()) return {};
   try {
     return draft_and_try(call, fault, runner, timeout);
   } catch (const std::exception& error) {
@@ -114,28 +107,4 @@ Reproducer make_reproducer(const harness::Case& call, const harness::Fault& faul
   }
 }
 
-ExitStatus print_reproducer(const ReproducerOptions& options) {
-  const harness::Case call = load_case(options.path, harness::kDefaultMaxMemory);
-  const Backend backend = open_backend(options.backend);
-  if (!is_python_plugin(backend))
-    throw CannotRun(
-        fmt::format("a script needs a Python kernel, but {} is a library", backend.name));
-  CaseRunner runner(backend, {.max_memory = harness::kDefaultMaxMemory});
-  const Seconds timeout(options.timeout);
-  const harness::Verdict verdict = runner.run({write_case(call)}, timeout).verdict;
-  if (verdict.status == Status::kSkipped)
-    throw CannotRun(fmt::format("{} is skipped, as {}", options.path, verdict.fault.what));
-  if (verdict.status == Status::kPassed) {
-    throw CannotRun(fmt::format("{} does not fail on the {}, so there is nothing to reproduce",
-                                options.path, backend.name));
-  }
-  const Reproducer reproducer = make_reproducer(call, verdict.fault, runner, timeout);
-  print(reproducer.script);
-  Evidence evidence{.tested = {options.path}};
-  if (!reproducer.caveat.empty()) evidence.untested.push_back({"the script", reproducer.caveat});
-  const RunVerdict reached = reach_verdict(evidence);
-  print(reached.untested_text(), stderr);
-  return reached.status;
-}
-
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

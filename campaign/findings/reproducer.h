@@ -1,13 +1,12 @@
-// Scripts that show a fault of a Python kernel without kvassay.
+// Writes and tries the script that shows a Python kernel's fault without kvassay.
 #pragma once
 
 #include <string>
 
-#include "campaign/exit_status.h"
 #include "campaign/workers/case_runner.h"
 #include "harness/cases/case.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct Reproducer {
   std::string script = {};  // Empty if there is none.
@@ -23,14 +22,6 @@ struct Reproducer {
 // It keeps to the runner's deadline, and reports any trouble in the caveat instead of throwing.
 // Both fields are empty if the backend is no Python plug-in.
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
-                           CaseRunner& runner, Seconds timeout);
+                           CaseRunner& runner, support::Seconds timeout);
 
-struct ReproducerOptions {
-  std::string path;
-  BackendChoice backend;
-  double timeout = 20;
-};
-
-ExitStatus print_reproducer(const ReproducerOptions& options);
-
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

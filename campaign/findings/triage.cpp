@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "campaign/findings/examiner.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using harness::CallKind;
@@ -42,10 +43,11 @@ std::string how_often(const Cause& cause) {
   if (cause.failed_reruns == 0) {
     return fmt::format(
         "Its case failed in none of {}. The fault is rare, or depends on earlier calls.",
-        counted(cause.reruns, "rerun"));
+        support::counted(cause.reruns, "rerun"));
   }
   return fmt::format("It does not fail every time: its case failed in {} of {}.",
-                     with_commas(cause.failed_reruns), counted(cause.reruns, "rerun"));
+                     support::with_commas(cause.failed_reruns),
+                     support::counted(cause.reruns, "rerun"));
 }
 
 }  // namespace
@@ -121,7 +123,7 @@ Triage::Found& Triage::enter(const Diagnosis& diagnosis) {
   Found fresh{Finding::of(diagnosis.failure, diagnosis.cause), Observation::of(diagnosis.failure),
               diagnosis.is_complete};
   const Cause& cause = diagnosis.cause;
-  // If the new needs account for an earlier finding's own case, that one's were drawn too tight.
+  // If the new needs account for an earlier finding's own case, that one's were too narrow.
   const auto is_explained = [&](const Found& old) {
     return diagnosis.is_complete && !old.finding.passed_before && !cause.is_intermittent &&
            !old.finding.cause.is_intermittent && cause.covers(old.own);
@@ -224,10 +226,10 @@ void Triage::look_at(const Sample& sample, Examiner& examiner, const Say& say) {
   credit(owner->finding, sample);
 }
 
-void Triage::examine(CaseRunner& runner, ShrinkLimits limits, const Say& say) {
-  Examiner examiner(runner, limits);
-  std::map<std::string, Seconds> spent;  // By op.
-  bool is_out_of_time = limits.time <= 0;
+void Triage::examine(CaseRunner& runner, ExaminationTimes times, const Say& say) {
+  Examiner examiner(runner, times);
+  std::map<std::string, support::Seconds> spent;  // By op.
+  bool is_out_of_time = times.time <= 0;
   for (const Sample* sample : waiting_.in_order()) {
     const std::string op = sample->failure.op;
     if (!credit_cover(*sample, op, sample->seen, /*is_intermittent=*/false)) {
@@ -236,16 +238,16 @@ void Triage::examine(CaseRunner& runner, ShrinkLimits limits, const Say& say) {
           std::ranges::count_if(found_, [&](const Found& each) { return each.finding.op == op; });
       const bool has_had_its_share =
           findings >= kMostFindingsOfAnOp ||
-          spent[op].count() > static_cast<double>(findings + 1) * limits.time;
+          spent[op].count() > static_cast<double>(findings + 1) * times.time;
       if (is_out_of_time || has_had_its_share) continue;
-      const Clock::time_point start = Clock::now();
+      const support::Clock::time_point start = support::Clock::now();
       try {
         look_at(*sample, examiner, say);
-      } catch (const OutOfTime&) {
+      } catch (const support::OutOfTime&) {
         is_out_of_time = true;
         continue;
       }
-      spent[op] += Clock::now() - start;
+      spent[op] += support::Clock::now() - start;
     }
     waiting_.remove(sample);
   }
@@ -290,7 +292,7 @@ std::vector<Finding> Triage::findings() const {
     } else if (unexamined[i] > 0) {
       finding.caveats.push_back(fmt::format(
           "Its count includes {} that could not be examined and may have another cause.",
-          counted(unexamined[i], "failure")));
+          support::counted(unexamined[i], "failure")));
     }
   }
   return findings;
@@ -298,4 +300,4 @@ std::vector<Finding> Triage::findings() const {
 
 int64_t Triage::count() const { return std::ssize(found_) + waiting_.symptom_count(); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

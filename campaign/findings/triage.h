@@ -1,8 +1,4 @@
 // Sorts the failures of a run into findings, one for each cause.
-//
-// A failure that no finding covers is examined: it is rerun, shrunk, and changed in one thing at a
-// time to learn what it needs. That makes a finding, which covers the failures that look the same
-// and meet those needs. The next failure that is still not covered is then examined in its turn.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +9,19 @@
 #include <string_view>
 #include <vector>
 
-#include "campaign/findings/examiner.h"
 #include "campaign/findings/failure_pool.h"
 #include "campaign/findings/finding.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
+class CaseRunner;
+class Examiner;
+struct Diagnosis;
+struct ExaminationTimes;
+
+// A failure that no finding covers is examined: it is rerun, shrunk, and changed in one thing at a
+// time to learn what it needs. That makes a finding, which covers the failures that look the same
+// and meet those needs. The next failure that is still not covered is then examined in its turn.
 class Triage {
  public:
   using Say = std::function<void(std::string_view news)>;
@@ -32,7 +35,7 @@ class Triage {
 
   // Examines the failures that wait, until the runner's deadline. Throws CannotRun if the backend
   // breaks down, and loses nothing then.
-  void examine(CaseRunner& runner, ShrinkLimits limits, const Say& say = {});
+  void examine(CaseRunner& runner, ExaminationTimes times, const Say& say = {});
 
   // The faults that are not known. Failures that still wait come out grouped by symptom.
   std::vector<Finding> findings() const;
@@ -73,4 +76,4 @@ class Triage {
   FailurePool waiting_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -7,11 +7,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "campaign/findings/cause_json.h"
 #include "core/message.h"
 #include "optimized/variants.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using States = std::span<const fuzz::FuzzState* const>;
@@ -23,7 +24,7 @@ int64_t sum(States states, const auto& count_of) {
   return total;
 }
 
-Tally tally(const harness::Op& op, const Backend& backend, States states) {
+Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) {
   const auto passed = [&](harness::CallKind kind) {
     return sum(states, [&](const fuzz::FuzzState& state) {
       return state.ops.at(fuzz::op_index(op.name())).passed.at(static_cast<size_t>(kind)).load();
@@ -63,10 +64,12 @@ Tally tally(const harness::Op& op, const Backend& backend, States states) {
 std::string table_row(std::string_view name, const Tally& tally) {
   std::vector<std::string> kernels;
   for (const auto& [variant, launches] : tally.launches) {
-    if (launches > 0) kernels.push_back(fmt::format("{} {}", variant, with_commas(launches)));
+    if (launches > 0)
+      kernels.push_back(fmt::format("{} {}", variant, support::with_commas(launches)));
   }
-  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}{}\n", name, with_commas(tally.valid),
-                     with_commas(tally.bad_data), with_commas(tally.refused),
+  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}{}\n", name,
+                     support::with_commas(tally.valid), support::with_commas(tally.bad_data),
+                     support::with_commas(tally.refused),
                      fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
                                  tally.rules_total),
                      kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
@@ -120,8 +123,9 @@ std::string legend(const FuzzSummary& summary) {
       share(summary.total.valid), share(summary.total.bad_data),
       summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
   if (summary.skipped > 0) {
-    text += fmt::format("  Skipped, and so not counted: {}\n{}", counted(summary.skipped, "case"),
-                        indented(fuzz::describe_skips(summary.total.skips), 4));
+    text += fmt::format("  Skipped, and so not counted: {}\n{}",
+                        support::counted(summary.skipped, "case"),
+                        support::indented(fuzz::describe_skips(summary.total.skips), 4));
   }
   for (const auto& [op, counts] : summary.by_op) {
     for (const std::string_view variant : hopper_kernels_not_run(
@@ -134,16 +138,17 @@ std::string legend(const FuzzSummary& summary) {
 }
 
 std::string finding_text(const Finding& finding) {
-  std::string text = fmt::format("\n  {} (in {})\n{}", finding.title(),
-                                 counted(finding.hits, "case"), indented(finding.fault.details, 4));
+  std::string text =
+      fmt::format("\n  {} (in {})\n{}", finding.title(), support::counted(finding.hits, "case"),
+                  support::indented(finding.fault.details, 4));
   for (const std::string& symptom : finding.symptoms) {
     if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
   }
-  for (const std::string& caveat : finding.caveats) text += indented(caveat, 4);
+  for (const std::string& caveat : finding.caveats) text += support::indented(caveat, 4);
   text += fmt::format("    Replay it with: {}\n", finding.replay_command);
   if (finding.reproducer.empty()) return text;
   return text + fmt::format("    Or without kvassay: python {}\n",
-                            shell_quoted(finding.reproducer.string()));
+                            support::shell_quoted(finding.reproducer.string()));
 }
 
 std::string conclusion(const FuzzSummary& summary) {
@@ -159,7 +164,7 @@ std::string conclusion(const FuzzSummary& summary) {
   }
   using harness::CallKind;
   std::string text =
-      verdict.untested_text() + counted(std::ssize(summary.findings), "finding") + ":\n";
+      verdict.untested_text() + support::counted(std::ssize(summary.findings), "finding") + ":\n";
   for (const auto& [input, heading] : {std::pair{CallKind::kValid, "On valid input"},
                                        {CallKind::kRefused, "On calls that break a rule"},
                                        {CallKind::kBadData, "On bad data"}}) {
@@ -187,7 +192,7 @@ Json counts_json(const Tally& tally) {
 }
 
 std::string rate(const FuzzSummary& summary) {
-  return with_commas(
+  return support::with_commas(
       std::llround(static_cast<double>(summary.execs()) / std::max(summary.seconds, 1e-3)));
 }
 
@@ -213,7 +218,7 @@ int64_t Tally::skipped() const {
   return sum;
 }
 
-FuzzSummary::FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
+FuzzSummary::FuzzSummary(const OpenedBackend& tested, std::span<const harness::Op* const> ops,
                          States states, std::vector<Finding> found)
     : backend(tested), jobs(static_cast<int>(states.size())), findings(std::move(found)) {
   fuzz::SkipCounts skips;
@@ -269,15 +274,15 @@ bool FuzzSummary::needs_more_time() const {
 
 std::string FuzzSummary::progress_line(int64_t finding_count) const {
   return fmt::format("{:5.0f} s  {} ({} a second), {} of {} errors fired, {}", seconds,
-                     counted(execs(), "case"), rate(*this), rules_fired(), total.rules_total,
-                     counted(finding_count, "finding"));
+                     support::counted(execs(), "case"), rate(*this), rules_fired(),
+                     total.rules_total, support::counted(finding_count, "finding"));
 }
 
 std::string FuzzSummary::to_text() const {
   return fmt::format("{} {} in {:.0f} s ({} a second) on {} ({}).\n\n{}\n{}\n{}",
                      interrupted || !breakdown.empty() ? "Interrupted after" : "Ran",
-                     counted(execs(), "case"), seconds, rate(*this), backend.name, backend.device,
-                     table(*this), legend(*this), conclusion(*this));
+                     support::counted(execs(), "case"), seconds, rate(*this), backend.name,
+                     backend.device, table(*this), legend(*this), conclusion(*this));
 }
 
 std::string FuzzSummary::to_json() const {
@@ -337,4 +342,4 @@ std::string FuzzSummary::to_json() const {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,4 +1,4 @@
-// What a fuzzing run did, for people and as summary.json.
+// Adds up what a fuzzing run did, and writes that as text and as summary.json.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@
 #include "core/message.h"
 #include "fuzz/fuzz_state.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 inline constexpr std::string_view kSummaryFormat = "kvassay-summary/1";
 
@@ -40,7 +40,7 @@ std::vector<std::string_view> hopper_kernels_not_run(
     const std::map<std::string_view, int64_t>& launches);
 
 struct FuzzSummary {
-  FuzzSummary(const Backend& tested, std::span<const harness::Op* const> ops,
+  FuzzSummary(const OpenedBackend& tested, std::span<const harness::Op* const> ops,
               std::span<const fuzz::FuzzState* const> states, std::vector<Finding> found);
 
   int64_t execs() const;  // Failed ones too.
@@ -55,7 +55,7 @@ struct FuzzSummary {
   std::string to_text() const;
   std::string to_json() const;
 
-  Backend backend;
+  OpenedBackend backend;
   uint64_t seed = 0;
   int jobs = 0;
   double seconds = 0;
@@ -68,4 +68,4 @@ struct FuzzSummary {
   std::vector<Finding> findings;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

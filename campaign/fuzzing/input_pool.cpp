@@ -7,9 +7,12 @@
 
 #include "campaign/cases/case_storage.h"
 #include "fuzz/features.h"
+#include "fuzz/protocol.h"
 #include "harness/files/case_file.h"
+#include "harness/generation/case_generator.h"
+#include "support/files.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -80,7 +83,7 @@ void InputPool::save(const harness::CaseGenerator& generator) {
       call.note = note_for(input->choices);
       const std::string text = write_case(call);
       const std::string name = digest(text) + ".json";
-      for (const fs::path& folder : folders_) cli::save(folder / name, text);
+      for (const fs::path& folder : folders_) support::save(folder / name, text);
       files_.insert(input->file_name = name);
     }
     needed.insert(input->file_name);
@@ -107,4 +110,4 @@ std::set<std::string> InputPool::seeds() const {
   return choices;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

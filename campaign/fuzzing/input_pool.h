@@ -1,18 +1,26 @@
-// The fuzzer's corpus for one op on one backend: for each feature, the smallest input that reaches
-// it. An input is saved as a case file, which means the same whatever becomes of the generators.
-// Its note holds the bytes that it was generated from, for libFuzzer to start from.
+// Keeps the fuzzer's best inputs for one op on one backend from night to night. For each coverage
+// feature, that is the smallest input that reaches it.
+//
+// An input is saved as a case file, which keeps its meaning when the generators change. The file's
+// note holds the bytes that it was generated from, for libFuzzer to start from.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "fuzz/protocol.h"
-#include "harness/generation/case_generator.h"
+namespace kvassay::harness {
+class CaseGenerator;
+}
+namespace kvassay::fuzz {
+struct Reply;
+}
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 class InputPool {
  public:
@@ -46,4 +54,4 @@ class InputPool {
   std::set<std::string> files_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

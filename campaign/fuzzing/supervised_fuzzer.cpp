@@ -8,23 +8,25 @@
 
 #include <utility>
 
-#include "campaign/exit_status.h"
 #include "campaign/workers/crash_report.h"
 #include "core/arithmetic.h"
 #include "fuzz/shared_memory.h"
 #include "harness/judging/run_case.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
-void Rests::add(const Death& death) {
-  Rest& rest = by_family[death.family];
-  const Seconds length = std::min(death.cost * std::pow(4.0, ++rest.deaths), Seconds(600));
-  rest.until = Clock::now() + std::chrono::duration_cast<Clock::duration>(length);
+void Backoff::add(const Death& death) {
+  Pause& pause = by_family[death.family];
+  const support::Seconds length =
+      std::min(death.cost * std::pow(4.0, ++pause.deaths), support::Seconds(600));
+  pause.until =
+      support::Clock::now() + std::chrono::duration_cast<support::Clock::duration>(length);
 }
 
-FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generator, fuzz::Job job,
-                   Seconds timeout)
+SupervisedFuzzer::SupervisedFuzzer(const OpenedBackend& backend,
+                                   const harness::CaseGenerator& generator, fuzz::Job job,
+                                   support::Seconds timeout)
     : backend_(backend),
       generator_(generator),
       job_(std::move(job)),
@@ -33,17 +35,17 @@ FuzzSlot::FuzzSlot(const Backend& backend, const harness::CaseGenerator& generat
       state_file_(memfd_create("fuzz-state", MFD_CLOEXEC), "memfd_create"),
       state_(fuzz::map_shared<fuzz::FuzzState>(state_file_.get())) {}
 
-FuzzSlot::News FuzzSlot::tend() {
+SupervisedFuzzer::News SupervisedFuzzer::poll() {
   News news;
   if (!worker_ && !state_->should_stop) start();
   if (worker_ && !has_job_) give_job_when_ready();
   if (!worker_ || !has_job_) return news;
 
-  // A flood of failures must not hold up the other slots, or fill the memory.
-  constexpr Seconds kLongestHearing(0.02);
-  const Clock::time_point begun = Clock::now();
-  while (worker_->channel().is_readable_within(Seconds(0))) {
-    if (Clock::now() - begun > kLongestHearing) return news;
+  // A flood of failures must not hold up the other fuzzers, or fill the memory.
+  constexpr support::Seconds kLongestHearing(0.02);
+  const support::Clock::time_point begun = support::Clock::now();
+  while (worker_->channel().is_readable_within(support::Seconds(0))) {
+    if (support::Clock::now() - begun > kLongestHearing) return news;
     const std::optional<std::string> message = worker_->channel().receive();
     const auto reply = message ? fuzz::decode<fuzz::Reply>(*message) : fuzz::Reply{};
     if (!reply.features.empty()) {
@@ -66,34 +68,34 @@ FuzzSlot::News FuzzSlot::tend() {
     worker_.reset();
     return news;
   }
-  if (state_->is_in_case) enforce_limits(news);
+  if (state_->is_in_case) enforce_time_and_memory(news);
   return news;
 }
 
-void FuzzSlot::observe(const Rests& rests) {
-  for (const auto& [family, rest] : rests.by_family)
-    state_->resting_until.at(family) = rest.until.time_since_epoch().count();
+void SupervisedFuzzer::apply(const Backoff& backoff) {
+  for (const auto& [family, pause] : backoff.by_family)
+    state_->resting_until.at(family) = pause.until.time_since_epoch().count();
 }
 
-void FuzzSlot::start() {
+void SupervisedFuzzer::start() {
   job_.seed = static_cast<uint32_t>(seeds_.between(1, kInt32Max));  // libFuzzer takes 0 for none.
   state_->is_in_case = false;
   worker_ = std::make_unique<WorkerProcess>(backend_.launcher, state_file_.get());
   has_job_ = false;
-  started_ = Clock::now();
+  started_ = support::Clock::now();
 }
 
-void FuzzSlot::give_job_when_ready() {
+void SupervisedFuzzer::give_job_when_ready() {
   if (state_->should_stop) return worker_.reset();
-  start_up_ = Clock::now() - started_;
-  if (!worker_->has_started_within(Seconds(0))) return;
+  start_up_ = support::Clock::now() - started_;
+  if (!worker_->has_started_within(support::Seconds(0))) return;
   give_job(*worker_, backend_, job_);
   has_job_ = true;
 }
 
-void FuzzSlot::enforce_limits(News& news) {
+void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   const std::optional<harness::Verdict> verdict =
-      worker_->enforce_limits(state_->cases_begun, {timeout_});
+      worker_->enforce_time_and_memory(state_->cases_begun, {timeout_});
   if (!verdict) return;
   // It may have gone on for a moment before it died, but it had been in a case.
   state_->is_in_case = true;
@@ -107,16 +109,16 @@ void FuzzSlot::enforce_limits(News& news) {
   worker_.reset();
 }
 
-Death FuzzSlot::death_in(const harness::Case& call) {
-  job_.pools_inputs = false;  // Running them all again would make each death dearer.
+Death SupervisedFuzzer::death_in(const harness::Case& call) {
+  job_.pools_inputs = false;  // Rerunning the shared inputs would slow each restart.
   return {fuzz::family_index(call, generator_.intent_of(state_->input)),
           start_up_ + worker_->watch().time_on_step()};
 }
 
-void FuzzSlot::retire(harness::Fault fault, News& news) {
+void SupervisedFuzzer::retire(harness::Fault fault, News& news) {
   if (!state_->is_in_case) {
-    throw CannotRun(fmt::format("a fuzzing worker failed outside any case: {}\n{}", fault.what,
-                                indented(fault.details, 2)));
+    throw support::CannotRun(fmt::format("a fuzzing worker failed outside any case: {}\n{}",
+                                         fault.what, support::indented(fault.details, 2)));
   }
   harness::Case call = generator_(state_->input);
   news.death = death_in(call);
@@ -125,10 +127,10 @@ void FuzzSlot::retire(harness::Fault fault, News& news) {
   news.failures.push_back({call.op, kind, std::move(fault), call, worker_->output()});
 }
 
-void FuzzSlot::count(const harness::Case& call, const harness::Verdict& verdict) {
+void SupervisedFuzzer::count(const harness::Case& call, const harness::Verdict& verdict) {
   state_->ops.at(fuzz::op_index(call.op))
       .add(verdict,
            fuzz::is_plain_call(call, generator_.intent_of(state_->input), backend_.supports));
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

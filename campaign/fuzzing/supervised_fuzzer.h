@@ -1,3 +1,4 @@
+// Keeps one fuzzing worker running: it collects its failures, and replaces it whenever it dies.
 #pragma once
 
 #include <map>
@@ -6,31 +7,32 @@
 
 #include "campaign/findings/failure.h"
 #include "campaign/workers/opened_backend.h"
+#include "campaign/workers/worker_process.h"
 #include "fuzz/fuzz_state.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // The kind of call that a worker died of, and the time that this cost.
 struct Death {
   size_t family;
-  Seconds cost;
+  support::Seconds cost;
 };
 
-// The kinds of call that are passed over for a while. Or one easy crash would end each worker
-// before it had got far with anything else.
-struct Rests {
-  struct Rest {
+// The kinds of call that workers skip for a while, because they have killed a worker. Otherwise one
+// easy crash would end each worker before it had got far with anything else.
+struct Backoff {
+  struct Pause {
     int deaths = 0;
-    Clock::time_point until;
+    support::Clock::time_point until;
   };
 
   void add(const Death& death);
 
-  std::map<size_t, Rest> by_family;
+  std::map<size_t, Pause> by_family;
 };
 
-// One of a run's parallel jobs: a fuzzing worker, replaced each time that it dies.
-class FuzzSlot {
+// A run has one of these for each of its parallel jobs.
+class SupervisedFuzzer {
  public:
   struct News {
     std::vector<Failure> failures;
@@ -38,31 +40,31 @@ class FuzzSlot {
     std::vector<fuzz::Reply> inputs;  // Those worth keeping, if the job asks for them.
   };
 
-  // `generator` must be the same as the worker's own. The job's seed leads to each worker's.
-  FuzzSlot(const Backend& backend, const harness::CaseGenerator& generator, fuzz::Job job,
-           Seconds timeout);
+  // `generator` must be the same as the worker's own. Each worker's seed comes from the job's.
+  SupervisedFuzzer(const OpenedBackend& backend, const harness::CaseGenerator& generator,
+                   fuzz::Job job, support::Seconds timeout);
 
-  // Starts a worker if one is due, and hears from the running one. Never waits for a worker to
-  // start. Throws CannotRun.
-  News tend();
-  void observe(const Rests& rests);
-  // The worker passes over the calls of an op that waits.
+  // Starts a worker if one is due, and reads the messages of the running one. Never waits for a
+  // worker to start. Throws CannotRun.
+  News poll();
+  void apply(const Backoff& backoff);
+  // The worker skips the calls of an op that is waiting.
   void set_waiting(std::string_view op, bool waits) {
     state_->is_waiting.at(fuzz::op_index(op)) = waits;
   }
   void ask_to_stop() { state_->should_stop = true; }
   bool is_in_long_first_call() const {
     return worker_ && worker_->watch().may_be_compiling() &&
-           worker_->watch().time_on_step() > Seconds(0.5);
+           worker_->watch().time_on_step() > support::Seconds(0.5);
   }
   void stop_compiling() {
     if (is_in_long_first_call()) worker_.reset();
   }
   // How long the kernel has been running on the current case.
-  Seconds time_in_case() const {
+  support::Seconds time_in_case() const {
     return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call()
                ? worker_->watch().time_on_step()
-               : Seconds(0);
+               : support::Seconds(0);
   }
   bool has_begun() const { return state_->cases_begun > 0; }
   bool has_stopped() const { return state_->should_stop && !worker_; }
@@ -71,23 +73,23 @@ class FuzzSlot {
  private:
   void start();
   void give_job_when_ready();
-  void enforce_limits(News& news);
+  void enforce_time_and_memory(News& news);
   Death death_in(const harness::Case& call);
   void retire(harness::Fault fault, News& news);
   // For a case whose worker has not lived to count it.
   void count(const harness::Case& call, const harness::Verdict& verdict);
 
-  const Backend& backend_;
+  const OpenedBackend& backend_;
   const harness::CaseGenerator& generator_;
   fuzz::Job job_;
   harness::Draw seeds_;
-  Seconds timeout_;
-  FileDescriptor state_file_;
+  support::Seconds timeout_;
+  support::FileDescriptor state_file_;
   std::shared_ptr<fuzz::FuzzState> state_;
   std::unique_ptr<WorkerProcess> worker_;
   bool has_job_ = false;
-  Seconds start_up_{0};
-  Clock::time_point started_;
+  support::Seconds start_up_{0};
+  support::Clock::time_point started_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

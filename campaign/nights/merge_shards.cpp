@@ -1,4 +1,5 @@
-// Makes one night of its shards.
+#include "campaign/nights/merge_shards.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -6,18 +7,18 @@
 #include <map>
 
 #include "campaign/cases/case_storage.h"
-#include "campaign/nights/run_night.h"
 #include "campaign/reports/report_folder.h"
+#include "support/files.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
 
 struct Shard {
   fs::path folder;
-  Night night = {};
+  NightSummary night = {};
 };
 
 void add_stage(std::vector<Stage>& stages, const Stage& stage) {
@@ -45,7 +46,7 @@ void add_tally(OpTally& total, const OpTally& part) {
   for (const std::string& rule : total.rules_fired) total.rules_not_fired.erase(rule);
 }
 
-void add_shard(Night& night, const Night& part) {
+void add_shard(NightSummary& night, const NightSummary& part) {
   night.runs.push_back(part.runs.front());
   for (const auto& [backend, devices] : part.devices)
     night.devices[backend].insert(devices.begin(), devices.end());
@@ -65,8 +66,8 @@ void add_shard(Night& night, const Night& part) {
   night.threshold = part.threshold;
 }
 
-// One that all shards have is said once.
-void add_gaps(Night& night, const std::map<int64_t, Shard>& shards) {
+// A gap that all shards have is listed once. Any other gap is listed with the number of its shard.
+void add_gaps(NightSummary& night, const std::map<int64_t, Shard>& shards) {
   for (const auto& [index, shard] : shards) {
     for (Gap gap : shard.night.gaps) {
       const auto has_it = [&](const auto& other) {
@@ -79,8 +80,8 @@ void add_gaps(Night& night, const std::map<int64_t, Shard>& shards) {
   }
 }
 
-// What keeps a shard from doing its share, other than its own breakdowns.
-void check_shard(Night& night, const Night& shard, const History& history) {
+// Adds a gap for each sign that a shard has not done its share, beyond those that it has reported.
+void check_shard(NightSummary& night, const NightSummary& shard, const History& history) {
   const Run& run = shard.runs.front();
   const std::string name = fmt::format("shard {} of {}", run.shard, run.shards);
   if (shard.execs() == 0) night.gaps.push_back({name, "no case ran in it", true});
@@ -100,8 +101,8 @@ void check_shard(Night& night, const Night& shard, const History& history) {
         {"part of the corpus",
          fmt::format("shard {} took its share of {}, and shard {} of {}. Give every shard the same "
                      "--corpus and --skip.",
-                     first.shard, counted(first.corpus_files, "file"), run.shard,
-                     with_commas(run.corpus_files)),
+                     first.shard, support::counted(first.corpus_files, "file"), run.shard,
+                     support::with_commas(run.corpus_files)),
          true});
   }
   for (const auto& [backend, devices] : night.devices) {
@@ -121,22 +122,23 @@ std::map<int64_t, Shard> load_shards(const MergeOptions& options,
     Shard shard{folder};
     try {
       shard.night = load_night(folder);
-    } catch (const CannotRun& error) {
+    } catch (const support::CannotRun& error) {
       troubles.emplace_back(error.what());
       continue;
     }
-    if (shard.night.runs.size() > 1) throw CannotRun(folder + " is a merged night, and no shard");
+    if (shard.night.runs.size() > 1)
+      throw support::CannotRun(folder + " is a merged night, and no shard");
     const Run run = shard.night.runs.front();
     if (options.shards > 0 && run.shards != options.shards) {
-      throw CannotRun(fmt::format("{} is shard {} of {}, and not of {}", folder, run.shard,
-                                  run.shards, options.shards));
+      throw support::CannotRun(fmt::format("{} is shard {} of {}, and not of {}", folder, run.shard,
+                                           run.shards, options.shards));
     }
     for (const auto& [index, other] : shards) {
       const Run& its = other.night.runs.front();
       if (its.shards == run.shards && its.label == run.label &&
           (index != run.shard || its.id == run.id))
         continue;
-      throw CannotRun(
+      throw support::CannotRun(
           fmt::format("{} (shard {} of {}, labelled '{}') and {} (shard {} of {}, "
                       "labelled '{}') are not of one night",
                       other.folder.string(), index, its.shards, its.label, folder, run.shard,
@@ -147,8 +149,8 @@ std::map<int64_t, Shard> load_shards(const MergeOptions& options,
   return shards;
 }
 
-// A shard that an earlier night has used, beside one that cannot be of that night, has been left
-// over in its folder.
+// A shard is stale if an earlier night has merged it, and another of these shards cannot belong to
+// that night. Its folder then holds a result that tonight's run has failed to replace.
 void drop_stale_shards(std::map<int64_t, Shard>& shards, const History& history,
                        std::vector<std::string>& troubles) {
   std::vector<Run> runs;
@@ -176,8 +178,8 @@ void drop_stale_shards(std::map<int64_t, Shard>& shards, const History& history,
 void require_some(const std::map<int64_t, Shard>& shards,
                   const std::vector<std::string>& troubles) {
   if (!shards.empty()) return;
-  throw CannotRun(fmt::format("every shard is missing, so there is nothing to merge:\n  {}",
-                              fmt::join(troubles, "\n  ")));
+  throw support::CannotRun(fmt::format(
+      "every shard is missing, so there is nothing to merge:\n  {}", fmt::join(troubles, "\n  ")));
 }
 
 // The next night's replay removes those that are not needed.
@@ -186,7 +188,7 @@ void copy_inputs(const fs::path& shard, const StateFolder& state) {
   for (const auto& entry : fs::recursive_directory_iterator(shard / "inputs", absent)) {
     const fs::path copy = state.path() / entry.path().lexically_relative(shard);
     if (is_named_by_digest(entry) && entry.is_regular_file() && !fs::exists(copy))
-      save(copy, load(entry));
+      support::save(copy, support::load(entry));
   }
 }
 
@@ -196,7 +198,7 @@ void withdraw_merged_reports(const MergeOptions& options) {
   for (const std::string& folder : options.shard_folders) {
     std::error_code absent;
     if (fs::equivalent(folder, options.folders.out, absent))
-      throw CannotRun(folder + ": --out would overwrite this shard");
+      throw support::CannotRun(folder + ": --out would overwrite this shard");
   }
   withdraw_reports(options.folders.out);
 }
@@ -206,13 +208,13 @@ ExitStatus run_merge(const MergeOptions& options) {
   std::vector<std::string> troubles;
   std::map<int64_t, Shard> shards = load_shards(options, troubles);
   require_some(shards, troubles);
-  const NightFolder folder(options.folders.out);
+  const ReportFolder folder(options.folders.out);
   const auto state = StateFolder::open_or_create(options.folders.state_or_default());
   const History history = state.read();
   drop_stale_shards(shards, history, troubles);
   require_some(shards, troubles);
 
-  Night night{.command = options.command};
+  NightSummary night{.command = options.command};
   for (const auto& [index, shard] : shards) add_shard(night, shard.night);
   const int64_t count = night.runs.front().shards;
   for (int64_t index = 1; index <= count; ++index) {
@@ -234,13 +236,13 @@ ExitStatus run_merge(const MergeOptions& options) {
     settled.insert(shard.night.settled.begin(), shard.night.settled.end());
     try {
       copy_inputs(shard.folder, state);
-    } catch (const CannotRun& error) {
+    } catch (const support::CannotRun& error) {
       night.gaps.push_back(
           {fmt::format("Saving the inputs of shard {}", index), error.what(), true});
     }
   }
-  if (folder.conclude(night, state, NightFolder::Entry::kRecorded)) state.remove_pending(settled);
+  if (folder.conclude(night, state, ReportFolder::Entry::kRecorded)) state.remove_pending(settled);
   return night.exit_status();
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -7,9 +7,14 @@
 #include <span>
 
 #include "campaign/reports/wording.h"
+#include "support/text.h"
+#include "support/xml.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
 namespace {
+
+using support::Xml;
+using support::xml;
 
 constexpr int64_t kStripNights = 30;
 
@@ -38,7 +43,7 @@ struct Ticks {
 
 std::string value_text(double value, Scale scale) {
   return scale == Scale::kPercent ? fmt::format("{:g}%", std::floor(10 * value) / 10)
-                                  : with_commas(std::llround(value));
+                                  : support::with_commas(std::llround(value));
 }
 
 double x_of(const Point& point, const std::vector<Point>& points) {
@@ -132,12 +137,12 @@ Xml verdict_strip(const std::vector<PastNight>& trend) {
   const auto latest = std::span(trend).last(std::min(std::ssize(trend), kStripNights));
   Xml marks;
   for (const PastNight& past : latest) {
-    const std::string words =
-        fmt::format("{}, with {}\n{} {}", past.verdict, counted(past.open_findings, "open finding"),
-                    past.started, one_line(past.label));
-    marks += past.verdict == Night::kClean    ? mark("good", "✓", past.number, words)
-             : past.verdict == Night::kFailed ? mark("bad", "×", past.number, words)
-                                              : mark("warn", "!", past.number, words);
+    const std::string words = fmt::format("{}, with {}\n{} {}", past.verdict,
+                                          support::counted(past.open_findings, "open finding"),
+                                          past.started, support::one_line(past.label));
+    marks += past.verdict == NightSummary::kClean    ? mark("good", "✓", past.number, words)
+             : past.verdict == NightSummary::kFailed ? mark("bad", "×", past.number, words)
+                                                     : mark("warn", "!", past.number, words);
   }
   return strip(marks, latest.front().number, latest.back().number,
                "✓ clean, × failed, ! incomplete");
@@ -193,4 +198,4 @@ Xml RatioAxis::row(const bench::Change& change) const {
       percent_of(ratio - change.noise), percent_of(ratio + change.noise), percent_of(ratio));
 }
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

@@ -10,7 +10,7 @@
 #include "harness/specs/op.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 struct Advice {
@@ -132,7 +132,7 @@ size_t advice_for(const Rule& rule) {
     return fnmatch(std::string(pattern).c_str(), rule.id.c_str(), 0) == 0;
   };
   const auto* advice = std::ranges::find_if(kAdvice, [&](const Advice& each) {
-    return std::ranges::any_of(split(each.ids, ' '), matches);
+    return std::ranges::any_of(support::split(each.ids, ' '), matches);
   });
   if (advice == kAdvice.end())
     throw std::logic_error("campaign/reports/error_manual.cpp has no advice for " + rule.id);
@@ -164,4 +164,4 @@ std::string error_manual() {
   return text;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,11 +1,12 @@
+// Writes the manual's page of errors, which `kvassay errors --markdown` prints.
 #pragma once
 
 #include <string>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // docs/errors.md: every rule, under its cause and its fix. Throws std::logic_error for a rule
 // without them.
 std::string error_manual();
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

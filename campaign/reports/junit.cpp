@@ -6,11 +6,15 @@
 
 #include "campaign/reports/reports.h"
 #include "campaign/reports/wording.h"
+#include "support/text.h"
 #include "support/xml.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace report {
 namespace {
+
+using support::Xml;
+using support::xml;
 
 // An element's name, or empty for a pass.
 using Result = std::string_view;
@@ -39,13 +43,15 @@ TestCase test_of(const NightFinding& finding) {
     return test;
   }
   test.result = finding.fails_the_run() ? kFailure : kSkipped;
-  test.message = fmt::format("{}: {}", standing(finding), one_line(record.title()));
-  if (is_muted(finding)) test.message += fmt::format(" (muted: {})", one_line(record.muted));
+  test.message = fmt::format("{}: {}", standing(finding), support::one_line(record.title()));
+  if (is_muted(finding))
+    test.message += fmt::format(" (muted: {})", support::one_line(record.muted));
   // GitLab shows the body and not the message.
-  test.body = fmt::format("{}\nOn {}: {}\n", test.message, one_line(record.backend),
+  test.body = fmt::format("{}\nOn {}: {}\n", test.message, support::one_line(record.backend),
                           outcome_tonight(finding));
-  if (!record.details.empty()) test.body += excerpt(record.details, 100, 500) + "\n";
-  for (const std::string& remark : remarks(finding)) test.body += one_line(remark, 2000) + "\n";
+  if (!record.details.empty()) test.body += support::excerpt(record.details, 100, 500) + "\n";
+  for (const std::string& remark : remarks(finding))
+    test.body += support::one_line(remark, 2000) + "\n";
   if (!finding.replay.empty()) test.body += fmt::format("Replay it with: {}\n", finding.replay);
   return test;
 }
@@ -62,13 +68,14 @@ TestCase test_of(const Stage& stage) {
 }
 
 TestCase test_of(const Gap& gap) {
-  return {"not-run", gap.what, gap.is_breakdown ? kError : kSkipped, one_line(gap.why),
-          excerpt(gap.why, 100, 500)};
+  return {"not-run", gap.what, gap.is_breakdown ? kError : kSkipped, support::one_line(gap.why),
+          support::excerpt(gap.why, 100, 500)};
 }
 
 void add_skips(const Stage& stage, std::vector<TestCase>& tests) {
   for (const auto& [reason, count] : stage.skips) {
-    const std::string message = fmt::format("{}: {}", counted(count, "case"), one_line(reason));
+    const std::string message =
+        fmt::format("{}: {}", support::counted(count, "case"), support::one_line(reason));
     tests.push_back({"skips", fmt::format("{} on {}: {}", stage.name, stage.backend, reason),
                      kSkipped, message, message});
   }
@@ -78,7 +85,7 @@ void add_skips(const Stage& stage, std::vector<TestCase>& tests) {
 void make_names_distinct(std::vector<TestCase>& tests) {
   std::set<std::string> taken;
   for (TestCase& test : tests) {
-    const std::string name = test.name = one_line(test.name);
+    const std::string name = test.name = support::one_line(test.name);
     for (int copy = 2; !taken.insert(test.group + "." + test.name).second; ++copy)
       test.name = fmt::format("{} ({})", name, copy);
   }
@@ -93,17 +100,18 @@ Xml element_of(const TestCase& test) {
              test.group, test.name, test.seconds, content);
 }
 
-Xml properties_of(const Night& night) {
+Xml properties_of(const NightSummary& night) {
   std::vector<Fact> facts = setting(night);
   facts.insert(facts.begin(),
                {{"Night", fmt::to_string(night.number)}, {"Verdict", night.headline()}});
   Xml properties;
   for (const auto& [name, value] : facts)
-    properties += xml("<property name=\"{}\" value=\"{}\"/>\n", name, one_line(value, 1000));
+    properties +=
+        xml("<property name=\"{}\" value=\"{}\"/>\n", name, support::one_line(value, 1000));
   return xml("<properties>\n{}</properties>\n", properties);
 }
 
-Xml document(const Night& night) {
+Xml document(const NightSummary& night) {
   std::vector<TestCase> tests;
   const auto add = [&](const auto& items) {
     for (const auto& item : items) tests.push_back(test_of(item));
@@ -135,6 +143,6 @@ Xml document(const Night& night) {
 }  // namespace
 }  // namespace report
 
-std::string junit_report(const Night& night) { return report::document(night).source(); }
+std::string junit_report(const NightSummary& night) { return report::document(night).source(); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -13,8 +13,9 @@
 #include "campaign/reports/reports.h"
 #include "campaign/reports/style_sheet.h"
 #include "campaign/reports/wording.h"
+#include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace report {
 namespace {
 
@@ -27,53 +28,53 @@ Xml tile(std::string_view section, std::string_view name, std::string_view value
              section, name, value, remark);
 }
 
-Xml tiles(const Night& night) {
+Xml tiles(const NightSummary& night) {
   const auto failing = std::ranges::count_if(night.findings, &NightFinding::fails_the_run);
   const auto breakdowns = std::ranges::count_if(night.gaps, &Gap::is_breakdown);
-  Xml all = tile("findings", "Open findings", with_commas(night.open_findings()),
+  Xml all = tile("findings", "Open findings", support::with_commas(night.open_findings()),
                  fmt::format("{} failing the run", failing)) +
-            tile("gaps", "Did not run", with_commas(std::ssize(night.gaps)),
-                 counted(breakdowns, "breakdown")) +
-            tile("stages", "Cases", with_commas(night.execs()),
-                 counted(std::ssize(night.stages), "stage"));
+            tile("gaps", "Did not run", support::with_commas(std::ssize(night.gaps)),
+                 support::counted(breakdowns, "breakdown")) +
+            tile("stages", "Cases", support::with_commas(night.execs()),
+                 support::counted(std::ssize(night.stages), "stage"));
   if (night.rules_total() > 0) {
-    all += tile("rules", "Rules fired", with_commas(night.rules_fired()),
-                "of " + with_commas(night.rules_total()));
+    all += tile("rules", "Rules fired", support::with_commas(night.rules_fired()),
+                "of " + support::with_commas(night.rules_total()));
   }
   if (night.lines() > 0) {
     all += tile("coverage", "Kernel coverage", percent(night.lines_reached(), night.lines()),
-                "of " + counted(night.lines(), "line"));
+                "of " + support::counted(night.lines(), "line"));
   }
   if (night.timings) {
-    all += tile("timings", "Workloads", with_commas(std::ssize(night.timings->rows)),
+    all += tile("timings", "Workloads", support::with_commas(std::ssize(night.timings->rows)),
                 night.timings->gpu.empty() ? "reference only" : "timed on a GPU");
   }
   return xml("<nav>{}</nav>\n", all);
 }
 
-Xml header(const Night& night) {
+Xml header(const NightSummary& night) {
   const std::string headline = night.headline();
   const size_t verdict_end = std::min(headline.find(':'), headline.size());
   Xml facts;
   for (const auto& [name, value] : setting(night))
-    facts += xml("<div><dt>{}</dt><dd>{}</dd></div>\n", name, one_line(value, 1000));
+    facts += xml("<div><dt>{}</dt><dd>{}</dd></div>\n", name, support::one_line(value, 1000));
   return xml(
       "<header class='{}'><p class='brand'>kvassay · night {}</p>\n<h1><b>{}</b>{}</h1>\n"
       "<dl class='facts'>{}</dl>{}{}</header>\n{}",
-      night.verdict() == Night::kClean    ? "good"
-      : night.verdict() == Night::kFailed ? "bad"
-                                          : "warn",
+      night.verdict() == NightSummary::kClean    ? "good"
+      : night.verdict() == NightSummary::kFailed ? "bad"
+                                                 : "warn",
       night.number, headline.substr(0, verdict_end), headline.substr(verdict_end), facts,
       notice("info", emulator_caveat(night)), verdict_strip(night.trend), tiles(night));
 }
 
-Xml gaps(const Night& night) {
+Xml gaps(const NightSummary& night) {
   Xml items;
   for (const Gap& gap : breakdowns_first(night)) {
     items += xml("<li class='{}'>{} <strong>{}</strong><span>{}</span></li>\n",
                  gap.is_breakdown ? "bad breakdown" : "quiet",
                  gap.is_breakdown ? badge("bad", "breakdown") : badge("quiet", "skipped"),
-                 one_line(gap.what), excerpt(gap.why, 20, 1000));
+                 support::one_line(gap.what), support::excerpt(gap.why, 20, 1000));
   }
   return notice("warn", night.execs() == 0 ? "No case ran, so nothing was tested." : "") +
          notice("warn",
@@ -88,7 +89,7 @@ Xml text_table(const support::Table& lines, size_t text_columns) {
     const bool is_heading = &line == &lines.front();
     Xml cells;
     for (size_t i = 0; i < line.size(); ++i) {
-      const std::string text = one_line(line[i]);
+      const std::string text = support::one_line(line[i]);
       cells += i < text_columns ? (is_heading ? heading(text) : cell(text))
                                 : (is_heading ? number_heading(text) : number_cell(text));
     }
@@ -97,21 +98,21 @@ Xml text_table(const support::Table& lines, size_t text_columns) {
   return table(headings, rows);
 }
 
-Xml fuzzing(const Night& night) {
+Xml fuzzing(const NightSummary& night) {
   if (night.ops.empty()) return {};
   Xml rows;
   for (const auto& [op, tally] : night.ops) {
-    Xml cells = cell(one_line(op));
+    Xml cells = cell(support::one_line(op));
     for (const int64_t count : {tally.valid, tally.bad_data, tally.refused})
-      cells += number_cell(with_commas(count));
+      cells += number_cell(support::with_commas(count));
     Xml launches;
     for (const auto& [variant, count] : tally.launches) {
       launches += xml("<span class='chip{}'>{} <b>{}</b></span> ", count == 0 ? " warn" : "",
-                      one_line(variant), with_commas(count));
+                      support::one_line(variant), support::with_commas(count));
     }
-    rows +=
-        row(cells + number_cell(duration(tally.seconds)) + number_cell(with_commas(tally.gains)) +
-            number_cell(with_commas(tally.saved_inputs)) + cell(launches));
+    rows += row(cells + number_cell(duration(tally.seconds)) +
+                number_cell(support::with_commas(tally.gains)) +
+                number_cell(support::with_commas(tally.saved_inputs)) + cell(launches));
   }
   Xml headings = heading("Op");
   for (const char* name : {"Valid", "Bad data", "Refused", "Time", "Gains", "Saved"})
@@ -129,26 +130,28 @@ Xml fuzzing(const Night& night) {
 
 Xml chips(const std::set<std::string>& names) {
   Xml all;
-  for (const std::string& name : names) all += xml("<code class='chip'>{}</code> ", one_line(name));
+  for (const std::string& name : names)
+    all += xml("<code class='chip'>{}</code> ", support::one_line(name));
   return all;
 }
 
-Xml rules(const Night& night) {
+Xml rules(const NightSummary& night) {
   Xml rows;
   Xml fired;
   for (const auto& [op, tally] : night.ops) {
     const int64_t count = std::ssize(tally.rules_fired);
     const int64_t total = count + std::ssize(tally.rules_not_fired);
     if (total == 0) continue;
-    rows += row(cell(one_line(op)) + number_cell(fmt::format("{} of {}", count, total)) +
+    rows += row(cell(support::one_line(op)) + number_cell(fmt::format("{} of {}", count, total)) +
                 cell(share_bar(count, total)) + cell(chips(tally.rules_not_fired)));
-    if (count > 0) fired += xml("<h3>{}</h3><p>{}</p>\n", one_line(op), chips(tally.rules_fired));
+    if (count > 0)
+      fired += xml("<h3>{}</h3><p>{}</p>\n", support::one_line(op), chips(tally.rules_fired));
   }
   return table(heading("Op") + number_heading("Fired") + heading("") + heading("Not fired"), rows) +
          (fired.empty() ? fired : folded("The rules that fired", fired));
 }
 
-Xml coverage(const Night& night) {
+Xml coverage(const NightSummary& night) {
   std::vector<Point> trend;
   for (const PastNight& past : night.trend) {
     if (past.lines > 0) trend.push_back({past.number, 100.0 * past.lines_reached / past.lines});
@@ -157,9 +160,10 @@ Xml coverage(const Night& night) {
   for (const auto& [file, counts] : night.coverage) {
     const int64_t reached = counts.lines - std::ssize(counts.missed);
     rows +=
-        row(cell(one_line(file)) + number_cell(fmt::format("{} of {}", reached, counts.lines)) +
+        row(cell(support::one_line(file)) +
+            number_cell(fmt::format("{} of {}", reached, counts.lines)) +
             number_cell(percent(reached, counts.lines)) + cell(share_bar(reached, counts.lines)) +
-            cell(one_line(fmt::to_string(fmt::join(counts.missed, ", ")), 2000)));
+            cell(support::one_line(fmt::to_string(fmt::join(counts.missed, ", ")), 2000)));
   }
   return note(rows.empty()
                   ? "Not measured tonight."
@@ -171,7 +175,7 @@ Xml coverage(const Night& night) {
 }
 
 // Another machine's times say nothing of a change.
-Xml timing_trend(const Night& night, const std::string& workload) {
+Xml timing_trend(const NightSummary& night, const std::string& workload) {
   const auto latest = std::find_if(night.trend.rbegin(), night.trend.rend(),
                                    [](const PastNight& past) { return !past.timings.empty(); });
   std::vector<Point> points;
@@ -212,7 +216,7 @@ Xml verdict_of(const Change& change) {
                                                                      : "slower");
 }
 
-Xml baseline_chart(const Night& night) {
+Xml baseline_chart(const NightSummary& night) {
   constexpr size_t kFewestShown = 10;
   const bool has_gpu = !night.timings->gpu.empty();
   const auto comparison = bench::Comparison::of(*night.baseline, *night.timings, night.threshold);
@@ -223,8 +227,8 @@ Xml baseline_chart(const Night& night) {
   for (size_t i = 0; i < changes.size(); ++i) {
     const Change& change = changes[i];
     (i < kFewestShown || change.verdict >= Verdict::kFaster ? shown : others) += row(
-        cell(xml("{} <span class='note'>{}</span>", one_line(change.workload),
-                 one_line(change.clock))) +
+        cell(xml("{} <span class='note'>{}</span>", support::one_line(change.workload),
+                 support::one_line(change.clock))) +
         cell(axis.row(change)) + number_cell(xml("{:.3f}", change.new_time / change.old_time)) +
         cell(verdict_of(change)) + number_cell(support::figure(change.old_time)) +
         number_cell(support::figure(change.new_time)) + cell(timing_trend(night, change.workload)));
@@ -239,27 +243,30 @@ Xml baseline_chart(const Night& night) {
                        "kvassay's own kernels "
                        "beyond both becomes a finding.",
                        100 * night.threshold));
-  for (const std::string& failure : comparison.failures) body += notice("bad", one_line(failure));
-  for (const std::string& warning : comparison.warnings) body += notice("warn", one_line(warning));
+  for (const std::string& failure : comparison.failures)
+    body += notice("bad", support::one_line(failure));
+  for (const std::string& warning : comparison.warnings)
+    body += notice("warn", support::one_line(warning));
   body += table(headings, shown);
   if (!others.empty()) body += folded("The workloads that moved less", table(headings, others));
   return xml("<h3>{} against the baseline{}</h3>\n{}", has_gpu ? "Kernels" : "The reference",
-             night.baseline->date.empty() ? "" : " of " + one_line(night.baseline->date), body);
+             night.baseline->date.empty() ? "" : " of " + support::one_line(night.baseline->date),
+             body);
 }
 
 Xml floor_chart(const bench::Results& results) {
   try {
     // bench::chart() escapes the names that it draws.
     return xml("<h3>Kernels against the floor{}</h3>\n{}<div class='scroll paper'>{}</div>\n",
-               results.peer.empty() ? "" : " and " + one_line(results.peer),
+               results.peer.empty() ? "" : " and " + support::one_line(results.peer),
                note("The floor is the least time that the GPU's measured limits allow."),
-               Xml::trusted(visible(bench::chart(results))));
+               Xml::trusted(support::visible(bench::chart(results))));
   } catch (const std::invalid_argument&) {
     return {};
   }
 }
 
-Xml timings(const Night& night) {
+Xml timings(const NightSummary& night) {
   if (!night.timings) return {};
   const Xml caveat =
       notice("info", night.timings->gpu.empty()
@@ -270,11 +277,12 @@ Xml timings(const Night& night) {
          (night.baseline ? baseline_chart(night)
                          : note("There is no baseline to compare with yet.")) +
          floor_chart(*night.timings) +
-         folded("All times", listing(excerpt(bench::report(*night.timings, support::Markup::kPlain),
-                                             2000, 500)));
+         folded("All times",
+                listing(support::excerpt(bench::report(*night.timings, support::Markup::kPlain),
+                                         2000, 500)));
 }
 
-Xml runs(const Night& night) {
+Xml runs(const NightSummary& night) {
   support::Table lines{{"Run", "Host", "Version", "Started", "Shard", "Seed", "Time"}};
   for (const Run& run : night.runs) {
     lines.push_back({run.id, run.host, run.version, run.started,
@@ -292,7 +300,7 @@ Xml section(std::string_view id, std::string_view title, const Xml& content,
              content.empty() ? note(if_empty) : content);
 }
 
-Xml page(const Night& night) {
+Xml page(const NightSummary& night) {
   const Xml sections =
       section("findings", "Findings", finding_cards(night), "None.") +
       section("gaps", "What did not run", gaps(night), "Everything ran.") +
@@ -321,6 +329,6 @@ Xml page(const Night& night) {
 }  // namespace
 }  // namespace report
 
-std::string html_report(const Night& night) { return report::page(night).source(); }
+std::string html_report(const NightSummary& night) { return report::page(night).source(); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -8,8 +8,9 @@
 #include "campaign/reports/page_parts.h"
 #include "campaign/reports/wording.h"
 #include "harness/files/case_file.h"
+#include "support/text.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
 namespace {
 
 constexpr size_t kMostDownloadBytes = 256 << 10;
@@ -37,16 +38,17 @@ Xml download(std::string_view what, const std::string& file_name, std::string_vi
     return xml("<span class='note'>At {} KiB {} is too large to attach.</span> ",
                bytes.size() >> 10, what);
   return xml("<a download='{}' href='data:application/octet-stream;base64,{}'>Download {}</a> ",
-             one_line(file_name), base64(bytes), what);
+             support::one_line(file_name), base64(bytes), what);
 }
 
 Xml shown_case(std::string_view case_text) {
   try {
-    return listing(
-        excerpt(harness::show_case(harness::read_case(case_text, kMostCaseMemory)), 120, 500));
+    return listing(support::excerpt(
+        harness::show_case(harness::read_case(case_text, kMostCaseMemory)), 120, 500));
   } catch (const std::exception& error) {
-    return note("The file as it is, since it cannot be laid out here: " + one_line(error.what())) +
-           listing(excerpt(case_text, 40, 500));
+    return note("The file as it is, since it cannot be laid out here: " +
+                support::one_line(error.what())) +
+           listing(support::excerpt(case_text, 40, 500));
   }
 }
 
@@ -68,9 +70,9 @@ Xml command(std::string_view purpose, std::string_view line) {
   return xml("<dt>{}</dt><dd><code class='command'>{}</code></dd>\n", purpose, line);
 }
 
-Xml commands(const NightFinding& finding, const Night& night) {
-  const std::string id = shell_quoted(finding.record.id);
-  const std::string state = shell_quoted(night.state);
+Xml commands(const NightFinding& finding, const NightSummary& night) {
+  const std::string id = support::shell_quoted(finding.record.id);
+  const std::string state = support::shell_quoted(night.state);
   Xml list = command("Replay", finding.replay);
   if (finding.status != Status::kFixed)
     list += command("Mute",
@@ -89,36 +91,38 @@ std::string_view tone_of(const NightFinding& finding) {
 Xml card_summary(const NightFinding& finding) {
   const Record& record = finding.record;
   std::string facts =
-      fmt::format("On {}{}: {}", one_line(record.backend),
-                  record.sanitizer.empty() ? "" : " under " + one_line(record.sanitizer),
+      fmt::format("On {}{}: {}", support::one_line(record.backend),
+                  record.sanitizer.empty() ? "" : " under " + support::one_line(record.sanitizer),
                   outcome_tonight(finding));
   if (!finding.new_symptoms.empty())
-    facts += ", with " + counted(std::ssize(finding.new_symptoms), "new symptom");
-  if (is_muted(finding)) facts += ". Muted: " + one_line(record.muted, 1000);
+    facts += ", with " + support::counted(std::ssize(finding.new_symptoms), "new symptom");
+  if (is_muted(finding)) facts += ". Muted: " + support::one_line(record.muted, 1000);
   return xml("<summary>{} <strong>{}</strong><span class='note'>{}</span></summary>\n",
-             badge(tone_of(finding), standing(finding)), one_line(record.title(), 500), facts);
+             badge(tone_of(finding), standing(finding)), support::one_line(record.title(), 500),
+             facts);
 }
 
-Xml card_body(const NightFinding& finding, const Night& night) {
+Xml card_body(const NightFinding& finding, const NightSummary& night) {
   const Record& record = finding.record;
   Xml body = xml("<p class='note'>Id: <code class='id'>{}</code></p>\n", record.id);
-  for (const std::string& remark : remarks(finding)) body += notice("warn", one_line(remark, 2000));
+  for (const std::string& remark : remarks(finding))
+    body += notice("warn", support::one_line(remark, 2000));
   if (!record.details.empty())
-    body += part("What went wrong", listing(excerpt(record.details, 120, 500)));
+    body += part("What went wrong", listing(support::excerpt(record.details, 120, 500)));
   for (const std::string& symptom : record.symptoms) {
     if (symptom != record.what && !finding.new_symptoms.contains(symptom))
-      body += note("Also seen as: " + one_line(symptom));
+      body += note("Also seen as: " + support::one_line(symptom));
   }
   body += case_part(finding) + part("Commands", commands(finding, night)) +
           part("History", history_strip(record.history, night.number));
   if (!finding.log.empty())
-    body += folded("The worker's log", listing(excerpt(finding.log, 160, 300)));
+    body += folded("The worker's log", listing(support::excerpt(finding.log, 160, 300)));
   return body;
 }
 
 }  // namespace
 
-Xml finding_cards(const Night& night) {
+Xml finding_cards(const NightSummary& night) {
   Xml cards;
   int number = 0;
   for (const NightFinding& finding : night.findings) {
@@ -130,4 +134,4 @@ Xml finding_cards(const Night& night) {
   return cards;
 }
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

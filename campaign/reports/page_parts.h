@@ -1,11 +1,14 @@
-// The elements that the page's sections are made of.
+// Provides the small elements, such as badges and tables, that make up the HTML report's sections.
 #pragma once
 
 #include <string_view>
 
 #include "support/xml.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
+
+using support::Xml;
+using support::xml;
 
 // A tone is a class of the style sheet: "good", "bad", "warn", "info" or "quiet".
 inline Xml badge(std::string_view tone, std::string_view words) {
@@ -40,4 +43,4 @@ inline Xml table(const Xml& headings, const Xml& rows) {
              row(headings), rows);
 }
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

@@ -8,9 +8,10 @@
 #include "campaign/reports/reports.h"
 #include "campaign/state/json_files.h"
 #include "support/file_error.h"
+#include "support/files.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,9 +23,10 @@ fs::path set_aside(const fs::path& report) { return report.string() + ".old"; }
 
 }  // namespace
 
-NightFolder::NightFolder(const fs::path& path) : path_(path), lock_(path, Seconds(0.5)) {}
+ReportFolder::ReportFolder(const fs::path& path)
+    : path_(path), lock_(path, support::Seconds(0.5)) {}
 
-void NightFolder::set_reports_aside() const {
+void ReportFolder::set_reports_aside() const {
   std::error_code left_to_the_write;
   for (const char* name : kReportFiles)
     fs::rename(path_ / name, set_aside(path_ / name), left_to_the_write);
@@ -34,13 +36,13 @@ void NightFolder::set_reports_aside() const {
   }
 }
 
-void NightFolder::save_reports(const Night& night) const {
-  save(path_ / "report.html", html_report(night));
-  save(path_ / "junit.xml", junit_report(night));
-  save(path_ / "summary.md", markdown_report(night));
+void ReportFolder::save_reports(const NightSummary& night) const {
+  support::save(path_ / "report.html", html_report(night));
+  support::save(path_ / "junit.xml", junit_report(night));
+  support::save(path_ / "summary.md", markdown_report(night));
 }
 
-void NightFolder::publish(Night& night) const {
+void ReportFolder::publish(NightSummary& night) const {
   const auto file_of = [&](const NightFinding& finding) {
     return path_ / case_file_in_night(finding.record);
   };
@@ -53,16 +55,16 @@ void NightFolder::publish(Night& night) const {
          {std::pair(".log", &finding.log), {".py", &finding.reproducer}}) {
       const fs::path file = file_of(finding).replace_extension(suffix);
       std::error_code absent;
-      text->empty() ? void(fs::remove(file, absent)) : save(file, *text);
+      text->empty() ? void(fs::remove(file, absent)) : support::save(file, *text);
     }
   }
-  save(path_ / kSummaryFile, write_night(night));
+  support::save(path_ / kSummaryFile, write_night(night));
   save_reports(night);
   std::error_code absent;
   for (const char* name : kReportFiles) fs::remove(set_aside(path_ / name), absent);
 }
 
-bool NightFolder::conclude(Night& night, const StateFolder& state, Entry entry) const {
+bool ReportFolder::conclude(NightSummary& night, const StateFolder& state, Entry entry) const {
   night.state = state.path();
   bool is_judged = false;
   // The reports come first. A run that dies in between leaves its findings new for the next one.
@@ -79,20 +81,20 @@ bool NightFolder::conclude(Night& night, const StateFolder& state, Entry entry) 
       History history = state.read();
       judge_and_publish(history);
     }
-  } catch (const CannotRun& error) {
+  } catch (const support::CannotRun& error) {
     is_saved = false;
     night.gaps.push_back({"Saving this night", error.what(), true});
     History none;
     if (!is_judged) judge(night, none);
     try {
       publish(night);
-    } catch (const CannotRun&) {
+    } catch (const support::CannotRun&) {
       set_reports_aside();
     }
   }
   if (holds_night(path_))
-    print(fmt::format("The report is in {}\n\n", (path_ / "report.html").string()));
-  print(terminal_report(night));
+    support::print(fmt::format("The report is in {}\n\n", (path_ / "report.html").string()));
+  support::print(terminal_report(night));
   return is_saved;
 }
 
@@ -101,24 +103,24 @@ bool holds_night(const fs::path& folder) {
   return fs::is_regular_file(folder / kSummaryFile, ignored);
 }
 
-Night load_night(const fs::path& folder) {
+NightSummary load_night(const fs::path& folder) {
   const fs::path file = folder / kSummaryFile;
   if (!holds_night(folder)) {
     std::error_code absent;
-    throw CannotRun(
+    throw support::CannotRun(
         fmt::format("{} holds no {}{}", folder.string(), kSummaryFile,
                     fs::exists(set_aside(file), absent)
                         ? ": the last run there was refused, was killed, or has not ended"
                         : ""));
   }
   try {
-    return read_night(load(file), [&](const std::string& name) {
+    return read_night(support::load(file), [&](const std::string& name) {
       std::error_code ignored;
       if (!fs::is_regular_file(folder / name, ignored)) return std::string();
-      return name.ends_with(".json") ? load_case_text(folder / name) : load(folder / name);
+      return name.ends_with(".json") ? load_case_text(folder / name) : support::load(folder / name);
     });
   } catch (const support::FileError& error) {
-    throw CannotRun(fmt::format("{} {}", file.string(), error.what()));
+    throw support::CannotRun(fmt::format("{} {}", file.string(), error.what()));
   }
 }
 
@@ -127,7 +129,7 @@ void withdraw_reports(const fs::path& folder) {
   std::error_code absent;
   const bool is_ours = fs::exists(folder / ".lock", absent) ||
                        (holds_night(folder) && fs::exists(folder / "report.html", absent));
-  if (is_ours) NightFolder(folder).set_reports_aside();
+  if (is_ours) ReportFolder(folder).set_reports_aside();
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

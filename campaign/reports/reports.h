@@ -1,16 +1,17 @@
-// A night's results for people and for CI servers. In each of them, whatever comes from a case, a
-// path or a worker stays text.
+// Writes a night's reports, for people and for CI servers. Whatever comes from a case, a path or a
+// worker is escaped in each of them.
 #pragma once
 
 #include <string>
 
 #include "campaign/state/night_summary.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
-std::string html_report(const Night& night);  // One page, which loads nothing.
-std::string junit_report(const Night& night);
-std::string markdown_report(const Night& night);  // Short enough for a pull request's comment.
-std::string terminal_report(const Night& night);
+std::string html_report(const NightSummary& night);  // One page, which loads nothing.
+std::string junit_report(const NightSummary& night);
+// Short enough for a pull request's comment.
+std::string markdown_report(const NightSummary& night);
+std::string terminal_report(const NightSummary& night);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,8 +1,9 @@
+// Holds the CSS of the HTML report.
 #pragma once
 
 #include <string_view>
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
 
 // A tone's class sets --tone and --tint, which whatever bears it is drawn in.
 inline constexpr std::string_view kStyleSheet = R"css(
@@ -136,4 +137,4 @@ svg { vertical-align: middle; }
 }
 )css";
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

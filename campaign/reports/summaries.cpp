@@ -8,8 +8,9 @@
 #include "campaign/reports/reports.h"
 #include "campaign/reports/wording.h"
 #include "support/excerpt.h"
+#include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace report {
 namespace {
 
@@ -25,7 +26,7 @@ std::string unlinked(std::string_view text) {
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   std::string result;
   char last = ' ';
-  for (const char next : one_line(text)) {
+  for (const char next : support::one_line(text)) {
     const bool follows_sign = last == '@' || last == '#' || last == ':' ||
                               result.ends_with("GH-") || result.ends_with("gh-");
     const bool may_be_in_host_name =
@@ -51,20 +52,21 @@ std::string fence_for(std::string_view text, size_t fewest) {
 
 // Not for a table, whose bars end a cell even inside code.
 std::string code_span(std::string_view text) {
-  const std::string line = one_line(text);
+  const std::string line = support::one_line(text);
   const std::string fence = fence_for(line, 1);
   return fmt::format("{0}{1}{2}{1}{0}", fence, line.empty() || fence.size() > 1 ? " " : "", line);
 }
 
 std::string code_block(std::string_view language, std::string_view text) {
   if (text.empty()) return "";
-  const std::string shown = visible(text);
+  const std::string shown = support::visible(text);
   return fmt::format("{0}{1}\n{2}\n{0}\n\n", fence_for(shown, 3), language, shown);
 }
 
 std::string left_out(size_t count, std::string_view noun) {
   if (count == 0) return "";
-  return fmt::format("Left out for length: {}. See `report.html`.\n\n", counted(count, noun));
+  return fmt::format("Left out for length: {}. See `report.html`.\n\n",
+                     support::counted(count, noun));
 }
 
 // As many of the first rows as fit.
@@ -85,7 +87,7 @@ std::string table_within(size_t most_bytes, const support::Table& table, size_t 
                      left_out(table.size() - kept.size(), noun));
 }
 
-std::string markdown_setting(const Night& night) {
+std::string markdown_setting(const NightSummary& night) {
   std::string text;
   for (const auto& [name, value] : setting(night))
     text += fmt::format("- {}: {}\n", name, code_span(value));
@@ -100,13 +102,13 @@ std::string markdown_in_detail(const NightFinding& finding) {
                                  prose(record.title()), code_span(record.id),
                                  code_span(record.backend), outcome_tonight(finding));
   for (const std::string& remark : remarks(finding)) text += "Note: " + prose(remark) + "\n\n";
-  text += code_block("text", excerpt(record.details, 16, 200));
+  text += code_block("text", support::excerpt(record.details, 16, 200));
   // Part of a command would do something else.
   return text + (finding.replay.size() <= kCommandBytes ? code_block("sh", finding.replay)
                                                         : left_out(1, "replay command"));
 }
 
-std::string markdown_findings(const Night& night) {
+std::string markdown_findings(const NightSummary& night) {
   if (night.findings.empty()) return "";
   std::string detailed;
   size_t without_detail = 0;
@@ -131,7 +133,7 @@ std::string markdown_findings(const Night& night) {
                      table_within(kListedBytes, table, table.front().size(), "finding"));
 }
 
-std::string markdown_gaps(const Night& night) {
+std::string markdown_gaps(const NightSummary& night) {
   if (night.gaps.empty()) return "";
   support::Table table{{"What", "Why", "Effect"}};
   for (const Gap& gap : breakdowns_first(night))
@@ -139,8 +141,8 @@ std::string markdown_gaps(const Night& night) {
   return "### Did not run\n\n" + table_within(kTableBytes, table, table.front().size(), "gap");
 }
 
-// All in our own words.
-std::vector<std::string> measurements(const Night& night) {
+// None of this text comes from a case or a worker.
+std::vector<std::string> measurements(const NightSummary& night) {
   using Verdict = bench::Change::Verdict;
   std::vector<std::string> lines;
   if (night.rules_total() > 0)
@@ -148,7 +150,7 @@ std::vector<std::string> measurements(const Night& night) {
   if (night.lines() > 0) {
     lines.push_back(fmt::format(
         "Kernel coverage: {}, or {} of {}", percent(night.lines_reached(), night.lines()),
-        with_commas(night.lines_reached()), counted(night.lines(), "line")));
+        support::with_commas(night.lines_reached()), support::counted(night.lines(), "line")));
   }
   if (!night.timings) return lines;
   if (night.timings->gpu.empty()) {
@@ -171,7 +173,7 @@ std::vector<std::string> measurements(const Night& night) {
   return lines;
 }
 
-std::string markdown(const Night& night) {
+std::string markdown(const NightSummary& night) {
   std::string text =
       fmt::format("## kvassay, night {}\n\n**{}**\n\n{}{}{}", night.number, night.headline(),
                   markdown_setting(night), markdown_findings(night), markdown_gaps(night));
@@ -187,20 +189,23 @@ std::string markdown(const Night& night) {
 std::string terminal_finding(const NightFinding& finding, bool is_detailed) {
   const Record& record = finding.record;
   std::string text =
-      fmt::format("  [{}] {} (on {}, {})\n", standing(finding), one_line(record.title()),
-                  one_line(record.backend), outcome_tonight(finding));
-  if (is_muted(finding)) text += fmt::format("    Muted: {}\n", one_line(record.muted));
-  for (const std::string& remark : remarks(finding)) text += indented(one_line(remark, 1000), 4);
-  text += fmt::format("    Its id: {}\n", one_line(record.id));
+      fmt::format("  [{}] {} (on {}, {})\n", standing(finding), support::one_line(record.title()),
+                  support::one_line(record.backend), outcome_tonight(finding));
+  if (is_muted(finding)) text += fmt::format("    Muted: {}\n", support::one_line(record.muted));
+  for (const std::string& remark : remarks(finding))
+    text += support::indented(support::one_line(remark, 1000), 4);
+  text += fmt::format("    Its id: {}\n", support::one_line(record.id));
   if (!is_detailed) return text;
-  text += indented(excerpt(record.details, 24, 300), 4);
-  if (!finding.replay.empty()) text += indented("Replay it with: " + visible(finding.replay), 4);
+  text += support::indented(support::excerpt(record.details, 24, 300), 4);
+  if (!finding.replay.empty())
+    text += support::indented("Replay it with: " + support::visible(finding.replay), 4);
   if (!finding.reproducer.empty())
-    text += fmt::format("    Its script lies beside that case, as {}.py\n", one_line(record.id));
+    text += fmt::format("    Its script lies beside that case, as {}.py\n",
+                        support::one_line(record.id));
   return text;
 }
 
-std::string terminal_findings(const Night& night) {
+std::string terminal_findings(const NightSummary& night) {
   constexpr size_t kMostDetailed = 10;
   constexpr size_t kMostListed = 50;
   if (night.findings.empty()) return "";
@@ -215,36 +220,36 @@ std::string terminal_findings(const Night& night) {
   return text + fmt::format("  And {} more, in report.html.\n", night.findings.size() - listed);
 }
 
-std::string terminal_skips(const Night& night) {
+std::string terminal_skips(const NightSummary& night) {
   constexpr size_t kMostListed = 20;
   const support::Table table = skip_table(night);
   if (table.empty()) return "";
   const size_t reasons = table.size() - 1;
   std::string text = "Skipped:\n";
   for (const auto& row : std::span(table).subspan(1, std::min(reasons, kMostListed))) {
-    text += fmt::format("  {} in {} on {}: {}\n", row[3], one_line(row[0]), one_line(row[1]),
-                        one_line(row[2]));
+    text += fmt::format("  {} in {} on {}: {}\n", row[3], support::one_line(row[0]),
+                        support::one_line(row[1]), support::one_line(row[2]));
   }
   if (reasons <= kMostListed) return text;
   return text + fmt::format("  And {} more reasons, in report.html.\n", reasons - kMostListed);
 }
 
-std::string terminal(const Night& night) {
+std::string terminal(const NightSummary& night) {
   support::Table stages = stage_table(night);
   for (auto& row : stages) {
-    for (std::string& cell : row) cell = one_line(cell, 60);
+    for (std::string& cell : row) cell = support::one_line(cell, 60);
   }
   std::string gaps;
   for (const Gap& gap : breakdowns_first(night)) {
-    gaps += fmt::format("  {}{}: {}\n", gap.is_breakdown ? "BREAKDOWN: " : "", one_line(gap.what),
-                        one_line(gap.why, 1000));
+    gaps += fmt::format("  {}{}: {}\n", gap.is_breakdown ? "BREAKDOWN: " : "",
+                        support::one_line(gap.what), support::one_line(gap.why, 1000));
   }
   std::string text;
   for (const std::string& paragraph :
-       {indented(support::render(stages, kStageTextColumns, support::Markup::kPlain), 2),
-        indented(support::render_list(measurements(night), support::Markup::kPlain) +
-                     emulator_caveat(night),
-                 2),
+       {support::indented(support::render(stages, kStageTextColumns, support::Markup::kPlain), 2),
+        support::indented(support::render_list(measurements(night), support::Markup::kPlain) +
+                              emulator_caveat(night),
+                          2),
         terminal_skips(night), gaps.empty() ? "" : "Did not run:\n" + gaps,
         terminal_findings(night)}) {
     if (!paragraph.empty()) text += paragraph + "\n";
@@ -255,7 +260,7 @@ std::string terminal(const Night& night) {
 }  // namespace
 }  // namespace report
 
-std::string markdown_report(const Night& night) { return report::markdown(night); }
-std::string terminal_report(const Night& night) { return report::terminal(night); }
+std::string markdown_report(const NightSummary& night) { return report::markdown(night); }
+std::string terminal_report(const NightSummary& night) { return report::terminal(night); }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -10,7 +10,7 @@
 
 #include "support/text.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
 namespace {
 
 std::string distinct(const std::vector<Run>& runs, std::string Run::* field) {
@@ -65,8 +65,8 @@ std::string standing(const NightFinding& finding) {
 
 std::string outcome(const Sighting& sighting) {
   if (sighting.runs == 0) return "not checked";
-  return fmt::format("failed {} of {}", with_commas(sighting.failures),
-                     counted(sighting.runs, "run"));
+  return fmt::format("failed {} of {}", support::with_commas(sighting.failures),
+                     support::counted(sighting.runs, "run"));
 }
 
 std::string outcome_tonight(const NightFinding& finding) {
@@ -92,7 +92,7 @@ std::vector<std::string> remarks(const NightFinding& finding) {
   return sentences;
 }
 
-std::vector<Fact> setting(const Night& night) {
+std::vector<Fact> setting(const NightSummary& night) {
   std::string devices;
   for (const auto& [backend, names] : night.devices)
     devices +=
@@ -106,7 +106,7 @@ std::vector<Fact> setting(const Night& night) {
   return facts;
 }
 
-std::string emulator_caveat(const Night& night) {
+std::string emulator_caveat(const NightSummary& night) {
   const bool has_only_emulator = night.devices.contains("emulator") &&
                                  night.devices.size() == 1 + night.devices.count("reference");
   return has_only_emulator
@@ -114,21 +114,21 @@ std::string emulator_caveat(const Night& night) {
              : "";
 }
 
-support::Table stage_table(const Night& night) {
+support::Table stage_table(const NightSummary& night) {
   support::Table table{{"Stage", "Backend", "Passed", "Failed", "Skipped", "Time"}};
   for (const Stage& stage : night.stages) {
-    table.push_back({stage.name, stage.backend, with_commas(stage.passed),
-                     with_commas(stage.failed), with_commas(stage.skipped),
+    table.push_back({stage.name, stage.backend, support::with_commas(stage.passed),
+                     support::with_commas(stage.failed), support::with_commas(stage.skipped),
                      duration(stage.seconds)});
   }
   return table;
 }
 
-support::Table skip_table(const Night& night) {
+support::Table skip_table(const NightSummary& night) {
   std::multimap<int64_t, std::vector<std::string>, std::greater<>> rows;
   for (const Stage& stage : night.stages) {
     for (const auto& [reason, count] : stage.skips)
-      rows.insert({count, {stage.name, stage.backend, reason, with_commas(count)}});
+      rows.insert({count, {stage.name, stage.backend, reason, support::with_commas(count)}});
   }
   if (rows.empty()) return {};
   support::Table table{{"Stage", "Backend", "Skipped, because", "Cases"}};
@@ -136,7 +136,7 @@ support::Table skip_table(const Night& night) {
   return table;
 }
 
-std::vector<Gap> breakdowns_first(const Night& night) {
+std::vector<Gap> breakdowns_first(const NightSummary& night) {
   std::vector<Gap> gaps;
   for (const bool is_breakdown : {true, false}) {
     for (const Gap& gap : night.gaps) {
@@ -146,4 +146,4 @@ std::vector<Gap> breakdowns_first(const Night& night) {
   return gaps;
 }
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

@@ -1,4 +1,4 @@
-// What more than one report says, as text that is not yet escaped.
+// Provides the sentences and tables that several reports share. They are not yet escaped.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 #include "campaign/state/night_summary.h"
 #include "support/table.h"
 
-namespace kvassay::cli::report {
+namespace kvassay::campaign::report {
 
 std::string duration(double seconds);              // "4.2 s", "3 min 5 s", "1 h 0 min"
 std::string percent(int64_t part, int64_t whole);  // Rounded down, so 100% means all.
@@ -26,15 +26,15 @@ struct Fact {
   std::string value;
 };
 // The label, date, duration, shards and devices: those that the night has.
-std::vector<Fact> setting(const Night& night);
+std::vector<Fact> setting(const NightSummary& night);
 // A warning if the kernels ran on the emulator alone, or else empty.
-std::string emulator_caveat(const Night& night);
+std::string emulator_caveat(const NightSummary& night);
 
 inline constexpr size_t kStageTextColumns = 2;
-support::Table stage_table(const Night& night);
+support::Table stage_table(const NightSummary& night);
 inline constexpr size_t kSkipTextColumns = 3;
 // The skipped cases by stage and reason, the most frequent first. Empty if none was skipped.
-support::Table skip_table(const Night& night);
-std::vector<Gap> breakdowns_first(const Night& night);
+support::Table skip_table(const NightSummary& night);
+std::vector<Gap> breakdowns_first(const NightSummary& night);
 
-}  // namespace kvassay::cli::report
+}  // namespace kvassay::campaign::report

@@ -1,19 +1,21 @@
 // Runs `kvassay bench` while the machine is quiet, and holds the kernels to their baseline.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "bench/comparison.h"
 #include "bench/workloads.h"
-#include "campaign/cases/case_storage.h"
 #include "campaign/installation.h"
 #include "campaign/stages/stage_context.h"
+#include "campaign/stages/stages.h"
 #include "fuzz/bounded_text.h"
+#include "support/files.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -28,28 +30,28 @@ std::string filter_for(const Names& workloads) {
 }
 
 // Dropping the cuda backend drops its workloads too.
-std::string workloads_part(const Shift& shift) {
-  return shift.night.devices.contains("cuda") ? "cuda/workloads" : "workloads";
+std::string workloads_part(const StageContext& context) {
+  return context.night.devices.contains("cuda") ? "cuda/workloads" : "workloads";
 }
 
 // Those with an open finding come first, and then those that have waited longest, so that short
 // nights cover them all between them.
-std::vector<Names> batches_of_workloads(const Shift& shift) {
+std::vector<Names> batches_of_workloads(const StageContext& context) {
   const auto last_night_of = [&](const std::string& workload) {
     const auto is_its_finding = [&](const Record& record) {
       return record.source == Record::kTiming && record.subject == workload && is_open(record);
     };
-    if (std::ranges::any_of(shift.history.records, is_its_finding)) return int64_t{-1};
+    if (std::ranges::any_of(context.history.records, is_its_finding)) return int64_t{-1};
     int64_t number = 0;
-    for (const PastNight& past : shift.history.nights) {
+    for (const PastNight& past : context.history.nights) {
       if (past.timings.contains(workload)) number = past.number;
     }
     return number;
   };
   std::map<int64_t, Names> by_last_night;
   for (const bench::Workload& workload : bench::find_workloads("")) {
-    if (workload.excerpts && !shift.night.devices.contains("cuda")) continue;
-    if (shift.options.ops.empty() || std::ranges::count(shift.options.ops, workload.op) > 0)
+    if (workload.excerpts && !context.night.devices.contains("cuda")) continue;
+    if (context.options.ops.empty() || std::ranges::count(context.options.ops, workload.op) > 0)
       by_last_night[last_night_of(workload.name)].push_back(workload.name);
   }
   std::vector<Names> batches;
@@ -65,30 +67,31 @@ struct Slowdown {
 
 class Bench {
  public:
-  Bench(Shift& shift, std::string backend) : shift_(shift), backend_(std::move(backend)) {}
+  Bench(StageContext& context, std::string backend)
+      : context_(context), backend_(std::move(backend)) {}
 
   // Adds to the night's timings what it has measured by the deadline.
-  void time(const Names& workloads, Deadline deadline) {
+  void time(const Names& workloads, support::Deadline deadline) {
     if (deadline.has_passed()) return;
-    const fs::path file = fs::path(shift_.scratch) / fmt::format("bench-{}.json", ++runs_);
-    Words command{installed("bin/kvassay"), "bench", "--backend", backend_, "--filter",
-                  filter_for(workloads),    "--out", file};
-    if (!shift_.options.peer.empty() && backend_ == "cuda")
-      command.insert(command.end(), {"--peer", shift_.options.peer});
-    ChildProcess process(command);
+    const fs::path file = fs::path(context_.scratch) / fmt::format("bench-{}.json", ++runs_);
+    support::Words command{installed("bin/kvassay"), "bench", "--backend", backend_, "--filter",
+                           filter_for(workloads),    "--out", file};
+    if (!context_.options.peer.empty() && backend_ == "cuda")
+      command.insert(command.end(), {"--peer", context_.options.peer});
+    support::ChildProcess process(command);
     const std::optional<int> status = process.wait_until(deadline);
     process.signal(SIGKILL);
     process.finish();
     const bool is_whole = fs::exists(file);
     if (const fs::path saved = file.string() + (is_whole ? "" : ".partial"); fs::exists(saved))
-      add(bench::read_results(load(saved)));
-    if (status && !is_whole) throw CannotRun(process.output());
+      add(bench::read_results(support::load(saved)));
+    if (status && !is_whole) throw support::CannotRun(process.output());
     if (status) attempted_.insert(workloads.begin(), workloads.end());
   }
 
   // By workload. The reference and the peer are only there to measure the kernels by.
   ByName<Slowdown> slowdowns(Verdict verdict = Verdict::kSlower) const {
-    const Night& night = shift_.night;
+    const NightSummary& night = context_.night;
     ByName<Slowdown> slowdowns;
     if (!night.baseline) return slowdowns;
     for (const bench::Change& change :
@@ -117,13 +120,13 @@ class Bench {
                            const std::string& details) const {
     NightFinding finding{
         .record = {.source = std::string(Record::kTiming),
-                   .backend = machine_of(*shift_.night.timings),
+                   .backend = machine_of(*context_.night.timings),
                    .subject = workload,
                    .kind = std::move(kind),
                    .what = what,
                    .details = details,
                    .symptoms = {what},
-                   .arguments = "--filter " + shell_quoted(filter_for({workload}))},
+                   .arguments = "--filter " + support::shell_quoted(filter_for({workload}))},
         .tonight = {.failures = details.empty() ? 0 : 1, .runs = 1}};
     finding.record.id = id_for(finding.record);
     if (details.empty()) return finding;
@@ -138,7 +141,7 @@ class Bench {
   void add(Results results) {
     if (results.rows.empty()) return;
     results.command = "kvassay nightly";
-    std::optional<Results>& timings = shift_.night.timings;
+    std::optional<Results>& timings = context_.night.timings;
     if (!timings) return void(timings = std::move(results));
     for (bench::Row& row : results.rows) {
       const auto old = std::ranges::find(timings->rows, row.workload, &bench::Row::workload);
@@ -147,7 +150,7 @@ class Bench {
     }
   }
 
-  Shift& shift_;
+  StageContext& context_;
   std::string backend_;
   int runs_ = 0;
   std::set<std::string> timed_twice_;
@@ -156,48 +159,49 @@ class Bench {
 
 // A known slowdown covers tonight's only if that is not clearly worse. Otherwise a muted 10% would
 // hide a kernel that has become ten times as slow.
-void observe_speed(Shift& shift, const Bench& bench, const std::string& workload,
+void observe_speed(StageContext& context, const Bench& bench, const std::string& workload,
                    const Slowdown& slowdown) {
   NightFinding seen = bench.observation(workload, kSlowdown, "it has slowed", slowdown.details);
   seen.record.slowdown = slowdown.ratio;
   bool is_covered = false;
   bool is_id_taken = false;
-  for (const Record& old : shift.history.records) {
+  for (const Record& old : context.history.records) {
     if (old.kind != kSlowdown || old.backend != seen.record.backend || old.subject != workload ||
         !is_open(old))
       continue;
-    Record& known = shift.night.findings.emplace_back(seen).record;
+    Record& known = context.night.findings.emplace_back(seen).record;
     known.id = old.id;
     if (old.slowdown > 0) known.slowdown = old.slowdown;  // The first release did not store it.
-    is_covered |= slowdown.ratio <= known.slowdown * (1 + 2 * shift.night.threshold);
+    is_covered |= slowdown.ratio <= known.slowdown * (1 + 2 * context.night.threshold);
     is_id_taken |= old.id == seen.record.id;
   }
   if (is_covered) return;
-  if (is_id_taken) seen.record.id = id_for(seen.record, std::to_string(shift.history.last_night()));
-  shift.night.findings.push_back(std::move(seen));
+  if (is_id_taken)
+    seen.record.id = id_for(seen.record, std::to_string(context.history.last_night()));
+  context.night.findings.push_back(std::move(seen));
 }
 
 bool has_timing_of(const bench::Row& row, std::string_view subject) {
   return std::ranges::count(row.timings, subject, &bench::Timing::subject) > 0;
 }
 
-void judge_rows(Shift& shift, const Bench& bench, Stage& stage) {
+void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
   ByName<Slowdown> slowdowns = bench.slowdowns();
-  // What hovers at the edge of the noise is neither slower nor mended.
+  // A change that is within the noise counts neither as a slowdown nor as a fix.
   ByName<Slowdown> doubts = bench.slowdowns(Verdict::kNoisy);
-  for (const bench::Row& row : shift.night.timings->rows) {
+  for (const bench::Row& row : context.night.timings->rows) {
     std::string fault;
     for (const bench::Omission& omission : row.omissions) {
       if (omission.has_failed && omission.subject == bench::kOurs) {
         fault = fuzz::bounded_text(omission.why) + "\n";
       } else {
-        shift.add_gap({fmt::format("{} of {}", row.workload, omission.subject), omission.why});
+        context.add_gap({fmt::format("{} of {}", row.workload, omission.subject), omission.why});
       }
     }
     Slowdown slowdown = slowdowns[row.workload];
     if (slowdown.ratio > 0 && !bench.has_timed_twice(row.workload)) {
-      shift.add_gap({"a second timing of " + row.workload,
-                     "the time ran out. The first was slow: " + slowdown.details, true});
+      context.add_gap({"a second timing of " + row.workload,
+                       "the time ran out. The first was slow: " + slowdown.details, true});
       doubts[row.workload] = std::exchange(slowdown, {});
     }
     if (!fault.empty() || slowdown.ratio > 0) {
@@ -209,25 +213,25 @@ void judge_rows(Shift& shift, const Bench& bench, Stage& stage) {
     }
     const bool was_timed = has_timing_of(row, bench::kOurs);
     if (was_timed || !fault.empty()) {
-      shift.night.findings.push_back(
+      context.night.findings.push_back(
           bench.observation(row.workload, "result", "it fails its check", fault));
     }
     if (was_timed && (slowdown.ratio > 0 || !doubts.contains(row.workload)))
-      observe_speed(shift, bench, row.workload, slowdown);
+      observe_speed(context, bench, row.workload, slowdown);
   }
 }
 
 // A workload is lost if it is no longer defined, or was attempted and gave no time. One that --op
 // left out, or that had to wait for another night, is excused.
-void enter_workloads(Shift& shift, const Bench& bench, bool has_gpu) {
-  Scope& scope = shift.scope();
-  const std::string part = workloads_part(shift);
+void enter_workloads(StageContext& context, const Bench& bench, bool has_gpu) {
+  Scope& scope = context.scope();
+  const std::string part = workloads_part(context);
   for (const bench::Workload& workload : bench::find_workloads("")) {
     if (!bench.has_attempted(workload.name)) scope.excused.insert(part + "/" + workload.name);
   }
   scope.ran.insert(part);
-  if (!shift.night.timings) return;
-  for (const bench::Row& row : shift.night.timings->rows) {
+  if (!context.night.timings) return;
+  for (const bench::Row& row : context.night.timings->rows) {
     const auto is_our_failure = [](const bench::Omission& omission) {
       return omission.has_failed && omission.subject == bench::kOurs;
     };
@@ -239,45 +243,45 @@ void enter_workloads(Shift& shift, const Bench& bench, bool has_gpu) {
 
 }  // namespace
 
-void run_benchmarks(Shift& shift, Deadline deadline) {
-  if (!shift.options.plugin.empty())
-    return shift.add_gap({"benchmarks", "they time kvassay's own kernels"});
-  shift.scope().asked.insert(workloads_part(shift));
-  shift.scope().excused.erase(workloads_part(shift));
+void run_benchmarks(StageContext& context, support::Deadline deadline) {
+  if (!context.options.plugin.empty())
+    return context.add_gap({"benchmarks", "they time kvassay's own kernels"});
+  context.scope().asked.insert(workloads_part(context));
+  context.scope().excused.erase(workloads_part(context));
   if (access(worker_program("bench").c_str(), X_OK) != 0)
-    return shift.add_gap({"benchmarks", "this build has no " + worker_program("bench").string()});
-  const bool has_gpu = shift.night.devices.contains("cuda");
-  if (!has_gpu) shift.add_gap({"benchmarks of the kernels", "they need the cuda backend"});
-  shift.run_stage("benchmarks", has_gpu ? "cuda" : "reference", [&](Stage& stage) {
-    Night& night = shift.night;
-    Bench bench(shift, stage.backend);
+    return context.add_gap({"benchmarks", "this build has no " + worker_program("bench").string()});
+  const bool has_gpu = context.night.devices.contains("cuda");
+  if (!has_gpu) context.add_gap({"benchmarks of the kernels", "they need the cuda backend"});
+  context.run_stage("benchmarks", has_gpu ? "cuda" : "reference", [&](Stage& stage) {
+    NightSummary& night = context.night;
+    Bench bench(context, stage.backend);
     // The rest of the time is for measuring again what seems to have slowed.
-    const Deadline first_pass = deadline.within(0.8 * deadline.seconds_left());
+    const support::Deadline first_pass = deadline.within(0.8 * deadline.seconds_left());
     int64_t wanted = 0;
     bool has_broken_down = false;
-    for (const Names& batch : batches_of_workloads(shift)) {
+    for (const Names& batch : batches_of_workloads(context)) {
       wanted += std::ssize(batch);
       try {
         bench.time(batch, first_pass);
-      } catch (const CannotRun& error) {
-        shift.add_gap({"benchmarks on " + stage.backend, error.what(), true});
+      } catch (const support::CannotRun& error) {
+        context.add_gap({"benchmarks on " + stage.backend, error.what(), true});
         has_broken_down = true;
       }
     }
-    enter_workloads(shift, bench, has_gpu);
+    enter_workloads(context, bench, has_gpu);
     if (night.timings) {
-      const auto baseline = shift.history.baselines.find(machine_of(*night.timings));
-      if (baseline != shift.history.baselines.end() && !shift.options.renews_baseline)
+      const auto baseline = context.history.baselines.find(machine_of(*night.timings));
+      if (baseline != context.history.baselines.end() && !context.options.renews_baseline)
         night.baseline = baseline->second;
-      if (has_gpu && baseline == shift.history.baselines.end())
-        shift.add_gap({"the check for slowdowns", "no earlier night has timed this GPU and CPU"});
+      if (has_gpu && baseline == context.history.baselines.end())
+        context.add_gap({"the check for slowdowns", "no earlier night has timed this GPU and CPU"});
       Names slowed;
       for (const auto& [workload, slowdown] : bench.slowdowns()) slowed.push_back(workload);
       if (!slowed.empty()) bench.time(slowed, deadline);
-      judge_rows(shift, bench, stage);
+      judge_rows(context, bench, stage);
     }
-    if (!has_broken_down) shift.note_shortfall(stage, wanted, "workload");
+    if (!has_broken_down) context.note_shortfall(stage, wanted, "workload");
   });
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -4,32 +4,34 @@
 #include <algorithm>
 
 #include "campaign/cases/case_storage.h"
+#include "campaign/findings/examiner.h"
 #include "campaign/findings/replay_command.h"
 #include "campaign/findings/reproducer.h"
 #include "campaign/stages/stage_context.h"
+#include "campaign/stages/stages.h"
+#include "campaign/workers/case_runner.h"
 #include "harness/files/case_file.h"
-#include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
-void sort_failures(Shift& shift, Lane& lane, Deadline deadline) {
+void sort_failures(StageContext& context, BackendUnderTest& tested, support::Deadline deadline) {
   // Failures under compute-sanitizer are not examined, as each run there takes seconds.
-  Triage& triage = lane.triages[""];
+  Triage& triage = tested.triages[""];
   if (triage.count() == 0 || deadline.has_passed()) return;
-  shift.run_stage("shrinking", lane.name, [&](Stage&) {
-    CaseRunner runner(lane.backend(), {.max_memory = shift.options.max_memory}, deadline);
+  context.run_stage("shrinking", tested.name, [&](Stage&) {
+    CaseRunner runner(tested.backend(), {.max_memory = context.options.max_memory}, deadline);
     // Many symptoms are mostly of a few faults, so the time is not split any finer than this.
     const auto shares = static_cast<double>(std::min<int64_t>(triage.count(), 3));
-    const double seconds = std::min(deadline.seconds_left() / shares, ShrinkLimits().time);
-    triage.examine(runner, {seconds, shift.options.timeout},
-                   [&](std::string_view news) { shift.say(news); });
+    const double seconds = std::min(deadline.seconds_left() / shares, ExaminationTimes().time);
+    triage.examine(runner, {seconds, context.options.timeout},
+                   [&](std::string_view news) { context.say(news); });
   });
 }
 
 // Another case may show a known fault on a night when the finding's own case does not.
-void credit_known_findings(Shift& shift, const Triage& triage) {
-  for (NightFinding& finding : shift.night.findings) {
+void credit_known_findings(StageContext& context, const Triage& triage) {
+  for (NightFinding& finding : context.night.findings) {
     const auto hits = triage.known_hits().find(finding.record.id);
     if (hits == triage.known_hits().end() || finding.tonight.failures > 0) continue;
     finding.tonight.failures = hits->second;
@@ -39,25 +41,25 @@ void credit_known_findings(Shift& shift, const Triage& triage) {
 
 // One wrong result looks like any other, so only its measured needs keep a muted finding from
 // hiding other faults.
-void require_measured_mutes(Shift& shift, const Triage& triage) {
-  for (const NightFinding& finding : shift.night.findings) {
+void require_measured_mutes(StageContext& context, const Triage& triage) {
+  for (const NightFinding& finding : context.night.findings) {
     const Record& record = finding.record;
     if (record.muted.empty() || record.is_examined || record.needs.is_intermittent ||
         record.fault().kind != harness::Fault::Kind::kResult ||
         !triage.known_hits().contains(record.id))
       continue;
-    shift.add_gap({"the failures that look like the muted " + record.id,
-                   "no night has had the time to work out that finding's cause, so it may hide "
-                   "another fault; a longer --time gives that time",
-                   true});
+    context.add_gap({"the failures that look like the muted " + record.id,
+                     "no night has had the time to work out that finding's cause, so it may hide "
+                     "another fault; a longer --time gives that time",
+                     true});
   }
 }
 
-NightFinding observation_of(const Finding& finding, const Shift& shift, const Lane& lane,
-                            const std::string& sanitizer) {
+NightFinding observation_of(const Finding& finding, const StageContext& context,
+                            const BackendUnderTest& tested, const std::string& sanitizer) {
   const Cause& cause = finding.cause;
   NightFinding seen{.record = {.source = std::string(Record::kCase),
-                               .backend = lane.name,
+                               .backend = tested.name,
                                .subject = finding.op,
                                .cause = finding.fault.cause,
                                .symptoms = finding.symptoms,
@@ -78,37 +80,38 @@ NightFinding observation_of(const Finding& finding, const Shift& shift, const La
   record.id = id_for(record);
   // Triage has told this fault from the open findings, even if one has the same title and case.
   const auto is_namesake = [&](const Record& old) { return old.id == record.id && is_open(old); };
-  if (std::ranges::any_of(shift.history.records, is_namesake))
-    record.id = id_for(record, std::to_string(shift.history.last_night()));
+  if (std::ranges::any_of(context.history.records, is_namesake))
+    record.id = id_for(record, std::to_string(context.history.last_night()));
   return seen;
 }
 
-std::string replay_arguments(const Record& record, const Shift& shift, const Lane& lane) {
-  const int64_t max_memory = shift.options.max_memory;
-  return lane.backend().flags +
+std::string replay_arguments(const Record& record, const StageContext& context,
+                             const BackendUnderTest& tested) {
+  const int64_t max_memory = context.options.max_memory;
+  return tested.backend().flags +
          (max_memory > harness::kDefaultMaxMemory ? fmt::format(" --max-memory {}", max_memory)
                                                   : "") +
          (record.sanitizer.empty() ? "" : " --every-variant --sanitizer " + record.sanitizer) +
-         replay_flags(record.needs, record.fault(), shift.options.timeout);
+         replay_flags(record.needs, record.fault(), context.options.timeout);
 }
 
-void check_commands(const Shift& shift, const Backend& backend, NightFinding& finding,
-                    Deadline deadline) {
+void check_commands(const StageContext& context, const OpenedBackend& backend,
+                    NightFinding& finding, support::Deadline deadline) {
   const Record& record = finding.record;
   const auto add_caveat = [&](const std::string& caveat) {
     if (!caveat.empty()) finding.caveats.push_back(caveat);
   };
   try {
-    const auto file = std::filesystem::path(shift.scratch) / (record.id + ".json");
+    const auto file = std::filesystem::path(context.scratch) / (record.id + ".json");
     if (!deadline.has_passed()) save_case_text(file, record.case_text);
     // Only a plug-in's findings need time for a script too.
     const double share = backend.is_plugin() ? 0.5 : 1;
-    add_caveat(check_replay_command(replay_command(record, shift.night.command, file),
+    add_caveat(check_replay_command(replay_command(record, context.night.command, file),
                                     deadline.within(share * deadline.seconds_left())));
-    CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
+    CaseRunner runner(backend, {.max_memory = context.options.max_memory}, deadline);
     Reproducer reproducer =
-        make_reproducer(harness::read_case(record.case_text, shift.options.max_memory),
-                        record.fault(), runner, Seconds(shift.options.timeout));
+        make_reproducer(harness::read_case(record.case_text, context.options.max_memory),
+                        record.fault(), runner, support::Seconds(context.options.timeout));
     finding.reproducer = std::move(reproducer.script);
     add_caveat(reproducer.caveat);
   } catch (const std::exception& error) {
@@ -116,14 +119,15 @@ void check_commands(const Shift& shift, const Backend& backend, NightFinding& fi
   }
 }
 
-void check_failing_findings(Shift& shift, const Lane& lane, Deadline deadline) {
+void check_failing_findings(StageContext& context, const BackendUnderTest& tested,
+                            support::Deadline deadline) {
   std::vector<NightFinding*> failing;
-  for (NightFinding& finding : shift.night.findings) {
+  for (NightFinding& finding : context.night.findings) {
     Record& record = finding.record;
-    if (record.backend != lane.name || record.source != Record::kCase ||
+    if (record.backend != tested.name || record.source != Record::kCase ||
         finding.tonight.failures == 0)
       continue;
-    record.arguments = replay_arguments(record, shift, lane);
+    record.arguments = replay_arguments(record, context, tested);
     failing.push_back(&finding);
   }
   if (failing.empty()) return;
@@ -131,33 +135,34 @@ void check_failing_findings(Shift& shift, const Lane& lane, Deadline deadline) {
   std::ranges::sort(failing, {}, [](const NightFinding* finding) {
     return std::pair(!finding->record.muted.empty(), !finding->record.history.empty());
   });
-  shift.run_stage("checking replay commands", lane.name, [&](Stage&) {
-    lane.share_out(failing.size(), [&](size_t index, const Backend& backend) {
+  context.run_stage("checking replay commands", tested.name, [&](Stage&) {
+    tested.share_out(failing.size(), [&](size_t index, const OpenedBackend& backend) {
       // A hang must leave some time for the findings after it.
-      const bool is_last = index + lane.workers.size() >= failing.size();
+      const bool is_last = index + tested.workers.size() >= failing.size();
       const double seconds = (is_last ? 1 : 0.6) * deadline.seconds_left();
-      check_commands(shift, backend, *failing[index], deadline.within(seconds));
+      check_commands(context, backend, *failing[index], deadline.within(seconds));
     });
   });
 }
 
 }  // namespace
 
-void examine_findings(Shift& shift) {
-  double lanes_left =
-      std::ranges::count_if(shift.lanes, [](const Lane& lane) { return !lane.triages.empty(); });
-  for (Lane& lane : shift.lanes) {
-    if (lane.triages.empty()) continue;
-    const Deadline deadline = shift.end.within(shift.end.seconds_left() / lanes_left--);
-    sort_failures(shift, lane, deadline.within(0.6 * deadline.seconds_left()));
-    for (const auto& [sanitizer, triage] : lane.triages) {
-      credit_known_findings(shift, triage);
-      if (sanitizer.empty()) require_measured_mutes(shift, triage);
+void examine_findings(StageContext& context) {
+  double backends_left = std::ranges::count_if(
+      context.backends, [](const BackendUnderTest& tested) { return !tested.triages.empty(); });
+  for (BackendUnderTest& tested : context.backends) {
+    if (tested.triages.empty()) continue;
+    const support::Deadline deadline =
+        context.end.within(context.end.seconds_left() / backends_left--);
+    sort_failures(context, tested, deadline.within(0.6 * deadline.seconds_left()));
+    for (const auto& [sanitizer, triage] : tested.triages) {
+      credit_known_findings(context, triage);
+      if (sanitizer.empty()) require_measured_mutes(context, triage);
       for (const Finding& finding : triage.findings())
-        shift.night.findings.push_back(observation_of(finding, shift, lane, sanitizer));
+        context.night.findings.push_back(observation_of(finding, context, tested, sanitizer));
     }
-    check_failing_findings(shift, lane, deadline);
+    check_failing_findings(context, tested, deadline);
   }
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include "campaign/findings/examiner.h"
 #include "campaign/stages/stage_context.h"
+#include "campaign/stages/stages.h"
 #include "campaign/workers/case_runner.h"
 #include "campaign/workers/compute_sanitizer.h"
 #include "harness/files/case_file.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using Outcome = harness::Verdict::Status;
@@ -21,7 +23,7 @@ constexpr int64_t kPassesForAFix = 300;
 // What became of one finding's check.
 struct Recheck {
   NightFinding finding;
-  std::optional<Replayed> failure = {};     // The first, if the finding has a case.
+  std::optional<CaseResult> failure = {};   // The first, if the finding has a case.
   std::optional<Failure> other_fault = {};  // What its case shows in place of its own fault.
   std::string trouble = {};                 // Why it did not run.
   bool is_breakdown = false;
@@ -40,11 +42,12 @@ int64_t failures_wanted(const Record& record) {
 }
 
 // The first run may take the rest of the night. No later one starts after `deadline`.
-void repeat(Recheck& check, const std::function<Replayed()>& run_once, Deadline deadline) {
+void repeat(Recheck& check, const std::function<CaseResult()>& run_once,
+            support::Deadline deadline) {
   const Record& record = check.finding.record;
   Sighting& tonight = check.finding.tonight;
   while (tonight.runs == 0 || !deadline.has_passed()) {
-    Replayed result = run_once();
+    CaseResult result = run_once();
     const fuzz::Reply& reply = result.reply;
     if (!reply.unreadable.empty() || reply.verdict.status == Outcome::kSkipped) {
       check.trouble = reply.unreadable.empty() ? reply.verdict.fault.what : reply.unreadable;
@@ -60,49 +63,52 @@ void repeat(Recheck& check, const std::function<Replayed()>& run_once, Deadline 
   }
 }
 
-Replayed run_sanitized(const Backend& backend, const ReplayPlan& plan, const std::string& text) {
-  const Backend sanitized = under_sanitizer(backend, plan.sanitizer, plan.deadline);
+CaseResult run_sanitized(const OpenedBackend& backend, const RunPlan& plan,
+                         const std::string& text) {
+  const OpenedBackend sanitized = under_sanitizer(backend, plan.sanitizer, plan.deadline);
   const CaseSource source = [&] { return text; };
-  std::optional<Replayed> heard;
-  replay_each({&sanitized, 1}, plan, {&source, 1},
-              [&](size_t, Replayed result) { heard = std::move(result); });
-  if (!heard) throw OutOfTime();
-  return *std::move(heard);
+  std::optional<CaseResult> only_result;
+  run_in_parallel({&sanitized, 1}, plan, {&source, 1},
+                  [&](size_t, CaseResult result) { only_result = std::move(result); });
+  if (!only_result) throw support::OutOfTime();
+  return *std::move(only_result);
 }
 
-void rerun_case(const Shift& shift, const Backend& backend, Recheck& check, Deadline deadline) {
+void rerun_case(const StageContext& context, const OpenedBackend& backend, Recheck& check,
+                support::Deadline deadline) {
   const Record& record = check.finding.record;
-  if (record.case_text.empty()) throw CannotRun("its file is missing from the state's cases/");
-  const ReplayPlan plan = shift.replay_plan(shift.end, record.sanitizer);
+  if (record.case_text.empty())
+    throw support::CannotRun("its file is missing from the state's cases/");
+  const RunPlan plan = context.run_plan(context.end, record.sanitizer);
   if (!record.sanitizer.empty())
     return repeat(check, [&] { return run_sanitized(backend, plan, record.case_text); }, deadline);
   CaseRunner runner(backend, plan.job, plan.deadline);
   const auto run_once = [&] {
-    Replayed result{runner.run({record.case_text}, plan.timeout)};
-    result.worker_output = runner.last_words();
+    CaseResult result{runner.run({record.case_text}, plan.timeout)};
+    result.worker_output = runner.crash_output();
     return result;
   };
   repeat(check, run_once, deadline);
 }
 
-void rerun_property(const Shift& shift, const Lane& lane, NightFinding& finding,
-                    Deadline deadline) {
+void rerun_property(const StageContext& context, const BackendUnderTest& tested,
+                    NightFinding& finding, support::Deadline deadline) {
   const auto result =
-      check_property(shift, lane, finding.record.subject, finding.record.arguments, deadline);
-  if (!result) throw OutOfTime();
+      check_property(context, tested, finding.record.subject, finding.record.arguments, deadline);
+  if (!result) throw support::OutOfTime();
   finding.tonight = result->tonight;
   if (result->tonight.failures == 0) return;
   finding.record.details = result->record.details;
   finding.log = result->log;
 }
 
-Failure failure_in(const Recheck& check, const Shift& shift) {
-  return failure_of(harness::read_case(check.finding.record.case_text, shift.options.max_memory),
+Failure failure_in(const Recheck& check, const StageContext& context) {
+  return failure_of(harness::read_case(check.finding.record.case_text, context.options.max_memory),
                     *check.failure);
 }
 
 // A failure of another fault hides whether the finding's own is still there.
-void take_in_failure(const Shift& shift, Recheck& check) {
+void take_in_failure(const StageContext& context, Recheck& check) {
   if (!check.failure) return;
   Record& record = check.finding.record;
   Sighting& tonight = check.finding.tonight;
@@ -114,7 +120,7 @@ void take_in_failure(const Shift& shift, Recheck& check) {
     tonight = {};
     check.trouble = has_become_steady ? "its case now fails every time"
                                       : "its case now fails in another way: " + fault.what;
-    check.other_fault = failure_in(check, shift);
+    check.other_fault = failure_in(check, context);
     return;
   }
   if (has_passed_too && !record.needs.is_intermittent) {
@@ -129,17 +135,17 @@ void take_in_failure(const Shift& shift, Recheck& check) {
 // Needs that are only presumed cover too much. The measured ones are added to them and do not
 // replace them, because a second fault that has appeared since would make the measured ones too
 // wide.
-void narrow_presumed_needs(const Shift& shift, const Backend& backend, Recheck& check,
-                           Deadline deadline) {
+void narrow_presumed_needs(const StageContext& context, const OpenedBackend& backend,
+                           Recheck& check, support::Deadline deadline) {
   Record& record = check.finding.record;
   if (record.is_examined || !check.failure || check.other_fault || record.needs.is_intermittent ||
       !record.sanitizer.empty())
     return;
-  const Failure failure = failure_in(check, shift);
-  CaseRunner runner(backend, {.max_memory = shift.options.max_memory}, deadline);
+  const Failure failure = failure_in(check, context);
+  CaseRunner runner(backend, {.max_memory = context.options.max_memory}, deadline);
   // A hang or a crash could use up any time that it is given.
   const double seconds = failure.fault.kind == Kind::kResult ? deadline.seconds_left() : 0;
-  Examiner examiner(runner, {std::max(seconds, ShrinkLimits().time), shift.options.timeout});
+  Examiner examiner(runner, {std::max(seconds, ExaminationTimes().time), context.options.timeout});
   const Observation own = Observation::of(failure);
   Diagnosis diagnosis{};
   try {
@@ -148,7 +154,7 @@ void narrow_presumed_needs(const Shift& shift, const Backend& backend, Recheck& 
     // as it is.
     if (diagnosis.is_complete && !diagnosis.cause.covers(own))
       diagnosis = examiner.diagnose_steady(failure, [](const Failure&) { return true; });
-  } catch (const CannotRun&) {
+  } catch (const support::CannotRun&) {
     return;  // The next stage reports a backend that has broken down.
   }
   if (!diagnosis.is_complete || diagnosis.cause.is_intermittent || !diagnosis.cause.covers(own))
@@ -159,14 +165,14 @@ void narrow_presumed_needs(const Shift& shift, const Backend& backend, Recheck& 
   record.cause = diagnosis.cause.text();
 }
 
-void rerun(const Shift& shift, const Lane& lane, const Backend& backend, Recheck& check,
-           Deadline deadline) {
+void rerun(const StageContext& context, const BackendUnderTest& tested,
+           const OpenedBackend& backend, Recheck& check, support::Deadline deadline) {
   const Record& record = check.finding.record;
   try {
     if (record.source == Record::kProperty)
-      return rerun_property(shift, lane, check.finding, deadline);
-    rerun_case(shift, backend, check, deadline);
-  } catch (const OutOfTime&) {
+      return rerun_property(context, tested, check.finding, deadline);
+    rerun_case(context, backend, check, deadline);
+  } catch (const support::OutOfTime&) {
     check.trouble = why_time_is_up();
     check.is_breakdown = record.source == Record::kCase;
     // The run that was cut short may have been the hang, so the passes before it prove nothing.
@@ -182,32 +188,32 @@ void rerun(const Shift& shift, const Lane& lane, const Backend& backend, Recheck
 
 // An open finding covers its failures unless its case has just shown it to be fixed. The passes of
 // an intermittent one show nothing if the rest of the night then meets its fault.
-void make_known(Lane& lane, const NightFinding& finding) {
+void make_known(BackendUnderTest& tested, const NightFinding& finding) {
   const Record& record = finding.record;
   const bool has_failed = finding.tonight.failures > 0;
   const bool may_be_there = finding.tonight.runs == 0 || record.needs.is_intermittent;
   if (record.source != Record::kCase || !(has_failed || (is_open(record) && may_be_there))) return;
-  lane.triages[record.sanitizer].know(record.id, record.subject, record.needs);
-  if (!is_open(record)) lane.returned.push_back(record);
+  tested.triages[record.sanitizer].know(record.id, record.subject, record.needs);
+  if (!is_open(record)) tested.returned.push_back(record);
 }
 
 }  // namespace
 
-void recheck_findings(Shift& shift, Lane& lane, Deadline deadline) {
+void recheck_findings(StageContext& context, BackendUnderTest& tested, support::Deadline deadline) {
   std::vector<Recheck> checks;
-  for (const Record& record : shift.history.records) {
-    if (record.backend == lane.name) checks.push_back({{record}});
+  for (const Record& record : context.history.records) {
+    if (record.backend == tested.name) checks.push_back({{record}});
   }
   if (checks.empty()) return;
   std::ranges::partition(checks,
                          [](const Recheck& check) { return is_open(check.finding.record); });
-  shift.run_stage("known findings", lane.name, [&](Stage& stage) {
-    lane.share_out(checks.size(), [&](size_t index, const Backend& backend) {
-      rerun(shift, lane, backend, checks[index], deadline);
-      take_in_failure(shift, checks[index]);
+  context.run_stage("known findings", tested.name, [&](Stage& stage) {
+    tested.share_out(checks.size(), [&](size_t index, const OpenedBackend& backend) {
+      rerun(context, tested, backend, checks[index], deadline);
+      take_in_failure(context, checks[index]);
     });
-    lane.share_out(checks.size(), [&](size_t index, const Backend& backend) {
-      narrow_presumed_needs(shift, backend, checks[index], deadline);
+    tested.share_out(checks.size(), [&](size_t index, const OpenedBackend& backend) {
+      narrow_presumed_needs(context, backend, checks[index], deadline);
     });
     for (Recheck& check : checks) {
       NightFinding& finding = check.finding;
@@ -216,21 +222,21 @@ void recheck_findings(Shift& shift, Lane& lane, Deadline deadline) {
         ++(finding.tonight.failures > 0 ? stage.failed : stage.passed);
       } else {
         stage.skip(check.trouble);
-        shift.add_gap({"the check of " + finding.record.id, check.trouble, check.is_breakdown});
+        context.add_gap({"the check of " + finding.record.id, check.trouble, check.is_breakdown});
       }
       if (finding.tonight.failures > 0 && !finding.record.is_examined) {
         finding.caveats.emplace_back(
             "No night has examined it in full, so it may stand for several faults that look "
             "alike.");
       }
-      make_known(lane, finding);
-      shift.night.findings.push_back(finding);
+      make_known(tested, finding);
+      context.night.findings.push_back(finding);
     }
     for (const Recheck& check : checks) {
       if (check.other_fault)
-        shift.add_failure(lane, *check.other_fault, check.finding.record.sanitizer);
+        context.add_failure(tested, *check.other_fault, check.finding.record.sanitizer);
     }
   });
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

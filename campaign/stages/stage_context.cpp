@@ -3,75 +3,87 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 
 #include "campaign/cases/case_storage.h"
 #include "campaign/workers/compute_sanitizer.h"
-#include "fuzz/features.h"
 #include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "support/text.h"
-#include "support/threads.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
+namespace {
 
-void Lane::note_reached(const std::vector<uint32_t>& features) {
-  for (const uint32_t feature : features) {
-    if (feature < fuzz::kShapeFeatures) continue;
-    const size_t edge = feature - fuzz::kShapeFeatures;
-    if (edge >= edges_reached.size()) edges_reached.resize(edge + 1);
-    edges_reached[edge] = true;
+void enter_scope(const BackendUnderTest& tested, const NightOptions& options, Scope& scope) {
+  scope.asked.insert(tested.name);
+  scope.ran.insert(tested.name);
+  for (const harness::Op* op : tested.ops) scope.ran.insert(op_part(tested.name, op->name()));
+  if (!options.ops.empty()) scope.excused.insert(tested.name + "/ops");
+  for (int64_t gpu = 1; gpu <= tested.gpus(); ++gpu)
+    scope.ran.insert(fmt::format("{}/gpus/{}", tested.name, gpu));
+  // These stay excused unless their stage gets as far as to look for them.
+  for (const char* stage : {"/properties", "/sanitizer", "/workloads"})
+    scope.excused.insert(tested.name + stage);
+}
+
+}  // namespace
+
+void StageContext::enter_backends() {
+  for (BackendUnderTest& tested : backends) {
+    if (!options.plugin.empty()) {
+      const KnownPlugin plugin = state.identify_plugin(options.plugin, tested.name);
+      tested.name = night.plugins.emplace_back(plugin).name;
+    }
+    for (const OpenedBackend& worker : tested.workers)
+      night.devices[tested.name].insert(worker.device);
+    enter_scope(tested, options, scope());
+    say(fmt::format("testing {} ({}) with {}", tested.name, tested.backend().device,
+                    support::counted(std::ssize(tested.workers), "job")));
   }
 }
 
-void Lane::share_out(size_t count, const std::function<void(size_t, const Backend&)>& work) const {
-  std::atomic<size_t> next = 0;
-  on_threads(workers.size(), [&](size_t worker) {
-    for (size_t index = next++; index < count; index = next++) work(index, workers[worker]);
-  });
-}
-
-void Shift::run_stage(std::string name, std::string backend,
-                      const std::function<void(Stage&)>& work) {
+void StageContext::run_stage(std::string name, std::string backend,
+                             const std::function<void(Stage&)>& work) {
   Stage stage{std::move(name), std::move(backend)};
   const std::string title = fmt::format("{} on {}", stage.name, stage.backend);
   say(title);
-  const Clock::time_point start = Clock::now();
+  const support::Clock::time_point start = support::Clock::now();
   try {
     work(stage);
-  } catch (const OutOfTime&) {
+  } catch (const support::OutOfTime&) {
     add_gap({title, why_time_is_up(), stage.passed + stage.failed == 0});
   } catch (const std::exception& error) {
     add_gap({title, error.what(), true});
   }
-  stage.seconds = Seconds(Clock::now() - start).count();
+  stage.seconds = support::Seconds(support::Clock::now() - start).count();
   if (stage.passed + stage.failed + stage.skipped > 0) night.stages.push_back(stage);
 }
 
-void Shift::say(std::string_view news) const {
+void StageContext::say(std::string_view news) const {
   if (!options.is_quiet)
-    print(fmt::format("{:6.0f} s left: {}\n", end.seconds_left(), news), stderr);
+    support::print(fmt::format("{:6.0f} s left: {}\n", end.seconds_left(), news), stderr);
 }
 
-void Shift::add_gap(Gap gap) {
+void StageContext::add_gap(Gap gap) {
   if (std::ranges::count(night.gaps, gap) > 0) return;
-  if (gap.is_breakdown) print(fmt::format("kvassay: {}: {}\n", gap.what, gap.why), stderr);
+  if (gap.is_breakdown) support::print(fmt::format("kvassay: {}: {}\n", gap.what, gap.why), stderr);
   night.gaps.push_back(std::move(gap));
 }
 
-void Shift::note_shortfall(const Stage& stage, int64_t wanted, std::string_view noun) {
+void StageContext::note_shortfall(const Stage& stage, int64_t wanted, std::string_view noun) {
   const int64_t left = wanted - stage.passed - stage.failed - stage.skipped;
   if (left <= 0) return;
   const bool tests_kernels = stage.backend != "reference";
   const bool is_breakdown = tests_kernels && stage.passed + stage.failed == 0;
-  add_gap({fmt::format("{} on {}: {} of {}", stage.name, stage.backend, with_commas(left),
-                       counted(wanted, noun)),
-           is_breakdown || was_interrupted() ? why_time_is_up() : "its share of the time ran out",
+  add_gap({fmt::format("{} on {}: {} of {}", stage.name, stage.backend, support::with_commas(left),
+                       support::counted(wanted, noun)),
+           is_breakdown || support::was_interrupted() ? why_time_is_up()
+                                                      : "its share of the time ran out",
            is_breakdown});
 }
 
-void Shift::add_failure(Lane& lane, Failure failure, const std::string& sanitizer) {
-  Triage& triage = lane.triages[sanitizer];
+void StageContext::add_failure(BackendUnderTest& tested, Failure failure,
+                               const std::string& sanitizer) {
+  Triage& triage = tested.triages[sanitizer];
   const std::string origin = failure.origin;
   const auto earlier_hits = origin.empty() ? std::map<std::string, int64_t>() : triage.known_hits();
   const Failure* first = triage.add(std::move(failure));
@@ -89,31 +101,31 @@ void Shift::add_failure(Lane& lane, Failure failure, const std::string& sanitize
   if (first == nullptr) return;
   if (sanitizer.empty()) {
     const std::string text = write_case(*first->call);
-    const auto file = state.pending(lane.name) / (digest(text) + ".json");
+    const auto file = state.pending(tested.name) / (digest(text) + ".json");
     try {
       save_case_text(file, text);
       settle(file);
-    } catch (const CannotRun& error) {
+    } catch (const support::CannotRun& error) {
       add_gap({"Saving a failing case", error.what(), true});
     }
   }
-  say(fmt::format("Found on {}, in {}: {}", lane.name, first->op, first->fault.what));
+  say(fmt::format("Found on {}, in {}: {}", tested.name, first->op, first->fault.what));
 }
 
-void Shift::settle(const std::filesystem::path& file) {
+void StageContext::settle(const std::filesystem::path& file) {
   night.settled.insert(file.parent_path().filename() / file.filename());
 }
 
-Deadline Shift::allow(double share) const {
+support::Deadline StageContext::allow(double share) const {
   return end.within(share * std::max(end.seconds_left() - seconds_for_findings(), 0.0));
 }
 
-Deadline Shift::for_first_result(Deadline share) const {
-  const Deadline longer = allow(0.25);
+support::Deadline StageContext::for_first_result(support::Deadline share) const {
+  const support::Deadline longer = allow(0.25);
   return longer.seconds_left() > share.seconds_left() ? longer : share;
 }
 
-double Shift::seconds_for_findings() const {
+double StageContext::seconds_for_findings() const {
   constexpr double kSecondsToExamine = 120;
   const auto fresh = static_cast<double>(finding_count());
   const auto known = static_cast<double>(std::ranges::count_if(
@@ -124,34 +136,34 @@ double Shift::seconds_for_findings() const {
   return known > 0 ? std::min(0.25 * options.time, to_check) : std::min(0.06 * options.time, 30.0);
 }
 
-bool Shift::skips(std::string_view stage) const {
+bool StageContext::skips(std::string_view stage) const {
   return std::ranges::count(options.skipped, stage) > 0;
 }
 
-bool Shift::is_in_shard(size_t index) const {
+bool StageContext::is_in_shard(size_t index) const {
   return options.shards == 0 || static_cast<int64_t>(index) % options.shards == options.shard - 1;
 }
 
-ReplayPlan Shift::replay_plan(Deadline deadline, const std::string& sanitizer) const {
+RunPlan StageContext::run_plan(support::Deadline deadline, const std::string& sanitizer) const {
   const bool is_sanitized = !sanitizer.empty();
   return {.job = {.reports_features = true,
                   .max_memory = options.max_memory,
                   .exact_allocations = is_sanitized,
                   .every_variant = is_sanitized},
-          .timeout = Seconds(options.timeout * (is_sanitized ? kSanitizerSlowdown : 1)),
+          .timeout = support::Seconds(options.timeout * (is_sanitized ? kSanitizerSlowdown : 1)),
           .sanitizer = sanitizer,
           .deadline = deadline};
 }
 
-int64_t Shift::finding_count() const {
+int64_t StageContext::finding_count() const {
   int64_t count = 0;
-  for (const Lane& lane : lanes) {
-    for (const auto& [sanitizer, triage] : lane.triages) count += triage.count();
+  for (const BackendUnderTest& tested : backends) {
+    for (const auto& [sanitizer, triage] : tested.triages) count += triage.count();
   }
   return count;
 }
 
-Failure failure_of(harness::Case call, Replayed result) {
+Failure failure_of(harness::Case call, CaseResult result) {
   harness::Verdict& verdict = result.reply.verdict;
   // A sequence goes by its last call.
   const bool is_sequence = !call.calls.empty();
@@ -164,7 +176,7 @@ Failure failure_of(harness::Case call, Replayed result) {
 }
 
 std::string why_time_is_up() {
-  return was_interrupted() ? "the run was interrupted" : "the time ran out. Raise --time.";
+  return support::was_interrupted() ? "the run was interrupted" : "the time ran out. Raise --time.";
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // The results on one backend, either of one night or of all nights so far. A case is named by the
 // digest of its file.
@@ -52,4 +52,4 @@ inline std::string skipped_cases_part(const std::string& backend) {
   return backend + "/skipped-cases";
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

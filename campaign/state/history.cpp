@@ -12,7 +12,7 @@
 #include "campaign/installation.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 constexpr int kQuietNightsOfAFlake = 7;
@@ -51,7 +51,7 @@ Record* find_record(History& history, const Record& found, int64_t last_known_ni
   return same != history.records.end() ? &*same : nullptr;
 }
 
-// The best witness fails most often, and then is the shortest.
+// The best case to keep is the one that fails most often, and among equals the shortest.
 auto worth(const NightFinding& finding) {
   return std::pair(static_cast<double>(finding.tonight.failures) / finding.tonight.runs,
                    -std::ssize(finding.record.case_text));
@@ -140,7 +140,7 @@ std::vector<NightFinding> findings_of(int64_t night, const History& history, See
 }
 
 // A row stays until its kernel is surely faster, so that small slowdowns add up until they show.
-void update_baseline(const Night& night, History& history) {
+void update_baseline(const NightSummary& night, History& history) {
   if (!night.timings) return;
   std::set<std::string> faster;
   bench::Results& baseline = history.baselines[machine_of(*night.timings)];
@@ -164,13 +164,13 @@ void update_baseline(const Night& night, History& history) {
   baseline.rows = std::move(rows);
 }
 
-std::vector<Scope> scopes_of(const Night& night) {
+std::vector<Scope> scopes_of(const NightSummary& night) {
   std::vector<Scope> scopes(night.runs.size());
   std::ranges::transform(night.runs, scopes.begin(), &Run::scope);
   return scopes;
 }
 
-void note_losses(Night& night, const History& history) {
+void note_losses(NightSummary& night, const History& history) {
   for (const std::string& part : lost_parts(history.expected, scopes_of(night), night.number)) {
     // A shard may have noted it already.
     if (std::ranges::count(night.gaps, part, &Gap::part) == 0)
@@ -179,14 +179,14 @@ void note_losses(Night& night, const History& history) {
 }
 
 // What the next night starts from.
-void pass_on(const Night& night, History& history) {
+void pass_on(const NightSummary& night, History& history) {
   update_baseline(night, history);
   expect_from_now_on(history.expected, scopes_of(night), night.number);
   for (const auto& [name, ledger] : night.ledgers) history.ledgers[name].update(ledger);
   for (const KnownPlugin& plugin : night.plugins) remember(plugin, history.plugins);
 }
 
-PastNight digest_of(const Night& night) {
+PastNight digest_of(const NightSummary& night) {
   PastNight past{.number = night.number,
                  .started = std::ranges::min_element(night.runs, {}, &Run::started)->started,
                  .label = night.runs.front().label,
@@ -225,7 +225,7 @@ std::string id_for(const Record& record, std::string_view distinction) {
   const std::string identity = fmt::format(
       "{}\n{}\n{}\n{}\n{}{}", record.source, record.backend, record.sanitizer, record.title(),
       record.source == Record::kCase ? record.case_text : "", distinction);
-  return fmt::format("{}-{}", slug(record.subject), digest(identity).substr(0, 8));
+  return fmt::format("{}-{}", support::slug(record.subject), digest(identity).substr(0, 8));
 }
 
 Status status_of(const Record& record, int64_t night) {
@@ -270,15 +270,15 @@ std::string replay_command(const Record& record, std::string_view kvassay,
   if (record.source == Record::kTiming)
     return fmt::format("{} bench {}", kvassay, record.arguments);
   if (record.source == Record::kProperty) {
-    return fmt::format("RC_PARAMS={} {} --gtest_filter={}", shell_quoted(record.arguments),
-                       shell_quoted(properties_program(record.backend).string()),
-                       shell_quoted(record.subject));
+    return fmt::format("RC_PARAMS={} {} --gtest_filter={}", support::shell_quoted(record.arguments),
+                       support::shell_quoted(properties_program(record.backend).string()),
+                       support::shell_quoted(record.subject));
   }
   return fmt::format("{} replay {} {}", kvassay, record.arguments,
-                     shell_quoted(file.starts_with('-') ? "./" + file : file));
+                     support::shell_quoted(file.starts_with('-') ? "./" + file : file));
 }
 
-void judge(Night& night, History& history) {
+void judge(NightSummary& night, History& history) {
   std::set<std::string> runs;
   for (const Run& run : night.runs) runs.insert(run.id);
   auto entry = std::ranges::find_if(
@@ -308,4 +308,4 @@ void judge(Night& night, History& history) {
   night.trend.assign(entry + 1 - count, entry + 1);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,4 +1,4 @@
-// What a state folder remembers, and how a night is judged by it.
+// Holds what earlier nights have found, and judges a new night's findings against that.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 #include "campaign/state/night_summary.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct History {
   Record* find(std::string_view id);
@@ -36,6 +36,6 @@ std::string replay_command(const Record& record, std::string_view kvassay, const
 // Turns the night's findings, which come as bare observations and may repeat each other, into
 // records with a status, adds a breakdown for each part that has been lost, and enters the night in
 // the history. A night that shares a run with one that is there already takes its place.
-void judge(Night& night, History& history);
+void judge(NightSummary& night, History& history);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -7,11 +7,12 @@
 #include <nlohmann/json.hpp>
 
 #include "campaign/cases/case_storage.h"
+#include "campaign/findings/cause_json.h"
 #include "campaign/state/upgrade.h"
 #include "support/file_error.h"
 #include "support/text_file.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sighting, night, failures, runs, symptoms, is_intermittent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, id, source, backend, subject, kind, what, cause, details,
@@ -30,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileCoverage, lines, missed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PastNight, number, runs, started, label, verdict, execs,
                                    open_findings, saved_inputs, lines, lines_reached, machine,
                                    timings)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Night, number, runs, devices, stages, gaps, ops, coverage,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NightSummary, number, runs, devices, stages, gaps, ops, coverage,
                                    threshold, trend, state, command, ledgers, plugins)
 
 namespace {
@@ -132,7 +133,7 @@ std::string case_file_in_state(const Record& record) {
   return "cases/" + digest(record.case_text) + ".json";
 }
 
-std::string write_night(const Night& night) {
+std::string write_night(const NightSummary& night) {
   std::vector<std::string> backends;
   for (const auto& [backend, devices] : night.devices) backends.push_back(backend);
   Json root = night;
@@ -165,10 +166,10 @@ std::string write_night(const Night& night) {
   return dump(root);
 }
 
-Night read_night(std::string_view bytes, const FileReader& read_beside) {
+NightSummary read_night(std::string_view bytes, const FileReader& read_beside) {
   return parse(bytes, kNightFormat, [&](Json& root) {
     upgrade_summary(root);
-    auto night = root.get<Night>();
+    auto night = root.get<NightSummary>();
     constexpr int64_t kMostShards = 10'000;
     const auto is_sound = [](const Run& run) {
       return run.shard >= 1 && run.shard <= run.shards && run.shards <= kMostShards;
@@ -226,4 +227,4 @@ History read_history(std::string_view bytes, const FileReader& read_beside) {
   });
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

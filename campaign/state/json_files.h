@@ -1,5 +1,5 @@
-// The JSON of a night and of a history, as docs/nightly.md describes it. Neither holds the cases,
-// which lie in files of their own.
+// Reads and writes a night's summary.json and a state's history.json, as docs/nightly.md describes
+// them. Neither holds the cases, which lie in files of their own.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 #include "campaign/state/history.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 inline constexpr std::string_view kNightFormat = "kvassay-nightly/1";
 inline constexpr std::string_view kStateFormat = "kvassay-state/1";
@@ -21,9 +21,9 @@ std::string case_file_in_state(const Record& record);
 using FileReader = std::function<std::string(const std::string& path)>;
 
 // The readers throw FileError.
-std::string write_night(const Night& night);
-Night read_night(std::string_view bytes, const FileReader& read_beside);
+std::string write_night(const NightSummary& night);
+NightSummary read_night(std::string_view bytes, const FileReader& read_beside);
 std::string write_history(const History& history);
 History read_history(std::string_view bytes, const FileReader& read_beside);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -9,7 +9,7 @@
 #include "fuzz/bounded_text.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 constexpr std::array<std::string_view, 6> kFaultKinds{"result",   "refusal", "stray access",
@@ -57,7 +57,7 @@ Gap Gap::of_possible_hang(std::string what, double seconds) {
           true};
 }
 
-Evidence Night::evidence() const {
+Evidence NightSummary::evidence() const {
   Evidence evidence;
   for (const NightFinding& finding : findings) {
     if (finding.is_open())
@@ -73,13 +73,13 @@ Evidence Night::evidence() const {
   return evidence;
 }
 
-std::string_view Night::verdict() const {
+std::string_view NightSummary::verdict() const {
   const ExitStatus status = exit_status();
   if (status == ExitStatus::kFoundSomething) return kFailed;
   return status == ExitStatus::kAllWell ? kClean : kIncomplete;
 }
 
-std::string Night::headline() const {
+std::string NightSummary::headline() const {
   std::vector<std::string> parts;
   for (const Status status :
        {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky, Status::kFixed}) {
@@ -99,52 +99,52 @@ std::string Night::headline() const {
   return fmt::format("{}{}: {} in {}", word, was_interrupted() ? " when it was interrupted" : "",
                      parts.empty()
                          ? "no findings"
-                         : fmt::format("{} ({})", counted(std::ssize(findings), "finding"),
+                         : fmt::format("{} ({})", support::counted(std::ssize(findings), "finding"),
                                        fmt::join(parts, ", ")),
-                     counted(execs(), "case"));
+                     support::counted(execs(), "case"));
 }
 
-int64_t Night::count(Status status) const {
+int64_t NightSummary::count(Status status) const {
   return std::ranges::count(findings, status, &NightFinding::status);
 }
 
-int64_t Night::open_findings() const { return std::ssize(findings) - count(Status::kFixed); }
+int64_t NightSummary::open_findings() const { return std::ssize(findings) - count(Status::kFixed); }
 
-int64_t Night::execs() const {
+int64_t NightSummary::execs() const {
   return sum(stages, [](const Stage& stage) {
     const bool counts_cases = stage.name != "properties" && stage.name != "benchmarks";
     return counts_cases ? stage.passed + stage.failed : 0;
   });
 }
 
-int64_t Night::rules_fired() const {
+int64_t NightSummary::rules_fired() const {
   return sum(ops, [](const auto& op) { return std::ssize(op.second.rules_fired); });
 }
 
-int64_t Night::rules_total() const {
+int64_t NightSummary::rules_total() const {
   return rules_fired() +
          sum(ops, [](const auto& op) { return std::ssize(op.second.rules_not_fired); });
 }
 
-int64_t Night::lines() const {
+int64_t NightSummary::lines() const {
   return sum(coverage, [](const auto& file) { return file.second.lines; });
 }
 
-int64_t Night::lines_reached() const {
+int64_t NightSummary::lines_reached() const {
   return lines() - sum(coverage, [](const auto& file) { return std::ssize(file.second.missed); });
 }
 
-double Night::seconds() const {
+double NightSummary::seconds() const {
   return runs.empty() ? 0 : std::ranges::max_element(runs, {}, &Run::seconds)->seconds;
 }
 
-bool Night::was_interrupted() const { return std::ranges::any_of(runs, &Run::interrupted); }
+bool NightSummary::was_interrupted() const { return std::ranges::any_of(runs, &Run::interrupted); }
 
-Gap Night::loss_of(const std::string& part, std::string_view why) const {
+Gap NightSummary::loss_of(const std::string& part, std::string_view why) const {
   return {part,
           fmt::format("{}. To accept that, run: {} drop {} --state {}", why, command,
-                      shell_quoted(part), shell_quoted(state)),
+                      support::shell_quoted(part), support::shell_quoted(state)),
           true, part};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,4 +1,5 @@
-// What one night found and measured. Its summary.json is the format kvassay-nightly/1.
+// Holds what one night found and measured. It is saved as summary.json, in the format
+// kvassay-nightly/1.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@
 #include "harness/cases/case.h"
 #include "harness/judging/verdict.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 using harness::ByName;
 
@@ -122,7 +123,7 @@ struct Gap {
 
   std::string what;
   std::string why;
-  bool is_breakdown = false;  // It should have, so the night is incomplete.
+  bool is_breakdown = false;  // It should have run, so the night is incomplete.
   std::string part = {};      // If `kvassay drop` can accept the loss, the name to give it.
 };
 
@@ -157,11 +158,11 @@ struct PastNight {
   int64_t saved_inputs = 0;
   int64_t lines = 0;  // 0 if coverage was not measured.
   int64_t lines_reached = 0;
-  std::string machine = {};     // That the timings are from.
+  std::string machine = {};     // The machine that the timings are from.
   ByName<double> timings = {};  // By workload: our kernel's microseconds, or else the reference's.
 };
 
-struct Night {
+struct NightSummary {
   static constexpr std::string_view kClean = "clean";
   static constexpr std::string_view kFailed = "failed";          // A finding is open and not muted.
   static constexpr std::string_view kIncomplete = "incomplete";  // Something was not tested.
@@ -191,13 +192,13 @@ struct Night {
   ByName<OpTally> ops;
   ByName<FileCoverage> coverage;  // Empty if it was not measured.
   std::optional<bench::Results> timings;
-  std::optional<bench::Results> baseline;  // That `timings` were held to.
+  std::optional<bench::Results> baseline;  // What `timings` were compared with.
   double threshold = 0.05;                 // The slowdown that is let pass.
   std::vector<PastNight> trend;            // The latest nights, ending with this one.
   std::string state;                       // The folder, for the commands in reports.
-  std::set<std::string> settled;           // The pending cases that it speaks for, as BACKEND/FILE.
-  std::string command;                     // How the user runs kvassay, ready for a shell.
-  ByName<CaseLedger> ledgers;              // Tonight's results, by ledger_name().
+  std::set<std::string> settled;  // The pending cases that it has results for, as BACKEND/FILE.
+  std::string command;            // How the user runs kvassay, ready for a shell.
+  ByName<CaseLedger> ledgers;     // Tonight's results, by ledger_name().
   std::vector<KnownPlugin> plugins;
 };
 
@@ -205,4 +206,4 @@ inline std::string ledger_name(const std::string& backend, const std::string& sa
   return sanitizer.empty() ? backend : backend + "/sanitizer/" + sanitizer;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "support/text.h"
 #include "support/text_file.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -33,8 +34,9 @@ std::string unused_name(const KnownPlugin& plugin, const std::vector<KnownPlugin
   // The state's folders are named by slugs, so those must differ too. A slug keeps only the start
   // of a long name, which is why the number comes first.
   const auto is_taken = [&](const std::string& name) {
-    return std::ranges::any_of(
-        known, [&](const KnownPlugin& other) { return slug(other.name) == slug(name); });
+    return std::ranges::any_of(known, [&](const KnownPlugin& other) {
+      return support::slug(other.name) == support::slug(name);
+    });
   };
   if (!is_taken(plugin.loaded_as)) return plugin.loaded_as;
   std::string name = fmt::format("{} in {}", plugin.loaded_as,
@@ -47,7 +49,8 @@ std::string unused_name(const KnownPlugin& plugin, const std::vector<KnownPlugin
 }  // namespace
 
 KnownPlugin locate_plugin(const std::string& argument, std::string loaded_as,
-                          const fs::path& state) {
+                          const std::string& state_folder) {
+  const fs::path state = state_folder;
   std::error_code absent;
   if (!fs::is_regular_file(argument, absent))
     return {.loaded_as = std::move(loaded_as), .path = argument};
@@ -68,4 +71,4 @@ void remember(const KnownPlugin& plugin, std::vector<KnownPlugin>& known) {
   (entry != known.end() ? *entry : known.emplace_back()) = plugin;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

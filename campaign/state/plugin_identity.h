@@ -2,11 +2,10 @@
 // file has moved is still the same one.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // A plug-in, and where the last night found it.
 struct KnownPlugin {
@@ -20,7 +19,7 @@ struct KnownPlugin {
 
 // Describes the plug-in that `--plugin argument` has loaded. It has no `name` yet.
 KnownPlugin locate_plugin(const std::string& argument, std::string loaded_as,
-                          const std::filesystem::path& state);
+                          const std::string& state_folder);
 
 // The name of the known plug-in that it is, or else a name that none of them has.
 std::string name_of(const KnownPlugin& plugin, const std::vector<KnownPlugin>& known);
@@ -28,4 +27,4 @@ std::string name_of(const KnownPlugin& plugin, const std::vector<KnownPlugin>& k
 // Adds the plug-in, or replaces the entry of its name.
 void remember(const KnownPlugin& plugin, std::vector<KnownPlugin>& known);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

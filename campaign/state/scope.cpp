@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 bool is_within_any(std::string_view part, const auto& names) {
@@ -49,4 +49,4 @@ void expect_from_now_on(ExpectedParts& expected, std::span<const Scope> runs, in
   }
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -13,7 +13,7 @@
 
 #include "harness/cases/case.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // What one run was asked to test, and what it could test.
 struct Scope {
@@ -42,4 +42,4 @@ std::vector<std::string> lost_parts(const ExpectedParts& expected, std::span<con
 // Adds the parts that the night ran, except those that some of its shards lacked.
 void expect_from_now_on(ExpectedParts& expected, std::span<const Scope> runs, int64_t night);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,22 +1,24 @@
 #include "campaign/state/state_folder.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "campaign/cases/case_storage.h"
 #include "campaign/state/json_files.h"
 #include "support/file_error.h"
+#include "support/files.h"
 #include "support/folder_lock.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr const char* kHistoryFile = "history.json";
-constexpr Seconds kPatience(60);
+constexpr support::Seconds kPatience(60);
 
 bool is_there(const fs::path& path) {
   std::error_code ignored;
@@ -33,7 +35,7 @@ bool holds_other_files(const fs::path& folder) {
   });
 }
 
-// Those of killed runs. A live run holds its own for a moment only.
+// Removes the temporary files that killed runs have left. A live run keeps its own only briefly.
 void remove_old_drafts(const fs::path& folder) {
   std::error_code error;
   std::vector<fs::path> drafts;
@@ -61,14 +63,21 @@ void expect_what_has_saved_inputs(const fs::path& state, const std::string& back
 
 }  // namespace
 
+std::string NightFolders::state_or_default() const {
+  std::error_code absent;
+  if (fs::equivalent(out, state, absent))
+    throw support::CannotRun("--state and --out must be two folders");
+  return state.empty() ? out + "/state" : state;
+}
+
 StateFolder StateFolder::open_or_create(const fs::path& path) {
   // In this order, since another run may be making it a state folder just now.
   if (holds_other_files(path) && !is_there(path / kHistoryFile)) {
-    throw CannotRun(fmt::format("{} is no state folder: it holds other files, and no {}",
-                                path.string(), kHistoryFile));
+    throw support::CannotRun(fmt::format("{} is no state folder: it holds other files, and no {}",
+                                         path.string(), kHistoryFile));
   }
-  const FolderLock lock(path, kPatience);
-  if (!is_there(path / kHistoryFile)) save(path / kHistoryFile, write_history({}));
+  const support::FolderLock lock(path, kPatience);
+  if (!is_there(path / kHistoryFile)) support::save(path / kHistoryFile, write_history({}));
   remove_old_drafts(path);
   return StateFolder(path);
 }
@@ -77,20 +86,21 @@ StateFolder StateFolder::open(const fs::path& path) {
   for (const fs::path& folder : {path, path / "state"}) {
     if (is_there(folder / kHistoryFile)) return StateFolder(folder);
   }
-  throw CannotRun(fmt::format("{} is no state folder: it has no {}", path.string(), kHistoryFile));
+  throw support::CannotRun(
+      fmt::format("{} is no state folder: it has no {}", path.string(), kHistoryFile));
 }
 
 History StateFolder::read() const {
   // Whoever may only read the folder cannot lock it either.
   if (access(path_.c_str(), W_OK) != 0) return read_unlocked();
-  const FolderLock lock(path_, kPatience);
+  const support::FolderLock lock(path_, kPatience);
   return read_unlocked();
 }
 
 History StateFolder::read_unlocked() const {
   const fs::path file = path_ / kHistoryFile;
   try {
-    History history = read_history(load(file), [&](const std::string& name) {
+    History history = read_history(support::load(file), [&](const std::string& name) {
       return is_there(path_ / name) ? load_case_text(path_ / name) : "";
     });
     if (history.is_from_first_release) {
@@ -101,12 +111,13 @@ History StateFolder::read_unlocked() const {
     }
     return history;
   } catch (const support::FileError& error) {
-    throw CannotRun(fmt::format("{} {}\nIt has been left as it is.", file.string(), error.what()));
+    throw support::CannotRun(
+        fmt::format("{} {}\nIt has been left as it is.", file.string(), error.what()));
   }
 }
 
 void StateFolder::update(const std::function<void(History&)>& change) const {
-  const FolderLock lock(path_, kPatience);
+  const support::FolderLock lock(path_, kPatience);
   History history = read_unlocked();
   change(history);
   std::set<fs::path> cases;
@@ -115,7 +126,7 @@ void StateFolder::update(const std::function<void(History&)>& change) const {
     const fs::path file = *cases.insert(path_ / case_file_in_state(record)).first;
     if (!is_there(file)) save_case_text(file, record.case_text);
   }
-  save(path_ / kHistoryFile, write_history(history));
+  support::save(path_ / kHistoryFile, write_history(history));
   for (const fs::path& file : cases_in(path_ / "cases")) {
     if (is_named_by_digest(file) && !cases.contains(file)) remove_case(file);
   }
@@ -136,10 +147,10 @@ KnownPlugin StateFolder::identify_plugin(const std::string& argument,
 }
 
 fs::path StateFolder::pending(std::string_view backend) const {
-  return path_ / "pending" / slug(backend);
+  return path_ / "pending" / support::slug(backend);
 }
 
-// By what is there, since the names may come from a file.
+// This lists the folder and builds no path from `names`, which may come from a damaged file.
 void StateFolder::remove_pending(const std::set<std::string>& names) const {
   std::error_code gone_already;
   for (const fs::path& backend : fs::directory_iterator(path_ / "pending", gone_already)) {
@@ -150,7 +161,7 @@ void StateFolder::remove_pending(const std::set<std::string>& names) const {
 }
 
 fs::path inputs_folder(std::string_view backend, std::string_view op) {
-  return fs::path("inputs") / slug(backend) / op;
+  return fs::path("inputs") / support::slug(backend) / op;
 }
 
 std::vector<fs::path> cases_in(const fs::path& folder) {
@@ -166,4 +177,4 @@ std::vector<fs::path> cases_in(const fs::path& folder) {
   return cases;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

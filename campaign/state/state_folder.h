@@ -1,5 +1,7 @@
-// What is kept from night to night. history.json changes in one step and under a lock, after the
-// files that it names. All other files are named by what they hold, and so need no lock.
+// Manages the folder that is kept from night to night.
+//
+// Its history.json changes in one step and under a lock, after the files that it names have been
+// written. All other files are named by a digest of their contents, and so need no lock.
 #pragma once
 
 #include <filesystem>
@@ -8,9 +10,17 @@
 
 #include "campaign/state/history.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
-// All of it throws CannotRun.
+// The --out and --state options of `nightly` and `merge`.
+struct NightFolders {
+  std::string state_or_default() const;  // Throws CannotRun.
+
+  std::string out;
+  std::string state;
+};
+
+// Every member function throws CannotRun.
 class StateFolder {
  public:
   static StateFolder open_or_create(const std::filesystem::path& path);
@@ -43,4 +53,4 @@ std::filesystem::path inputs_folder(std::string_view backend, std::string_view o
 // The case files straight in a folder, in order. None if there is no such folder.
 std::vector<std::filesystem::path> cases_in(const std::filesystem::path& folder);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

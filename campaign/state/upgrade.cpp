@@ -2,12 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "campaign/findings/cause_json.h"
 #include "campaign/state/history.h"
 #include "core/message.h"
 #include "harness/files/case_file.h"
 #include "support/file_error.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using Json = nlohmann::json;
@@ -83,4 +84,4 @@ void presume_missing_cause(Record& record) {
   }
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -6,7 +6,7 @@
 
 #include "campaign/state/night_summary.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // Adds the missing keys, and marks the gaps that today keep a night from being clean.
 void upgrade_summary(nlohmann::json& root);
@@ -15,4 +15,4 @@ bool upgrade_history(nlohmann::json& root);
 // Gives a finding that has no recorded cause the one that its case suggests.
 void presume_missing_cause(Record& record);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -3,18 +3,23 @@
 #include <algorithm>
 #include <utility>
 
-#include "campaign/exit_status.h"
 #include "campaign/workers/crash_report.h"
+#include "campaign/workers/worker_process.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 using Status = harness::Verdict::Status;
 
-constexpr Seconds kLookInterval(0.02);
+constexpr support::Seconds kLookInterval(0.02);
 constexpr double kReferenceSlowdown = 10;
 
-fuzz::Reply CaseRunner::run(const fuzz::Request& request, Seconds timeout) {
-  if (deadline_.has_passed()) throw OutOfTime();
+CaseRunner::CaseRunner(OpenedBackend backend, fuzz::Job job, support::Deadline deadline)
+    : backend_(std::move(backend)), job_(std::move(job)), deadline_(deadline) {}
+
+CaseRunner::~CaseRunner() { stop(); }
+
+fuzz::Reply CaseRunner::run(const fuzz::Request& request, support::Seconds timeout) {
+  if (deadline_.has_passed()) throw support::OutOfTime();
   if (!worker_) start_worker();
   worker_->channel().send(encode(request));
   ++requests_;
@@ -34,8 +39,8 @@ void CaseRunner::start_worker() {
       if (deadline_.has_passed()) give_up();
     }
     give_job(*worker_, backend_, job_);
-  } catch (const CannotRun&) {
-    if (was_interrupted()) give_up();
+  } catch (const support::CannotRun&) {
+    if (support::was_interrupted()) give_up();
     worker_.reset();
     throw;
   }
@@ -43,15 +48,16 @@ void CaseRunner::start_worker() {
 
 void CaseRunner::give_up() {
   worker_.reset();
-  throw OutOfTime();
+  throw support::OutOfTime();
 }
 
-fuzz::Reply CaseRunner::await_reply(Seconds timeout) {
-  const TimeLimits limits{timeout, kReferenceSlowdown * timeout, waits_for_compilers_};
+fuzz::Reply CaseRunner::await_reply(support::Seconds timeout) {
+  const Timeouts timeouts{timeout, kReferenceSlowdown * timeout, waits_for_compilers_};
   while (!worker_->channel().is_readable_within(kLookInterval)) {
     if (deadline_.has_passed()) give_up();
-    if (std::optional<harness::Verdict> verdict = worker_->enforce_limits(requests_, limits)) {
-      if (was_interrupted()) give_up();
+    if (std::optional<harness::Verdict> verdict =
+            worker_->enforce_time_and_memory(requests_, timeouts)) {
+      if (support::was_interrupted()) give_up();
       retire();
       return {*std::move(verdict)};
     }
@@ -79,4 +85,4 @@ void CaseRunner::retire() {
   worker_.reset();
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

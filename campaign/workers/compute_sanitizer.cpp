@@ -1,16 +1,16 @@
 #include "campaign/workers/compute_sanitizer.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
-#include "campaign/exit_status.h"
 #include "campaign/workers/case_runner.h"
 #include "campaign/workers/sanitizer_output.h"
 #include "fuzz/bounded_text.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 // The tool's records of a kernel's accesses are in host memory, and can take gigabytes.
@@ -22,7 +22,7 @@ std::string find_tool() {
   };
   const std::string folders =
       fmt::format("{}:{}/bin:/usr/local/cuda/bin", variable("PATH"), variable("CUDA_HOME"));
-  for (const std::string_view folder : split(folders, ':')) {
+  for (const std::string_view folder : support::split(folders, ':')) {
     const std::string program = fmt::format("{}/compute-sanitizer", folder);
     if (access(program.c_str(), X_OK) == 0) return program;
   }
@@ -31,12 +31,13 @@ std::string find_tool() {
 
 }  // namespace
 
-Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadline) {
+OpenedBackend under_sanitizer(OpenedBackend backend, std::string_view tool,
+                              support::Deadline deadline) {
   if (backend.runs_on != "cuda")
-    throw CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
+    throw support::CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
   backend.launcher.server.reset();
   backend.launcher.worker_memory += kToolMemory;
-  Words& command = backend.launcher.command;
+  support::Words& command = backend.launcher.command;
   // API errors are off because a failed allocation is the harness's to handle, and no kernel's
   // fault.
   command.insert(command.begin(), {find_tool(), "--tool", std::string(tool), "--report-api-errors",
@@ -46,14 +47,14 @@ Backend under_sanitizer(Backend backend, std::string_view tool, Deadline deadlin
 
   // A tool that cannot attach would find nothing, or blame every case.
   CaseRunner idle(backend, {}, deadline);
-  idle.run({""}, Seconds(120));
+  idle.run({""}, support::Seconds(120));
   const std::string output = idle.stop();
   const SanitizerOutcome outcome = read_sanitizer_output(output, tool);
   if (outcome.report || !outcome.failure.empty()) {
-    throw CannotRun("compute-sanitizer does not work on this GPU:\n" +
-                    indented(fuzz::bounded_text(output), 2));
+    throw support::CannotRun("compute-sanitizer does not work on this GPU:\n" +
+                             support::indented(fuzz::bounded_text(output), 2));
   }
   return backend;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

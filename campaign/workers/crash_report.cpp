@@ -14,7 +14,7 @@
 #include "support/crash_markers.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using Kind = harness::Fault::Kind;
@@ -39,7 +39,7 @@ std::string_view before(std::string_view text, std::string_view marker) {
 // From faulthandler's '  File "/a/kernels.py", line 12 in scatter'.
 std::string python_frames(Lines lines) {
   std::string text;
-  for (const std::string_view line : from(lines, marker::kPythonStack)) {
+  for (const std::string_view line : from(lines, support::marker::kPythonStack)) {
     const std::string_view file = before(after(line, "  File \""), "\"");
     if (file.find("/kvassay/_") != kNowhere) break;
     if (file.empty()) continue;
@@ -67,7 +67,7 @@ std::string kernel_frames(Lines lines) {
 }
 
 harness::Fault describe_emulator_fault(Lines report) {
-  harness::Fault fault{std::string(after(report.front(), marker::kEmulator)), ""};
+  harness::Fault fault{std::string(after(report.front(), support::marker::kEmulator)), ""};
   const bool is_about_memory = fault.what.find("asynchronous copy") != kNowhere;
   fault.kind = is_about_memory ? Kind::kStrayAccess : Kind::kOrdering;
   for (const std::string_view line : report.subspan(1)) {
@@ -128,21 +128,24 @@ harness::Fault describe_exit(int wait_status, Lines lines) {
 }  // namespace
 
 harness::Fault describe_death(int wait_status, std::string_view output) {
-  const std::vector<std::string_view> lines = split(output, '\n');
+  const std::vector<std::string_view> lines = support::split(output, '\n');
   harness::Fault fault;
-  if (const Lines report = from(lines, marker::kEmulator); !report.empty()) {
+  if (const Lines report = from(lines, support::marker::kEmulator); !report.empty()) {
     fault = describe_emulator_fault(report);
-  } else if (const Lines access = from(lines, marker::kAccess); !access.empty()) {
+  } else if (const Lines access = from(lines, support::marker::kAccess); !access.empty()) {
     fault = describe_access(access.front());
-  } else if (const Lines undefined = from(lines, marker::kUndefinedBehaviour); !undefined.empty()) {
-    const std::string_view message = after(undefined.front(), marker::kUndefinedBehaviour);
+  } else if (const Lines undefined = from(lines, support::marker::kUndefinedBehaviour);
+             !undefined.empty()) {
+    const std::string_view message = after(undefined.front(), support::marker::kUndefinedBehaviour);
     fault = {"undefined behaviour: " + without_numbers(before(message, ":")),
              fmt::format("{}\n", message), Kind::kStrayAccess};
-  } else if (const Lines thrown = from(lines, marker::kUncaughtException); !thrown.empty()) {
-    const std::string_view message = after(thrown.front(), marker::kUncaughtException);
+  } else if (const Lines thrown = from(lines, support::marker::kUncaughtException);
+             !thrown.empty()) {
+    const std::string_view message = after(thrown.front(), support::marker::kUncaughtException);
     fault = {"an uncaught exception: " + without_numbers(message), fmt::format("{}\n", message),
              Kind::kCrash};
-  } else if (const Lines address = from(lines, marker::kAddressSanitizer); !address.empty()) {
+  } else if (const Lines address = from(lines, support::marker::kAddressSanitizer);
+             !address.empty()) {
     fault.what = fmt::format("a crash: {}", before(after(address.front(), "Sanitizer: "), " "));
     fault.kind = Kind::kStrayAccess;
   } else {
@@ -152,10 +155,10 @@ harness::Fault describe_death(int wait_status, std::string_view output) {
   return fuzz::bounded(fault);
 }
 
-harness::Fault describe_hang(Seconds limit, std::string_view output) {
+harness::Fault describe_hang(support::Seconds limit, std::string_view output) {
   return fuzz::bounded({"a hang",
                         fmt::format("no result after {:g} s; --timeout sets that limit\n{}",
-                                    limit.count(), kernel_frames(split(output, '\n'))),
+                                    limit.count(), kernel_frames(support::split(output, '\n'))),
                         Kind::kHang});
 }
 
@@ -165,13 +168,13 @@ harness::Fault describe_memory_excess(const MemoryExcess& excess) {
           ? fmt::format(
                 "Its memory grew over {}, so a kernel leaks. This case was running at the "
                 "time, and may pass by itself.",
-                counted(excess.calls, "call"))
+                support::counted(excess.calls, "call"))
           : "Most of that memory was taken during this one call.";
   return {
       std::string(kPassedMemoryLimit),
       fmt::format("The worker held {} and may hold {}; --worker-memory raises that limit.\n{}\n",
-                  in_mebibytes(excess.held), in_mebibytes(excess.allowed), cause),
+                  support::in_mebibytes(excess.held), support::in_mebibytes(excess.allowed), cause),
       Kind::kCrash};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

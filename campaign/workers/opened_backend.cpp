@@ -1,29 +1,30 @@
 #include "campaign/workers/opened_backend.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 
 #include <filesystem>
 
-#include "campaign/exit_status.h"
 #include "campaign/installation.h"
 #include "campaign/workers/crash_report.h"
 #include "campaign/workers/fork_server.h"
-#include "cli/listings.h"
+#include "campaign/workers/worker_process.h"
 #include "support/file_error.h"
 #include "support/text.h"
 #include "support/text_file.h"
+#include "support/threads.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
-template <class Failure = CannotRun>
+constexpr std::string_view kPythonWorker = "kvassay._worker";
+
+template <class Error = support::CannotRun>
 [[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
-  throw Failure(backend.starts_with("plugin ")
-                    ? fmt::format("cannot load the {}: {}", backend, why)
-                    : fmt::format("the {} backend is not available: {}", backend, why));
+  throw Error(backend.starts_with("plugin ")
+                  ? fmt::format("cannot load the {}: {}", backend, why)
+                  : fmt::format("the {} backend is not available: {}", backend, why));
 }
 
 fuzz::Greeting read_greeting(const std::string& message, std::string_view backend) {
@@ -38,16 +39,16 @@ fuzz::Greeting read_greeting(const std::string& message, std::string_view backen
 
 fuzz::Greeting await_greeting(WorkerProcess& worker, std::string_view backend) {
   try {
-    while (!worker.has_started_within(Seconds(0.02))) {
+    while (!worker.has_started_within(support::Seconds(0.02))) {
     }
-  } catch (const CannotRun& reason) {
+  } catch (const support::CannotRun& reason) {
     unavailable(backend, reason.what());
   }
   const std::optional<std::string> message = worker.channel().receive();
   if (!message) {
     const int status = worker.finish();
     const harness::Fault fault = describe_death(status, worker.output());
-    unavailable(backend, fmt::format("{}\n{}", fault.what, indented(fault.details, 2)));
+    unavailable(backend, fmt::format("{}\n{}", fault.what, support::indented(fault.details, 2)));
   }
   fuzz::Greeting greeting = read_greeting(*message, backend);
   if (greeting.has_no_gpu) unavailable<NoGpu>(backend, greeting.description);
@@ -64,8 +65,8 @@ Launcher worker_launcher(std::string_view name) {
   unavailable(name, why);
 }
 
-Backend open(const std::string& label, std::string flags, Launcher launcher,
-             const BackendChoice& choice) {
+OpenedBackend open(const std::string& label, std::string flags, Launcher launcher,
+                   const BackendChoice& choice) {
   if (!choice.gpu.empty()) launcher.environment["CUDA_VISIBLE_DEVICES"] = choice.gpu;
   if (choice.worker_memory > 0) {
     launcher.worker_memory = choice.worker_memory;
@@ -82,15 +83,16 @@ Backend open(const std::string& label, std::string flags, Launcher launcher,
     server.command.insert(server.command.end(), {greeting.slow_import, launcher.command.back()});
     launcher.server = std::make_shared<ForkServer>(server);
   }
-  Backend backend{greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
-                  greeting.visible_gpus};
+  OpenedBackend backend{
+      greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
+      greeting.visible_gpus};
   for (const auto& [op, declaration] : greeting.declarations)
     backend.supports[op] =
         harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);
   return backend;
 }
 
-Backend open_named(const std::string& name, const BackendChoice& choice) {
+OpenedBackend open_named(const std::string& name, const BackendChoice& choice) {
   return open(name, "--backend " + name, worker_launcher(name), choice);
 }
 
@@ -114,67 +116,80 @@ Launcher plugin_launcher(const std::string& plugin) {
     launcher.command.push_back(path);
     return launcher;
   }
-  Words command = python_command("kvassay._worker");
+  support::Words command = python_command(kPythonWorker);
   command.push_back(plugin);
   return {.command = command, .environment = python_environment()};
 }
 
 }  // namespace
 
-bool Backend::is_held_to(const harness::Op& op, std::string_view rule) const {
+bool OpenedBackend::is_python_plugin() const {
+  return std::ranges::count(launcher.command, kPythonWorker) > 0;
+}
+
+bool OpenedBackend::is_held_to(const harness::Op& op, std::string_view rule) const {
   const auto support = supports.find(op.name());
   return support == supports.end() ||
          support->second.errors_of(rule) != harness::Support::Errors::kSkip;
 }
 
-Backend open_backend(const BackendChoice& choice) {
+OpenedBackend open_backend(const BackendChoice& choice) {
   if (!choice.plugin.empty()) {
-    return open("plugin " + choice.plugin, "--plugin " + shell_quoted(choice.plugin),
+    return open("plugin " + choice.plugin, "--plugin " + support::shell_quoted(choice.plugin),
                 plugin_launcher(choice.plugin), choice);
   }
   if (!choice.name.empty()) return open_named(choice.name, choice);
   try {
     return open_named("cuda", choice);
   } catch (const NoGpu& reason) {
-    print(fmt::format("Using the emulator, as {}\n", reason.what()), stderr);
+    support::print(fmt::format("Using the emulator, as {}\n", reason.what()), stderr);
     return open_named("emulator", choice);
-  } catch (const CannotRun& reason) {
-    throw CannotRun(
+  } catch (const support::CannotRun& reason) {
+    throw support::CannotRun(
         fmt::format("{}\nTo test without the GPU, pass --backend emulator.", reason.what()));
   }
 }
 
+void require_gpu(const OpenedBackend& backend) {
+  if (backend.runs_on == "cuda") return;
+  throw support::CannotRun(fmt::format("a GPU is required, but the kernels would run on {} ({})",
+                                       backend.name, backend.device));
+}
+
+std::vector<const harness::Op*> select_ops(const std::vector<std::string>& names) {
+  std::vector<const harness::Op*> ops;
+  for (const harness::Op* op : harness::all_ops()) {
+    if (names.empty() || std::ranges::count(names, op->name()) > 0) ops.push_back(op);
+  }
+  return ops;
+}
+
 std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,
-                                            const Backend& backend) {
+                                            const OpenedBackend& backend) {
   std::vector<const harness::Op*> ops = select_ops(names);
   if (!backend.is_plugin()) return ops;
   for (const std::string& op : names) {
     if (!backend.supports.contains(op))
-      throw CannotRun(fmt::format("the {} has no kernel for {}", backend.name, op));
+      throw support::CannotRun(fmt::format("the {} has no kernel for {}", backend.name, op));
   }
   std::erase_if(ops, [&](const harness::Op* op) { return !backend.supports.contains(op->name()); });
   return ops;
 }
 
-void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job) {
+void give_job(WorkerProcess& worker, const OpenedBackend& backend, const fuzz::Job& job) {
   try {
     await_greeting(worker, backend.name);
   } catch (const NoGpu& reason) {
-    throw CannotRun(fmt::format("the GPU was lost during the run: {}", reason.what()));
+    throw support::CannotRun(fmt::format("the GPU was lost during the run: {}", reason.what()));
   }
   worker.send_job(job);
 }
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-int job_count(const Backend& backend, int requested) {
+int job_count(const OpenedBackend& backend, int requested) {
   if (requested > 0) return requested;
   if (backend.runs_on == "cuda") return 1;
   constexpr int kMostByDefault = 16;  // A container may see far more cores than it has memory for.
-  return std::min(usable_cores(), kMostByDefault);
+  return std::min(support::usable_cores(), kMostByDefault);
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,60 +1,63 @@
+// Opens the backend or the plug-in that a user has chosen, and tells what can be tested on it.
 #pragma once
 
-#include <array>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "campaign/exit_status.h"
-#include "campaign/workers/worker_process.h"
-#include "fuzz/protocol.h"
+#include "campaign/workers/backend_choice.h"
+#include "campaign/workers/launcher.h"
 #include "harness/specs/support.h"
+#include "support/cannot_run.h"
 
-namespace kvassay::cli {
+namespace kvassay::fuzz {
+struct Job;
+}
 
-inline constexpr std::array<std::string_view, 3> kBackendNames{"reference", "emulator", "cuda"};
+namespace kvassay::campaign {
 
-// What the user has asked for: at most one of the two.
-struct BackendChoice {
-  std::string name = {};
-  std::string plugin = {};
-  std::string gpu = {};       // If set, the workers' CUDA_VISIBLE_DEVICES.
-  int64_t worker_memory = 0;  // If set, replaces the default of Launcher::worker_memory.
-};
+class WorkerProcess;
 
-struct Backend {
+// A backend or a plug-in whose worker has been started once, and has said what it is.
+struct OpenedBackend {
   bool is_plugin() const { return !supports.empty(); }
-  bool is_held_to(const harness::Op& op, std::string_view rule) const;  // A plug-in may opt out.
+  bool is_python_plugin() const;
+  // Whether it must refuse the calls that break this rule. A plug-in may opt out of that.
+  bool is_held_to(const harness::Op& op, std::string_view rule) const;
 
   std::string name;
   std::string device;
-  std::string runs_on;
-  std::string flags;  // Choose it again, in a shell.
+  std::string runs_on;  // Its own name, or for a plug-in the place where its tensors lie.
+  std::string flags;    // The options that choose it again, quoted for a shell.
   Launcher launcher;
-  harness::Supports supports;  // A plug-in's.
+  harness::Supports supports;  // What a plug-in promises, by op. Empty for other backends.
   int visible_gpus = 0;
 };
 
 // This machine has no GPU that the backend may use, or kvassay was built without CUDA. A GPU that
 // is there and does not work is a plain CannotRun, and never a reason to test something else.
-class NoGpu : public CannotRun {
+class NoGpu : public support::CannotRun {
  public:
-  using CannotRun::CannotRun;
+  using support::CannotRun::CannotRun;
 };
 
-// With no choice, `cuda`, or `emulator` if that throws NoGpu. Throws CannotRun.
-Backend open_backend(const BackendChoice& choice);
+// With no choice, this opens `cuda`, or `emulator` if there is no GPU. Throws CannotRun.
+OpenedBackend open_backend(const BackendChoice& choice);
 
-// Those named, or else all that it has kernels for. Throws CannotRun.
+// For --require-gpu. Throws CannotRun unless the backend's kernels run on a real GPU.
+void require_gpu(const OpenedBackend& backend);
+
+// The ops with these names, in their usual order, or all ops if there are no names.
+std::vector<const harness::Op*> select_ops(const std::vector<std::string>& names);
+// The same, without the ops that a plug-in lacks. Throws CannotRun if `names` has one of those.
 std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,
-                                            const Backend& backend);
+                                            const OpenedBackend& backend);
 
-// Waits until a new worker is ready. Throws CannotRun.
-void give_job(WorkerProcess& worker, const Backend& backend, const fuzz::Job& job);
+// Waits until a new worker is ready, and sends it its job. Throws CannotRun.
+void give_job(WorkerProcess& worker, const OpenedBackend& backend, const fuzz::Job& job);
 
-int usable_cores();
-// `requested` if that is set; else one for a GPU, which processes have to take turns at, and for
-// the other backends one for each core that this process may use.
-int job_count(const Backend& backend, int requested);
+// How many workers to run at once. Unless a number is `requested`, a GPU gets one, because
+// processes have to take turns on it, and any other backend gets one for each usable core.
+int job_count(const OpenedBackend& backend, int requested);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -10,7 +10,7 @@
 #include "support/file_error.h"
 #include "support/threads.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using Status = harness::Verdict::Status;
@@ -18,24 +18,24 @@ using Cases = std::span<const CaseSource>;
 
 constexpr size_t kMostSanitizedCases = 64;  // In one run of the tool.
 
-class Replayer {
+class BatchRunner {
  public:
-  Replayer(const Backend& backend, const ReplayPlan& plan)
+  BatchRunner(const OpenedBackend& backend, const RunPlan& plan)
       : plan_(plan), runner_(backend, plan.job, plan.deadline) {}
 
-  std::vector<Replayed> run(Cases cases) {
+  std::vector<CaseResult> run(Cases cases) {
     if (!plan_.sanitizer.empty()) return run_sanitized(cases);
     return {run_one(cases.front())};
   }
 
  private:
-  Replayed run_one(const CaseSource& source) {
+  CaseResult run_one(const CaseSource& source) {
     try {
       auto [json, folder] = source();  // Only once, as it may be a pipe.
-      Replayed result{run_until_not_passed({.file = std::move(json), .folder = folder})};
+      CaseResult result{run_until_not_passed({.file = std::move(json), .folder = folder})};
       result.reply.verdict = count_unchecked_as_skipped(std::move(result.reply.verdict));
       if (result.reply.verdict.status == Status::kFailed)
-        result.worker_output = runner_.last_words();
+        result.worker_output = runner_.crash_output();
       return result;
     } catch (const support::FileError& error) {
       return {{.unreadable = error.what()}};
@@ -53,8 +53,8 @@ class Replayer {
 
   // The tool's reports are complete only when its worker exits, and it takes seconds to start. So
   // many cases share a worker, and are halved until a report has one case to blame.
-  std::vector<Replayed> run_sanitized(Cases cases) {
-    std::vector<Replayed> results;
+  std::vector<CaseResult> run_sanitized(Cases cases) {
+    std::vector<CaseResult> results;
     bool is_cut_short = false;
     while (results.size() < cases.size() && !is_cut_short) {
       results.push_back(run_one(cases[results.size()]));
@@ -66,7 +66,7 @@ class Replayer {
     const auto [report, failure] = read_sanitizer_output(output, plan_.sanitizer);
     if (report && cases.size() == 1) return {{{{Status::kFailed, *report}}, output}};
     if (cases.size() == 1 || (!report && !is_cut_short)) {
-      for (Replayed& result : results) {
+      for (CaseResult& result : results) {
         fuzz::Reply& reply = result.reply;
         if (!failure.empty() && reply.unreadable.empty() && reply.verdict.status == Status::kPassed)
           reply = {{Status::kSkipped, {"compute-sanitizer did not check it: " + failure, ""}}};
@@ -78,32 +78,32 @@ class Replayer {
     return results;
   }
 
-  const ReplayPlan& plan_;
+  const RunPlan& plan_;
   CaseRunner runner_;
 };
 
 }  // namespace
 
-void replay_each(std::span<const Backend> workers, const ReplayPlan& plan, Cases cases,
-                 const std::function<void(size_t, Replayed)>& hear) {
+void run_in_parallel(std::span<const OpenedBackend> workers, const RunPlan& plan, Cases cases,
+                     const std::function<void(size_t, CaseResult)>& on_result) {
   const size_t share = (cases.size() + workers.size() - 1) / workers.size();
   const size_t batch = plan.sanitizer.empty() ? 1 : std::min(share, kMostSanitizedCases);
   std::atomic<size_t> next = 0;
-  std::mutex hearing;
-  on_threads(workers.size(), [&](size_t worker) {
-    Replayer replayer(workers[worker], plan);
+  std::mutex reporting;
+  support::on_threads(workers.size(), [&](size_t worker) {
+    BatchRunner runner(workers[worker], plan);
     for (size_t index = next.fetch_add(batch); index < cases.size();
          index = next.fetch_add(batch)) {
-      std::vector<Replayed> results;
+      std::vector<CaseResult> results;
       try {
-        results = replayer.run(cases.subspan(index, std::min(batch, cases.size() - index)));
-      } catch (const OutOfTime&) {
+        results = runner.run(cases.subspan(index, std::min(batch, cases.size() - index)));
+      } catch (const support::OutOfTime&) {
         return;
       }
-      const std::scoped_lock lock(hearing);
-      for (Replayed& result : results) hear(index++, std::move(result));
+      const std::scoped_lock lock(reporting);
+      for (CaseResult& result : results) on_result(index++, std::move(result));
     }
   });
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,9 +1,9 @@
-// The reasons for which a case is skipped when its reference has passed a worker's limit.
+// Names the reasons for skipping a case whose reference ran out of time or memory.
 #pragma once
 
 #include <string_view>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 inline constexpr std::string_view kReferenceTooSlow =
     "the reference ran out of time; --timeout sets that limit";
@@ -16,4 +16,4 @@ inline bool has_passed_reference_limit(std::string_view skip_reason) {
   return skip_reason == kReferenceTooSlow || skip_reason == kReferenceTooLarge;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

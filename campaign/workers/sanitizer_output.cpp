@@ -10,7 +10,7 @@
 #include "support/crash_markers.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 // A line of the tool's, and the indented lines that follow it.
@@ -21,11 +21,11 @@ struct Message {
 
 std::vector<Message> messages_in(std::string_view output) {
   std::vector<Message> messages;
-  for (std::string_view line : split(output, '\n')) {
+  for (std::string_view line : support::split(output, '\n')) {
     // The worker may have left a line unfinished, or have printed a longer rule of its own.
-    const size_t start = line.find(marker::kComputeSanitizer);
+    const size_t start = line.find(support::marker::kComputeSanitizer);
     if (start == std::string_view::npos || line.substr(0, start).ends_with('=')) continue;
-    line.remove_prefix(start + marker::kComputeSanitizer.size());
+    line.remove_prefix(start + support::marker::kComputeSanitizer.size());
     const size_t indent = line.find_first_not_of(' ');
     if (indent == 0) {
       messages.push_back({line});
@@ -96,4 +96,4 @@ SanitizerOutcome read_sanitizer_output(std::string_view output, std::string_view
   return outcome;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

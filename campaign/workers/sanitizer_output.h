@@ -8,7 +8,7 @@
 
 #include "harness/judging/verdict.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct SanitizerOutcome {
   std::optional<harness::Fault> report;  // The first one on a kernel.
@@ -19,4 +19,4 @@ struct SanitizerOutcome {
 // `output` is all that a worker under `tool` has printed, up to its exit.
 SanitizerOutcome read_sanitizer_output(std::string_view output, std::string_view tool);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

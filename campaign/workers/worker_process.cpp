@@ -7,27 +7,29 @@
 #include <array>
 #include <csignal>
 
-#include "campaign/exit_status.h"
 #include "campaign/workers/crash_report.h"
 #include "campaign/workers/fork_server.h"
 #include "campaign/workers/reference_skips.h"
+#include "support/cannot_run.h"
 #include "support/text.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
-std::pair<FileDescriptor, FileDescriptor> make_sockets() {
+std::pair<support::FileDescriptor, support::FileDescriptor> make_sockets() {
   std::array<int, 2> ends{-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-  return {FileDescriptor(ends[0], "socketpair"), FileDescriptor(ends[1], "socketpair")};
+  return {support::FileDescriptor(ends[0], "socketpair"),
+          support::FileDescriptor(ends[1], "socketpair")};
 }
 
 pid_t spawn_worker(const Launcher& launcher, int socket, int output, int shared_file) {
   // Out of the way of the state file.
-  const FileDescriptor moved(fcntl(socket, F_DUPFD_CLOEXEC, fuzz::kStateFile + 1), "fcntl");
-  Words command = launcher.command;
+  const support::FileDescriptor moved(fcntl(socket, F_DUPFD_CLOEXEC, fuzz::kStateFile + 1),
+                                      "fcntl");
+  support::Words command = launcher.command;
   command.push_back(std::to_string(moved.get()));
-  return spawn_apart(std::move(command), {launcher.environment}, output, [&] {
+  return support::spawn_apart(std::move(command), {launcher.environment}, output, [&] {
     fcntl(moved.get(), F_SETFD, 0);
     if (shared_file >= 0) fcntl(dup2(shared_file, fuzz::kStateFile), F_SETFD, 0);
   });
@@ -39,7 +41,7 @@ WorkerProcess::WorkerProcess(const Launcher& launcher, int shared_file)
     : WorkerProcess(launcher, shared_file, make_sockets()) {}
 
 WorkerProcess::WorkerProcess(const Launcher& launcher, int shared_file,
-                             std::pair<FileDescriptor, FileDescriptor> sockets)
+                             std::pair<support::FileDescriptor, support::FileDescriptor> sockets)
     : socket_(std::move(sockets.first)),
       process_([&](int output) {
         const int socket = sockets.second.get();
@@ -48,19 +50,20 @@ WorkerProcess::WorkerProcess(const Launcher& launcher, int shared_file,
       }),
       watch_(process_.pid(), launcher.worker_memory) {}
 
-bool WorkerProcess::has_started_within(Seconds time) {
+bool WorkerProcess::has_started_within(support::Seconds time) {
   if (channel().is_readable_within(time)) return true;
   process_.has_ended();  // Kills any fork of a dead worker, which would keep the socket open.
-  const Seconds waited = Clock::now() - started_;
-  if (was_interrupted() && waited > kPatienceAfterInterrupt)
-    throw CannotRun("the command was interrupted while a worker was starting");
+  const support::Seconds waited = support::Clock::now() - started_;
+  if (support::was_interrupted() && waited > support::kPatienceAfterInterrupt)
+    throw support::CannotRun("the command was interrupted while a worker was starting");
   if (waited > kStartUpTime)
-    throw CannotRun(fmt::format("a worker has not started after {:g} s", kStartUpTime.count()));
+    throw support::CannotRun(
+        fmt::format("a worker has not started after {:g} s", kStartUpTime.count()));
   if (const std::optional<MemoryExcess> excess = watch_.find_memory_excess()) {
-    throw CannotRun(
+    throw support::CannotRun(
         fmt::format("a worker took more than {} of memory while it was starting; --worker-memory "
                     "raises that limit",
-                    in_mebibytes(excess->allowed)));
+                    support::in_mebibytes(excess->allowed)));
   }
   return false;
 }
@@ -71,23 +74,24 @@ void WorkerProcess::send_job(const fuzz::Job& job) {
   channel().send(encode(job));
 }
 
-std::optional<harness::Verdict> WorkerProcess::enforce_limits(int64_t case_number,
-                                                              const TimeLimits& limits) {
+std::optional<harness::Verdict> WorkerProcess::enforce_time_and_memory(int64_t case_number,
+                                                                       const Timeouts& timeouts) {
   using Status = harness::Verdict::Status;
   // This also kills any fork of a dead worker, which would keep the socket open and hide the death.
-  if (process_.has_ended() && channel().is_readable_within(Seconds(1))) return std::nullopt;
+  if (process_.has_ended() && channel().is_readable_within(support::Seconds(1)))
+    return std::nullopt;
   watch_.look(case_number);
   if (const std::optional<MemoryExcess> excess = watch_.find_memory_excess()) {
     if (!excess->is_kernels_fault) return skip_case(std::string(kReferenceTooLarge));
     end_with(SIGKILL);  // It would go on allocating while it printed its stack.
     return harness::Verdict{Status::kFailed, describe_memory_excess(*excess)};
   }
-  if (was_interrupted() && watch_.time_on_step() > kPatienceAfterInterrupt)
+  if (support::was_interrupted() && watch_.time_on_step() > support::kPatienceAfterInterrupt)
     return skip_case("the command was interrupted");
-  if (!watch_.is_past(limits)) return std::nullopt;
+  if (!watch_.is_past(timeouts)) return std::nullopt;
   if (!watch_.is_in_kernel()) return skip_case(std::string(kReferenceTooSlow));
   end_with(SIGABRT);
-  return harness::Verdict{Status::kFailed, describe_hang(limits.kernel, output())};
+  return harness::Verdict{Status::kFailed, describe_hang(timeouts.kernel, output())};
 }
 
 std::optional<harness::Fault> WorkerProcess::find_leak() {
@@ -111,4 +115,4 @@ harness::Verdict WorkerProcess::skip_case(std::string reason) {
   return {harness::Verdict::Status::kSkipped, {std::move(reason), ""}};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

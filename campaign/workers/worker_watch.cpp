@@ -8,7 +8,7 @@
 #include "fuzz/shared_memory.h"
 #include "support/process_tree.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 // While a kernel runs, the harness holds several copies of the call's tensors, and 32 bytes of
@@ -20,8 +20,8 @@ constexpr int64_t kMostBytesPerTensorByte = 256;
 // What an import, a compiler or the reference may take beyond a kernel's limit.
 constexpr int64_t kSpareBytes = int64_t{8} << 30;
 
-constexpr Seconds kSampleInterval(0.02);
-constexpr Seconds kHelperInterval(0.25);  // Listing them reads a file for each thread.
+constexpr support::Seconds kSampleInterval(0.02);
+constexpr support::Seconds kHelperInterval(0.25);  // Listing them reads a file for each thread.
 
 int64_t room_for_tensors(const harness::KernelActivity& activity, int64_t case_memory) {
   const int64_t dense = activity.most_dense_bytes;
@@ -40,35 +40,37 @@ WorkerWatch::WorkerWatch(pid_t worker, int64_t kernel_memory)
 void WorkerWatch::note_loaded(int64_t case_memory) {
   case_memory_ = case_memory;
   helpers_listed_ = {};
-  held_when_loaded_ = std::max(memory_held_by(worker_), largest_helper());
+  held_when_loaded_ = std::max(support::memory_held_by(worker_), largest_helper());
   last_sample_ = {.held = held_when_loaded_};
 }
 
 void WorkerWatch::look(int64_t case_number) {
-  const Clock::time_point now = Clock::now();
+  const support::Clock::time_point now = support::Clock::now();
   // A long gap between two looks means that the whole machine or run was suspended.
-  time_on_step_ += std::min<Seconds>(now - std::exchange(last_look_, now), Seconds(1));
+  time_on_step_ +=
+      std::min<support::Seconds>(now - std::exchange(last_look_, now), support::Seconds(1));
   const int64_t step = activity_->step;
   if (step != step_ || case_number != case_number_) time_on_step_ = {};
   step_ = step;
   case_number_ = case_number;
-  compile_time_ = Seconds(activity_->compile_time.load());
+  compile_time_ = support::Seconds(activity_->compile_time.load());
 }
 
-bool WorkerWatch::is_past(const TimeLimits& limits) const {
-  if (!is_in_kernel()) return time_on_step_ > limits.reference;
-  return time_on_step_ > limits.kernel + (limits.waits_for_compilers ? compile_time_ : Seconds(0));
+bool WorkerWatch::is_past(const Timeouts& timeouts) const {
+  if (!is_in_kernel()) return time_on_step_ > timeouts.reference;
+  return time_on_step_ >
+         timeouts.kernel + (timeouts.waits_for_compilers ? compile_time_ : support::Seconds(0));
 }
 
 // Each process is measured alone. A sum would count the pages that forked processes share twice.
 int64_t WorkerWatch::largest_helper() {
-  if (Clock::now() - helpers_listed_ > kHelperInterval) {
-    helpers_ = process_tree(worker_);
+  if (support::Clock::now() - helpers_listed_ > kHelperInterval) {
+    helpers_ = support::process_tree(worker_);
     helpers_.erase(helpers_.begin());
-    helpers_listed_ = Clock::now();
+    helpers_listed_ = support::Clock::now();
   }
   int64_t largest = 0;
-  for (const pid_t helper : helpers_) largest = std::max(largest, memory_held_by(helper));
+  for (const pid_t helper : helpers_) largest = std::max(largest, support::memory_held_by(helper));
   return largest;
 }
 
@@ -77,19 +79,19 @@ int64_t WorkerWatch::allowed_outside_kernels() const {
 }
 
 std::optional<MemoryExcess> WorkerWatch::find_memory_excess(bool is_idle) {
-  if (Clock::now() - last_sample_.time < kSampleInterval) return std::nullopt;
+  if (support::Clock::now() - last_sample_.time < kSampleInterval) return std::nullopt;
   // The worker runs on meanwhile. Memory that it holds both before and after its activity is read
   // cannot belong to a larger case that has just ended, or that is just starting.
-  const int64_t held_first = memory_held_by(worker_);
+  const int64_t held_first = support::memory_held_by(worker_);
   const int64_t step = activity_->step;
   const bool is_compiling = activity_->compile_time > 0;
   const int64_t allowed_in_kernels =
       held_when_loaded_ + kernel_memory_ + room_for_tensors(*activity_, case_memory_);
-  const int64_t own = std::min(held_first, memory_held_by(worker_));
+  const int64_t own = std::min(held_first, support::memory_held_by(worker_));
   const int64_t held = std::max(own, largest_helper());
 
   if (step != last_sample_.step) held_before_step_ = last_sample_.held;
-  last_sample_ = {Clock::now(), step, held};
+  last_sample_ = {support::Clock::now(), step, held};
   const bool is_kernels_fault = step % 2 == 1 || (is_idle && step > 0);
   // A helper of a call that may be compiling is taken for the compiler.
   const bool is_strict = is_kernels_fault && (!is_compiling || own > allowed_in_kernels);
@@ -102,4 +104,4 @@ std::optional<MemoryExcess> WorkerWatch::find_memory_excess(bool is_idle) {
                       .is_leak = held_before_step_ - held_when_loaded_ > held - held_before_step_};
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -12,11 +12,11 @@
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
-struct TimeLimits {
-  Seconds kernel;                   // For each call of a kernel.
-  Seconds reference = kernel;       // For the work before, between or after those calls.
+struct Timeouts {
+  support::Seconds kernel;              // For each call of a kernel.
+  support::Seconds reference = kernel;  // For the work before, between or after those calls.
   bool waits_for_compilers = true;  // Whether a call that may compile gets its time for that too.
 };
 
@@ -42,10 +42,10 @@ class WorkerWatch {
   // Brings the time up to date. `case_number` must change whenever the worker starts a case. A step
   // is a call of a kernel, or the work before, between or after such calls.
   void look(int64_t case_number);
-  Seconds time_on_step() const { return time_on_step_; }
+  support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
-  bool may_be_compiling() const { return is_in_kernel() && compile_time_ > Seconds(0); }
-  bool is_past(const TimeLimits& limits) const;
+  bool may_be_compiling() const { return is_in_kernel() && compile_time_ > support::Seconds(0); }
+  bool is_past(const Timeouts& timeouts) const;
 
   // What an idle worker holds, with no reference running, is what its kernels have left behind.
   std::optional<MemoryExcess> find_memory_excess(bool is_idle = false);
@@ -56,25 +56,25 @@ class WorkerWatch {
 
   pid_t worker_;
   int64_t kernel_memory_;
-  FileDescriptor activity_file_;
+  support::FileDescriptor activity_file_;
   std::shared_ptr<const harness::KernelActivity> activity_;
 
   int64_t case_number_ = -1;
   int64_t step_ = 0;
-  Seconds compile_time_{0};
-  Seconds time_on_step_{0};
-  Clock::time_point last_look_;
+  support::Seconds compile_time_{0};
+  support::Seconds time_on_step_{0};
+  support::Clock::time_point last_look_;
 
   int64_t case_memory_ = 0;
   int64_t held_when_loaded_ = 0;
   struct Sample {
-    Clock::time_point time;
+    support::Clock::time_point time;
     int64_t step = 0;
     int64_t held = 0;
   } last_sample_;
   int64_t held_before_step_ = 0;
   std::vector<pid_t> helpers_;  // The processes that the worker has started.
-  Clock::time_point helpers_listed_;
+  support::Clock::time_point helpers_listed_;
 };
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

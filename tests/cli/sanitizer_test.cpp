@@ -48,11 +48,11 @@ class StandInSanitizer : public Test {
   // Every result is right, and the tool prints `text` only if it has run a `guilty` case.
   Words replay(size_t count, size_t jobs, const std::set<size_t>& guilty,
                std::string_view text = kReport) const {
-    cli::Backend backend = cli::open_backend({"reference"});
+    campaign::OpenedBackend backend = campaign::open_backend({"reference"});
     backend.runs_on = "cuda";
-    backend = cli::under_sanitizer(backend, "memcheck");
+    backend = campaign::under_sanitizer(backend, "memcheck");
     folder_.write("starts", "");
-    std::vector<cli::CaseSource> cases(count);
+    std::vector<campaign::CaseSource> cases(count);
     for (size_t index = 0; index < count; ++index) {
       cases[index] = [&, index] {
         if (guilty.contains(index)) folder_.write("guilt", text);
@@ -60,13 +60,13 @@ class StandInSanitizer : public Test {
       };
     }
     Words verdicts(count);
-    cli::replay_each(std::vector(jobs, backend),
-                     {{.max_memory = 1 << 20}, cli::Seconds(60), "memcheck"}, cases,
-                     [&](size_t index, const cli::Replayed& result) {
-                       const harness::Verdict& verdict = result.reply.verdict;
-                       const bool passed = verdict.status == harness::Verdict::Status::kPassed;
-                       verdicts.at(index) = passed ? "ok" : verdict.fault.what;
-                     });
+    campaign::run_in_parallel(
+        std::vector(jobs, backend), {{.max_memory = 1 << 20}, support::Seconds(60), "memcheck"},
+        cases, [&](size_t index, const campaign::CaseResult& result) {
+          const harness::Verdict& verdict = result.reply.verdict;
+          const bool passed = verdict.status == harness::Verdict::Status::kPassed;
+          verdicts.at(index) = passed ? "ok" : verdict.fault.what;
+        });
     return verdicts;
   }
 
@@ -95,7 +95,7 @@ TEST_F(StandInSanitizer, PassesOverTheToolsOwnWarning) {
 TEST_F(StandInSanitizer, RefusesADeviceThatTheToolCannotCheck) {
   always_print(kUnsupported);
   EXPECT_THAT([&] { replay(1, 1, {}); },
-              ThrowsMessage<cli::CannotRun>(HasSubstr("Device not supported")));
+              ThrowsMessage<support::CannotRun>(HasSubstr("Device not supported")));
 }
 
 TEST_F(StandInSanitizer, NeitherPassesNorBlamesCasesThatTheToolFailedToCheck) {
@@ -109,8 +109,8 @@ TEST_F(StandInSanitizer, FindsAReportInAFloodOfOutput) {
               ElementsAre(StartsWith("memcheck: Invalid __global__ read")));
 }
 
-cli::SanitizerOutcome outcome_of(const std::string& message, const std::string& summary) {
-  return cli::read_sanitizer_output(
+campaign::SanitizerOutcome outcome_of(const std::string& message, const std::string& summary) {
+  return campaign::read_sanitizer_output(
       "========= COMPUTE-SANITIZER\n========= " + message + "\n========= \n========= " + summary,
       "racecheck");
 }
@@ -144,7 +144,7 @@ TEST(SanitizerOutput, TakesAGapInTheCheckingForNeitherAFaultNorAPass) {
            {"Invalid driver state: CUDA is already initialized", "ERROR SUMMARY: 1 error"},
            {"Something new", "ERROR SUMMARY: 10 errors"},
            {"", ""}}) {
-    const cli::SanitizerOutcome outcome = outcome_of(message, summary);
+    const campaign::SanitizerOutcome outcome = outcome_of(message, summary);
     EXPECT_FALSE(outcome.report) << message;
     EXPECT_NE(outcome.failure, "") << message;
   }

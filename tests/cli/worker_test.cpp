@@ -4,6 +4,7 @@
 #include "fuzz/bounded_text.h"
 #include "fuzz/protocol.h"
 #include "harness/backends/gpu_presence.h"
+#include "support/captured_output.h"
 #include "support/child_process.h"
 #include "support/text.h"
 #include "support/text_file.h"
@@ -16,7 +17,7 @@ using namespace ::testing;
 
 std::string digest_of(std::string_view text) {
   constexpr size_t kChunk = 4096;
-  cli::OutputDigest digest;
+  support::OutputDigest digest;
   for (size_t at = 0; at < text.size(); at += kChunk) digest.append(text.substr(at, kChunk));
   return digest.text();
 }
@@ -64,10 +65,10 @@ TEST(BoundedText, KeepsItsCountWhenItIsCutAgain) {
 TEST(ShellQuoted, GivesEveryByteBackInAnyShell) {
   std::string word = "é$(x)'\xe9'%s\\\t";
   for (int byte = 255; byte > 0; --byte) word += static_cast<char>(byte);
-  const std::string quoted = cli::shell_quoted(word);
+  const std::string quoted = support::shell_quoted(word);
   EXPECT_EQ(support::printable(quoted), quoted);
   for (const char* shell : {"sh", "bash"}) {
-    cli::ChildProcess process({shell, "-c", "printf %s " + quoted});
+    support::ChildProcess process({shell, "-c", "printf %s " + quoted});
     EXPECT_EQ(process.finish(), 0);
     EXPECT_EQ(process.output(), word);
   }

@@ -2,7 +2,7 @@
 
 #include "bench/report.h"
 #include "bench/run/session.h"
-#include "cli/bench_evidence.h"
+#include "campaign/bench_evidence.h"
 #include "ops/canary/workloads.h"
 #include "ops/topk/workloads.h"
 #include "support/file_error.h"
@@ -58,21 +58,21 @@ TEST(Bench, TimesOnlyWhatHasPassedItsCheck) {
 TEST(Bench, PassesOnlyIfOurKernelWasTimedOnEveryWorkload) {
   Results results = some_results(2);
   const auto verdict = [&](const std::vector<std::string>& asked, const std::string& peer = "") {
-    return cli::reach_verdict(cli::evidence_of_run(results, asked, peer));
+    return campaign::reach_verdict(campaign::evidence_of_run(results, asked, peer));
   };
-  EXPECT_EQ(verdict({"w0", "w1"}, "sglang").status, cli::ExitStatus::kAllWell);
-  EXPECT_EQ(verdict({"w0", "w1", "w2"}).status, cli::ExitStatus::kCouldNotRun);
+  EXPECT_EQ(verdict({"w0", "w1"}, "sglang").status, campaign::ExitStatus::kAllWell);
+  EXPECT_EQ(verdict({"w0", "w1", "w2"}).status, campaign::ExitStatus::kCouldNotRun);
 
   results.peer = "mine.py";
   EXPECT_THAT(verdict({"w0", "w1"}, "mine.py").untested,
-              ElementsAre(cli::Untested{"the peer mine.py", "it was timed on no workload"}));
+              ElementsAre(campaign::Untested{"the peer mine.py", "it was timed on no workload"}));
 
   results.rows[1].timings = {testing::timing(kReference, kWall, 900)};
   results.rows[1].omissions = {{"kvassay", "the GPU cannot allocate 9 bytes", false}};
   EXPECT_THAT(verdict({"w0", "w1"}).untested,
-              ElementsAre(cli::Untested{"w1", "the GPU cannot allocate 9 bytes"}));
+              ElementsAre(campaign::Untested{"w1", "the GPU cannot allocate 9 bytes"}));
   results.rows[1].omissions[0].has_failed = true;
-  EXPECT_EQ(verdict({"w0", "w1"}).status, cli::ExitStatus::kFoundSomething);
+  EXPECT_EQ(verdict({"w0", "w1"}).status, campaign::ExitStatus::kFoundSomething);
 }
 
 TEST(Bench, WorkIsWhatTheOpMustTouch) {

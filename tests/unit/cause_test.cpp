@@ -4,11 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "campaign/findings/cause_json.h"
 #include "campaign/findings/triage.h"
 #include "harness/files/case_file.h"
+#include "harness/shrinking/probing.h"
 #include "tests/support/files.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using harness::Case;
@@ -173,4 +175,4 @@ TEST(Cause, SurvivesJsonWithTextThatIsNotUtf8) {
 }
 
 }  // namespace
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

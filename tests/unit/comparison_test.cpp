@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "cli/bench_evidence.h"
+#include "campaign/bench_evidence.h"
 #include "tests/support/results.h"
 
 namespace kvassay::bench {
 namespace {
 
-using cli::ExitStatus;
+using campaign::ExitStatus;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -21,7 +21,7 @@ constexpr size_t kOursWarm = 0;
 constexpr size_t kOursWall = 1;
 
 ExitStatus status_of(const Comparison& comparison) {
-  return cli::reach_verdict(cli::evidence_of_comparison(comparison)).status;
+  return campaign::reach_verdict(campaign::evidence_of_comparison(comparison)).status;
 }
 
 // The gaps of a comparison that must end as "not tested".

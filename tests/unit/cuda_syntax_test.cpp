@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 std::string launch_of(const std::string& kernel, const std::string& config) {
@@ -34,4 +34,4 @@ TEST(CudaSyntax, LeavesAllElseAlone) {
 }
 
 }  // namespace
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

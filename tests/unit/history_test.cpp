@@ -9,7 +9,7 @@
 #include "support/text_file.h"
 #include "tests/support/files.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using ::testing::ElementsAre;
@@ -32,9 +32,10 @@ NightFinding seen(const std::string& what, int64_t failures, const std::string& 
 
 class Nights : public ::testing::Test {
  protected:
-  Night night_of(std::vector<NightFinding> findings, std::vector<cli::Run> runs = {}) {
+  NightSummary night_of(std::vector<NightFinding> findings, std::vector<campaign::Run> runs = {}) {
     if (runs.empty()) runs = {{std::to_string(history.nights.size())}};
-    Night night{.runs = runs, .findings = std::move(findings), .stages = {{"corpus", "", 1, 1}}};
+    NightSummary night{
+        .runs = runs, .findings = std::move(findings), .stages = {{"corpus", "", 1, 1}}};
     judge(night, history);
     return night;
   }
@@ -44,9 +45,10 @@ class Nights : public ::testing::Test {
                                     const std::string& kind = "result") {
     std::vector<std::string> names;
     for (const int count : failures) {
-      const Night night = night_of({seen("a", count, kind)});
+      const NightSummary night = night_of({seen("a", count, kind)});
       names.emplace_back(night.findings.empty() ? "-" : status_name(night.findings[0].status));
-      EXPECT_EQ(night.verdict() == Night::kFailed, names.back() != "-" && names.back() != "fixed");
+      EXPECT_EQ(night.verdict() == NightSummary::kFailed,
+                names.back() != "-" && names.back() != "fixed");
     }
     return names;
   }
@@ -74,15 +76,15 @@ TEST_F(Nights, AFlakyFindingWithAKnownRateIsFixedByEnoughPasses) {
   finding.record.needs = {.is_intermittent = true, .reruns = 1000, .failed_reruns = 10};
   night_of({finding});
   finding.tonight = {.runs = 1999};
-  EXPECT_EQ(night_of({finding}).verdict(), Night::kFailed);
+  EXPECT_EQ(night_of({finding}).verdict(), NightSummary::kFailed);
   finding.tonight = {.runs = 1};
   EXPECT_EQ(night_of({finding}).count(kFixed), 1);
-  EXPECT_EQ(night_of({finding}).verdict(), Night::kClean);
+  EXPECT_EQ(night_of({finding}).verdict(), NightSummary::kClean);
 }
 
 TEST_F(Nights, AFindingThatWasNotCheckedIsNotFixed) {
   night_of({seen("a", 5)});
-  const Night night = night_of({});
+  const NightSummary night = night_of({});
   ASSERT_EQ(night.findings.size(), 1);
   EXPECT_EQ(night.findings[0].status, kKnown);
   EXPECT_EQ(night.findings[0].tonight.runs, 0);
@@ -93,12 +95,12 @@ TEST_F(Nights, AFindingThatWasNotCheckedIsNotFixed) {
 TEST_F(Nights, AMutedFindingHidesNoOtherFaultOfItsKind) {
   night_of({seen("a", 5)});
   history.records[0].muted = "it is being fixed";
-  EXPECT_EQ(night_of({seen("a", 5)}).verdict(), Night::kClean);
+  EXPECT_EQ(night_of({seen("a", 5)}).verdict(), NightSummary::kClean);
   NightFinding other = seen("a", 5);
   other.record.case_text = "another case";
   other.record.id = id_for(other.record);
-  const Night night = night_of({seen("a", 5), other});
-  EXPECT_EQ(night.verdict(), Night::kFailed);
+  const NightSummary night = night_of({seen("a", 5), other});
+  EXPECT_EQ(night.verdict(), NightSummary::kFailed);
   EXPECT_EQ(night.count(kNew), 1);
 }
 
@@ -108,11 +110,12 @@ TEST_F(Nights, ABugThatComesWithAFixIsNewThoughItLooksTheSame) {
   NightFinding fresh = seen("a", 5);
   fresh.record.case_text = "another case";
   fresh.record.id = id_for(fresh.record);
-  const Night night = night_of({seen("a", 0), fresh});
+  const NightSummary night = night_of({seen("a", 0), fresh});
   EXPECT_EQ(night.count(kFixed), 1);
   EXPECT_EQ(night.count(kNew), 1);
   EXPECT_EQ(history.records[0].case_text, "case of a");
-  EXPECT_EQ(night_of({seen("a", 5), fresh}).verdict(), Night::kFailed);  // The mute has ended.
+  EXPECT_EQ(night_of({seen("a", 5), fresh}).verdict(),
+            NightSummary::kFailed);  // The mute has ended.
 }
 
 TEST_F(Nights, TwoShardsThatFindOneFaultGiveOneFinding) {
@@ -124,14 +127,16 @@ TEST_F(Nights, TwoShardsThatFindOneFaultGiveOneFinding) {
 }
 
 TEST_F(Nights, AnInterruptedNightIsIncomplete) {
-  EXPECT_EQ(night_of({}, {{.id = "one", .interrupted = true}}).verdict(), Night::kIncomplete);
+  EXPECT_EQ(night_of({}, {{.id = "one", .interrupted = true}}).verdict(),
+            NightSummary::kIncomplete);
 }
 
 TEST_F(Nights, ALostGpuKeepsEveryNightIncompleteUnlessItIsNotAskedFor) {
   const auto lost_with = [&](const Scope& scope) {
-    const Night night =
+    const NightSummary night =
         night_of({}, {{.id = std::to_string(history.nights.size()), .scope = scope}});
-    EXPECT_EQ(night.verdict(), night.gaps.empty() ? Night::kClean : Night::kIncomplete);
+    EXPECT_EQ(night.verdict(),
+              night.gaps.empty() ? NightSummary::kClean : NightSummary::kIncomplete);
     std::vector<std::string> parts(night.gaps.size());
     std::ranges::transform(night.gaps, parts.begin(), &Gap::part);
     return parts;
@@ -149,7 +154,7 @@ TEST_F(Nights, ALostGpuKeepsEveryNightIncompleteUnlessItIsNotAskedFor) {
 TEST_F(Nights, ALateShardJoinsItsOwnNight) {
   EXPECT_EQ(night_of({seen("a", 5)}, {{"one"}}).count(kNew), 1);
   EXPECT_EQ(night_of({seen("a", 5)}, {{"next night"}}).count(kKnown), 1);
-  const Night whole = night_of({seen("a", 5), seen("b", 5, "crash")}, {{"one"}, {"two"}});
+  const NightSummary whole = night_of({seen("a", 5), seen("b", 5, "crash")}, {{"one"}, {"two"}});
   EXPECT_EQ(whole.number, 1);
   EXPECT_EQ(whole.count(kNew), 2);
 
@@ -160,7 +165,7 @@ TEST_F(Nights, ALateShardJoinsItsOwnNight) {
 
 TEST_F(Nights, TheBaselineMovesOnlyToASurelyFasterTimeOrOnRequest) {
   const auto baseline_after = [&](double time, bool renews = false) {
-    Night night{.runs = {{std::to_string(history.nights.size())}}};
+    NightSummary night{.runs = {{std::to_string(history.nights.size())}}};
     night.timings = {.gpu = "G", .rows = {{"w", 1, {}, {{"kvassay", "warm", {time, time}}}}}};
     const std::string machine = machine_of(*night.timings);
     if (history.baselines.contains(machine) && !renews) night.baseline = history.baselines[machine];
@@ -190,7 +195,7 @@ TEST(StoredNights, StayReadable) {
     };
   };
   const std::string summary = support::read_file(folder / "summary.json");
-  const Night night = read_night(summary, beside(folder));
+  const NightSummary night = read_night(summary, beside(folder));
   expect_kept(nlohmann::json::parse(summary), nlohmann::json::parse(write_night(night)));
   EXPECT_EQ(night.exit_status(), ExitStatus::kFoundSomething);
   ASSERT_EQ(night.findings.size(), 1);
@@ -208,4 +213,4 @@ TEST(StoredNights, StayReadable) {
 }
 
 }  // namespace
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

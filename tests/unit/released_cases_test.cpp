@@ -34,7 +34,7 @@ TEST(ReleasedLargeCase, KeepsItsListedValuesWhenItIsSavedAgain) {
   const Integers tokens = call.tensor("flat_in").integers();
   ASSERT_EQ(tokens.size(), 8200);
   for (int64_t i = 0; i < std::ssize(tokens); ++i) ASSERT_EQ(tokens[i], i % 10);
-  EXPECT_EQ(cli::load_case_text(released("saved-scatter-large")),
+  EXPECT_EQ(campaign::load_case_text(released("saved-scatter-large")),
             support::read_file(released("saved-scatter-large")));
 
   const testing::TempFolder folder;

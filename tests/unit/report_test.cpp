@@ -4,11 +4,12 @@
 
 #include "core/message.h"
 #include "support/excerpt.h"
+#include "support/text.h"
 #include "support/xml.h"
 #include "tests/support/files.h"
 #include "tests/support/results.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using ::testing::AllOf;
@@ -29,17 +30,17 @@ int64_t count(std::string_view text, std::string_view part) {
 }
 
 // Every string in it is `text`, and it has a finding of each status and then a muted one.
-Night night_of(const std::string& text) {
-  Night night{.number = 2,
-              .runs = {{text, 1, 2, text, text, text, text}},
-              .devices = {{text, {text}}},
-              .stages = {{text, text, 1, 10, 1, 37, {{text, 37}}}},
-              .gaps = {{text, text}, {text, text, true}},
-              .ops = {{text, {1, 1, 1, 1, 1, 1, {{text, 1}}, {text}, {text}}}},
-              .coverage = {{text, {10, {3, 7}}}},
-              .timings = testing::some_results(),
-              .state = text,
-              .command = text};
+NightSummary night_of(const std::string& text) {
+  NightSummary night{.number = 2,
+                     .runs = {{text, 1, 2, text, text, text, text}},
+                     .devices = {{text, {text}}},
+                     .stages = {{text, text, 1, 10, 1, 37, {{text, 37}}}},
+                     .gaps = {{text, text}, {text, text, true}},
+                     .ops = {{text, {1, 1, 1, 1, 1, 1, {{text, 1}}, {text}, {text}}}},
+                     .coverage = {{text, {10, {3, 7}}}},
+                     .timings = testing::some_results(),
+                     .state = text,
+                     .command = text};
   const Record record{text, "case",       text, text, text, text, text,
                       text, {text + "1"}, text, text, text, "",   {{2, 3, 5}}};
   for (const Status status : {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky,
@@ -57,19 +58,19 @@ Night night_of(const std::string& text) {
 }
 
 TEST(Xml, EscapesStringsButNotMarkup) {
-  EXPECT_EQ(report::xml("<a b='{}'>{}{}</a>", "'\"", report::xml("<i>{}</i>", "<&>"), 1).source(),
+  EXPECT_EQ(support::xml("<a b='{}'>{}{}</a>", "'\"", support::xml("<i>{}</i>", "<&>"), 1).source(),
             "<a b='&#39;&#34;'><i>&#60;&#38;&#62;</i>1</a>");
 }
 
 TEST(Excerpt, KeepsBothEndsAndWholeCharacters) {
-  EXPECT_EQ(report::excerpt("1\n2\n3\n4\n5\n6\néé\n", 4, 3),
+  EXPECT_EQ(support::excerpt("1\n2\n3\n4\n5\n6\néé\n", 4, 3),
             "1\n2\n3\n... 3 lines left out ...\né...");
 }
 
 TEST(Reports, LetNoControlOrForbiddenCharacterThrough) {
   for (const auto render : kReports) {
     const std::string text = render(night_of(std::string(kHostile) + '\0'));
-    EXPECT_EQ(text, report::visible(text));
+    EXPECT_EQ(text, support::visible(text));
     EXPECT_THAT(text,
                 AllOf(HasSubstr("x1b"), HasSubstr("xff"), HasSubstr("uffff"), HasSubstr("u202e")));
   }
@@ -90,7 +91,7 @@ TEST(Reports, CallAnEmptyNightIncomplete) {
 }
 
 TEST(Reports, CountSkipsByReasonAndGiveEachCaveat) {
-  Night night = night_of("x");
+  NightSummary night = night_of("x");
   night.stages[0].skip("no tokens yet", 4321);
   night.findings[0].caveats = {"Its script did not fail"};
   for (const auto render : kReports) {
@@ -100,7 +101,7 @@ TEST(Reports, CountSkipsByReasonAndGiveEachCaveat) {
 }
 
 TEST(Reports, NeverPassTheCpuOffAsAGpu) {
-  Night night = night_of("x");
+  NightSummary night = night_of("x");
   night.devices = {{"emulator", {"a CPU"}}};
   night.timings = night.baseline =
       bench::Results{.rows = {{"w", 1, {}, {testing::timing(bench::kReference, bench::kWall, 5)}}}};
@@ -111,7 +112,7 @@ TEST(Reports, NeverPassTheCpuOffAsAGpu) {
 }
 
 TEST(Page, ShowsACaseAndWhatToDoAboutIt) {
-  Night night = night_of("a b");
+  NightSummary night = night_of("a b");
   night.command = "kvassay";
   night.findings[0].record.case_text = testing::kScatterCase;
   night.findings[1].record.case_text = "{bad";
@@ -127,7 +128,7 @@ TEST(Page, ShowsACaseAndWhatToDoAboutIt) {
 }
 
 TEST(Page, ChartsASlowdownByAnyClockAndOneMachinesTrend) {
-  Night night = night_of("x");
+  NightSummary night = night_of("x");
   night.timings->rows[5].timings[1] = testing::timing(bench::kOurs, bench::kWall, 800);
   EXPECT_THAT(html_report(night), AllOf(HasSubstr("<tbody>\n<tr><td>w5 <span class='note'>wall"),
                                         HasSubstr(">slower<"), HasSubstr("class='spark'")));
@@ -151,7 +152,7 @@ TEST(Junit, FailsOnlyWhatFailsTheRun) {
 TEST(Markdown, KeepsTextOutOfItsSyntax) {
   const std::string text = markdown_report(night_of(std::string(kHostile)));
   bool is_fenced = false;
-  for (const std::string_view line : split(text, '\n')) {
+  for (const std::string_view line : support::split(text, '\n')) {
     if (line.starts_with("````")) is_fenced = !is_fenced;
     if (is_fenced || line.find("````") != line.npos || line.starts_with("- ")) continue;
     EXPECT_FALSE(line.starts_with("# ") || line.starts_with("```")) << line;
@@ -166,7 +167,7 @@ TEST(Markdown, KeepsTextOutOfItsSyntax) {
 TEST(Markdown, FitsACommentAndSaysWhatItLeftOut) {
   for (const std::string& text :
        {std::string("x"), std::string(1000, '`'), std::string(1000, '@')}) {
-    Night night = night_of(text);
+    NightSummary night = night_of(text);
     night.findings.resize(1000, night.findings[0]);
     night.gaps.resize(1000, night.gaps[0]);
     night.stages.resize(1000, night.stages[0]);
@@ -178,11 +179,11 @@ TEST(Markdown, FitsACommentAndSaysWhatItLeftOut) {
 }
 
 TEST(Terminal, DetailsWhatFailsAndEndsWithTheHeadline) {
-  const Night night = night_of("x");
+  const NightSummary night = night_of("x");
   const std::string text = terminal_report(night);
   EXPECT_EQ(count(text, "Replay it with: x\n"), 4);
   EXPECT_THAT(text, AllOf(HasSubstr("BREAKDOWN: x"), EndsWith("\n" + night.headline() + "\n")));
 }
 
 }  // namespace
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -62,15 +62,15 @@ TEST_F(StoredCase, EachTensorOfASequenceHasItsOwnKey) {
 TEST_F(StoredCase, TextSurvivesBeingSavedAndLoaded) {
   const std::string text = write_case(large_case());
   EXPECT_TRUE(read_case(text) == large_case());
-  cli::save_case_text(folder / "new/a.json", text);
+  campaign::save_case_text(folder / "new/a.json", text);
   EXPECT_LT(fs::file_size(folder / "new/a.json"), 1000);
-  EXPECT_TRUE(cli::load_case_text(folder / "new/a.json") == text);
-  cli::remove_case(folder / "new/a.json");
+  EXPECT_TRUE(campaign::load_case_text(folder / "new/a.json") == text);
+  campaign::remove_case(folder / "new/a.json");
   EXPECT_TRUE(fs::is_empty(folder / "new"));
 }
 
 TEST_F(StoredCase, ASmallCaseThatReplacesALargeOneLeavesNoTensorFile) {
-  cli::save_case_text(json, testing::kScatterCase);
+  campaign::save_case_text(json, testing::kScatterCase);
   EXPECT_FALSE(fs::exists(tensors));
 }
 

@@ -4,7 +4,7 @@
 
 #include "fuzz/skip_counts.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 using ::testing::ElementsAre;
@@ -52,4 +52,4 @@ TEST(SkipCounts, LosesNoSkipHoweverManyReasonsThereAre) {
 }
 
 }  // namespace
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

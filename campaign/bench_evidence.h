@@ -1,4 +1,4 @@
-// What a benchmark run, and a comparison of two, give reach_verdict() to judge.
+// Turns a benchmark run, or a comparison of two, into the evidence that reach_verdict() judges.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 #include "bench/comparison.h"
 #include "campaign/verdict.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 // `workloads` names those that were asked for, and `named_peer` is the user's --peer, if any.
 Evidence evidence_of_run(const bench::Results& results, const std::vector<std::string>& workloads,
@@ -15,4 +15,4 @@ Evidence evidence_of_run(const bench::Results& results, const std::vector<std::s
 
 Evidence evidence_of_comparison(const bench::Comparison& comparison);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

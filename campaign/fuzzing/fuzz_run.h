@@ -1,3 +1,4 @@
+// Carries out `kvassay fuzz`: it fuzzes, examines the failures, and saves and prints a summary.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +7,9 @@
 #include <vector>
 
 #include "campaign/exit_status.h"
-#include "campaign/workers/opened_backend.h"
+#include "campaign/workers/backend_choice.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 
 struct FuzzOptions {
   std::string command;  // How the user runs kvassay, ready for a shell.
@@ -27,4 +28,4 @@ struct FuzzOptions {
 
 ExitStatus run_fuzz(const FuzzOptions& options);
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

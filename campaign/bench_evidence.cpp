@@ -1,10 +1,10 @@
-#include "cli/bench_evidence.h"
+#include "campaign/bench_evidence.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 bool has_timed(const bench::Row& row, std::string_view subject) {
@@ -60,4 +60,4 @@ Evidence evidence_of_comparison(const bench::Comparison& comparison) {
   return evidence;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,6 +1,7 @@
-#include "cli/fuzz.h"
+#include "campaign/fuzzing/fuzz_run.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -8,23 +9,23 @@
 #include <random>
 #include <thread>
 
+#include "campaign/findings/examiner.h"
 #include "campaign/findings/finding_files.h"
 #include "campaign/findings/replay_command.h"
 #include "campaign/findings/reproducer.h"
 #include "campaign/findings/triage.h"
 #include "campaign/fuzzing/fuzz_summary.h"
 #include "campaign/fuzzing/supervised_fuzzer.h"
-#include "cli/listings.h"
-#include "cli/require_gpu.h"
 #include "core/message.h"
 #include "harness/files/case_file.h"
+#include "support/files.h"
 #include "support/folder_lock.h"
 #include "support/progress.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 #include "support/threads.h"
 
-namespace kvassay::cli {
+namespace kvassay::campaign {
 namespace {
 
 namespace fs = std::filesystem;
@@ -35,11 +36,11 @@ constexpr double kMostSecondsMore = 60;
 constexpr int kMostAnnouncements = 100;  // Of new symptoms, while the fuzzing goes on.
 
 // Keeps other runs out of the folder for as long as the lock lives.
-FolderLock claim_output(const fs::path& folder) {
+support::FolderLock claim_output(const fs::path& folder) {
   std::error_code error;
   const auto require_success = [&] {
     if (!error) return;
-    throw CannotRun(
+    throw support::CannotRun(
         fmt::format("--out {}: cannot write there: {}", folder.string(), error.message()));
   };
   fs::create_directories(folder / "findings", error);
@@ -47,16 +48,16 @@ FolderLock claim_output(const fs::path& folder) {
     if (!error && access(each.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
   }
   require_success();
-  FolderLock lock(folder, Seconds(0));
+  support::FolderLock lock(folder, support::Seconds(0));
   // If this run is refused or dies, an earlier one's summary must not pass for its own.
   fs::remove(folder / "summary.json", error);
   require_success();
   return lock;
 }
 
-class Campaign {
+class FuzzRun {
  public:
-  Campaign(const FuzzOptions& options, const Backend& backend)
+  FuzzRun(const FuzzOptions& options, const OpenedBackend& backend)
       : options_(options),
         backend_(backend),
         ops_(ops_to_test(options.ops, backend)),
@@ -71,38 +72,43 @@ class Campaign {
     harness::Draw seeds(seed_, harness::Scale::kTiny);
     for (int left = job_count(backend, options.jobs); left > 0; --left) {
       job.seed = static_cast<uint32_t>(seeds.bits());
-      slots_.emplace_back(backend, generator_, job, Seconds(options.timeout));
+      fuzzers_.emplace_back(backend, generator_, job, support::Seconds(options.timeout));
     }
   }
 
-  void run() {
-    print(fmt::format(
-              "Fuzzing {} on {} for {:g} s, with {} and seed {}\n",
-              ops_.size() == 1 ? std::string(ops_[0]->name()) : counted(std::ssize(ops_), "op"),
-              backend_.name, options_.time, counted(std::ssize(slots_), "job"), seed_),
-          stderr);
+  void fuzz() {
+    support::print(fmt::format("Fuzzing {} on {} for {:g} s, with {} and seed {}\n",
+                               ops_.size() == 1 ? std::string(ops_[0]->name())
+                                                : support::counted(std::ssize(ops_), "op"),
+                               backend_.name, options_.time,
+                               support::counted(std::ssize(fuzzers_), "job"), seed_),
+                   stderr);
     // A GPU or a framework may take seconds to wake.
-    for (; !was_interrupted() && std::ranges::none_of(slots_, &FuzzSlot::has_begun); tend_slots())
+    for (; !support::was_interrupted() &&
+           std::ranges::none_of(fuzzers_, &SupervisedFuzzer::has_begun);
+         poll_fuzzers())
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    start_ = Clock::now();
+    start_ = support::Clock::now();
     double next_balancing = 0;
-    while (!std::ranges::all_of(slots_, &FuzzSlot::has_stopped)) {
+    while (!std::ranges::all_of(fuzzers_, &SupervisedFuzzer::has_stopped)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      if (is_over()) std::ranges::for_each(slots_, &FuzzSlot::ask_to_stop);
-      if (was_interrupted()) std::ranges::for_each(slots_, &FuzzSlot::stop_compiling);
-      tend_slots();
+      if (is_over()) std::ranges::for_each(fuzzers_, &SupervisedFuzzer::ask_to_stop);
+      if (support::was_interrupted())
+        std::ranges::for_each(fuzzers_, &SupervisedFuzzer::stop_compiling);
+      poll_fuzzers();
       if (elapsed() >= std::max(options_.time / 2, next_balancing)) {
         favour_untested_ops();
         next_balancing = elapsed() + 0.1;
       }
       if (!progress_.is_due(elapsed())) continue;
-      const bool is_compiling = std::ranges::any_of(slots_, &FuzzSlot::is_in_long_first_call);
+      const bool is_compiling =
+          std::ranges::any_of(fuzzers_, &SupervisedFuzzer::is_in_long_first_call);
       progress_.show(elapsed(),
                      summary().progress_line(triage_.count()) +
                          (is_compiling ? "; a first call is taken to be compiling" : ""));
     }
     progress_.clear();
-    stop_ = Clock::now();
+    stop_ = support::Clock::now();
   }
 
   // Saves the findings as they now stand.
@@ -118,14 +124,15 @@ class Campaign {
 
   void examine_failures() {
     CaseRunner runner(backend_, {.max_memory = harness::kDefaultMaxMemory});
-    triage_.examine(runner, {options_.shrink_time, options_.timeout},
-                    [](std::string_view news) { print(fmt::format("{}\n", news), stderr); });
+    triage_.examine(runner, {options_.shrink_time, options_.timeout}, [](std::string_view news) {
+      support::print(fmt::format("{}\n", news), stderr);
+    });
   }
 
   // Gives each finding its script, and runs that and its replay command.
   void check_findings() {
     std::atomic<size_t> next = 0;
-    on_threads(slots_.size(), [&](size_t /*slot*/) {
+    support::on_threads(fuzzers_.size(), [&](size_t /*thread*/) {
       CaseRunner runner(backend_, {.max_memory = harness::kDefaultMaxMemory});
       for (size_t i = next++; i < findings_.size(); i = next++) check(findings_[i], runner);
     });
@@ -133,7 +140,7 @@ class Campaign {
 
   FuzzSummary summary() const {
     std::vector<const fuzz::FuzzState*> states;
-    for (const FuzzSlot& slot : slots_) states.push_back(&slot.state());
+    for (const SupervisedFuzzer& fuzzer : fuzzers_) states.push_back(&fuzzer.state());
     FuzzSummary result(backend_, ops_, states, findings_);
     result.seed = seed_;
     result.seconds = elapsed();
@@ -142,10 +149,12 @@ class Campaign {
   }
 
  private:
-  double elapsed() const { return Seconds(stop_.value_or(Clock::now()) - start_).count(); }
+  double elapsed() const {
+    return support::Seconds(stop_.value_or(support::Clock::now()) - start_).count();
+  }
 
   bool is_over() {
-    was_cut_short_ |= was_interrupted();
+    was_cut_short_ |= support::was_interrupted();
     if (was_cut_short_ || (options_.stops_at_first && triage_.count() > 0)) return true;
     if (elapsed() < options_.time) return false;
     const double longest = kMostTimesLonger * options_.time + kMostSecondsMore;
@@ -159,17 +168,18 @@ class Campaign {
     const bool is_any_behind = now.needs_more_time();
     for (const harness::Op* op : ops_) {
       const bool waits = is_any_behind && !now.needs_more_time(op->name());
-      for (FuzzSlot& slot : slots_) slot.set_waiting(op->name(), waits);
+      for (SupervisedFuzzer& fuzzer : fuzzers_) fuzzer.set_waiting(op->name(), waits);
     }
   }
 
   // Other threads do the same with other findings.
   void check(Finding& finding, CaseRunner& runner) const {
     const Reproducer reproducer =
-        make_reproducer(*finding.call, finding.fault, runner, Seconds(options_.timeout));
+        make_reproducer(*finding.call, finding.fault, runner, support::Seconds(options_.timeout));
     runner.stop();  // The command may need the GPU's memory.
     if (!reproducer.script.empty()) FindingFiles::save_script(finding, reproducer.script);
-    const Deadline deadline = Deadline().within(kStartUpTime.count() + 2 * options_.timeout);
+    const support::Deadline deadline =
+        support::Deadline().within(kStartUpTime.count() + 2 * options_.timeout);
     for (const std::string& caveat :
          {check_replay_command(finding.replay_command, deadline), reproducer.caveat}) {
       if (!caveat.empty()) finding.caveats.push_back(caveat);
@@ -177,50 +187,50 @@ class Campaign {
     FindingFiles::save_log(finding);
   }
 
-  void tend_slots() {
-    for (FuzzSlot& slot : slots_) {
-      FuzzSlot::News news = slot.tend();
+  void poll_fuzzers() {
+    for (SupervisedFuzzer& fuzzer : fuzzers_) {
+      SupervisedFuzzer::News news = fuzzer.poll();
       if (news.death) {
-        rests_.add(*news.death);
-        for (FuzzSlot& each : slots_) each.observe(rests_);
+        backoff_.add(*news.death);
+        for (SupervisedFuzzer& each : fuzzers_) each.apply(backoff_);
       }
       for (Failure& failure : news.failures) {
         const Failure* first = triage_.add(std::move(failure));
         if (first == nullptr || ++announced_ > kMostAnnouncements) continue;
         progress_.clear();
-        print(fmt::format("Found in {}: {}. Saved as {}\n", first->op, first->fault.what,
-                          files_.save_for_now(*first).string()),
-              stderr);
+        support::print(fmt::format("Found in {}: {}. Saved as {}\n", first->op, first->fault.what,
+                                   files_.save_for_now(*first).string()),
+                       stderr);
       }
     }
   }
 
   const FuzzOptions& options_;
-  const Backend& backend_;
+  const OpenedBackend& backend_;
   std::vector<const harness::Op*> ops_;
   harness::CaseGenerator generator_;
   uint64_t seed_;
-  ScratchFolder scratch_;  // For libFuzzer's inputs, which mean nothing to another build.
+  support::ScratchFolder scratch_;  // For libFuzzer's inputs, which mean nothing to another build.
   FindingFiles files_;
   Triage triage_;
   std::vector<Finding> findings_;  // As they were last saved.
   int announced_ = 0;
   bool was_cut_short_ = false;
-  std::list<FuzzSlot> slots_;
-  Rests rests_;
-  Progress progress_;
-  Clock::time_point start_ = Clock::now();
-  std::optional<Clock::time_point> stop_;
+  std::list<SupervisedFuzzer> fuzzers_;
+  Backoff backoff_;
+  support::Progress progress_;
+  support::Clock::time_point start_ = support::Clock::now();
+  std::optional<support::Clock::time_point> stop_;
 };
 
 }  // namespace
 
 ExitStatus run_fuzz(const FuzzOptions& options) {
-  const FolderLock lock = claim_output(options.out);
-  const Backend backend = open_backend(options.backend);
+  const support::FolderLock lock = claim_output(options.out);
+  const OpenedBackend backend = open_backend(options.backend);
   if (options.requires_gpu) require_gpu(backend);
-  catch_interrupts();
-  Campaign campaign(options, backend);
+  support::catch_interrupts();
+  FuzzRun run(options, backend);
 
   // What was done before the backend gave out is still worth its summary.
   std::string breakdown;
@@ -233,29 +243,30 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
   };
   const fs::path file = fs::path(options.out) / "summary.json";
   const auto save_summary = [&] {
-    FuzzSummary summary = campaign.summary();
+    FuzzSummary summary = run.summary();
     summary.breakdown = breakdown;
-    save(file, summary.to_json());
+    support::save(file, summary.to_json());
     return summary;
   };
-  attempt([&] { campaign.run(); });
+  attempt([&] { run.fuzz(); });
   attempt([&] {
     // In case the examination is cut short.
-    campaign.save_findings();
-    campaign.doubt_replay_commands();
+    run.save_findings();
+    run.doubt_replay_commands();
     save_summary();
   });
-  if (breakdown.empty()) attempt([&] { campaign.examine_failures(); });
+  if (breakdown.empty()) attempt([&] { run.examine_failures(); });
   attempt([&] {
-    campaign.save_findings();
-    campaign.check_findings();
+    run.save_findings();
+    run.check_findings();
   });
 
   const FuzzSummary summary = save_summary();
-  print(fmt::format("\n{}\nThese figures are also in {}\n", summary.to_text(), file.string()));
+  support::print(
+      fmt::format("\n{}\nThese figures are also in {}\n", summary.to_text(), file.string()));
   if (!breakdown.empty())
-    print(fmt::format("kvassay: the run ended early: {}\n", breakdown), stderr);
+    support::print(fmt::format("kvassay: the run ended early: {}\n", breakdown), stderr);
   return summary.verdict().status;
 }
 
-}  // namespace kvassay::cli
+}  // namespace kvassay::campaign

@@ -1,0 +1,46 @@
+// Opens the backends that a night tests, shares the cores and GPUs among them, and keeps what the
+// stages learn about each.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "campaign/findings/triage.h"
+#include "campaign/fuzzing/input_pool.h"
+#include "campaign/stages/night_options.h"
+#include "campaign/state/night_summary.h"
+#include "campaign/workers/opened_backend.h"
+
+namespace kvassay::campaign {
+
+struct BackendUnderTest {
+  const OpenedBackend& backend() const { return workers.front(); }
+  int64_t gpus() const { return backend().runs_on == "cuda" ? std::ssize(workers) : 0; }
+  void note_reached(const std::vector<uint32_t>& features);
+  // Calls `work` with each index below `count`, on all workers at once.
+  void share_out(size_t count, const std::function<void(size_t, const OpenedBackend&)>& work) const;
+
+  std::string name;
+  std::vector<OpenedBackend> workers;  // One for each job.
+  std::vector<const harness::Op*> ops = {};
+  ByName<Triage> triages = {};        // Tonight's failures by sanitizer, most of them under "".
+  std::vector<Record> returned = {};  // The fixed findings whose cases fail again tonight.
+  std::set<std::string> ops_replayed = {};  // Those of which a case file has run.
+  // Those that were there when the run began.
+  std::vector<std::filesystem::path> saved_inputs = {};
+  ByName<std::set<std::filesystem::path>> replayed = {};  // By sanitizer.
+  std::map<const harness::Op*, InputPool> pools = {};
+  std::vector<bool> edges_reached = {};
+  std::string edge_places = {};
+};
+
+// Opens the backends that the options ask for, and adds a gap to the night for each one that is
+// left out. Throws CannotRun.
+std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSummary& night);
+
+}  // namespace kvassay::campaign
