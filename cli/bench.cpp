@@ -43,12 +43,12 @@ bool names_a_peer(const BenchOptions& options) {
 }
 
 bool uses_gpu(const BenchOptions& options) {
-  if (options.backend == "reference") {
+  if (harness::abilities_of(options.backend).is_reference) {
     if (names_a_peer(options)) throw support::CannotRun("a peer is timed only with --backend cuda");
     return false;
   }
   try {
-    campaign::open_backend({.name = "cuda"});
+    campaign::open_backend({.name = harness::kGpuBackend});
     return true;
   } catch (const campaign::NoGpu& reason) {
     if (!options.backend.empty() || names_a_peer(options)) throw;
@@ -69,9 +69,10 @@ int run_worker(const BenchOptions& options, bool on_gpu) {
     if (!has_no_peer || names_a_peer(options)) return status;
     support::print("Going on without a peer.\n", stderr);
   }
-  return support::run_program({campaign::worker_program("bench"), on_gpu ? "cuda" : "reference",
-                               options.filter, options.out},
-                              "");
+  return support::run_program(
+      {campaign::worker_program("bench"),
+       on_gpu ? harness::kGpuBackend : harness::kReferenceBackend, options.filter, options.out},
+      "");
 }
 
 std::string command_of(const BenchOptions& options) {

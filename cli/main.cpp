@@ -150,7 +150,7 @@ class Commands {
     command
         .add_option("--backend", build_.backend,
                     "emulator: on the CPU, with ASan and coverage; cuda: with nvcc, for this GPU")
-        ->check(CLI::IsMember({"emulator", "cuda"}))
+        ->check(backend_with(&BackendAbilities::builds_plugins))
         ->type_name("B")
         ->capture_default_str();
     command.callback([this] { campaign::build_plugin(build_); });
@@ -167,7 +167,7 @@ class Commands {
     command
         .add_option("--backend", bench_.backend,
                     "reference times no kernel (default: cuda if a GPU answers)")
-        ->check(CLI::IsMember({"reference", "cuda"}))
+        ->check(backend_with(&BackendAbilities::is_timed))
         ->type_name("B");
     add_peer(command, bench_.peer);
     command.add_flag("--list", bench_.only_lists, "Print the workloads' names, and time nothing");
@@ -213,7 +213,7 @@ class Commands {
 
   void add_probe(CLI::App& command) {
     command.add_option("--backend", probed_.name, "What to start (default: cuda)")
-        ->check(one_of(campaign::kBackendNames))
+        ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
     add_plugin(command, probed_.plugin)->excludes("--backend");
     command.callback([this] { status_ = run_probe(probed_); });

@@ -100,7 +100,7 @@ class NightlyCommands {
             "--backend", nightly_.backends,
             "Just these, which must be there (default: emulator, and cuda if a GPU answers)")
         ->delimiter(',')
-        ->check(one_of(campaign::kBackendNames))
+        ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
     add_plugin(command, nightly_.plugin)->excludes("--backend");
     add_op_filter(command, nightly_.ops);

@@ -8,11 +8,18 @@
 #include <limits>
 
 #include "campaign/workers/backend_choice.h"
+#include "harness/specs/backend_abilities.h"
 
 namespace kvassay::cli {
 
 CLI::IsMember one_of(const auto& names) {
   return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
+
+using harness::BackendAbilities;
+
+inline CLI::IsMember backend_with(bool BackendAbilities::* ability) {
+  return one_of(harness::backends_with(ability));
 }
 
 // CLI11's own ranges let NaN through, wrap negative numbers, and read 010 as octal.
@@ -74,7 +81,7 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
   command
       .add_option("--backend", backend.name,
                   "What to test (default: cuda, or emulator if there is no GPU)")
-      ->check(one_of(campaign::kBackendNames))
+      ->check(backend_with(&BackendAbilities::has_worker))
       ->type_name("B");
   add_plugin(command, backend.plugin)->excludes("--backend");
   add_timeout(command, timeout);

@@ -9,7 +9,7 @@
 namespace kvassay::cli {
 
 campaign::ExitStatus run_probe(campaign::BackendChoice choice) {
-  if (choice.name.empty()) choice.name = "cuda";
+  if (choice.name.empty()) choice.name = harness::kGpuBackend;
   nlohmann::ordered_json answer;
   try {
     const campaign::OpenedBackend backend = campaign::open_backend(choice);

@@ -117,7 +117,7 @@ campaign::ExitStatus run_replay(const ReplayOptions& options) {
   const std::vector<std::filesystem::path> cases = campaign::find_cases(options.paths);
   const bool is_sanitized = !options.sanitizer.empty();
   campaign::BackendChoice choice = options.backend;
-  if (is_sanitized && choice.name.empty()) choice.name = "cuda";
+  if (is_sanitized && choice.name.empty()) choice.name = harness::kGpuBackend;
   campaign::OpenedBackend backend = campaign::open_backend(choice);
   if (options.requires_gpu) campaign::require_gpu(backend);
   if (is_sanitized) backend = campaign::under_sanitizer(backend, options.sanitizer);

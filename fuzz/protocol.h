@@ -21,7 +21,7 @@ struct Greeting {
   bool is_available = false;
   std::string description = {};  // The device, or why there is none.
   std::string name = {};
-  std::string runs_on = {};                              // "cuda", "emulator", or somewhere else.
+  std::string runs_on = {};                              // A name in harness::kBackendAbilities.
   std::map<std::string, std::string> declarations = {};  // What a plug-in supports, by op.
   std::string slow_import = {};  // A Python module that is worth importing only once.
   int visible_gpus = 0;

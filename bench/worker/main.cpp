@@ -5,6 +5,7 @@
 #include "ops/built_in.h"
 #ifdef KVASSAY_HAS_CUDA
 #include "bench/gpu/large_call.h"
+#include "harness/specs/backend_abilities.h"
 #endif
 
 int main(int argc, char** argv) {
@@ -14,7 +15,7 @@ int main(int argc, char** argv) {
     kvassay::ops::register_built_in_ops();
     Session session{{.caller = "C++"}};
 #ifdef KVASSAY_HAS_CUDA
-    if (argv[1] == std::string_view("cuda")) {
+    if (kvassay::harness::abilities_of(argv[1]).is_gpu) {
       std::unique_ptr<GpuSubject> ours = make_kernel_subject();
       session.measure_large = [subject = ours.get()](const Workload& workload) {
         return measure_large(workload, {subject});

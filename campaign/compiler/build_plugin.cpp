@@ -104,7 +104,8 @@ void build_plugin(const BuildOptions& options) {
     if (access(source.c_str(), R_OK) != 0)
       throw support::CannotRun(source + ": " + std::strerror(errno));
   }
-  if (options.backend == "emulator") return build_for_emulator(sources, flags, options.out);
+  if (harness::abilities_of(options.backend).is_sanitized)
+    return build_for_emulator(sources, flags, options.out);
 
   const bool has_target = std::ranges::any_of(flags, [](const std::string& flag) {
     return flag.find("arch") != std::string::npos && flag.starts_with('-');

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "harness/specs/backend_abilities.h"
 #include "support/child_process.h"
 
 namespace kvassay::campaign {
@@ -11,7 +12,7 @@ struct BuildOptions {
   support::Words sources;
   support::Words flags;
   std::string out;
-  std::string backend = "emulator";
+  std::string backend = harness::kBackendWithoutGpu;
 };
 
 // The compiler's messages go to standard error. Throws CannotRun.

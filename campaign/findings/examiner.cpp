@@ -82,7 +82,7 @@ bool can_shrink(const Case& call) { return call.calls.empty() && !call.expect; }
 
 Examiner::Examiner(CaseRunner& runner, ExaminationTimes times) : runner_(runner), times_(times) {
   begin();
-  if (runner.backend().runs_on != "emulator") return;
+  if (!runner.backend().abilities().is_sanitized) return;
   OpenedBackend quick = runner.backend();
   for (const char* variable : {"ASAN_OPTIONS", "UBSAN_OPTIONS"})
     quick.launcher.environment[variable] = "symbolize=0";

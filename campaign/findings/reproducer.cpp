@@ -82,7 +82,7 @@ Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault,
         "output or hold over 2^24 values");
   }
   // A GPU in exclusive mode serves one process at a time.
-  if (runner.backend().runs_on == "cuda") runner.stop();
+  if (runner.backend().abilities().is_gpu) runner.stop();
 
   // Most scripts are run once. This allows for several runs that each import a framework, compile,
   // and then hang.

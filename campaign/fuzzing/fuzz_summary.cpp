@@ -54,7 +54,7 @@ Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) 
   if (backend.is_plugin()) return result;
   for (const std::string_view variant : op.variants()) {
     const size_t index = fuzz::variant_index(op.name(), variant);
-    if (kVariants.at(index).needs_hopper && backend.name != "cuda") continue;
+    if (kVariants.at(index).needs_hopper && !backend.abilities().has_hopper_kernels) continue;
     result.launches.emplace_back(
         variant, sum(states, [&](const auto& state) { return state.launches.at(index).load(); }));
   }
@@ -158,7 +158,7 @@ std::string conclusion(const FuzzSummary& summary) {
       return verdict.untested_text() +
              "Incomplete: no fault was found, but the run does not pass.\n" +
              (summary.needs_more_time() ? "Raise --time, or add --until-tested.\n" : "");
-    return summary.backend.name == "reference"
+    return summary.backend.abilities().is_reference
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case that ran.\n";
   }
@@ -202,7 +202,7 @@ std::vector<std::string_view> hopper_kernels_not_run(
     std::string_view backend, std::string_view op,
     const std::map<std::string_view, int64_t>& launches) {
   std::vector<std::string_view> names;
-  if (backend != "emulator" && backend != "cuda") return names;
+  if (!harness::abilities_of(backend).has_own_kernels) return names;
   for (const Variant& variant : kVariants) {
     const auto found = launches.find(variant.name);
     if (variant.op != op || !variant.needs_hopper) continue;

@@ -82,9 +82,7 @@ void run_stages(StageContext& context) {
   }
   for (BackendUnderTest& tested : context.backends) replay_pending(context, tested);
   on_each_backend(replay_inputs, 0.2);
-  for (BackendUnderTest& tested : context.backends) {
-    if (tested.name == "emulator") read_edge_places(context, tested);
-  }
+  for (BackendUnderTest& tested : context.backends) read_edge_places(context, tested);
   if (is_wanted("properties")) on_each_backend(run_properties, 0.1);
   if (is_wanted("sanitizer")) {
     const auto gpus = std::ranges::find_if(

@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "harness/specs/backend_abilities.h"
 #include "support/text.h"
 
 namespace kvassay::campaign::report {
@@ -107,9 +108,14 @@ std::vector<Fact> setting(const NightSummary& night) {
 }
 
 std::string emulator_caveat(const NightSummary& night) {
-  const bool has_only_emulator = night.devices.contains("emulator") &&
-                                 night.devices.size() == 1 + night.devices.count("reference");
-  return has_only_emulator
+  bool has_emulator = false;
+  bool has_other_kernels = false;
+  for (const auto& [backend, devices] : night.devices) {
+    const harness::BackendAbilities abilities = harness::abilities_of(backend);
+    has_emulator |= abilities.is_emulated;
+    has_other_kernels |= !abilities.is_emulated && !abilities.is_reference;
+  }
+  return has_emulator && !has_other_kernels
              ? "The kernels were tested on the emulator only. An emulator pass is not a GPU pass."
              : "";
 }

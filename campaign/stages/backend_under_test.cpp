@@ -76,14 +76,14 @@ std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSumm
       backends.push_back(open_for_night({.name = name}, options, night));
   } else {
     try {
-      backends.push_back(open_for_night({.name = "cuda"}, options, night));
+      backends.push_back(open_for_night({.name = harness::kGpuBackend}, options, night));
     } catch (const NoGpu& reason) {
       night.gaps.push_back({"Anything on a GPU", reason.what()});
     } catch (const support::CannotRun& reason) {
       night.gaps.push_back({"Anything on a GPU", reason.what(), true});
     }
-    night.runs.front().scope.asked.insert("cuda");
-    backends.push_back(open_for_night({.name = "emulator"}, options, night));
+    night.runs.front().scope.asked.insert(harness::kGpuBackend);
+    backends.push_back(open_for_night({.name = harness::kBackendWithoutGpu}, options, night));
   }
   require_gpus(backends, options, night);
 

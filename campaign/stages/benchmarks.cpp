@@ -29,9 +29,13 @@ std::string filter_for(const Names& workloads) {
   return fmt::format("^({})$", fmt::join(workloads, "|"));
 }
 
+bool has_gpu(const StageContext& context) {
+  return context.night.devices.contains(harness::kGpuBackend);
+}
+
 // Dropping the cuda backend drops its workloads too.
 std::string workloads_part(const StageContext& context) {
-  return context.night.devices.contains("cuda") ? "cuda/workloads" : "workloads";
+  return has_gpu(context) ? std::string(harness::kGpuBackend) + "/workloads" : "workloads";
 }
 
 // Those with an open finding come first, and then those that have waited longest, so that short
@@ -50,7 +54,7 @@ std::vector<Names> batches_of_workloads(const StageContext& context) {
   };
   std::map<int64_t, Names> by_last_night;
   for (const bench::Workload& workload : bench::find_workloads("")) {
-    if (workload.excerpts && !context.night.devices.contains("cuda")) continue;
+    if (workload.excerpts && !has_gpu(context)) continue;
     if (context.options.ops.empty() || std::ranges::count(context.options.ops, workload.op) > 0)
       by_last_night[last_night_of(workload.name)].push_back(workload.name);
   }
@@ -76,7 +80,7 @@ class Bench {
     const fs::path file = fs::path(context_.scratch) / fmt::format("bench-{}.json", ++runs_);
     support::Words command{installed("bin/kvassay"), "bench", "--backend", backend_, "--filter",
                            filter_for(workloads),    "--out", file};
-    if (!context_.options.peer.empty() && backend_ == "cuda")
+    if (!context_.options.peer.empty() && has_gpu(context_))
       command.insert(command.end(), {"--peer", context_.options.peer});
     support::ChildProcess process(command);
     const std::optional<int> status = process.wait_until(deadline);
@@ -223,7 +227,7 @@ void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
 
 // A workload is lost if it is no longer defined, or was attempted and gave no time. One that --op
 // left out, or that had to wait for another night, is excused.
-void enter_workloads(StageContext& context, const Bench& bench, bool has_gpu) {
+void enter_workloads(StageContext& context, const Bench& bench) {
   Scope& scope = context.scope();
   const std::string part = workloads_part(context);
   for (const bench::Workload& workload : bench::find_workloads("")) {
@@ -235,7 +239,7 @@ void enter_workloads(StageContext& context, const Bench& bench, bool has_gpu) {
     const auto is_our_failure = [](const bench::Omission& omission) {
       return omission.has_failed && omission.subject == bench::kOurs;
     };
-    if (has_timing_of(row, has_gpu ? bench::kOurs : bench::kReference) ||
+    if (has_timing_of(row, has_gpu(context) ? bench::kOurs : bench::kReference) ||
         std::ranges::any_of(row.omissions, is_our_failure))
       scope.ran.insert(part + "/" + row.workload);
   }
@@ -250,9 +254,11 @@ void run_benchmarks(StageContext& context, support::Deadline deadline) {
   context.scope().excused.erase(workloads_part(context));
   if (access(worker_program("bench").c_str(), X_OK) != 0)
     return context.add_gap({"benchmarks", "this build has no " + worker_program("bench").string()});
-  const bool has_gpu = context.night.devices.contains("cuda");
-  if (!has_gpu) context.add_gap({"benchmarks of the kernels", "they need the cuda backend"});
-  context.run_stage("benchmarks", has_gpu ? "cuda" : "reference", [&](Stage& stage) {
+
+  if (!has_gpu(context))
+    context.add_gap({"benchmarks of the kernels", "they need the cuda backend"});
+  const char* const backend = has_gpu(context) ? harness::kGpuBackend : harness::kReferenceBackend;
+  context.run_stage("benchmarks", backend, [&](Stage& stage) {
     NightSummary& night = context.night;
     Bench bench(context, stage.backend);
     // The rest of the time is for measuring again what seems to have slowed.
@@ -268,12 +274,12 @@ void run_benchmarks(StageContext& context, support::Deadline deadline) {
         has_broken_down = true;
       }
     }
-    enter_workloads(context, bench, has_gpu);
+    enter_workloads(context, bench);
     if (night.timings) {
       const auto baseline = context.history.baselines.find(machine_of(*night.timings));
       if (baseline != context.history.baselines.end() && !context.options.renews_baseline)
         night.baseline = baseline->second;
-      if (has_gpu && baseline == context.history.baselines.end())
+      if (has_gpu(context) && baseline == context.history.baselines.end())
         context.add_gap({"the check for slowdowns", "no earlier night has timed this GPU and CPU"});
       Names slowed;
       for (const auto& [workload, slowdown] : bench.slowdowns()) slowed.push_back(workload);

@@ -8,8 +8,16 @@
 #include "support/text.h"
 
 namespace kvassay::campaign {
+namespace {
+
+bool measures_coverage(const BackendUnderTest& tested) {
+  return harness::abilities_of(tested.name).measures_coverage;
+}
+
+}  // namespace
 
 void read_edge_places(StageContext& context, BackendUnderTest& tested) {
+  if (!measures_coverage(tested)) return;
   context.run_stage("kernel coverage", tested.name, [&](Stage&) {
     CaseRunner runner(tested.backend(), {}, context.allow(0.2));
     try {
@@ -21,7 +29,7 @@ void read_edge_places(StageContext& context, BackendUnderTest& tested) {
 }
 
 void measure_coverage(StageContext& context) {
-  const auto tested = std::ranges::find(context.backends, "emulator", &BackendUnderTest::name);
+  const auto tested = std::ranges::find_if(context.backends, measures_coverage);
   if (tested == context.backends.end())
     return context.add_gap({"kernel coverage", "it is measured on the emulator backend"});
   ByName<std::map<int64_t, bool>> files;

@@ -71,7 +71,7 @@ class TurnScheduler {
           {op, {{&op, 1}, harness::FuzzProfile::of(backend.runs_on, backend.supports)}});
     for (const OpenedBackend& each : tested.workers) workers_.emplace_back(&each);
     const double share = seconds * static_cast<double>(workers_.size()) / op_shares_.size();
-    const double shortest = backend.runs_on == "emulator" ? 1 : 5;
+    const double shortest = backend.abilities().is_emulated ? 1 : 5;
     turn_length_ = support::Seconds(
         std::min(std::clamp(share / kTurnsAnOp, shortest, kLongestTurn), share / 2));
   }

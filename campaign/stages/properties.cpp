@@ -122,10 +122,10 @@ void run_properties(StageContext& context, BackendUnderTest& tested, support::De
   const bool is_there = access(program.c_str(), X_OK) == 0;
   context.scope().note_search(tested.name + "/properties", is_there);
   if (!is_there) {
+    const bool has_properties = harness::abilities_of(tested.name).has_own_kernels;
     return context.add_gap(
-        {"properties on " + tested.name, tested.backend().is_plugin() || tested.name == "reference"
-                                             ? "they test kvassay's own kernels"
-                                             : "this build has no " + program.string()});
+        {"properties on " + tested.name, has_properties ? "this build has no " + program.string()
+                                                        : "they test kvassay's own kernels"});
   }
   context.run_stage("properties", tested.name, [&](Stage& stage) {
     const support::Deadline first_result = context.for_first_result(deadline);

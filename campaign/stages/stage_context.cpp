@@ -72,7 +72,7 @@ void StageContext::add_gap(Gap gap) {
 void StageContext::note_shortfall(const Stage& stage, int64_t wanted, std::string_view noun) {
   const int64_t left = wanted - stage.passed - stage.failed - stage.skipped;
   if (left <= 0) return;
-  const bool tests_kernels = stage.backend != "reference";
+  const bool tests_kernels = !harness::abilities_of(stage.backend).is_reference;
   const bool is_breakdown = tests_kernels && stage.passed + stage.failed == 0;
   add_gap({fmt::format("{} on {}: {} of {}", stage.name, stage.backend, support::with_commas(left),
                        support::counted(wanted, noun)),

@@ -104,6 +104,7 @@ History StateFolder::read_unlocked() const {
       return is_there(path_ / name) ? load_case_text(path_ / name) : "";
     });
     if (history.is_from_first_release) {
+      // These are the backends on which that release saved inputs.
       for (const char* backend : {"cuda", "emulator"})
         expect_what_has_saved_inputs(path_, backend, history);
       for (const KnownPlugin& plugin : history.plugins)

@@ -1,14 +1,10 @@
 // Holds the options with which a user chooses a backend or a plug-in.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 namespace kvassay::campaign {
-
-inline constexpr std::array<std::string_view, 3> kBackendNames{"reference", "emulator", "cuda"};
 
 // At most one of `name` and `plugin` is set.
 struct BackendChoice {

@@ -33,7 +33,7 @@ std::string find_tool() {
 
 OpenedBackend under_sanitizer(OpenedBackend backend, std::string_view tool,
                               support::Deadline deadline) {
-  if (backend.runs_on != "cuda")
+  if (!backend.abilities().is_gpu)
     throw support::CannotRun("--sanitizer needs the cuda backend, or a plug-in that runs on a GPU");
   backend.launcher.server.reset();
   backend.launcher.worker_memory += kToolMemory;

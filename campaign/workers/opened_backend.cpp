@@ -61,7 +61,8 @@ Launcher worker_launcher(std::string_view name) {
   std::error_code error;
   if (std::filesystem::exists(program, error) || error) return {{program}};
   const std::string why = "there is no " + program.string();
-  if (name == "cuda") unavailable<NoGpu>(name, why + ", which needs nvcc to build");
+  if (harness::abilities_of(name).is_gpu)
+    unavailable<NoGpu>(name, why + ", which needs nvcc to build");
   unavailable(name, why);
 }
 
@@ -75,7 +76,7 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
   WorkerProcess worker(launcher);
   const fuzz::Greeting greeting = await_greeting(worker, label);
   worker.finish();
-  if (choice.worker_memory == 0 && greeting.runs_on == "cuda")
+  if (choice.worker_memory == 0 && harness::abilities_of(greeting.runs_on).is_gpu)
     launcher.worker_memory = kDefaultGpuWorkerMemory;
   if (!greeting.slow_import.empty()) {
     Launcher server = launcher;
@@ -112,7 +113,9 @@ Launcher plugin_launcher(const std::string& plugin) {
   if (suffix == ".so" || bytes.starts_with("\177ELF")) {
     // Only the emulator's worker has the sanitizers' runtime.
     const bool is_sanitized = bytes.find("__asan_init") != std::string::npos;
-    Launcher launcher = worker_launcher(is_sanitized ? "emulator" : "reference");
+    Launcher launcher = worker_launcher(
+        is_sanitized ? harness::backends_with(&harness::BackendAbilities::is_sanitized).front()
+                     : harness::kReferenceBackend);
     launcher.command.push_back(path);
     return launcher;
   }
@@ -140,10 +143,10 @@ OpenedBackend open_backend(const BackendChoice& choice) {
   }
   if (!choice.name.empty()) return open_named(choice.name, choice);
   try {
-    return open_named("cuda", choice);
+    return open_named(harness::kGpuBackend, choice);
   } catch (const NoGpu& reason) {
     support::print(fmt::format("Using the emulator, as {}\n", reason.what()), stderr);
-    return open_named("emulator", choice);
+    return open_named(harness::kBackendWithoutGpu, choice);
   } catch (const support::CannotRun& reason) {
     throw support::CannotRun(
         fmt::format("{}\nTo test without the GPU, pass --backend emulator.", reason.what()));
@@ -151,7 +154,7 @@ OpenedBackend open_backend(const BackendChoice& choice) {
 }
 
 void require_gpu(const OpenedBackend& backend) {
-  if (backend.runs_on == "cuda") return;
+  if (backend.abilities().is_gpu) return;
   throw support::CannotRun(fmt::format("a GPU is required, but the kernels would run on {} ({})",
                                        backend.name, backend.device));
 }
@@ -187,7 +190,7 @@ void give_job(WorkerProcess& worker, const OpenedBackend& backend, const fuzz::J
 
 int job_count(const OpenedBackend& backend, int requested) {
   if (requested > 0) return requested;
-  if (backend.runs_on == "cuda") return 1;
+  if (backend.abilities().is_gpu) return 1;
   constexpr int kMostByDefault = 16;  // A container may see far more cores than it has memory for.
   return std::min(support::usable_cores(), kMostByDefault);
 }

@@ -7,6 +7,7 @@
 
 #include "campaign/workers/backend_choice.h"
 #include "campaign/workers/launcher.h"
+#include "harness/specs/backend_abilities.h"
 #include "harness/specs/support.h"
 #include "support/cannot_run.h"
 
@@ -22,6 +23,8 @@ class WorkerProcess;
 struct OpenedBackend {
   bool is_plugin() const { return !supports.empty(); }
   bool is_python_plugin() const;
+  // Those of the place where its kernels run.
+  harness::BackendAbilities abilities() const { return harness::abilities_of(runs_on); }
   // Whether it must refuse the calls that break this rule. A plug-in may opt out of that.
   bool is_held_to(const harness::Op& op, std::string_view rule) const;
 

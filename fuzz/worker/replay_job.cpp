@@ -7,6 +7,7 @@
 #include "harness/files/stored_case.h"
 #include "harness/judging/run_case.h"
 #include "harness/memory/footprint.h"
+#include "harness/specs/backend_abilities.h"
 #include "support/file_error.h"
 
 namespace kvassay::fuzz {
@@ -61,7 +62,8 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
   try {
     harness::Case call = harness::read_case_in(request.folder, request.file, job.max_memory);
     const harness::Plugin* plugin = as_plugin(backend);
-    const bool is_emulated = (plugin != nullptr ? plugin->runs_on() : backend.name()) == "emulator";
+    const bool is_emulated =
+        harness::abilities_of(plugin != nullptr ? plugin->runs_on() : backend.name()).is_emulated;
     harness::require_memory(is_emulated ? "emulating the case takes" : "running the case takes",
                             memory_to_run(call, is_emulated), job.max_memory);
     if (request.wants_reproducer)

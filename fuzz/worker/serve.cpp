@@ -6,6 +6,7 @@
 #include "fuzz/worker/jobs.h"
 #include "harness/backends/gpu_driver.h"
 #include "harness/backends/kernel_call.h"
+#include "harness/specs/backend_abilities.h"
 
 namespace kvassay::fuzz {
 namespace {
@@ -35,7 +36,8 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
     greeting.slow_import = plugin->slow_import();
     greeting.declarations = {plugin->declarations().begin(), plugin->declarations().end()};
   }
-  if (greeting.runs_on == "cuda") greeting.visible_gpus = harness::visible_gpus();
+  if (harness::abilities_of(greeting.runs_on).is_gpu)
+    greeting.visible_gpus = harness::visible_gpus();
   channel.send(encode(greeting));
   const int activity_file = channel.receive_file();
   const std::optional<std::string> message = channel.receive();

@@ -8,6 +8,7 @@
 #include "harness/generation/breakers.h"
 #include "harness/generation/fitting.h"
 #include "harness/generation/views.h"
+#include "harness/specs/backend_abilities.h"
 
 namespace kvassay::harness {
 namespace {
@@ -38,9 +39,9 @@ void vary_status(const Op& op, Case& call, Draw& draw) {
 
 FuzzProfile FuzzProfile::of(std::string_view runs_on, Supports supports) {
   FuzzProfile profile{{1500, 5500, 2600, 400, 0}, 30, int64_t{512} << 30};
-  if (runs_on == "emulator" && supports.empty()) profile.giant_odds = 50;
+  if (abilities_of(runs_on).is_emulated && supports.empty()) profile.giant_odds = 50;
   // A GPU has to allocate and clear what a call with far offsets spans, which takes milliseconds.
-  if (runs_on == "cuda") profile = {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
+  if (abilities_of(runs_on).is_gpu) profile = {{2000, 5000, 2700, 298, 2}, 4000, int64_t{10} << 30};
   if (supports.empty()) return profile;
 
   // A plug-in's kernel may be a loop in Python, and each of its calls is made twice.

@@ -18,6 +18,7 @@
 #include "harness/judging/sequence.h"
 #include "harness/judging/stray_reads.h"
 #include "harness/judging/unchecked.h"
+#include "harness/specs/backend_abilities.h"
 
 namespace kvassay::harness {
 namespace {
@@ -120,7 +121,7 @@ class Trial {
  private:
   bool is_sampled() const { return layout_.call().conditions.sampled; }
   bool has_far_ends() const {
-    return is_sampled() && !oracle_.refusal && backend_.name() == "emulator";
+    return is_sampled() && !oracle_.refusal && abilities_of(backend_.name()).is_emulated;
   }
 
   void run_oracle() {
@@ -386,7 +387,7 @@ Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Me
     whole.conditions.sampled = false;
     return run_call(whole, backend, packing, memory, storages, after_pass);
   }
-  if (given.conditions.sampled && backend.name() != "emulator" && backend.name() != "reference")
+  if (given.conditions.sampled && !abilities_of(backend.name()).samples_calls)
     throw Unsupported("only the emulator can sample a call");
   const Op& op = op_of(given);
   const Support* support = support_of(backend, op);

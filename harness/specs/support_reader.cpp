@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "harness/json/json_node.h"
+#include "harness/specs/backend_abilities.h"
 #include "harness/specs/limits_argument.h"
 #include "harness/specs/support.h"
 
@@ -141,7 +142,7 @@ Support Support::parse(const Op& op, std::string_view json, std::string_view run
                    "keeps_non_finite", "limits", "recompiles", "refusal_may_write", "sglang_limits",
                    "strides", "without"});
   // To a kernel on the CPU, all tensors lie in one place.
-  Support support{.op = &op, .tells_devices_apart = runs_on != "host"};
+  Support support{.op = &op, .tells_devices_apart = !abilities_of(runs_on).has_one_memory};
   read_sizes(root, support);
   read_arguments(root, support);
   read_promises(root, support);
