@@ -1,4 +1,4 @@
-// A line for each workload, on a logarithmic axis: its floor, our time and the peer's.
+// Draws each workload's floor, our time and the peer's time on one logarithmic axis.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,9 +6,15 @@
 #include <stdexcept>
 
 #include "bench/report.h"
+#include "support/svg.h"
 
 namespace kvassay::bench {
 namespace {
+
+namespace svg = support::svg;
+using support::Xml;
+using support::xml;
+using svg::Length;
 
 constexpr double kLeft = 220;
 constexpr double kAxisWidth = 560;
@@ -18,29 +24,30 @@ constexpr double kLineHeight = 15;
 constexpr std::string_view kOurColour = "#0b62c4";
 constexpr std::string_view kPeerColour = "#d9730d";
 
-std::string text(double x, double y, std::string_view words, std::string_view anchor = "start") {
-  std::string safe;
-  for (const char letter : support::escaped(words, support::Markup::kPlain)) {
-    const bool is_markup = letter == '<' || letter == '>' || letter == '&';
-    safe += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
-  }
-  return fmt::format("<text x='{:.0f}' y='{:.0f}' text-anchor='{}'>{}</text>\n", x, y + 4, anchor,
-                     safe);
+// The file has a line for each shape, so that two versions of it can be compared.
+Xml on_a_line(const Xml& shape) { return xml("{}\n", shape); }
+
+Xml text(double x, double y, std::string_view words, std::string_view anchor = "start") {
+  return on_a_line(svg::text({Length::pixels(x, 0), Length::pixels(y + 4, 0)}, anchor,
+                             support::escaped(words, support::Markup::kPlain)));
 }
 
-std::string line(double x1, double y1, double x2, double y2, std::string_view colour) {
-  return fmt::format("<path d='M{:.1f} {:.1f}L{:.1f} {:.1f}' stroke='{}' stroke-width='1.5'/>\n",
-                     x1, y1, x2, y2, colour);
+Xml line(double x1, double y1, double x2, double y2, std::string_view colour) {
+  return on_a_line(svg::path(fmt::format("M{:.1f} {:.1f}L{:.1f} {:.1f}", x1, y1, x2, y2),
+                             xml("stroke='{}' stroke-width='1.5'", colour)));
 }
 
-std::string our_mark(double x, double y) {
-  return fmt::format("<circle cx='{:.1f}' cy='{:.1f}' r='4' fill='{}'/>\n", x, y, kOurColour);
+Xml our_mark(double x, double y) {
+  return on_a_line(
+      svg::circle({Length::pixels(x), Length::pixels(y)}, 4, xml("fill='{}'", kOurColour)));
 }
-std::string peer_mark(double x, double y) {
-  return fmt::format("<path d='M{:.1f} {:.1f}l5 5l-5 5l-5 -5z' fill='{}'/>\n", x, y - 5,
-                     kPeerColour);
+
+Xml peer_mark(double x, double y) {
+  return on_a_line(svg::path(fmt::format("M{:.1f} {:.1f}l5 5l-5 5l-5 -5z", x, y - 5),
+                             xml("fill='{}'", kPeerColour)));
 }
-std::string floor_mark(double x, double y) { return line(x, y - 6, x, y + 6, "#222"); }
+
+Xml floor_mark(double x, double y) { return line(x, y - 6, x, y + 6, "#222"); }
 
 struct Entry {
   const Row* row;
@@ -48,10 +55,9 @@ struct Entry {
   double floor;
 };
 
-std::string legend(const Results& results) {
-  std::string marks = text(10, 14, "Time of a call on " + results.gpu) + floor_mark(kLeft, 34) +
-                      text(kLeft + 8, 34, "floor") + our_mark(kLeft + 70, 34) +
-                      text(kLeft + 80, 34, kOurs);
+Xml legend(const Results& results) {
+  Xml marks = text(10, 14, "Time of a call on " + results.gpu) + floor_mark(kLeft, 34) +
+              text(kLeft + 8, 34, "floor") + our_mark(kLeft + 70, 34) + text(kLeft + 80, 34, kOurs);
   if (results.peer.empty()) return marks;
   const bool has_other_peers =
       std::ranges::count(results.rows, "", &Row::peer) < std::ssize(results.rows);
@@ -81,7 +87,7 @@ std::string chart(const Results& results) {
     return kLeft + kAxisWidth * (std::log10(time) - low) / (high - low);
   };
   const double bottom = kTop + kLineHeight * static_cast<double>(entries.size());
-  std::string body = legend(results);
+  Xml body = legend(results);
   for (auto power = static_cast<int>(std::ceil(low)); power <= high; ++power) {
     const double time = std::pow(10, power);
     body += line(x_of(time), kTop - 6, x_of(time), bottom, "#e4e4e4");
@@ -101,11 +107,12 @@ std::string chart(const Results& results) {
     body += our_mark(ours, y) + floor_mark(x_of(floor), y);
     y += kLineHeight;
   }
-  return fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
-      "font-family='sans-serif' font-size='11' fill='#222'>\n"
-      "<rect width='{0}' height='{1}' fill='#fff'/>\n{2}</svg>\n",
-      kWidth, bottom + 10, body);
+  const double height = bottom + 10;
+  const Xml paper = on_a_line(
+      svg::rectangle(Length::pixels(kWidth, 0), Length::pixels(height, 0), xml("fill='#fff'")));
+  return svg::document(kWidth, height, xml("font-family='sans-serif' font-size='11' fill='#222'"),
+                       paper + body)
+      .source();
 }
 
 }  // namespace kvassay::bench

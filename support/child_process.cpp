@@ -45,9 +45,10 @@ std::vector<char*> pointers_to(Words& words) {
   return pointers;
 }
 
+}  // namespace
+
 pid_t spawn(Words command, const Surroundings& surroundings, const std::function<void()>& prepare,
             std::string_view remedy) {
-  end_children_on_interrupt();
   halt_if_ending();
   Words variables = environment_with(surroundings.environment);
   const std::vector<char*> arguments = pointers_to(command);
@@ -83,9 +84,8 @@ pid_t spawn(Words command, const Surroundings& surroundings, const std::function
   return child;
 }
 
-}  // namespace
-
 int run_program(Words command, std::string_view remedy, const Surroundings& surroundings) {
+  end_children_on_interrupt();
   return reap(spawn(std::move(command), surroundings, [] {}, remedy));
 }
 
@@ -101,7 +101,8 @@ pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
     dup2(output, STDERR_FILENO);
     if (prepare) prepare();
   };
-  return spawn(std::move(command), surroundings, set_apart, "");
+  end_children_on_interrupt();
+  return spawn(std::move(command), surroundings, set_apart);
 }
 
 ChildProcess::ChildProcess(const Words& command, const Surroundings& surroundings)

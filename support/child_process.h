@@ -27,12 +27,18 @@ struct Surroundings {
   std::string folder = {};
 };
 
+// Starts a program, which the caller must wait for. `prepare` runs between fork and exec, where
+// only system calls are safe. Throws CannotRun, with `remedy`, if the program cannot be started.
+//
+// Unlike all that follows, this leaves the signal handlers of this process as they are.
+pid_t spawn(Words command, const Surroundings& surroundings, const std::function<void()>& prepare,
+            std::string_view remedy = "");
+
 // Runs a program with our own output, and gives waitpid()'s status. Throws CannotRun, with
 // `remedy`, if it cannot be started.
 int run_program(Words command, std::string_view remedy, const Surroundings& surroundings = {});
 
-// Starts a program in a process group of its own, printing to the file `output`. `prepare` runs
-// between fork and exec, where only system calls are safe. Throws CannotRun.
+// Starts a program in a process group of its own, printing to the file `output`. Throws CannotRun.
 pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
                   const std::function<void()>& prepare = {});
 

@@ -7,14 +7,16 @@
 #include <span>
 
 #include "campaign/reports/wording.h"
+#include "support/svg.h"
 #include "support/text.h"
-#include "support/xml.h"
 
 namespace kvassay::campaign::report {
 namespace {
 
+namespace svg = support::svg;
 using support::Xml;
 using support::xml;
+using svg::Length;
 
 constexpr int64_t kStripNights = 30;
 
@@ -50,14 +52,14 @@ double x_of(const Point& point, const std::vector<Point>& points) {
   return place(point.night, points.front().night, points.back().night);
 }
 
+Xml of_class(std::string_view name) { return xml("class='{}'", name); }
+
 Xml curve(const std::vector<Point>& points, double low, double high) {
-  Xml corners;
+  std::vector<std::pair<double, double>> corners;
+  corners.reserve(points.size());
   for (const Point& point : points)
-    corners += xml("{:.1f},{:.1f} ", x_of(point, points), 100 - place(point.value, low, high));
-  return xml(
-      "<svg viewBox='0 0 100 100' preserveAspectRatio='none'>"
-      "<polyline class='curve' points='{}'/></svg>",
-      corners);
+    corners.emplace_back(x_of(point, points), 100 - place(point.value, low, high));
+  return svg::stretched_curve(corners, of_class("curve"));
 }
 
 Xml mark(std::string_view tone, std::string_view sign, int64_t night, std::string_view words) {
@@ -79,35 +81,35 @@ double log_ratio(const bench::Change& change) {
 Xml trend_chart(std::string_view title, const std::vector<Point>& points, Scale scale) {
   if (points.empty()) return {};
   const Ticks ticks(points, scale);
-  const auto y_of = [&](double value) { return 100 - place(value, ticks.low, ticks.high); };
+  const auto y_of = [&](double value) {
+    return Length::percent(100 - place(value, ticks.low, ticks.high));
+  };
+  const Length whole = Length::percent(100, 0);
   Xml body;
   for (int i = 0; ticks.low + i * ticks.step <= ticks.high; ++i) {
     const double value = ticks.low + i * ticks.step;
-    body +=
-        xml("<line class='grid' x2='100%' y1='{0:.1f}%' y2='{0:.1f}%'/>"
-            "<text x='-8' y='{0:.1f}%' dy='4' text-anchor='end'>{1}</text>",
-            y_of(value), value_text(value, scale));
+    const Length y = y_of(value);
+    body += svg::line({0, y}, {whole, y}, of_class("grid")) +
+            svg::text({-8, y}, "end", value_text(value, scale), xml("dy='4'"));
   }
   const int64_t first = points.front().night;
   const int64_t last = points.back().night;
   for (int64_t night = last; night >= first; night -= (last - first) / 6 + 1) {
-    body += xml("<text x='{:.1f}%' y='100%' dy='20' text-anchor='middle'>{}</text>",
-                place(night, first, last), night);
+    body += svg::text({Length::percent(place(night, first, last)), whole}, "middle",
+                      std::to_string(night), xml("dy='20'"));
   }
   body += curve(points, ticks.low, ticks.high);
+  const int earlier_radius = std::ssize(points) > kStripNights ? 1 : 2;
   for (const Point& point : points) {
-    body += xml(
-        "<circle class='dot' cx='{:.1f}%' cy='{:.1f}%' r='{}'><title>Night {}: {}</title></circle>",
-        x_of(point, points), y_of(point.value),
-        point.night == last                 ? 4
-        : std::ssize(points) > kStripNights ? 1
-                                            : 2,
-        point.night, value_text(point.value, scale));
+    body += svg::circle({Length::percent(x_of(point, points)), y_of(point.value)},
+                        point.night == last ? 4 : earlier_radius, of_class("dot"),
+                        fmt::format("Night {}: {}", point.night, value_text(point.value, scale)));
   }
-  return xml(
-      "<figure class='trend'><figcaption>{0}</figcaption><svg width='100%' height='140' role='img' "
-      "aria-label='{0}: from {1} to {2}'>{3}</svg></figure>\n",
-      title, value_text(points.front().value, scale), value_text(points.back().value, scale), body);
+  const Xml label =
+      xml("role='img' aria-label='{}: from {} to {}'", title,
+          value_text(points.front().value, scale), value_text(points.back().value, scale));
+  return xml("<figure class='trend'><figcaption>{}</figcaption>{}</figure>\n", title,
+             svg::picture(whole, 140, label, body));
 }
 
 Xml sparkline(const std::vector<Point>& points) {
@@ -116,20 +118,20 @@ Xml sparkline(const std::vector<Point>& points) {
   // At least a fifth of the value from bottom to top, so that a steady time draws a level line.
   const double middle = (least.value + most.value) / 2;
   const double reach = std::max(most.value - middle, middle / 10);
-  return xml(
-      "<svg class='spark' width='90' height='18' role='img'><title>{} to {} us over {} "
-      "nights</title>{}"
-      "<circle class='dot' cx='100%' cy='{:.1f}%' r='2'/></svg>",
-      support::figure(least.value), support::figure(most.value), points.size(),
-      curve(points, middle - reach, middle + reach),
-      100 - place(points.back().value, middle - reach, middle + reach));
+  const std::string range = fmt::format("{} to {} us over {} nights", support::figure(least.value),
+                                        support::figure(most.value), points.size());
+  const double last_y = 100 - place(points.back().value, middle - reach, middle + reach);
+  return svg::picture(
+      90, 18, xml("class='spark' role='img'"),
+      svg::tooltip(range) + curve(points, middle - reach, middle + reach) +
+          svg::circle({Length::percent(100, 0), Length::percent(last_y)}, 2, of_class("dot")));
 }
 
 Xml share_bar(int64_t part, int64_t whole) {
-  return xml(
-      "<svg class='bar' width='90' height='8' aria-hidden='true'><rect class='band' width='100%' "
-      "height='8'/><rect class='dot' width='{:.1f}%' height='8'/></svg>",
-      whole > 0 ? std::clamp(place(part, 0, whole), 0.0, 100.0) : 0.0);
+  const double share = whole > 0 ? std::clamp(place(part, 0, whole), 0.0, 100.0) : 0.0;
+  return svg::picture(90, 8, xml("class='bar' aria-hidden='true'"),
+                      svg::rectangle(Length::percent(100, 0), 8, of_class("band")) +
+                          svg::rectangle(Length::percent(share), 8, of_class("dot")));
 }
 
 Xml verdict_strip(const std::vector<PastNight>& trend) {
@@ -188,14 +190,16 @@ Xml RatioAxis::labels() const {
 
 Xml RatioAxis::row(const bench::Change& change) const {
   const double ratio = log_ratio(change);
-  return xml(
-      "<svg class='ratio {}' width='100%' height='20' aria-hidden='true'>"
-      "<rect class='band' x='{:.1f}%' width='{:.1f}%' height='20'/>"
-      "<line class='level' x1='50%' x2='50%' y2='20'/>"
-      "<line class='noise' x1='{:.1f}%' x2='{:.1f}%' y1='10' y2='10'/>"
-      "<circle cx='{:.1f}%' cy='10' r='4'/></svg>",
-      tone_of(change), percent_of(-log_threshold_), 2 * (percent_of(log_threshold_) - 50),
-      percent_of(ratio - change.noise), percent_of(ratio + change.noise), percent_of(ratio));
+  const auto x_at = [&](double value) { return Length::percent(percent_of(value)); };
+  const Length middle = Length::percent(50, 0);
+  const Xml band = svg::rectangle(Length::percent(2 * (percent_of(log_threshold_) - 50)), 20,
+                                  xml("class='band' x='{}'", x_at(-log_threshold_).text()));
+  const Xml noise = svg::line({x_at(ratio - change.noise), 10}, {x_at(ratio + change.noise), 10},
+                              of_class("noise"));
+  return svg::picture(Length::percent(100, 0), 20,
+                      xml("class='ratio {}' aria-hidden='true'", tone_of(change)),
+                      band + svg::line({middle, 0}, {middle, 20}, of_class("level")) + noise +
+                          svg::circle({x_at(ratio), 10}, 4, {}));
 }
 
 }  // namespace kvassay::campaign::report

@@ -260,7 +260,7 @@ Xml floor_chart(const bench::Results& results) {
     return xml("<h3>Kernels against the floor{}</h3>\n{}<div class='scroll paper'>{}</div>\n",
                results.peer.empty() ? "" : " and " + support::one_line(results.peer),
                note("The floor is the least time that the GPU's measured limits allow."),
-               Xml::trusted(support::visible(bench::chart(results))));
+               Xml::trusted(bench::chart(results)));
   } catch (const std::invalid_argument&) {
     return {};
   }

@@ -1,16 +1,15 @@
 #include "tests/support/command.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
-#include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "support/child_process.h"
+#include "support/file_descriptor.h"
 #include "support/text_file.h"
 
 namespace kvassay::testing {
@@ -24,18 +23,16 @@ Command::Command(const Words& words, const Words& environment) {
   Words all{"env"};
   all.insert(all.end(), environment.begin(), environment.end());
   all.insert(all.end(), words.begin(), words.end());
-  std::vector<char*> pointers(all.size() + 1);
-  std::ranges::transform(all, pointers.begin(), [](std::string& word) { return word.data(); });
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, folder_.write("out", "").c_str(),
-                                   O_WRONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, folder_.write("err", "").c_str(),
-                                   O_WRONLY, 0);
-  const int error = posix_spawnp(&pid_, "env", &files, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw std::runtime_error("cannot run " + words.front());
+  const auto create = [&](const char* name) {
+    return support::FileDescriptor(open(folder_.write(name, "").c_str(), O_WRONLY | O_CLOEXEC),
+                                   name);
+  };
+  const support::FileDescriptor out = create("out");
+  const support::FileDescriptor err = create("err");
+  pid_ = support::spawn(all, {}, [&] {
+    dup2(out.get(), STDOUT_FILENO);
+    dup2(err.get(), STDERR_FILENO);
+  });
 }
 
 Command::~Command() {
