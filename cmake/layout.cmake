@@ -14,7 +14,7 @@ endfunction()
 
 kvassay_ship(corpus share/kvassay/corpus)
 kvassay_ship(emulator/include share/kvassay/emulator/include)
-kvassay_ship(emulator/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
+kvassay_ship(emulator/source/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
 kvassay_ship(bindings/include/kvassay/c_api.h include/kvassay/c_api.h)
 
 set(programs kvassay kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator

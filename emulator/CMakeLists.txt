@@ -1,7 +1,5 @@
-
-
 # Never instrumented: the sanitizers' own hooks call into it, and it writes to their red zones.
-kvassay_glob(sources *.cpp)
+kvassay_glob(sources runtime/*.cpp source/*.cpp)
 add_library(kvassay_emulator STATIC ${sources})
 set_target_properties(kvassay_emulator PROPERTIES KVASSAY_NO_SANITIZERS ON)
 target_include_directories(kvassay_emulator PUBLIC include)
@@ -9,7 +7,7 @@ target_compile_options(kvassay_emulator PRIVATE -fno-omit-frame-pointer)
 target_link_libraries(kvassay_emulator PUBLIC kvassay_options
                       PRIVATE Boost::headers ${KVASSAY_BOOST_CONTEXT})
 target_link_options(kvassay_emulator INTERFACE
-  ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.ld
+  ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/source/shared_memory.ld
   LINKER:--wrap=__asan_memcpy,--wrap=__asan_memset)
 
 # Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.

@@ -52,7 +52,7 @@ target_link_libraries(c-export-emulator PRIVATE kvassay_core kvassay_c_header)
 target_include_directories(c-export-emulator PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
 target_link_options(c-export-emulator PRIVATE
   LINKER:-Bsymbolic,--wrap=__asan_memcpy,--wrap=__asan_memset
-  LINKER:-T,${PROJECT_SOURCE_DIR}/emulator/shared_memory.ld)
+  LINKER:-T,${PROJECT_SOURCE_DIR}/emulator/source/shared_memory.ld)
 set(exports c-export-emulator)
 if(KVASSAY_HAS_CUDA)
   add_library(c-export-cuda MODULE plugins/c_export.cpp)

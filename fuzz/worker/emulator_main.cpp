@@ -1,4 +1,4 @@
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 #include "fuzz/worker/c_plugin.h"
 #include "fuzz/worker/jobs.h"
 

@@ -12,7 +12,7 @@
 #include "optimized/device/thread.cuh"
 
 #ifdef KVASSAY_EMULATOR
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 #endif
 
 namespace kvassay::simulation {

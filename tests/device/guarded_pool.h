@@ -10,7 +10,7 @@
 #include "tests/device/on_device.h"
 
 #ifdef KVASSAY_EMULATOR
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 #endif
 
 namespace kvassay::testing {

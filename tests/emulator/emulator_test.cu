@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator {
 namespace {

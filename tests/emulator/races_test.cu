@@ -1,7 +1,7 @@
 #include <cuda_runtime.h>
 #include <gmock/gmock.h>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 #include "harness/backends/device_memory.h"
 #include "optimized/runtime.h"
 

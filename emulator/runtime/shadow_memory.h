@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator {
 

@@ -1,11 +1,11 @@
-#include "emulator/module.h"
+#include "emulator/source/module.h"
 
 #include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 
 extern "C" {
 extern std::byte __ehdr_start[];  // NOLINT(readability-identifier-naming): the linker's.

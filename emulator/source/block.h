@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "emulator/schedule.h"
+#include "emulator/runtime/schedule.h"
 
 namespace kvassay::emulator {
 

@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
-#include "emulator/block.h"
-#include "emulator/races.h"
-#include "emulator/runtime.h"
-#include "emulator/shared_memory.h"
+#include "emulator/runtime/races.h"
+#include "emulator/runtime/state.h"
+#include "emulator/source/block.h"
+#include "emulator/source/shared_memory.h"
 
 uint3 blockIdx;
 dim3 blockDim;

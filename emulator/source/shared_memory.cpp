@@ -1,4 +1,4 @@
-#include "emulator/shared_memory.h"
+#include "emulator/source/shared_memory.h"
 
 #include <emulator_hooks.h>
 #include <sanitizer/asan_interface.h>
@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdint>
 
-#include "emulator/module.h"
-#include "emulator/runtime.h"
+#include "emulator/runtime/state.h"
+#include "emulator/source/module.h"
 
 namespace kvassay::emulator {
 namespace {

@@ -1,4 +1,4 @@
-#include "emulator/fiber.h"
+#include "emulator/source/fiber.h"
 
 #include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "emulator/runtime.h"
+#include "emulator/runtime/state.h"
 
 inline namespace kvassay_emulated_cuda {
 

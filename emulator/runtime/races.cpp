@@ -1,4 +1,4 @@
-#include "emulator/races.h"
+#include "emulator/runtime/races.h"
 
 #include <emulator_hooks.h>
 #include <sanitizer/common_interface_defs.h>
@@ -10,12 +10,12 @@
 #include <string_view>
 #include <utility>
 
-#include "emulator/block.h"
-#include "emulator/emulator.h"
-#include "emulator/fault.h"
-#include "emulator/module.h"
-#include "emulator/shadow_memory.h"
-#include "emulator/shared_memory.h"
+#include "emulator/runtime/emulator.h"
+#include "emulator/runtime/fault.h"
+#include "emulator/runtime/shadow_memory.h"
+#include "emulator/source/block.h"
+#include "emulator/source/module.h"
+#include "emulator/source/shared_memory.h"
 
 namespace kvassay::emulator {
 namespace {

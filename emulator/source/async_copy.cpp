@@ -1,4 +1,4 @@
-#include "emulator/async_copy.h"
+#include "emulator/source/async_copy.h"
 
 #include <emulator_hooks.h>
 
@@ -7,10 +7,10 @@
 #include <cstring>
 #include <vector>
 
-#include "emulator/block.h"
-#include "emulator/fault.h"
-#include "emulator/races.h"
-#include "emulator/shared_memory.h"
+#include "emulator/runtime/fault.h"
+#include "emulator/runtime/races.h"
+#include "emulator/source/block.h"
+#include "emulator/source/shared_memory.h"
 
 namespace kvassay::emulator {
 namespace {

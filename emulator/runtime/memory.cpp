@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "emulator/runtime.h"
+#include "emulator/runtime/state.h"
 
 namespace kvassay::emulator {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <functional>
 
-#include "emulator/emulator.h"
-#include "emulator/schedule.h"
+#include "emulator/runtime/emulator.h"
+#include "emulator/runtime/schedule.h"
 
 namespace kvassay::emulator {
 

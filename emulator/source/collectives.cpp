@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "emulator/block.h"
-#include "emulator/fault.h"
-#include "emulator/races.h"
+#include "emulator/runtime/fault.h"
+#include "emulator/runtime/races.h"
+#include "emulator/source/block.h"
 
 namespace kvassay::emulator {
 namespace {

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/float16.h"
-#include "emulator/block.h"
-#include "emulator/fault.h"
-#include "emulator/shared_memory.h"
+#include "emulator/runtime/fault.h"
+#include "emulator/source/block.h"
+#include "emulator/source/shared_memory.h"
 
 namespace kvassay::emulator {
 namespace {

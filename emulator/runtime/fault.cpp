@@ -1,9 +1,9 @@
-#include "emulator/fault.h"
+#include "emulator/runtime/fault.h"
 
 #include <cstdio>
 #include <cstdlib>
 
-#include "emulator/emulator.h"
+#include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator {
 

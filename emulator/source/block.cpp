@@ -1,4 +1,4 @@
-#include "emulator/block.h"
+#include "emulator/source/block.h"
 
 #include <cuda_runtime.h>
 
@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "emulator/async_copy.h"
-#include "emulator/emulator.h"
-#include "emulator/fault.h"
-#include "emulator/fiber.h"
-#include "emulator/module.h"
-#include "emulator/races.h"
+#include "emulator/runtime/emulator.h"
+#include "emulator/runtime/fault.h"
+#include "emulator/runtime/races.h"
+#include "emulator/source/async_copy.h"
+#include "emulator/source/fiber.h"
+#include "emulator/source/module.h"
 
 uint3 threadIdx;
 
