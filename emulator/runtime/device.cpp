@@ -1,8 +1,8 @@
 // The emulated device's identity and error state.
 #include <utility>
 
+#include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/state.h"
-#include "emulator/source/shared_memory.h"
 
 namespace kvassay::emulator {
 namespace {

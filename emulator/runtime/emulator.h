@@ -1,5 +1,5 @@
-// Runs CUDA source on the CPU: one fiber for each thread, one block at a time, in an order drawn
-// from a seed. Compile the source as C++ with emulator/include on the path. One host thread only.
+// Controls the emulated GPU, and tells what its kernels have done. It runs one block at a time, in
+// an order drawn from a seed. Only one host thread may use it.
 //
 // A fault in device code prints a line that starts with "emulator:" and aborts, as ASan does.
 // A call that the real runtime would refuse returns the real error code.
@@ -12,6 +12,8 @@
 
 namespace kvassay::emulator {
 
+struct FrontEnd;
+
 struct Config {
   uint64_t schedule_seed = 0;
   int multiprocessors = 2;  // Few, so that small inputs go round a kernel's grid-stride loops.
@@ -21,10 +23,6 @@ struct Config {
 
 // Equal configs and equal calls give equal schedules.
 void configure(const Config& config);
-
-// From now on the kernels are those of this library from dlopen(), and not the program's own. It
-// must have been linked with shared_memory.ld.
-void use_kernels_of(void* library);
 
 // "block (1, 0, 0), thread (33, 0, 0)", or empty outside a kernel.
 std::string running_thread();
@@ -48,6 +46,7 @@ struct Race {
   Access earlier;
   Access later;
   bool in_one_block;
+  const FrontEnd* front_end;
 };
 
 // Those on global memory since the last call.

@@ -1,19 +1,13 @@
 // Refuses the launches that a GPU would, and runs the blocks of the others in a shuffled order.
-#include <emulator_hooks.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <utility>
 
+#include "emulator/runtime/device_limits.h"
+#include "emulator/runtime/front_end.h"
 #include "emulator/runtime/races.h"
 #include "emulator/runtime/state.h"
-#include "emulator/source/block.h"
-#include "emulator/source/shared_memory.h"
-
-uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
 
 namespace kvassay::emulator {
 namespace {
@@ -21,6 +15,7 @@ namespace {
 constexpr size_t kMaxParameterBytes = 32764;
 
 std::map<const void*, size_t> dynamic_shared_limits;
+const FrontEnd* latest_front_end = nullptr;
 
 uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
@@ -29,20 +24,18 @@ bool fits(dim3 size, dim3 most) {
          size.z <= most.z;
 }
 
-void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thread_body) {
+void run_grid(dim3 size, const Grid& grid) {
+  latest_front_end = grid.front_end;
   races::begin_launch();
-  gridDim = launch.gridDim;
-  blockDim = launch.blockDim;
-  size_dynamic_shared_memory(launch.dynamicSmemBytes);
+  grid.begin();
 
   const auto run = [&](uint64_t block) {
-    blockIdx = {static_cast<unsigned>(block % gridDim.x),
-                static_cast<unsigned>(block / gridDim.x % gridDim.y),
-                static_cast<unsigned>(block / gridDim.x / gridDim.y)};
-    poison_shared_memory();
-    run_block(thread_body, schedule());
+    races::begin_block();
+    grid.run_block({static_cast<unsigned>(block % size.x),
+                    static_cast<unsigned>(block / size.x % size.y),
+                    static_cast<unsigned>(block / size.x / size.y)});
   };
-  const uint64_t blocks = volume(gridDim);
+  const uint64_t blocks = volume(size);
   constexpr uint64_t kLastBlocks = 8;
   if (config().samples_blocks && blocks > kLastBlocks + 3) {
     for (uint64_t block = blocks - kLastBlocks; block < blocks; ++block) run(block);
@@ -61,8 +54,7 @@ void run_grid(const cudaLaunchConfig_t& launch, const std::function<void()>& thr
 
 }  // namespace
 
-cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t parameter_bytes,
-                   std::function<void()> thread_body) {
+cudaError_t enqueue_grid(const cudaLaunchConfig_t& config, Grid grid) {
   if (!fits(config.gridDim, {0x7fffffff, 65535, 65535})) {
     return fail(cudaErrorInvalidConfiguration,
                 "a grid must be from (1, 1, 1) to (2147483647, 65535, 65535) blocks");
@@ -71,21 +63,21 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t 
     return fail(cudaErrorInvalidConfiguration,
                 "a block must have from 1 to 1024 threads, and at most 64 along z");
   }
-  const auto limit = dynamic_shared_limits.find(kernel);
+  const auto limit = dynamic_shared_limits.find(grid.kernel);
   if (config.dynamicSmemBytes >
       (limit != dynamic_shared_limits.end() ? limit->second : kDefaultSharedBytes)) {
     return fail(cudaErrorInvalidValue,
                 "a kernel gets 48 KiB of dynamic shared memory, or what cudaFuncSetAttribute set");
   }
-  if (parameter_bytes > kMaxParameterBytes) {
+  if (grid.parameter_bytes > kMaxParameterBytes) {
     return fail(cudaErrorInvalidValue, "a kernel's parameters may take at most 32764 bytes");
   }
-  usage().kernels.insert(kernel);
+  usage().kernels.insert(grid.kernel);
   return enqueue(config.stream,
-                 [config, body = std::move(thread_body)] { run_grid(config, body); });
+                 [size = config.gridDim, grid = std::move(grid)] { run_grid(size, grid); });
 }
 
-cudaError_t allow_dynamic_shared_bytes(const void* kernel, int bytes) {
+cudaError_t set_dynamic_shared_limit(const void* kernel, int bytes) {
   if (bytes < 0 || std::cmp_greater(bytes, kMaxSharedBytes)) {
     return fail(cudaErrorInvalidValue, "a block can have at most 163 KiB of shared memory");
   }
@@ -96,9 +88,15 @@ cudaError_t allow_dynamic_shared_bytes(const void* kernel, int bytes) {
   return cudaSuccess;
 }
 
-int resident_blocks(int threads, size_t dynamic_shared_bytes) {
+int count_resident_blocks(int threads, size_t dynamic_shared_bytes) {
   ++usage().occupancy_queries;
   return threads <= kMaxBlockThreads && dynamic_shared_bytes <= kMaxSharedBytes ? 1 : 0;
+}
+
+const FrontEnd* current_front_end() { return latest_front_end; }
+
+std::string running_thread() {
+  return latest_front_end != nullptr ? latest_front_end->running_thread() : "";
 }
 
 }  // namespace kvassay::emulator

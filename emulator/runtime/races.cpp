@@ -1,26 +1,21 @@
 #include "emulator/runtime/races.h"
 
-#include <emulator_hooks.h>
-#include <sanitizer/common_interface_defs.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
-#include <string_view>
 #include <utility>
 
+#include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/emulator.h"
 #include "emulator/runtime/fault.h"
+#include "emulator/runtime/front_end.h"
 #include "emulator/runtime/shadow_memory.h"
-#include "emulator/source/block.h"
-#include "emulator/source/module.h"
-#include "emulator/source/shared_memory.h"
 
 namespace kvassay::emulator {
 namespace {
 
 using Kind = Access::Kind;
+using races::watched_thread;
 
 // Blocks run one after another, so a time also tells which block an access was in.
 struct Clock {
@@ -39,8 +34,6 @@ constexpr size_t kMostRaces = size_t{1} << 20;
 Clock ticks;
 ShadowMemory shadow;
 std::vector<Race> global_races;
-int watched_thread = -1;
-bool is_in_atomic = false;
 
 bool is_ordered(const Access& earlier, uint32_t horizon) {
   if (earlier.time < horizon) return true;
@@ -52,29 +45,17 @@ bool is_ordered(const Access& earlier, uint32_t horizon) {
                                  ticks.lane_sync[watched_thread][earlier.thread % kWarpSize]);
 }
 
-std::string source_line(uint32_t code) {
-  std::array<char, 4096> frames{};  // One after another, the innermost first.
-  __sanitizer_symbolize_pc(kernels.image.begin + code, "%s:%l", frames.data(), frames.size() - 1);
-  for (const char* frame = frames.data(); *frame != '\0'; frame += std::strlen(frame) + 1) {
-    const std::string_view text = frame;
-    if (text.find(".cu:") != std::string_view::npos ||
-        text.find(".cuh:") != std::string_view::npos) {
-      return " at " + std::string(text.substr(text.rfind('/') + 1));
-    }
-  }
-  return "";
-}
-
-std::string describe(const Access& access) {
+std::string describe(const Access& access, const FrontEnd& front_end) {
   constexpr std::array<const char*, 3> kNames{"a read", "a write", "an atomic"};
-  return kNames.at(static_cast<size_t>(access.kind)) + source_line(access.code) + " by thread " +
-         std::to_string(access.thread);
+  const std::string line = front_end.source_line(access.code);
+  return kNames.at(static_cast<size_t>(access.kind)) + (line.empty() ? "" : " at " + line) +
+         " by thread " + std::to_string(access.thread);
 }
 
 [[gnu::noinline]] void report(uintptr_t word, const Access& earlier, const Access& later,
                               bool is_shared) {
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
-  const Race race{address, earlier, later, earlier.time >= ticks.block_start};
+  const Race race{address, earlier, later, earlier.time >= ticks.block_start, current_front_end()};
   if (is_shared) fault("a race on shared memory", race.describe());
   if (global_races.size() < kMostRaces) global_races.push_back(race);
 }
@@ -103,48 +84,15 @@ void note_word(uintptr_t word, const Access& access, bool is_shared) {
   }
 }
 
-template <Kind kKind>
-[[gnu::noinline]] void note_range(uintptr_t begin, size_t bytes, const void* code, bool is_shared) {
-  Access access{
-      .time = ticks.now,
-      .code = static_cast<uint32_t>(static_cast<const std::byte*>(code) - kernels.image.begin),
-      .thread = static_cast<int16_t>(watched_thread),
-      .kind = kKind};
-  const uintptr_t stop = begin + bytes;
-  for (uintptr_t word = begin / 4 * 4; word < stop; word += 4) {
-    const unsigned from_begin = word < begin ? 0xFU << (begin - word) : 0xFU;
-    access.bytes = from_begin & (stop - word < 4 ? (1U << (stop - word)) - 1 : 0xFU);
-    note_word<kKind>(word, access, is_shared);
-  }
-}
-
-template <Kind kKind>
-[[gnu::always_inline]] inline void note(const void* pointer, size_t bytes, const void* code) {
-  constexpr uintptr_t kStackReach = 64
-                                    << 10;  // No other memory lies this near: see Fiber's guards.
-  const auto address = reinterpret_cast<uintptr_t>(pointer);
-  const auto frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  if (watched_thread < 0 || address - frame < kStackReach || is_in_atomic) return;
-  const bool is_static = program.image.holds(pointer) || kernels.image.holds(pointer);
-  if (is_static && !is_shared_memory(pointer)) return;
-  note_range<kKind>(address, bytes, code, is_static);
-}
-
 }  // namespace
 
 std::string Race::describe() const {
-  return emulator::describe(earlier) + (in_one_block ? "" : " of another block") + ", and then " +
-         emulator::describe(later) + (in_one_block ? ", with no barrier between them" : "");
+  return emulator::describe(earlier, *front_end) + (in_one_block ? "" : " of another block") +
+         ", and then " + emulator::describe(later, *front_end) +
+         (in_one_block ? ", with no barrier between them" : "");
 }
 
 std::vector<Race> take_races() { return std::exchange(global_races, {}); }
-
-void begin_atomic(const void* address, size_t bytes) {
-  note<Kind::kAtomic>(address, bytes, __builtin_return_address(0));
-  is_in_atomic = true;
-}
-
-void end_atomic() { is_in_atomic = false; }
 
 void races::begin_launch() {
   const bool is_late = ticks.now > uint32_t{1} << 31;
@@ -154,7 +102,6 @@ void races::begin_launch() {
 }
 
 void races::begin_block() { ticks.block_start = ++ticks.now; }
-void races::switch_to_thread(int thread) { watched_thread = thread; }
 void races::block_synced() { ticks.block_sync = ++ticks.now; }
 
 void races::warp_synced(int warp, unsigned lanes) {
@@ -174,36 +121,22 @@ void races::warp_synced(int warp, unsigned lanes) {
   for (unsigned left = lanes; left != 0; left &= left - 1) threads[std::countr_zero(left)] = joined;
 }
 
-void races::note_write(const void* address, size_t bytes, const void* code) {
-  note<Kind::kWrite>(address, bytes, code);
-}
-
-// What -fsanitize-coverage=trace-loads,trace-stores calls.
-#define KVASSAY_TRACE(bytes)                                          \
-  extern "C" void __sanitizer_cov_load##bytes(const void* address) {  \
-    note<Kind::kRead>(address, bytes, __builtin_return_address(0));   \
-  }                                                                   \
-  extern "C" void __sanitizer_cov_store##bytes(const void* address) { \
-    note<Kind::kWrite>(address, bytes, __builtin_return_address(0));  \
+template <Kind kKind>
+void races::note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared) {
+  Access access{.time = ticks.now,
+                .code = code,
+                .thread = static_cast<int16_t>(watched_thread),
+                .kind = kKind};
+  const uintptr_t stop = begin + bytes;
+  for (uintptr_t word = begin / 4 * 4; word < stop; word += 4) {
+    const unsigned from_begin = word < begin ? 0xFU << (begin - word) : 0xFU;
+    access.bytes = from_begin & (stop - word < 4 ? (1U << (stop - word)) - 1 : 0xFU);
+    note_word<kKind>(word, access, is_shared);
   }
-KVASSAY_TRACE(1)
-KVASSAY_TRACE(2)
-KVASSAY_TRACE(4)
-KVASSAY_TRACE(8)
-KVASSAY_TRACE(16)
-#undef KVASSAY_TRACE
-
-// Those miss the copies of whole structs, which go through ASan. The linker sends them here
-// instead.
-extern "C" void* __wrap___asan_memcpy(void* to, const void* from, size_t bytes) {
-  note<Kind::kRead>(from, bytes, __builtin_return_address(0));
-  note<Kind::kWrite>(to, bytes, __builtin_return_address(0));
-  return std::memcpy(to, from, bytes);
 }
 
-extern "C" void* __wrap___asan_memset(void* to, int value, size_t bytes) {
-  note<Kind::kWrite>(to, bytes, __builtin_return_address(0));
-  return std::memset(to, value, bytes);
-}
+template void races::note_access<Kind::kRead>(uintptr_t, size_t, uint32_t, bool);
+template void races::note_access<Kind::kWrite>(uintptr_t, size_t, uint32_t, bool);
+template void races::note_access<Kind::kAtomic>(uintptr_t, size_t, uint32_t, bool);
 
 }  // namespace kvassay::emulator

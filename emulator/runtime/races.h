@@ -4,16 +4,22 @@
 
 #include <cstddef>
 #include <cstdint>
+#include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator::races {
 
+// The index in its block of the thread whose accesses are being reported, or -1 for the host.
+inline int watched_thread = -1;
+
 void begin_launch();
 void begin_block();
-void switch_to_thread(int thread);  // -1 for the host.
+inline void switch_to_thread(int thread) { watched_thread = thread; }
 void block_synced();
 void warp_synced(int warp, unsigned lanes);
 
-// For a store that the emulator makes on a thread's behalf.
-void note_write(const void* address, size_t bytes, const void* code);
+// An access by the watched thread. `code` is any number by which the front end can later find the
+// instruction's source line.
+template <Access::Kind kKind>
+void note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared);
 
 }  // namespace kvassay::emulator::races

@@ -20,7 +20,7 @@ cudaError_t fail(cudaError_t error, const char* reason);
 // Work runs only when the host waits for it, so that a missing wait shows.
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
 
-// cudaSuccess, unless a capture is under way, which `call` then spoils.
+// cudaSuccess, unless a capture is under way, which is then invalidated. `call` says why.
 cudaError_t forbid_capture(const char* call);
 
 }  // namespace kvassay::emulator

@@ -27,7 +27,7 @@ struct EmulatedStream {
   unsigned long long id = ++last_id;
   std::deque<std::function<void()>> queue;
   EmulatedGraph* capture = nullptr;
-  bool capture_is_spoilt = false;
+  bool capture_is_invalid = false;
 };
 
 struct EmulatedEvent {
@@ -65,7 +65,7 @@ cudaError_t forbid_capture(const char* call) {
   cudaError_t result = cudaSuccess;
   for (EmulatedStream* stream : streams) {
     if (stream->capture == nullptr) continue;
-    stream->capture_is_spoilt = true;
+    stream->capture_is_invalid = true;
     result = fail(cudaErrorStreamCaptureUnsupported, call);
   }
   return result;
@@ -176,7 +176,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = std::exchange(emulator::resolve(stream).capture, nullptr);
   if (*graph == nullptr)
     return emulator::fail(cudaErrorIllegalState, "the stream is not capturing");
-  if (!std::exchange(stream->capture_is_spoilt, false)) return cudaSuccess;
+  if (!std::exchange(stream->capture_is_invalid, false)) return cudaSuccess;
   delete std::exchange(*graph, nullptr);
   return emulator::fail(cudaErrorStreamCaptureInvalidated, "an earlier call spoilt the capture");
 }

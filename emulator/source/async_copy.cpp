@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "emulator/runtime/fault.h"
-#include "emulator/runtime/races.h"
+#include "emulator/source/access_hooks.h"
 #include "emulator/source/block.h"
 #include "emulator/source/shared_memory.h"
 
@@ -48,7 +48,7 @@ void copy_async(void* shared, const void* global, size_t bytes, size_t zero_fill
   }
   Copy copy{shared, bytes, pipeline().committed_groups, __builtin_return_address(0), {}};
   // It may land at any time from now until the wait.
-  races::note_write(shared, bytes, copy.code);
+  note_write(shared, bytes, copy.code);
   std::memcpy(copy.data.data(), global, bytes - zero_fill);
   std::memset(shared, kSharedPoison, bytes);
   pipeline().in_flight.push_back(copy);
@@ -61,7 +61,7 @@ void wait_for_copies(size_t groups_left_in_flight) {
   auto copy = in_flight.begin();
   for (; copy != in_flight.end() && copy->group + groups_left_in_flight < committed_groups;
        ++copy) {
-    races::note_write(copy->target, copy->bytes, copy->code);
+    note_write(copy->target, copy->bytes, copy->code);
     std::memcpy(copy->target, copy->data.data(), copy->bytes);
   }
   in_flight.erase(in_flight.begin(), copy);

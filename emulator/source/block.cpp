@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "emulator/runtime/emulator.h"
 #include "emulator/runtime/fault.h"
 #include "emulator/runtime/races.h"
 #include "emulator/source/async_copy.h"
@@ -89,7 +88,6 @@ void Block::run(const std::function<void()>& body, Schedule& schedule) {
   body_ = &body;
   schedule_ = &schedule;
   warps_run_ahead_ = schedule.next() % 4 != 0;
-  races::begin_block();
   prepare_threads();
   yield();
   // PTX releases a barrier that waits only for threads that have exited. Plug-ins may rely on
@@ -239,7 +237,7 @@ void join_collective(const Collective& collective, unsigned mask, void* operand,
   block.join(collective, mask, operand, site);
 }
 
-std::string running_thread() {
+std::string describe_running_thread() {
   if (block.running() < 0) return "";
   const auto triple = [](uint3 index) {
     return "(" + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " +

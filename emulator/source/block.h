@@ -7,18 +7,18 @@
 #include <cstdint>
 #include <functional>
 
+#include <string>
+#include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/schedule.h"
 
 namespace kvassay::emulator {
-
-inline constexpr int kWarpSize = 32;
-inline constexpr int kMaxBlockThreads = 1024;
 
 // blockIdx, blockDim and gridDim must be set.
 void run_block(const std::function<void()>& thread_body, Schedule& schedule);
 
 // The running thread's index in its block.
 int running_thread_index();
+std::string describe_running_thread();  // Empty outside a kernel.
 
 using LaneOperands = std::array<void*, kWarpSize>;
 

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "emulator/runtime/emulator.h"
-
 extern "C" {
 extern std::byte __ehdr_start[];  // NOLINT(readability-identifier-naming): the linker's.
 extern std::byte end[];

@@ -24,4 +24,8 @@ struct Module {
 extern const Module program;
 extern Module kernels;
 
+// From now on the kernels are those of this library from dlopen(), and not the program's own. It
+// must have been linked with shared_memory.ld.
+void use_kernels_of(void* library);
+
 }  // namespace kvassay::emulator

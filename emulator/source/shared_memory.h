@@ -1,12 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include "emulator/runtime/device_limits.h"
 
 namespace kvassay::emulator {
-
-// The most that an sm_80 card gives a block, and what a kernel gets without asking.
-inline constexpr size_t kMaxSharedBytes = size_t{163} << 10;
-inline constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 
 // A NaN in every float format, and -1 or the largest value in every integer.
 inline constexpr int kSharedPoison = 0xFF;

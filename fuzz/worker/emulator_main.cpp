@@ -1,4 +1,4 @@
-#include "emulator/runtime/emulator.h"
+#include "emulator/source/module.h"
 #include "fuzz/worker/c_plugin.h"
 #include "fuzz/worker/jobs.h"
 
