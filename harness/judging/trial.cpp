@@ -1,0 +1,89 @@
+#include "harness/judging/trial.h"
+
+#include <utility>
+#include "core/named_call.h"
+#include "harness/judging/far_ends.h"
+#include "harness/judging/memory_comparison.h"
+#include "harness/judging/promises.h"
+#include "harness/judging/refusals.h"
+
+namespace kvassay::harness {
+namespace {
+
+void allow_any_value_for_non_finite_input(reference::Outcome& outcome) {
+  for (auto& [name, estimates] : outcome.estimates) {
+    for (reference::Estimate& estimate : estimates) estimate.must_be_non_finite = false;
+  }
+}
+
+}  // namespace
+
+Trial::Trial(const Op& op, const Layout& layout, Backend& backend, const Support* support,
+             Image::Memory memory)
+    : op(op),
+      layout(layout),
+      support(support),
+      before(layout),
+      expected(before),
+      actual(before, std::move(memory)),
+      oracle(run_oracle()),
+      owed(Obligations::of(layout, oracle, support, backend)),
+      result(run_backend(backend)) {}
+
+Result Trial::run_oracle() const {
+  // An aliased call has no defined result, so only its rules are checked.
+  if (layout.is_aliased()) {
+    try {
+      op.check(before.binding());
+    } catch (const Error& error) {
+      return {.refusal = error};
+    }
+    return {};
+  }
+  Result found = make_reference_backend()->run(op, expected);
+  if (support != nullptr && !support->keeps_non_finite)
+    allow_any_value_for_non_finite_input(found.outcome);
+  return found;
+}
+
+Result Trial::run_backend(Backend& backend) const {
+  if (support != nullptr) require_promise(*support, layout, oracle);
+  if (owed.reaches_far_ends) mark_far_ends(actual.binding());
+  return backend.run(op, actual);
+}
+
+std::optional<Fault> Trial::check_against_oracle() const {
+  if (auto fault = support != nullptr
+                       ? check_raised(*support, oracle, result.raised)
+                       : check_refusal(as_expected(oracle.refusal), result.refusal)) {
+    return fault;
+  }
+  if (result.malformed) return result.malformed;
+  for (const auto& [name, tensor] : oracle.returned) {
+    if (!result.returned.contains(name)) return Fault{name + " was not returned", ""};
+    if (auto fault = compare_tensors(name, {}, tensor, result.returned.at(name))) return fault;
+  }
+  return compare(expected, actual);
+}
+
+std::optional<Fault> Trial::compare(const Image& wanted, const Image& judged) const {
+  MemoryComparison comparison(before, wanted, judged);
+  if (oracle.refusal) {
+    if (!owed.matches_outputs) comparison.accept_outputs();
+    std::optional<Fault> fault = comparison.finish();
+    if (fault) fault->what = "in a refused call, " + fault->what;
+    return fault;
+  }
+  comparison.accept(kWorkspace);
+  // This is done even if the images are equal, which holds the reference's own rounding to the
+  // bounds.
+  for (const auto& [name, estimates] : oracle.outcome.estimates)
+    comparison.require_allowed(name, estimates);
+  if (comparison.is_equal()) return comparison.finish();
+  if (!owed.matches_status) comparison.accept(kStatus);
+  if (owed.is_reconciled) op.reconcile(oracle.outcome, comparison);
+  if (!owed.matches_outputs) comparison.accept_outputs();
+  return comparison.finish();
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include "harness/backends/backend.h"
+#include "harness/judging/obligations.h"
+
+namespace kvassay::harness {
+
+// One call, made on the reference and on a backend, with the memory that each has left.
+class Trial {
+ public:
+  // `support` is null unless the backend is a plug-in. The backend runs in `memory` if that is not
+  // empty. Throws Unsupported if the plug-in does not promise to take the call.
+  Trial(const Op& op, const Layout& layout, Backend& backend, const Support* support,
+        Image::Memory memory);
+
+  // The first difference between the backend and the reference that the obligations do not allow.
+  std::optional<Fault> check_against_oracle() const;
+  // Judges `judged` as if the backend had left it. Changes `wanted`, which is `expected` or a copy
+  // of it.
+  std::optional<Fault> compare(const Image& wanted, const Image& judged) const;
+
+  const Op& op;
+  const Layout& layout;
+  const Support* const support;
+  const Image before;
+  const Image expected;  // After the reference.
+  const Image actual;    // After the backend.
+  const Result oracle;   // The reference's.
+  const Obligations owed;
+  const Result result;  // The backend's.
+
+ private:
+  // The constructor calls these, and each uses only the members that come before its result.
+  Result run_oracle() const;
+  Result run_backend(Backend& backend) const;
+};
+
+}  // namespace kvassay::harness
