@@ -17,10 +17,24 @@ using harness::Case;
 using harness::Range;
 using harness::TensorData;
 
+// The tensors that the call's results go to, in the order of the op's arguments.
+std::vector<std::string> results_of(const harness::Op& op, const harness::Layout& layout) {
+  std::vector<std::string> names;
+  for (const harness::Parameter& parameter : op.parameters()) {
+    if (parameter.traits.is_result && layout.placements().contains(parameter.name))
+      names.emplace_back(parameter.name);
+  }
+  return names;
+}
+
 class LargeCall {
  public:
   LargeCall(const Workload& workload, const harness::Layout& layout, const Stopwatch& stopwatch)
-      : workload_(workload), op_(op_of(layout.call())), image_(layout), memory_(image_, stopwatch) {
+      : workload_(workload),
+        op_(op_of(layout.call())),
+        results_(results_of(op_, layout)),
+        image_(layout),
+        memory_(image_, stopwatch) {
     memory_.upload();
     uint64_t seed = 0;
     for (const auto& [name, place] : layout.placements()) {
@@ -37,7 +51,7 @@ class LargeCall {
     timing.variant = launch(true);  // It may compile, or build a plan.
     const Graph checked = stopwatch.capture([&] { launch(true); });
     if (checked == nullptr) throw harness::Unsupported("it cannot be captured in a graph");
-    spoil_results(stopwatch.stream());
+    fill_results_with_nan(stopwatch.stream());
     stopwatch.replay(checked);
     stopwatch.gpu().wait_for_all_streams();
     timing.error = check();
@@ -47,9 +61,9 @@ class LargeCall {
   }
 
  private:
-  void spoil_results(cudaStream_t stream) const {
+  void fill_results_with_nan(cudaStream_t stream) const {
     constexpr int kNanByte = 0xFF;
-    for (const char* name : {"out", "lse"}) {
+    for (const std::string& name : results_) {
       const Tensor result = memory_.binding().tensor(name);
       check_cuda(cudaMemsetAsync(result.data, kNanByte,
                                  result.element_count() * element_bytes(result.dtype), stream),
@@ -73,8 +87,8 @@ class LargeCall {
     return part;
   }
 
-  // Gives the mean of the excerpts' relative errors in `out`, so that long rows, whose values are
-  // small, count as much as short ones.
+  // Gives the mean of the excerpts' relative errors in the first result, so that long rows, whose
+  // values are small, count as much as short ones.
   double check() {
     const std::vector<Case> excerpts =
         workload_.excerpts(image_.layout().call(), std::bind_front(&LargeCall::cut, this));
@@ -85,19 +99,19 @@ class LargeCall {
         outcomes_.push_back(
             harness::make_reference_backend()->run(op_, harness::Image(layout)).outcome);
       }
-      for (const char* name : {"out", "lse"}) {
+      for (const std::string& name : results_) {
         if (const auto fault =
                 compare_floats(name, op_.traits_of(name), outcomes_[i].estimates.at(name),
                                excerpts[i].tensor(name)))
           throw harness::BackendFault(describe(*fault));
       }
-      const TensorData& out = excerpts[i].tensor("out");
+      const TensorData& got = excerpts[i].tensor(results_.front());
       double error_squares = 0;
       double squares = 0;
-      for (int64_t at = 0; at < out.count(); ++at) {
-        const double exact = outcomes_[i].estimates.at("out")[at].exact;
+      for (int64_t at = 0; at < got.count(); ++at) {
+        const double exact = outcomes_[i].estimates.at(results_.front())[at].exact;
         error_squares +=
-            std::pow(static_cast<double>(harness::load_number(out.dtype, out.at(at))) - exact, 2);
+            std::pow(static_cast<double>(harness::load_number(got.dtype, got.at(at))) - exact, 2);
         squares += exact * exact;
       }
       errors += std::sqrt(error_squares / squares);
@@ -107,6 +121,7 @@ class LargeCall {
 
   const Workload& workload_;
   const harness::Op& op_;
+  std::vector<std::string> results_;
   harness::Image image_;
   Resident memory_;
 
