@@ -41,10 +41,9 @@ void ArgumentBinder::require_all_used() const {
 }
 
 const NamedArgument* ArgumentBinder::take(std::string_view name, bool is_required) {
-  std::string key;
-  if (!item_prefix_.empty()) {
-    key = item_prefix_ + std::string(name);
-    name = key;
+  if (prefix_length_ > 0) {
+    key_.resize(prefix_length_);
+    name = key_.append(name);
   }
   const NamedArgument* argument = call_.find(name);
   if (argument != nullptr) used_[argument - call_.arguments.data()] = true;
@@ -53,9 +52,9 @@ const NamedArgument* ArgumentBinder::take(std::string_view name, bool is_require
 }
 
 bool ArgumentBinder::enter_item(std::string_view list, size_t index) {
-  item_prefix_ = std::string(list) + "[" + std::to_string(index) + "].";
-  if (!has_name_with_prefix(call_, item_prefix_)) item_prefix_.clear();
-  return !item_prefix_.empty();
+  key_.assign(list).append("[").append(std::to_string(index)).append("].");
+  prefix_length_ = has_name_with_prefix(call_, key_) ? key_.size() : 0;
+  return prefix_length_ > 0;
 }
 
 void ArgumentBinder::read(const NamedArgument& argument, Tensor& member,

@@ -58,7 +58,8 @@ class ArgumentBinder {
   int64_t choice(const NamedArgument& argument, const Choices& choices) const;
 
   const NamedCall& call_;
-  std::string item_prefix_;
+  std::string key_;  // Inside an item: its prefix, and then the name of the latest member.
+  size_t prefix_length_ = 0;
   std::vector<bool> used_;
 };
 
