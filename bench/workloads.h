@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "harness/specs/workload.h"
 
 namespace kvassay::bench {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <string>
+
 #include "core/argument_binder.h"
 #include "optimized/ops.h"
 

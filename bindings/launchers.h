@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 #include <vector>
+
 #include "core/allocator.h"
 #include "core/named_call.h"
 #include "optimized/launch_options.h"

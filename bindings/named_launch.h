@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+
 #include "core/allocator.h"
 #include "core/named_call.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "campaign/workers/opened_backend.h"
+#include "core/rules.h"
 #include "harness/files/stored_case.h"
 #include "harness/generation/breakers.h"
 #include "optimized/variants.h"

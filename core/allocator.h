@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <string_view>
+
 #include "core/tensor.h"
 
 namespace kvassay {

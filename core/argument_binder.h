@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 #include <vector>
+
 #include "core/fields.h"
 #include "core/named_call.h"
 

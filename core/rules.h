@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+
 #include "core/error.h"
 
 namespace kvassay {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <unordered_map>
+
+#include "core/rules.h"
 #include "optimized/variants.h"
 
 namespace kvassay::fuzz {

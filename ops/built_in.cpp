@@ -3,11 +3,13 @@
 
 #include "core/argument_binder.h"
 #include "core/rule_set.h"
+#include "core/rules.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/memory/bound_call.h"
 #include "harness/specs/limits_argument.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 #include "harness/specs/schema.h"
 #include "ops/attention/attention_merge.h"
 #include "ops/attention/attention_varlen.h"

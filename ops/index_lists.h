@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string_view>
+
 #include "core/arithmetic.h"
 #include "harness/cases/case.h"
 #include "harness/specs/pools.h"

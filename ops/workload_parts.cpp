@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+
 #include "harness/generation/tensors.h"
 
 namespace kvassay::ops {

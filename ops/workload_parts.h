@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "harness/generation/draw.h"
 #include "ops/namespace.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "harness/specs/workload.h"
 #include "ops/namespace.h"
 

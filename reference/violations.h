@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <vector>
+
 #include "core/ops/canary.h"
 
 namespace kvassay::reference {

@@ -6,6 +6,7 @@
 
 #include "bench/gpu/resident.h"
 #include "harness/backends/device/launch_op.h"
+#include "harness/specs/work.h"
 #include "optimized/device_allocator.h"
 #include "optimized/runtime.h"
 #include "optimized/topk/host_threads.h"

@@ -8,6 +8,8 @@
 #include "bench/run/sampling.h"
 #include "bench/run/session.h"
 #include "harness/judging/memory_comparison.h"
+#include "harness/specs/parameter.h"
+#include "harness/specs/work.h"
 #include "optimized/runtime.h"
 
 namespace kvassay::bench {

@@ -10,6 +10,7 @@
 #include "bench/run/sampling.h"
 #include "harness/judging/run_case.h"
 #include "harness/memory/host_allocation.h"
+#include "harness/specs/work.h"
 #include "support/text_file.h"
 
 namespace kvassay::bench {

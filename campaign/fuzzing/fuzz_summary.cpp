@@ -9,6 +9,7 @@
 
 #include "campaign/findings/cause_json.h"
 #include "core/message.h"
+#include "core/rules.h"
 #include "optimized/variants.h"
 #include "support/text.h"
 

@@ -13,6 +13,7 @@
 #include "campaign/stages/stage_context.h"
 #include "campaign/stages/stages.h"
 #include "campaign/workers/case_runner.h"
+#include "core/rules.h"
 #include "support/scratch_folder.h"
 
 namespace kvassay::campaign {

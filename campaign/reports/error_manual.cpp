@@ -7,6 +7,7 @@
 #include <array>
 #include <stdexcept>
 
+#include "core/rules.h"
 #include "harness/specs/op.h"
 #include "support/text.h"
 

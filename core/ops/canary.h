@@ -6,6 +6,7 @@
 
 #include <array>
 #include <string_view>
+
 #include "core/fields.h"
 #include "core/tensor.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+
 #include "core/allocator.h"
 #include "core/fields.h"
 #include "core/tensor.h"

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+
 #include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator::races {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <string_view>
+
 #include "emulator/runtime/races.h"
 #include "emulator/source/module.h"
 #include "emulator/source/shared_memory.h"

@@ -8,6 +8,7 @@
 #include <functional>
 
 #include <string>
+
 #include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/schedule.h"
 

@@ -1,6 +1,7 @@
 // Hands the launches of compiled CUDA source to the runtime.
 #include <cuda_runtime.h>
 #include <utility>
+
 #include "emulator/runtime/front_end.h"
 #include "emulator/runtime/state.h"
 #include "emulator/source/access_hooks.h"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+
 #include "emulator/runtime/device_limits.h"
 
 namespace kvassay::emulator {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <vector>
+
 #include "harness/backends/gpu_driver.h"
 #include "harness/memory/image.h"
 

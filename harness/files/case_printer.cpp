@@ -5,6 +5,7 @@
 
 #include "harness/files/case_file.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 #include "support/text_file.h"
 
 namespace kvassay::harness {

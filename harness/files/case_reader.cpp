@@ -10,6 +10,7 @@
 #include "harness/json/json_node.h"
 #include "harness/memory/footprint.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

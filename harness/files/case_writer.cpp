@@ -9,6 +9,7 @@
 #include "core/message.h"
 #include "harness/files/stored_case.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "harness/specs/parameter.h"
+
 namespace kvassay::harness {
 namespace {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/generation/tensors.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

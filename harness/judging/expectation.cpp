@@ -1,10 +1,12 @@
 #include "harness/judging/expectation.h"
 
 #include <fmt/format.h>
+
 #include "core/message.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/refusals.h"
 #include "harness/judging/row_order.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

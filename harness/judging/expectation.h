@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "harness/judging/trial.h"
 #include "harness/judging/unchecked.h"
 

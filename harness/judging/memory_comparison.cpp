@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/specs/parameter.h"
+
 namespace kvassay::harness {
 namespace {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "core/error.h"
 #include "harness/backends/fault.h"
 #include "harness/cases/case.h"

@@ -10,6 +10,7 @@
 #include "harness/generation/draw.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/row_order.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

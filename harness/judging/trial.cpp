@@ -1,6 +1,7 @@
 #include "harness/judging/trial.h"
 
 #include <utility>
+
 #include "core/named_call.h"
 #include "harness/judging/far_ends.h"
 #include "harness/judging/memory_comparison.h"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "harness/backends/backend.h"
 #include "harness/judging/obligations.h"
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+
 #include "harness/backends/fault.h"
 
 namespace kvassay::harness {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "core/named_call.h"
 #include "harness/memory/binding.h"
 

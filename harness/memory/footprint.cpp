@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "harness/cases/sampling.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 #include "harness/specs/pools.h"
 #include "reference/outcome.h"
 #include "support/file_error.h"

@@ -10,6 +10,7 @@
 #include "harness/files/case_file.h"
 #include "harness/shrinking/special_places.h"
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

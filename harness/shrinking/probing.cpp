@@ -9,6 +9,7 @@
 #include "harness/judging/run_case.h"
 #include "harness/shrinking/growth.h"
 #include "harness/shrinking/range_search.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

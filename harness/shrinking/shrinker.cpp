@@ -6,6 +6,7 @@
 
 #include "harness/judging/run_case.h"
 #include "harness/shrinking/dimension.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

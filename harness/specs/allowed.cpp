@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
+
 namespace kvassay::harness {
 
 bool Allowed::contains(int64_t value) const { return at_or_above(value) == value; }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 
-#include "core/arithmetic.h"
 #include "harness/cases/case.h"
 
 namespace kvassay::harness {
@@ -15,8 +15,8 @@ struct Allowed {
   std::string text() const;
 
   Integers list = {};  // Ascending.
-  int64_t low = kInt64Min;
-  int64_t high = kInt64Max;
+  int64_t low = std::numeric_limits<int64_t>::min();
+  int64_t high = std::numeric_limits<int64_t>::max();
   int64_t step = 1;  // From `low`.
 };
 

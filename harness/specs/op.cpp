@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "harness/specs/parameter.h"
+
 namespace kvassay::harness {
 namespace {
 

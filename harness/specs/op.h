@@ -9,14 +9,14 @@
 #include <vector>
 
 #include <memory>
-#include "core/rules.h"
+
 #include "harness/cases/case.h"
-#include "harness/specs/parameter.h"
-#include "harness/specs/work.h"
 
 namespace kvassay {
 struct NamedCall;
-}
+struct Rule;
+struct Traits;
+}  // namespace kvassay
 namespace kvassay::reference {
 struct Outcome;
 }
@@ -29,7 +29,9 @@ class Draw;
 struct Breaker;
 struct Dimension;
 struct Invocation;
+struct Parameter;
 struct PoolRows;
+struct Work;
 
 // The argument in which an op reports bad data. The harness supplies it unless a case does.
 inline constexpr std::string_view kStatus = "status";

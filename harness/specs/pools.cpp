@@ -1,7 +1,9 @@
 #include "harness/specs/pools.h"
 
 #include <algorithm>
+
 #include "harness/specs/op.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

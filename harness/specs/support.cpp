@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "harness/specs/limits_argument.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

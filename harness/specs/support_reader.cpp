@@ -5,9 +5,12 @@
 #include <array>
 #include <bit>
 
+#include "core/arithmetic.h"
+#include "core/rules.h"
 #include "harness/json/json_node.h"
 #include "harness/specs/backend_abilities.h"
 #include "harness/specs/limits_argument.h"
+#include "harness/specs/parameter.h"
 #include "harness/specs/support.h"
 
 namespace kvassay::harness {

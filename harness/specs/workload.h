@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "harness/cases/case.h"
 
 namespace kvassay::harness {

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <map>
+
+#include "core/arithmetic.h"
 #include "ops/canary/canary_context.h"
 #include "ops/canary/guard_step.h"
 #include "ops/canary/plan.h"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+
 #include "core/ops/guard_step.h"
 #include "harness/backends/backend.h"
 #include "harness/generation/tensors.h"

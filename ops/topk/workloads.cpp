@@ -1,6 +1,7 @@
 #include "ops/topk/workloads.h"
 
 #include <fmt/format.h>
+
 #include "ops/topk/topk_sizes.h"
 #include "ops/workload_parts.h"
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <vector>
+
 #include "harness/specs/workload.h"
 #include "ops/namespace.h"
 

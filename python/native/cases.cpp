@@ -13,6 +13,7 @@
 #include "harness/files/stored_case.h"
 #include "harness/judging/screening.h"
 #include "harness/memory/footprint.h"
+#include "harness/specs/parameter.h"
 #include "harness/specs/pools.h"
 #include "python/native/module.h"
 #include "support/file_error.h"

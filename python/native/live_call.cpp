@@ -12,6 +12,7 @@
 #include "core/dlpack.h"
 #include "core/named_call.h"
 #include "harness/memory/layout.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::python {
 namespace {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/named_call.h"
+#include "harness/specs/parameter.h"
 #include "python/native/values.h"
 
 namespace kvassay::python {

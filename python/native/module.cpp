@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "harness/specs/parameter.h"
 #include "harness/specs/support.h"
 #include "ops/built_in.h"
 #include "python/native/errors.h"

@@ -13,6 +13,7 @@
 #include "core/dlpack.h"
 #include "harness/backends/backend.h"
 #include "harness/backends/gpu_driver.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::python {
 

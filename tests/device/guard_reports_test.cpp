@@ -1,6 +1,7 @@
 // How the guard tells what it has noticed.
 #include <set>
 
+#include "core/arithmetic.h"
 #include "core/ops/batch_limits.h"
 #include "guard/report.h"
 #include "harness/generation/draw.h"

@@ -3,6 +3,7 @@
 #include "bench/report.h"
 #include "bench/run/session.h"
 #include "campaign/bench_evidence.h"
+#include "harness/specs/work.h"
 #include "ops/canary/workloads.h"
 #include "ops/topk/workloads.h"
 #include "support/file_error.h"

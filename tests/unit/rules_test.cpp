@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "core/rules.h"
 #include "harness/files/case_file.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/run_case.h"
+#include "harness/specs/parameter.h"
 
 namespace kvassay::harness {
 namespace {

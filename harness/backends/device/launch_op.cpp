@@ -1,6 +1,7 @@
 #include "harness/backends/device/launch_op.h"
 
 #include <utility>
+
 #include "bindings/launchers.h"
 #include "harness/memory/bound_call.h"
 
