@@ -85,6 +85,7 @@ __global__ void read_fresh_shared(int* out) {
 }
 
 TEST(Emulator, SharedMemoryStartsPoisonedInEveryBlock) {
+  configure({});  // The poison depends on the seed, which an earlier test may have changed.
   EXPECT_THAT(run(read_fresh_shared<4>, 3, 1, 6, 8), Each(-1));
 }
 
