@@ -8,7 +8,6 @@ target_compile_definitions(kvassay_bench_run PRIVATE KVASSAY_VERSION="${PROJECT_
 
 add_executable(kvassay-worker-bench worker/main.cpp)
 target_link_libraries(kvassay-worker-bench PRIVATE kvassay_bench_run)
-add_dependencies(kvassay_workers kvassay-worker-bench)
 
 if(KVASSAY_HAS_CUDA)
   kvassay_glob(gpu_sources gpu/*.cpp gpu/*.cu)

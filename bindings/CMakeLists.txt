@@ -14,4 +14,5 @@ if(KVASSAY_HAS_CUDA)
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
   set_target_properties(kvassay_c PROPERTIES OUTPUT_NAME kvassay
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  kvassay_make_portable(kvassay_c)
 endif()

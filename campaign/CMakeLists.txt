@@ -8,5 +8,5 @@ cmake_path(GET CMAKE_CXX_COMPILER FILENAME clang)
 list(JOIN KVASSAY_EMULATED_FLAGS " " flags)
 set_property(SOURCE compiler/build_plugin.cpp PROPERTY COMPILE_DEFINITIONS
   KVASSAY_CLANG="${clang}"
-  KVASSAY_CLANG_PACKAGES="clang-${clang_major}"
+  KVASSAY_CLANG_MAJOR="${clang_major}"
   KVASSAY_EMULATED_FLAGS="${flags} ${KVASSAY_GUIDING_COVERAGE}")

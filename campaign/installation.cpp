@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "support/text.h"
 
@@ -38,8 +39,23 @@ fs::path simulator_program(std::string_view backend) {
 }
 
 support::Words python_command(std::string_view module) {
-  // With -P, no file in the current folder can stand in for a module that the package needs.
-  return {variable("KVASSAY_PYTHON", "python3"), "-P", "-m", std::string(module)};
+  // This is `python -P -m`, which Python 3.10 lacks. With the current folder off the path, no file
+  // there can stand in for a module that the package needs.
+  constexpr const char* kRunModule =
+      "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+      "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)";
+  return {variable("KVASSAY_PYTHON", "python3"), "-c", kRunModule, std::string(module)};
+}
+
+std::optional<std::string> why_built_without_cuda() {
+  std::ifstream file(installed("share/kvassay/why-no-cuda.txt"));
+  std::string why;
+  return std::getline(file, why, '\0') ? std::optional(why) : std::nullopt;
+}
+
+void offer_own_symbolizer() {
+  const fs::path symbolizer = installed("libexec/kvassay/llvm-symbolizer");
+  if (fs::exists(symbolizer)) setenv("ASAN_SYMBOLIZER_PATH", symbolizer.c_str(), /*replace=*/0);
 }
 
 std::string own_command(const char* program) {

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "support/child_process.h"
@@ -15,6 +17,12 @@ std::filesystem::path properties_program(std::string_view backend);
 std::filesystem::path simulator_program(std::string_view backend);
 // Runs a module of the Python package, if it is started with python_environment().
 support::Words python_command(std::string_view module);
+
+// The cause that the build recorded, or nothing if it has the cuda backend.
+std::optional<std::string> why_built_without_cuda();
+// Has the sanitizers of all programs that start from now on use the symbolizer that came with this
+// command, if one did and the user has named no other. Call it before any thread is started.
+void offer_own_symbolizer();
 
 // How the user starts kvassay, quoted for a shell. `program` is this process's argv[0].
 std::string own_command(const char* program);

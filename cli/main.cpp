@@ -286,6 +286,7 @@ int main(int argc, char** argv) {
   using namespace kvassay;
   try {
     kvassay::ops::register_built_in_ops();
+    campaign::offer_own_symbolizer();
     return static_cast<int>(cli::run(argc, argv));
   } catch (const std::exception& error) {
     support::print(std::string("kvassay: ") + error.what() + "\n", stderr);

@@ -1,13 +1,18 @@
 # The command finds its files relative to itself, so a build folder links to what an installation
 # holds a copy of.
-function(kvassay_ship source destination)
-  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+function(kvassay_link source destination)
   cmake_path(GET destination PARENT_PATH folder)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${destination} SYMBOLIC)
+endfunction()
+
+function(kvassay_ship source destination)
+  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+  kvassay_link(${source} ${destination})
   if(IS_DIRECTORY ${source})
     install(DIRECTORY ${source}/ DESTINATION ${destination})
   else()
+    cmake_path(GET destination PARENT_PATH folder)
     install(FILES ${source} DESTINATION ${folder})
   endif()
 endfunction()
@@ -16,24 +21,38 @@ kvassay_ship(corpus share/kvassay/corpus)
 kvassay_ship(emulator/include share/kvassay/emulator/include)
 kvassay_ship(emulator/source/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
 kvassay_ship(bindings/include/kvassay/c_api.h include/kvassay/c_api.h)
+# Outside a wheel, include/ may be the system's, and have a DLPack of its own.
+kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h share/kvassay/include/dlpack/dlpack.h)
+if(SKBUILD)
+  kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h include/dlpack/dlpack.h)
+endif()
+# For `kvassay build`. An installation looks for clang on the PATH.
+kvassay_link(${CMAKE_CXX_COMPILER} libexec/kvassay/clang++)
 
-set(programs kvassay kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator
+set(why_no_cuda ${PROJECT_BINARY_DIR}/share/kvassay/why-no-cuda.txt)
+if(KVASSAY_HAS_CUDA)
+  file(REMOVE ${why_no_cuda})
+else()
+  file(WRITE ${why_no_cuda} "${KVASSAY_WHY_NO_CUDA}")
+  install(FILES ${why_no_cuda} DESTINATION share/kvassay)
+  # An earlier configuration may have left these, and nothing keeps them up to date now.
+  file(GLOB stale ${PROJECT_BINARY_DIR}/bin/*-cuda ${PROJECT_BINARY_DIR}/lib/libkvassay.so
+       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_guard.*
+       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_bench_loop.*)
+  if(stale)
+    file(REMOVE ${stale})
+  endif()
+endif()
+
+set(programs kvassay_command kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator
              kvassay-simulator-emulator)
 if(KVASSAY_HAS_CUDA)
   list(APPEND programs kvassay-worker-cuda kvassay-simulator-cuda)
 endif()
 install(TARGETS ${programs} RUNTIME DESTINATION bin)
-add_dependencies(kvassay_installed ${programs})
+kvassay_make_portable(${programs})
 
-# A wheel must work where the system has none of these.
-if(SKBUILD)
-  kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h include/dlpack/dlpack.h)
-  foreach(library fmt::fmt benchmark::benchmark)
-    get_target_property(type ${library} TYPE)
-    if(type STREQUAL SHARED_LIBRARY)
-      install(FILES $<TARGET_FILE:${library}> DESTINATION lib
-              RENAME $<TARGET_SONAME_FILE_NAME:${library}>)
-    endif()
-  endforeach()
-  set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-endif()
+# The command, with every program that it starts.
+add_custom_target(kvassay)
+add_dependencies(kvassay ${programs})
+add_dependencies(kvassay_installed kvassay)

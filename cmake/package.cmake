@@ -17,11 +17,14 @@ into its programs are in third-party/.
 install(FILES ${PROJECT_BINARY_DIR}/copyright DESTINATION ${doc})
 
 string(REGEX MATCH "^[0-9]+" clang_major ${CMAKE_CXX_COMPILER_VERSION})
-foreach(package libboost-context-dev libclang-rt-${clang_major}-dev libcli11-dev libdlpack-dev
-                libeigen3-dev libgtest-dev librapidcheck-dev nlohmann-json3-dev rapidjson-dev)
-  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc}/third-party
-          RENAME ${package} OPTIONAL)
-endforeach()
+# cmake/portable.cmake installs the licences of fetched libraries.
+if(NOT KVASSAY_TOOLCHAIN_DIR)
+  foreach(package libboost-context-dev libclang-rt-${clang_major}-dev libcli11-dev libdlpack-dev
+                  libeigen3-dev libgtest-dev librapidcheck-dev nlohmann-json3-dev rapidjson-dev)
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc}/third-party
+            RENAME ${package} OPTIONAL)
+  endforeach()
+endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_VERBATIM_VARIABLES ON)
@@ -37,9 +40,10 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # llvm-symbolizer, with the programs' debug lines, gives the emulator's reports their source lines.
 set(CPACK_STRIP_FILES OFF)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS llvm-${clang_major})
+if(NOT KVASSAY_TOOLCHAIN_DIR)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS llvm-${clang_major})
+endif()
 # For `kvassay build`.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "clang-${clang_major}, libclang-rt-${clang_major}-dev, libdlpack-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "clang-${clang_major}, libclang-rt-${clang_major}-dev")
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/package_modes.cmake)
 include(CPack)

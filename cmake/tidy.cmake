@@ -1,6 +1,14 @@
 # The target `tidy`. Each file is checked again only when its object file or the settings change.
 # clang-tidy 22 passes over system headers, which halves its time. The sanitizers' are the compiler's.
 # Kernels and the guard are checked as the emulator compiles them.
+if(KVASSAY_TOOLCHAIN_DIR)
+  # scripts/test fetches it. It does not know the compiler's sysroot, which a file beside that names.
+  set(KVASSAY_CLANG_TIDY ${KVASSAY_TOOLCHAIN_DIR}/linters/bin/clang-tidy
+      --extra-arg=--sysroot=${KVASSAY_SYSROOT})
+else()
+  set(KVASSAY_CLANG_TIDY clang-tidy-22)
+endif()
+
 function(kvassay_add_tidy_target)
   set(commands_dir ${PROJECT_BINARY_DIR}/tidy-commands)
   add_custom_target(kvassay_tidy_commands
@@ -32,7 +40,7 @@ function(kvassay_add_tidy_target)
         endif()
         set(object ${binary_dir}/CMakeFiles/${target}.dir/${name}.o)
         add_custom_command(OUTPUT ${object}.tidy
-          COMMAND clang-tidy-22 --quiet --extra-arg=-fno-caret-diagnostics
+          COMMAND ${KVASSAY_CLANG_TIDY} --quiet --extra-arg=-fno-caret-diagnostics
                   --extra-arg=-idirafter${resource_dir}/include -p ${commands_dir} ${source}
           COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
           DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy

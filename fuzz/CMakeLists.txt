@@ -20,8 +20,11 @@ target_link_libraries(kvassay-worker-emulator PRIVATE
 set_target_properties(kvassay-worker-emulator PROPERTIES ENABLE_EXPORTS ON
                       LINK_LIBRARY_OVERRIDE_kvassay_emulator WHOLE_ARCHIVE)
 
+# The workers that run cases on the CPU, and all that run cases.
+add_custom_target(kvassay_cpu_workers)
+add_dependencies(kvassay_cpu_workers kvassay-worker-reference kvassay-worker-emulator)
 add_custom_target(kvassay_workers)
-add_dependencies(kvassay_workers kvassay-worker-reference kvassay-worker-emulator)
+add_dependencies(kvassay_workers kvassay_cpu_workers)
 
 if(KVASSAY_HAS_CUDA)
   add_executable(kvassay-worker-cuda worker/cuda_main.cpp)

@@ -9,6 +9,7 @@ function(kvassay_add_properties backend)
   set(program kvassay-test-properties-${backend})
   set_target_properties(${program} PROPERTIES OUTPUT_NAME kvassay-properties-${backend} LINKER_LANGUAGE CXX)
   add_dependencies(kvassay_properties ${program})
+  kvassay_use_installed_libraries(${program})
   install(TARGETS ${program} RUNTIME DESTINATION bin)
 endfunction()
 

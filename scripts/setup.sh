@@ -1,67 +1,24 @@
 # shellcheck shell=bash
-# Sourced by `run` and `test`. All that it prints goes to standard error.
+# Sourced by the other scripts, to fetch tools and to build. All that it prints goes to standard error.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build=$root/build/default
 venv=$root/build/venv
+toolchain=$root/build/toolchain
 
 # shellcheck disable=SC2034  # The scripts that source this use it.
-build_packages=(
-  clang-19 libclang-rt-19-dev llvm-19 g++ cmake ninja-build libbenchmark-dev libboost-context-dev
-  libcli11-dev libdlpack-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev
-  librapidcheck-dev nlohmann-json3-dev rapidjson-dev
-)
-# shellcheck disable=SC2034
 python_packages=(nanobind==3.1.0 numpy)
+# The GPUs that a release has machine code for. Later ones compile sm_90's PTX.
+# shellcheck disable=SC2034
+released_architectures="80-real;90-real;90-virtual;100-real;120-real"
+# CMake's settings for CUDA, which a script chooses with `with_cuda` or `without_cuda`.
+cuda_settings=()
 
 say() { echo "kvassay: $*" >&2; }
 
 give_up() {
   say "$@"
   exit 2
-}
-
-install_packages() {
-  if ! command -v dpkg-query >/dev/null; then
-    command -v clang++-19 >/dev/null && return
-    give_up "packages can be installed on Debian only. Install your system's equivalents of: $*"
-  fi
-  local package missing=() as_root=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
-
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null ||
-      give_up "packages are missing. Run, as root: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
-  say "installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
-  # One broken source fails the update, yet the others may have all that is needed.
-  "${apt[@]}" update >&2 </dev/null || say "apt-get update failed; trying the install anyway"
-  quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
-    give_up "could not install: ${missing[*]}"
-}
-
-# Into build/venv, which is made anew when `python3` is another than it was made from.
-install_python_packages() {
-  python3 -c 'import ensurepip, os, sysconfig as s; assert os.path.exists(s.get_path("include") + "/Python.h")' \
-    2>/dev/null || install_packages python3-dev python3-venv
-  local version package missing=()
-  version=$(python3 -VV)
-  if [[ $("$venv/bin/python" -VV 2>/dev/null) != "$version" ]]; then
-    quietly python3 -m venv --clear "$venv" || give_up "could not make $venv"
-  fi
-  for package in "$@"; do
-    grep -qxF "$package" "$venv/installed" 2>/dev/null || missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
-  say "installing with pip, in build/venv: ${missing[*]}"
-  quietly "$venv/bin/pip" install "${missing[@]}" || give_up "could not install: ${missing[*]}"
-  printf '%s\n' "${missing[@]}" >>"$venv/installed"
 }
 
 # Shows a command's output only if it fails.
@@ -72,21 +29,67 @@ quietly() {
   return 1
 }
 
-# Configures again when CUDA or Python has come or gone, or the checkout has moved.
-configure() {
-  local nvcc state python=()
-  nvcc=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin command -v "${CUDACXX:-nvcc}" || true)
-  state="$root $nvcc"
-  if grep -qs ^nanobind "$venv/installed"; then
-    python=(-DKVASSAY_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python")
-    state+=" $("$venv/bin/python" -V)"
+# shellcheck source=scripts/tools.sh
+source "$root/scripts/tools.sh"
+
+has_gpu() {
+  # /dev/dxg is the GPU under WSL.
+  compgen -G '/dev/nvidia[0-9]*' >/dev/null || [[ -e /dev/dxg ]] || nvidia-smi -L &>/dev/null
+}
+
+has_nvcc() {
+  [[ -n ${CUDACXX-} ]] ||
+    PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin command -v nvcc >/dev/null
+}
+
+# Prints the CUDA architectures for this machine's GPUs and for the major version $1, if any.
+# Prints nothing, which stands for CMake's default, if a GPU is unknown or cannot be asked.
+architectures_here() {
+  local major majors=(${1:+"$1"}) versions
+  if has_gpu; then
+    versions=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) || return 0
+    mapfile -t -O ${#majors[@]} majors < <(cut -d. -f1 <<<"$versions")
   fi
-  [[ -f $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$state" ]] && return
-  say "building in $build, with ${nvcc:-no nvcc, and so no cuda backend}; this takes a few minutes"
-  rm -f "$build"/bin/kvassay-{worker,properties}-cuda
-  cmake -S "$root" --preset default --fresh --no-warn-unused-cli "${python[@]}" >/dev/null ||
-    give_up "CMake failed"
-  echo "$state" >"$build/configured-for"
+  for major in "${majors[@]}"; do
+    [[ $major =~ ^(8|9|10|12)$ ]] || return 0
+  done
+  printf '%s0-real\n' "${majors[@]}" | sort -nu | paste -sd';'
+}
+
+# with_cuda ARCHITECTURES: an empty list stands for CMake's default. The user's CUDAARCHS wins.
+with_cuda() {
+  local architectures=${CUDAARCHS:-$1}
+  cuda_settings=(-DKVASSAY_CUDA=ON ${architectures:+"-DCMAKE_CUDA_ARCHITECTURES=$architectures"})
+}
+
+without_cuda() { cuda_settings=(-DKVASSAY_CUDA=OFF "-DKVASSAY_WHY_NO_CUDA=$1"); }
+
+# For work that runs nothing on a GPU. It leaves the build folder's choice as it is.
+keep_cuda_settings() {
+  [[ ! -f $build/configured-with ]] ||
+    mapfile -t cuda_settings < <(grep '^-D[A-Z_]*CUDA' "$build/configured-with")
+  ((${#cuda_settings[@]} > 0)) || without_cuda "no command has needed a GPU yet"
+}
+
+# configure PRESET SETTING...
+configure() {
+  cmake -S "$root" --preset "$1" --fresh -Wno-unused-cli "-DKVASSAY_TOOLCHAIN_DIR=$toolchain" \
+    "-DKVASSAY_FETCHING_PYTHON=$fetching_python" "${@:2}" >/dev/null || give_up "CMake failed"
+}
+
+# Configures again when a setting, nvcc, Python or the tools have changed, or the checkout has moved.
+configure_if_stale() {
+  local settings=("${cuda_settings[@]}") python='' state
+  if grep -qs ^nanobind "$venv/installed" && python=$("$venv/bin/python" -V 2>/dev/null); then
+    settings+=(-DKVASSAY_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python")
+  fi
+  state=$(printf '%s\n' "${settings[@]}" "$python" "$fetching_python" \
+    "${CUDACXX-} ${CUDA_HOME-} $(command -v nvcc)" "$(<"$toolchain/compiler/fetched")")
+  [[ -f $build/build.ninja && $(cat "$build/configured-with" 2>/dev/null) == "$state" ]] && return
+  [[ -f $build/build.ninja ]] || say "building in $build; the first build takes a few minutes"
+  rm -f "$build/configured-with"
+  configure default "${settings[@]}"
+  echo "$state" >"$build/configured-with"
 }
 
 # Builds the targets that are stale. One build at a time: ninja has no lock of its own.
@@ -94,7 +97,9 @@ build_targets() {
   mkdir -p "$build" || give_up "cannot write to $build"
   (
     flock 9
-    configure
+    # A conda environment with CUDA names its own host compiler there.
+    unset NVCC_PREPEND_FLAGS
+    configure_if_stale
     # Ninja rewrites one line on a terminal. In a log, a line in ten is enough.
     if [[ -t 2 ]]; then
       ninja -C "$build" "$@" >&2 </dev/null

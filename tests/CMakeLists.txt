@@ -67,7 +67,7 @@ add_dependencies(kvassay-test-cli ${exports})
 
 if(KVASSAY_PYTHON)
   kvassay_glob(python_tests python/test_*.py)
-  set(slow_tests test_consumers test_installation test_nightly_slow test_packaging test_report_page
+  set(slow_tests test_consumers test_github_action test_installation test_nightly_slow test_packaging test_report_page
                  test_slurm)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
@@ -75,8 +75,10 @@ if(KVASSAY_PYTHON)
     if(name IN_LIST slow_tests)
       set(label slow)
     endif()
+    # ctest starts the costliest tests first. A long test that started last would run alone.
+    file(SIZE ${file} cost)
     add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file})
-    set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000
+    set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000 COST ${cost}
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages;KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR};KVASSAY_CXX=${CMAKE_CXX_COMPILER}"
       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
   endforeach()

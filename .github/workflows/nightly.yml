@@ -28,7 +28,6 @@ defaults:
 env:
   SHARDS: 4
   SHARD_SECONDS: 3600
-  DEBIAN_FRONTEND: noninteractive
   STATE_KEY: kvassay-state-${{ github.run_id }}-${{ github.run_attempt }}
   # A night that had lost its state would forget the open findings, and could pass.
   NEEDS_STATE: ${{ github.run_number > 1 && !inputs.new_state }}
@@ -36,7 +35,6 @@ env:
 jobs:
   package:
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 45
     permissions:
       contents: read
@@ -61,7 +59,6 @@ jobs:
   shard:
     needs: package
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 90
     strategy:
       fail-fast: false
@@ -75,8 +72,8 @@ jobs:
           name: package
       - name: Install the package
         run: |
-          apt-get update -qq
-          apt-get install -qq -y ./kvassay_*.deb
+          sudo apt-get update -qq
+          sudo apt-get install -qq -y ./kvassay_*.deb
       - name: Restore the last night's state
         uses: actions/cache/restore@v5
         with:
@@ -109,7 +106,6 @@ jobs:
     # Also when a shard has failed or vanished, which the report then says.
     if: ${{ !cancelled() && needs.package.result == 'success' }}
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 30
     steps:
       - uses: actions/download-artifact@v8
@@ -117,8 +113,8 @@ jobs:
           name: package
       - name: Install the package
         run: |
-          apt-get update -qq
-          apt-get install -qq -y ./kvassay_*.deb
+          sudo apt-get update -qq
+          sudo apt-get install -qq -y ./kvassay_*.deb
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*

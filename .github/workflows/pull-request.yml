@@ -17,7 +17,6 @@ defaults:
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v6
@@ -27,7 +26,6 @@ jobs:
 
   campaign:
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6

@@ -21,8 +21,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The worker's sanitizer runtime is this compiler's.
-constexpr const char* kClang = KVASSAY_CLANG;
+// The worker's sanitizer runtime is this compiler's. A build folder has a link to it.
+std::string find_clang() {
+  const fs::path link = installed("libexec/kvassay") / "clang++";
+  return fs::exists(link) ? link.string() : KVASSAY_CLANG;
+}
+
+constexpr const char* kHowToGetClang =
+    "Install it with `conda install -c conda-forge clangxx=" KVASSAY_CLANG_MAJOR
+    " compiler-rt=" KVASSAY_CLANG_MAJOR "`, or with `apt-get install clang-" KVASSAY_CLANG_MAJOR
+    " libclang-rt-" KVASSAY_CLANG_MAJOR "-dev`.";
 
 support::Words joined(std::initializer_list<support::Words> parts) {
   support::Words words;
@@ -36,8 +44,7 @@ support::Words words_of(std::string_view text) {
 }
 
 void run_tool(const support::Words& command) {
-  const char* remedy = command[0] == "nvcc" ? "It comes with the CUDA Toolkit."
-                                            : "On Debian: apt-get install " KVASSAY_CLANG_PACKAGES;
+  const char* remedy = command[0] == "nvcc" ? "It comes with the CUDA Toolkit." : kHowToGetClang;
   if (support::run_program(command, remedy) != 0) throw support::CannotRun(command[0] + " failed");
 }
 
@@ -68,16 +75,16 @@ void build_for_emulator(const support::Words& sources, support::Words flags,
   flags = joined({{"-O2", "-fPIC", "-Qunused-arguments", "-Wno-deprecated-this-capture"},
                   words_of(KVASSAY_EMULATED_FLAGS),
                   flags});
+  const std::string clang = find_clang();
   support::Words objects;
   for (const std::string& source : sources) {
     const std::string stem = fmt::format("{}/{}", scratch.path(), objects.size());
     objects.push_back(stem + ".o");
     if (source.ends_with(".c")) {
-      run_tool(joined({{kClang}, flags, {"-x", "c", "-c", source, "-o", objects.back()}}));
+      run_tool(joined({{clang}, flags, {"-x", "c", "-c", source, "-o", objects.back()}}));
       continue;
     }
-    const support::Words cxx =
-        joined({{kClang, "-I", emulator / "include"}, flags, {"-std=c++20"}});
+    const support::Words cxx = joined({{clang, "-I", emulator / "include"}, flags, {"-std=c++20"}});
     const support::Words implicit =
         source.ends_with(".cu") ? support::Words{"-include", "cuda_runtime.h"} : support::Words{};
     run_tool(joined({cxx, implicit, {"-x", "c++", "-E", source, "-o", stem + ".ii"}}));
@@ -85,7 +92,7 @@ void build_for_emulator(const support::Words& sources, support::Words flags,
     run_tool(joined({cxx, {"-c", stem + ".ii", "-o", objects.back()}}));
   }
   run_tool(
-      joined({{kClang, "-shared", "-o", out},
+      joined({{clang, "-shared", "-o", out},
               objects,
               flags,
               // The worker has our own kernels, and none of their names may replace the plug-in's.
@@ -97,7 +104,9 @@ void build_for_emulator(const support::Words& sources, support::Words flags,
 
 void build_plugin(const BuildOptions& options) {
   const support::Words& sources = options.sources;
-  const support::Words flags = joined({{"-I", installed("include")}, options.flags});
+  const support::Words flags = joined({{"-I", installed("include")},
+                                       options.flags,
+                                       {"-isystem", installed("share/kvassay/include")}});
   if (is_source(options.out)) throw support::CannotRun("--out must not name a source file");
   for (const std::string& source : sources) {
     if (!is_source(source)) throw support::CannotRun(source + " is no .c, .cc, .cpp or .cu file");

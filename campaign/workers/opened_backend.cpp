@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "campaign/installation.h"
 #include "campaign/workers/crash_report.h"
 #include "campaign/workers/fork_server.h"
 #include "campaign/workers/worker_process.h"
+#include "harness/backends/gpu_presence.h"
 #include "support/file_error.h"
 #include "support/text.h"
 #include "support/text_file.h"
@@ -61,9 +63,15 @@ Launcher worker_launcher(std::string_view name) {
   std::error_code error;
   if (std::filesystem::exists(program, error) || error) return {{program}};
   const std::string why = "there is no " + program.string();
-  if (harness::abilities_of(name).is_gpu)
-    unavailable<NoGpu>(name, why + ", which needs nvcc to build");
-  unavailable(name, why);
+  if (!harness::abilities_of(name).is_gpu) unavailable(name, why);
+  const std::optional<std::string> cause = why_built_without_cuda();
+  if (!cause) unavailable<NoGpu>(name, why);
+  // A GPU that this build cannot test is no reason to fall back to the emulator.
+  const std::string lack = "this kvassay was built without CUDA, because " + *cause;
+  const std::optional<std::string> sign =
+      harness::find_sign_of_gpu(std::getenv("CUDA_VISIBLE_DEVICES"), /*has_driver=*/false);
+  if (sign) unavailable(name, fmt::format("{}, but {}", *sign, lack));
+  unavailable<NoGpu>(name, lack);
 }
 
 OpenedBackend open(const std::string& label, std::string flags, Launcher launcher,

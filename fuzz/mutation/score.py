@@ -1,11 +1,16 @@
 """Turns outcomes into a score. survivors.toml says which mutants no input can tell apart."""
 
-import tomllib
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from .edits import Mutant
 from .lab import Outcome
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 TARGET = 0.95
 

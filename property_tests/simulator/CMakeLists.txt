@@ -18,10 +18,8 @@ target_link_libraries(kvassay_simulator PUBLIC kvassay_simulation ${KVASSAY_LIBF
 add_executable(kvassay-simulator-emulator)
 target_link_libraries(kvassay-simulator-emulator PRIVATE
   kvassay_simulator kvassay_model_emulator kvassay_kernels_emulated)
-add_dependencies(kvassay_workers kvassay-simulator-emulator)
 if(KVASSAY_HAS_CUDA)
   add_executable(kvassay-simulator-cuda)
   target_link_libraries(kvassay-simulator-cuda PRIVATE kvassay_simulator kvassay_model_cuda)
   set_target_properties(kvassay-simulator-cuda PROPERTIES LINKER_LANGUAGE CXX)
-  add_dependencies(kvassay_workers kvassay-simulator-cuda)
 endif()

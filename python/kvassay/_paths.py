@@ -11,11 +11,19 @@ def include_dir() -> Path:
     return _PACKAGE / "include"
 
 
+def explain_lack_of_cuda(missing: str) -> str:
+    """The message for what only a build with CUDA has, with the cause that the build recorded."""
+    record = _PACKAGE / "share/kvassay/why-no-cuda.txt"
+    if not record.exists():
+        return f"this kvassay has no {missing}, although it was built with CUDA. Install it again."
+    return f"this kvassay has no {missing}. It was built without CUDA, because {record.read_text()}"
+
+
 def library_path() -> Path:
     """libkvassay.so, which has our kernels behind the C interface."""
     path = _PACKAGE / "lib/libkvassay.so"
     if not path.exists():
-        raise FileNotFoundError("this kvassay was built without nvcc, so it has no libkvassay.so")
+        raise FileNotFoundError(explain_lack_of_cuda("libkvassay.so"))
     return path
 
 

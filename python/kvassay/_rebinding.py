@@ -18,6 +18,11 @@ from ._kernel import Kernel, globals_of
 from ._loading import load_plugin
 
 _MISSING = object()
+# As in a worker, the current folder is taken off the path before anything is imported.
+_START = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    "runpy.run_module('kvassay._rebinding', run_name='__main__', alter_sys=True)"
+)
 
 
 def _code_within(code: CodeType) -> Iterator[CodeType]:
@@ -65,7 +70,7 @@ def _after_an_import(
 ) -> dict[str, str]:
     """Nothing if the import fails, which the run itself will report."""
     with tempfile.NamedTemporaryFile("r") as answer:
-        command = [sys.executable, "-P", "-m", "kvassay._rebinding", plugin, answer.name, *names]
+        command = [sys.executable, "-c", _START, plugin, answer.name, *names]
         subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
         )

@@ -129,7 +129,7 @@ class Trial:
         log.write_text("")
         withheld = script.variables.difference(self._published(script))
         status = subprocess.call(
-            [sys.executable, "-P", Path(__file__).with_name("_reproducer_watch.py"), file, log],
+            [sys.executable, Path(__file__).with_name("_reproducer_watch.py"), file, log],
             env=self._machine | {name: os.environ[name] for name in withheld},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

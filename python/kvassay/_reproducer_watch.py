@@ -12,6 +12,7 @@ import runpy
 import sys
 import traceback
 from pathlib import Path
+from types import CodeType
 from typing import Any, TextIO
 
 
@@ -47,9 +48,16 @@ def _log_calls_and_hangs(log: TextIO) -> None:
     faulthandler.dump_traceback_later = logged  # type: ignore[assignment]
 
 
+def _is_defined_in(code: CodeType, outer: CodeType) -> bool:
+    inner = (each for each in outer.co_consts if isinstance(each, CodeType))
+    return any(each is code or _is_defined_in(code, each) for each in inner)
+
+
 def _log_error(log: TextIO, error: BaseException) -> None:
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_by_the_script = frame.f_code.co_qualname.startswith("show_fault.")
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_by_the_script = any(
+        code.co_name == "show_fault" and _is_defined_in(codes[-1], code) for code in codes
+    )
     is_a_check = is_by_the_script and isinstance(error, AssertionError)
     # The script turns a kernel's exit() into an error of its own.
     cause = error.__cause__ if is_by_the_script and error.__cause__ else error
@@ -60,6 +68,8 @@ def _log_error(log: TextIO, error: BaseException) -> None:
 def main() -> None:
     script, log_path = sys.argv[1:]
     sys.argv = [script]
+    # Python has put this file's folder on the path, where its modules would hide the kernel's.
+    sys.path[:] = [each for each in sys.path if each != str(Path(__file__).resolve().parent)]
     with Path(log_path).open("a") as log:
         _log_reads_of_variables(log)
         _log_calls_and_hangs(log)

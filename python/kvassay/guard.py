@@ -13,9 +13,10 @@ import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from ._frameworks import Tensor, framework_of
+from ._paths import explain_lack_of_cuda
 
 __all__ = ["Group", "Guard", "GuardAlarm", "Stats", "Violation"]
 
@@ -147,10 +148,7 @@ class Guard:
         try:
             native = importlib.import_module("kvassay._guard")
         except ModuleNotFoundError:
-            raise RuntimeError(
-                "this kvassay was built without nvcc, so it has no guard. Install it again where "
-                "the CUDA Toolkit, 12 or later, is on the PATH."
-            ) from None
+            raise RuntimeError(explain_lack_of_cuda("guard")) from None
         self._native = native.Guard(settings)
         self._framework = framework_of(req_to_token)
         self._poller = threading.current_thread()
@@ -227,7 +225,7 @@ class Guard:
         """
         self._native.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Guard":
         return self
 
     def __exit__(self, *_: object) -> None:

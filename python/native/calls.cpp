@@ -34,9 +34,9 @@ int64_t run(std::string_view name, const nb::dict& arguments, bool may_ask) {
   if (needed == 0) bindings::launch(call.named(), *stream);
   return needed;
 #else
-  throw std::runtime_error(
-      "this kvassay was built without nvcc, so it has no GPU kernels of its own. Install it again "
-      "where the CUDA Toolkit, 12 or later, is on the PATH.");
+  const nb::gil_scoped_acquire acquired;
+  const nb::object explain = nb::module_::import_("kvassay._paths").attr("explain_lack_of_cuda");
+  throw std::runtime_error(nb::str(explain("GPU kernels of its own")).c_str());
 #endif
 }
 

@@ -1,6 +1,7 @@
 """`cmake --install` and the .deb give a command that works with the checkout gone."""
 
 import json
+import re
 import shutil
 import stat
 
@@ -69,7 +70,8 @@ def test_no_link_search_path_or_text_names_the_checkout(prefix):
         content = path.read_bytes()
         # Debug lines and assertions do hold the names of source files, which nothing opens.
         if content.startswith(b"\x7fELF"):
-            assert "PATH)" not in run("readelf", "--dynamic", path), path
+            for paths in re.findall(r"PATH\).*\[(.*)\]", run("readelf", "--dynamic", path)):
+                assert all(each.startswith("$ORIGIN") for each in paths.split(":")), path
         elif path.suffix != ".a":
             assert f"{ROOT}/".encode() not in content, path
 
@@ -83,10 +85,14 @@ def test_the_package_says_what_it_needs(deb):
         return run("dpkg-deb", "--field", deb, name).strip()
 
     assert run(BUILD / "bin/kvassay", "--version").split() == [field("Package"), field("Version")]
-    for library in ("libbenchmark", "libc6", "libfmt", "libstdc++6"):
-        assert library in field("Depends")
+    assert "libc6" in field("Depends")
     assert "cuda" not in field("Depends")
-    assert "/llvm-symbolizer" in run("dpkg-query", "--listfiles", field("Recommends"))
+    # Built with the fetched tools it holds these, and built with the system's it asks for them.
+    contents = run("dpkg-deb", "--contents", deb)
+    for library in ("libbenchmark", "libfmt", "libstdc++"):
+        assert (library in field("Depends")) != (f"/lib/kvassay/{library}.so" in contents)
+    if "/libexec/kvassay/llvm-symbolizer" not in contents:
+        assert "/llvm-symbolizer" in run("dpkg-query", "--listfiles", field("Recommends"))
 
 
 def test_the_package_is_roots_and_for_all_to_read(deb):

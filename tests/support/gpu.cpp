@@ -32,7 +32,7 @@ std::optional<std::string> unless_gpu_is_lost(const char* lack, bool has_driver)
 // This asks the driver itself, so that no fault in the code under test can look like a lack. It
 // creates no context, which would keep a test's workers off a GPU in exclusive mode.
 std::optional<std::string> lack_of_gpu() {
-  if (!kIsBuiltWithCuda) return "kvassay was built without nvcc";
+  if (!kIsBuiltWithCuda) return "kvassay was built without CUDA";
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr)
     return unless_gpu_is_lost("NVIDIA's driver is not installed", /*has_driver=*/false);

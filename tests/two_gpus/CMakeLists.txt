@@ -9,7 +9,7 @@ add_executable(kvassay-test-two-gpus contexts_test.cpp
   ${PROJECT_SOURCE_DIR}/optimized/current_device.cpp
   ${PROJECT_SOURCE_DIR}/optimized/device_allocator.cpp)
 target_link_libraries(kvassay-test-two-gpus PRIVATE
-  kvassay_fake_cuda kvassay_core GTest::gmock GTest::gtest_main)
+  kvassay_fake_cuda kvassay_core GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 # An RPATH, unlike a RUNPATH, is searched before LD_LIBRARY_PATH, which may hold the real driver.
 target_link_options(kvassay-test-two-gpus PRIVATE LINKER:--disable-new-dtags)
 gtest_discover_tests(kvassay-test-two-gpus DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

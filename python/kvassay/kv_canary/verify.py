@@ -1,7 +1,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Final, Self
+from typing import Any, Final
 
 from .. import _native
 from .._calls import launch
@@ -59,7 +59,7 @@ class VerifyPlan:
     enable: Tensor
 
     @classmethod
-    def allocate(cls, *, verify_capacity: int, device: Device) -> Self:
+    def allocate(cls, *, verify_capacity: int, device: Device) -> "VerifyPlan":
         """`enable` starts at 1, and the rest unspecified."""
         _native.check("verify_plan_allocate", {"verify_capacity": verify_capacity})
         columns = list(VerifyPlan.__annotations__)[:4]
@@ -69,7 +69,7 @@ class VerifyPlan:
             enable=filled((1,), "int32", device, 1),
         )
 
-    def zero_for_testing_(self) -> Self:
+    def zero_for_testing_(self) -> "VerifyPlan":
         for name, tensor in _fields(self, of=VerifyPlan).items():
             tensor[...] = -1 if name == "verify_expected_tokens" else 0
         return self

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import Self
 
 from .. import _native
 from .._calls import launch
@@ -14,7 +13,7 @@ class WritePlan:
     write_num_valid_reqs: Tensor
 
     @classmethod
-    def allocate(cls, *, write_req_capacity: int, device: Device) -> Self:
+    def allocate(cls, *, write_req_capacity: int, device: Device) -> "WritePlan":
         """Its values start unspecified."""
         _native.check("write_plan_allocate", {"write_req_capacity": write_req_capacity})
         return cls(
@@ -23,7 +22,7 @@ class WritePlan:
             write_num_valid_reqs=empty((1,), "int32", device),
         )
 
-    def zero_for_testing_(self) -> Self:
+    def zero_for_testing_(self) -> "WritePlan":
         for tensor in _fields(self, of=WritePlan).values():
             tensor[...] = 0
         return self

@@ -1,10 +1,11 @@
-# Makes the harness quicker to compile, with precompiled headers. Included after all targets exist.
+# Makes the harness quicker to compile, with precompiled headers. Added after all other targets.
+# It is a folder of its own, since `cmake --fresh` deletes the objects of the top folder.
 
 # kvassay_add_precompiled_headers(TARGET HEADERS HEADER... LIBRARIES LIBRARY...)
 function(kvassay_add_precompiled_headers target)
   cmake_parse_arguments(arg "" "" "HEADERS;LIBRARIES" ${ARGN})
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
-  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp CONTENT "")
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   target_precompile_headers(${target} PRIVATE ${arg_HEADERS})
   target_link_libraries(${target} PRIVATE kvassay_options ${arg_LIBRARIES})
   # The result names files of its build folder, so ccache must not hand it to another folder. Without
@@ -26,8 +27,8 @@ endif()
 # Clang takes precompiled headers only with the flags that they were made with, so a target that has
 # flags of its own goes without. The library's folders must compile without the harness's headers.
 get_property(common_flags DIRECTORY PROPERTY COMPILE_OPTIONS)
-get_property(folders DIRECTORY PROPERTY SUBDIRECTORIES)
-list(FILTER folders EXCLUDE REGEX "/(bindings|core|emulator|guard|optimized|python)$")
+get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+list(FILTER folders EXCLUDE REGEX "/(bindings|core|emulator|guard|optimized|precompiled_headers|python)$")
 foreach(folder IN LISTS folders)
   set(provider kvassay_headers)
   if(folder MATCHES "tests$")
