@@ -1,7 +1,7 @@
 // Which rows of its tensors attention uses, and what memory the reference takes for them.
 #include "core/arithmetic.h"
 #include "ops/attention/attention_varlen.h"
-#include "ops/index_lists.h"
+#include "ops/common/index_lists.h"
 
 namespace kvassay::ops {
 namespace {

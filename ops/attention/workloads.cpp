@@ -4,7 +4,7 @@
 
 #include "harness/generation/draw.h"
 #include "harness/generation/tensors.h"
-#include "ops/workload_parts.h"
+#include "ops/common/workload_parts.h"
 
 namespace kvassay::ops {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/specs/workload.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/generation/tensor_breakers.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

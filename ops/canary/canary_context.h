@@ -11,7 +11,7 @@
 #include "harness/generation/draw.h"
 #include "harness/shrinking/dimension.h"
 #include "harness/specs/work.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

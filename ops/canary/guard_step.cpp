@@ -6,7 +6,7 @@
 #include "harness/judging/memory_comparison.h"
 #include "ops/canary/canary_context.h"
 #include "ops/canary/violations.h"
-#include "ops/cells.h"
+#include "ops/common/cells.h"
 #include "reference/guard_violations.h"
 
 namespace kvassay::ops {

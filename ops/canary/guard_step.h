@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/ops/guard_step.h"
-#include "ops/descriptor.h"
+#include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
 

@@ -2,7 +2,7 @@
 
 #include "core/ops/verify_plan_allocate.h"
 #include "core/ops/write_plan_allocate.h"
-#include "ops/descriptor.h"
+#include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
 

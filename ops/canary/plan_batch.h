@@ -5,7 +5,7 @@
 
 #include "harness/generation/tensor_breakers.h"
 #include "harness/shrinking/dimension.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

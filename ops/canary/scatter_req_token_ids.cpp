@@ -10,7 +10,7 @@
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 #include "harness/specs/limits_argument.h"
-#include "ops/cells.h"
+#include "ops/common/cells.h"
 
 namespace kvassay::ops {
 namespace {

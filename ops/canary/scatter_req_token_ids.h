@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/ops/scatter_req_token_ids.h"
-#include "ops/descriptor.h"
+#include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
 

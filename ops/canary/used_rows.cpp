@@ -11,7 +11,7 @@
 #include "ops/canary/scatter_req_token_ids.h"
 #include "ops/canary/verify.h"
 #include "ops/canary/write.h"
-#include "ops/index_lists.h"
+#include "ops/common/index_lists.h"
 
 namespace kvassay::ops {
 namespace {

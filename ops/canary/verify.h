@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/ops/verify.h"
-#include "ops/descriptor.h"
+#include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
 

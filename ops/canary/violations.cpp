@@ -9,7 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "harness/judging/memory_comparison.h"
-#include "ops/cells.h"
+#include "ops/common/cells.h"
 #include "reference/violations.h"
 
 namespace kvassay::ops {

@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "core/ops/canary.h"
-#include "ops/descriptor.h"
+#include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
 

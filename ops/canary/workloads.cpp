@@ -11,7 +11,7 @@
 #include "harness/generation/tensors.h"
 #include "ops/canary/canary_context.h"
 #include "ops/canary/plan_batch.h"
-#include "ops/workload_parts.h"
+#include "ops/common/workload_parts.h"
 
 namespace kvassay::ops {
 namespace {

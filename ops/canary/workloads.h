@@ -7,7 +7,7 @@
 #include "core/ops/canary.h"
 #include "harness/cases/case.h"
 #include "harness/specs/workload.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

@@ -11,7 +11,7 @@
 #include "ops/canary/canary_breakers.h"
 #include "ops/canary/canary_context.h"
 #include "ops/canary/violations.h"
-#include "ops/cells.h"
+#include "ops/common/cells.h"
 
 namespace kvassay::ops {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
-#include "ops/cells.h"
-#include "ops/index_lists.h"
+#include "ops/common/cells.h"
+#include "ops/common/index_lists.h"
 #include "ops/topk/topk_sizes.h"
 
 namespace kvassay::ops {

@@ -6,7 +6,7 @@
 
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "ops/common/workload_parts.h"
 #include "ops/topk/topk_sizes.h"
-#include "ops/workload_parts.h"
 
 namespace kvassay::ops {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "harness/specs/workload.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

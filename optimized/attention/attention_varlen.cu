@@ -1,6 +1,6 @@
 // Checks the call, and hands it to the fastest variant that fits.
 #include "core/arithmetic.h"
-#include "optimized/attention/hopper/tile_width.cuh"
+#include "optimized/attention/hopper_tile_width.cuh"
 #include "optimized/attention/tensor_core_call.cuh"
 #include "optimized/ops.h"
 

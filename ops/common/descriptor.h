@@ -12,7 +12,7 @@
 #include "harness/specs/parameter.h"
 #include "harness/specs/pools.h"
 #include "harness/specs/work.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 #include "reference/reference.h"
 
 namespace kvassay::harness {

@@ -8,7 +8,7 @@
 #include "core/arithmetic.h"
 #include "harness/cases/case.h"
 #include "harness/specs/pools.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

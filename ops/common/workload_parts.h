@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "harness/generation/draw.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

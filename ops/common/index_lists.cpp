@@ -1,4 +1,4 @@
-#include "ops/index_lists.h"
+#include "ops/common/index_lists.h"
 
 #include <algorithm>
 

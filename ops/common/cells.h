@@ -5,7 +5,7 @@
 
 #include "core/tensor.h"
 #include "harness/cases/tensor_data.h"
-#include "ops/namespace.h"
+#include "ops/common/namespace.h"
 
 namespace kvassay::ops {
 

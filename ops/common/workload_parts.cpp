@@ -1,4 +1,4 @@
-#include "ops/workload_parts.h"
+#include "ops/common/workload_parts.h"
 
 #include <algorithm>
 #include <bit>
