@@ -60,6 +60,7 @@ bool is_too_slow(const Row& row, const Results& results) {
   const std::optional<double> ratio = ratio_of(row, results);
   if (!has_several_peers(row)) return ratio.value_or(row.target) < row.target;
   if (share_of_floor(row, results).value_or(0) >= kNearTheFloor) return false;
+  if (row.peer == harness::kFastest) return ratio.value_or(row.target) < row.target;
   const Headline named{row.find(kOurs, kWarm), row.find(row.peer, kWarm)};
   return ratio.value_or(1) < 1 || named.speed_up().value_or(row.target) < row.target;
 }
@@ -167,7 +168,7 @@ std::vector<std::string> remarks_on(const Results& results) {
   std::vector<std::string> lines;
   int64_t paired = 0;
   int64_t met = 0;
-  std::vector<double> attention_logs;
+  std::map<std::string, std::vector<double>> logs_by_family;
   for (const Row& row : results.rows) {
     for (const auto& [subject, why, has_failed] : row.omissions) {
       lines.push_back(fmt::format("{}: {} {}: {}", row.workload, subject,
@@ -175,16 +176,17 @@ std::vector<std::string> remarks_on(const Results& results) {
     }
     if (!has_target(row, results) || !ratio_of(row, results)) continue;
     if (has_several_peers(row))
-      attention_logs.push_back(std::log(ratio_of(row, results).value_or(1)));
+      logs_by_family[row.workload.substr(0, row.workload.find('/'))].push_back(
+          std::log(ratio_of(row, results).value_or(1)));
     ++paired;
     met += is_short(row, results) ? 0 : 1;
   }
-  if (attention_logs.size() > 1) {
-    const double sum = std::accumulate(attention_logs.begin(), attention_logs.end(), 0.0);
+  for (const auto& [family, logs] : logs_by_family) {
+    if (logs.size() < 2) continue;
+    const double sum = std::accumulate(logs.begin(), logs.end(), 0.0);
     lines.push_back(fmt::format(
-        "Attention against the fastest peer of each row: a geometric mean of {}x over {} rows",
-        support::figure(std::exp(sum / static_cast<double>(attention_logs.size()))),
-        attention_logs.size()));
+        "{}/ against the fastest peer of each row: a geometric mean of {}x over {} rows", family,
+        support::figure(std::exp(sum / static_cast<double>(logs.size()))), logs.size()));
   }
   if (paired > 0)
     lines.push_back(fmt::format("Targets met: {} of the {} timed on both sides", met, paired));

@@ -60,6 +60,7 @@ constexpr std::array kLaunchers{
     launcher<TopkCommitArgs, topk_commit>(),
     launcher<TopkGetArgs, topk_get>(),
     launcher<AttentionVarlenArgs, attention_varlen>(),
+    launcher<AttentionPagedArgs, attention_paged>(),
     launcher<AttentionMergeArgs, attention_merge>(),
 };
 

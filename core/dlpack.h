@@ -13,11 +13,13 @@
 namespace kvassay {
 
 constexpr DLDataType to_dlpack(DType dtype) {
-  constexpr uint8_t kBoolCode = 6;  // kDLBool, which DLPack names from 0.8 on.
+  constexpr uint8_t kBoolCode = 6;           // kDLBool, which DLPack names from 0.8 on.
+  constexpr uint8_t kFloat8E4m3fnCode = 10;  // Named from DLPack 1.1 on.
   uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
   if (dtype == DType::kBool) code = kBoolCode;
   if (dtype == DType::kUint8) code = kDLUInt;
   if (dtype == DType::kBfloat16) code = kDLBfloat;
+  if (dtype == DType::kFloat8E4m3fn) code = kFloat8E4m3fnCode;
   return {code, static_cast<uint8_t>(8 * element_bytes(dtype)), 1};
 }
 

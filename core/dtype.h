@@ -18,6 +18,7 @@ enum class DType : uint8_t {
   kBfloat16,
   kFloat32,
   kFloat64,
+  kFloat8E4m3fn,
 };
 
 struct DTypeTraits {
@@ -27,7 +28,7 @@ struct DTypeTraits {
   bool is_float;
 };
 
-inline constexpr std::array<DTypeTraits, 10> kDTypes{{
+inline constexpr std::array<DTypeTraits, 11> kDTypes{{
     {DType::kBool, "bool", 1, false},
     {DType::kUint8, "uint8", 1, false},
     {DType::kInt8, "int8", 1, false},
@@ -38,6 +39,7 @@ inline constexpr std::array<DTypeTraits, 10> kDTypes{{
     {DType::kBfloat16, "bfloat16", 2, true},
     {DType::kFloat32, "float32", 4, true},
     {DType::kFloat64, "float64", 8, true},
+    {DType::kFloat8E4m3fn, "float8_e4m3fn", 1, true},
 }};
 
 constexpr const DTypeTraits& traits(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)); }

@@ -10,10 +10,16 @@
 namespace kvassay {
 
 // Named for the Python exception that SGLang raises.
-enum class ErrorKind : uint8_t { kValueError, kTypeError, kNotImplementedError, kIndexError };
+enum class ErrorKind : uint8_t {
+  kValueError,
+  kTypeError,
+  kNotImplementedError,
+  kIndexError,
+  kAssertionError
+};
 
-inline constexpr std::array<std::string_view, 4> kErrorKindNames{
-    "ValueError", "TypeError", "NotImplementedError", "IndexError"};
+inline constexpr std::array<std::string_view, 5> kErrorKindNames{
+    "ValueError", "TypeError", "NotImplementedError", "IndexError", "AssertionError"};
 
 constexpr std::string_view kind_name(ErrorKind kind) {
   return kErrorKindNames.at(static_cast<size_t>(kind));

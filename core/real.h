@@ -6,11 +6,13 @@
 
 #include "core/dtype.h"
 #include "core/float16.h"
+#include "core/float8.h"
 
 namespace kvassay {
 
-// For float16, bfloat16 and float32, at an address of any alignment.
+// For float8, float16, bfloat16 and float32, at an address of any alignment.
 inline double load_real(DType dtype, const void* from) {
+  if (dtype == DType::kFloat8E4m3fn) return decode_e4m3fn(*static_cast<const uint8_t*>(from));
   if (dtype == DType::kFloat32) {
     float value = 0;
     std::memcpy(&value, from, sizeof(value));
@@ -22,6 +24,10 @@ inline double load_real(DType dtype, const void* from) {
 }
 
 inline void store_real(DType dtype, void* to, double value) {
+  if (dtype == DType::kFloat8E4m3fn) {
+    *static_cast<uint8_t*>(to) = encode_e4m3fn(value);
+    return;
+  }
   if (dtype == DType::kFloat32) {
     const auto narrow = static_cast<float>(value);
     std::memcpy(to, &narrow, sizeof(narrow));

@@ -12,6 +12,7 @@
 #include "harness/specs/parameter.h"
 #include "harness/specs/schema.h"
 #include "ops/attention/attention_merge.h"
+#include "ops/attention/attention_paged.h"
 #include "ops/attention/attention_varlen.h"
 #include "ops/canary/guard_step.h"
 #include "ops/canary/plan.h"
@@ -147,6 +148,7 @@ void register_built_in_ops() {
   register_descriptor<TopkCommitOp>();
   register_descriptor<TopkGetOp>();
   register_descriptor<AttentionVarlenOp>();
+  register_descriptor<AttentionPagedOp>();
   register_descriptor<AttentionMergeOp>();
 }
 

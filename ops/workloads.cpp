@@ -8,7 +8,8 @@ namespace kvassay::ops {
 
 std::vector<Workload> built_in_workloads() {
   std::vector<Workload> all;
-  for (const auto family : {canary_workloads, topk_workloads, attention_workloads}) {
+  for (const auto family :
+       {canary_workloads, topk_workloads, attention_workloads, paged_workloads}) {
     for (Workload& workload : family()) all.push_back(std::move(workload));
   }
   return all;

@@ -16,7 +16,8 @@ if(KVASSAY_HAS_CUDA)
 
   # wgmma is in sm_90a alone, which CMake 3.25 cannot name.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all|native)")
-    add_library(kvassay_hopper OBJECT attention/hopper/attention_hopper.cu)
+    add_library(kvassay_hopper OBJECT
+      attention/hopper/attention_hopper.cu attention/hopper/attention_hopper_paged.cu)
     set_target_properties(kvassay_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
     target_compile_options(kvassay_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
     target_link_libraries(kvassay_hopper PRIVATE kvassay_options)

@@ -3,17 +3,18 @@
 #pragma once
 
 #include "core/ops/attention_merge.h"
+#include "core/ops/attention_paged.h"
 #include "core/ops/attention_varlen.h"
 #include "core/ops/guard_step.h"
 #include "core/ops/plan.h"
 #include "core/ops/plan_offsets.h"
 #include "core/ops/scatter_req_token_ids.h"
-#include "core/ops/verify.h"
-#include "core/ops/write.h"
 #include "core/ops/topk_capture.h"
 #include "core/ops/topk_commit.h"
 #include "core/ops/topk_get.h"
+#include "core/ops/verify.h"
 #include "core/ops/verify_plan_allocate.h"
+#include "core/ops/write.h"
 #include "core/ops/write_plan_allocate.h"
 #include "optimized/device_allocator.h"
 #include "optimized/launch_options.h"
@@ -39,6 +40,7 @@ inline constexpr int64_t kLeastGatheredCells = 64 << 10;
 
 // Waits for the stream unless both boundaries have host copies.
 LaunchInfo attention_varlen(const AttentionVarlenArgs& args, const LaunchOptions& options = {});
+LaunchInfo attention_paged(const AttentionPagedArgs& args, const LaunchOptions& options = {});
 LaunchInfo attention_merge(const AttentionMergeArgs& args, const LaunchOptions& options = {});
 
 // `enable` is set to 1 in the order of the stream; the other tensors start unspecified.
@@ -54,5 +56,6 @@ int64_t workspace_bytes(const PlanArgs& args, std::string_view variant = {});
 int64_t workspace_bytes(const GuardStepArgs& args, std::string_view variant = {});
 // Attention also runs without it, but then may leave some of the GPU idle at the end.
 int64_t workspace_bytes(const AttentionVarlenArgs& args, std::string_view variant = {});
+int64_t workspace_bytes(const AttentionPagedArgs& args, std::string_view variant = {});
 
 }  // namespace kvassay

@@ -8,6 +8,7 @@
 // Only declared, so that a change to one op's arguments does not recompile the others.
 namespace kvassay {
 struct AttentionMergeArgs;
+struct AttentionPagedArgs;
 struct AttentionVarlenArgs;
 struct GuardStepArgs;
 struct PlanArgs;
@@ -38,6 +39,7 @@ Outcome topk_capture(const TopkCaptureArgs& args);
 Outcome topk_commit(const TopkCommitArgs& args);
 Outcome topk_get(const TopkGetArgs& args);
 Outcome attention_varlen(const AttentionVarlenArgs& args);
+Outcome attention_paged(const AttentionPagedArgs& args);
 Outcome attention_merge(const AttentionMergeArgs& args);
 
 }  // namespace kvassay::reference

@@ -37,7 +37,7 @@ Drift weight_drift(const ArrayXd& log_weights, const ArrayXd& errors, Eigen::Ind
 }  // namespace
 
 Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
-                        DType dtype) {
+                        DType dtype, bool float16_weights) {
   Average result{.out = std::vector<Estimate>(values.cols(), {0}), .lse = {-Estimate::kInfinity}};
   if (scores.values.size() == 0) return result;
 
@@ -54,7 +54,7 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
                                          2 * kFloat32Roundoff * std::abs(highest + log_total)};
 
   const double rounding = unit_roundoff(dtype) * (1 + 4 * unit_roundoff(dtype));
-  const double half_subnormal = dtype == DType::kFloat16 ? 0x1p-25 : 0;
+  const double half_subnormal = dtype == DType::kFloat16 || float16_weights ? 0x1p-25 : 0;
   const Drift drift = weight_drift(log_weights, errors, top);
   const ArrayXd subnormal = weights.min(half_subnormal * weights(top));
   const ArrayXd weight_errors =

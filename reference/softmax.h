@@ -27,8 +27,9 @@ struct Average {
   Estimate lse;
 };
 
-// `values` has a row for each score. With no scores it gives the empty state.
+// `values` has a row for each score. With no scores it gives the empty state. With
+// `float16_weights` a kernel may hold its weights in float16, whatever the dtype.
 Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
-                        DType dtype);
+                        DType dtype, bool float16_weights = false);
 
 }  // namespace kvassay::reference

@@ -58,7 +58,14 @@ __global__ void normal_kernel(const __grid_constant__ Pending<NormalParams> pend
     const auto uniform = [&](int shift) {
       return static_cast<float>((bits >> shift & 0xFFFFFF) + 1) * 0x1p-24F;
     };
-    p.tensor.store_one(i, sqrtf(-2 * logf(uniform(0))) * cosf(6.2831853F * uniform(32)));
+    const float value = sqrtf(-2 * logf(uniform(0))) * cosf(6.2831853F * uniform(32));
+    if (p.tensor.dtype == DType::kFloat8E4m3fn) {
+      // A float16 that is 256 times too small has the same fields, and seven more bits.
+      const uint32_t half = __half_as_ushort(__float2half_rn(value / 256)) + 0x40;
+      p.tensor.bytes()[i] = static_cast<uint8_t>((half >> 8 & 0x80) | (half >> 7 & 0x7f));
+    } else {
+      p.tensor.store_one(i, value);
+    }
   }
 }
 

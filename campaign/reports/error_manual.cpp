@@ -26,17 +26,17 @@ constexpr auto kAdvice = std::to_array<Advice>({
      "A tensor has more or fewer dimensions than the op takes, often a batch dimension that was "
      "never flattened, or a scalar passed as 0-D.",
      "Reshape it: `flatten`, `view(-1, width)`, or `view(1)` for a scalar."},
-    {"Wrong dtype", "*.dtype *.type",
+    {"Wrong dtype", "*.dtype *.type *_dtype",
      "The ops convert nothing, since a hidden copy would allocate. Lengths and indices are often "
      "int32 in one part of an engine and int64 in another.",
      "Convert it with `to(dtype)` where it is made, outside any captured graph."},
     {"Wrong length or shape",
      "*.length *.least_length *.shape *.columns *.counts *.layers topk_capture.*.width "
-     "topk_commit.*.width *.k.head_size *.cu_seqlens_k.batch",
+     "topk_commit.*.width *.k.head_size *.cu_seqlens_k.batch *.requests",
      "Tensors that describe the same requests, tokens or heads disagree on how many there are.",
      "Cut every per-request and per-token tensor from the same batch, with the same padding. "
      "Offsets and boundaries have one element more than there are requests."},
-    {"Not contiguous", "*.contiguous *.row_stride",
+    {"Not contiguous", "*.contiguous *.row_stride *.last_stride",
      "The tensor is a slice, a transpose or a broadcast, and this op reads plain rows.",
      "Pass `contiguous()` of an input. Allocate an output whole, since a copy would take the "
      "result."},
@@ -100,10 +100,24 @@ constexpr auto kAdvice = std::to_array<Advice>({
      "request is freed."},
     {"A negative start", "*.start_len.negative",
      "A start was worked out as a length minus a window that is longer.", "Clamp it to 0."},
+    {"Missing queries or caches", "*_cache.required *.q.required *.q.or_qv *.qv.required",
+     "A tensor was None. Only MLA with `only_qv` can do without `q` and `k_cache`, and it then "
+     "needs `qv`.",
+     "Pass `q`, `k_cache` and `v_cache`. For MLA, `v_cache` and `qv` are the latent part of each "
+     "head."},
+    {"A cache that cannot hold the batch", "*.page_table.required *.v_cache.page_size",
+     "A cache is [pages, page_size, heads, size]. Without a page table, request b has page b.",
+     "Pass the page table. View a pool of single slots with a page size of 1."},
+    {"A window, softcap or descale that the op does not take",
+     "*.window *.softcap.cap *.qv.descales",
+     "A window is a number of keys, or -1 for all. A softcap is positive, or 0 for none. One "
+     "product cannot have the descales of both caches.",
+     "Pass -1 or 0 to turn the feature off. For MLA, fold a descale into `softmax_scale` and the "
+     "result."},
     {"Missing boundaries", "*.cu_seqlens_?.required",
      "Packed tensors do not show where their sequences end.",
-     "Pass both boundaries. For self-attention they are the same tensor, and for one sequence `[0, "
-     "tokens]`."},
+     "Pass the boundaries. For packed self-attention both are the same tensor, and for one "
+     "sequence they are `[0, tokens]`."},
     {"Wrong boundaries", "*.start *.end *.order *.host_length",
      "The values are lengths and not their running sum, leave out padding tokens, or belong to an "
      "earlier batch.",
@@ -112,7 +126,7 @@ constexpr auto kAdvice = std::to_array<Advice>({
     {"A sequence that is empty on one side", "*.allow_empty.required",
      "A sequence has queries but no keys, or keys but no queries, as chunks of ring attention do.",
      "Set `allow_empty`. Queries without keys then get out 0 and lse -inf."},
-    {"Heads that the op does not take", "*.heads *.head_groups *.head_size",
+    {"Heads that the op does not take", "*.heads *.head_groups *.head_size *.qv.depth",
      "Each K/V head serves a whole number of query heads, of a size from 1 to 576.",
      "Check that the tensors are [tokens, heads, size], and not [heads, tokens, size]."},
     {"A scale that is not finite", "*.finite",

@@ -35,6 +35,7 @@ struct AttentionVarlenArgs {
   Tensor out;                // The result: [Tq, H, Dv] in q's dtype
   std::optional<Tensor> lse = std::nullopt;     // float32 [H, Tq], if wanted
   std::optional<Tensor> status = std::nullopt;  // int32 [1]; may be set if a host copy is wrong
+  bool invariant = false;  // A sequence's bits then do not depend on the rest of its batch.
 };
 
 void fields(AttentionVarlenArgs& args, auto& field) {
@@ -51,6 +52,7 @@ void fields(AttentionVarlenArgs& args, auto& field) {
   field("return_softmax_lse", wants_lse, kDefaulted);
   field("causal", args.causal, kDefaulted);
   field("allow_empty", args.allow_empty, kDefaulted);
+  field("invariant", args.invariant, kDefaulted);
   field("out", args.out, as_result("token,head,dim"));
   field("lse", args.lse, as_result("head,token"));
   field("status", args.status, kOutput);

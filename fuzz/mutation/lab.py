@@ -11,13 +11,18 @@ from pathlib import Path
 from .edits import PRELUDE, Mutant
 
 OBJECTS = "optimized/CMakeFiles/kvassay_kernels_emulated.dir/kvassay_kernels_emulated"
+_ATTENTION = ["attention_varlen", "attention_paged"]
 # Kernel files that serve ops of another name.
 OPS_OF_FILE = {
-    "attention_join": ["attention_varlen"],
-    "attention_mma": ["attention_varlen"],
-    "attention_sharing": ["attention_varlen"],
-    "attention_tiled": ["attention_varlen"],
-    "attention_tiling": ["attention_varlen"],
+    "attention_decode": _ATTENTION,
+    "attention_decode_teams": _ATTENTION,
+    "attention_dispatch": _ATTENTION,
+    "attention_join": _ATTENTION,
+    "attention_mma": _ATTENTION,
+    "attention_problem": _ATTENTION,
+    "attention_sharing": _ATTENTION,
+    "attention_tiled": _ATTENTION,
+    "attention_tiling": _ATTENTION,
     "guard_head": ["guard_step"],
     "guard_tail": ["guard_step"],
     "plan_allocate": ["verify_plan_allocate"],

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/float16.h"
+#include "core/float8.h"
 
 namespace kvassay::harness {
 namespace {
@@ -75,6 +76,8 @@ Number load_number(DType dtype, const std::byte* from) {
       return load<float>(from);
     case DType::kFloat64:
       return load<double>(from);
+    case DType::kFloat8E4m3fn:
+      return decode_e4m3fn(load<uint8_t>(from));
     default:
       return static_cast<Number>(load_integer(dtype, from));
   }
@@ -94,6 +97,9 @@ bool store_number(DType dtype, std::byte* to, Number value) {
     case DType::kFloat64:
       store(to, static_cast<double>(value));
       break;
+    case DType::kFloat8E4m3fn:
+      store(to, encode_e4m3fn(static_cast<double>(value)));
+      return std::isnan(value) || !std::isnan(load_number(dtype, to));
     default:
       if (!fits_integer(dtype, value)) return false;
       store_integer(dtype, to, static_cast<int64_t>(value));

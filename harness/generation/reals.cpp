@@ -11,6 +11,7 @@ DType draw_float_dtype(Draw& draw) {
 
 double largest_real(DType dtype) {
   if (dtype == DType::kFloat32) return std::numeric_limits<float>::max();
+  if (dtype == DType::kFloat8E4m3fn) return kLargestE4m3fn;
   return dtype == DType::kFloat16 ? 65504 : 0x1.FEp127;
 }
 
@@ -28,7 +29,9 @@ double about_normal(Draw& draw) {
 
 TensorData draw_values(DType dtype, Integers shape, Draw& draw) {
   const double largest = largest_real(dtype);
-  const double least = dtype == DType::kFloat16 ? 0x1p-20 : 0x1p-130;
+  const double least = dtype == DType::kFloat8E4m3fn ? 0x1p-8
+                       : dtype == DType::kFloat16    ? 0x1p-20
+                                                     : 0x1p-130;
   const auto [mean, deviation] = draw.pick<std::pair<double, double>>({{0, 1},
                                                                        {0, 1},
                                                                        {0, 1},

@@ -168,23 +168,23 @@ void TensorBreakers::self_overlap(const Target& target) {
 }
 
 void TensorBreakers::negative_layout(const Target& target) {
-  on(target, "negative_layout",
-     [any_strides = target.any_strides, is_scalar = target.is_scalar](Victim& victim) -> Message {
-       TensorData& tensor = victim.tensor;
-       if (is_scalar) tensor.reshape({1});
-       // Only where it takes no step can a contiguous tensor have a negative stride.
-       if (!any_strides && tensor.shape.size() == 2) {
-         tensor.reshape({victim.draw.pick({0, -1}), tensor.shape[1]});
-       } else if (!any_strides && tensor.length() > 1) {
-         return std::nullopt;
-       }
-       if (tensor.length() >= 0) {
-         explicit_strides(tensor).back() = victim.draw.pick({-1, -3});
-         tensor.offset = -tensor.span().begin / element_bytes(tensor.dtype);
-       }
-       return fmt::format("{} must have no negative extent or stride, {}", victim.name,
-                          layout_text(tensor));
-     });
+  on(target, "negative_layout", [target](Victim& victim) -> Message {
+    TensorData& tensor = victim.tensor;
+    if (target.is_scalar) tensor.reshape({1});
+    // Only where it takes no step can a contiguous tensor have a negative stride.
+    if (!target.any_strides && tensor.shape.size() == 2) {
+      tensor.reshape({victim.draw.pick({0, -1}), tensor.shape[1]});
+    } else if (!target.any_strides && tensor.length() > 1) {
+      return std::nullopt;
+    }
+    if (tensor.length() >= 0) {
+      Integers& strides = explicit_strides(tensor);
+      (target.has_contiguous_rows ? strides.front() : strides.back()) = victim.draw.pick({-1, -3});
+      tensor.offset = -tensor.span().begin / element_bytes(tensor.dtype);
+    }
+    return fmt::format("{} must have no negative extent or stride, {}", victim.name,
+                       layout_text(tensor));
+  });
 }
 
 void TensorBreakers::overlap(const Target& output, const Targets& others) {

@@ -17,8 +17,9 @@ struct Target {
   std::string label = argument;  // Its name in messages.
   std::string needs = {};        // An argument without which the op ignores this one.
   bool is_list = false;
-  bool is_scalar = false;    // Its length is checked only after its layout.
-  bool any_strides = false;  // It need not be contiguous.
+  bool is_scalar = false;            // Its length is checked only after its layout.
+  bool any_strides = false;          // It need not be contiguous.
+  bool has_contiguous_rows = false;  // An earlier rule demands that its last stride be 1.
 };
 
 // The tensor that a breaker is to make invalid.

@@ -14,8 +14,9 @@ namespace kvassay::harness {
 inline constexpr std::string_view kFloor = "floor";      // The least time that the GPU could take.
 inline constexpr std::string_view kFastest = "fastest";  // Whichever peer is the fastest on it.
 
-// Copies a part of one of a call's tensors from the GPU: a range of each of its first two
-// dimensions.
+// Copies a part of one of a call's tensors from the GPU: a range of its rows and one of its
+// columns. In a tensor of heads, the columns are the heads, and all earlier dimensions count as
+// rows.
 using Cut = std::function<TensorData(std::string_view tensor, Range, Range)>;
 
 struct Workload {
@@ -28,6 +29,9 @@ struct Workload {
   std::function<std::vector<Case>(const Case&, const Cut&)> excerpts = {};
   std::string peer =
       {};  // What such a call's target is measured against: a peer, kFloor or kFastest.
+  // If positive, a peer is held to this relative error in place of the op's bounds. That is for
+  // calls on which every peer is less exact by design. Our own kernel is always held to the bounds.
+  double peer_error = 0;
 };
 
 }  // namespace kvassay::harness

@@ -6,65 +6,13 @@
 #include "harness/generation/reals.h"
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
+#include "ops/attention/attention_draws.h"
 
 namespace kvassay::ops {
 namespace {
 
-struct Sizes {
-  int64_t kv_heads;
-  int64_t group;
-  int64_t head_size;
-  int64_t value_size;
-};
-
-struct Lengths {
-  Integers queries;
-  Integers keys;
-};
-
-int64_t draw_head_size(Draw& draw) {
-  const int64_t most = draw.at_scale({5, 72, 260, kMaxHeadSize, kMaxHeadSize});
-  const int64_t usual = draw.pick({8, 16, 32, 64, 72, 80, 96, 128, 192, 256, 512, 576});
-  const int64_t small = draw.between(1, 9);
-  return std::min(draw.pick({usual, small, small, 1 + draw.extent(most - 1)}), most);
-}
-
-Sizes draw_sizes(Draw& draw) {
-  const bool is_tiny = draw.scale() == Scale::kTiny;
-  Sizes sizes{.kv_heads = draw.pick({1, 1, 2, 3}),
-              .group = draw.pick({1, 1, 1, 2, 3, 4, is_tiny ? 2 : draw.pick({7, 8, 33})}),
-              .head_size = draw_head_size(draw),
-              .value_size = draw_head_size(draw)};
-  if (!draw.one_in(3)) sizes.value_size = sizes.head_size;
-  return sizes;
-}
-
-// Those that tensor cores take. Their tiles are large, so small calls get more than one size too.
-Sizes draw_packed_sizes(Draw& draw) {
-  const auto draw_size = [&] {
-    const int64_t most = draw.at_scale({16, 136, 264, kMaxHeadSize, kMaxHeadSize});
-    return std::min(draw.pick({8, 8, 16, 64, 128, 256, 8 + 8 * draw.extent(most / 8 - 1)}), most);
-  };
-  Sizes sizes = draw_sizes(draw);
-  sizes.head_size = draw_size();
-  sizes.value_size = draw.one_in(3) ? draw_size() : sizes.head_size;
-  if (draw.one_in(draw.at_scale({0, 0, 30, 10, 10})))
-    sizes.group = draw.pick({5, 6, 12, 16, 48, 64, 67, 128});
-  return sizes;
-}
-
-Sizes within_bounds(const Sizes& wanted, Draw& draw) {
-  Sizes sizes{.kv_heads = std::max<int64_t>(draw.size("kv_heads", wanted.kv_heads), 1),
-              .head_size = draw.size("head_dim", wanted.head_size)};
-  sizes.group =
-      std::max<int64_t>(draw.size("heads", sizes.kv_heads * wanted.group) / sizes.kv_heads, 1);
-  sizes.value_size = draw.size(
-      "value_dim", wanted.value_size == wanted.head_size ? sizes.head_size : wanted.value_size);
-  return sizes;
-}
-
 // What overflows a 16-bit count, or a grid's second dimension.
-Lengths draw_extreme_lengths(Draw& draw) {
+SequenceLengths draw_extreme_lengths(Draw& draw) {
   const int64_t length = draw.pick({32'768, 65'536}) + draw.between(1, 100);
   const int64_t few = draw.between(1, 3);
   const int64_t style = draw.below(3);
@@ -73,62 +21,6 @@ Lengths draw_extreme_lengths(Draw& draw) {
   Integers lengths(65'536 + few, draw.scale() == Scale::kVast ? 1 : 0);
   lengths.front() = lengths.back() = few;
   return {lengths, lengths};
-}
-
-// The work grows with queries times keys, so either side may be long if the other is short.
-Lengths draw_lengths(const Sizes& sizes, Draw& draw) {
-  const int64_t work = draw.at_scale({200, 40'000, 250'000, 1'500'000, 200'000'000});
-  const int64_t pair_work =
-      sizes.kv_heads * sizes.group * (sizes.head_size + sizes.value_size + 16);
-  const int64_t pairs = std::max<int64_t>(work / pair_work, 4);
-  const int64_t most = std::min(pairs, draw.at_scale({4, 140, 300, 1100, 8000}));
-  const int64_t count = 1 + draw.extent({2, 3, 9, 40, 600});
-  if (draw.one_in(3)) {
-    const Integers both =
-        draw.lengths(count, std::min(most, static_cast<int64_t>(std::sqrt(pairs * count))));
-    return {both, both};
-  }
-  Lengths lengths{.keys = draw.lengths(count, most)};
-  lengths.queries = draw.lengths(
-      count, std::min(most / sizes.group + 1, pairs / (largest(lengths.keys) + 4) + 1));
-  return lengths;
-}
-
-// Scores that are ordinary, sharp, near 1e11, all below -5e4, rising from key to key, or all equal.
-void set_queries_and_keys(Case& call, DType dtype, const Integers& q_shape, const Integers& k_shape,
-                          Draw& draw) {
-  struct Style {
-    double query_mean;
-    double key_mean;
-    double deviation;
-    double key_slope = 0;
-  };
-  const double root = std::pow(static_cast<double>(q_shape[2]), 0.25);
-  auto style = draw.pick<Style>({{0, 0, 1},
-                                 {0, 0, 1},
-                                 {0, 0, 1},
-                                 {0, 0, 1},
-                                 {0, 0, 1},
-                                 {0, 0, 3},
-                                 {0, 0, 30},
-                                 {0, 0, 3e5},
-                                 {3e5 / root, 3e5 / root, 1e3},
-                                 {256 / root, -256 / root, 0.02},
-                                 {1 / root, 0, 0.3, 0.2 / root},
-                                 {1 / root, 0, 0.3, -0.2 / root},
-                                 {0, 1, 0},
-                                 {0, 0, draw.pick<double>({1e-20, 1e17, 1e19})}});
-  // Among so many keys, the loss of the last ones shows only if they weigh the most.
-  if (draw.one_in(2) && k_shape[0] > 32'768) style = {1 / root, 0, 0.01, 0.2 / root};
-  Draw bulk = draw.fork();
-  call.set("q", real_tensor(dtype, q_shape, [&](int64_t) {
-             return style.query_mean + style.deviation * about_normal(bulk);
-           }));
-  call.set("k", real_tensor(dtype, k_shape, [&](int64_t i) {
-             const int64_t key = i / (k_shape[1] * k_shape[2]);
-             return style.key_mean + style.key_slope * static_cast<double>(key) +
-                    style.deviation * about_normal(bulk);
-           }));
 }
 
 // Makes all or one of the elements of a token at the edge of a sequence non-finite. That sequence
@@ -188,13 +80,13 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
   const bool is_packed = !draw.one_in(4) && dtype != DType::kFloat32;
   const bool is_extreme = draw.one_in(draw.at_scale({0, 0, 0, 40, 3}));
-  const Sizes sizes =
-      within_bounds(is_extreme  ? Sizes{1, draw.between(1, 2), is_packed ? 8 : draw.pick({1, 4}),
-                                       is_packed ? 8 : draw.pick({1, 4})}
-                     : is_packed ? draw_packed_sizes(draw)
+  const HeadSizes sizes =
+      within_bounds(is_extreme ? HeadSizes{1, draw.between(1, 2), is_packed ? 8 : draw.pick({1, 4}),
+                                           is_packed ? 8 : draw.pick({1, 4})}
+                    : is_packed ? draw_packed_sizes(draw)
                                 : draw_sizes(draw),
                     draw);
-  Lengths lengths = is_extreme ? draw_extreme_lengths(draw) : draw_lengths(sizes, draw);
+  SequenceLengths lengths = is_extreme ? draw_extreme_lengths(draw) : draw_lengths(sizes, draw);
   const bool allow_empty = draw.one_in(3);
   for (size_t i = 0; i < lengths.keys.size() && !allow_empty; ++i) {
     if (lengths.queries[i] + lengths.keys[i] == 0) continue;
@@ -206,9 +98,11 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const Integers query_bounds = running_sum(lengths.queries);
   const Integers key_bounds = running_sum(lengths.keys);
 
-  set_queries_and_keys(call, dtype,
-                       {query_bounds.back(), sizes.kv_heads * sizes.group, sizes.head_size},
-                       {key_bounds.back(), sizes.kv_heads, sizes.head_size}, draw);
+  auto [q, k] = draw_queries_and_keys(
+      dtype, {query_bounds.back(), sizes.kv_heads * sizes.group, sizes.head_size}, dtype,
+      {key_bounds.back(), sizes.kv_heads, sizes.head_size}, draw);
+  call.set("q", std::move(q));
+  call.set("k", std::move(k));
   call.set("v", draw_values(dtype, {key_bounds.back(), sizes.kv_heads, sizes.value_size}, draw));
   if (draw.one_in(6) && lengths.keys.size() > 1)
     poison_a_token(call, query_bounds, key_bounds, draw);
@@ -216,12 +110,8 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const int64_t copies = draw.pick({0, 0, 3, 3, 3, 1, 2});
   set_boundaries(call, "cu_seqlens_q", query_bounds, (copies & 1) != 0, draw);
   set_boundaries(call, "cu_seqlens_k", key_bounds, (copies & 2) != 0, draw);
-  const auto scale =
-      draw.pick<double>({0, -0.0, 1, -0.5, 0.01, 0.3, 1e-30, 1e-60, 1e4, 1e60, 0x1p-60, 0x1p60});
-  if (draw.one_in(4)) call.set("softmax_scale", scale);
-  call.set("causal", draw.one_in(2));
+  draw_shared_options(call, draw);
   call.set("allow_empty", allow_empty);
-  call.set("return_softmax_lse", !draw.one_in(4));
 
   if (is_packed && !draw.one_in(8)) return pack_heads(call, {"q", "k", "v", "out"}, draw);
   for (const char* name : {"q", "k", "v"})

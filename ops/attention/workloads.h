@@ -21,5 +21,6 @@ Case merge_case(int64_t tokens, int64_t heads, int64_t size);
 std::vector<Case> merge_excerpts(const Case& call, const Cut& cut);
 
 std::vector<Workload> attention_workloads();
+std::vector<Workload> paged_workloads();
 
 }  // namespace kvassay::ops

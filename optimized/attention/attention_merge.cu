@@ -111,8 +111,8 @@ LaunchInfo attention_merge(const AttentionMergeArgs& args, const LaunchOptions& 
                 .b = {Heads::of(args.out_b), LogSums::of(args.lse_b)},
                 .merged = {Heads::of(args.out), LogSums::of(args.lse)},
                 .heads = args.out.shape[1]};
-  const bool has_packs = params.a.out.has_packs_of_halves() && params.b.out.has_packs_of_halves() &&
-                         params.merged.out.has_packs_of_halves() && !args.out.is_empty() &&
+  const bool has_packs = params.a.out.has_packs() && params.b.out.has_packs() &&
+                         params.merged.out.has_packs() && !args.out.is_empty() &&
                          args.out.element_count() / kPack <= kInt32Max;
   const std::string_view variant =
       choose_variant(options.variant, {{"packed", has_packs}, {"strided"}});

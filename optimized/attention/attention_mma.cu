@@ -1,4 +1,4 @@
-// Attention on the tensor cores of sm_80 and later, for 16-bit heads in aligned packs.
+// Attention on the tensor cores of sm_80 and later, for 16-bit or 8-bit heads in aligned packs.
 //
 // A block takes 64 rows, and a warp 16 of them. Values arrive while the products are formed, and
 // the next keys while the values are summed. Whatever lies past a sequence's or a head's end is
@@ -20,14 +20,16 @@ __host__ __device__ constexpr int step_keys(int width) { return width <= 128 ? 6
 int width_for(const AttentionProblem& p) {
   return p.v.size <= 64 ? 64 : p.v.size <= 128 ? 128 : 256;
 }
-// Of a query or a key, in whole steps.
+// Of a query or a key, in whole steps. With qv, a query is q and then qv, and a key is k and then
+// v.
 int depth_packs(const AttentionProblem& p) {
-  return static_cast<int>(ceil_div(p.q.size, kStepDepth)) * 2;
+  return static_cast<int>(ceil_div(p.q.size + p.qv.size, kStepDepth)) * 2;
 }
 
 struct Params {
   TensorCoreCall call;
   int depth_packs;
+  Divisor page_size;
 };
 
 // The start of shared memory. The first warp fills one tile while the others may still use the
@@ -45,19 +47,63 @@ struct Rows {
   int packs;
 };
 
-// `source` gives the first element of each of the first `real_rows`.
-template <class Source>
-__device__ void start_copy(Rows to, int real_rows, int real_packs, Source source) {
-  for (int row = thread_in_block() / kCopyLanes; row < ceil_div(real_rows, kStepDepth) * kStepDepth;
-       row += kThreads / kCopyLanes) {
-    const uint16_t* from = row < real_rows ? source(row) : nullptr;
-    for (int pack = thread_in_block() % kCopyLanes; pack < to.packs; pack += kCopyLanes) {
-      if (row < real_rows && pack < real_packs) {
-        __pipeline_memcpy_async(to.row(row) + pack, from + pack * kPack, sizeof(uint4));
-      } else {
-        to.row(row)[pack] = make_uint4(0, 0, 0, 0);
-      }
+// Which row of a tensor of heads goes into a row of shared memory.
+struct Origin {
+  int64_t page;  // Negative if the row is to be zeros.
+  int token;
+  int head;
+};
+
+// Some neighbouring dimensions of a tensor of heads.
+struct Columns {
+  const Heads& tensor;
+  int first;
+  int count;
+};
+
+template <DType kDtype>
+__device__ void start_row_copy(uint4* to, const Origin& origin, const Columns& columns) {
+  const Heads& from = columns.tensor;
+  const int64_t start =
+      origin.page * from.page_stride + from.index(origin.token, origin.head, 0) + columns.first;
+#pragma unroll 1
+  for (int pack = thread_in_block() % kCopyLanes; pack < columns.count / kPack;
+       pack += kCopyLanes) {
+    if (from.dtype == DType::kFloat8E4m3fn) {
+      to[pack] = widen_float8_pack<kDtype>(
+          __ldg(reinterpret_cast<const uint2*>(from.bytes() + start) + pack));
+    } else {
+      __pipeline_memcpy_async(to + pack, from.shorts() + start + pack * kPack, sizeof(uint4));
     }
+  }
+}
+
+// Each row gets the `left` columns, then the `right` ones, and then zeros. Elements of 8 bits are
+// widened on their way, and so have arrived when this returns.
+template <DType kDtype, class OriginOf>
+__device__ void start_copy(Rows to, int real_rows, Columns left, Columns right,
+                           OriginOf origin_of) {
+  constexpr int kRowsAtOnce = kThreads / kCopyLanes;
+  static_assert(kRowsAtOnce == kStepDepth);
+  const int own_row = thread_in_block() / kCopyLanes;
+  Origin origins[kGroupRows / kRowsAtOnce];
+#pragma unroll
+  for (int first = 0; first < kGroupRows; first += kRowsAtOnce)
+    origins[first / kRowsAtOnce] =
+        first + own_row < real_rows ? origin_of(first + own_row) : Origin{.page = -1};
+#pragma unroll
+  for (int first = 0; first < kGroupRows; first += kRowsAtOnce) {
+    if (first >= real_rows) break;
+    const Origin& origin = origins[first / kRowsAtOnce];
+    uint4* row = to.row(first + own_row);
+    if (origin.page >= 0) start_row_copy<kDtype>(row, origin, left);
+    if (origin.page >= 0 && right.count > 0)
+      start_row_copy<kDtype>(row + left.count / kPack, origin, right);
+    const int real_packs = origin.page < 0 ? 0 : (left.count + right.count) / kPack;
+#pragma unroll 1
+    for (int pack = real_packs + thread_in_block() % kCopyLanes; pack < to.packs;
+         pack += kCopyLanes)
+      row[pack] = make_uint4(0, 0, 0, 0);
   }
   __pipeline_commit();
 }
@@ -85,48 +131,63 @@ class TilePass {
     const Tiling& tiling = p_.call.tiling;
     const int keys = tile_.keys;
     const int rows = tile_.tokens * tiling.tile_heads;
-    const int kv_head = tiling.group.quotient(tile_.first_head);
-    const auto copy_keys = [&](Rows to, const Heads& from, int start, int dim, int64_t dims) {
-      start_copy(to, min(keys - start, kKeys), static_cast<int>(dims) / kPack, [&](int key) {
-        return from.shorts() + from.index(tile_.first_key + start + key, kv_head, dim);
-      });
+    const auto rotary = static_cast<int>(p.q.size);
+    const auto latent = static_cast<int>(p.qv.size);
+    const auto copy_keys = [&](int start) {
+      copy_from_cache(keys_, start, {p.k, 0, rotary}, {p.v, 0, latent});
     };
     // The last pass was done with its queries and keys before its last values arrived.
     if (keys > 0) {
-      start_copy(queries_, rows, static_cast<int>(p.q.size) / kPack, [&](int row) {
+      start_copy<kDtype>(queries_, rows, {p.q, 0, rotary}, {p.qv, 0, latent}, [&](int row) {
         const int token = tiling.token_of(row);
-        return p.q.shorts() + p.q.index(tile_.first_token + token,
-                                        tile_.first_head + row - token * tiling.tile_heads, 0);
+        return Origin{0, tile_.first_token + token,
+                      tile_.first_head + row - token * tiling.tile_heads};
       });
-      copy_keys(keys_, p.k, 0, 0, p.k.size);
+      copy_keys(0);
     }
     const bool has_rows = first_row() < rows;
-    const int seen[] = {keys_seen(0), keys_seen(1)};
+    const SeenKeys seen[] = {seen_by(0), seen_by(1)};
+    const Descales descales = p.descales(tile_.request, kv_head());
     for (int start = 0; start < keys; start += kKeys) {
       const int count = min(keys - start, kKeys);
-      const auto end_of = [&](int row) { return min(max(seen[row] - start, 0), count); };
       float products[kKeys / 2] = {};
       await_copies();
-      copy_keys(values_, p.v, start, first_dim_, dims_);
+      copy_from_cache(values_, start, {p.v, first_dim_, dims_}, {p.v, 0, 0});
       if (has_rows) add_products(products, count);
       await_copies();
-      if (keys - start > kKeys) copy_keys(keys_, p.k, start + kKeys, 0, p.k.size);
+      if (keys - start > kKeys) copy_keys(start + kKeys);
       if (!has_rows) continue;
-      if (min(end_of(0), end_of(1)) < kKeys) mask(products, end_of(0), end_of(1));
+      shape_products(products, {descales.products, descales.products}, p_.call.scale);
+      mask_unseen(products, seen, start);
       uint32_t weights[kKeys / 4];
       softmax_.weigh_into(weights, products, sums_, p_.call.scale, start == 0);
       add_values(weights, count);
     }
-    if (has_rows) RowResults<kDtype>(p_.call, tile_, 0, first_dim_, softmax_).store(sums_);
+    if (!has_rows) return;
+    RowResults<kDtype, /*kMayBePaged=*/true>(p_.call, tile_, 0, first_dim_, softmax_,
+                                             descales.values)
+        .store(sums_);
   }
 
  private:
   static constexpr int kKeys = step_keys(kWidth);
 
   __device__ static int first_row() { return warp_in_block() * kFragmentRows; }
-  __device__ int keys_seen(int row) const {
-    const int token = p_.call.tiling.token_of(first_row() + lane_row(row));
-    return max(tile_.keys_of_first + (p_.call.problem.causal ? token : 0), 0);
+  __device__ int kv_head() const { return p_.call.tiling.group.quotient(tile_.first_head); }
+  __device__ SeenKeys seen_by(int row) const {
+    return tile_.seen_by(p_.call.problem, p_.call.tiling.token_of(first_row() + lane_row(row)));
+  }
+
+  __device__ void copy_from_cache(Rows to, int start, Columns left, Columns right) const {
+    const AttentionProblem& p = p_.call.problem;
+    start_copy<kDtype>(to, min(tile_.keys - start, kKeys), left, right, [&](int row) {
+      const int key = tile_.first_key + start + row;
+      if (!p.is_paged()) return Origin{0, key, kv_head()};
+      const int column = p_.page_size.quotient(key);
+      const int64_t page = p.listed_page(tile_.request, column);
+      return Origin{p.accepts_page(page) ? page : -1, key - column * p_.page_size.value(),
+                    kv_head()};
+    });
   }
 
   __device__ void add_products(float (&products)[kKeys / 2], int count) const {
@@ -181,7 +242,7 @@ __global__ void __launch_bounds__(kThreads)
   const Params& p = pending.wait();
   auto& [tiles, walker_lanes] = *dynamic_shared<SharedSchedule>();
   const bool walks = warp_in_block() == 0;
-  TileWalker walker(p.call, walker_lanes[lane_in_warp()]);
+  TileWalker</*kMayBePaged=*/true> walker(p.call, walker_lanes[lane_in_warp()]);
   if (walks) walker.begin();
   for (int turn = 0;; turn ^= 1) {
     if (walks) {
@@ -213,7 +274,7 @@ int mma_attention_shared_bytes(const AttentionProblem& problem) {
 
 void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharing,
                           const CurrentDevice& device, cudaStream_t stream) {
-  const Kernel<Params> kernel{problem.q.dtype == DType::kFloat16
+  const Kernel<Params> kernel{problem.out.dtype == DType::kFloat16
                                   ? kernel_for<DType::kFloat16>(width_for(problem))
                                   : kernel_for<DType::kBfloat16>(width_for(problem)),
                               kThreads, static_cast<size_t>(mma_attention_shared_bytes(problem))};
@@ -221,8 +282,11 @@ void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharin
   const TensorCoreCall call =
       TensorCoreCall::of(problem, Tiling::of(problem, 1, step_keys(width_for(problem))), sharing,
                          kernel.resident_blocks(device), device);
-  call.launch(stream,
-              [&](int blocks) { kernel.launch(blocks, stream, {call, depth_packs(problem)}); });
+  call.launch(stream, [&](int blocks) {
+    kernel.launch(
+        blocks, stream,
+        {call, depth_packs(problem), Divisor(static_cast<int>(problem.paging.page_size))});
+  });
 }
 
 }  // namespace kvassay

@@ -25,9 +25,10 @@ struct alignas(16) ScratchHeader {
 struct alignas(16) SplitRow {
   int token;
   int head;
-  int first_partial;  // Its other partial results follow that one.
-  int16_t pieces;
-  bool sees_keys;
+  uint32_t first_partial : 22;  // Its other partial results follow that one.
+  uint32_t pieces : 9;
+  uint32_t sees_keys : 1;
+  float value_descale;
 };
 
 // The state of a running softmax, as RowSoftmax describes it.

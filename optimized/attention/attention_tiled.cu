@@ -4,7 +4,9 @@
 // chunks of 64 dimensions, so any head size fits. Half a warp shares four rows: a lane has four of
 // their scores, and a quad of each chunk of their outputs. Nothing past the sequence's end is ever
 // read.
+#include "core/ops/attention_varlen.h"
 #include "optimized/attention/row_windows.cuh"
+#include "optimized/attention/softcap.cuh"
 
 namespace kvassay {
 namespace {
@@ -43,7 +45,9 @@ struct Params {
   AttentionProblem problem;
   TileSchedule<kTileRows> schedule;
   Scale scale;
-  int head_quads;
+  float softcap;
+  int key_quads;   // Of q and k.
+  int head_quads;  // Those, and then the quads of qv.
 };
 
 // A quad of padding puts neighbouring rows in different banks. The queries follow this.
@@ -60,7 +64,7 @@ struct Shared {
 constexpr size_t shared_bytes(int64_t head_quads) {
   return sizeof(Shared) + kTileRows * (head_quads + 1) * sizeof(float4);
 }
-constexpr size_t kMostSharedBytes = shared_bytes(kMaxHeadSize / kQuad);
+constexpr size_t kMostSharedBytes = shared_bytes(kMaxHeadSize / kQuad + 1);
 static_assert(kMostSharedBytes <= 99 << 10, "the most that sm_86 and sm_89 give a block");
 
 __device__ int column() { return thread_in_block() % kRowLanes; }
@@ -78,21 +82,31 @@ __device__ void load_queries(const Params& p, const RowTile& tile, Shared& share
     const int64_t token = tile.token(row);
     const int64_t head = tile.head(row);
     for (int quad = column(); quad < p.head_quads; quad += kRowLanes) {
+      const bool is_latent = quad >= p.key_quads;
+      const Heads& tensor = is_latent ? p.problem.qv : p.problem.q;
+      const int dim = (is_latent ? quad - p.key_quads : quad) * kQuad;
       shared.query(row, p.head_quads)[quad] =
-          row < tile.rows ? p.problem.q.load(token, head, quad * kQuad) : float4{};
+          row < tile.rows ? tensor.load(token, head, dim) : float4{};
     }
   }
 }
 
-__device__ void load_chunk(const Heads& tensor, const RowTile& tile, KeyRange keys, int first_dim,
-                           Shared& shared) {
+__device__ float4 load_key(const AttentionProblem& p, const Heads& tensor, const RowTile& tile,
+                           int64_t key, int dim) {
+  if (!p.is_paged()) return tensor.load(tile.first_key + key, tile.kv_head, dim);
+  const int64_t page = p.listed_page(tile.request, key / p.paging.page_size);
+  if (!p.accepts_page(page)) return {};
+  return tensor.load(key % p.paging.page_size, tile.kv_head, dim, page);
+}
+
+__device__ void load_chunk(const AttentionProblem& p, const Heads& tensor, const RowTile& tile,
+                           KeyRange keys, int first_dim, Shared& shared) {
   __syncthreads();  // The last chunk has been used.
   const int dim = first_dim + column() * kQuad;
   if (dim < tensor.size) {
     for (int key = thread_in_block() / kRowLanes; key < kTileKeys; key += kThreads / kRowLanes) {
       shared.chunk[key][column()] =
-          key < keys.count ? tensor.load(tile.first_key + keys.first + key, tile.kv_head, dim)
-                           : float4{};
+          key < keys.count ? load_key(p, tensor, tile, keys.first + key, dim) : float4{};
     }
   }
   __syncthreads();  // This chunk is complete, and so are the queries and the weights.
@@ -102,8 +116,8 @@ struct LaneScores {
   float values[kLaneRows][kLaneKeys];
 };
 
-__device__ void add_products(const Params& p, Shared& shared, int first_quad, LaneScores& scores) {
-  const int quads = min(p.head_quads - first_quad, kChunkQuads);
+__device__ void add_products(const Params& p, Shared& shared, int first_quad, int quads,
+                             LaneScores& scores) {
 #pragma unroll 2
   for (int quad = 0; quad < quads; ++quad) {
     float4 keys[kLaneKeys];
@@ -128,27 +142,34 @@ __device__ void add_products(const Params& p, Shared& shared, int first_quad, La
 template <int kChunks>
 class LaneRows {
  public:
-  __device__ explicit LaneRows(const RowTile& tile) {
+  __device__ LaneRows(const AttentionProblem& p, const RowTile& tile)
+      : descales_(p.descales(tile.request, tile.kv_head)) {
     // Weights that add up to less than 1 keep the sums finite, however large the values.
-    for (int64_t reach = 1; reach <= 2 * tile.keys; reach *= 2) damping_ *= 0.5F;
+    for (int64_t reach = 1; reach <= 2 * (tile.keys + 1); reach *= 2) damping_ *= 0.5F;
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       const int row = first_lane_row() + i;
-      keys_seen_[i] = row < tile.rows ? tile.keys_seen(row) : 0;
-      highest_[i] = -INFINITY;
+      first_seen_[i] = tile.first_seen(p, row);
+      end_seen_[i] = row < tile.rows ? tile.end_seen(p, row) : 0;
+      // The sink is the first score, and one lane of the row counts its weight.
+      highest_[i] = row < tile.rows ? p.sink(tile.head(row)) : -INFINITY;
+      if (highest_[i] != -INFINITY && column() == 0) totals_[i] = damping_;
     }
   }
 
   // Turns the scores into weights, and brings what is already summed to their scale.
-  __device__ void weigh(const LaneScores& products, Scale scale, KeyRange keys, Shared& shared) {
+  __device__ void weigh(const LaneScores& products, const Params& p, KeyRange keys,
+                        Shared& shared) {
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       float scores[kLaneKeys];
       float highest = highest_[i];
 #pragma unroll
       for (int j = 0; j < kLaneKeys; ++j) {
-        const bool is_seen = keys.first + column() + j * kRowLanes < keys_seen_[i];
-        scores[j] = is_seen ? scale.times(products.values[i][j]) : -INFINITY;
+        const int64_t key = keys.first + column() + j * kRowLanes;
+        float score = p.scale.times(products.values[i][j] * descales_.products);
+        if (p.softcap > 0) score = __fmul_rn(p.softcap, capping_tanh(score / p.softcap));
+        scores[j] = key >= first_seen_[i] && key < end_seen_[i] ? score : -INFINITY;
         highest = fmaxf(highest, scores[j]);
       }
       for (int step = 1; step < kRowLanes; step *= 2)
@@ -203,14 +224,17 @@ class LaneRows {
       for (int chunk = 0; chunk < kChunks; ++chunk) {
         const int dim = chunk * kChunkDims + column() * kQuad;
         if (dim >= p.out.size) break;
-        p.out.store_average(token, head, dim, sums_[chunk][i], keys_seen_[i] > 0 ? total : 1);
+        p.out.store_average(token, head, dim, sums_[chunk][i], end_seen_[i] > 0 ? total : 1,
+                            descales_.values);
       }
     }
   }
 
  private:
+  Descales descales_;
   float damping_ = 1;
-  int64_t keys_seen_[kLaneRows];
+  int64_t first_seen_[kLaneRows];
+  int64_t end_seen_[kLaneRows];
   float highest_[kLaneRows];
   float totals_[kLaneRows] = {};  // Of this lane's weights alone.
   float4 sums_[kChunks][kLaneRows] = {};
@@ -219,25 +243,31 @@ class LaneRows {
 template <int kChunks>
 __device__ void attend(const Params& p, const RowTile& tile, Shared& shared) {
   const bool has_rows = warp_in_block() * kWarpRows < tile.rows;
-  const int64_t keys_seen = tile.keys_seen(tile.rows - 1);
-  LaneRows<kChunks> rows(tile);
+  const int64_t keys_seen = tile.end_seen(p.problem, tile.rows - 1);
+  LaneRows<kChunks> rows(p.problem, tile);
   // The last tile's queries were done with before its last chunk of values was loaded.
   if (keys_seen > 0) load_queries(p, tile, shared);
 
-  for (int64_t first_key = 0; first_key < keys_seen; first_key += kTileKeys) {
+  for (int64_t first_key = tile.first_seen(p.problem, 0); first_key < keys_seen;
+       first_key += kTileKeys) {
     const KeyRange keys{first_key,
                         static_cast<int>(min(keys_seen - first_key, int64_t{kTileKeys}))};
     LaneScores products{};
-    for (int quad = 0; quad < p.head_quads; quad += kChunkQuads) {
-      load_chunk(p.problem.k, tile, keys, quad * kQuad, shared);
-      if (has_rows) add_products(p, shared, quad, products);
-    }
-    if (has_rows) rows.weigh(products, p.scale, keys, shared);
+    // The queries' quads from `begin` to `end` are multiplied with the tensor's.
+    const auto multiply = [&](const Heads& tensor, int begin, int end) {
+      for (int quad = begin; quad < end; quad += kChunkQuads) {
+        load_chunk(p.problem, tensor, tile, keys, (quad - begin) * kQuad, shared);
+        if (has_rows) add_products(p, shared, quad, min(end - quad, kChunkQuads), products);
+      }
+    };
+    multiply(p.problem.k, 0, p.key_quads);
+    multiply(p.problem.v, p.key_quads, p.head_quads);
+    if (has_rows) rows.weigh(products, p, keys, shared);
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const int first_dim = chunk * kChunkDims;
       if (first_dim >= p.problem.v.size) break;
-      load_chunk(p.problem.v, tile, keys, first_dim, shared);
+      load_chunk(p.problem, p.problem.v, tile, keys, first_dim, shared);
       if (has_rows && first_dim + column() * kQuad < p.problem.v.size)
         rows.add_values(chunk, keys, shared);
     }
@@ -258,10 +288,15 @@ __global__ void __launch_bounds__(kThreads)
 
 void launch_tiled_attention(const AttentionProblem& problem, const CurrentDevice& device,
                             cudaStream_t stream) {
+  const auto quads_of = [](const Heads& heads) {
+    return static_cast<int>(ceil_div(heads.size, kQuad));
+  };
   const Params params{.problem = problem,
                       .schedule = TileSchedule<kTileRows>::of(problem),
                       .scale = Scale::of(problem.scale),
-                      .head_quads = static_cast<int>(ceil_div(problem.q.size, kQuad))};
+                      .softcap = static_cast<float>(problem.softcap),
+                      .key_quads = quads_of(problem.q),
+                      .head_quads = quads_of(problem.q) + quads_of(problem.qv)};
   const int64_t chunks = ceil_div(problem.v.size, kChunkDims);
   const Kernel<Params> kernel{chunks <= 2   ? tiled_kernel<2>
                               : chunks <= 4 ? tiled_kernel<4>

@@ -8,11 +8,11 @@ namespace {
 // more heads a tile has fewer tokens, and a causal mask wastes less of it.
 int heads_in_a_tile(const AttentionProblem& p) {
   int best = 1;
+  const int64_t tokens = p.is_invariant ? 1 : ceil_div(p.query_count, p.batch);
   int64_t fewest_tiles = INT64_MAX;
   for (int heads = 1; heads <= std::min<int64_t>(p.group, kGroupRows); ++heads) {
     if (p.group % heads != 0) continue;
-    const int64_t tiles =
-        p.group / heads * ceil_div(ceil_div(p.query_count, p.batch), kGroupRows / heads);
+    const int64_t tiles = p.group / heads * ceil_div(tokens, kGroupRows / heads);
     fewest_tiles = std::min(fewest_tiles, tiles);
     if (tiles <= fewest_tiles + fewest_tiles / 8) best = heads;
   }
@@ -40,7 +40,8 @@ Tiling Tiling::of(const AttentionProblem& p, int groups, int step_keys) {
           .sets_a_kv_head = static_cast<int>(p.group / tile_heads),
           .step_keys = Divisor(step_keys),
           .group = Divisor(static_cast<int>(p.group)),
-          .keys_in_cache = kCacheBytes / static_cast<int>(2 * (p.k.size + p.v.size))};
+          .keys_in_cache = kCacheBytes / static_cast<int>(2 * (p.k.size + p.v.size)),
+          .most_tile_keys = kvassay::most_tile_keys(p, group_tokens * groups)};
 }
 
 TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling& tiling,
@@ -58,7 +59,7 @@ TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling&
   return {.problem = problem,
           .tiling = tiling,
           .sharing = sharing,
-          .scale = SoftmaxScale::of(problem.scale),
+          .scale = SoftmaxScale::of(problem.scale, problem.softcap),
           .blocks = static_cast<int>(std::min(most_tiles * sharing.most_pieces, resident_blocks)),
           .multiprocessors = multiprocessors,
           .block_share = 1 / static_cast<float>(resident_blocks),

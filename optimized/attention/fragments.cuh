@@ -85,10 +85,10 @@ __device__ void pack_averages(float (&sums)[kCount], const float (&factors)[kLan
 #pragma unroll
   for (int i = 0; i < kCount; ++i)
     sizes[row_of_value(i)] = fmaxf(sizes[row_of_value(i)], fabsf(sums[i]));
-  if (__any_sync(kAllLanes,
-                 fmaxf(sizes[0] * factors[0], sizes[1] * factors[1]) > largest_of(kDtype))) {
-    const float limits[] = {__fdividef(largest_of(kDtype), factors[0]),
-                            __fdividef(largest_of(kDtype), factors[1])};
+  if (__any_sync(kAllLanes, fmaxf(sizes[0] * fabsf(factors[0]), sizes[1] * fabsf(factors[1])) >
+                                largest_of(kDtype))) {
+    const float limits[] = {__fdividef(largest_of(kDtype), fabsf(factors[0])),
+                            __fdividef(largest_of(kDtype), fabsf(factors[1]))};
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       sums[i] = clamp_if_finite(sums[i], sums[i], limits[row_of_value(i)]);

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "core/tensor.h"
+#include "optimized/attention/float8.cuh"
 
 namespace kvassay {
 
@@ -27,31 +28,38 @@ __device__ inline float clamp_if_finite(float value, float sum, float limit) {
   return fabsf(value) > limit && fabsf(sum) <= FLT_MAX ? copysignf(limit, sum) : value;
 }
 
-// [tokens, heads, size], in quads of four neighbouring elements of a head.
+// [tokens, heads, size], or a cache of [pages, tokens, heads, size]. It is read and written in
+// quads of four neighbouring elements of a head.
 struct Heads {
   static Heads of(const Tensor& tensor) {
+    const int first = tensor.rank - 3;
     const auto stride = [&](int dim) { return tensor.shape[dim] > 1 ? tensor.strides[dim] : 0; };
-    return {.data = tensor.data,
-            .token_stride = stride(0),
-            .head_stride = stride(1),
-            .dim_stride = stride(2),
-            .size = tensor.shape[2],
-            .dtype = tensor.dtype,
-            .has_aligned_quads = stride(2) == 1 && stride(0) % kQuad == 0 &&
-                                 stride(1) % kQuad == 0 &&
-                                 tensor.address() % (kQuad * element_bytes(tensor.dtype)) == 0};
+    Heads heads{.data = tensor.data,
+                .token_stride = stride(first),
+                .head_stride = stride(first + 1),
+                .dim_stride = stride(first + 2),
+                .size = tensor.shape[first + 2],
+                .page_stride = first > 0 ? stride(0) : 0,
+                .dtype = tensor.dtype};
+    heads.has_aligned_quads = heads.has_aligned_runs(kQuad);
+    return heads;
   }
 
-  bool has_packs_of_halves() const {
-    return dtype != DType::kFloat32 && dim_stride == 1 &&
-           (size | token_stride | head_stride) % kPack == 0 &&
-           reinterpret_cast<uintptr_t>(data) % sizeof(uint4) == 0;
+  // Whether every head is whole packs of 16 aligned bytes, in a dtype that tensor cores take.
+  bool has_packs() const {
+    return dtype != DType::kFloat32 && size % pack_elements() == 0 &&
+           has_aligned_runs(pack_elements());
+  }
+  int pack_elements() const { return dtype == DType::kFloat8E4m3fn ? 2 * kPack : kPack; }
+  bool has_aligned_runs(int elements) const {
+    return dim_stride == 1 && (page_stride | token_stride | head_stride) % elements == 0 &&
+           reinterpret_cast<uintptr_t>(data) % (elements * element_bytes(dtype)) == 0;
   }
 
   // Elements past the head's end read as 0.
-  __device__ float4 load(int64_t token, int64_t head, int64_t dim) const {
-    const int64_t at = index(token, head, dim);
-    if (!has_aligned_quads || dim + kQuad > size) {
+  __device__ float4 load(int64_t token, int64_t head, int64_t dim, int64_t page = 0) const {
+    const int64_t at = page * page_stride + index(token, head, dim);
+    if (!has_aligned_quads || dim + kQuad > size || dtype == DType::kFloat8E4m3fn) {
       const auto element = [&](int i) {
         return dim + i < size ? load_one(at + i * dim_stride) : 0.0F;
       };
@@ -79,10 +87,10 @@ struct Heads {
     }
   }
 
-  __device__ void store_average(int64_t token, int64_t head, int64_t dim, float4 sums,
-                                float weight) const {
+  __device__ void store_average(int64_t token, int64_t head, int64_t dim, float4 sums, float weight,
+                                float descale = 1) const {
     const auto average = [&](float sum) {
-      return clamp_if_finite(sum / weight, sum, largest_of(dtype));
+      return clamp_if_finite(sum / weight * descale, sum, largest_of(dtype));
     };
     store(token, head, dim,
           make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w)));
@@ -93,6 +101,7 @@ struct Heads {
   }
   __device__ float* floats() const { return static_cast<float*>(data); }
   __device__ uint16_t* shorts() const { return static_cast<uint16_t*>(data); }
+  __device__ uint8_t* bytes() const { return static_cast<uint8_t*>(data); }
 
   __device__ float widen(uint16_t bits) const {
     return dtype == DType::kFloat16 ? __half2float(__ushort_as_half(bits))
@@ -103,6 +112,7 @@ struct Heads {
                                     : __bfloat16_as_ushort(__float2bfloat16_rn(value));
   }
   __device__ float load_one(int64_t at) const {
+    if (dtype == DType::kFloat8E4m3fn) return float8_to_float(__ldg(bytes() + at));
     return dtype == DType::kFloat32 ? __ldg(floats() + at) : widen(__ldg(shorts() + at));
   }
   __device__ void store_one(int64_t at, float value) const {
@@ -118,6 +128,7 @@ struct Heads {
   int64_t head_stride;
   int64_t dim_stride;
   int64_t size;
+  int64_t page_stride;
   DType dtype;
   bool has_aligned_quads;
 };

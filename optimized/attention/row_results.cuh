@@ -6,19 +6,21 @@
 
 namespace kvassay {
 
-template <DType kDtype>
+template <DType kDtype, bool kMayBePaged>
 class RowResults {
  public:
   // Does all that needs no sums, so the last of those may still be running. `group` counts the
   // tile's groups of rows, and the sums are those of the values' columns from `first_dim` on.
   __device__ RowResults(const TensorCoreCall& call, const Tile& tile, int group, int first_dim,
-                        const RowSoftmax<kDtype>& softmax)
+                        const RowSoftmax<kDtype>& softmax, float value_descale = 1)
       : is_partial_(tile.pieces > 1) {
-    const Row rows[] = {Row::of(call, tile, group, 0, softmax),
-                        Row::of(call, tile, group, 1, softmax)};
+    Row rows[] = {Row::of(call, tile, group, 0, softmax), Row::of(call, tile, group, 1, softmax)};
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       factors_[row] = rows[row].sees_keys ? __fdividef(1, rows[row].state.total) : 0;
+      if (kMayBePaged && !is_partial_ && call.problem.sinks.data != nullptr)
+        factors_[row] = rows[row].add_sink(call);
+      if (kMayBePaged) factors_[row] *= value_descale;
       targets_[row].columns =
           rows[row].is_real ? static_cast<int>(call.problem.v.size) - first_dim : 0;
     }
@@ -29,7 +31,7 @@ class RowResults {
     const bool keeps_books = own.is_real && place < kLaneRows && first_dim == 0;
     if (is_partial_) {
       aim_at_scratch(call, tile, rows, first_dim);
-      if (keeps_books) store_partial_state(call, tile, own);
+      if (keeps_books) store_partial_state(call, tile, own, value_descale);
     } else {
       aim_at_out(call.problem, tile, rows, first_dim);
       if (keeps_books && call.problem.lse.data != nullptr) store_lse(call, tile, own);
@@ -56,8 +58,19 @@ class RowResults {
       return {.token = token < tokens ? token : 0,
               .head = tile.first_head + group_row - group_token * tiling.tile_heads,
               .is_real = token < tokens,
-              .sees_keys = tile.keys_of_first + (call.problem.causal ? token : 0) > 0,
+              .sees_keys = tile.keys_of_first + (call.problem.causal ? token : 0) > 0 &&
+                           (!kMayBePaged || tile.keys > 0),
               .state = softmax.state(row)};
+    }
+
+    // Counts the head's sink in the state, and gives the factor that turns sums into averages.
+    __device__ float add_sink(const TensorCoreCall& call) {
+      const float sink = call.scale.product_of(call.problem.sink(head));
+      const float highest = fmaxf(state.base, sink);
+      const float base = highest == -INFINITY ? 0 : highest;
+      const float weight = two_to_the(fmaf(state.base - base, call.scale.rate, state.damping));
+      state = {highest, 0, weight * state.total + two_to_the((sink - base) * call.scale.rate)};
+      return sees_keys ? weight / state.total : 0;
     }
 
     // Among the split rows of the tile's tokens.
@@ -99,14 +112,14 @@ class RowResults {
   }
 
   __device__ static void store_partial_state(const TensorCoreCall& call, const Tile& tile,
-                                             const Row& row) {
+                                             const Row& row, float value_descale) {
     const AttentionScratch& scratch = call.sharing.scratch;
     const int first_partial = row.first_partial(call.tiling, tile);
     scratch.states[first_partial + tile.piece] = row.state;
     if (tile.piece > 0) return;
     scratch.rows[tile.first_split_row + row.number(call.tiling)] = {
-        tile.first_token + row.token, row.head, first_partial, static_cast<int16_t>(tile.pieces),
-        row.sees_keys};
+        tile.first_token + row.token,       row.head,      static_cast<uint32_t>(first_partial),
+        static_cast<uint32_t>(tile.pieces), row.sees_keys, value_descale};
   }
 
   bool is_partial_;

@@ -14,16 +14,23 @@ namespace kvassay {
 
 struct SoftmaxScale {
   static bool takes(double scale) { return scale >= 0x1p-60 && scale <= 0x1p60; }
-  static SoftmaxScale of(double scale) {
+  // With a softcap, the softmax is given tanh(product * before_cap) in place of each product.
+  static SoftmaxScale of(double scale, double softcap) {
     constexpr double kSlackOctaves = 3;
-    const double rate = scale * std::numbers::log2e;
-    return {static_cast<float>(scale), static_cast<float>(rate),
-            static_cast<float>(kSlackOctaves / rate)};
+    const double last_factor = softcap > 0 ? softcap : scale;
+    const double rate = last_factor * std::numbers::log2e;
+    return {static_cast<float>(last_factor), static_cast<float>(rate),
+            static_cast<float>(kSlackOctaves / rate), static_cast<float>(1 / last_factor),
+            static_cast<float>(softcap > 0 ? scale / softcap : 0)};
   }
+
+  __device__ float product_of(float score) const { return __fmul_rn(score, reciprocal); }
 
   float scale;
   float rate;   // Octaves of weight for each unit of product.
   float slack;  // How far `weigh` lets a product be above the base.
+  float reciprocal;
+  float before_cap;  // 0 without a softcap.
 };
 
 // Results under 2^-126 are 0.
@@ -36,14 +43,14 @@ __device__ inline float two_to_the(float power) {
 #endif
 }
 
-// Hides from each row the columns from its `ends` on.
-template <int kCount>
-__device__ void mask(float (&products)[kCount], int end_of_first, int end_of_second) {
-  const int ends[kLaneRows] = {end_of_first - first_lane_column(),
-                               end_of_second - first_lane_column()};
+// Hides from each row the columns from its edge on, or else those before its edge.
+template <bool kHidesEarlier = false, int kCount>
+__device__ void mask(float (&products)[kCount], int edge_of_first, int edge_of_second) {
+  const int edges[kLaneRows] = {edge_of_first - first_lane_column(),
+                                edge_of_second - first_lane_column()};
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    if (i / 4 * 8 + i % 2 >= ends[row_of_value(i)]) products[i] = -INFINITY;
+    if ((i / 4 * 8 + i % 2 < edges[row_of_value(i)]) == kHidesEarlier) products[i] = -INFINITY;
   }
 }
 

@@ -13,10 +13,17 @@ namespace kvassay {
 struct RowTile {
   __device__ int64_t token(int row) const { return first_query + (first_row + row) / group; }
   __device__ int64_t head(int row) const { return kv_head * group + (first_row + row) % group; }
-  __device__ int64_t keys_seen(int row) const {
-    return causal ? max(keys - (first_query + queries - 1 - token(row)), int64_t{0}) : keys;
+  __device__ int64_t position(int row) const { return keys - (first_query + queries - token(row)); }
+  // A row sees the keys from the first of these to before the second.
+  __device__ int64_t first_seen(const AttentionProblem& p, int row) const {
+    if (p.window_left == AttentionProblem::kNoWindow) return 0;
+    return max(position(row) - p.window_left, int64_t{0});
+  }
+  __device__ int64_t end_seen(const AttentionProblem& p, int row) const {
+    return p.causal ? min(max(position(row) + 1 + p.window_right, int64_t{0}), keys) : keys;
   }
 
+  int64_t request;
   int64_t first_query;
   int64_t queries;
   int64_t first_key;
@@ -25,7 +32,6 @@ struct RowTile {
   int64_t group;
   int64_t first_row;  // In the sequence.
   int rows;
-  bool causal;
 };
 
 // Needs no table of tiles. All rows are cut into windows, and a block takes the tiles that start in
@@ -64,22 +70,24 @@ struct TileSchedule {
   __device__ int64_t visit_sequence(const AttentionProblem& p, int64_t kv_head, int64_t row,
                                     int64_t end, Visit& visit) const {
     const int64_t token = row / p.group;
-    const int64_t sequence = find_segment(p.query_bounds, int64_t{0}, p.batch - 1, token);
-    const int64_t first_query = p.query_bounds[sequence];
-    const int64_t end_query = p.query_bounds[sequence + 1];
-    const int64_t first_key = p.key_bounds[sequence];
-    const int64_t end_key = p.key_bounds[sequence + 1];
-    if (first_query < 0 || token < first_query || end_query <= token || p.query_count < end_query ||
-        first_key < 0 || end_key < first_key || p.key_count < end_key) {
-      if (thread_in_block() == 0) flag_bad_data(p.status);
-      return end;
-    }
+    const int64_t sequence = p.query_bounds.data == nullptr
+                                 ? token / p.paging.queries_each
+                                 : find_segment(p.query_bounds, int64_t{0}, p.batch - 1, token);
+    const SequenceBounds<int64_t> bounds = p.bounds(sequence);
+    const bool is_bad = bounds.are_bad(p.query_count, p.most_keys);
+    const auto [first_query, end_query, first_key, end_key] = bounds;
+    if (is_bad && thread_in_block() == 0) flag_bad_data(p.status);
+    // A paged call may have tokens before its first request and after its last.
+    if (token < first_query) return min(first_query, p.query_count) * p.group;
+    if (end_query <= token) return end;
+    if (is_bad) return min(end_query, p.query_count) * p.group;
 
     const int64_t sequence_row = first_query * p.group;
     const int64_t end_row = end_query * p.group;
     const int64_t first_row = ceil_div(row - sequence_row, kTileRows) * kTileRows;
     if (sequence_row + first_row < min(end, end_row)) {
       visit(RowTile{
+          .request = sequence,
           .first_query = first_query,
           .queries = end_query - first_query,
           .first_key = first_key,
@@ -87,8 +95,7 @@ struct TileSchedule {
           .kv_head = kv_head,
           .group = p.group,
           .first_row = first_row,
-          .rows = static_cast<int>(min(end_row - sequence_row - first_row, int64_t{kTileRows})),
-          .causal = p.causal});
+          .rows = static_cast<int>(min(end_row - sequence_row - first_row, int64_t{kTileRows}))});
     }
     return end_row;
   }

@@ -6,7 +6,7 @@
 // on a busy card. The card waits while this runs, so the estimates use only a few totals.
 #pragma once
 
-#include "optimized/attention/sequence.cuh"
+#include "optimized/attention/tensor_core_call.cuh"
 
 namespace kvassay {
 
@@ -16,9 +16,10 @@ class SplitPlan {
   SplitPlan() = default;
 
   // A whole warp calls this.
+  template <bool kMayBePaged>
   __device__ static SplitPlan of(const TensorCoreCall& call) {
     if (call.sharing.most_pieces == 1) return {};
-    const Totals totals = add_up(call);
+    const Totals totals = add_up<kMayBePaged>(call);
     if (totals.longest <= 1 || totals.tiles > kMostTiles) return {};
     if (call.sharing.splits_finely)
       return SplitPlan(totals.longest, min(call.sharing.most_pieces, totals.longest));
@@ -90,19 +91,21 @@ class SplitPlan {
     return value;
   }
 
+  template <bool kMayBePaged>
   __device__ static Totals add_up(const TensorCoreCall& call) {
     const Tiling& tiling = call.tiling;
     Totals totals;
 #pragma unroll 2
     for (int first = 0; first < call.problem.batch; first += kWarpSize) {
       bool is_bad = false;
-      const Sequence sequence = Sequence::read(call.problem, first + lane_in_warp(), is_bad);
+      const Sequence sequence =
+          Sequence::read<kMayBePaged>(call.problem, first + lane_in_warp(), is_bad);
       const auto tiles = static_cast<float>(sequence.runs(tiling) * tiling.head_sets);
       // Under a causal mask, the steps fall evenly from the last tile to the first.
       const int later_tokens =
           call.problem.causal ? max(sequence.queries - tiling.tile_tokens.value(), 0) : 0;
-      const auto fall = static_cast<float>(
-          tiling.step_keys.quotient(min(later_tokens, max(sequence.keys - 1, 0))));
+      const auto fall = static_cast<float>(tiling.step_keys.quotient(
+          min(later_tokens, max(min(sequence.keys, tiling.most_tile_keys) - 1, 0))));
       const float mean = static_cast<float>(sequence.steps(tiling)) - fall / 2;
       totals.tiles += tiles;
       totals.steps += tiles * mean;

@@ -1,13 +1,13 @@
 // What the tensor-core attention kernels are told of a call: its tensors, the shape of its tiles,
 // and how the blocks share them.
 //
-// A tile is some tokens of one sequence, in some query heads that share their keys. Its row r is
-// token r / tile_heads, in head r % tile_heads. A block attends to a tile's keys a step at a time.
+// Row r of a tile is its token r / tile_heads, in its head r % tile_heads. A block attends to a
+// tile's keys a step at a time.
 #pragma once
 
 #include "optimized/attention/attention_problem.cuh"
 #include "optimized/attention/attention_scratch.cuh"
-#include "optimized/attention/row_softmax.cuh"
+#include "optimized/attention/sequence.cuh"
 #include "optimized/device/divisor.cuh"
 #include "optimized/launch_options.h"
 
@@ -22,8 +22,8 @@ inline constexpr std::string_view kSplitSuffix = "_split";
 // How the blocks of a launch share the work. It never depends on the sequences' lengths, so a
 // captured graph stays right when they change.
 struct Sharing {
-  // `args` must have passed its rules. It makes do with whatever workspace the options have.
-  static Sharing of(const AttentionVarlenArgs& args, const LaunchOptions& options);
+  // It makes do with whatever workspace the options have.
+  static Sharing of(const AttentionProblem& problem, const LaunchOptions& options);
 
   AttentionScratch scratch = {};
   // Each block takes a tile when it is free, which evens out tiles of unlike length better than
@@ -39,6 +39,11 @@ struct Tiling {
   // The token of a group's row, without a division.
   __device__ int token_of(int row) const { return row * head_reciprocal >> 16; }
 
+  // Of a sequence, in all heads.
+  __device__ int rows_of(const Sequence& sequence) const {
+    return sequence.queries * head_sets * tile_heads;
+  }
+
   int group_tokens;
   Divisor tile_tokens;
   int tile_heads;
@@ -48,6 +53,7 @@ struct Tiling {
   Divisor step_keys;
   Divisor group;      // The query heads of a K/V head.
   int keys_in_cache;  // Of one head, with their values.
+  int most_tile_keys;
 };
 
 struct TensorCoreCall {
@@ -94,5 +100,14 @@ inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
 [[nodiscard]] bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
                                            const Sharing& sharing, const CurrentDevice& device,
                                            cudaStream_t stream);
+
+// In multi-head latent attention (MLA), q and k have the rotary part of a head, and qv and v the
+// latent part.
+inline constexpr int kMostRotarySize = 64;
+inline constexpr int kMostLatentSize = 512;
+// It needs nothing of the driver, and always gives true.
+[[nodiscard]] bool launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
+                                                 const Sharing& sharing,
+                                                 const CurrentDevice& device, cudaStream_t stream);
 
 }  // namespace kvassay

@@ -7,41 +7,6 @@
 
 namespace kvassay {
 
-// A tile, or a piece of one: the same rows with only some of their keys.
-struct Tile {
-  int first_token;
-  int tokens;  // 0 after the last tile.
-  int first_head;
-  int first_key;
-  int keys;             // That its last token sees.
-  int keys_of_first;    // It may be more than `keys`, or less than 0.
-  bool is_only_reader;  // No other tile needs these keys.
-
-  int pieces;  // 1 unless it is a piece. Only then do the others count.
-  int piece;
-  // Where the scratch has the first token's row in head 0, and that row's first partial result.
-  int first_split_row;
-  int first_partial;
-};
-
-// A count for each lane's sequence, with the sum of those for all earlier sequences.
-struct RunningSum {
-  __device__ uint32_t total() const { return __shfl_sync(kAllLanes, before + own, kWarpSize - 1); }
-  __device__ void go_on(uint32_t count) {
-    const uint32_t earlier = total();
-    uint32_t sum = count;
-#pragma unroll
-    for (int step = 1; step < kWarpSize; step *= 2) {
-      const uint32_t lower = __shfl_up_sync(kAllLanes, sum, step);
-      if (lane_in_warp() >= step) sum += lower;
-    }
-    *this = {earlier + sum - count, count};
-  }
-
-  uint32_t before = 0;
-  uint32_t own = 0;
-};
-
 // What a lane of the walking warp remembers. A warp with few registers keeps it in shared memory.
 struct WalkerLane {
   SplitPlan plan;
@@ -57,12 +22,13 @@ struct WalkerLane {
 };
 
 // For one whole warp. A lane holds a sequence.
+template <bool kMayBePaged>
 class TileWalker {
  public:
   __device__ TileWalker(const TensorCoreCall& call, WalkerLane& lane) : call_(call), lane_(lane) {}
 
   __device__ void begin() const {
-    const SplitPlan plan = SplitPlan::of(call_);
+    const SplitPlan plan = SplitPlan::of<kMayBePaged>(call_);
     lane_ = {.plan = plan, .walks_long_ones = plan.has_long_sequences()};
   }
 
@@ -77,10 +43,11 @@ class TileWalker {
     }
     const int owner = __ffs(static_cast<int>(owners)) - 1;
     const auto its = [&](uint32_t value) { return __shfl_sync(kAllLanes, value, owner); };
-    const Tile tile =
+    Tile tile =
         tile_of(lane_.sequence.of_lane(owner), static_cast<int>(its(lane_.pieces)),
                 number - its(lane_.tiles.before), static_cast<int>(its(lane_.split_rows.before)),
                 static_cast<int>(its(lane_.partials.before)));
+    if (kMayBePaged) tile.request = lane_.next_sequence - kWarpSize + owner;
     // A short tile is copied sooner than a number is drawn. After a long one, the block should
     // draw only when it is free.
     constexpr int kMostShortKeys = 512;
@@ -129,7 +96,8 @@ class TileWalker {
   __device__ void read_sequences() {
     const Tiling& tiling = call_.tiling;
     bool is_bad = false;
-    lane_.sequence = Sequence::read(call_.problem, lane_.next_sequence + lane_in_warp(), is_bad);
+    lane_.sequence =
+        Sequence::read<kMayBePaged>(call_.problem, lane_.next_sequence + lane_in_warp(), is_bad);
     lane_.next_sequence += kWarpSize;
     if (is_bad) flag_bad_data(call_.problem.status);
     const int steps = lane_.sequence.steps(tiling);
@@ -142,14 +110,14 @@ class TileWalker {
     const bool splits_any = lane_.walks_long_ones && lane_.plan.most_pieces() > 1;
     lane_.pieces = splits_any ? reserve_partials(wanted) : 1;
     lane_.tiles.go_on(lane_.sequence.runs(tiling) * tiling.head_sets * lane_.pieces);
-    if (splits_any) lane_.split_rows.go_on(lane_.pieces > 1 ? lane_.sequence.rows(tiling) : 0);
+    if (splits_any) lane_.split_rows.go_on(lane_.pieces > 1 ? tiling.rows_of(lane_.sequence) : 0);
   }
 
   // Gives the number of pieces for the lane's sequence, which is 1 if the scratch has no room for
   // it.
   __device__ int reserve_partials(int pieces) const {
     const auto capacity = static_cast<uint32_t>(call_.sharing.scratch.capacity);
-    const int64_t partials = int64_t{lane_.sequence.rows(call_.tiling)} * pieces;
+    const int64_t partials = int64_t{call_.tiling.rows_of(lane_.sequence)} * pieces;
     const bool is_split = pieces > 1 && partials <= capacity;
     lane_.partials.go_on(is_split ? static_cast<uint32_t>(partials) : 0);
     if (lane_.partials.before + lane_.partials.own <= capacity) return is_split ? pieces : 1;
@@ -190,19 +158,13 @@ class TileWalker {
         position_of((piece + 1) * tiles - 1 - number, runs, sequence.keys, pieces);
 
     const int later_tokens = static_cast<int>(position.later_runs) * tiling.tile_tokens.value();
-    const int tokens = min(sequence.queries - later_tokens, tiling.tile_tokens.value());
-    const int earlier_tokens = sequence.queries - later_tokens - tokens;
-    const int seen = call_.problem.causal ? sequence.keys - later_tokens : sequence.keys;
-    Tile tile{.first_token = sequence.first_query + earlier_tokens,
-              .tokens = tokens,
-              .first_head = static_cast<int>(position.head_set) * tiling.tile_heads,
-              .first_key = sequence.first_key,
-              .keys = max(seen, 0),
-              .keys_of_first = call_.problem.causal ? seen - (tokens - 1) : seen,
-              .is_only_reader = runs == 1 && tiling.sets_a_kv_head == 1,
-              .pieces = pieces,
-              .piece = static_cast<int>(piece)};
+    Tile tile = sequence.tile<kMayBePaged>(call_.problem, later_tokens, tiling.tile_tokens.value());
+    tile.first_head = static_cast<int>(position.head_set) * tiling.tile_heads;
+    tile.is_only_reader = runs == 1 && tiling.sets_a_kv_head == 1;
+    tile.pieces = pieces;
+    tile.piece = static_cast<int>(piece);
     if (pieces == 1) return tile;
+    const int earlier_tokens = tile.first_token - sequence.first_query;
     const int earlier_rows = earlier_tokens * tiling.head_sets * tiling.tile_heads;
     tile.first_split_row = split_rows_before + earlier_rows;
     tile.first_partial = partials_before + earlier_rows * pieces;
@@ -219,10 +181,7 @@ class TileWalker {
     const auto start_of = [&](int piece) {
       return min((piece * each + min(piece, remainder)) * step_keys.value(), tile.keys);
     };
-    const int start = start_of(tile.piece);
-    tile.keys = start_of(tile.piece + 1) - start;
-    tile.first_key += start;
-    tile.keys_of_first -= start;
+    tile.keep_keys(start_of(tile.piece), start_of(tile.piece + 1));
   }
 
   const TensorCoreCall& call_;

@@ -33,7 +33,23 @@ class Pending {
     return params_;
   }
 
-  // Only for what lies in the parameter itself.
+  // Starts to fetch all of a large parameter at once. Otherwise the first use of each of its cache
+  // lines waits in turn.
+  __device__ void prefetch() const {
+#ifdef __CUDA_ARCH__
+    constexpr size_t kLineWords = 16;
+    const auto* words = reinterpret_cast<const uint32_t*>(&params_) + never_ * threadIdx.x;
+    uint32_t mixed = 0;
+#pragma unroll
+    for (size_t i = 0; i < sizeof(Params) / sizeof(uint32_t); i += kLineWords) mixed ^= words[i];
+    // The assembler drops loads that nothing depends on.
+    asm volatile(
+        "{ .reg .pred leaves; setp.ne.u32 leaves, %0, 0; @leaves exit; }" ::"r"(mixed & never_)
+        : "memory");
+#endif
+  }
+
+  // Only for what lies in the parameter itself, or for memory that no running kernel writes.
   __device__ const Params& before_waiting() const { return params_; }
 
  private:

@@ -16,7 +16,14 @@ from typing import Any
 from ._host import Host, load, store_results
 from ._loading import CannotLoad
 
-_ATTENTION_PEERS = ("flash-attention", "flash-attention-3", "cudnn", "cudnn-packed")
+_ATTENTION_PEERS = (
+    "flash-attention",
+    "flash-attention-3",
+    "cudnn",
+    "cudnn-packed",
+    "flashinfer",
+    "flashinfer-xqa",
+)
 
 
 class Timed(Host):

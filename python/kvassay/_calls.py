@@ -22,7 +22,7 @@ def launch(op: str, arguments: dict[str, Any]) -> None:
         tensors = (each for each in arguments.values() if hasattr(each, "__dlpack_device__"))
         tensor = next(filter(_frameworks.is_on_gpu, tensors))
         # Attention is only slower without its workspace. The other ops cannot run without theirs.
-        if op != "attention_varlen" or _frameworks.can_allocate_beside(tensor):
+        if not op.startswith("attention_") or _frameworks.can_allocate_beside(tensor):
             workspace = _frameworks.empty((needed,), "uint8", _frameworks.device_of(tensor))
             arguments = {**arguments, "workspace": workspace}
         _native.run(op, arguments, False)

@@ -13,7 +13,7 @@ from ._loading import CannotLoad, load_plugin
 from ._reproducer_runtime import returned_results
 
 TORCH_SEES_NO_GPU = 'PyTorch sees no GPU; a kernel for the CPU says device="cpu"'
-_KINDS = (NotImplementedError, IndexError, TypeError, ValueError)
+_KINDS = (NotImplementedError, IndexError, TypeError, ValueError, AssertionError)
 _PACKAGE = str(Path(__file__).parent)
 
 

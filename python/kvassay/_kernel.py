@@ -151,9 +151,9 @@ def _dtype_names(dtypes: Iterable[object] | None, tensors: str) -> list[str]:
     names = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in listed]
     if tensors != "numpy":
         return names
-    if "bfloat16" in names:
+    for name in {"bfloat16", "float8_e4m3fn"} & set(names):
         raise ValueError(
-            'NumPy has no bfloat16, so it cannot be tested; use tensors="torch" with device="cpu"'
+            f'NumPy has no {name}, so it cannot be tested; use tensors="torch" with device="cpu"'
         )
     # Without a float in the list, a kernel would promise bfloat16 too.
     return names if any("float" in name for name in names) else [*names, *_NUMPY_FLOATS]

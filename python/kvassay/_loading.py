@@ -19,6 +19,8 @@ ADAPTERS = {
     "sglang": "kvassay.adapters.sglang",
     "flash-attention": "kvassay.adapters.flash_attention",
     "flash-attention-3": "kvassay.adapters.flash_attention_3",
+    "flashinfer": "kvassay.adapters.flashinfer",
+    "flashinfer-xqa": "kvassay.adapters.flashinfer_xqa",
     "cudnn": "kvassay.adapters.cudnn",
     "cudnn-packed": "kvassay.adapters.cudnn_packed",
     "kvassay": "kvassay.adapters.own",

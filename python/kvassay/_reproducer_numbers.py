@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy
 
+from ._reproducer_runtime import HELD_AS, from_bits
+
 _MOST_LISTED = 4096
 
 
 def _array(data: bytes, dtype: str) -> Any:
-    if dtype == "bfloat16":  # NumPy has none, but it is the upper half of a float32.
-        return (numpy.frombuffer(data, "uint16").astype("uint32") << 16).view("float32")
-    return numpy.frombuffer(data, dtype)
+    return from_bits(numpy.frombuffer(data, HELD_AS.get(dtype, dtype)), dtype)
 
 
 def _written(array: Any) -> Any:

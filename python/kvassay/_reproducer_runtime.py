@@ -40,12 +40,35 @@ def on_host(array: Any) -> Any:
     return numpy.asarray(array.get() if hasattr(array, "get") else array)
 
 
+# NumPy lacks these dtypes, so their bits are held in integers and their values in float32.
+HELD_AS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8"}
+
+
+def from_bits(cells: Any, dtype: str) -> Any:
+    if dtype == "bfloat16":
+        return (cells.astype("uint32") << 16).view("float32")
+    if dtype == "float8_e4m3fn":  # In a float16's fields, a value is 256 times too small.
+        bits = cells.astype("uint16")
+        small = ((bits & 0x80) << 8 | (bits & 0x7F) << 7).astype("uint16").view("float16")
+        return numpy.where(bits & 0x7F == 0x7F, numpy.nan, small * 256).astype("float32")
+    return cells
+
+
+def to_bits(values: Any, dtype: str) -> Any:
+    if dtype == "bfloat16":
+        return values.view("uint32") >> 16
+    if dtype == "float8_e4m3fn":
+        bits = (values / 256).astype("float16").view("uint16")
+        return numpy.where(numpy.isnan(values), 0x7F, bits >> 8 & 0x80 | bits >> 7 & 0x7F)
+    return values
+
+
 class Guarded:
     """A tensor in the middle of a larger buffer, whose other bytes are `filler`."""
 
     def __init__(self, spec: dict[str, Any], filler: bytes, framework: str, device: str) -> None:
-        shape, self.is_bfloat16 = spec["shape"], spec["dtype"] == "bfloat16"
-        self.dtype = numpy.dtype("uint16" if self.is_bfloat16 else spec["dtype"])
+        shape, self.name = spec["shape"], spec["dtype"]
+        self.dtype = numpy.dtype(HELD_AS.get(self.name, self.name))
         packed = [int(numpy.prod([max(n, 1) for n in shape[d + 1 :]])) for d in range(len(shape))]
         strides, first = spec.get("strides", packed), GUARD + spec.get("offset", 0)
         self.cells = numpy.array([first])
@@ -61,9 +84,8 @@ class Guarded:
             if "rows" not in spec:
                 each[0::2], each[1::2] = filler
             if "values" in spec:
-                values = numbers(spec["values"], "float32" if self.is_bfloat16 else self.dtype)
-                bits = values.view("uint32") >> 16 if self.is_bfloat16 else values
-                each.view(self.dtype)[self.cells] = bits
+                values = numbers(spec["values"], "float32" if self.name in HELD_AS else self.dtype)
+                each.view(self.dtype)[self.cells] = to_bits(values, self.name)
 
         is_on_host = device == "cpu" or spec.get("host", False)
         module = importlib.import_module(
@@ -83,8 +105,7 @@ class Guarded:
 
     def values(self) -> Any:
         elements = self.buffer.reshape(-1, self.dtype.itemsize)[self.cells]
-        cells = on_host(elements).ravel().view(self.dtype)
-        return (cells.astype("uint32") << 16).view("float32") if self.is_bfloat16 else cells
+        return from_bits(on_host(elements).ravel().view(self.dtype), self.name)
 
     def changed_elements(self) -> Any:
         changed = [

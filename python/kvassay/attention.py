@@ -22,6 +22,7 @@ def fused_infer_attention_varlen(
     return_softmax_lse: bool = False,
     causal: bool = False,
     allow_empty: bool = False,
+    invariant: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     """Gives `out`, or `out` and `lse`. With both host copies it does not wait for the GPU."""
     arguments = dict(locals())

@@ -125,8 +125,15 @@ class TensorCores : public Attention, public ::testing::WithParamInterface<const
       GTEST_SKIP() << "this variant runs only on a Hopper GPU";
   }
 
-  harness::Verdict run(Case call) {
+  static void force_variant(Case& call) {
     call.conditions.variant = GetParam();
+    if (call.conditions.variant != "decode") return;
+    for (const char* name : {"cu_seqlens_q", "cu_seqlens_k"})
+      call.tensor(name).convert(DType::kInt32);
+  }
+
+  harness::Verdict run(Case call) {
+    force_variant(call);
     return run_case(call, *backend);
   }
 
@@ -245,7 +252,7 @@ TEST_P(TensorCores, ShowANonFiniteInputInEveryResultThatItReaches) {
     for (const double value : {double{INFINITY}, double{-INFINITY}, double{NAN}}) {
       Draw draw(1, Scale::kSmall);
       Case call = attention_case({dtype, {20}, {200}, 1, 1, 8}, draw);
-      call.conditions.variant = GetParam();
+      force_variant(call);
       store_real(dtype, call.tensor("v").at(130 * 8 + 5), value);
       const TensorData out = evaluate(call, *backend).outputs.at("out");
       for (int64_t i = 0; i < out.count(); ++i)
@@ -280,7 +287,7 @@ TEST_P(TensorCores, TakeManyRaggedTiles) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Variants, TensorCores,
-                         ::testing::Values("mma", "mma_split", "hopper", "hopper_split",
+                         ::testing::Values("decode", "mma", "mma_split", "hopper", "hopper_split",
                                            "hopper_medium", "hopper_medium_split", "hopper_narrow",
                                            "hopper_narrow_split"),
                          [](const auto& info) { return std::string(info.param); });

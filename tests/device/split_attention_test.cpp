@@ -19,11 +19,13 @@ using harness::Integers;
 using harness::TensorData;
 
 // One query for each sequence. Cases with the same totals have the same q, k and v.
-Case decode_case(const Integers& keys) {
+Case decode_case(const Integers& keys, DType bounds = DType::kInt64) {
   harness::Draw draw(1, harness::Scale::kSmall);
   Case call = attention_case({DType::kBfloat16, Integers(keys.size(), 1), keys, 2, 1, 16}, draw);
-  for (const std::string name : {"cu_seqlens_q", "cu_seqlens_k"})
+  for (const std::string name : {"cu_seqlens_q", "cu_seqlens_k"}) {
+    call.tensor(name).convert(bounds);
     call.set(name + "_host", call.tensor(name).integers());
+  }
   call.set("out", TensorData::filled(DType::kBfloat16, {std::ssize(keys), 2, 16}, 0));
   return call;
 }
@@ -38,8 +40,9 @@ void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
 class LiveAttention {
  public:
   // Without `bytes`, it gets the workspace that it asks for.
-  explicit LiveAttention(const Integers& keys, std::optional<int64_t> bytes = std::nullopt)
-      : uploaded_(decode_case(keys)),
+  explicit LiveAttention(const Integers& keys, std::optional<int64_t> bytes = std::nullopt,
+                         DType bounds = DType::kInt64)
+      : uploaded_(decode_case(keys, bounds)),
         workspace_{.bytes = bytes.value_or(workspace_bytes(uploaded_.args))} {
     check_cuda(cudaMalloc(&workspace_.data, std::max<int64_t>(workspace_.bytes, 1)), "cudaMalloc");
   }
@@ -86,6 +89,11 @@ class LiveAttention {
 
 using SplitAttention = OnDevice;
 
+// The dtype of the boundaries decides whether the decode kernel can take the call.
+class SplitDecodes : public OnDevice, public ::testing::WithParamInterface<DType> {};
+INSTANTIATE_TEST_SUITE_P(Boundaries, SplitDecodes, ::testing::Values(DType::kInt32, DType::kInt64),
+                         [](const auto& info) { return std::string(dtype_name(info.param)); });
+
 TEST_F(SplitAttention, SplitsOnlyTheLongSequenceOfASkewedBatchAndGivesTheSameBitsEachTime) {
   const Integers keys{20, 6000, 30};
   const LiveAttention call(keys);
@@ -99,8 +107,8 @@ TEST_F(SplitAttention, SplitsOnlyTheLongSequenceOfASkewedBatchAndGivesTheSameBit
   }
 }
 
-TEST_F(SplitAttention, ACapturedGraphFollowsTheLengths) {
-  const LiveAttention call({20, 3000, 40});
+TEST_P(SplitDecodes, ACapturedGraphFollowsTheLengths) {
+  const LiveAttention call({20, 3000, 40}, std::nullopt, GetParam());
   cudaStream_t stream = nullptr;
   check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
   const harness::CapturedGraph graph(stream, [&] { call.launch(stream); });
@@ -112,14 +120,14 @@ TEST_F(SplitAttention, ACapturedGraphFollowsTheLengths) {
   check_cuda(cudaStreamDestroy(stream), "cudaStreamDestroy");
 }
 
-TEST_F(SplitAttention, MakesDoWithLessWorkspaceThanItAsksFor) {
+TEST_P(SplitDecodes, MakesDoWithLessWorkspaceThanItAsksFor) {
   const Integers keys{1500, 1400};
   for (const int64_t partials : {0, 1, 2, 4, 7, 12}) {
-    const LiveAttention call(keys, AttentionScratch::bytes(partials, 16));
+    const LiveAttention call(keys, AttentionScratch::bytes(partials, 16), GetParam());
     call.launch();
     call.expect_result_for(keys);
   }
-  const LiveAttention without(keys, 0);
+  const LiveAttention without(keys, 0, GetParam());
   without.launch();
   without.expect_result_for(keys);
 }

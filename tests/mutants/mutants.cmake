@@ -63,14 +63,20 @@ kvassay_mutate(attention/attention_merge.cu
   "const int64_t row = quad / p.head_pieces;"
   "const int64_t row = MUTANT(narrow_count) ? int32_t(quad / p.head_pieces) : quad / p.head_pieces;")
 kvassay_mutate(attention/attention_mma.cu
-  "row < real_rows ? source(row)" "row < real_rows || MUTANT(neighbours_keys) ? source(row)")
-kvassay_mutate(attention/attention_mma.cu
-  "if (row < real_rows && pack" "if ((row < real_rows || MUTANT(neighbours_keys)) && pack")
+  "first + own_row < real_rows ? origin_of" "first + own_row < real_rows || MUTANT(neighbours_keys) ? origin_of")
+kvassay_mutate(attention/attention_decode.cu
+  "tile_.first_key + key, key < tile_.keys);"
+  "tile_.first_key + key, key < tile_.keys + MUTANT(unused_slot));")
+kvassay_mutate(attention/sequence.cuh
+  "first_position - static_cast<int>(p.window_left);"
+  "first_position - static_cast<int>(p.window_left) + MUTANT(short_window);")
+kvassay_mutate(attention/attention_decode_teams.cu
+  "= p.sink(place.head);" "= MUTANT(sink_lost_in_join) ? -INFINITY : p.sink(place.head);")
 kvassay_mutate(attention/row_softmax.cuh "kDamps && __any" "kDamps && !MUTANT(undamped_weights) && __any")
 kvassay_mutate(attention/attention_tiled.cu
   "Scale::of(problem.scale)" "Scale::of(problem.scale * (MUTANT(wrong_scale) ? 1.01 : 1))")
 kvassay_mutate(attention/row_windows.cuh
-  "int64_t{0}) : keys;" "int64_t{0}) : keys - (MUTANT(dropped_key) && keys >= 256);")
+  "int64_t{0}), keys) : keys;" "int64_t{0}), keys) : keys - (MUTANT(dropped_key) && keys >= 256);")
 
 set(mutant_sources ${KVASSAY_KERNEL_SOURCES})
 list(FILTER mutant_sources EXCLUDE REGEX "\\.cu$")

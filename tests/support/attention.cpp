@@ -47,6 +47,42 @@ Case with_keys(Case call, const Integers& begins, const Integers& ends) {
   return call;
 }
 
+Case paged_twin(const Case& packed, int64_t page_size, harness::Draw& draw) {
+  const Integers bounds = packed.tensor("cu_seqlens_k").integers();
+  Integers lengths;
+  for (size_t i = 1; i < bounds.size(); ++i) lengths.push_back(bounds[i] - bounds[i - 1]);
+  const int64_t columns = (harness::largest(lengths) + page_size - 1) / page_size;
+  TensorData table =
+      TensorData::list(DType::kInt32, draw.fork().permutation(std::ssize(lengths) * columns));
+  table.shape = {std::ssize(lengths), columns};
+
+  Case call{.op = "attention_paged"};
+  for (const std::string name : {"k", "v"}) {
+    const TensorData& tokens = packed.tensor(name);
+    const int64_t token_bytes = tokens.row_count() * element_bytes(tokens.dtype);
+    TensorData cache = TensorData::filled(
+        tokens.dtype, {table.count(), page_size, tokens.shape[1], tokens.shape[2]});
+    std::ranges::fill(cache.bytes, std::byte{0xFF});  // NaN in every format.
+    for (int64_t request = 0; request < std::ssize(lengths); ++request) {
+      for (int64_t key = 0; key < lengths[request]; ++key) {
+        const int64_t slot =
+            table.get(request * columns + key / page_size) * page_size + key % page_size;
+        std::copy_n(tokens.bytes.begin() + (bounds[request] + key) * token_bytes, token_bytes,
+                    cache.bytes.begin() + slot * token_bytes);
+      }
+    }
+    call.set(name + "_cache", cache);
+  }
+  for (const char* name : {"q", "causal", "invariant", "return_softmax_lse"}) {
+    if (packed.has(name)) call.set(name, packed.args.at(name));
+  }
+  call.set("cu_seqlens_q",
+           TensorData::list(DType::kInt32, packed.tensor("cu_seqlens_q").integers()));
+  call.set("cache_seqlens", TensorData::list(DType::kInt32, lengths));
+  call.set("page_table", table);
+  return call;
+}
+
 Evaluation evaluate(const Case& call, harness::Backend& backend) {
   harness::Layout layout(op_of(call), call, harness::Packing::kGuarded);
   layout.add_workspace(backend.workspace_bytes(op_of(call), layout));

@@ -21,6 +21,9 @@ harness::Case attention_case(const AttentionSizes& sizes, harness::Draw& draw);
 harness::Case with_keys(harness::Case call, const harness::Integers& begins,
                         const harness::Integers& ends);
 
+// The packed call as a paged one, with its pages shuffled and NaN in the slots that are left over.
+harness::Case paged_twin(const harness::Case& packed, int64_t page_size, harness::Draw& draw);
+
 struct Evaluation {
   harness::ByName<harness::TensorData> outputs;
   reference::Outcome outcome;

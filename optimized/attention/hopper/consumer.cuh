@@ -13,17 +13,26 @@ struct ConsumerParts {
   using Memory = Shared<kShape>;
   using Stage = Place<kShape.stages>;
 
+  using Results = RowResults<kDtype, kShape.is_paged>;
+
+  // Which of the tile's groups of rows the warpgroup has.
+  __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
   // Among the warpgroup's.
   __device__ int token_of(int row) const {
     return p.tiling.token_of(warp_in_block() % 4 * kFragmentRows + lane_row(row));
   }
   // The warpgroup's share of a tile. It may be none, or less.
   __device__ int tokens_in(const Tile& tile) const {
-    return min(tile.tokens - group * p.tiling.group_tokens, p.tiling.group_tokens);
+    return min(tile.tokens - row_group() * p.tiling.group_tokens, p.tiling.group_tokens);
   }
   __device__ static uint32_t depth_offset(int step, int panel_bytes) {
     constexpr int kStepsInAPanel = kPanelColumns / kStepDepth;
     return step / kStepsInAPanel * panel_bytes + step % kStepsInAPanel * kStepDepth * 2;
+  }
+
+  __device__ Descales descales_of(const Tile& tile) const {
+    if (!kShape.is_paged) return {};
+    return p.problem.descales(tile.request, p.tiling.group.quotient(tile.first_head));
   }
 
   __device__ bool await_tile() {
@@ -34,15 +43,25 @@ struct ConsumerParts {
   __device__ const Tile& begin_tile() {
     const Tile& tile = shared.tiles[queries.slot()];
     start = last_step_start<kShape>(tile);
-    keys_of_first = tile.keys_of_first + (p.problem.causal ? group * p.tiling.group_tokens : 0);
+    keys_of_first =
+        tile.keys_of_first + (p.problem.causal ? row_group() * p.tiling.group_tokens : 0);
+    if constexpr (kShape.is_paged) {
+      publish_to_async_units();  // The queries were gathered.
+      slot = queries.slot();
+      keys_of_first = min(keys_of_first, tile.keys);
+      descale = descales_of(tile).products;
+      const bool shapes_all = p.scale.before_cap != 0 || descale != 1;
+      first_plain_key = shapes_all ? INT_MAX : tile.seen_by(p.problem, tile.tokens - 1).first;
+    }
     return tile;
   }
 
   template <int kCount>
   __device__ void start_products(float (&products)[kCount], Stage keys) {
-    const Panels q = Panels::at(shared_address(shared.q[queries.stage][group]));
+    const Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
     const Panels k = Panels::at(shared_address(shared.k[keys.stage]));
     shared.k_ring.await(keys);
+    if (gathers_keys) publish_to_async_units();
     begin_products();
 #pragma unroll
     for (int step = 0; step < kShape.dims / kStepDepth; ++step) {
@@ -53,10 +72,22 @@ struct ConsumerParts {
   }
 
   __device__ void release_keys(Stage keys) {
-    shared.k_ring.warp_release(keys);
+    if (!kShape.is_latent) shared.k_ring.warp_release(keys);
     if (start > 0) return;
     shared.q_ring.release(queries);
     queries.advance();
+  }
+
+  // Most steps need nothing, and those find that out from two registers.
+  template <int kCount>
+  __device__ void shape_and_mask(float (&products)[kCount]) const {
+    if (start >= first_plain_key && start + 2 * kCount <= keys_of_first) return;
+    const Tile& tile = shared.tiles[slot];
+    shape_products(products, {descale, descale}, p.scale);
+    const int first_token = row_group() * p.tiling.group_tokens;
+    const SeenKeys seen[] = {tile.seen_by(p.problem, first_token + token_of(0)),
+                             tile.seen_by(p.problem, first_token + token_of(1))};
+    mask_unseen(products, seen, start);
   }
 
   template <int kLeftRunning, int kCount>
@@ -64,7 +95,9 @@ struct ConsumerParts {
     await_products<kLeftRunning>();
     pin(products);
     release_keys(keys);
-    if (const int end = keys_of_first - start; end < 2 * kCount) {
+    if constexpr (kShape.is_paged) {
+      shape_and_mask(products);
+    } else if (const int end = keys_of_first - start; end < 2 * kCount) {
       const bool causal = p.problem.causal;
       mask(products, end + (causal ? token_of(0) : 0), end + (causal ? token_of(1) : 0));
     }
@@ -72,8 +105,12 @@ struct ConsumerParts {
 
   template <int kWords>
   __device__ void start_sums(const uint32_t (&weights)[kWords], Stage values, bool has_sums) {
-    const Panels v = Panels::at(shared_address(shared.v[values.stage]), Memory::kKeyPanelBytes);
-    shared.v_ring.await(values);
+    const Panels v =
+        Panels::at(shared_address(shared.values(values, group)), Memory::kKeyPanelBytes);
+    if constexpr (!kShape.is_latent) {
+      shared.v_ring.await(values);
+      if (gathers_keys) publish_to_async_units();
+    }
     begin_products();
 #pragma unroll
     for (int step = 0; step < kWords / 4; ++step) {
@@ -88,13 +125,14 @@ struct ConsumerParts {
     await_products<0>();
     pin(sums);
     pin(weights);
-    shared.v_ring.warp_release(values);
+    (kShape.is_latent ? shared.k_ring : shared.v_ring).warp_release(values);
     values.advance();
   }
 
   // All that can be done before the tile's last sums have ended.
-  __device__ RowResults<kDtype> close_tile(const Tile& tile) {
-    const RowResults<kDtype> results(p, tile, group, 0, softmax);
+  __device__ Results close_tile(const Tile& tile) {
+    const Results results(p, tile, row_group(), kShape.is_latent ? group * kShape.value_dims : 0,
+                          softmax, descales_of(tile).values);
     softmax = {};
     return results;
   }
@@ -102,9 +140,14 @@ struct ConsumerParts {
   const TensorCoreCall& p;
   Memory& shared;
   int group;
+  bool gathers_keys;  // Then wgmma sees the keys and values only after a fence.
   Place<kShape.query_stages> queries = {};
   int start = 0;          // The first key of the latest products.
   int keys_of_first = 0;  // That the warpgroup's first token sees.
+  // These three are of a paged call's latest tile.
+  uint32_t slot = 0;
+  float descale = 1;
+  int first_plain_key = 0;  // From here on, no window, descale or softcap changes a product.
   RowSoftmax<kDtype> softmax = {};
   float sums[kShape.value_dims / 2] = {};
 };

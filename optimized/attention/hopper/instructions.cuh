@@ -39,6 +39,11 @@ class Barrier {
                  "r"(bytes)
                  : "memory");
   }
+  // Arrives once the cp.async copies that this thread has started are complete.
+  __device__ void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                 : "memory");
+  }
   // For the phase of this parity. On a new barrier, that of parity 1 counts as ended.
   __device__ void wait(uint32_t parity) {
     asm volatile(
@@ -88,6 +93,11 @@ __device__ void copy_box(uint32_t to, const void* map, const int (&at)[5], Barri
         "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier.address())
         : "memory");
   }
+}
+
+// A named barrier within one warpgroup.
+__device__ inline void sync_group(int name) {
+  asm volatile("bar.sync %0, %1;" ::"r"(name), "n"(kGroupThreads) : "memory");
 }
 
 // A named barrier between two warpgroups, of which one waits.

@@ -12,8 +12,8 @@ namespace kvassay::hopper {
 template <DType kDtype, Shape kShape>
 class OverlappingConsumer {
  public:
-  __device__ OverlappingConsumer(const Params& params, Shared<kShape>& shared, int group)
-      : parts_{params.call, shared, group} {}
+  __device__ explicit OverlappingConsumer(const ConsumerParts<kDtype, kShape>& parts)
+      : parts_(parts) {}
 
   __device__ void run() {
     if (!parts_.await_tile()) return;

@@ -1,6 +1,7 @@
 // What a block's producer and its consumers share.
 #pragma once
 
+#include "optimized/attention/cache_rows.cuh"
 #include "optimized/attention/hopper/token_map.cuh"
 #include "optimized/attention/tile_walker.cuh"
 
@@ -18,14 +19,37 @@ struct Shape {
   // Whether a consumer overlaps its own softmax and products, which takes more registers.
   bool overlaps = false;
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
+
+  bool is_paged = false;
+  // For MLA, in which a key is k and then v. The consumers all have the same 64 rows, and each sums
+  // `value_dims` of the values' columns.
+  bool is_latent = false;
 };
 
-struct Params {
+struct PackedParams {
   TokenMap q;
   TokenMap k;
   TokenMap v;
   TensorCoreCall call;
 };
+
+// The copy engine brings a paged call's keys this many at a time, if they always lie in one page.
+inline constexpr int kBoxKeys = 16;
+
+struct PagedParams {
+  TokenMap k;  // Of all the cache's slots. Both are valid only with `uses_engine`.
+  TokenMap v;
+  bool uses_engine;
+  CacheRows cache;
+  TensorCoreCall call;
+};
+
+// Whether the producer's own threads copy the keys and values, and not the copy engine.
+__device__ inline bool gathers_keys(const PackedParams& /*params*/) { return false; }
+__device__ inline bool gathers_keys(const PagedParams& params) { return !params.uses_engine; }
+
+template <Shape kShape>
+using Params = std::conditional_t<kShape.is_paged, PagedParams, PackedParams>;
 
 template <int kStages>
 struct Place {
@@ -44,8 +68,8 @@ struct Place {
 
 template <int kStages>
 struct Ring {
-  __device__ void reset(int readers) {
-    for (Barrier& barrier : filled) barrier.reset(1);
+  __device__ void reset(int writers, int readers) {
+    for (Barrier& barrier : filled) barrier.reset(writers);
     for (Barrier& barrier : emptied) barrier.reset(readers);
   }
 
@@ -70,12 +94,25 @@ struct Shared {
   static constexpr int kValuePanels = ceil_div(kShape.value_dims, kPanelColumns);
   static constexpr int kQueryPanelBytes = kGroupRows * kPanelRowBytes;
   static constexpr int kKeyPanelBytes = kShape.keys * kPanelRowBytes;
+  // The panels of a key that come from k.
+  static constexpr int kOwnKeyPanels = kShape.is_latent ? kMostRotarySize / kPanelColumns : kPanels;
+  static constexpr int kCachedValuePanels =
+      kShape.is_latent ? kPanels - kOwnKeyPanels : kValuePanels;
+  static constexpr int kRowGroups = kShape.is_latent ? 1 : kShape.consumers;
 
-  uint4 q[kShape.query_stages][kShape.consumers][kPanels * kQueryPanelBytes / sizeof(uint4)];
+  // The values that a consumer sums.
+  __device__ uint4* values(Place<kShape.stages> place, int consumer) {
+    if (!kShape.is_latent) return v[place.stage];
+    return k[place.stage] +
+           (kOwnKeyPanels + consumer * kValuePanels) * kKeyPanelBytes / sizeof(uint4);
+  }
+
+  uint4 q[kShape.query_stages][kRowGroups][kPanels * kQueryPanelBytes / sizeof(uint4)];
   uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
-  uint4 v[kShape.stages][kValuePanels * kKeyPanelBytes / sizeof(uint4)];
+  uint4 v[kShape.stages][kShape.is_latent ? 1 : kValuePanels * kKeyPanelBytes / sizeof(uint4)];
   // A consumer needs a tile after it has released its queries, though not after the next ones.
   Tile tiles[2 * kShape.query_stages];
+  Tile gathered_tile;  // The one that the warps of a Gatherer are loading.
   WalkerLane walker[kWarpSize];
   Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
   Ring<kShape.stages> k_ring;        // These two by each warp.

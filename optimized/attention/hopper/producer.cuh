@@ -1,4 +1,5 @@
-// One warp finds the block's tiles, and keeps their queries, keys and values coming.
+// The producer of a packed call. One warp finds the block's tiles, and has the copy engine bring
+// their queries, keys and values.
 #pragma once
 
 #include "optimized/attention/hopper/pipeline.cuh"
@@ -10,7 +11,7 @@ class Producer {
  public:
   using Memory = Shared<kShape>;
 
-  __device__ Producer(const Params& params, Memory& shared, WalkerLane& lane)
+  __device__ Producer(const PackedParams& params, Memory& shared, WalkerLane& lane)
       : p_(params), shared_(shared), walker_(params.call, lane) {}
 
   __device__ void prepare() const { walker_.begin(); }
@@ -73,9 +74,9 @@ class Producer {
     }
   }
 
-  const Params& p_;
+  const PackedParams& p_;
   Memory& shared_;
-  TileWalker walker_;
+  TileWalker</*kMayBePaged=*/false> walker_;
   Place<kShape.query_stages> queries_;
   Place<kShape.stages> keys_;
 };

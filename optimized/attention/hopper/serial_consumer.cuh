@@ -10,14 +10,13 @@ namespace kvassay::hopper {
 template <DType kDtype, Shape kShape>
 class SerialConsumer {
  public:
-  __device__ SerialConsumer(const Params& params, Shared<kShape>& shared, int group)
-      : parts_{params.call, shared, group} {}
+  __device__ explicit SerialConsumer(const ConsumerParts<kDtype, kShape>& parts) : parts_(parts) {}
 
   __device__ void run() {
     while (parts_.await_tile()) {
       const Tile& tile = parts_.begin_tile();
       const int tokens = parts_.tokens_in(tile);
-      if (kShape.consumers > 1 && uniform(tokens) <= 0) {
+      if (Shared<kShape>::kRowGroups > 1 && uniform(tokens) <= 0) {
         sit_out();
         continue;
       }

@@ -61,3 +61,6 @@ attention_varlen = kernel("attention_varlen", **_ATTENTION, bad_data="survives")
     attention.fused_infer_attention_varlen
 )
 attention_merge = kernel("attention_merge", **_ATTENTION)(attention.attention_merge)
+attention_paged = kernel("attention_paged", **_FULL, keeps_non_finite=True, bad_data="survives")(
+    functools.partial(run, "attention_paged")
+)

@@ -1,0 +1,37 @@
+// What the generators of packed and paged attention both draw.
+#pragma once
+
+#include "harness/generation/draw.h"
+#include "ops/common/namespace.h"
+
+namespace kvassay::ops {
+
+struct HeadSizes {
+  int64_t kv_heads;
+  int64_t group;
+  int64_t head_size;
+  int64_t value_size;
+};
+
+struct SequenceLengths {
+  Integers queries;
+  Integers keys;
+};
+
+struct QueriesAndKeys {
+  TensorData q;
+  TensorData k;
+};
+
+HeadSizes draw_sizes(Draw& draw);
+HeadSizes draw_packed_sizes(Draw& draw);  // Heads that the tensor cores take.
+HeadSizes within_bounds(const HeadSizes& wanted,
+                        Draw& draw);  // Of the plug-in that is being fuzzed.
+SequenceLengths draw_lengths(const HeadSizes& sizes, Draw& draw);
+// Both shapes are [tokens, heads, size].
+QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DType k_dtype,
+                                     const Integers& k_shape, Draw& draw);
+// Sets `causal`, `return_softmax_lse` and, now and then, `softmax_scale` and `invariant`.
+void draw_shared_options(Case& call, Draw& draw);
+
+}  // namespace kvassay::ops

@@ -1,0 +1,41 @@
+// The sizes on which an attention call's workspace depends.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "optimized/attention/attention_problem.cuh"
+
+namespace kvassay {
+
+struct CallSizes {
+  static CallSizes of(const AttentionProblem& p) {
+    return {.batch = p.batch,
+            .queries = p.query_count,
+            .heads = p.kv_heads * p.group,
+            .keys = p.key_count,
+            .most_keys = p.most_keys,
+            .kv_heads = p.kv_heads,
+            .value_size = p.v.size};
+  }
+
+  int64_t rows() const { return queries * heads; }
+
+  int64_t batch;
+  int64_t queries;
+  int64_t heads;
+  int64_t keys;       // Of all sequences.
+  int64_t most_keys;  // Of one.
+  int64_t kv_heads;
+  int64_t value_size;
+};
+
+// The workspace that each kind of kernel would like. Every size must be positive, all but `keys`
+// must fit 31 bits, and so must the rows.
+int64_t sharing_workspace_bytes(const CallSizes& sizes, std::string_view variant);
+int64_t decode_workspace_bytes(const CallSizes& sizes);
+
+// How often the decode kernel would read the average sequence's keys.
+int64_t decode_tiles_a_kv_head(const CallSizes& sizes);
+
+}  // namespace kvassay

@@ -1,0 +1,96 @@
+// The queries of a decode tile, in the registers of one warp.
+//
+// A lane reads whole packs of a key, so its dimensions are not those that a tensor core's layout
+// names. That does not matter to a product, as long as the lane has the same dimensions of the
+// queries. Of each four packs of a key, lane l has pack l % 4.
+#pragma once
+
+#include "optimized/attention/decode_call.cuh"
+
+namespace kvassay {
+
+// With 8-bit keys the queries are held as float16, whatever their own dtype.
+template <bool kHasFloat8Keys, int kDims>
+class DecodeQueries {
+ public:
+  // It only starts the loads. `prepare` waits for them.
+  __device__ void load(const Heads& q, const Tile& tile, const DecodeCall::Row (&rows)[kLaneRows]) {
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      const int64_t start =
+          q.index(tile.first_token + rows[row].token, rows[row].head, 0) + lane_dim();
+      const int size = rows[row].is_real ? static_cast<int>(q.size) - lane_dim() : 0;
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack) {
+        const int dim = pack / kPacksARun * kRowLanes * kRunDims + pack % kPacksARun * kPack;
+        uint4& to = packs_[row][pack];
+        to = {};
+        if (kHasFloat8Keys && q.dtype == DType::kFloat8E4m3fn) {
+          if (dim < size) {
+            const uint2 bytes = __ldg(reinterpret_cast<const uint2*>(q.bytes() + start + dim));
+            to = make_uint4(bytes.x, bytes.y, 0, 0);
+          }
+        } else if (dim < size) {
+          to = __ldg(reinterpret_cast<const uint4*>(q.shorts() + start + dim));
+        }
+      }
+    }
+  }
+
+  // Gives the factor by which a row's products must be multiplied.
+  __device__ float prepare(DType dtype, int row) {
+    if constexpr (kHasFloat8Keys) {
+      if (dtype == DType::kBfloat16) return fit_into_float16(packs_[row]);
+      if (dtype == DType::kFloat8E4m3fn) {
+#pragma unroll
+        for (uint4& pack : packs_[row]) pack = widen_float8_pack<DType::kFloat16>({pack.x, pack.y});
+      }
+    }
+    return 1;
+  }
+
+  // The left side of a product with the lane's elements of a key from 4 * `quad` on.
+  __device__ void get(int quad, uint32_t (&left)[4]) const {
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      const uint4& pack = packs_[row][quad / 2];
+      left[row] = quad % 2 == 0 ? pack.x : pack.z;
+      left[row + 2] = quad % 2 == 0 ? pack.y : pack.w;
+    }
+  }
+
+ private:
+  static constexpr int kPacks = kDims / kPack / kRowLanes;
+  static constexpr int kPacksARun = kHasFloat8Keys ? 2 : 1;  // For one pack of a key.
+  static constexpr int kRunDims = kPacksARun * kPack;
+
+  __device__ static int lane_dim() { return lane_in_warp() % kRowLanes * kRunDims; }
+
+  // Scales a row of bfloat16 by the power of two that takes its largest element to float16's top
+  // octave. Elements down to 2^-31 of that one stay exact.
+  __device__ static float fit_into_float16(uint4 (&packs)[kPacks]) {
+    constexpr int kBias = 127;
+    constexpr int kFractionBits = 23;
+    const auto low = [](uint32_t pair) { return __uint_as_float(pair << 16); };
+    const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xffff0000); };
+    float largest = 0x1p-64F;
+#pragma unroll
+    for (const uint4& words : packs) {
+      for (const uint32_t pair : {words.x, words.y, words.z, words.w})
+        largest = fmaxf(largest, fmaxf(fabsf(low(pair)), fabsf(high(pair))));
+    }
+    const int octaves = (__float_as_int(row_maximum(largest)) >> kFractionBits) - kBias - 14;
+    const float factor = __int_as_float((kBias - octaves) << kFractionBits);
+    const auto fitted = [&](uint32_t pair) {
+      return pack<DType::kFloat16>(low(pair) * factor, high(pair) * factor);
+    };
+#pragma unroll
+    for (uint4& words : packs)
+      words = make_uint4(fitted(words.x), fitted(words.y), fitted(words.z), fitted(words.w));
+    return __int_as_float((kBias + octaves) << kFractionBits);
+  }
+
+  uint4 packs_[kLaneRows][kPacks];
+};
+
+}  // namespace kvassay

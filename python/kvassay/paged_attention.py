@@ -1,0 +1,158 @@
+"""Attention over a paged cache, under the name and keywords of `flash_attn_with_kvcache`."""
+
+from typing import Any
+
+from ._calls import launch
+from ._frameworks import Tensor, device_of, dtype_name, empty, filled
+from ._gradients import refuse_gradients
+
+__all__ = ["flash_attn_with_kvcache"]
+
+# The arguments that we lack, with the values that ask for nothing.
+_LACKED: dict[str, tuple[object, ...]] = {
+    "k": (None,),
+    "v": (None,),
+    "rotary_cos": (None,),
+    "rotary_sin": (None,),
+    "cache_batch_idx": (None,),
+    "cache_leftpad": (None,),
+    "cu_seqlens_k_new": (None,),
+    "rotary_seqlens": (None,),
+    "attention_chunk": (None, 0),
+    "scheduler_metadata": (None,),
+    "num_splits": (0, 1),
+    "pack_gqa": (None, True),
+    "sm_margin": (0,),
+    "score_mod": (None,),
+    "aux_tensors": (None,),
+    "ver": (3,),
+}
+
+
+def _refuse_lacked(arguments: dict[str, Any]) -> None:
+    for name, harmless in _LACKED.items():
+        value = arguments[name]
+        if not (value is None or isinstance(value, int)) or value not in harmless:
+            allowed = " or ".join(map(str, harmless))
+            raise NotImplementedError(f"flash_attn_with_kvcache: {name} can only be {allowed}")
+
+
+def _flattened(tensor: Tensor | None) -> Tensor | None:
+    if tensor is None or tensor.ndim != 4:
+        return tensor
+    batch, length, *head = tensor.shape
+    return tensor.reshape(batch * length, *head)
+
+
+def _lengths(
+    cache_seqlens: Tensor | int | None, batch: int, v_cache: Tensor, page_table: Tensor | None
+) -> Tensor:
+    if cache_seqlens is None:
+        pages = page_table.shape[1] if page_table is not None and page_table.ndim == 2 else 1
+        cache_seqlens = pages * v_cache.shape[1] if v_cache.ndim == 4 else 0
+    if isinstance(cache_seqlens, int):
+        return filled((batch,), "int32", device_of(v_cache), cache_seqlens)
+    return cache_seqlens
+
+
+def flash_attn_with_kvcache(
+    q: Tensor | None,
+    k_cache: Tensor | None,
+    v_cache: Tensor | None,
+    k: None = None,
+    v: None = None,
+    qv: Tensor | None = None,
+    rotary_cos: None = None,
+    rotary_sin: None = None,
+    cache_seqlens: Tensor | int | None = None,
+    cache_batch_idx: None = None,
+    cache_leftpad: None = None,
+    page_table: Tensor | None = None,
+    cu_seqlens_q: Tensor | None = None,
+    cu_seqlens_k_new: None = None,
+    max_seqlen_q: int | None = None,
+    rotary_seqlens: None = None,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    attention_chunk: int | None = None,
+    softcap: float = 0.0,
+    rotary_interleaved: bool = True,
+    scheduler_metadata: None = None,
+    num_splits: int = 0,
+    pack_gqa: bool | None = None,
+    only_qv: bool = False,
+    sm_margin: int = 0,
+    return_softmax_lse: bool = False,
+    sinks: Tensor | None = None,
+    score_mod: None = None,
+    aux_tensors: None = None,
+    ver: int = 3,
+    out: Tensor | None = None,
+    *,
+    invariant: bool = False,
+    status: Tensor | None = None,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Gives `out`, or `out` and `lse`. It never waits for the GPU.
+
+    `q` is [batch, queries, heads, size], or [tokens, heads, size] with `cu_seqlens_q`.
+    `num_splits=1` means `invariant=True`. `max_seqlen_q` is not needed, since the kernels read the
+    lengths themselves, and `rotary_interleaved` has no meaning without `rotary_cos`.
+    """
+    given = dict(locals())
+    _refuse_lacked(given)
+    refuse_gradients("attention_paged", given)
+    kept = "k_cache v_cache page_table cu_seqlens_q q_descale k_descale v_descale sinks status"
+    call = {name: given[name] for name in kept.split()} | {
+        "softmax_scale": softmax_scale,
+        "softcap": softcap,
+        "window_left": window_size[0],
+        "window_right": window_size[1],
+        "causal": causal,
+        "only_qv": only_qv,
+        "invariant": invariant or num_splits == 1,
+    }
+    queries = qv if only_qv else q
+    if queries is None or v_cache is None:
+        # The op refuses this call before it looks at the lengths or the result.
+        unused = empty((0,), "int32", "cpu")
+        launch("attention_paged", call | {"q": q, "qv": qv, "cache_seqlens": unused, "out": unused})
+        raise AssertionError("a call without queries or values was not refused")
+
+    is_batched = cu_seqlens_q is None
+    if queries.ndim != (4 if is_batched else 3):
+        raise ValueError(
+            "flash_attn_with_kvcache: the queries must be 4-D, or 3-D with cu_seqlens_q, got shape "
+            f"{tuple(queries.shape)}"
+        )
+    batch = len(queries) if cu_seqlens_q is None else max(len(cu_seqlens_q) - 1, 0)
+    lengths = _lengths(cache_seqlens, batch, v_cache, page_table)
+    if is_batched and tuple(lengths.shape) != (batch,):
+        raise ValueError(
+            f"flash_attn_with_kvcache: cache_seqlens must have shape ({batch},), got "
+            f"{tuple(lengths.shape)}"
+        )
+    *tokens, heads, _ = queries.shape
+    shape = (*tokens, heads, v_cache.shape[-1] if v_cache.ndim > 0 else 0)
+    if out is not None and tuple(out.shape) != shape:
+        raise ValueError(
+            f"flash_attn_with_kvcache: out must have shape {shape}, got {tuple(out.shape)}"
+        )
+    device = device_of(queries)
+    dtype = dtype_name(queries).replace("float8_e4m3fn", "bfloat16")
+    result = empty(shape, dtype, device) if out is None else out
+    # Flattening copies a batch that is not one run of tokens, and the copy takes the result.
+    flat: Tensor = _flattened(result)
+    call |= {"q": _flattened(q), "qv": _flattened(qv), "cache_seqlens": lengths, "out": flat}
+    if return_softmax_lse:
+        call["lse"] = empty((heads, len(flat)), "float32", device)
+    launch("attention_paged", call)
+    if out is not None and is_batched:
+        out[...] = flat.reshape(shape)
+    if not return_softmax_lse:
+        return result
+    lse = call["lse"].reshape(heads, *tokens)
+    return result, lse.swapaxes(0, 1) if is_batched else lse

@@ -1,0 +1,113 @@
+// Paged calls that are larger than those which the fuzzer usually makes.
+#include <algorithm>
+
+#include "harness/generation/reals.h"
+#include "harness/generation/tensors.h"
+#include "harness/judging/run_case.h"
+#include "tests/device/on_device.h"
+#include "tests/support/attention.h"
+
+namespace kvassay::testing {
+namespace {
+
+using harness::Case;
+using harness::Draw;
+using harness::Integers;
+using harness::TensorData;
+
+class PagedAttention : public OnDevice, public ::testing::WithParamInterface<const char*> {
+ protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (IsSkipped()) return;
+    int major = 0;
+    ASSERT_EQ(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), cudaSuccess);
+    if (std::string_view(GetParam()).starts_with("hopper") && major != 9)
+      GTEST_SKIP() << "this variant runs only on a Hopper GPU";
+  }
+
+  Case paged(const AttentionSizes& sizes, int64_t page_size) {
+    return paged_twin(attention_case(sizes, draw), page_size, draw);
+  }
+  TensorData normal(DType dtype, const Integers& shape) {
+    return harness::real_tensor(dtype, shape, [&](int64_t) { return about_normal(draw); });
+  }
+
+  void expect_passes(Case call) {
+    call.conditions.variant = GetParam();
+    call.conditions.multiprocessors = 8;
+    const harness::Verdict verdict = run_case(call, *backend);
+    EXPECT_EQ(verdict.status, harness::Verdict::Status::kPassed) << verdict.fault.what << "\n"
+                                                                 << verdict.fault.details;
+  }
+
+  Draw draw{1, harness::Scale::kSmall};
+};
+
+TEST_P(PagedAttention, TakesDecodesAndAChunkInOneBatchWithEveryOption) {
+  for (const int64_t page_size : {1, 16}) {
+    Case call = paged({DType::kBfloat16, {1, 70, 0, 3}, {700, 300, 40, 2}, 3, 1, 16}, page_size);
+    call.set("causal", true);
+    expect_passes(call);
+    call.set("window_left", int64_t{150});
+    call.set("softcap", 2.0);
+    call.set("sinks", normal(DType::kFloat32, {3}));
+    expect_passes(call);
+  }
+}
+
+TEST_P(PagedAttention, WidensEveryFloat8ValueAtEachHeadSize) {
+  for (const int64_t size : {64, 128, 256}) {
+    for (const DType dtype : {DType::kBfloat16, DType::kFloat16, DType::kFloat8E4m3fn}) {
+      Case call = paged({DType::kFloat8E4m3fn, {2, 1}, {144, 16}, 2, 1, size}, 16);
+      call.tensor("q").convert(dtype);
+      for (const char* name : {"k_cache", "v_cache"}) {
+        TensorData& cache = call.tensor(name);
+        for (std::byte& element : cache.bytes)
+          element = static_cast<std::byte>(draw.below(0x7f) | draw.below(2) << 7);
+      }
+      call.set("k_descale", harness::real_tensor(DType::kFloat32, {2, 1}, [](int64_t i) {
+                 return 0.01 * static_cast<double>(i + 1);
+               }));
+      call.set("v_descale", normal(DType::kFloat32, {2, 1}));
+      expect_passes(call);
+    }
+  }
+}
+
+// More requests than a warp has lanes, and than the device has blocks.
+TEST_P(PagedAttention, TakesManyRaggedRequests) {
+  Integers queries(is_emulated() ? 170 : 700);
+  Integers keys(queries.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    queries[i] = i % 4 == 0 ? draw.between(1, 3) : is_emulated() ? 0 : 1;
+    keys[i] = draw.below(i % 20 == 0 ? 600 : 40);
+  }
+  expect_passes(paged({DType::kFloat16, queries, keys, 4, 2, 8}, 16));
+}
+
+TEST_P(PagedAttention, TakesAGroupOfMoreHeadsThanATileHasRows) {
+  expect_passes(paged({DType::kBfloat16, {2}, {is_emulated() ? 300 : 20'000}, 67, 1, 8}, 64));
+}
+
+TEST_P(PagedAttention, TakesTheHeadsOfMla) {
+  if (GetParam() == std::string_view("decode")) GTEST_SKIP() << "this variant takes no qv";
+  for (const int64_t page_size : {1, 64}) {
+    Case call = paged({DType::kBfloat16, {1, 2}, {150, 70}, 16, 1, 64}, page_size);
+    Integers shape = call.tensor("v_cache").shape;
+    shape[3] = 512;
+    call.set("v_cache", normal(DType::kBfloat16, shape));
+    call.set("qv", normal(DType::kBfloat16, {3, 16, 512}));
+    call.set("causal", true);
+    call.set("only_qv", page_size == 1);
+    expect_passes(call);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Variants, PagedAttention,
+                         ::testing::Values("decode", "hopper", "hopper_narrow", "hopper_split",
+                                           "hopper_narrow_split", "mma_split", "tiled"),
+                         [](const auto& info) { return std::string(info.param); });
+
+}  // namespace
+}  // namespace kvassay::testing
