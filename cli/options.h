@@ -50,7 +50,8 @@ inline CLI::Option* add_plugin(CLI::App& command, std::string& plugin) {
   return command
       .add_option("--plugin", plugin,
                   "Your kernels: a Python file or module, a shared library, or an adapter "
-                  "(sglang, flash-attention, flash-attention-3, cudnn, cudnn-packed)")
+                  "(sglang, flash-attention, flash-attention-3, cudnn, cudnn-packed, "
+                  "flashinfer, flashinfer-xqa)")
       ->check(naming("a plug-in"))
       ->type_name("P");
 }

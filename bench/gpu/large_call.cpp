@@ -1,7 +1,10 @@
 #include "bench/gpu/large_call.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
+#include <span>
 
 #include "bench/gpu/probes.h"
 #include "bench/gpu/resident.h"
@@ -27,6 +30,18 @@ std::vector<std::string> results_of(const harness::Op& op, const harness::Layout
       names.emplace_back(parameter.name);
   }
   return names;
+}
+
+double relative_error(const TensorData& got, std::span<const reference::Estimate> estimates) {
+  double error_squares = 0;
+  double squares = 0;
+  for (int64_t at = 0; at < got.count(); ++at) {
+    const double exact = estimates[at].exact;
+    error_squares +=
+        std::pow(static_cast<double>(harness::load_number(got.dtype, got.at(at))) - exact, 2);
+    squares += exact * exact;
+  }
+  return std::sqrt(error_squares / squares);
 }
 
 class LargeCall {
@@ -56,7 +71,7 @@ class LargeCall {
     fill_results_with_nan(stopwatch.stream());
     stopwatch.replay(checked);
     stopwatch.gpu().wait_for_all_streams();
-    timing.error = check();
+    timing.error = check(subject.name() == kOurs ? 0 : workload_.peer_error);
     const auto bare = [&] { launch(false); };
     const Clock clock = stopwatch.warm_clock(bare, stopwatch.capture_again(bare));
     return {clock.name, [launch, clock] { return clock.microseconds(); }};  // Keeps its plan alive.
@@ -75,23 +90,26 @@ class LargeCall {
 
   TensorData cut(std::string_view name, Range rows, Range columns) const {
     const Tensor whole = memory_.binding().tensor(name);
+    const bool has_heads = whole.rank > 2;
+    const int64_t all_columns = whole.shape[whole.rank - (has_heads ? 2 : 1)];
+    const int64_t cell = has_heads ? whole.shape[whole.rank - 1] : 1;
     harness::Integers shape{rows.size(), columns.size()};
-    if (whole.rank > 2) shape.push_back(whole.shape[2]);
+    if (has_heads) shape.push_back(cell);
     TensorData part = TensorData::filled(whole.dtype, shape);
-    const int64_t cell_bytes = (whole.rank > 2 ? whole.shape[2] : 1) * element_bytes(whole.dtype);
+    const int64_t cell_bytes = cell * element_bytes(whole.dtype);
     const int64_t width = columns.size() * cell_bytes;
-    check_cuda(
-        cudaMemcpy2D(
-            part.bytes.data(), width,
-            whole.as<std::byte>() + (rows.begin * whole.shape[1] + columns.begin) * cell_bytes,
-            whole.shape[1] * cell_bytes, width, rows.size(), cudaMemcpyDeviceToHost),
-        "cudaMemcpy2D");
+    check_cuda(cudaMemcpy2D(
+                   part.bytes.data(), width,
+                   whole.as<std::byte>() + (rows.begin * all_columns + columns.begin) * cell_bytes,
+                   all_columns * cell_bytes, width, rows.size(), cudaMemcpyDeviceToHost),
+               "cudaMemcpy2D");
     return part;
   }
 
   // Gives the mean of the excerpts' relative errors in the first result, so that long rows, whose
-  // values are small, count as much as short ones.
-  double check() {
+  // values are small, count as much as short ones. A positive `allowed_error` limits each
+  // excerpt's relative error, in place of the op's bounds.
+  double check(double allowed_error) {
     const std::vector<Case> excerpts =
         workload_.excerpts(image_.layout().call(), std::bind_front(&LargeCall::cut, this));
     double errors = 0;
@@ -101,24 +119,25 @@ class LargeCall {
         outcomes_.push_back(
             harness::make_reference_backend()->run(op_, harness::Image(layout)).outcome);
       }
-      for (const std::string& name : results_) {
-        if (const auto fault =
-                compare_floats(name, op_.traits_of(name), outcomes_[i].estimates.at(name),
-                               excerpts[i].tensor(name)))
-          throw harness::BackendFault(describe(*fault));
+      const double error = relative_error(excerpts[i].tensor(results_.front()),
+                                          outcomes_[i].estimates.at(results_.front()));
+      if (allowed_error == 0) {
+        hold_to_bounds(excerpts[i], outcomes_[i]);
+      } else if (!(error <= allowed_error)) {
+        throw harness::BackendFault(fmt::format("the relative error of {} is {:.2g}, over {}",
+                                                results_.front(), error, allowed_error));
       }
-      const TensorData& got = excerpts[i].tensor(results_.front());
-      double error_squares = 0;
-      double squares = 0;
-      for (int64_t at = 0; at < got.count(); ++at) {
-        const double exact = outcomes_[i].estimates.at(results_.front())[at].exact;
-        error_squares +=
-            std::pow(static_cast<double>(harness::load_number(got.dtype, got.at(at))) - exact, 2);
-        squares += exact * exact;
-      }
-      errors += std::sqrt(error_squares / squares);
+      errors += error;
     }
     return errors / static_cast<double>(excerpts.size());
+  }
+
+  void hold_to_bounds(const Case& excerpt, const reference::Outcome& outcome) const {
+    for (const std::string& name : results_) {
+      if (const auto fault = compare_floats(name, op_.traits_of(name), outcome.estimates.at(name),
+                                            excerpt.tensor(name)))
+        throw harness::BackendFault(describe(*fault));
+    }
   }
 
   const Workload& workload_;
