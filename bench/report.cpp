@@ -185,8 +185,8 @@ std::vector<std::string> remarks_on(const Results& results) {
     if (logs.size() < 2) continue;
     const double sum = std::accumulate(logs.begin(), logs.end(), 0.0);
     lines.push_back(fmt::format(
-        "{}/ against the fastest peer of each row: a geometric mean of {}x over {} rows", family,
-        support::figure(std::exp(sum / static_cast<double>(logs.size()))), logs.size()));
+        "The {} rows against the fastest peer of each: a geometric mean of {}x over {} rows",
+        family, support::figure(std::exp(sum / static_cast<double>(logs.size()))), logs.size()));
   }
   if (paired > 0)
     lines.push_back(fmt::format("Targets met: {} of the {} timed on both sides", met, paired));

@@ -110,6 +110,9 @@ class DescribedOp : public Op {
     kvassay::check(bind_arguments<Args>(call));
   }
   void check(const Binding& binding) const override { Descriptor::check(args(binding)); }
+  bool has_bad_data(const Binding& binding) const override {
+    return Descriptor::has_bad_data(args(binding));
+  }
   void run_reference(const NamedCall& call, Invocation& invocation) const override {
     Descriptor::run_reference(bind_arguments<Args>(call), invocation);
   }

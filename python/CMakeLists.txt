@@ -20,6 +20,11 @@ add_library(kvassay_python_values STATIC native/errors.cpp native/live_call.cpp 
 target_link_libraries(kvassay_python_values PUBLIC kvassay_harness kvassay_c_header ${nanobind})
 # The process may hold other copies of the CUDA runtime, and of libFuzzer.
 target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
+if(KVASSAY_TOOLCHAIN_DIR)
+  add_library(kvassay_own_format OBJECT native/own_format.cpp)
+  target_link_libraries(kvassay_own_format PRIVATE kvassay_options fmt::fmt)
+  target_sources(kvassay_python_values INTERFACE $<TARGET_OBJECTS:kvassay_own_format>)
+endif()
 
 target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs)
 target_link_libraries(_native PRIVATE kvassay_python_values kvassay_ops)

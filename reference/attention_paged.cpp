@@ -28,7 +28,7 @@ std::vector<Request> requests_of(const Args& args, const std::vector<int64_t>& b
   for (const int64_t length : read_host_integers(args.cache_seqlens)) {
     const int64_t index = std::ssize(requests);
     const int64_t queries = bounds[index + 1] - bounds[index];
-    const int64_t window = args.window_left.value_or(-1);
+    const int64_t window = args.window_left;
     const int64_t first_position = length - queries;
     const int64_t hidden = window >= 0 && first_position > window ? first_position - window : 0;
     requests.push_back({index, bounds[index], queries, hidden, length});
@@ -124,33 +124,44 @@ AttentionSequence sequence_of(const Args& args, const Request& request) {
       .load_query = [&args](int64_t token, int64_t head) { return load_query(args, token, head); },
       .load_kv_head = [&args,
                        request](int64_t kv_head) { return load_kv_head(args, request, kv_head); },
-      .window_left = args.window_left.value_or(-1),
-      .window_right = args.causal ? 0 : args.window_right.value_or(-1),
+      .window_left = args.window_left,
+      .window_right = args.causal ? 0 : args.window_right,
       .softcap = args.softcap.value_or(0),
       .sinks = load_sinks(args.sinks),
       .may_use_float16 =
           args.v_cache->dtype == DType::kFloat8E4m3fn && args.out.dtype != DType::kFloat32};
 }
 
+// A kernel must report bad data that a query needs, and may overlook the rest.
+enum class BadData : uint8_t { kNone, kMayBeOverlooked, kMustBeReported };
+
+BadData find_bad_data(const Args& args) {
+  const std::vector<int64_t> bounds = query_bounds(args);
+  if (bounds.front() < 0 || bounds.back() > args.out.shape[0] || !std::ranges::is_sorted(bounds))
+    return BadData::kMayBeOverlooked;
+  BadData found = BadData::kNone;
+  for (const Request& request : requests_of(args, bounds)) {
+    const bool is_bad = has_bad_length(args, request);
+    if (request.queries > 0 && (is_bad || has_bad_page(args, request)))
+      return BadData::kMustBeReported;
+    if (is_bad) found = BadData::kMayBeOverlooked;
+  }
+  return found;
+}
+
 }  // namespace
+
+bool has_bad_data(const AttentionPagedArgs& args) { return find_bad_data(args) != BadData::kNone; }
 
 Outcome attention_paged(const AttentionPagedArgs& args) {
   check(args);
-  const std::vector<int64_t> bounds = query_bounds(args);
-  if (bounds.front() < 0 || bounds.back() > args.out.shape[0] || !std::ranges::is_sorted(bounds))
-    return finish({.bad_data = true, .status_is_open = true}, args.status);
-
-  const std::vector<Request> requests = requests_of(args, bounds);
-  const bool reads_bad_data = std::ranges::any_of(requests, [&](const Request& request) {
-    return request.queries > 0 && (has_bad_length(args, request) || has_bad_page(args, request));
-  });
-  if (reads_bad_data) return finish({.bad_data = true}, args.status);
-  if (std::ranges::any_of(requests,
-                          [&](const Request& request) { return has_bad_length(args, request); }))
-    return finish({.bad_data = true, .status_is_open = true}, args.status);
-
+  if (const BadData bad_data = find_bad_data(args); bad_data != BadData::kNone) {
+    return finish({.bad_data = true, .status_is_open = bad_data == BadData::kMayBeOverlooked},
+                  args.status);
+  }
   AttentionResults results(args.out, args.lse);
-  for (const Request& request : requests) attend(sequence_of(args, request), results);
+  for (const Request& request : requests_of(args, query_bounds(args)))
+    attend(sequence_of(args, request), results);
   return results.finish();
 }
 

@@ -30,14 +30,19 @@ AttentionSequence sequence_of(const AttentionVarlenArgs& args, int64_t first_que
 
 }  // namespace
 
+bool has_bad_data(const AttentionVarlenArgs& args) {
+  const auto differs = [](const auto& host_copy, const Tensor& bounds) {
+    return host_copy && *host_copy != read_host_integers(bounds);
+  };
+  return differs(args.cu_seqlens_q_host, *args.cu_seqlens_q) ||
+         differs(args.cu_seqlens_k_host, *args.cu_seqlens_k);
+}
+
 Outcome attention_varlen(const AttentionVarlenArgs& args) {
   read_boundaries_and_check(args, read_host_integers);
+  if (has_bad_data(args)) return finish({.bad_data = true, .status_is_open = true}, args.status);
   const std::vector<int64_t> queries = read_host_integers(*args.cu_seqlens_q);
   const std::vector<int64_t> keys = read_host_integers(*args.cu_seqlens_k);
-  if (args.cu_seqlens_q_host.value_or(queries) != queries ||
-      args.cu_seqlens_k_host.value_or(keys) != keys) {
-    return finish({.bad_data = true, .status_is_open = true}, args.status);
-  }
 
   AttentionResults results(args.out, args.lse);
   for (size_t i = 0; i + 1 < queries.size(); ++i) {

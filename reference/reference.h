@@ -42,4 +42,8 @@ Outcome attention_varlen(const AttentionVarlenArgs& args);
 Outcome attention_paged(const AttentionPagedArgs& args);
 Outcome attention_merge(const AttentionMergeArgs& args);
 
+// These take a call that keeps the rules, and read none of its floats.
+bool has_bad_data(const AttentionVarlenArgs& args);
+bool has_bad_data(const AttentionPagedArgs& args);
+
 }  // namespace kvassay::reference

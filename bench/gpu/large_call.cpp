@@ -44,6 +44,15 @@ double relative_error(const TensorData& got, std::span<const reference::Estimate
   return std::sqrt(error_squares / squares);
 }
 
+// The kernel would not be given such an argument, and would compute something else.
+void refuse_untaken_arguments(const harness::Support& support, const Case& call) {
+  for (const std::string& name : support.without) {
+    const Traits traits = support.op->traits_of(name);
+    if (call.has(name) && !traits.is_hint && !traits.is_result)
+      throw harness::Unsupported("it does not take " + name);
+  }
+}
+
 class LargeCall {
  public:
   LargeCall(const Workload& workload, const harness::Layout& layout, const Stopwatch& stopwatch)
@@ -163,9 +172,12 @@ Row measure_large(const Workload& workload, const std::vector<GpuSubject*>& subj
   std::optional<LargeCall> large;
   std::vector<Clock> clocks;
   for (GpuSubject* subject : subjects) {
-    if (!subject->supports().empty() && !subject->supports().contains(call.op)) continue;
+    const auto support = subject->supports().find(call.op);
+    const bool has_support = support != subject->supports().end();
+    if (!subject->supports().empty() && !has_support) continue;
     Timing timing{std::string(subject->name()), std::string(kWarm), {}};
     try {
+      if (has_support) refuse_untaken_arguments(support->second, call);
       if (!large) large.emplace(workload, layout, subject->stopwatch());
       clocks.push_back(large->prepare(*subject, timing));
       row.timings.push_back(timing);

@@ -185,7 +185,7 @@ void add_score_rules(Rules& rules, const Operands& of) {
                                      std::pair{std::string("window_right"), &Args::window_right}}) {
     rules.add(name + ".window", "attention_paged: " + name + " must be -1 or more, got {n}",
               [member = member](const Args& args) {
-                const int64_t keys = (args.*member).value_or(-1);
+                const int64_t keys = args.*member;
                 return broken_if(keys < -1, keys);
               });
   }

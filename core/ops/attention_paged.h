@@ -32,9 +32,9 @@ struct AttentionPagedArgs {
   std::optional<Tensor> sinks = std::nullopt;  // [H]: the score of one more key, whose value is 0
   std::optional<double> softmax_scale = std::nullopt;  // If unset, product_depth()^-0.5
   std::optional<double> softcap = std::nullopt;  // If positive, a score s becomes c tanh(s / c).
-  // How many keys before and after its own position a query sees. Unset or -1 means all of them.
-  std::optional<int64_t> window_left = std::nullopt;
-  std::optional<int64_t> window_right = std::nullopt;
+  // How many keys before and after its own position a query sees. -1 means all of them.
+  int64_t window_left = -1;
+  int64_t window_right = -1;
   bool causal = false;     // Makes window_right 0.
   bool only_qv = false;    // Drops q . k from each product.
   bool invariant = false;  // A request's bits then do not depend on the rest of its batch.
@@ -59,8 +59,8 @@ void fields(AttentionPagedArgs& args, auto& field) {
   field("sinks", args.sinks, kAnyDtype);
   field("softmax_scale", args.softmax_scale);
   field("softcap", args.softcap);
-  field("window_left", args.window_left);
-  field("window_right", args.window_right);
+  field("window_left", args.window_left, kDefaulted);
+  field("window_right", args.window_right, kDefaulted);
   field("return_softmax_lse", wants_lse, kDefaulted);
   field("causal", args.causal, kDefaulted);
   field("only_qv", args.only_qv, kDefaulted);

@@ -38,32 +38,21 @@ Case without_float_values(const Case& call) {
   return outline;
 }
 
-// A list called NAME_host is the host's copy of the tensor NAME.
-bool has_wrong_host_copy(const Case& call) {
-  constexpr std::string_view kSuffix = "_host";
-  return std::ranges::any_of(call.args, [&](const auto& argument) {
-    const auto& [name, value] = argument;
-    const auto* copy = std::get_if<Integers>(&value);
-    return copy != nullptr && name.ends_with(kSuffix) &&
-           *copy != call.tensor(name.substr(0, name.size() - kSuffix.size())).integers();
-  });
-}
-
 }  // namespace
 
 Screening screen(const Case& call) {
   const Op& op = op_of(call);
+  const bool computes_floats = std::ranges::any_of(
+      op.results(call), [](const auto& result) { return is_float(result.second.dtype); });
   const Case outline = without_float_values(call);
   try {
     const Layout layout(op, outline, Packing::kGuarded);
-    op.check(Image(layout).binding());
+    const Image image(layout);
+    op.check(image.binding());
+    if (computes_floats) return {.has_bad_data = op.has_bad_data(image.binding())};
   } catch (const Error& error) {
     return {.refusal = error};
   }
-  // An op with float results has no indices but the boundaries that its rules have just checked.
-  const bool computes_floats = std::ranges::any_of(
-      op.results(call), [](const auto& result) { return is_float(result.second.dtype); });
-  if (computes_floats) return {.has_bad_data = has_wrong_host_copy(call)};
 
   const Layout layout(op, call, Packing::kGuarded);
   if (layout.is_aliased()) return {};

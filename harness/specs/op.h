@@ -79,6 +79,8 @@ class Op {
   // values, so it passes over the rules that depend on them.
   virtual void check_arguments(const NamedCall& call) const = 0;
   virtual void check(const Binding& binding) const = 0;
+  // Of an op with float results, on a call that keeps the rules. It reads no float's value.
+  virtual bool has_bad_data(const Binding& binding) const = 0;
   virtual void run_reference(const NamedCall& call, Invocation& invocation) const = 0;
   // Checks what the contract leaves partly open, and accepts the backend's choice there.
   virtual void reconcile(const reference::Outcome& outcome, MemoryComparison& comparison) const = 0;

@@ -40,6 +40,7 @@ struct Parameter {
   std::vector<std::string_view> choices = {};  // Of a kChoice, which a case holds as an index.
   bool takes_any_index = false;                // The op itself refuses a wrong one.
   std::vector<Parameter> members = {};         // Of each item of a kList.
+  int64_t if_absent = 0;                       // The value of a scalar that a call leaves out.
 };
 
 }  // namespace kvassay::harness

@@ -13,11 +13,14 @@ namespace kvassay::harness {
 class SchemaVisitor {
  public:
   template <class T>
-  void operator()(std::string_view name, T& /*member*/, Traits traits = {}) {
+  void operator()(std::string_view name, [[maybe_unused]] T& member, Traits traits = {}) {
     Parameter parameter = describe(std::type_identity<T>());
     parameter.name = name;
     traits.has_default |= parameter.traits.has_default;
     parameter.traits = traits;
+    if constexpr (std::is_same_v<T, int64_t>) {
+      if (traits.has_default) parameter.if_absent = member;
+    }
     parameters.push_back(std::move(parameter));
   }
 

@@ -52,7 +52,7 @@ bool is_scalar(const Parameter& parameter) {
 }
 
 int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter) {
-  if (!call.has(key)) return 0;
+  if (!call.has(key)) return parameter.if_absent;
   return parameter.type == Type::kFlag ? int64_t{call.flag(key)} : call.integer(key);
 }
 
@@ -74,7 +74,8 @@ std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const C
   for (const Parameter& parameter : op.parameters()) {
     if (parameter.type == Type::kList)
       sizes.emplace_back(parameter.name, call.item_count(parameter.name));
-    if (is_scalar(parameter) && !call.has(parameter.name)) sizes.emplace_back(parameter.name, 0);
+    if (is_scalar(parameter) && !call.has(parameter.name))
+      sizes.emplace_back(parameter.name, parameter.if_absent);
   }
   op.for_each_argument(call, [&](const std::string& key, const Parameter& parameter) {
     if (is_scalar(parameter)) sizes.emplace_back(parameter.name, scalar_of(call, key, parameter));
@@ -118,6 +119,11 @@ Case Support::adapted(Case call) const {
   for (const std::string& name : without) {
     if (op->traits_of(name).is_hint) call.erase(name);
   }
+  // A plug-in in C reads a missing integer as 0, so any other default is spelt out.
+  for (const Parameter& parameter : op->parameters()) {
+    if (parameter.if_absent != 0 && takes(parameter.name) && !call.has(parameter.name))
+      call.set(parameter.name, parameter.if_absent);
+  }
   set_limits(call, sglang_limits ? Limits::kSglang : Limits::kDefault);
   return call;
 }
@@ -130,7 +136,8 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
   const bool breaks_dtype = breaks({"type"});
   const bool breaks_layout = breaks({"contiguous", "alignment", "layout", "overlap", "row_stride"});
   for (const auto& [name, value] : sizes_of(*op, call)) {
-    if (value != 0 && !takes(name)) return fmt::format("the kernel does not take {}", name);
+    if (!takes(name) && value != op->find_parameter(name)->if_absent)
+      return fmt::format("the kernel does not take {}", name);
     const auto allowed = accepted.sizes.find(name);
     if (allowed == accepted.sizes.end() || allowed->second.contains(value)) continue;
     return fmt::format("{} is {}, and the kernel takes {}", name, value, allowed->second.text());

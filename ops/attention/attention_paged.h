@@ -20,6 +20,7 @@ struct AttentionPagedOp : DescriptorDefaults {
   static PoolRows pool_rows(const Case& call, const std::string& pool);
   static Work work(const Case& call);
 
+  static bool has_bad_data(const Args& args) { return reference::has_bad_data(args); }
   static void run_reference(const Args& args, Invocation& invocation) {
     invocation.outcome = reference::attention_paged(args);
   }

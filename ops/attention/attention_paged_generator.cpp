@@ -222,7 +222,7 @@ void AttentionPagedOp::generate(Case& call, Draw& draw) {
 }
 
 void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
-  if (!draw.one_in(3)) return;  // A call with bad data has no result to check.
+  if (draw.one_in(3)) return;  // A call with bad data has no result to check.
   const auto name =
       draw.pick<std::string_view>({"page_table", "page_table", "cache_seqlens", "cu_seqlens_q"});
   if (!call.has(name) || call.tensor(name).count() == 0) return;

@@ -26,6 +26,7 @@ struct AttentionVarlenOp : DescriptorDefaults {
 
   static Work work(const Case& call);
 
+  static bool has_bad_data(const Args& args) { return reference::has_bad_data(args); }
   static void run_reference(const Args& args, Invocation& invocation) {
     invocation.outcome = reference::attention_varlen(args);
   }

@@ -17,6 +17,7 @@ struct Serving {
   DType cache_dtype = DType::kBfloat16;
   int64_t window = 0;  // If positive, the heads have sinks too.
   bool is_mla = false;
+  bool is_invariant = false;
 };
 
 Case paged_case(const Serving& serving) {
@@ -51,6 +52,7 @@ Case paged_case(const Serving& serving) {
   call.set("cache_seqlens", TensorData::list(DType::kInt32, serving.keys));
   call.set("page_table", std::move(table));
   call.set("causal", true);
+  if (serving.is_invariant) call.set("invariant", true);
   if (serving.is_mla) set_queries("qv", shape.value_size);
   if (serving.cache_dtype == DType::kFloat8E4m3fn) {
     for (const char* name : {"k_descale", "v_descale"})
@@ -166,6 +168,10 @@ std::vector<Workload> paged_workloads() {
          .page_size = 64,
          .is_mla = true});
   }
+  add("1x128k/invariant", {.keys = {131072}, .is_invariant = true});
+  add("8x4k/invariant", {.keys = Integers(8, 4096), .is_invariant = true});
+  add("64x4k/invariant", {.keys = usual, .is_invariant = true});
+  add("chunk-2048-on-8k/invariant", {.keys = {10240}, .queries = 2048, .is_invariant = true});
   return workloads;
 }
 

@@ -40,6 +40,7 @@ struct DescriptorDefaults {
   static ByName<TensorData> results(const Case& /*call*/) { return {}; }
   static bool can_capture(const Case& /*call*/) { return true; }
   static void check(const auto& args) { kvassay::check(args); }
+  static bool has_bad_data(const auto& /*args*/) { return false; }
   static void corrupt_indices(Case& /*call*/, Draw& /*draw*/) {}
   static void add_far_offsets(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static void make_giant(Case& /*call*/, Draw& /*draw*/) {}

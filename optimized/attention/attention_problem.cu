@@ -21,8 +21,8 @@ Heads no_heads(const Heads& like) {
 }
 
 // A window that is as long as any request can be hides nothing.
-int64_t window_of(std::optional<int64_t> keys, int64_t longest) {
-  return keys.value_or(-1) < 0 || *keys >= longest ? AttentionProblem::kNoWindow : *keys;
+int64_t window_of(int64_t keys, int64_t longest) {
+  return keys < 0 || keys >= longest ? AttentionProblem::kNoWindow : keys;
 }
 
 }  // namespace

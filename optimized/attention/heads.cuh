@@ -25,7 +25,7 @@ __device__ constexpr float largest_of(DType dtype) {
 // dtype's range. So `value` is cut back to `limit` if the sum that it comes from is finite. Any
 // other sum comes from an input that is not finite, which the result must show.
 __device__ inline float clamp_if_finite(float value, float sum, float limit) {
-  return fabsf(value) > limit && fabsf(sum) <= FLT_MAX ? copysignf(limit, sum) : value;
+  return fabsf(value) > limit && fabsf(sum) <= FLT_MAX ? copysignf(limit, value) : value;
 }
 
 // [tokens, heads, size], or a cache of [pages, tokens, heads, size]. It is read and written in
@@ -90,7 +90,9 @@ struct Heads {
   __device__ void store_average(int64_t token, int64_t head, int64_t dim, float4 sums, float weight,
                                 float descale = 1) const {
     const auto average = [&](float sum) {
-      return clamp_if_finite(sum / weight * descale, sum, largest_of(dtype));
+      // Rounding can take an average past the largest float, which a descale of 0 would make NaN.
+      const float mean = clamp_if_finite(sum / weight, sum, FLT_MAX);
+      return clamp_if_finite(mean * descale, mean, largest_of(dtype));
     };
     store(token, head, dim,
           make_float4(average(sums.x), average(sums.y), average(sums.z), average(sums.w)));

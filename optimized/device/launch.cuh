@@ -42,10 +42,10 @@ class Pending {
     uint32_t mixed = 0;
 #pragma unroll
     for (size_t i = 0; i < sizeof(Params) / sizeof(uint32_t); i += kLineWords) mixed ^= words[i];
-    // The assembler drops loads that nothing depends on.
-    asm volatile(
-        "{ .reg .pred leaves; setp.ne.u32 leaves, %0, 0; @leaves exit; }" ::"r"(mixed & never_)
-        : "memory");
+    // The assembler drops loads that nothing depends on, so a sleep that never happens does.
+    asm volatile("{ .reg .pred sleeps; setp.ne.u32 sleeps, %0, 0; @sleeps nanosleep.u32 1; }" ::"r"(
+                     mixed & never_)
+                 : "memory");
 #endif
   }
 

@@ -17,7 +17,7 @@ nb::object default_of(const harness::Parameter& parameter) {
   if (parameter.type == Type::kList) return nb::tuple();
   if (parameter.type == Type::kFlag) return nb::cast(false);
   const bool is_number = parameter.type == Type::kInteger || parameter.type == Type::kChoice;
-  return is_number ? to_python(int64_t{0}, parameter) : nb::none();
+  return is_number ? to_python(parameter.if_absent, parameter) : nb::none();
 }
 
 nb::list parameters(std::string_view op) {

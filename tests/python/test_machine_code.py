@@ -49,8 +49,8 @@ def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
 def test_the_warpgroup_products_are_not_serialized():
     # Short of registers, the assembler waits after each product, and only prints a note.
     kernels = [code for code in hopper_kernels() if "HGMMA" in code]
-    assert len(kernels) == 18
+    assert len(kernels) == 28
     for code in kernels:
         assert any("gsb0" not in product for product in re.findall("HGMMA.*", code))
     overlapping = [code for code in kernels if re.search(r"DEPBAR.LE gsb0, 0x1\b", code)]
-    assert len(overlapping) == 8
+    assert len(overlapping) == 14

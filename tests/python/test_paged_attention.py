@@ -78,6 +78,16 @@ def test_what_it_cannot_do_is_refused(changes, kind, message):
         flash_attn_with_kvcache(**call | changes)
 
 
+@pytest.mark.parametrize("windows", ["", "window_left, window_right"])
+def test_a_plug_in_may_take_the_windows_or_not(bench, windows):
+    plugin = bench.plugin(f"""
+        @kvassay.kernel("attention_paged", dtypes=["float32", "int32"])
+        def paged(q, k_cache, v_cache, cache_seqlens, page_table, cu_seqlens_q, out, {windows}):
+            kvassay.run("attention_paged", **locals())
+    """)
+    bench.assert_clean(plugin, "--jobs", 1, time=2)
+
+
 def test_a_script_keeps_every_float8_value():
     bits = numpy.arange(0xFF, dtype="uint8")
     values = from_bits(bits, "float8_e4m3fn")

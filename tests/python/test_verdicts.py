@@ -43,7 +43,7 @@ def status_in_a_shell(bench, command):
 
 
 def test_no_command_makes_up_an_exit_status_of_its_own(bench):
-    made = re.compile(r"(?:return|[?:]) ExitStatus::(\w+)")
+    made = re.compile(r"(?:return|[?:]) (?:campaign::)?ExitStatus::(\w+)")
     statuses = {
         file.name: found
         for folder in ("campaign", "cli")

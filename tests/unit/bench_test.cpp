@@ -124,6 +124,7 @@ TEST(Report, HoldsAttentionToItsFastestPeerAndToTheOneThatItsTargetNames) {
   Results results = some_results(3);
   const std::array fastest_times{9.0, 11.0, 11.0};
   for (size_t i = 0; i < results.rows.size(); ++i) {
+    results.rows[i].workload.insert(0, "attention/");
     results.rows[i].peer = "flash-attention";
     results.rows[i].target = i < 2 ? 2 : 4;
     results.rows[i].timings = {testing::timing(kOurs, kWarm, 10),

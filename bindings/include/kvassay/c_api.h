@@ -66,7 +66,7 @@ static inline const DLTensor* kvassay_tensor(const KvassayCall* call, const char
   return argument ? argument->tensor : NULL;
 }
 
-/* 0 if it is not given, which is every integer's and flag's default. */
+/* 0 if it is not given. A plug-in is always given an integer whose default is not 0. */
 static inline int64_t kvassay_integer(const KvassayCall* call, const char* name) {
   const KvassayArgument* argument = kvassay_find(call, name);
   return argument ? argument->integer : 0;

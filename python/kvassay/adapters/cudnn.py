@@ -70,6 +70,8 @@ def _as_one_batch(
     q: Any,
     k: Any,
     v: Any,
+    cu_seqlens_q: Any,  # The copies on the host are read in place of these two.
+    cu_seqlens_k: Any,
     cu_seqlens_q_host: list[int],
     cu_seqlens_k_host: list[int],
     causal: bool,

@@ -141,6 +141,8 @@ def _with_a_whole_lse(
     q: Any,
     k: Any,
     v: Any,
+    cu_seqlens_q: Any,  # The copies on the host are read in place of these two.
+    cu_seqlens_k: Any,
     cu_seqlens_q_host: list[int],
     cu_seqlens_k_host: list[int],
     causal: bool,

@@ -89,7 +89,7 @@ def _paged(
     k_descale: Any,
     v_descale: Any,
     sinks: Any,
-    window_left: int | None,
+    window_left: int,
     causal: bool,
 ) -> Any:
     def plan() -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _paged(
         batch, (_, page_size, kv_heads, size) = len(cache_seqlens), v_cache.shape
         is_even = cu_seqlens_q is None
         longest = len(q) // batch if is_even else int(cu_seqlens_q.diff().max())
-        left = -1 if window_left is None or window_left >= 2**30 else window_left
+        left = -1 if window_left >= 2**30 else window_left
         options = {
             "cache_seqlens": cache_seqlens,
             "cu_seqlens_q": cu_seqlens_q,

@@ -44,14 +44,14 @@ def _paged(
     cu_seqlens_q: Any,
     k_descale: Any,
     v_descale: Any,
-    window_left: int | None,
+    window_left: int,
     causal: bool,
 ) -> Any:
     def plan() -> Callable[[Any, Any, Any, Any], Any]:
         decline_unusual_call(q, v_cache, cache_seqlens, page_table, cu_seqlens_q)
         _, page_size, kv_heads, value_size = v_cache.shape
         _, heads, size = q.shape
-        left = -1 if window_left is None or window_left >= 2**30 else window_left
+        left = -1 if window_left >= 2**30 else window_left
         bounds = query_bounds(q, cache_seqlens, cu_seqlens_q)
         starts, pages, last_keys = _page_lists(cache_seqlens, page_table, page_size)
         if qv is not None:

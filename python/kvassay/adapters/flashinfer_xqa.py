@@ -30,7 +30,7 @@ def _paged(
     k_descale: Any,
     v_descale: Any,
     sinks: Any,
-    window_left: int | None,
+    window_left: int,
     causal: bool,  # One query a request sees the same keys either way.
 ) -> Any:
     def plan() -> dict[str, Any]:
@@ -45,7 +45,7 @@ def _paged(
             "max_seq_len": page_table.shape[1] * v_cache.shape[1],
             "bmm1_scale": one_descale(k_descale) * q.shape[2] ** -0.5,
             "bmm2_scale": one_descale(v_descale),
-            "window_left": -1 if window_left is None or window_left >= 2**30 else window_left,
+            "window_left": -1 if window_left >= 2**30 else window_left,
             "sinks": None if sinks is None else sinks.float(),
         }
 
