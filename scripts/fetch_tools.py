@@ -41,7 +41,8 @@ GROUPS = {
     ],
     # The last CUDA 12. It knows sm_100 and sm_120, and its code runs with any driver for CUDA 12.
     "cuda": ["cuda-nvcc-impl=12.9.86", "cuda-nvcc-tools=12.9.86"],
-    "linters": ["actionlint=1.7.12", "clang-tools=22.1.0", "shellcheck=0.11.0"],
+    # clang-tidy needs the built-in headers of its own version, which only the compiler has.
+    "linters": ["actionlint=1.7.12", "clang-22=22.1.0", "clang-tools=22.1.0", "shellcheck=0.11.0"],
 }
 
 

@@ -67,8 +67,8 @@ add_dependencies(kvassay-test-cli ${exports})
 
 if(KVASSAY_PYTHON)
   kvassay_glob(python_tests python/test_*.py)
-  set(slow_tests test_consumers test_github_action test_installation test_nightly_slow test_packaging test_report_page
-                 test_slurm)
+  set(slow_tests test_consumers test_findings test_github_action test_installation test_night_verdicts
+                 test_nightly_slow test_packaging test_report_page test_reproducers test_slurm)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
     set(label python)

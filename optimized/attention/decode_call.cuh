@@ -127,13 +127,13 @@ struct DecodeCall {
   }
 
   // Visits the team's tiles, each with the team's share of its keys. With `kOnlyFirst` it visits
-  // only the first, with all of its keys. A whole warp calls this.
+  // only the first, with all of its keys, and writes nothing. A whole warp calls this.
   template <bool kOnlyFirst = false, class Visit>
   __device__ void for_each_tile(Visit visit) const {
     bool has_bad = false;
     Sequence own = batch.read(lane_in_warp(), has_bad);
     const uint32_t later_cost = cost_after_first_warpful(has_bad);
-    if (has_bad && block_in_grid() == 0) flag_bad_data(problem.status);
+    if (!kOnlyFirst && has_bad && block_in_grid() == 0) flag_bad_data(problem.status);
     RunningSum costs;
     costs.go_on(cost_of(own));
     // Only bad boundaries can give more than the limit, and with it no place wraps round.

@@ -104,6 +104,22 @@ TEST_P(PagedAttention, TakesTheHeadsOfMla) {
   }
 }
 
+// Scores that lie far apart make the sums of both halves of the values rescale, step after step.
+TEST_P(PagedAttention, TakesManyTilesOfMlaUnderWideScores) {
+  if (!std::string_view(GetParam()).starts_with("hopper"))
+    GTEST_SKIP() << "only Hopper's kernels hand weights from one warpgroup to another";
+  const Integers keys{700, 1, 33, 64, 0, 65, 300, 96, 129, 20, 200, 128};
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
+    Case call = paged({dtype, Integers(keys.size(), 1), keys, 70, 1, 64}, 16);
+    Integers shape = call.tensor("v_cache").shape;
+    shape[3] = 512;
+    call.set("v_cache", normal(dtype, shape));
+    call.set("qv", normal(dtype, {std::ssize(keys), 70, 512}));
+    call.set("softmax_scale", 0.3);
+    expect_passes(call);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Variants, PagedAttention,
                          ::testing::Values("decode", "hopper", "hopper_narrow", "hopper_split",
                                            "hopper_narrow_split", "mma_split", "tiled"),

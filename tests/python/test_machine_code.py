@@ -31,19 +31,38 @@ def hopper_kernels():
     return [code for part in parts for code in part.split("Function : ")[1:]]
 
 
+ACCESS_OR_LEAP = r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|UTMALDG|UTMASTG|UBLKCP|BRX|CALL|EXIT)\b"
+EARLY_READER = "join_teams_kernel"
+
+
+def kernels_named(name):
+    return [code for code in hopper_kernels() if name in code.split()[0]]
+
+
 def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
     # The assembler is free to move a read-only load, even across a barrier.
-    kernels = hopper_kernels()
+    kernels = [code for code in hopper_kernels() if EARLY_READER not in code.split()[0]]
     assert len(kernels) > 15
     for code in kernels:
         before, wait, _ = code.partition("ACQBULK")
         assert wait, code.split()[0]
-        forbidden = r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|UTMALDG|UTMASTG|UBLKCP|BRX|CALL|EXIT)\b"
-        assert not re.search(forbidden, before), before
+        assert not re.search(ACCESS_OR_LEAP, before), before
         # A kernel may prepare its shared memory first, but no branch may lead past the wait.
         place_of_wait = int(re.findall(r"/\*([0-9a-f]{4,})\*/", before)[-1], 16)
         for branch in re.findall(r"\bBRA\b[^;]*", before):
             assert int(branch.split()[-1], 16) <= place_of_wait, before
+
+
+def test_a_decode_s_join_reads_only_inputs_early_and_only_once_they_are_complete():
+    (join,) = kernels_named(EARLY_READER)
+    before, wait, _ = join.partition("ACQBULK")
+    assert wait
+    # The inputs are read as constants, and the decode kernel's partial results are not.
+    assert not re.search(ACCESS_OR_LEAP, re.sub(r"LDG\S*\.CONSTANT", "", before)), before
+    decodes = kernels_named("decode_kernel")
+    assert decodes
+    for code in decodes:
+        assert code.index("ACQBULK") < code.index("PREEXIT"), code.split()[0]
 
 
 def test_the_warpgroup_products_are_not_serialized():

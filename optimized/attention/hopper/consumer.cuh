@@ -56,12 +56,16 @@ struct ConsumerParts {
     return tile;
   }
 
+  __device__ void await_keys(Stage keys) {
+    shared.k_ring.await(keys);
+    if (gathers_keys) publish_to_async_units();
+  }
+
   template <int kCount>
   __device__ void start_products(float (&products)[kCount], Stage keys) {
     const Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
     const Panels k = Panels::at(shared_address(shared.k[keys.stage]));
-    shared.k_ring.await(keys);
-    if (gathers_keys) publish_to_async_units();
+    await_keys(keys);
     begin_products();
 #pragma unroll
     for (int step = 0; step < kShape.dims / kStepDepth; ++step) {

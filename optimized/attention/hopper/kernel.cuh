@@ -38,6 +38,7 @@ __device__ void prepare_block(const Params<kShape>& params, Shared<kShape>& shar
     shared.q_ring.reset(kShape.is_paged ? kGroupThreads + 1 : 1, kReadingWarps * kWarpSize);
     shared.k_ring.reset(kShape.is_latent ? 2 * writers : writers, kReadingWarps);
     shared.v_ring.reset(writers, kReadingWarps);
+    if constexpr (kShape.is_latent) shared.handover.reset();
   }
   if (thread_in_block() == kWarpSize && !gathers_keys(params)) {
     for (const TokenMap* tensor : {&params.k, &params.v}) prefetch_map(&tensor->map);
@@ -77,6 +78,10 @@ __global__ void __launch_bounds__(kThreads<Named::kShape>, Named::kShape.blocks)
     if (produces) producer.run();
   } else {
     if constexpr (kMovesRegisters<kShape>) take_registers<kConsumerRegisters<kShape>>();
+    if constexpr (kShape.is_latent) {
+      using Follower = SerialConsumer<kDtype, kShape, /*kFollows=*/true>;
+      if (group > 0) return Follower({p.call, shared, group, gathers_keys(p)}).run();
+    }
     using Consumer = std::conditional_t<kShape.overlaps, OverlappingConsumer<kDtype, kShape>,
                                         SerialConsumer<kDtype, kShape>>;
     Consumer({p.call, shared, group, gathers_keys(p)}).run();

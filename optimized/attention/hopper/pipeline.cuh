@@ -2,6 +2,7 @@
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
+#include "optimized/attention/hopper/handover.cuh"
 #include "optimized/attention/hopper/token_map.cuh"
 #include "optimized/attention/tile_walker.cuh"
 
@@ -21,8 +22,8 @@ struct Shape {
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
 
   bool is_paged = false;
-  // For MLA, in which a key is k and then v. The consumers all have the same 64 rows, and each sums
-  // `value_dims` of the values' columns.
+  // For MLA, in which a key is k and then v. Two consumers have the same 64 rows, and each sums
+  // `value_dims` of the values' columns. The first forms the weights for both.
   bool is_latent = false;
 };
 
@@ -88,6 +89,15 @@ struct Ring {
   Barrier emptied[kStages];
 };
 
+// A thread's share of a step's weights. `factor` is what the sums so far must be multiplied by. To
+// save shared memory, an even lane has only that of its first row, and an odd lane that of its
+// second.
+template <int kKeys>
+struct StepWeights {
+  uint32_t weights[kKeys / 4];
+  float factor;
+};
+
 template <Shape kShape>
 struct Shared {
   static constexpr int kPanels = ceil_div(kShape.dims, kPanelColumns);
@@ -117,6 +127,7 @@ struct Shared {
   Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
   Ring<kShape.stages> k_ring;        // These two by each warp.
   Ring<kShape.stages> v_ring;
+  std::conditional_t<kShape.is_latent, Handover<sizeof(StepWeights<kShape.keys>)>, char> handover;
 };
 
 // Keys are taken from the last to the first, so that the step with a mask comes first. A tile that
