@@ -47,9 +47,19 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
          p.key_count > 0;
 }
 
-// Hopper's kernels keep memory as busy as the decode kernel does, but `mma` does not.
-bool prefers_decode(const CallSizes& sizes, bool has_hopper) {
-  return decode_tiles_a_kv_head(sizes) <= (has_hopper ? 1 : 4);
+// The decode kernel reads a request's keys once for each of its tiles. These limits on that are
+// from a sweep on an H100.
+bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper) {
+  constexpr int64_t kMostSmallTiles = 16;
+  constexpr int64_t kSmallElements = 32 << 20;
+  const int64_t tiles = decode_tiles_a_kv_head(sizes);
+  // Hopper's kernels keep memory as busy as the decode kernel does, but `mma` does not.
+  if (tiles <= (has_hopper ? 1 : 4)) return true;
+  if (!is_paged || tiles > kMostSmallTiles) return false;
+  // Hopper's paged kernels take longer to start, and to widen 8-bit elements.
+  const int64_t elements = saturating_multiply(
+      sizes.keys, tiles * sizes.kv_heads * std::max<int64_t>(sizes.value_size, 64));
+  return elements <= (is_float8 && tiles == 2 ? 4 : 1) * kSmallElements;
 }
 
 [[maybe_unused]] TileWidth tile_width_of(std::string_view variant) {
@@ -86,9 +96,12 @@ class Dispatch {
     const TileWidth width = hopper && !problem_.is_invariant && problem_.qv.size == 0
                                 ? fastest_tile_width(problem_, sharing_, device_.multiprocessors())
                                 : TileWidth::kNarrow;
+    const bool is_float8 = problem_.v.dtype == DType::kFloat8E4m3fn;
     return choose_variant(
         options_.variant,
-        {{"decode", decode, decode && prefers_decode(CallSizes::of(problem_), hopper)},
+        {{"decode", decode,
+          decode &&
+              prefers_decode(CallSizes::of(problem_), problem_.is_paged(), is_float8, hopper)},
          {"hopper", hopper, width == TileWidth::kWide || (width == TileWidth::kMedium && !medium)},
          {"hopper_medium", medium, width == TileWidth::kMedium},
          {"hopper_narrow", hopper},
@@ -136,7 +149,8 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view 
     return 0;
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
-  const bool may_decode = variant.empty() && prefers_decode(sizes, /*has_hopper=*/false);
+  const bool may_decode =
+      variant.empty() && prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false);
   return std::max(sharing_workspace_bytes(sizes, variant),
                   may_decode ? decode_workspace_bytes(sizes) : 0);
 }

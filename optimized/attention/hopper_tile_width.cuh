@@ -42,9 +42,11 @@ inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sh
                                       std::clamp<int64_t>(long_runs, 1, sharing.most_pieces) /
                                       multiprocessors;
   const auto wide_if = [](bool is_wide) { return is_wide ? TileWidth::kWide : TileWidth::kNarrow; };
+  // A paged call's narrow tiles are made for heads of 128, so smaller heads leave them sooner.
+  if (size <= 64 && p.is_paged()) return wide_if(sequence_rows >= 128 && multiprocessor_rows >= 64);
   if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
   if (size > kMostMediumSize) return wide_if(sequence_rows >= 512 && multiprocessor_rows >= 64);
-  if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 ? 96 : 384))
+  if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 && !p.is_paged() ? 96 : 384))
     return TileWidth::kNarrow;
   // Heads up to 80 have wide tiles of their own size, but no medium ones.
   return size > 80 && medium_tiles_end_sooner(p, multiprocessors) ? TileWidth::kMedium
