@@ -51,12 +51,13 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 // from a sweep on an H100.
 bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper) {
   constexpr int64_t kMostSmallTiles = 16;
+  constexpr int64_t kLeastSplitKeys = 1024;
   constexpr int64_t kSmallElements = 32 << 20;
   const int64_t tiles = decode_tiles_a_kv_head(sizes);
   // Hopper's kernels keep memory as busy as the decode kernel does, but `mma` does not.
   if (tiles <= (has_hopper ? 1 : 4)) return true;
-  if (!is_paged || tiles > kMostSmallTiles) return false;
-  // Hopper's paged kernels take longer to start, and to widen 8-bit elements.
+  if (!is_paged || tiles > kMostSmallTiles || sizes.most_keys < kLeastSplitKeys) return false;
+  // Hopper's paged kernels take longer to split a request, and to widen 8-bit elements.
   const int64_t elements = saturating_multiply(
       sizes.keys, tiles * sizes.kv_heads * std::max<int64_t>(sizes.value_size, 64));
   return elements <= (is_float8 && tiles == 2 ? 4 : 1) * kSmallElements;

@@ -46,7 +46,8 @@ inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sh
   if (size <= 64 && p.is_paged()) return wide_if(sequence_rows >= 128 && multiprocessor_rows >= 64);
   if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
   if (size > kMostMediumSize) return wide_if(sequence_rows >= 512 && multiprocessor_rows >= 64);
-  if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 && !p.is_paged() ? 96 : 384))
+  const int64_t least_long_rows = p.is_paged() ? 192 : 96;
+  if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 ? least_long_rows : 384))
     return TileWidth::kNarrow;
   // Heads up to 80 have wide tiles of their own size, but no medium ones.
   return size > 80 && medium_tiles_end_sooner(p, multiprocessors) ? TileWidth::kMedium

@@ -148,7 +148,7 @@ TEST(Report, KeepsTextAsText) {
 
 TEST(Report, TheManualShowsTheResultsThatItKeeps) {
   const std::filesystem::path docs = testing::source_dir() / "docs";
-  for (const std::string run : {"performance", "performance-attention"}) {
+  for (const std::string run : {"performance", "performance-attention", "performance-paged"}) {
     const Results results = read_results(support::read_file(docs / (run + ".json")));
     EXPECT_THAT(support::read_file(docs / "performance.md"),
                 HasSubstr(report(results, support::Markup::kMarkdown)));

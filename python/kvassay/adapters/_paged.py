@@ -45,6 +45,10 @@ def decline_unusual_call(q: Any, v_cache: Any, lengths: Any, table: Any, bounds:
     counts = query_bounds(q, lengths, bounds).diff()
     if counts.sum() != len(q) or (counts > lengths).any() or (counts == 0).any():
         raise kvassay.Unsupported("every token has a request, and every request queries and keys")
+    first_keys = torch.arange(table.shape[1], device=table.device) * v_cache.shape[1]
+    pages = table[first_keys < lengths[:, None]]
+    if ((pages < 0) | (pages >= len(v_cache))).any():
+        raise kvassay.Unsupported("a request's pages all exist, even those before its window")
     if v_cache.dtype == torch.bfloat16 and (v_cache.nan_to_num(0, 0, 0).abs() > 1e30).any():
         raise kvassay.Unsupported("the values are huge")
 

@@ -98,6 +98,8 @@ def _paged(
             raise kvassay.Unsupported("it is given one head size")
         if v_cache.dtype != torch.float8_e4m3fn and not (k_descale is v_descale is None):
             raise kvassay.Unsupported("it applies descales only to an 8-bit cache")
+        if sinks is not None and sinks.dtype != torch.bfloat16:
+            raise kvassay.Unsupported("it takes sinks only in bfloat16")
         batch, (_, page_size, kv_heads, size) = len(cache_seqlens), v_cache.shape
         is_even = cu_seqlens_q is None
         longest = len(q) // batch if is_even else int(cu_seqlens_q.diff().max())
@@ -114,7 +116,7 @@ def _paged(
         return options | {
             "q": queries.unflatten(0, (batch, longest)) if is_even else queries,
             "max_seqlen_q": None if is_even else longest,
-            "sinks": None if sinks is None else sinks.to(q.dtype),
+            "sinks": sinks,
             "scheduler_metadata": flash_attn_interface.get_scheduler_metadata(
                 *sizes, qkv_dtype=v_cache.dtype, page_size=page_size, **options
             ),
