@@ -1,9 +1,10 @@
 """Attention over a paged cache, under the name and keywords of `flash_attn_with_kvcache`."""
 
+from numbers import Integral
 from typing import Any
 
 from ._calls import launch
-from ._frameworks import Tensor, device_of, dtype_name, empty, filled
+from ._frameworks import NUMPY, Tensor, device_of, dtype_name, empty, filled
 from ._gradients import refuse_gradients
 
 __all__ = ["flash_attn_with_kvcache"]
@@ -32,7 +33,7 @@ _LACKED: dict[str, tuple[object, ...]] = {
 def _refuse_lacked(arguments: dict[str, Any]) -> None:
     for name, harmless in _LACKED.items():
         value = arguments[name]
-        if not (value is None or isinstance(value, int)) or value not in harmless:
+        if not (value is None or isinstance(value, Integral)) or value not in harmless:
             allowed = " or ".join(map(str, harmless))
             raise NotImplementedError(f"flash_attn_with_kvcache: {name} can only be {allowed}")
 
@@ -50,9 +51,30 @@ def _lengths(
     if cache_seqlens is None:
         pages = page_table.shape[1] if page_table is not None and page_table.ndim == 2 else 1
         cache_seqlens = pages * v_cache.shape[1] if v_cache.ndim == 4 else 0
-    if isinstance(cache_seqlens, int):
-        return filled((batch,), "int32", device_of(v_cache), cache_seqlens)
+    if isinstance(cache_seqlens, Integral):
+        return filled((batch,), "int32", device_of(v_cache), int(cache_seqlens))
+    if not hasattr(cache_seqlens, "shape"):
+        raise TypeError(
+            "flash_attn_with_kvcache: cache_seqlens must be a tensor, an integer or None, got "
+            f"{type(cache_seqlens).__name__}"
+        )
     return cache_seqlens
+
+
+def _launch(call: dict[str, Any]) -> None:
+    """On the CPU bad data is an error, unless the caller has a status. A GPU would have to wait."""
+    device = device_of(call["out"])
+    is_on_cpu = device is NUMPY or str(device) == "cpu"
+    if not is_on_cpu or call["status"] is not None:
+        launch("attention_paged", call)
+        return
+    status = filled((1,), "int32", device, 0)
+    launch("attention_paged", call | {"status": status})
+    if status[0]:
+        raise ValueError(
+            "flash_attn_with_kvcache: page_table names a page outside the cache, cache_seqlens has "
+            "a length that its pages cannot hold, or cu_seqlens_q is out of order or out of range"
+        )
 
 
 def flash_attn_with_kvcache(
@@ -105,6 +127,10 @@ def flash_attn_with_kvcache(
     given = dict(locals())
     _refuse_lacked(given)
     refuse_gradients("attention_paged", given)
+    if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
+        raise ValueError(
+            f"flash_attn_with_kvcache: window_size must be (left, right), got {window_size!r}"
+        )
     kept = "k_cache v_cache page_table cu_seqlens_q q_descale k_descale v_descale sinks status"
     call = {name: given[name] for name in kept.split()} | {
         "softmax_scale": softmax_scale,
@@ -128,6 +154,11 @@ def flash_attn_with_kvcache(
             "flash_attn_with_kvcache: the queries must be 4-D, or 3-D with cu_seqlens_q, got shape "
             f"{tuple(queries.shape)}"
         )
+    if qv is not None and tuple(qv.shape[:-1]) != tuple(queries.shape[:-1]):
+        raise ValueError(
+            "flash_attn_with_kvcache: q and qv may differ only in their last dimension, got shapes "
+            f"{tuple(queries.shape)} and {tuple(qv.shape)}"
+        )
     batch = len(queries) if cu_seqlens_q is None else max(len(cu_seqlens_q) - 1, 0)
     lengths = _lengths(cache_seqlens, batch, v_cache, page_table)
     if is_batched and tuple(lengths.shape) != (batch,):
@@ -149,7 +180,7 @@ def flash_attn_with_kvcache(
     call |= {"q": _flattened(q), "qv": _flattened(qv), "cache_seqlens": lengths, "out": flat}
     if return_softmax_lse:
         call["lse"] = empty((heads, len(flat)), "float32", device)
-    launch("attention_paged", call)
+    _launch(call)
     if out is not None and is_batched:
         out[...] = flat.reshape(shape)
     if not return_softmax_lse:

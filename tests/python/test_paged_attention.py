@@ -42,6 +42,12 @@ def test_batched_and_packed_queries_give_the_layouts_of_flash_attention():
     numpy.testing.assert_allclose(lse, wanted_lse.swapaxes(0, 1).reshape(4, 6), atol=1e-6)
 
 
+def test_bad_data_sets_a_status_that_is_given():
+    status = numpy.zeros(1, "int32")
+    flash_attn_with_kvcache(*arrays(), cache_seqlens=100, status=status)
+    assert status[0] == 1
+
+
 def test_a_strided_out_is_filled():
     q, k, v = arrays()
     out = numpy.zeros((2, 5, 4, 8), "float32")[:, :3]
@@ -52,7 +58,7 @@ def test_a_strided_out_is_filled():
 
 def test_one_length_or_none_serves_the_whole_batch():
     q, k, v = arrays()
-    for given, length in [(3, 3), (None, 4)]:
+    for given, length in [(3, 3), (numpy.int32(2), 2), (None, 4)]:
         listed = flash_attn_with_kvcache(q, k, v, cache_seqlens=numpy.full(2, length, "int32"))
         assert (flash_attn_with_kvcache(q, k, v, cache_seqlens=given) == listed).all()
 
@@ -70,6 +76,11 @@ def test_one_length_or_none_serves_the_whole_batch():
         ({"num_splits": 4}, NotImplementedError, "num_splits can only be 0 or 1"),
         ({"q": arrays()[0][0]}, ValueError, "must be 4-D, or 3-D with cu_seqlens_q"),
         ({"cache_seqlens": LENGTHS[:1]}, ValueError, r"must have shape \(2,\)"),
+        ({"cache_seqlens": [3, 3]}, TypeError, "cache_seqlens must be a tensor, .* got list"),
+        ({"qv": arrays()[0].swapaxes(0, 1)}, ValueError, "differ only in their last dimension"),
+        ({"window_size": (-1, -1, 5)}, ValueError, r"window_size must be \(left, right\)"),
+        ({"cache_seqlens": 100}, ValueError, "a length that its pages cannot hold"),
+        ({"page_table": TABLE + 2, "cache_seqlens": LENGTHS}, ValueError, "outside the cache"),
     ],
 )
 def test_what_it_cannot_do_is_refused(changes, kind, message):
