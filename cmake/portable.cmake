@@ -15,6 +15,9 @@ function(kvassay_make_portable)
   if(KVASSAY_TOOLCHAIN_DIR)
     set_property(TARGET ${ARGN} APPEND PROPERTY LINK_OPTIONS
                  -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+    # The emulator converts float16 with these, which a system's libgcc has only from GCC 12 on.
+    set_property(TARGET ${ARGN} APPEND PROPERTY LINK_OPTIONS
+                 LINKER:--undefined=__truncsfhf2,--undefined=__extendhfsf2 -lgcc)
   endif()
 endfunction()
 
