@@ -86,7 +86,7 @@ class Gatherer {
     const int pack = lane_in_warp() % kRowCopiers;
     const auto target = [&](int i, int panel) {
       const int row = first_row + i * kRowsAtOnce;
-      return panels + panel * kPanelBytes / sizeof(uint4) + row * kRowCopiers + (pack ^ (row % 8));
+      return panels + panel * kPanelBytes / kBytesInAPack + row * kRowCopiers + (pack ^ (row % 8));
     };
     uint2 bytes[kCount][kPanels];
 #pragma unroll
@@ -142,7 +142,7 @@ class Gatherer {
       copy_query<Memory::kOwnKeyPanels>(panels, row, p_.q, tile.first_token + token, head, is_real);
       if constexpr (kShape.is_latent) {
         copy_query<Memory::kCachedValuePanels>(
-            panels + Memory::kOwnKeyPanels * kBytes / sizeof(uint4), row, p_.qv,
+            panels + Memory::kOwnKeyPanels * kBytes / kBytesInAPack, row, p_.qv,
             tile.first_token + token, head, is_real);
       }
     }

@@ -8,6 +8,8 @@
 
 namespace kvassay::hopper {
 
+inline constexpr size_t kBytesInAPack = sizeof(uint4);
+
 struct Shape {
   int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
   int value_dims;
@@ -114,7 +116,7 @@ struct Shared {
   __device__ uint4* values(Place<kShape.stages> place, int consumer) {
     if (!kShape.is_latent) return v[place.stage];
     return k[place.stage] +
-           (kOwnKeyPanels + consumer * kValuePanels) * kKeyPanelBytes / sizeof(uint4);
+           (kOwnKeyPanels + consumer * kValuePanels) * kKeyPanelBytes / kBytesInAPack;
   }
 
   uint4 q[kShape.query_stages][kRowGroups][kPanels * kQueryPanelBytes / sizeof(uint4)];
