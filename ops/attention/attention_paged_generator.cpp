@@ -20,6 +20,7 @@ struct Plan {
   DType cache_dtype;
   bool has_packs;  // The tensor cores can take it.
   bool has_qv;
+  bool is_long_decode;  // Kernels split so many keys. Small heads keep the call affordable.
   HeadSizes sizes;
   SequenceLengths lengths;
   int64_t page_size;
@@ -33,6 +34,10 @@ struct Pages {
 
 HeadSizes draw_head_sizes(const Plan& plan, Draw& draw) {
   HeadSizes sizes = plan.has_packs ? draw_packed_sizes(draw) : draw_sizes(draw);
+  if (plan.is_long_decode) {
+    for (int64_t* size : {&sizes.head_size, &sizes.value_size})
+      *size = std::min(*size, draw.at_scale({16, 16, 32, 128, kMaxHeadSize}));
+  }
   if (plan.has_qv) {
     sizes.head_size = std::min(sizes.head_size, draw.pick({16, 64, 64, 96}));
     sizes.value_size = std::min(sizes.value_size, (kMaxHeadSize - sizes.head_size) / 32 * 32);
@@ -43,14 +48,25 @@ HeadSizes draw_head_sizes(const Plan& plan, Draw& draw) {
   return within_bounds(sizes, draw);
 }
 
+SequenceLengths draw_long_decodes(Draw& draw) {
+  const int64_t least = draw.at_scale({0, 0, 200, 500, 4000});
+  SequenceLengths lengths;
+  for (int64_t left = draw.pick({1, 1, 2, 3}); left > 0; --left) {
+    lengths.queries.push_back(1);
+    lengths.keys.push_back(least + draw.extent(2 * least));
+  }
+  return lengths;
+}
+
 Plan draw_plan(Draw& draw) {
   Plan plan{.query_dtype = draw_float_dtype(draw)};
   plan.cache_dtype = draw.dtype({plan.query_dtype, plan.query_dtype, kFloat8});
   if (plan.cache_dtype == kFloat8 && draw.one_in(4)) plan.query_dtype = kFloat8;
   plan.has_packs = !draw.one_in(5) && plan.query_dtype != DType::kFloat32;
   plan.has_qv = draw.one_in(6);
+  plan.is_long_decode = draw.one_in(draw.at_scale({0, 0, 5, 5, 8}));
   plan.sizes = draw_head_sizes(plan, draw);
-  plan.lengths = draw_lengths(plan.sizes, draw);
+  plan.lengths = plan.is_long_decode ? draw_long_decodes(draw) : draw_lengths(plan.sizes, draw);
   // Most of a server's calls have one query a request, or a few.
   if (draw.one_in(2)) std::ranges::fill(plan.lengths.queries, draw.pick({1, 1, 1, 2, 4}));
   draw.fit_sum("queries", plan.lengths.queries);
@@ -170,9 +186,11 @@ void set_score_options(Case& call, const Plan& plan, Draw& draw) {
   }
   if (draw.one_in(4)) {
     const auto deviation = draw.pick<double>({1, 3, 3, 100, 1e15});
+    // A sink shows in the result only if it weighs about as much as all the keys together.
+    const double mean = draw.one_in(2) ? std::log1p(largest(plan.lengths.keys)) : 0;
     Draw bulk = draw.fork();
     TensorData sinks = real_tensor(draw_float_dtype(draw), {plan.sizes.kv_heads * plan.sizes.group},
-                                   [&](int64_t) { return deviation * about_normal(bulk); });
+                                   [&](int64_t) { return mean + deviation * about_normal(bulk); });
     if (draw.one_in(4)) store_real(sinks.dtype, sinks.at(draw.below(sinks.count())), -INFINITY);
     call.set("sinks", with_any_strides(std::move(sinks), draw));
   }
