@@ -46,7 +46,8 @@ def test_the_cuda_example_is_clean_on_the_emulator(bench):
         (
             "rows[blockIdx.x] * columns",
             "int(rows[blockIdx.x] * columns)",
-            "wrong values|a crash|a write",
+            # Two rows may also wrap around to the same address.
+            "wrong values|a crash|a write|a race on pool_out",
         ),
     ],
 )
