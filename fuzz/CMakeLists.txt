@@ -47,7 +47,7 @@ set_target_properties(kvassay_kernels_profiled kvassay_coverage_worker PROPERTIE
 # With instrumented copies of the reader, which the linker takes in place of the harness's.
 kvassay_glob(reader_sources ${PROJECT_SOURCE_DIR}/harness/cases/*.cpp
              ${PROJECT_SOURCE_DIR}/harness/files/*.cpp ${PROJECT_SOURCE_DIR}/harness/json/*.cpp
-             ${PROJECT_SOURCE_DIR}/support/text_file.cpp)
+             ${PROJECT_SOURCE_DIR}/support/*.cpp)
 add_executable(kvassay-fuzz-reader EXCLUDE_FROM_ALL reader/main.cpp ${reader_sources})
 target_link_libraries(kvassay-fuzz-reader PRIVATE kvassay_ops)
 target_compile_options(kvassay-fuzz-reader PRIVATE

@@ -12,7 +12,7 @@
 namespace kvassay::reference {
 namespace {
 
-struct Request {
+struct PlannedRequest {
   int64_t row;
   std::vector<int64_t> bad_numbers = {};  // A row or a length that is out of range.
   std::vector<CanaryCall::Entry> entries = {};
@@ -26,15 +26,15 @@ int64_t translate(const GuardStepArgs& args, int64_t slot) {
   return slot < mapping.size() ? mapping(slot) : std::max(slot, args.k_head.shape[0]);
 }
 
-std::vector<Request> plan_requests(const GuardStepArgs& args) {
+std::vector<PlannedRequest> plan_requests(const GuardStepArgs& args) {
   Planner planner(args.batch);
   const Tensor& table = args.batch.req_to_token;
-  std::vector<Request> requests;
+  std::vector<PlannedRequest> requests;
   int64_t begin = 0;
   bool has_run_out = false;
   for (int64_t index = 0; index < planner.batch_size(); ++index) {
     auto [row, start, prefix, extend] = planner.request(index);
-    Request& request = requests.emplace_back(row);
+    PlannedRequest& request = requests.emplace_back(row);
     const int64_t given_prefix = vector<int64_t>(args.batch.prefix_lens)(index);
     const int64_t given_extend = vector<int64_t>(args.batch.extend_seq_lens)(index);
     if (row != 0 && (!within(row, table.shape[0]) || !within(given_prefix, table.shape[1] + 1))) {
@@ -64,9 +64,9 @@ std::vector<Request> plan_requests(const GuardStepArgs& args) {
 }
 
 // False if a slot that the step writes is written twice, or read.
-bool has_distinct_slots(const std::vector<Request>& requests, int64_t slots) {
+bool has_distinct_slots(const std::vector<PlannedRequest>& requests, int64_t slots) {
   std::unordered_set<int64_t> written;
-  for (const Request& request : requests) {
+  for (const PlannedRequest& request : requests) {
     for (const CanaryCall::Token& token : request.tokens) {
       if (within(token.slot, slots) && !written.insert(token.slot).second) return false;
     }
@@ -75,7 +75,7 @@ bool has_distinct_slots(const std::vector<Request>& requests, int64_t slots) {
     return (entry.slot != 0 && written.contains(entry.slot)) ||
            (entry.previous != 0 && written.contains(entry.previous));
   };
-  return std::ranges::none_of(requests, [&](const Request& request) {
+  return std::ranges::none_of(requests, [&](const PlannedRequest& request) {
     return written.contains(request.seed) || std::ranges::any_of(request.entries, clashes);
   });
 }
@@ -92,16 +92,16 @@ class Pass {
         context_(make_context(launch, is_v)),
         call_(context_) {}
 
-  void run(const std::vector<Request>& requests) {
+  void run(const std::vector<PlannedRequest>& requests) {
     const bool is_full = !args_.batch.full_to_swa_index_mapping;
-    for (const Request& request : requests) {
+    for (const PlannedRequest& request : requests) {
       call_.count_slots(std::ssize(request.entries));
       for (const CanaryCall::Entry& entry : request.entries) {
         is_full&& entry.slot == 0 ? call_.report_bad_index(0, entry.position) : call_.verify(entry);
         pass_on(request.row, &entry);
       }
     }
-    for (const Request& request : requests) {
+    for (const PlannedRequest& request : requests) {
       for (const int64_t number : request.bad_numbers) {
         if (is_head_) call_.report_bad_index(number, -1);
       }
@@ -168,7 +168,7 @@ class Pass {
 
 Outcome guard_step(const GuardStepArgs& args) {
   check(args);
-  const std::vector<Request> requests = plan_requests(args);
+  const std::vector<PlannedRequest> requests = plan_requests(args);
   Outcome outcome{.bad_data = !has_distinct_slots(requests, args.k_head.shape[0])};
   auto& found = outcome.details.emplace<GuardViolations>();
   const auto launches = [&](GuardLaunch launch) {

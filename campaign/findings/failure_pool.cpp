@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kSamplesOfASymptom = 1000;
 constexpr int64_t kBytesForAny = int64_t{64} << 20;
 constexpr int64_t kBytesForTheUnusual = int64_t{256} << 20;
-constexpr size_t kMostSymptoms = 1000;
+constexpr size_t kMostGroups = 1000;
 
 int64_t bytes_of(const Failure& failure) {
   constexpr int64_t kOverhead = 8192;
@@ -35,7 +35,7 @@ int64_t rounded(int64_t value) {
 const FailurePool::Sample* FailurePool::add(Failure failure, Observation seen) {
   Key key{failure.op, seen.symptom};
   // A kernel can make up a new symptom for each call, by naming its exceptions.
-  if (groups_.size() >= kMostSymptoms && !groups_.contains(key)) key.second = {};
+  if (groups_.size() >= kMostGroups && !groups_.contains(key)) key.second = {};
   Group& group = groups_[key];
 
   bool is_unusual = failure.passed_before || !failure.origin.empty();

@@ -40,6 +40,15 @@ DType change_dtype(Victim& victim, std::initializer_list<DType> allowed) {
   return old;
 }
 
+void set_extent(Case& call, std::initializer_list<const char*> tensors, int dim, int64_t extent) {
+  for (const char* name : tensors) {
+    if (!call.has(name)) continue;
+    Integers shape = call.tensor(name).shape;
+    shape[dim] = extent;
+    call.tensor(name).reshape(shape);
+  }
+}
+
 int64_t change_extent(Victim& victim, int64_t dim, int64_t least) {
   Integers shape = victim.tensor.shape;
   const int64_t old = shape[dim];

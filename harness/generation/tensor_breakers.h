@@ -82,5 +82,7 @@ inline Target strided(const std::string& argument) {
 DType change_dtype(Victim& victim, std::initializer_list<DType> allowed = {});
 // Gives one dimension another extent, of at least `least`, and returns the one that it had.
 int64_t change_extent(Victim& victim, int64_t dim = 0, int64_t least = 0);
+// Gives one dimension this extent, in those of the tensors that the call has.
+void set_extent(Case& call, std::initializer_list<const char*> tensors, int dim, int64_t extent);
 
 }  // namespace kvassay::harness

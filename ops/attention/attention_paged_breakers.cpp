@@ -27,15 +27,6 @@ void add_results_and_widen(Case& call) {
   add_results(call);
 }
 
-void set_extent(Case& call, std::initializer_list<const char*> tensors, int dim, int64_t extent) {
-  for (const char* name : tensors) {
-    if (!call.has(name)) continue;
-    Integers shape = call.tensor(name).shape;
-    shape[dim] = extent;
-    call.tensor(name).reshape(shape);
-  }
-}
-
 void add_sglang_breakers(Breakers& breakers) {
   TensorBreakers tensors(breakers, "", use_every_tensor);
   const auto leave_out = [&](const std::string& name, const char* message) {

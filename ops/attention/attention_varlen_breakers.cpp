@@ -112,15 +112,7 @@ void append_sequence(Case& call, const std::string& name, int64_t length) {
   set_checked_values(call, name, values);
 }
 
-void set_extent(Case& call, std::initializer_list<const char*> tensors, int dim, int64_t extent) {
-  for (const char* name : tensors) {
-    Integers shape = call.tensor(name).shape;
-    shape[dim] = extent;
-    call.tensor(name).reshape(shape);
-  }
-}
-
-void add_batch_breakers(Breakers& breakers) {
+void add_sequence_breakers(Breakers& breakers) {
   breakers.add("cu_seqlens_k.batch", [](Case& call, Draw& draw) {
     append_sequence(call, draw.one_in(2) ? "cu_seqlens_q" : "cu_seqlens_k", 0);
     return "cu_seqlens_q and cu_seqlens_k must describe the same batch";
@@ -189,7 +181,7 @@ void AttentionVarlenOp::add_breakers(Breakers& breakers) {
   add_qkv_breakers(breakers);
   add_boundary_breakers(breakers, "cu_seqlens_q");
   add_boundary_breakers(breakers, "cu_seqlens_k");
-  add_batch_breakers(breakers);
+  add_sequence_breakers(breakers);
   add_range_breakers(breakers);
 
   TensorBreakers tensors(breakers, "attention_varlen: ", add_results_and_copies);

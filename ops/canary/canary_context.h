@@ -16,6 +16,8 @@
 namespace kvassay::ops {
 
 inline constexpr const char* kSources = "real_kv_sources";
+inline constexpr const char* kMapping = "full_to_swa_index_mapping";
+inline constexpr const char* kTokenTable = "req_to_verify_expected_tokens";
 
 // The words of a canary slot.
 enum SlotWord : uint8_t { kToken, kPosition, kPrevHash, kRealKvHash, kSlotWords };

@@ -11,9 +11,6 @@
 namespace kvassay::ops {
 namespace {
 
-constexpr const char* kMapping = "full_to_swa_index_mapping";
-constexpr const char* kTokenTable = "req_to_verify_expected_tokens";
-
 std::vector<const char*> buffers_of(const Case& call) {
   return {kGuardBuffers.begin(), kGuardBuffers.begin() + (call.has("v_head") ? 4 : 2)};
 }

@@ -9,20 +9,19 @@
 #include "core/ops/batch_limits.h"
 #include "harness/generation/tensors.h"
 #include "harness/specs/limits_argument.h"
+#include "ops/canary/canary_context.h"
 
 namespace kvassay::ops {
 namespace {
 
-constexpr std::string_view kMapping = "full_to_swa_index_mapping";
-
-struct Requests {
+struct DrawnRequests {
   Integers rows;
   Integers prefixes;
   Integers extends;
 };
 
 // Padding, negative lengths, and sums that come close to the limit of 2^62.
-void add_oddities(Requests& requests, Draw& draw) {
+void add_oddities(DrawnRequests& requests, Draw& draw) {
   const int64_t odds = draw_odds(draw);
   const bool may_overflow = draw.one_in(6);
   const int64_t huge = (int64_t{1} << 62) / std::max<int64_t>(std::ssize(requests.rows), 1);
@@ -110,7 +109,8 @@ int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t wi
 BatchSizes generate_batch(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({2, 12, 300, 3200, 100'000}));
   const int64_t budget = draw.at_scale({4, 300, 2000, 8000, 1'000'000});
-  Requests requests{.prefixes = draw.lengths(size, budget), .extends = draw.lengths(size, budget)};
+  DrawnRequests requests{.prefixes = draw.lengths(size, budget),
+                         .extends = draw.lengths(size, budget)};
 
   // Requests may share a row, since the table is only read.
   const int64_t columns = largest(requests.prefixes) + draw.pick({0, 0, 1, 7});

@@ -17,8 +17,6 @@ namespace kvassay::ops {
 namespace {
 
 constexpr std::string_view kSlotTable = "req_to_token";
-constexpr std::string_view kTokenTable = "req_to_verify_expected_tokens";
-constexpr std::string_view kMapping = "full_to_swa_index_mapping";
 
 // The arguments of write and guard_step that have a value for each token.
 constexpr std::array<std::string_view, 5> kTokenLists{
