@@ -79,7 +79,7 @@ if(KVASSAY_PYTHON)
     file(SIZE ${file} cost)
     add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file})
     set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000 COST ${cost}
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages;KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR};KVASSAY_CXX=${CMAKE_CXX_COMPILER}"
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages;KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR};KVASSAY_CXX=${CMAKE_CXX_COMPILER};KVASSAY_CUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}"
       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
   endforeach()
 endif()

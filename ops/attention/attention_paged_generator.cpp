@@ -241,9 +241,10 @@ void AttentionPagedOp::generate(Case& call, Draw& draw) {
 
 void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
   if (draw.one_in(3)) return;  // A call with bad data has no result to check.
-  const auto name =
+  auto name =
       draw.pick<std::string_view>({"page_table", "page_table", "cache_seqlens", "cu_seqlens_q"});
-  if (!call.has(name) || call.tensor(name).count() == 0) return;
+  if (!call.has(name) || call.tensor(name).count() == 0) name = "cache_seqlens";
+  if (call.tensor(name).count() == 0) return;
   TensorData& tensor = call.tensor(name);
   const Integers& cache = call.tensor("v_cache").shape;
   const int64_t columns = call.has("page_table") ? call.tensor("page_table").shape[1] : 1;

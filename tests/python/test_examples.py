@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import os
 import shutil
 
 import pytest
@@ -112,6 +113,9 @@ def test_a_wrong_library_says_why(bench, old, new, message):
 def test_a_build_for_a_gpu_that_is_not_there_needs_its_architecture(bench, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     command = ["build", bench.root / "examples/scatter.cu", "-o", "mine.so", "--backend", "cuda"]
+    # nvcc would look for gcc, and a bare system has only the compiler that the build has fetched.
+    if host_compiler := os.environ.get("KVASSAY_CUDA_HOST"):
+        monkeypatch.setenv("NVCC_PREPEND_FLAGS", f"-ccbin {host_compiler}")
     refused = bench.kvassay(*command)
     assert refused.returncode == 2
     assert "no GPU answers" in refused.stderr
