@@ -6,17 +6,28 @@
 
 #include "campaign/workers/opened_backend.h"
 #include "core/rules.h"
+#include "harness/declared/declared_op.h"
+#include "harness/declared/spec_page.h"
 #include "harness/files/stored_case.h"
 #include "harness/generation/breakers.h"
 #include "optimized/variants.h"
 #include "support/text.h"
+#include "support/text_file.h"
 
 namespace kvassay::cli {
 
-void list_ops() {
-  for (const harness::Op* op : harness::all_ops()) {
-    support::print(fmt::format("{:<23}{} ({})\n", op->name(), op->summary(),
-                               support::counted(std::ssize(op->rules()), "rule")));
+Ops ops_to_list(const campaign::BackendChoice& choice, const std::vector<std::string>& names) {
+  if (choice.plugin.empty()) return campaign::select_ops(names);
+  return ops_to_test(names, open_backend(choice));
+}
+
+void list_ops(const Ops& ops) {
+  for (const harness::Op* op : ops) {
+    const harness::Spec* spec = spec_of(*op);
+    support::print(support::printable(fmt::format("{:<22} {}{}({})\n{}", op->name(), op->summary(),
+                                                  op->summary().empty() ? "" : " ",
+                                                  support::counted(std::ssize(op->rules()), "rule"),
+                                                  spec != nullptr ? describe_spec(*spec) : "")));
     for (const Variant& variant : kVariants) {
       if (variant.op != op->name()) continue;
       support::print(fmt::format("  variant {:<15}{}\n", variant.name, variant.summary));
@@ -24,16 +35,16 @@ void list_ops() {
   }
 }
 
-void list_errors(const std::vector<std::string>& ops) {
-  for (const harness::Op* op : campaign::select_ops(ops)) {
+void list_errors(const Ops& ops) {
+  for (const harness::Op* op : ops) {
     for (const Rule& rule : op->rules()) {
       support::print(fmt::format("{}  {}: {}\n", rule.id, kind_name(rule.kind), rule.message));
     }
   }
 }
 
-void print_error_example(const std::string& rule) {
-  for (const harness::Op* op : harness::all_ops()) {
+void print_error_example(const Ops& ops, const std::string& rule) {
+  for (const harness::Op* op : ops) {
     const auto breaker = std::ranges::find(op->breakers(), rule, &harness::Breaker::rule);
     if (breaker == op->breakers().end()) continue;
     harness::Draw draw(1, harness::Scale::kTiny);

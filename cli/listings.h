@@ -4,11 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "campaign/workers/backend_choice.h"
+#include "harness/specs/op.h"
+
 namespace kvassay::cli {
 
-void list_ops();
-void list_errors(const std::vector<std::string>& ops);
+using Ops = std::vector<const harness::Op*>;
+
+// The ops with these names, or all. With a plug-in, only those for which it has a kernel.
+Ops ops_to_list(const campaign::BackendChoice& choice, const std::vector<std::string>& names);
+
+void list_ops(const Ops& ops);
+void list_errors(const Ops& ops);
 // Prints a case file that breaks the rule. Throws CannotRun.
-void print_error_example(const std::string& rule);
+void print_error_example(const Ops& ops, const std::string& rule);
 
 }  // namespace kvassay::cli

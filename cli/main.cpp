@@ -48,7 +48,7 @@ class Commands {
     add_show(*app.add_subcommand("show", "Print a case file, or benchmark results, for a person"));
     add_probe(
         *app.add_subcommand("probe", "Tell, in JSON, whether a backend or a plug-in can run here"));
-    app.add_subcommand("ops", "List the ops and their kernel variants")->callback(list_ops);
+    add_ops(*app.add_subcommand("ops", "List the ops and their kernel variants"));
     add_errors(*app.add_subcommand("errors", "List every rule with its id and its message"));
   }
 
@@ -219,8 +219,14 @@ class Commands {
     command.callback([this] { status_ = run_probe(probed_); });
   }
 
+  void add_ops(CLI::App& command) {
+    add_plugin(command, probed_.plugin);
+    command.callback([this] { list_ops(ops_to_list(probed_, {})); });
+  }
+
   void add_errors(CLI::App& command) {
     add_op_filter(command, listed_ops_);
+    add_plugin(command, probed_.plugin);
     const CLI::Option* example =
         command.add_option("--example", shown_, "Print a case file that breaks this rule")
             ->type_name("ID")
@@ -228,10 +234,11 @@ class Commands {
     const CLI::Option* markdown =
         command.add_flag("--markdown")
             ->description("Print the manual's page, with causes and fixes")
-            ->excludes("--op", "--example");
+            ->excludes("--op", "--example", "--plugin");
     command.callback([this, example, markdown] {
       if (!markdown->empty()) return support::print(campaign::error_manual());
-      example->empty() ? list_errors(listed_ops_) : print_error_example(shown_);
+      const Ops ops = ops_to_list(probed_, listed_ops_);
+      example->empty() ? list_errors(ops) : print_error_example(ops, shown_);
     });
   }
 

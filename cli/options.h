@@ -104,7 +104,7 @@ inline void add_max_memory(CLI::App& command, int64_t& bytes) {
 inline void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {
   command.add_option("--op", ops, "Only this op; may be repeated")
       ->delimiter(',')
-      ->check(one_of(harness::op_names()).description(""))
+      ->check(naming("an op"))
       ->type_name("OP");
 }
 

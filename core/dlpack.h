@@ -14,10 +14,11 @@ namespace kvassay {
 
 constexpr DLDataType to_dlpack(DType dtype) {
   constexpr uint8_t kBoolCode = 6;           // kDLBool, which DLPack names from 0.8 on.
-  constexpr uint8_t kFloat8E4m3fnCode = 10;  // Named from DLPack 1.1 on.
+  constexpr uint8_t kFloat8E4m3fnCode = 10;  // These two are named from DLPack 1.1 on.
+  constexpr uint8_t kFloat8E5m2Code = 12;
   uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
-  if (dtype == DType::kBool) code = kBoolCode;
-  if (dtype == DType::kUint8) code = kDLUInt;
+  if (is_unsigned(dtype)) code = dtype == DType::kBool ? kBoolCode : uint8_t{kDLUInt};
+  if (dtype == DType::kFloat8E5m2) code = kFloat8E5m2Code;
   if (dtype == DType::kBfloat16) code = kDLBfloat;
   if (dtype == DType::kFloat8E4m3fn) code = kFloat8E4m3fnCode;
   return {code, static_cast<uint8_t>(8 * element_bytes(dtype)), 1};

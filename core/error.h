@@ -9,17 +9,19 @@
 
 namespace kvassay {
 
-// Named for the Python exception that SGLang raises.
+// Named for the Python exception that is raised.
 enum class ErrorKind : uint8_t {
   kValueError,
   kTypeError,
   kNotImplementedError,
   kIndexError,
-  kAssertionError
+  kAssertionError,
+  kRuntimeError
 };
 
-inline constexpr std::array<std::string_view, 5> kErrorKindNames{
-    "ValueError", "TypeError", "NotImplementedError", "IndexError", "AssertionError"};
+inline constexpr std::array<std::string_view, 6> kErrorKindNames{
+    "ValueError", "TypeError",      "NotImplementedError",
+    "IndexError", "AssertionError", "RuntimeError"};
 
 constexpr std::string_view kind_name(ErrorKind kind) {
   return kErrorKindNames.at(static_cast<size_t>(kind));

@@ -10,9 +10,15 @@
 
 namespace kvassay {
 
-// For float8, float16, bfloat16 and float32, at an address of any alignment.
+// The address may have any alignment.
 inline double load_real(DType dtype, const void* from) {
   if (dtype == DType::kFloat8E4m3fn) return decode_e4m3fn(*static_cast<const uint8_t*>(from));
+  if (dtype == DType::kFloat8E5m2) return decode_e5m2(*static_cast<const uint8_t*>(from));
+  if (dtype == DType::kFloat64) {
+    double value = 0;
+    std::memcpy(&value, from, sizeof(value));
+    return value;
+  }
   if (dtype == DType::kFloat32) {
     float value = 0;
     std::memcpy(&value, from, sizeof(value));
@@ -24,8 +30,13 @@ inline double load_real(DType dtype, const void* from) {
 }
 
 inline void store_real(DType dtype, void* to, double value) {
-  if (dtype == DType::kFloat8E4m3fn) {
-    *static_cast<uint8_t*>(to) = encode_e4m3fn(value);
+  if (element_bytes(dtype) == 1) {
+    *static_cast<uint8_t*>(to) =
+        dtype == DType::kFloat8E5m2 ? encode_e5m2(value) : encode_e4m3fn(value);
+    return;
+  }
+  if (dtype == DType::kFloat64) {
+    std::memcpy(to, &value, sizeof(value));
     return;
   }
   if (dtype == DType::kFloat32) {

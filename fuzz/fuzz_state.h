@@ -13,8 +13,8 @@
 
 namespace kvassay::fuzz {
 
-inline constexpr size_t kMaxOps = 64;
-inline constexpr size_t kMaxRules = 4096;
+using harness::kMaxOps;
+inline constexpr size_t kMaxRules = 1 << 15;
 inline constexpr size_t kMaxVariants = 256;
 inline constexpr size_t kCallKinds = 3;
 

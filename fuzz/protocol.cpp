@@ -8,14 +8,15 @@
 namespace kvassay::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, what, details, kind, cause)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant, unchecked)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant, unchecked,
+                                   has_reference_failed)
 
 }  // namespace kvassay::harness
 
 namespace kvassay::fuzz {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations,
-                                   slow_import, visible_gpus, has_no_gpu)
+                                   slow_import, visible_gpus, has_no_gpu, specs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault, wants_places, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
                                    ops, pools_inputs, seed, scratch, reports_features, best_classes)
@@ -25,7 +26,8 @@ namespace {
 
 // `key` is the name of the field that `value` is, or is an item of.
 void bound_strings(nlohmann::json& value, std::string_view key) {
-  if (key == "text" || key == "declarations" || key == "features") return;  // These are data.
+  if (key == "text" || key == "declarations" || key == "specs" || key == "features")
+    return;  // These are data.
   if (auto* text = value.get_ptr<std::string*>()) {
     *text = key == "what" || key == "cause" ? bounded_title(*text) : bounded_text(*text);
   } else if (value.is_structured()) {

@@ -26,6 +26,8 @@ struct Greeting {
   std::string slow_import = {};  // A Python module that is worth importing only once.
   int visible_gpus = 0;
   bool has_no_gpu = false;  // It is unavailable only because this machine has no GPU.
+  // Of the ops that a plug-in declares. Both processes register them in this order.
+  std::vector<std::string> specs = {};
 };
 
 struct Job {

@@ -7,7 +7,7 @@ venv=$root/build/venv
 toolchain=$root/build/toolchain
 
 # shellcheck disable=SC2034  # The scripts that source this use it.
-python_packages=(nanobind==3.1.0 numpy)
+python_packages=(nanobind==3.1.0 numpy ml_dtypes)
 # The GPUs that a release has machine code for. Later ones compile sm_90's PTX.
 # shellcheck disable=SC2034
 released_architectures="80-real;90-real;90-virtual;100-real;120-real"

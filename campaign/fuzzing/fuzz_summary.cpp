@@ -10,6 +10,7 @@
 #include "campaign/findings/cause_json.h"
 #include "core/message.h"
 #include "core/rules.h"
+#include "harness/declared/declared_op.h"
 #include "optimized/variants.h"
 #include "support/text.h"
 
@@ -95,8 +96,11 @@ std::string unpromised(const FuzzSummary& summary) {
     std::vector<std::string> missing = support.without;
     if (support.strides.empty()) missing.emplace_back("strides");
     if (support.errors.empty()) missing.emplace_back("errors");
-    if (support.bad_data == Support::BadData::kSkip &&
-        support.op->find_parameter(harness::kStatus) != nullptr)
+    const harness::Spec* spec = spec_of(*support.op);
+    const bool can_have_bad_data =
+        spec != nullptr ? !std::ranges::all_of(spec->tensors, &harness::TensorSpec::holds_data)
+                        : support.op->find_parameter(harness::kStatus) != nullptr;
+    if (support.bad_data == Support::BadData::kSkip && can_have_bad_data)
       missing.emplace_back("bad_data");
     if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
     if (!support.keeps_non_finite && op.starts_with("attention_"))

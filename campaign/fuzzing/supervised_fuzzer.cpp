@@ -15,6 +15,17 @@
 #include "support/text.h"
 
 namespace kvassay::campaign {
+namespace {
+
+// Going on would test only the calls that the mistake happens to spare.
+[[noreturn]] void give_up_on_reference(const harness::Fault& failure) {
+  throw support::CannotRun(fmt::format(
+      "{}\n{}  This is no fault of the kernel's. Mend the reference, or declare the op so that it "
+      "gets no such call.",
+      failure.what, support::indented(failure.details, 2)));
+}
+
+}  // namespace
 
 void Backoff::add(const Death& death) {
   Pause& pause = by_family[death.family];
@@ -52,6 +63,7 @@ SupervisedFuzzer::News SupervisedFuzzer::poll() {
       news.inputs.push_back(reply);
       continue;
     }
+    if (reply.verdict.has_reference_failed) give_up_on_reference(reply.verdict.fault);
     if (message && !reply.ends_worker()) {
       const harness::Case call =
           generator_(std::vector<uint8_t>(reply.text.begin(), reply.text.end()));
@@ -121,6 +133,10 @@ void SupervisedFuzzer::retire(harness::Fault fault, News& news) {
                                          fault.what, support::indented(fault.details, 2)));
   }
   harness::Case call = generator_(state_->input);
+  if (worker_->watch().is_in_users_reference()) {
+    give_up_on_reference(
+        reference_failed(call, fmt::format("crashed: {}\n{}", fault.what, fault.details)).fault);
+  }
   news.death = death_in(call);
   const harness::CallKind kind = harness::kind_of(call);
   count(call, {harness::Verdict::Status::kFailed, fault, kind});

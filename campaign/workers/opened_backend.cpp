@@ -1,6 +1,7 @@
 #include "campaign/workers/opened_backend.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -12,6 +13,7 @@
 #include "campaign/workers/fork_server.h"
 #include "campaign/workers/worker_process.h"
 #include "harness/backends/gpu_presence.h"
+#include "harness/declared/declared_op.h"
 #include "support/file_error.h"
 #include "support/text.h"
 #include "support/text_file.h"
@@ -95,6 +97,7 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
   OpenedBackend backend{
       greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
       greeting.visible_gpus};
+  for (const std::string& spec : greeting.specs) harness::register_declared_op(spec, nullptr);
   for (const auto& [op, declaration] : greeting.declarations)
     backend.supports[op] =
         harness::Support::parse(*harness::find_op(op), declaration, backend.runs_on);
@@ -168,6 +171,11 @@ void require_gpu(const OpenedBackend& backend) {
 }
 
 std::vector<const harness::Op*> select_ops(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (harness::find_op(name) != nullptr) continue;
+    throw support::CannotRun(fmt::format("--op: there is no op called {}; the ops are {}", name,
+                                         fmt::join(harness::op_names(), ", ")));
+  }
   std::vector<const harness::Op*> ops;
   for (const harness::Op* op : harness::all_ops()) {
     if (names.empty() || std::ranges::count(names, op->name()) > 0) ops.push_back(op);

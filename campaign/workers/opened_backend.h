@@ -50,7 +50,8 @@ OpenedBackend open_backend(const BackendChoice& choice);
 // For --require-gpu. Throws CannotRun unless the backend's kernels run on a real GPU.
 void require_gpu(const OpenedBackend& backend);
 
-// The ops with these names, in their usual order, or all ops if there are no names.
+// The ops with these names, in their usual order, or all ops if there are no names. A plug-in's
+// own ops are known once it has been opened. Throws CannotRun for an unknown name.
 std::vector<const harness::Op*> select_ops(const std::vector<std::string>& names);
 // The same, without the ops that a plug-in lacks. Throws CannotRun if `names` has one of those.
 std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,

@@ -44,6 +44,7 @@ class WorkerWatch {
   void look(int64_t case_number);
   support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
+  bool is_in_users_reference() const { return activity_->is_in_users_reference; }
   bool may_be_compiling() const { return is_in_kernel() && compile_time_ > support::Seconds(0); }
   bool is_past(const Timeouts& timeouts) const;
 

@@ -3,57 +3,86 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <deque>
+#include <algorithm>
 #include <filesystem>
 
+#include "bindings/c_call.h"
 #include "bindings/c_status.h"
-#include "core/dlpack.h"
 #include "harness/backends/kernel_call.h"
+#include "harness/declared/declared_op.h"
+#include "harness/memory/bound_call.h"
+#include "harness/specs/reference_failure.h"
+#include "support/file_error.h"
 
 namespace kvassay::fuzz {
 namespace {
 
 using harness::Unsupported;
 
-// A call's arguments, with all that they point to.
-class CArguments {
+class CReference : public harness::UserReference {
  public:
-  CArguments(const harness::Binding& binding, bool is_for_gpu) {
-    for (const auto& [name, placement] : binding.layout().placements()) {
-      Tensor& tensor = tensors_.emplace_back(binding.tensor(name));
-      if (!is_for_gpu) tensor.device = Device::host();
-      list_.push_back(
-          kvassay_tensor_argument(name.c_str(), &views_.emplace_back(to_dlpack(tensor))));
-    }
-    for (const auto& [name, value] : binding.call().args)
-      std::visit([&](const auto& each) { add(name.c_str(), each); }, value);
+  CReference(const KvassayOp& op, std::string name) : op_(op), name_(std::move(name)) {}
+
+  void compute(harness::Case& call) const override {
+    const auto is_float32 = [](const auto& argument) {
+      const auto* tensor = std::get_if<harness::TensorData>(&argument.second);
+      return tensor != nullptr && tensor->dtype == DType::kFloat32;
+    };
+    if (std::ranges::any_of(call.args, is_float32))
+      throw harness::ReferenceFailure("takes only float64", /*has_declined=*/true);
+    const auto [status, message] = run(op_.reference, name_, call);
+    if (status == KVASSAY_OK) return;
+    const bool has_declined = status == KVASSAY_UNSUPPORTED;
+    throw harness::ReferenceFailure((has_declined ? "does not take it: " : "failed: ") + message,
+                                    has_declined);
   }
 
-  KvassayCall call() const {
-    return {.arguments = list_.data(), .argument_count = std::ssize(list_)};
+  std::optional<std::string> judge(std::string_view result,
+                                   const harness::Case& call) const override {
+    const auto [status, message] = run(op_.judge, std::string(result), call);
+    return status == KVASSAY_OK ? std::nullopt : std::optional(message);
   }
 
  private:
-  void add(const char* /*name*/, const harness::TensorData& /*placed above*/) {}
-  void add(const char* name, bool flag) { add(name, int64_t{flag}); }
-  void add(const char* name, int64_t value) {
-    list_.push_back(kvassay_integer_argument(name, value));
-  }
-  void add(const char* name, double value) { list_.push_back(kvassay_real_argument(name, value)); }
-  void add(const char* name, const harness::Integers& values) {
-    list_.push_back(kvassay_integers_argument(name, values.data(), std::ssize(values)));
+  static std::pair<KvassayStatus, std::string> run(decltype(KvassayOp::reference) function,
+                                                   const std::string& subject,
+                                                   const harness::Case& call) {
+    bindings::CCall arguments(harness::arguments_over_values(call), /*is_on_host=*/true);
+    const harness::ReferenceCall running;
+    const KvassayStatus status = function(subject.c_str(), arguments.get());
+    return {status, arguments.message()};
   }
 
-  std::deque<Tensor> tensors_;
-  std::deque<DLTensor> views_;
-  std::vector<KvassayArgument> list_;
+  KvassayOp op_;
+  std::string name_;
 };
+
+// By name. Throws Unsupported.
+harness::ByName<KvassayOp> ops_in(const SharedLibrary& library) {
+  harness::ByName<KvassayOp> ops;
+  for (const KvassayOp* op = library.ops(); op != nullptr && op->spec != nullptr; ++op) {
+    try {
+      const harness::Spec& spec = *spec_of(harness::declared_op(op->spec));
+      const bool needs_judge = std::ranges::any_of(spec.tensors, &harness::TensorSpec::is_judged);
+      if (op->reference == nullptr || (needs_judge && op->judge == nullptr))
+        throw Unsupported(fmt::format("its op {} lacks its reference or its judge", spec.name));
+      if (!ops.emplace(spec.name, *op).second)
+        throw Unsupported("it declares two ops called " + spec.name);
+    } catch (const support::FileError& error) {
+      throw Unsupported(
+          fmt::format("in the declaration of its op {}: {}", ops.size() + 1, error.what()));
+    }
+  }
+  return ops;
+}
 
 class CPlugin : public harness::Plugin {
  public:
   CPlugin(const SharedLibrary& library, std::unique_ptr<harness::DeviceMemory> memory)
       : Plugin(std::filesystem::path(library.path()).filename(), std::move(memory)),
         is_for_gpu_(library.is_for_gpu()) {
+    for (const auto& [name, op] : ops_in(library))
+      add_op(op.spec, std::make_unique<CReference>(op, name));
     for (const KvassayKernel& kernel :
          std::span(library.plugin().kernels, library.plugin().kernel_count)) {
       if (kernel.op == nullptr || kernel.run == nullptr)
@@ -68,19 +97,18 @@ class CPlugin : public harness::Plugin {
   int64_t workspace_bytes(const harness::Op& op, const harness::Layout& layout) const override {
     const KvassayKernel& kernel = kernels_.find(op.name())->second;
     if (kernel.workspace_bytes == nullptr) return 0;
-    const CArguments arguments(harness::Binding(layout), is_for_gpu_);
-    const KvassayCall call = arguments.call();
+    bindings::CCall call(harness::BoundCall(harness::Binding(layout)).named().arguments,
+                         !is_for_gpu_);
     const harness::KernelCall running(layout);
-    return std::max<int64_t>(kernel.workspace_bytes(kernel.op, &call), 0);
+    return std::max<int64_t>(kernel.workspace_bytes(kernel.op, call.get()), 0);
   }
 
  private:
   harness::Result call(const harness::Op& op, const harness::Binding& binding) override {
     const KvassayKernel& kernel = kernels_.find(op.name())->second;
-    const CArguments arguments(binding, is_for_gpu_);
-    KvassayCall call = arguments.call();
-    const KvassayStatus status = kernel.run(kernel.op, &call);
-    const std::string message(call.message, strnlen(call.message, sizeof(call.message)));
+    bindings::CCall call(harness::BoundCall(binding).named().arguments, !is_for_gpu_);
+    const KvassayStatus status = kernel.run(kernel.op, call.get());
+    const std::string message = call.message();
     if (status == KVASSAY_OK) return {};
     if (status == KVASSAY_UNSUPPORTED) throw Unsupported("the kernel does not take it: " + message);
     const std::optional<ErrorKind> kind = bindings::error_kind_of(status);
@@ -110,6 +138,11 @@ SharedLibrary::SharedLibrary(const std::string& path)
     throw Unsupported("its device must be kDLCPU or kDLCUDA");
   if (plugin_->kernels == nullptr || plugin_->kernel_count < 1)
     throw Unsupported("it has no kernel");
+}
+
+const KvassayOp* SharedLibrary::ops() const {
+  const auto entry = reinterpret_cast<decltype(&kvassay_ops)>(dlsym(handle_, "kvassay_ops"));
+  return entry != nullptr ? entry() : nullptr;
 }
 
 std::unique_ptr<harness::Plugin> make_c_plugin(const SharedLibrary& library,

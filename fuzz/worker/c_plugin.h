@@ -18,6 +18,7 @@ class SharedLibrary {
   void* handle() const { return handle_; }
   const std::string& path() const { return path_; }
   const KvassayPlugin& plugin() const { return *plugin_; }
+  const KvassayOp* ops() const;  // Null if it declares none.
   bool is_for_gpu() const { return plugin_->device == kDLCUDA; }
 
  private:

@@ -11,6 +11,7 @@
 #include "fuzz/shared_memory.h"
 #include "fuzz/worker/jobs.h"
 #include "harness/judging/run_case.h"
+#include "harness/judging/unchecked.h"
 
 // libFuzzer's interface, whose header is not installed with it.
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
@@ -67,8 +68,11 @@ class Target {
                    {Verdict::Status::kSkipped, {"it has a value that is not in `recompiles`", ""}});
 
     state_->is_in_case = true;
-    const Verdict verdict = run_case(call, backend_);
-    if (Reply{verdict}.ends_worker()) {
+    Verdict verdict = run_case(call, backend_);
+    // A user's reference may give nothing but NaN, and then no kernel could fail.
+    if (call.declared_op != nullptr && verdict.kind == harness::CallKind::kValid)
+      verdict = count_unchecked_as_skipped(std::move(verdict));
+    if (Reply{verdict}.ends_worker() || verdict.has_reference_failed) {
       channel_.send(encode(Reply{verdict}));
       std::_Exit(1);
     }

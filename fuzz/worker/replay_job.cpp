@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <new>
 
 #include "fuzz/features.h"
@@ -8,6 +9,7 @@
 #include "harness/judging/run_case.h"
 #include "harness/memory/footprint.h"
 #include "harness/specs/backend_abilities.h"
+#include "harness/specs/reference_failure.h"
 #include "support/file_error.h"
 
 namespace kvassay::fuzz {
@@ -57,11 +59,18 @@ Reply unreadable(const std::string& why) {
   return {.verdict = {Verdict::Status::kSkipped, {why, ""}}, .unreadable = why};
 }
 
+bool has_declared_op(const harness::Case& call) {
+  return call.declared_op != nullptr || std::ranges::any_of(call.calls, has_declared_op);
+}
+
 Reply answer(const Request& request, const Job& job, harness::Backend& backend) {
   if (request.wants_places) return {.text = places_of_edges()};
   try {
     harness::Case call = harness::read_case_in(request.folder, request.file, job.max_memory);
     const harness::Plugin* plugin = as_plugin(backend);
+    if (plugin == nullptr && has_declared_op(call))
+      return {{Verdict::Status::kSkipped,
+               {"its op is declared by a plug-in, which --plugin must name", ""}}};
     const bool is_emulated =
         harness::abilities_of(plugin != nullptr ? plugin->runs_on() : backend.name()).is_emulated;
     harness::require_memory(is_emulated ? "emulating the case takes" : "running the case takes",
@@ -72,6 +81,8 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
     return {.verdict = run(call, job, backend)};
   } catch (const support::FileError& error) {
     return unreadable(error.what());
+  } catch (const harness::ReferenceFailure&) {
+    return {};  // It has no script.
   } catch (const std::bad_alloc&) {
     return unreadable("this machine has too little memory to read it");
   }

@@ -35,6 +35,9 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
     greeting.runs_on = plugin->runs_on();
     greeting.slow_import = plugin->slow_import();
     greeting.declarations = {plugin->declarations().begin(), plugin->declarations().end()};
+    for (const harness::Op* op : harness::all_ops()) {
+      if (!op->declaration().empty()) greeting.specs.emplace_back(op->declaration());
+    }
   }
   if (harness::abilities_of(greeting.runs_on).is_gpu)
     greeting.visible_gpus = harness::visible_gpus();

@@ -28,4 +28,12 @@ KernelCall::~KernelCall() {
   if (published != nullptr) ++published->step;
 }
 
+ReferenceCall::ReferenceCall() {
+  if (published != nullptr) published->is_in_users_reference = true;
+}
+
+ReferenceCall::~ReferenceCall() {
+  if (published != nullptr) published->is_in_users_reference = false;
+}
+
 }  // namespace kvassay::harness

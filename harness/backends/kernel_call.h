@@ -13,9 +13,10 @@ class Layout;
 struct KernelActivity {
   // Goes up when a call starts and when it ends, so it is odd while a kernel is running.
   std::atomic<int64_t> step;
-  std::atomic<double> compile_time;       // The seconds that the latest call may spend compiling.
-  std::atomic<int64_t> most_dense_bytes;  // The tensors of the largest call so far.
-  std::atomic<int64_t> sparse_bytes;      // What the latest call's sparse tensors span.
+  std::atomic<double> compile_time;         // The seconds that the latest call may spend compiling.
+  std::atomic<int64_t> most_dense_bytes;    // The tensors of the largest call so far.
+  std::atomic<int64_t> sparse_bytes;        // What the latest call's sparse tensors span.
+  std::atomic<bool> is_in_users_reference;  // A crash meanwhile is not the kernel's.
 };
 
 // `activity` must live as long as the process.
@@ -28,6 +29,15 @@ class KernelCall {
   ~KernelCall();
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
+};
+
+// A plug-in holds one of these while a user's reference or judge runs.
+class ReferenceCall {
+ public:
+  ReferenceCall();
+  ~ReferenceCall();
+  ReferenceCall(const ReferenceCall&) = delete;
+  ReferenceCall& operator=(const ReferenceCall&) = delete;
 };
 
 }  // namespace kvassay::harness

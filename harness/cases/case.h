@@ -14,6 +14,8 @@
 
 namespace kvassay::harness {
 
+class Op;
+
 template <class T>
 using ByName = std::map<std::string, T, std::less<>>;
 
@@ -80,6 +82,8 @@ struct Case {
   std::optional<Expectation> expect;  // If unset, agreeing with the reference is enough.
   Conditions conditions;
   std::vector<Case> calls = {};  // Of a sequence, which has nothing else but a note.
+  // Set if a user has declared the op. Without the plug-in, its name alone would mean nothing.
+  const Op* declared_op = nullptr;
 };
 
 }  // namespace kvassay::harness

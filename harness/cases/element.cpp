@@ -7,8 +7,7 @@
 #include <cstring>
 #include <limits>
 
-#include "core/float16.h"
-#include "core/float8.h"
+#include "core/real.h"
 
 namespace kvassay::harness {
 namespace {
@@ -29,19 +28,50 @@ void store(std::byte* to, T value) {
 }
 
 bool fits_integer(DType dtype, Number value) {
-  if (value != std::trunc(value)) return false;
-  if (dtype == DType::kBool) return value == 0 || value == 1;
-  if (dtype == DType::kUint8) return value >= 0 && value <= 255;
-  const auto limit = static_cast<Number>(uint64_t{1} << (8 * element_bytes(dtype) - 1));
-  return value >= -limit && value < limit;
+  const auto [lowest, largest] = finite_range(dtype);
+  return value == std::trunc(value) && value >= lowest && value <= largest;
 }
 
 }  // namespace
 
+std::pair<Number, Number> finite_range(DType dtype) {
+  const auto about_zero = [](Number largest) { return std::pair(-largest, largest); };
+  switch (dtype) {
+    case DType::kBool:
+      return {0, 1};
+    case DType::kFloat8E4m3fn:
+      return about_zero(kLargestE4m3fn);
+    case DType::kFloat8E5m2:
+      return about_zero(kLargestE5m2);
+    case DType::kFloat16:
+      return about_zero(65504);
+    case DType::kBfloat16:
+      return about_zero(0x1.FEp127);
+    case DType::kFloat32:
+      return about_zero(std::numeric_limits<float>::max());
+    case DType::kFloat64:
+      return about_zero(std::numeric_limits<double>::max());
+    default:
+      const auto half = static_cast<Number>(uint64_t{1} << (8 * element_bytes(dtype) - 1));
+      return is_unsigned(dtype) ? std::pair(Number{0}, 2 * half - 1) : std::pair(-half, half - 1);
+  }
+}
+
+double rounded_to(DType dtype, double value) {
+  uint64_t element = 0;
+  store_real(dtype, &element, value);
+  return load_real(dtype, &element);
+}
+
 int64_t load_integer(DType dtype, const std::byte* from) {
   switch (dtype) {
     case DType::kInt64:
+    case DType::kUint64:
       return load<int64_t>(from);
+    case DType::kUint32:
+      return load<uint32_t>(from);
+    case DType::kUint16:
+      return load<uint16_t>(from);
     case DType::kInt32:
       return load<int32_t>(from);
     case DType::kInt16:
@@ -67,20 +97,9 @@ void store_integer(DType dtype, std::byte* to, int64_t value) {
 }
 
 Number load_number(DType dtype, const std::byte* from) {
-  switch (dtype) {
-    case DType::kFloat16:
-      return kFloat16.decode(load<uint16_t>(from));
-    case DType::kBfloat16:
-      return kBfloat16.decode(load<uint16_t>(from));
-    case DType::kFloat32:
-      return load<float>(from);
-    case DType::kFloat64:
-      return load<double>(from);
-    case DType::kFloat8E4m3fn:
-      return decode_e4m3fn(load<uint8_t>(from));
-    default:
-      return static_cast<Number>(load_integer(dtype, from));
-  }
+  if (is_float(dtype)) return load_real(dtype, from);
+  if (dtype == DType::kUint64) return static_cast<Number>(load<uint64_t>(from));
+  return static_cast<Number>(load_integer(dtype, from));
 }
 
 bool store_number(DType dtype, std::byte* to, Number value) {
@@ -100,9 +119,14 @@ bool store_number(DType dtype, std::byte* to, Number value) {
     case DType::kFloat8E4m3fn:
       store(to, encode_e4m3fn(static_cast<double>(value)));
       return std::isnan(value) || !std::isnan(load_number(dtype, to));
+    case DType::kFloat8E5m2:
+      store(to, encode_e5m2(static_cast<double>(value)));
+      break;
     default:
       if (!fits_integer(dtype, value)) return false;
-      store_integer(dtype, to, static_cast<int64_t>(value));
+      store_integer(dtype, to,
+                    value < 0 ? static_cast<int64_t>(value)
+                              : std::bit_cast<int64_t>(static_cast<uint64_t>(value)));
       return true;
   }
   return std::isinf(value) || !std::isinf(load_number(dtype, to));
@@ -115,6 +139,8 @@ std::string integer_text(int64_t value) {
 }
 
 std::string element_text(DType dtype, const std::byte* from) {
+  if (dtype == DType::kUint64 && load<int64_t>(from) < 0)
+    return fmt::format("{:#018x}", load<uint64_t>(from));
   if (!is_float(dtype)) return integer_text(load_integer(dtype, from));
   const Number value = load_number(dtype, from);
   return dtype == DType::kFloat64 ? fmt::format("{}", static_cast<double>(value))

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "core/dtype.h"
 
@@ -12,7 +13,11 @@ namespace kvassay::harness {
 // Holds every int64 and every double exactly, so that a value is rounded once, into its dtype.
 using Number = long double;
 
-int64_t load_integer(DType dtype, const std::byte* from);  // Not for floats.
+std::pair<Number, Number> finite_range(DType dtype);  // Its lowest and its largest finite value.
+double rounded_to(DType dtype, double value);         // Only for floats.
+
+// Not for floats. A uint64 of 2^63 or more comes out negative.
+int64_t load_integer(DType dtype, const std::byte* from);
 void store_integer(DType dtype, std::byte* to,
                    int64_t value);  // Keeps the low bits. Not for floats.
 

@@ -22,4 +22,7 @@ std::string write_case(const Case& source);
 // The case laid out for a person, with long tensors cut short.
 std::string show_case(const Case& source);
 
+// One call's dtypes, shapes and scalars on one line, as in "x float16 [0, 3], eps=1e-05".
+std::string outline_text(const Case& call);
+
 }  // namespace kvassay::harness

@@ -110,6 +110,17 @@ std::string expectation_text(const Case& source, const Op& op) {
 
 }  // namespace
 
+std::string outline_text(const Case& call) {
+  std::vector<std::string> parts;
+  op_of(call).for_each_argument(call, [&](const std::string& key, const Parameter& parameter) {
+    const Argument& value = call.args.at(key);
+    const auto* tensor = std::get_if<TensorData>(&value);
+    parts.push_back(tensor != nullptr ? key + " " + header_text(*tensor)
+                                      : key + "=" + argument_text(value, parameter));
+  });
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 std::string show_case(const Case& source) {
   if (!source.calls.empty()) {
     std::string text = source.note.empty() ? "" : support::printable("Note: " + source.note + "\n");

@@ -5,12 +5,14 @@
 #include <limits>
 
 #include "core/arithmetic.h"
+#include "harness/declared/declared_op.h"
 #include "harness/files/stored_case.h"
 #include "harness/files/tensor_reader.h"
 #include "harness/json/json_node.h"
 #include "harness/memory/footprint.h"
 #include "harness/specs/op.h"
 #include "harness/specs/parameter.h"
+#include "support/file_error.h"
 
 namespace kvassay::harness {
 namespace {
@@ -29,8 +31,25 @@ void check_format(const JsonNode& node) {
                         is_newer ? "a newer format" : "not a case format", kCaseFormat));
 }
 
-const Op& read_op(const JsonNode& node) {
-  if (const Op* op = find_op(node.string())) return *op;
+const Op& read_spec(const JsonNode& node, const std::string& name) {
+  const Op* op = nullptr;
+  try {
+    op = &declared_op(node.text());
+  } catch (const support::FileError& error) {
+    node.fail(error.what());
+  }
+  if (op->name() != name) node.fail(fmt::format("declares {}, and not the case's op", op->name()));
+  return *op;
+}
+
+// A plug-in's declaration wins over the file's, which may be older.
+const Op& read_op(const JsonNode& call) {
+  const JsonNode node = call.at("op");
+  const Op* known = find_op(node.string());
+  const std::optional<JsonNode> spec = call.find("spec");
+  if (spec && (known == nullptr || known->declaration().empty()))
+    return read_spec(*spec, node.string());
+  if (known != nullptr) return *known;
   node.fail(
       fmt::format("unknown op {}; the ops are {}", node.excerpt(), fmt::join(op_names(), ", ")));
 }
@@ -98,10 +117,12 @@ class CaseReader {
  private:
   void read_call(const JsonNode& node, Case& call) {
     node.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
-                     "variant", "stream", "graph", "without_status", "sampled", "memory_budget"});
+                     "variant", "stream", "graph", "without_status", "sampled", "memory_budget",
+                     "spec"});
     if (const auto format = node.find("format")) check_format(*format);
     call_ = &call;
-    const Op& op = read_op(node.at("op"));
+    const Op& op = read_op(node);
+    if (!op.declaration().empty()) call.declared_op = &op;
     call.op = op.name();
     if (const auto note = node.find("note")) call.note = note->string();
     call.conditions = read_conditions(node, op);

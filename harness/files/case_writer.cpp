@@ -43,9 +43,11 @@ std::string real(double value) {
 }
 
 std::string value_at(const TensorData& tensor, int64_t index) {
-  return is_float(tensor.dtype)
-             ? real(static_cast<double>(load_number(tensor.dtype, tensor.at(index))))
-             : std::to_string(tensor.get(index));
+  if (is_float(tensor.dtype))
+    return real(static_cast<double>(load_number(tensor.dtype, tensor.at(index))));
+  const int64_t value = tensor.get(index);
+  return is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(value))
+                                   : std::to_string(value);
 }
 
 // A NaN's sign and payload have no spelling, yet a KV source's hash depends on them.
@@ -196,6 +198,8 @@ Members members_of(const Case& source, const Destination& destination, Members m
   members.add("args", arguments(source, op_of(source).parameters(), "", destination).on_lines(1));
   if (source.expect)
     members.add("expect", expectation_text(*source.expect, destination.under("expect.")));
+  if (const std::string_view spec = op_of(source).declaration(); !spec.empty())
+    members.add("spec", spec);
   return members;
 }
 

@@ -26,7 +26,8 @@ constexpr std::string_view kOurMark = "kvassay";  // A key of the metadata.
 
 std::string_view format_name(DType dtype) {
   constexpr std::array<std::string_view, kDTypes.size()> kNames{
-      "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64", "F8_E4M3"};
+      "BOOL", "U8",  "I8",      "I16",     "I32", "I64", "F16", "BF16",
+      "F32",  "F64", "F8_E4M3", "F8_E5M2", "U16", "U32", "U64"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 

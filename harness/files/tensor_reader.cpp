@@ -19,12 +19,6 @@ namespace {
 constexpr std::array<std::string_view, 5> kValueKeys{"data", "fill", "hex", "random",
                                                      "safetensors"};
 
-DType read_dtype(const JsonNode& node) {
-  std::array<std::string_view, kDTypes.size()> names;
-  std::ranges::transform(kDTypes, names.begin(), &DTypeTraits::name);
-  return kDTypes.at(node.choice(names, "torch.")).dtype;
-}
-
 // A negative extent is a mistake, unless it is asked for by name to see an op refuse it.
 Integers read_shape(const JsonNode& tensor) {
   const std::optional<JsonNode> raw = tensor.find("raw_shape");
@@ -168,7 +162,7 @@ void TensorReader::with_file(const JsonNode& node, const auto& use) {
 TensorData TensorReader::read_header(const JsonNode& node, bool may_lack_values) {
   node.allow_keys({"dtype", "shape", "data", "fill", "hex", "random", "safetensors", "strides",
                    "offset", "device", "storage", "byte_offset", "rows", "raw_shape"});
-  TensorData tensor{.dtype = read_dtype(node.at("dtype")), .shape = read_shape(node)};
+  TensorData tensor{.dtype = node.at("dtype").dtype(), .shape = read_shape(node)};
   if (const auto rows = node.find("rows")) tensor.rows = read_rows(*rows, tensor.shape);
   read_placement(node, tensor);
 

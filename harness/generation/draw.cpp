@@ -49,13 +49,13 @@ void Draw::fit_sum(std::string_view name, Integers& lengths) {
   }
 }
 
-DType Draw::dtype(std::initializer_list<DType> options) {
+DType Draw::dtype(std::span<const DType> options) {
   const int64_t first = below(std::ssize(options));
   for (int64_t i = 0; i < std::ssize(options) && bounds_ != nullptr; ++i) {
-    const DType option = options.begin()[(first + i) % std::ssize(options)];
+    const DType option = options[(first + i) % std::ssize(options)];
     if (bounds_->takes(option)) return option;
   }
-  return options.begin()[first];
+  return options[first];
 }
 
 uint64_t Draw::generate() { return reference::mix(state_ += 0x9E3779B97F4A7C15); }

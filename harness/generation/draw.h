@@ -27,6 +27,7 @@ class Draw {
   Draw fork(Scale scale);
 
   void keep_to(const Bounds* bounds) { bounds_ = bounds; }
+  const Bounds* bounds() const { return bounds_; }  // Null if there are none.
   // Wild indices stay within a step or two of their range, where a kernel that follows one lives
   // to show what it did.
   void stay_near() { stays_near_ = true; }
@@ -34,7 +35,8 @@ class Draw {
   int64_t size(std::string_view name, int64_t wanted);
   // The same for the sum of `lengths`, by changing the longest of them.
   void fit_sum(std::string_view name, Integers& lengths);
-  DType dtype(std::initializer_list<DType> options);
+  DType dtype(std::span<const DType> options);
+  DType dtype(std::initializer_list<DType> options) { return dtype(std::span(options)); }
 
   Scale scale() const { return scale_; }
   int64_t at_scale(const ByScale& values) const { return values.at(static_cast<size_t>(scale_)); }

@@ -1,5 +1,6 @@
 #include "harness/generation/fitting.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "harness/specs/parameter.h"
@@ -26,6 +27,10 @@ void fit_call(Case& call, const Support& support, Draw& draw) {
     const int64_t value = draw.size(parameter.name, scalar_of(call, parameter.name, parameter));
     call.set(parameter.name,
              parameter.type == Parameter::Type::kFlag ? Argument(value != 0) : value);
+  }
+  for (const auto& [name, range] : support.fuzzed.reals) {
+    if (call.has(name))
+      call.set(name, std::clamp(std::get<double>(call.args.at(name)), range.first, range.second));
   }
   for (auto& [name, value] : call.args) {
     auto* tensor = std::get_if<TensorData>(&value);

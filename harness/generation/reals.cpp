@@ -1,7 +1,6 @@
 #include "harness/generation/reals.h"
 
 #include <cmath>
-#include <limits>
 
 namespace kvassay::harness {
 
@@ -9,11 +8,7 @@ DType draw_float_dtype(Draw& draw) {
   return draw.dtype({DType::kBfloat16, DType::kFloat16, DType::kFloat32});
 }
 
-double largest_real(DType dtype) {
-  if (dtype == DType::kFloat32) return std::numeric_limits<float>::max();
-  if (dtype == DType::kFloat8E4m3fn) return kLargestE4m3fn;
-  return dtype == DType::kFloat16 ? 65504 : 0x1.FEp127;
-}
+double largest_real(DType dtype) { return static_cast<double>(finite_range(dtype).second); }
 
 double draw_non_finite(Draw& draw) { return draw.pick<double>({NAN, NAN, INFINITY, -INFINITY}); }
 

@@ -44,6 +44,14 @@ std::optional<Number> to_number(const json& value) {
   return std::nullopt;
 }
 
+// The parser keeps a number that a double would round as binary data.
+json with_plain_numbers(json value) {
+  if (value.is_binary()) return static_cast<double>(to_number(value).value_or(0));
+  if (!value.is_structured()) return value;
+  for (json& item : value) item = with_plain_numbers(std::move(item));
+  return value;
+}
+
 }  // namespace
 
 JsonNode JsonNode::parse(std::string_view bytes) { return parse(bytes, kInt64Max); }
@@ -75,6 +83,12 @@ std::string JsonNode::excerpt() const {
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
 }
 
+std::string JsonNode::text() const {
+  return with_plain_numbers(*value_).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+bool JsonNode::is_flag() const { return value_->is_boolean(); }
+bool JsonNode::is_integer() const { return value_->is_number_integer(); }
 bool JsonNode::is_string() const { return value_->is_string(); }
 bool JsonNode::is_object() const { return value_->is_object(); }
 bool JsonNode::is_list() const { return value_->is_array(); }
@@ -117,6 +131,12 @@ Integers JsonNode::integers() const {
   Integers values;
   for (const json& item : *value_) values.push_back(child(item, values.size()).integer());
   return values;
+}
+
+DType JsonNode::dtype() const {
+  std::array<std::string_view, kDTypes.size()> names;
+  std::ranges::transform(kDTypes, names.begin(), &DTypeTraits::name);
+  return kDTypes.at(choice(names, "torch.")).dtype;
 }
 
 size_t JsonNode::choice(std::span<const std::string_view> names, std::string_view prefix) const {

@@ -26,6 +26,11 @@ class JsonNode {
   const std::string& path() const { return path_; }  // Such as "args.q.shape".
   std::string excerpt() const;                       // The value, cut short, for messages.
 
+  std::string text() const;  // The whole value, on one line and with its keys in order.
+  JsonNode renamed(std::string path) const { return {value_, std::move(path)}; }
+
+  bool is_flag() const;
+  bool is_integer() const;
   bool is_string() const;
   bool is_list() const;
   bool is_object() const;
@@ -37,6 +42,7 @@ class JsonNode {
   int64_t integer() const;
   int64_t integer(int64_t least, int64_t most) const;
   Integers integers() const;
+  DType dtype() const;
   // The index of this string in `names`, in any letter case and with or without `prefix`.
   size_t choice(std::span<const std::string_view> names, std::string_view prefix = {}) const;
 

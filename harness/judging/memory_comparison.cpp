@@ -50,11 +50,27 @@ std::string describe_differences(std::string_view name, const Traits& traits,
 
 std::string allowance_text(const reference::Estimate& estimate) {
   if (estimate.must_be_non_finite) return "an infinity or a NaN";
+  if (estimate.is_unchanged) return fmt::format("it to stay {:.9g}", estimate.exact);
+  if (estimate.low == estimate.high) return fmt::format("{:.10g}", estimate.low);
   const double low = std::max(estimate.exact - estimate.bound, estimate.low);
   const double high = std::min(estimate.exact + estimate.bound, estimate.high);
   if (std::isfinite(low) && (low == estimate.low || high == estimate.high))
     return fmt::format("{:.9g}, or from {:.9g} to {:.9g}", estimate.exact, low, high);
   return fmt::format("{:.9g} within {:.3g}", estimate.exact, estimate.bound);
+}
+
+// A sparse tensor holds only some of the rows.
+const reference::Estimate& estimate_of(std::span<const reference::Estimate> estimates,
+                                       const TensorData& tensor, int64_t index) {
+  if (!tensor.rows) return estimates[index];
+  const int64_t width = tensor.row_count();
+  return estimates[tensor.rows->at(index / width) * width + index % width];
+}
+
+bool is_allowed(std::span<const reference::Estimate> estimates, const TensorData& tensor,
+                int64_t index) {
+  return estimate_of(estimates, tensor, index)
+      .allows(static_cast<double>(load_number(tensor.dtype, tensor.at(index))));
 }
 
 std::string type_text(const TensorData& tensor) {
@@ -89,18 +105,19 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
                describe_differences(name, traits, shown, differs, complaint)};
 }
 
+bool are_allowed(std::span<const reference::Estimate> estimates, const TensorData& actual) {
+  for (int64_t i = 0, count = actual.count(); i < count; ++i) {
+    if (!is_allowed(estimates, actual, i)) return false;
+  }
+  return true;
+}
+
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,
                                     const TensorData& actual) {
-  // A sparse tensor holds only some of the rows.
-  const auto estimate = [&, width = actual.row_count()](int64_t i) -> const reference::Estimate& {
-    return estimates[actual.rows ? actual.rows->at(i / width) * width + i % width : i];
-  };
-  const auto is_wrong = [&](int64_t i) {
-    return !estimate(i).allows(static_cast<double>(load_number(actual.dtype, actual.at(i))));
-  };
+  const auto is_wrong = [&](int64_t i) { return !is_allowed(estimates, actual, i); };
   const auto complaint = [&](int64_t i) {
-    return fmt::format("expected {}, got {}", allowance_text(estimate(i)),
+    return fmt::format("expected {}, got {}", allowance_text(estimate_of(estimates, actual, i)),
                        element_text(actual.dtype, actual.at(i)));
   };
   const std::string details = describe_differences(name, traits, actual, is_wrong, complaint);

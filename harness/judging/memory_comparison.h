@@ -43,6 +43,8 @@ class MemoryComparison {
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
                                      const TensorData& expected, const TensorData& actual);
 
+bool are_allowed(std::span<const reference::Estimate> estimates, const TensorData& actual);
+
 // Nothing if each value is one that its estimate allows.
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,

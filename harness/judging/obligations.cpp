@@ -8,11 +8,13 @@ Obligations Obligations::of(const Layout& layout, const Result& oracle, const Su
                             const Backend& backend) {
   const bool is_sampled = layout.call().conditions.sampled;
   if (oracle.refusal) {
-    return {.is_free_of_races = !is_sampled,
+    const bool may_run = support != nullptr &&
+                         support->errors_of(oracle.refusal->rule()) == Support::Errors::kSurvives;
+    return {.is_free_of_races = !is_sampled && !may_run,
             .reaches_far_ends = false,
             .gives_results = true,
             .is_reconciled = false,
-            .matches_outputs = support == nullptr || !support->refusal_may_write,
+            .matches_outputs = support == nullptr || !(support->refusal_may_write || may_run),
             .matches_status = true};
   }
   // The reference computes nothing for an aliased call, and only checks the rules of a sampled one.

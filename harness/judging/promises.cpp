@@ -27,9 +27,10 @@ std::optional<Fault> check_raised(const Support& support, const Result& oracle,
     return Fault{fmt::format("{} from a call that should run", raised->type), got, kKind};
   }
   const Error& error = *oracle.refusal;
+  const Support::Errors strictness = support.errors_of(error.rule());
+  if (strictness == Support::Errors::kSurvives) return std::nullopt;
   const std::string wanted = "expected " + describe(error);
   if (!raised) return Fault{"a call ran that should be refused", wanted, kKind};
-  const Support::Errors strictness = support.errors_of(error.rule());
   const bool is_right =
       (strictness < Support::Errors::kKind || raised->type == kind_name(error.kind())) &&
       (strictness < Support::Errors::kExact || raised->message == error.what());

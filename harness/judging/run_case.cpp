@@ -16,6 +16,7 @@
 #include "harness/judging/trial.h"
 #include "harness/judging/unchecked.h"
 #include "harness/specs/backend_abilities.h"
+#include "harness/specs/reference_failure.h"
 
 namespace kvassay::harness {
 namespace {
@@ -127,7 +128,7 @@ Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Me
 
 // All that a captured graph fixes of a call.
 std::string launch_signature(Case call) {
-  Case launch{.op = call.op, .args = std::move(call.args)};
+  Case launch{.op = call.op, .args = std::move(call.args), .declared_op = call.declared_op};
   launch.conditions.variant = call.conditions.variant;
   launch.conditions.without_status = call.conditions.without_status;
   for (auto& [name, value] : launch.args) {
@@ -174,11 +175,27 @@ Verdict run_case(const Case& call, Backend& backend, Packing packing, const Afte
                               : run_sequence(call, backend, packing);
   } catch (const Unsupported& reason) {
     return {Verdict::Status::kSkipped, {reason.what(), ""}};
+  } catch (const ReferenceFailure& failure) {
+    Verdict verdict = reference_failed(call, failure.what());
+    verdict.has_reference_failed = !failure.has_declined();
+    return verdict;
   } catch (const std::bad_alloc&) {
     return {Verdict::Status::kSkipped, {"this machine has too little memory for the case", ""}};
   } catch (const BackendFault& fault) {
     return {Verdict::Status::kFailed, {fault.what(), "", Fault::Kind::kCrash}};
   }
+}
+
+Verdict reference_failed(const Case& call, std::string_view cause) {
+  const size_t first_line = std::min(cause.find('\n'), cause.size());
+  const bool is_one_call = call.calls.empty();
+  Fault fault{fmt::format("the reference{} {}", is_one_call ? " of " + call.op : "",
+                          cause.substr(0, first_line)),
+              std::string(cause.substr(std::min(first_line + 1, cause.size())))};
+  if (is_one_call)
+    fault.details +=
+        fmt::format("{}in a call with {}", fault.details.empty() ? "" : "\n", outline_text(call));
+  return {.status = Verdict::Status::kSkipped, .fault = fault, .has_reference_failed = true};
 }
 
 CallKind kind_of(const Case& call) { return run_case(call, *make_reference_backend()).kind; }

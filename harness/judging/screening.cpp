@@ -21,7 +21,7 @@ TensorData hollow(const TensorData& tensor) {
 
 // No rule reads a float tensor's values, so this call is refused exactly if the given one is.
 Case without_float_values(const Case& call) {
-  Case outline{.op = call.op, .conditions = call.conditions};
+  Case outline{.op = call.op, .conditions = call.conditions, .declared_op = call.declared_op};
   for (const auto& [name, value] : call.args) {
     const auto* tensor = std::get_if<TensorData>(&value);
     const bool is_hollowed = tensor != nullptr && is_float(tensor->dtype) && !tensor->shape.empty();

@@ -1,5 +1,6 @@
 #include "harness/judging/trial.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/named_call.h"
@@ -7,6 +8,7 @@
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/promises.h"
 #include "harness/judging/refusals.h"
+#include "harness/memory/bound_call.h"
 
 namespace kvassay::harness {
 namespace {
@@ -29,7 +31,23 @@ Trial::Trial(const Op& op, const Layout& layout, Backend& backend, const Support
       actual(before, std::move(memory)),
       oracle(run_oracle()),
       owed(Obligations::of(layout, oracle, support, backend)),
-      result(run_backend(backend)) {}
+      result(run_backend(backend)) {
+  if (!result.raised && !result.malformed) widen_estimates();
+  if (support != nullptr && !support->keeps_non_finite)
+    allow_any_value_for_non_finite_input(oracle.outcome);
+}
+
+void Trial::widen_estimates() {
+  reference::Outcome& outcome = oracle.outcome;
+  if (!outcome.widen) return;
+  const auto allows_actual = [&](const auto& entry) {
+    return are_allowed(entry.second, actual.binding().load(entry.first));
+  };
+  // Values that the case itself states are judged too, so they get the final bounds.
+  while ((layout.call().expect || !std::ranges::all_of(outcome.estimates, allows_actual)) &&
+         outcome.widen(outcome.estimates)) {
+  }
+}
 
 Result Trial::run_oracle() const {
   // An aliased call has no defined result, so only its rules are checked.
@@ -41,10 +59,7 @@ Result Trial::run_oracle() const {
     }
     return {};
   }
-  Result found = make_reference_backend()->run(op, expected);
-  if (support != nullptr && !support->keeps_non_finite)
-    allow_any_value_for_non_finite_input(found.outcome);
-  return found;
+  return make_reference_backend()->run(op, expected);
 }
 
 Result Trial::run_backend(Backend& backend) const {
@@ -59,7 +74,7 @@ std::optional<Fault> Trial::check_against_oracle() const {
                        : check_refusal(as_expected(oracle.refusal), result.refusal)) {
     return fault;
   }
-  if (result.malformed) return result.malformed;
+  if (result.malformed && !oracle.refusal) return result.malformed;
   for (const auto& [name, tensor] : oracle.returned) {
     if (!result.returned.contains(name)) return Fault{name + " was not returned", ""};
     if (auto fault = compare_tensors(name, {}, tensor, result.returned.at(name))) return fault;
@@ -81,6 +96,11 @@ std::optional<Fault> Trial::compare(const Image& wanted, const Image& judged) co
   for (const auto& [name, estimates] : oracle.outcome.estimates)
     comparison.require_allowed(name, estimates);
   if (comparison.is_equal()) return comparison.finish();
+  for (const auto& [name, judge] : oracle.outcome.judges) {
+    if (const auto complaint = judge(BoundCall(judged.binding()).named()))
+      comparison.fail("wrong values in " + name, *complaint);
+    comparison.accept(name);
+  }
   if (!owed.matches_status) comparison.accept(kStatus);
   if (owed.is_reconciled) op.reconcile(oracle.outcome, comparison);
   if (!owed.matches_outputs) comparison.accept_outputs();

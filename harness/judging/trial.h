@@ -27,7 +27,7 @@ class Trial {
   const Image before;
   const Image expected;  // After the reference.
   const Image actual;    // After the backend.
-  const Result oracle;   // The reference's.
+  Result oracle;         // The reference's. Its estimates are widened as far as `actual` needs.
   const Obligations owed;
   const Result result;  // The backend's.
 
@@ -35,6 +35,7 @@ class Trial {
   // The constructor calls these, and each uses only the members that come before its result.
   Result run_oracle() const;
   Result run_backend(Backend& backend) const;
+  void widen_estimates();
 };
 
 }  // namespace kvassay::harness

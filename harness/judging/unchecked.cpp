@@ -93,8 +93,10 @@ Unchecked find_uncompared_results(const Layout& layout, const Result& oracle) {
   if (call.conditions.sampled) return because("the call is sampled");
   if (layout.is_aliased())
     return because("an output of the call overlaps itself or another tensor");
-  if (are_all_unspecified(oracle.outcome))
-    return because("the call's input is not finite or overflows");
+  if (are_all_unspecified(oracle.outcome) && oracle.outcome.judges.empty()) {
+    return because(call.declared_op != nullptr ? "the reference gives nothing but NaN for the call"
+                                               : "the call's input is not finite or overflows");
+  }
   return find_unlisted_rows(layout);
 }
 

@@ -20,6 +20,8 @@ struct Verdict {
   std::string variant = {};  // The kernel that ran.
   // If it passed, what the case asks for that the run could not check. `what` is empty if nothing.
   Fault unchecked = {};
+  // It was skipped because a user's reference failed, which the user has to mend.
+  bool has_reference_failed = false;
 };
 
 }  // namespace kvassay::harness

@@ -12,6 +12,16 @@ NamedArgument scalar_argument(std::string_view name, const Argument& value) {
 
 }  // namespace
 
+std::vector<NamedArgument> arguments_over_values(const Case& call) {
+  std::vector<NamedArgument> arguments;
+  for (const auto& [name, value] : call.args) {
+    const auto* tensor = std::get_if<TensorData>(&value);
+    arguments.push_back(tensor != nullptr ? NamedArgument{name, tensor->view_of_values()}
+                                          : scalar_argument(name, value));
+  }
+  return arguments;
+}
+
 BoundCall::BoundCall(const Binding& binding) : op_(binding.call().op) {
   // The layout has the tensors, with those that the harness supplies, and the case has the rest.
   // Both are sorted by name, and are merged in that order.

@@ -20,4 +20,7 @@ class BoundCall {
   std::vector<NamedArgument> arguments_;
 };
 
+// The arguments of a call whose tensors are contiguous, as views of its own values.
+std::vector<NamedArgument> arguments_over_values(const Case& call);
+
 }  // namespace kvassay::harness

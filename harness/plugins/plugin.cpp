@@ -5,9 +5,18 @@
 #include <exception>
 
 #include "harness/backends/kernel_call.h"
+#include "harness/declared/declared_op.h"
 #include "support/file_error.h"
 
 namespace kvassay::harness {
+
+void Plugin::add_op(const std::string& spec, std::unique_ptr<const UserReference> reference) {
+  try {
+    register_declared_op(spec, std::move(reference));
+  } catch (const support::FileError& error) {
+    throw Unsupported(fmt::format("in the declaration of an op: {}", error.what()));
+  }
+}
 
 void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
   if (supports_.contains(op)) throw Unsupported("it has two kernels for " + op);

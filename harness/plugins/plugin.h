@@ -6,6 +6,7 @@
 #include <string>
 
 #include "harness/backends/device_memory.h"
+#include "harness/declared/user_reference.h"
 
 namespace kvassay::harness {
 
@@ -28,6 +29,8 @@ class Plugin : public Backend {
   virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
 
  protected:
+  // Call this before the op's kernel is added. Throws Unsupported.
+  static void add_op(const std::string& spec, std::unique_ptr<const UserReference> reference);
   // Throws Unsupported, with the cause, if the declaration is wrong.
   void add_kernel(const std::string& op, const std::string& declaration);
   // Sets `raised` or `returned`. May throw Unsupported, and leave work running on any stream.

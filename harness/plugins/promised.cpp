@@ -38,7 +38,8 @@ bool is_promised(const Case& call, std::string_view backend_name, const Supports
       return is_promised(each, backend_name, supports);
     });
   }
-  if (!supports.empty() && !supports.contains(call.op)) return false;
+  if ((!supports.empty() || call.declared_op != nullptr) && !supports.contains(call.op))
+    return false;
   StandIn stand_in(backend_name, supports);
   run_case(call, stand_in);
   // A case that even the reference skips, as for lack of memory, was not turned away by a promise.

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "harness/cases/case.h"
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 
 namespace kvassay::harness {
 

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "harness/cases/case.h"
-#include "harness/shrinking/dimension.h"
 #include "harness/shrinking/special_places.h"
+#include "harness/specs/dimension.h"
 
 namespace kvassay::harness {
 

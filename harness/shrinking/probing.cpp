@@ -311,9 +311,11 @@ class Prober {
       others[std::string(other.name)] = changed([&](Case& call) {
         for (auto& [name, value] : call.args) {
           auto* tensor = std::get_if<TensorData>(&value);
-          if (tensor != nullptr && tensor->has_values && tensor->dtype == leader.dtype &&
-              tensor->shape.size() == leader.shape.size() &&
-              (other.is_float || op_.traits_of(name).has_several_dtypes))
+          if (tensor == nullptr || !tensor->has_values || tensor->dtype != leader.dtype) continue;
+          const Traits traits = op_.traits_of(name);
+          const bool seems_alike = tensor->shape.size() == leader.shape.size() &&
+                                   (other.is_float || traits.has_several_dtypes);
+          if (traits.dtype_of.empty() ? seems_alike : traits.dtype_of == key)
             tensor->convert(other.dtype);
         }
       });

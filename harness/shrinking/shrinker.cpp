@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "harness/judging/run_case.h"
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 #include "harness/specs/parameter.h"
 
 namespace kvassay::harness {

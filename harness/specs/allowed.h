@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 
 #include "harness/cases/case.h"
@@ -12,6 +13,7 @@ namespace kvassay::harness {
 struct Allowed {
   bool contains(int64_t value) const;
   int64_t at_or_above(int64_t value) const;  // The largest, if none is.
+  int64_t at_or_below(int64_t value) const;  // The least, if none is.
   std::string text() const;
 
   Integers list = {};  // Ascending.
@@ -20,9 +22,13 @@ struct Allowed {
   int64_t step = 1;  // From `low`.
 };
 
+// The values that both allow. Nothing if there are none.
+std::optional<Allowed> intersection(const Allowed& first, const Allowed& second);
+
 // What a generator has to keep to, for a kernel that takes less than the op does.
 struct Bounds {
   ByName<Allowed> sizes = {};
+  ByName<std::pair<double, double>> reals = {};  // Closed ranges.
   // Of the floats, and of the integers: all of them if none is listed.
   std::vector<DType> dtypes = {};
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <stdexcept>
 
 #include "harness/specs/parameter.h"
@@ -16,10 +18,8 @@ const Parameter* find_by_name(const std::vector<Parameter>& parameters, std::str
 }
 
 // The ops are never destroyed, since a thread may still use one while the process exits.
-std::vector<const Op*>& registered_ops() {
-  static auto* const ops = new std::vector<const Op*>();
-  return *ops;
-}
+std::array<const Op*, kMaxOps> registered_ops;
+std::atomic<size_t> registered_count;
 
 }  // namespace
 
@@ -57,10 +57,13 @@ void Op::for_each_argument(
 void register_op(std::unique_ptr<const Op> op) {
   if (find_op(op->name()) != nullptr)
     throw std::invalid_argument(fmt::format("there is already an op called {}", op->name()));
-  registered_ops().push_back(op.release());
+  if (registered_count == kMaxOps)
+    throw std::invalid_argument(fmt::format("one run can have at most {} ops", kMaxOps));
+  registered_ops.at(registered_count) = op.release();
+  ++registered_count;
 }
 
-std::span<const Op* const> all_ops() { return registered_ops(); }
+std::span<const Op* const> all_ops() { return {registered_ops.data(), registered_count}; }
 
 std::vector<std::string_view> op_names() {
   std::vector<std::string_view> names;

@@ -26,6 +26,7 @@ namespace kvassay::harness {
 class Binding;
 class MemoryComparison;
 class Draw;
+struct Bounds;
 struct Breaker;
 struct Dimension;
 struct Invocation;
@@ -43,6 +44,8 @@ class Op {
   virtual std::string_view name() const = 0;
   virtual std::string_view summary() const = 0;
   virtual const std::vector<Parameter>& parameters() const = 0;
+  // The JSON of its spec, if a user has declared it. It is empty for a built-in op.
+  virtual std::string_view declaration() const { return {}; }
   virtual std::vector<std::string_view> returned() const = 0;  // The tensors that it allocates.
   // The dtypes and shapes of the results that the harness must provide, whether or not the call is
   // valid.
@@ -52,6 +55,18 @@ class Op {
   virtual const std::vector<Breaker>& breakers() const = 0;
   virtual std::vector<std::string_view> variants() const = 0;  // The kernels that a case can force.
   virtual int fuzz_weight() const = 0;                         // Its share of the valid calls.
+
+  // The sizes that a kernel can restrict, beside its scalars and the named axes of its tensors.
+  virtual std::vector<std::string_view> hidden_size_names() const { return {}; }
+  // Their values in a call, which may be invalid. A name may come once for each request.
+  virtual std::vector<std::pair<std::string_view, int64_t>> hidden_sizes(
+      const Case& /*call*/) const {
+    return {};
+  }
+  // An empty text if some valid call keeps to a kernel's bounds, or if the op cannot tell.
+  virtual std::string why_no_call_fits(const Bounds& /*bounds*/) const { return {}; }
+  // The rules that a kernel keeps unless it says otherwise, each with whether its wording counts.
+  virtual std::vector<std::pair<std::string_view, bool>> documented_errors() const { return {}; }
 
   virtual Case generate(Draw& draw) const = 0;  // A valid call.
   // Puts a value at or past the edge of what is valid into a device tensor of a valid call.
@@ -97,14 +112,18 @@ class Op {
       const std::function<void(const std::string& key, const Parameter&)>& visit) const;
 };
 
-// Makes an op known to the whole process. Call it before other threads use the ops: it invalidates
-// what all_ops() has returned. Throws std::invalid_argument if an op already has that name.
+inline constexpr size_t kMaxOps = 128;
+
+// Makes an op known to the whole process. Other threads may use the ops meanwhile, but may not
+// register one. Throws std::invalid_argument if an op already has that name, or there are too many.
 void register_op(std::unique_ptr<const Op> op);
 
 std::span<const Op* const> all_ops();  // In the order of their registration.
 std::vector<std::string_view> op_names();
 const Op* find_op(std::string_view name);
 const Op& require_op(std::string_view name);  // Throws std::invalid_argument.
-inline const Op& op_of(const Case& call) { return require_op(call.op); }
+inline const Op& op_of(const Case& call) {
+  return call.declared_op != nullptr ? *call.declared_op : require_op(call.op);
+}
 
 }  // namespace kvassay::harness

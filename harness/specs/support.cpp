@@ -66,11 +66,12 @@ std::vector<std::string_view> size_names(const Op& op) {
     for (const Parameter& member : parameter.members) add(is_scalar(member) ? member.name : "");
     for (int dim = 0; dim < kMaxRank; ++dim) add(nth_name(parameter.traits.sizes, dim));
   }
+  std::ranges::for_each(op.hidden_size_names(), add);
   return names;
 }
 
 std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call) {
-  std::vector<std::pair<std::string_view, int64_t>> sizes;
+  std::vector<std::pair<std::string_view, int64_t>> sizes = op.hidden_sizes(call);
   for (const Parameter& parameter : op.parameters()) {
     if (parameter.type == Type::kList)
       sizes.emplace_back(parameter.name, call.item_count(parameter.name));
@@ -146,6 +147,11 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
     const auto* tensor = std::get_if<TensorData>(&value);
     if (!takes(name) && (tensor != nullptr || std::holds_alternative<double>(value)))
       return "the kernel does not take " + name;
+    if (const auto range = accepted.reals.find(name); range != accepted.reals.end()) {
+      const auto [low, high] = range->second;
+      if (const double real = std::get<double>(value); real < low || real > high)
+        return fmt::format("{} is {}, and the kernel takes {} to {}", name, real, low, high);
+    }
     if (tensor == nullptr) continue;
     if (op->traits_of(name).has_several_dtypes && !accepted.takes(tensor->dtype) && !breaks_dtype)
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));

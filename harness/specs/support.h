@@ -16,7 +16,7 @@ namespace kvassay::harness {
 struct Support {
   enum class Strides : uint8_t { kContiguous, kRows, kAny };
   enum class BadData : uint8_t { kSkip, kSurvives, kFlags };
-  enum class Errors : uint8_t { kSkip, kAny, kKind, kExact };
+  enum class Errors : uint8_t { kSkip, kSurvives, kAny, kKind, kExact };
 
   // Throws FileError, which names the key.
   static Support parse(const Op& op, std::string_view json, std::string_view runs_on);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/rules.h"
@@ -49,6 +50,20 @@ Allowed read_allowed(const JsonNode& node, const Op& op, const std::string& name
   return allowed;
 }
 
+std::pair<double, double> read_real_range(const JsonNode& node) {
+  if (node.is_object()) node.allow_keys({"min", "max"});
+  const auto end = [&](std::string_view key, double otherwise) {
+    const std::optional<JsonNode> given = node.find(key);
+    return given ? static_cast<double>(given->number()) : otherwise;
+  };
+  const std::pair range = node.is_object()
+                              ? std::pair(end("min", -HUGE_VAL), end("max", HUGE_VAL))
+                              : std::pair(-HUGE_VAL, static_cast<double>(node.number()));
+  const bool is_in_order = range.first <= range.second;
+  if (!is_in_order) node.fail("must be two numbers, of which the least comes first");
+  return range;
+}
+
 // One word for all names, or an object of patterns and words.
 template <class Value>
 std::vector<std::pair<std::string, Value>> read_patterns(const JsonNode& node, const Names& words,
@@ -69,15 +84,22 @@ std::vector<std::pair<std::string, Value>> read_patterns(const JsonNode& node, c
 void read_sizes(const JsonNode& root, Support& support) {
   const Op& op = *support.op;
   if (const auto limits = root.find("limits")) {
-    limits->allow_keys(size_names(op));
-    for (const auto& [name, node] : limits->members())
-      support.accepted.sizes[name] = read_allowed(node, op, name);
+    Names names = size_names(op);
+    for (const Parameter& parameter : op.parameters()) {
+      if (parameter.type == Parameter::Type::kReal) names.push_back(parameter.name);
+    }
+    limits->allow_keys(names);
+    for (const auto& [name, node] : limits->members()) {
+      const Parameter* parameter = op.find_parameter(name);
+      if (parameter != nullptr && parameter->type == Parameter::Type::kReal) {
+        support.accepted.reals[name] = read_real_range(node);
+      } else {
+        support.accepted.sizes[name] = read_allowed(node, op, name);
+      }
+    }
   }
   if (const auto dtypes = root.find("dtypes")) {
-    Names names;
-    for (const DTypeTraits& dtype : kDTypes) names.push_back(dtype.name);
-    for (const JsonNode& item : dtypes->items())
-      support.accepted.dtypes.push_back(kDTypes.at(item.choice(names, "torch.")).dtype);
+    for (const JsonNode& item : dtypes->items()) support.accepted.dtypes.push_back(item.dtype());
   }
   support.fuzzed = support.accepted;
   if (const auto recompiles = root.find("recompiles")) {
@@ -117,8 +139,17 @@ void read_promises(const JsonNode& root, Support& support) {
     for (const Rule& rule : support.op->rules())
       rules.push_back(std::string_view(rule.id).substr(rule.id.find('.') + 1));
     support.errors = read_patterns<Support::Errors>(
-        *errors, {"skip", "any", "kind", "exact"}, rules,
+        *errors, {"skip", "survives", "any", "kind", "exact"}, rules,
         "rule; `kvassay errors` lists them, and a pattern leaves out the op");
+  }
+  for (const auto& [rule, has_wording] : support.op->documented_errors()) {
+    const auto overrides_it = [name = std::string(rule)](const auto& entry) {
+      return entry.first == name || (entry.second == Support::Errors::kSkip &&
+                                     fnmatch(entry.first.c_str(), name.c_str(), 0) == 0);
+    };
+    if (std::ranges::none_of(support.errors, overrides_it))
+      support.errors.emplace(support.errors.begin(), rule,
+                             has_wording ? Support::Errors::kExact : Support::Errors::kKind);
   }
   if (const auto bad_data = root.find("bad_data")) {
     support.bad_data =
@@ -149,6 +180,10 @@ Support Support::parse(const Op& op, std::string_view json, std::string_view run
   read_sizes(root, support);
   read_arguments(root, support);
   read_promises(root, support);
+  if (const std::string why = op.why_no_call_fits(support.fuzzed); !why.empty())
+    root.fail("no valid call is within the kernel's limits: " + why);
+  if (support.sglang_limits && !op.declaration().empty())
+    root.at("sglang_limits").fail("is only for built-in ops");
   support.fuzzed.sizes[std::string(kLimitsArgument)].list = {support.sglang_limits ? 1 : 0};
   return support;
 }

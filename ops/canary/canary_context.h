@@ -9,7 +9,7 @@
 #include "core/ops/canary.h"
 #include "harness/cases/case.h"
 #include "harness/generation/draw.h"
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 #include "harness/specs/work.h"
 #include "ops/common/namespace.h"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "harness/generation/tensor_breakers.h"
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 #include "ops/common/namespace.h"
 
 namespace kvassay::ops {

@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/rules.h"
 #include "harness/cases/case.h"
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 #include "harness/specs/invocation.h"
 #include "harness/specs/parameter.h"
 #include "harness/specs/pools.h"

@@ -5,9 +5,36 @@ The names here, and those without an underscore in `testing`, `guard`, `kv_canar
 """
 
 from . import _native
+from ._arguments import Choice, Float, In, Index, InOut, Int, Lengths, Offsets, Out, PageTable, Rule
 from ._calls import run, save_case
-from ._kernel import Kernel, Unsupported, kernel
+from ._errors import Unsupported
+from ._kernel import Kernel, kernel
+from ._libraries import load_kernel, load_op
+from ._op import Op, op
 from ._paths import include_dir, library_path
 
 __version__: str = _native.version
-__all__ = ["Kernel", "Unsupported", "include_dir", "kernel", "library_path", "run", "save_case"]
+__all__ = [
+    "Choice",
+    "Float",
+    "In",
+    "InOut",
+    "Index",
+    "Int",
+    "Kernel",
+    "Lengths",
+    "Offsets",
+    "Op",
+    "Out",
+    "PageTable",
+    "Rule",
+    "Unsupported",
+    "include_dir",
+    "kernel",
+    "library_path",
+    "load_kernel",
+    "load_op",
+    "op",
+    "run",
+    "save_case",
+]

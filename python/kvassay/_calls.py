@@ -5,6 +5,8 @@ from typing import Any
 
 from . import _frameworks, _native
 from ._gradients import refuse_gradients
+from ._kernel import name_or_spec
+from ._op import Op
 
 
 def run(op: str, /, **arguments: Any) -> None:
@@ -33,7 +35,7 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 
 def save_case(
-    path: str | os.PathLike[str], op: str, /, *, note: str = "", **arguments: Any
+    path: str | os.PathLike[str], op: str | Op, /, *, note: str = "", **arguments: Any
 ) -> None:
     """Saves a call as a case file, with the values, strides and overlaps that its tensors have now.
 
@@ -42,12 +44,14 @@ def save_case(
     and of a large pool only the rows that the call names are kept. A call that is refused or holds
     bad data is saved too, with a UserWarning that says so.
     """
-    names = {parameter["name"] for parameter in _native.parameters(op)}
+    names = {parameter["name"] for parameter in _native.parameters(name_or_spec(op))}
     flat: dict[str, Any] = {}
     for name, value in arguments.items():
         if dataclasses.is_dataclass(value):
             flat |= {key: field for key, field in fields_of(value).items() if key in names}
         else:
             flat[name] = value
-    for problem in _native.save_case(path, op, flat, note):
+    if isinstance(op, Op):
+        flat |= {name: repr(flat[name]) for name in op._choices if name in flat}
+    for problem in _native.save_case(path, name_or_spec(op), flat, note):
         warnings.warn(f"The call saved as {os.fspath(path)} {problem}", stacklevel=2)

@@ -1,5 +1,6 @@
 """The little that differs between PyTorch, CuPy and NumPy. None is imported before it is used."""
 
+import functools
 import importlib
 import importlib.util
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ Tensor: TypeAlias = Any  # Anything with __dlpack__.
 Device: TypeAlias = Any  # A torch.device or its name, a cupy.cuda.Device, or NUMPY.
 
 NUMPY = object()
+NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")  # The package ml_dtypes adds them.
 _DLPACK_CPU = (1, 3)
 _NO_SYNCHRONISATION = -1
 _LEGACY_STREAM = 1
@@ -25,6 +27,8 @@ def export(tensor: Tensor) -> object:
     framework = framework_of(tensor)
     if framework == "torch":
         return importlib.import_module("torch.utils.dlpack").to_dlpack(tensor.detach())
+    if dtype_held_as_bits(tensor):
+        tensor = tensor.view(f"uint{8 * tensor.itemsize}")
     if framework == "numpy" and not tensor.flags.writeable:
         return memoryview(tensor)  # Before NumPy 2.1, DLPack does not export a read-only array.
     stream = _NO_SYNCHRONISATION if framework == "cupy" else _LEGACY_STREAM
@@ -33,6 +37,20 @@ def export(tensor: Tensor) -> object:
         return tensor.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # It is older than DLPack 1.
         return tensor.__dlpack__(**options)
+
+
+def dtype_held_as_bits(tensor: Tensor) -> str:
+    """The name of its dtype, if `export` can give only its bits. Otherwise it is empty."""
+    is_added = framework_of(tensor) == "numpy" and tensor.dtype.name in NOT_IN_NUMPY
+    return str(tensor.dtype.name) if is_added else ""
+
+
+@functools.cache
+def added_dtype(name: str) -> Any:
+    """NumPy's dtype for one of NOT_IN_NUMPY. Raises ValueError if ml_dtypes is not installed."""
+    if importlib.util.find_spec("ml_dtypes") is None:
+        raise ValueError(f"NumPy has {name} only with ml_dtypes: run `pip install ml_dtypes`")
+    return getattr(importlib.import_module("ml_dtypes"), name)
 
 
 def numpy_strides(tensor: Tensor) -> list[int]:

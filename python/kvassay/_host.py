@@ -1,39 +1,24 @@
 """Calls a plug-in's kernels with the tensors that the harness exports."""
 
 import importlib
-import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import _native, _reproducer
-from ._frameworks import Tensor, dtype_name, numpy_view
-from ._kernel import Kernel, Unsupported
+from . import _reproducer
+from ._arguments import error_kind
+from ._errors import Unsupported, as_text, described, trace_of
+from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view
+from ._kernel import Kernel
 from ._loading import CannotLoad, load_plugin
+from ._reference import Reference
 from ._reproducer_runtime import returned_results
 
 TORCH_SEES_NO_GPU = 'PyTorch sees no GPU; a kernel for the CPU says device="cpu"'
-_KINDS = (NotImplementedError, IndexError, TypeError, ValueError, AssertionError)
-_PACKAGE = str(Path(__file__).parent)
 
 
 class _Malformed(Exception):
     """What is wrong with a returned value, and the details."""
-
-
-def _trace(error: BaseException) -> str:
-    """The innermost frames that are not ours or the import system's."""
-    frames = [
-        f"at {Path(frame.filename).name}:{frame.lineno} in {frame.name}"
-        for frame in reversed(traceback.extract_tb(error.__traceback__))
-        if not frame.filename.startswith((f"{_PACKAGE}/_", "<frozen"))
-        and "importlib" not in frame.filename
-    ]
-    return "\n".join(frames[:4])
-
-
-def _text(value: object) -> str:
-    return str(value).encode(errors="backslashreplace").decode()
 
 
 class Host:
@@ -46,9 +31,11 @@ class Host:
             for op, entry in self._plugin.entries.items()
             if is_timed or not entry.kernel._is_only_timed
         }
-        self.name = _text(Path(plugin).name)
+        self.name = as_text(Path(plugin).name)
         self.is_on_gpu = any(each._device == "cuda" for each in self._kernels.values())
         self.declarations = {op: each._declaration for op, each in self._kernels.items()}
+        declared = [each._declared for each in self._kernels.values() if each._declared]
+        self.references = {op.spec: Reference(op) for op in declared}
         self._frameworks = {
             each._tensors: importlib.import_module(each._tensors) for each in self._kernels.values()
         }
@@ -56,6 +43,9 @@ class Host:
             if not self._frameworks["torch"].cuda.is_available():
                 raise CannotLoad(TORCH_SEES_NO_GPU)
             self._frameworks["torch"].cuda.init()
+
+    def takes_numpy(self, op: str) -> bool:
+        return self._kernels[op]._tensors == "numpy"
 
     def call(self, op: str, exported: dict[str, Any]) -> tuple[Any, ...]:
         kernel = self._kernels[op]
@@ -66,12 +56,12 @@ class Host:
             except Unsupported:
                 raise
             except (Exception, SystemExit) as error:
-                kind = next((kind for kind in _KINDS if isinstance(error, kind)), type(error))
-                return "raised", kind.__name__, _text(error), _text(_trace(error))
+                kind = error_kind(type(error))
+                return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
             store_results(kernel, arguments, returned, self._frameworks[kernel._tensors])
-            return "ran", _allocated(op, returned)
+            return "ran", _allocated(kernel, returned)
         except Unsupported as reason:
-            return "unsupported", _text(reason)
+            return "unsupported", as_text(reason)
         except _Malformed as complaint:
             return "malformed", *complaint.args
 
@@ -86,6 +76,7 @@ class Host:
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """All of the call's arguments in the kernel's framework, and those that it takes."""
         arguments = {name: self._convert(kernel, value) for name, value in exported.items()}
+        arguments = kernel._decoded(arguments)
         taken = {name: arguments.get(name, empty) for name, empty in kernel._defaults.items()}
         return arguments, taken
 
@@ -94,6 +85,12 @@ class Host:
             return [self._convert(kernel, item) for item in value]
         if isinstance(value, dict):
             return {name: self._convert(kernel, item) for name, item in value.items()}
+        if isinstance(value, tuple):
+            bits, dtype = value
+            try:
+                return numpy_view(bits).view(added_dtype(dtype))
+            except ValueError as lack:
+                raise Unsupported(lack) from None
         if not hasattr(value, "__dlpack__"):
             return value
         # CuPy has no host tensors.
@@ -127,10 +124,10 @@ def store_results(
         target[...] = value if isinstance(value, type(target)) else framework.from_dlpack(value)
 
 
-def _allocated(op: str, returned: Any) -> dict[str, Tensor]:
+def _allocated(kernel: Kernel[..., Any], returned: Any) -> dict[str, Tensor]:
     found = {
         name: returned.get(name) if isinstance(returned, Mapping) else getattr(returned, name, None)
-        for name in _native.returned(op)
+        for name in kernel._allocated
     }
     return {name: each for name, each in found.items() if hasattr(each, "__dlpack__")}
 
@@ -140,6 +137,6 @@ def load(make: Callable[[], Host]) -> Host | str:
     try:
         return make()
     except CannotLoad as reason:
-        return _text(reason)
+        return as_text(reason)
     except (Exception, SystemExit) as error:
-        return _text(f"{type(error).__name__}: {error}\n{_trace(error)}".rstrip())
+        return described(error)

@@ -10,18 +10,21 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
-from . import _native
+from . import _frameworks, _native
+from ._arguments import Dtypes, dtype_names
+from ._op import Op
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Strides = Literal["contiguous", "rows", "any"]
-Strictness = Literal["skip", "any", "kind", "exact"]
+Strictness = Literal["skip", "survives", "any", "kind", "exact"]
 
 _NUMPY_FLOATS = ["float16", "float32", "float64"]
 
 
-class Unsupported(Exception):
-    """A kernel raises this, before it writes anything, to have a call skipped."""
+def name_or_spec(op: str | Op) -> str:
+    """How the native module is told an op."""
+    return op.spec if isinstance(op, Op) else op
 
 
 def globals_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -35,14 +38,15 @@ class Kernel(Generic[Arguments, Returned]):
 
     def __init__(
         self,
-        op: str,
+        op: str | Op,
         function: Callable[Arguments, Returned],
         tensors: str,
         device: str,
         support: dict[str, Any],
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.op = op
+        self._declared = op if isinstance(op, Op) else None
+        self.op = op.name if isinstance(op, Op) else op
         self.function = function
         self._tensors = tensors
         self._device = device
@@ -54,21 +58,29 @@ class Kernel(Generic[Arguments, Returned]):
         self._is_only_timed = False  # It gives the op's result on benchmarks' calls alone.
         # Brings such a one's results into the op's shapes, outside the time.
         self._arrange: Callable[[Any], Any] = lambda returned: returned
-        parameters = _native.parameters(op)
+        parameters = _native.parameters(name_or_spec(op))
         self._results = [each["name"] for each in parameters if each["is_result"]]
-        taken, names_status = _taken_names(op, function, parameters)
+        self._allocated = _native.returned(name_or_spec(op))
+        taken, names_status = _taken_names(self.op, function, parameters)
         self._defaults = {
             each["name"]: each["default"] for each in parameters if each["name"] in taken
         }
-        if support["bad_data"] is None and names_status:
+        if support.get("bad_data") is None and names_status:
             support["bad_data"] = "flags"
-        if support["bad_data"] == "flags" and "status" not in taken:
-            raise TypeError(f'with bad_data="flags", the kernel for {op} must take `status`')
+        if support.get("bad_data") == "flags" and "status" not in taken:
+            raise TypeError(f'with bad_data="flags", the kernel for {self.op} must take `status`')
+        if self._declared:
+            support["errors"] = _errors_to_test(support.get("errors"), set(self._results) - taken)
+        if tensors == "numpy":
+            _require_numpy_dtypes(self._declared, support.get("dtypes") or [])
         self._declaration = json.dumps({**support, "without": _left_out(parameters, taken)})
-        _native.check_support(op, self._declaration)
+        _native.check_support(name_or_spec(op), self._declaration)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         return self.function(*args, **kwargs)
+
+    def _decoded(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._declared._decoded(arguments) if self._declared else arguments
 
 
 @dataclasses.dataclass
@@ -94,7 +106,7 @@ def _registration_site() -> tuple[str, dict[str, dict[str, Any]]]:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_stack(inspect.currentframe())
-        if frame.f_globals is not globals()
+        if frame.f_globals.get("__name__") not in (__name__, f"{__package__}._libraries")
     ]
     top_levels = [(frame, line) for frame, line in frames if frame.f_code.co_name == "<module>"]
     frame, line = (top_levels or frames)[0]
@@ -117,8 +129,13 @@ def _taken_names(
                 f"{op} has no keyword `{each.name}` to give its kernel; it has {', '.join(known)}"
             )
     if any(each.kind == each.VAR_KEYWORD for each in own):
-        return set(known), "status" in named
-    needed = [each["name"] for each in parameters if not (each["is_optional"] or each["is_result"])]
+        implied = {each["name"] for each in parameters if each["is_implied"]}
+        return set(known) - (implied - named), "status" in named
+    needed = [
+        each["name"]
+        for each in parameters
+        if not (each["is_optional"] or each["is_result"] or each["is_implied"])
+    ]
     if missing := [name for name in needed if name not in named]:
         raise TypeError(f"a kernel for {op} must also take {', '.join(missing)}")
     return named & set(known), "status" in named
@@ -146,30 +163,62 @@ def _listed(values: Iterable[int | str]) -> list[int | str]:
     return [each if isinstance(each, str) else operator.index(each) for each in values]
 
 
-def _dtype_names(dtypes: Iterable[object] | None, tensors: str) -> list[str]:
-    listed = [dtypes] if isinstance(dtypes, str) else dtypes or []
-    names = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in listed]
-    if tensors != "numpy":
-        return names
-    for name in {"bfloat16", "float8_e4m3fn"} & set(names):
-        raise ValueError(
-            f'NumPy has no {name}, so it cannot be tested; use tensors="torch" with device="cpu"'
-        )
-    # Without a float in the list, a kernel would promise bfloat16 too.
-    return names if any("float" in name for name in names) else [*names, *_NUMPY_FLOATS]
+def _limits(op: str | Op, limits: Mapping[str, Any]) -> dict[str, object]:
+    reals = {each["name"] for each in _native.parameters(name_or_spec(op)) if each["is_real"]}
+    choices = op._choices if isinstance(op, Op) else {}
+
+    def as_json(name: str, values: Any) -> object:
+        if name in choices:
+            return [
+                repr(each) for each in (values if isinstance(values, (list, tuple)) else [values])
+            ]
+        if name not in reals:
+            return _allowed(values)
+        is_range = isinstance(values, Iterable)
+        return {"min": float(min(values)), "max": float(max(values))} if is_range else float(values)
+
+    return {name: as_json(name, values) for name, values in limits.items()}
+
+
+def _errors_to_test(errors: Any, returned: set[str]) -> Any:
+    """A kernel cannot refuse a wrong tensor for a result that it returns."""
+    if errors is None:
+        return None
+    unseen = {
+        f"{name}.{check}": "skip" for name in returned for check in ("rank", "dtype", "shape")
+    }
+    return (errors if isinstance(errors, dict) else {"*": errors}) | dict(sorted(unseen.items()))
+
+
+def _promised_dtypes(op: str | Op, dtypes: Dtypes | None, tensors: str) -> list[str] | None:
+    names = dtype_names([] if dtypes is None else dtypes)
+    # A NumPy kernel for a built-in op promises bfloat16 and fp8 only if it lists them.
+    if tensors == "numpy" and isinstance(op, str) and not any("float" in name for name in names):
+        names += _NUMPY_FLOATS
+    return names or None
+
+
+def _require_numpy_dtypes(op: Op | None, listed: list[str]) -> None:
+    lists_floats = any("float" in name for name in listed)
+    needed = set(listed)
+    for argument in op._arguments.values() if op else []:
+        declared = argument.get("dtypes", [])
+        needed.update(declared if len(declared) == 1 or not lists_floats else [])
+    for name in sorted(needed.intersection(_frameworks.NOT_IN_NUMPY)):
+        _frameworks.added_dtype(name)
 
 
 def kernel(
-    op: str,
+    op: str | Op,
     *,
     tensors: Literal["numpy", "torch", "cupy"] = "numpy",
     device: Literal["cpu", "cuda"] | None = None,
-    dtypes: Iterable[object] | None = None,
+    dtypes: Dtypes | None = None,
     strides: Strides | Mapping[str, Strides] | None = None,
     alignment: int = 16,
     far_offsets: bool = False,
     keeps_non_finite: bool = False,
-    limits: Mapping[str, int | Iterable[int | str]] | None = None,
+    limits: Mapping[str, float | Iterable[float | str | None]] | None = None,
     sglang_limits: bool = False,
     recompiles: Mapping[str, Iterable[int | str]] | None = None,
     compile_time: float = 60,
@@ -182,20 +231,23 @@ def kernel(
     It gets the op's arguments that it names, as keywords. By default it promises only the right
     result of valid calls on contiguous tensors; each keyword here widens or narrows that.
     """
-    if not isinstance(op, str):
-        raise TypeError('name the op, as in @kvassay.kernel("scatter_req_token_ids")')
+    if not isinstance(op, (str, Op)):
+        raise TypeError(
+            'name the op, as in @kvassay.kernel("scatter_req_token_ids"), or give it a function '
+            "that has @kvassay.op(...) on it"
+        )
     devices = {"numpy": ["cpu"], "torch": ["cuda", "cpu"], "cupy": ["cuda"]}.get(tensors)
     if devices is None:
         raise ValueError(f'tensors must be "numpy", "torch" or "cupy", got {tensors!r}')
     if device is not None and device not in devices:
         raise ValueError(f"{tensors} tensors lie on {' or '.join(devices)}, not on {device!r}")
     support = {
-        "dtypes": _dtype_names(dtypes, tensors) or None,
+        "dtypes": _promised_dtypes(op, dtypes, tensors),
         "strides": dict(strides) if isinstance(strides, Mapping) else strides,
         "alignment": alignment,
         "far_offsets": far_offsets,
         "keeps_non_finite": keeps_non_finite,
-        "limits": {name: _allowed(each) for name, each in (limits or {}).items()},
+        "limits": _limits(op, limits or {}),
         "sglang_limits": sglang_limits,
         "recompiles": {name: _listed(each) for name, each in (recompiles or {}).items()},
         "compile_time": compile_time,
@@ -204,11 +256,18 @@ def kernel(
         "bad_data": bad_data,
     }
 
-    registration = Registration(op, *_registration_site())
+    return register_with_json(op, tensors, device or devices[0], support)
+
+
+def register_with_json(
+    op: str | Op, tensors: str, device: str, support: dict[str, Any]
+) -> Callable[[Callable[Arguments, Returned]], Kernel[Arguments, Returned]]:
+    """`support` is what a kernel promises, in the form that a plug-in in C gives it."""
+    registration = Registration(op.name if isinstance(op, Op) else op, *_registration_site())
     _announce(registration)
 
     def register(function: Callable[Arguments, Returned]) -> Kernel[Arguments, Returned]:
-        made = Kernel(op, function, tensors, device or devices[0], dict(support))
+        made = Kernel(op, function, tensors, device, dict(support))
         registration.is_used = True
         _announce(made)
         return made

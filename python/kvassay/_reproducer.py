@@ -73,7 +73,7 @@ def _check(call: dict[str, Any], fault: Fault, named: list[str]) -> str:
 
 def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
     """It is one function, so that none of its names can clash with the plug-in's."""
-    scalars = call["scalars"]
+    scalars = kernel._decoded(call["scalars"])
     promises = json.loads(kernel._declaration)
     description = {
         "on": (kernel._tensors, kernel._device),
@@ -108,7 +108,7 @@ def draft(plugin: Plugin, call: dict[str, Any], fault: Fault) -> str:
     data = "holds a wrong index or length" if call["is_bad_data"] else "is valid"
     heading = (
         f"{call['op']}: {fault.what}\n\n{fault.details}\n\n"
-        f"The call {'breaks a rule' if call['refusal'] else data}. "
+        f"The call {'breaks a rule' if call['breaks_a_rule'] else data}. "
         f"This script fails for as long as the fault is there.\n"
         f"Found by kvassay {_native.version} on {fault.device}, "
         f"in {Path(inspect.getfile(plugin.module)).name}."

@@ -12,6 +12,7 @@ import numpy
 from ._reproducer_runtime import HELD_AS, from_bits
 
 _MOST_LISTED = 4096
+_NARROW = {"float32", "float16", *HELD_AS}
 
 
 def _array(data: bytes, dtype: str) -> Any:
@@ -46,7 +47,7 @@ def written_expectation(expected: dict[str, bytes], dtype: str) -> dict[str, Any
     else:
         for key, inward in [("low", numpy.inf), ("high", -numpy.inf)]:
             bounds = _array(expected[key], "float64")
-            written[key] = _written(bounds if dtype == "float64" else _narrowed(bounds, inward))
+            written[key] = _written(_narrowed(bounds, inward) if dtype in _NARROW else bounds)
     for key in ("unspecified", "non_finite"):
         if expected.get(key):
             written[key] = _written(_array(expected[key], "int64"))

@@ -41,12 +41,14 @@ def on_host(array: Any) -> Any:
 
 
 # NumPy lacks these dtypes, so their bits are held in integers and their values in float32.
-HELD_AS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8"}
+HELD_AS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
 
 
 def from_bits(cells: Any, dtype: str) -> Any:
     if dtype == "bfloat16":
         return (cells.astype("uint32") << 16).view("float32")
+    if dtype == "float8_e5m2":
+        return (cells.astype("uint16") << 8).view("float16").astype("float32")
     if dtype == "float8_e4m3fn":  # In a float16's fields, a value is 256 times too small.
         bits = cells.astype("uint16")
         small = ((bits & 0x80) << 8 | (bits & 0x7F) << 7).astype("uint16").view("float16")
@@ -57,6 +59,8 @@ def from_bits(cells: Any, dtype: str) -> Any:
 def to_bits(values: Any, dtype: str) -> Any:
     if dtype == "bfloat16":
         return values.view("uint32") >> 16
+    if dtype == "float8_e5m2":
+        return values.astype("float16").view("uint16") >> 8
     if dtype == "float8_e4m3fn":
         bits = (values / 256).astype("float16").view("uint16")
         return numpy.where(numpy.isnan(values), 0x7F, bits >> 8 & 0x80 | bits >> 7 & 0x7F)
@@ -102,6 +106,10 @@ class Guarded:
             in_bytes = [stride * self.dtype.itemsize for stride in strides]
             typed = self.buffer.view(self.dtype)[first:]
             self.tensor = module.lib.stride_tricks.as_strided(typed, shape, in_bytes)
+            if self.name in HELD_AS:
+                self.tensor = self.tensor.view(
+                    getattr(importlib.import_module("ml_dtypes"), self.name)
+                )
 
     def values(self) -> Any:
         elements = self.buffer.reshape(-1, self.dtype.itemsize)[self.cells]

@@ -11,7 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ._kernel import Unsupported, kernel
+from ._errors import Unsupported
+from ._kernel import kernel
+from ._op import op
 from ._registry import Entry, home_of
 from .testing import assert_conforms
 
@@ -108,7 +110,9 @@ class _WithoutKvassay(ast.NodeTransformer):
             return ast.parse(_NO_REGISTRATION, mode="eval").body
         if isinstance(node, _DEFINITIONS):
             node.decorator_list = [
-                each for each in node.decorator_list if not self._calls(each, kernel)
+                each
+                for each in node.decorator_list
+                if not (self._calls(each, kernel) or self._calls(each, op))
             ]
         return self.generic_visit(node)
 

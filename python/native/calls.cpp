@@ -1,6 +1,10 @@
 // Our kernels, from Python.
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <bit>
+
+#include "bindings/c_call.h"
 #include "bindings/named_launch.h"
 #include "core/ops/verify.h"
 #include "harness/specs/invocation.h"
@@ -55,9 +59,33 @@ void check_source(nb::handle source) {
   }
 }
 
+// `function` is the address of a kernel, a reference or a judge in a user's library. The arguments
+// are tensors, integers and reals.
+nb::tuple call_library(uintptr_t function, const std::string& subject, const nb::dict& arguments) {
+  TensorImporter tensors(/*only_reads=*/true);
+  std::vector<NamedArgument> named;
+  for (const auto [key, value] : arguments) {
+    const auto name = nb::cast<std::string_view>(key);
+    if (nb::hasattr(value, "__dlpack__")) {
+      named.push_back({name, tensors.import(name, value, {})});
+    } else if (nb::isinstance<nb::float_>(value)) {
+      named.push_back({name, nb::cast<double>(value)});
+    } else {
+      named.push_back({name, to_integer(name, value)});
+    }
+  }
+  bindings::CCall call(named, /*is_on_host=*/false);
+  call.get()->stream = tensors.current_stream().value_or(nullptr);
+  const KvassayStatus status =
+      std::bit_cast<decltype(KvassayKernel::run)>(function)(subject.c_str(), call.get());
+  const std::string message = call.message();
+  return nb::make_tuple(static_cast<int>(status), nb::bytes(message.data(), message.size()));
+}
+
 }  // namespace
 
 void define_calls(nb::module_& module) {
+  module.def("call_library", call_library);
   module.def("run", run);
   module.def("check", [](std::string_view name, const nb::dict& arguments) {
     const harness::Op& op = require_op(name);

@@ -90,6 +90,7 @@ void copy_rows(const Tensor& tensor, TensorData& pool) {
 class Snapshot {
  public:
   Snapshot(const harness::Op& op, const LiveCall& live) : call_{.op = std::string(op.name())} {
+    if (!op.declaration().empty()) call_.declared_op = &op;
     const bool is_on_gpu = live.tensors().current_stream().has_value();
     for (const auto& [name, value] : live.named().arguments) {
       const harness::Parameter* parameter = op.find_parameter(name);
@@ -175,8 +176,8 @@ std::vector<std::string> warnings_about(const harness::Case& call) {
 
 std::vector<std::string> save_case(const std::filesystem::path& path, std::string_view op,
                                    const nb::dict& arguments, const std::string& note) {
-  const LiveCall live(require_op(op), arguments, /*only_reads=*/true);
-  harness::Case call = Snapshot(require_op(op), live).take();
+  const LiveCall live(op_from(op), arguments, /*only_reads=*/true);
+  harness::Case call = Snapshot(op_from(op), live).take();
   call.note = note;
   try {
     write_case_file(path, call);

@@ -73,14 +73,16 @@ nb::dict expected_ranges(const std::vector<reference::Estimate>& estimates,
     const reference::Estimate& estimate = estimates[i];
     if (estimate.must_be_non_finite && support.keeps_non_finite) {
       non_finite.push_back(i);
-    } else if (estimate.is_unspecified()) {
+    } else if (estimate.is_unspecified() || std::isnan(estimate.overflow)) {
       unspecified.push_back(i);
-    } else if (std::isinf(estimate.exact)) {
+    } else if (!std::isfinite(estimate.exact)) {
       low[i] = high[i] = estimate.exact;
     } else {
       constexpr double kLargest = std::numeric_limits<double>::max();
       low[i] = std::max({estimate.exact - estimate.bound, estimate.low, -kLargest});
       high[i] = std::min({estimate.exact + estimate.bound, estimate.high, kLargest});
+      if (std::isinf(estimate.overflow))
+        (estimate.overflow > 0 ? high : low)[i] = estimate.overflow;
     }
   }
   nb::dict expected;
@@ -98,10 +100,11 @@ nb::dict expected_tensors(const harness::Binding& after, const harness::Result& 
   for (const auto& [name, placement] : after.layout().placements()) {
     if (!placement.traits.is_output || oracle.refusal) continue;
     if (oracle.outcome.bad_data && name != harness::kStatus) continue;
+    if (oracle.outcome.judges.contains(name)) continue;
     const auto estimates = oracle.outcome.estimates.find(name);
     if (estimates == oracle.outcome.estimates.end()) {
       expected[name.c_str()] = expected_values(after, name, allowed_races);
-    } else if (!placement.tensor->rows) {
+    } else if (placement.tensor->count() == std::ssize(estimates->second)) {
       expected[name.c_str()] = expected_ranges(estimates->second, support);
     }
   }
@@ -131,7 +134,9 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
   }
 
   const harness::Image image(layout);
-  const harness::Result oracle = harness::make_reference_backend()->run(op, image);
+  harness::Result oracle = harness::make_reference_backend()->run(op, image);
+  while (oracle.outcome.widen && oracle.outcome.widen(oracle.outcome.estimates)) {
+  }
   const bool is_valid = !oracle.refusal && !oracle.outcome.bad_data;
   if (!oracle.returned.empty()) return nb::none();
   nb::dict spare_rows;
@@ -151,9 +156,11 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
       image.binding(), oracle,
       is_valid ? op.allowed_races(image.binding()) : std::vector<harness::Range>(), support);
   description["refusal"] = nb::none();
-  if (oracle.refusal) {
-    const auto strictness = support.errors_of(oracle.refusal->rule());
-    using Errors = harness::Support::Errors;
+  using Errors = harness::Support::Errors;
+  description["breaks_a_rule"] = oracle.refusal.has_value();
+  const Errors strictness =
+      oracle.refusal ? support.errors_of(oracle.refusal->rule()) : Errors::kSkip;
+  if (oracle.refusal && strictness != Errors::kSurvives) {
     description["refusal"] = nb::make_tuple(
         strictness >= Errors::kKind ? kind_name(oracle.refusal->kind()) : "Exception",
         strictness == Errors::kExact ? nb::cast(oracle.refusal->what()) : nb::none());

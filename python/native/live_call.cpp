@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -81,6 +82,7 @@ Tensor TensorImporter::import(std::string_view name, nb::handle object, const Tr
   } else {
     if (!nb::hasattr(object, "__dlpack__")) wrong_type(name, "a tensor with __dlpack__", object);
     const nb::object capsule = frameworks().attr("export")(object);
+    const auto dtype = nb::cast<std::string>(frameworks().attr("dtype_held_as_bits")(object));
     nb::ndarray<> writable;
     const bool is_written = traits.is_output && !only_reads_;
     if (is_written && !nb::try_cast(capsule, writable, /*convert=*/false))
@@ -94,6 +96,8 @@ Tensor TensorImporter::import(std::string_view name, nb::handle object, const Tr
             .shape = const_cast<int64_t*>(array.shape_ptr()),
             .strides = const_cast<int64_t*>(array.stride_ptr()),
             .byte_offset = 0};
+    if (!dtype.empty())
+      view.dtype = to_dlpack(std::ranges::find(kDTypes, dtype, &DTypeTraits::name)->dtype);
     if (view.device.device_type == kDLCPU)
       strides = nb::cast<std::vector<int64_t>>(frameworks().attr("numpy_strides")(object));
     if (!strides.empty()) view.strides = strides.data();

@@ -22,11 +22,13 @@ nb::object default_of(const harness::Parameter& parameter) {
 
 nb::list parameters(std::string_view op) {
   nb::list result;
-  for (const harness::Parameter& parameter : require_op(op).parameters()) {
+  for (const harness::Parameter& parameter : op_from(op).parameters()) {
     nb::dict entry;
     entry["name"] = parameter.name;
     entry["is_optional"] = parameter.traits.has_default;
     entry["is_result"] = parameter.traits.is_result;
+    entry["is_implied"] = parameter.traits.is_implied;
+    entry["is_real"] = parameter.type == harness::Parameter::Type::kReal;
     entry["default"] = default_of(parameter);
     result.append(entry);
   }
@@ -44,9 +46,10 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_errors);
   module.attr("version") = KVASSAY_VERSION;
   module.def("parameters", parameters);
-  module.def("returned", [](std::string_view op) { return require_op(op).returned(); });
+  module.def("size_names", [](std::string_view op) { return harness::size_names(op_from(op)); });
+  module.def("returned", [](std::string_view op) { return op_from(op).returned(); });
   module.def("check_support", [](std::string_view op, std::string_view json) {
-    harness::Support::parse(require_op(op), json, "");
+    harness::Support::parse(op_from(op), json, "");
   });
   define_calls(module);
   define_cases(module);

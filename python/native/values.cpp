@@ -13,6 +13,7 @@
 #include "core/dlpack.h"
 #include "harness/backends/backend.h"
 #include "harness/backends/gpu_driver.h"
+#include "harness/declared/declared_op.h"
 #include "harness/specs/parameter.h"
 
 namespace kvassay::python {
@@ -55,11 +56,35 @@ void set_argument(nb::dict& arguments, const std::string& key, nb::handle value)
 
 }  // namespace
 
-nb::dict export_arguments(const harness::Op& op, const harness::Binding& binding, bool is_on_gpu) {
+const harness::Op& op_from(std::string_view name_or_spec) {
+  return name_or_spec.starts_with('{') ? harness::declared_op(name_or_spec)
+                                       : require_op(name_or_spec);
+}
+
+nb::dict export_values(const harness::Case& call) {
+  static const harness::Parameter hidden_size{.type = harness::Parameter::Type::kInteger};
+  nb::dict arguments;
+  for (const auto& [name, value] : call.args) {
+    const harness::Parameter* parameter = op_of(call).find_parameter(name);
+    const auto* tensor = std::get_if<TensorData>(&value);
+    arguments[name.c_str()] =
+        tensor != nullptr ? export_tensor(tensor->view_of_values(), /*is_on_gpu=*/false)
+                          : to_python(value, parameter != nullptr ? *parameter : hidden_size);
+  }
+  return arguments;
+}
+
+nb::dict export_arguments(const harness::Op& op, const harness::Binding& binding, bool is_on_gpu,
+                          bool is_for_numpy) {
   nb::dict arguments;
   for (const auto& [name, placement] : binding.layout().placements()) {
+    Tensor tensor = binding.tensor(name);
+    const DType dtype = tensor.dtype;
+    if (is_for_numpy && is_float(dtype) && element_bytes(dtype) == 1) tensor.dtype = DType::kUint8;
+    if (is_for_numpy && dtype == DType::kBfloat16) tensor.dtype = DType::kUint16;
+    const nb::object view = export_tensor(tensor, is_on_gpu && !placement.tensor->on_host);
     set_argument(arguments, name,
-                 export_tensor(binding.tensor(name), is_on_gpu && !placement.tensor->on_host));
+                 tensor.dtype == dtype ? view : nb::make_tuple(view, dtype_name(dtype)));
   }
   for (const auto& [name, value] : binding.call().args) {
     if (!std::holds_alternative<TensorData>(value))

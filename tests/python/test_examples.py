@@ -1,8 +1,8 @@
 """The worked examples and the README's, as printed, and with faults planted in them."""
 
+import os
 import re
 import shlex
-import os
 import shutil
 
 import pytest

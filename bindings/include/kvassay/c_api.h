@@ -72,6 +72,12 @@ static inline int64_t kvassay_integer(const KvassayCall* call, const char* name)
   return argument ? argument->integer : 0;
 }
 
+/* 0 if it is not given. */
+static inline double kvassay_real(const KvassayCall* call, const char* name) {
+  const KvassayArgument* argument = kvassay_find(call, name);
+  return argument ? argument->real : 0;
+}
+
 static inline KvassayStatus kvassay_refuse(KvassayCall* call, KvassayStatus status,
                                            const char* message) {
   snprintf(call->message, sizeof(call->message), "%s", message);
@@ -131,6 +137,28 @@ KVASSAY_API const KvassayPlugin* kvassay_plugin(void);
     static const KvassayPlugin plugin = {KVASSAY_ABI_VERSION, device, kvassay_kernels,          \
                                          sizeof(kvassay_kernels) / sizeof(kvassay_kernels[0])}; \
     return &plugin;                                                                             \
+  }
+
+/* ---- Your ops, which docs/declaring-an-op.md explains ---- */
+
+typedef struct {
+  const char* spec; /* JSON. */
+  /* Its tensors are contiguous and on the host, and all of its floats are float64. Each named size
+   * is an integer argument too. It writes the results into their tensors. */
+  KvassayStatus (*reference)(const char* op, KvassayCall* call);
+  /* It is given such a call with a kernel's results, and the name of a result that is "judged". Any
+   * status but KVASSAY_OK says that this result is wrong. It may be null. */
+  KvassayStatus (*judge)(const char* result, KvassayCall* call);
+} KvassayOp;
+
+/* The list ends with an entry whose spec is null. A library need not have this function. */
+KVASSAY_API const KvassayOp* kvassay_ops(void);
+
+/* Defines kvassay_ops(), from the initialisers of one or more KvassayOps. */
+#define KVASSAY_OPS(...)                                                       \
+  KVASSAY_API const KvassayOp* kvassay_ops(void) {                             \
+    static const KvassayOp kvassay_list[] = {__VA_ARGS__, {NULL, NULL, NULL}}; \
+    return kvassay_list;                                                       \
   }
 
 /* NOLINTEND(modernize-*, readability-identifier-naming) */

@@ -1,4 +1,4 @@
-#include "harness/shrinking/dimension.h"
+#include "harness/specs/dimension.h"
 
 #include <algorithm>
 

@@ -1,0 +1,151 @@
+#include "harness/declared/declared_oracle.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "core/real.h"
+#include "harness/declared/call_generator.h"
+#include "harness/declared/call_sizes.h"
+#include "harness/declared/derived_bounds.h"
+#include "harness/declared/size_search.h"
+#include "harness/specs/reference_failure.h"
+
+namespace kvassay::harness {
+namespace {
+
+// A sparse tensor may have a shape that no memory holds, and the reference gets it whole.
+constexpr int64_t kMostElementsCopied = int64_t{1} << 28;
+constexpr int kCallsThatShowCopies = 32;
+
+TensorData outline_with_strides(const Tensor& tensor) {
+  return {.dtype = tensor.dtype,
+          .shape = {tensor.extents().begin(), tensor.extents().end()},
+          .strides = Integers(tensor.steps().begin(), tensor.steps().end())};
+}
+
+TensorData contiguous_copy(const Tensor& tensor, bool has_values) {
+  TensorData data = outline_with_strides(tensor);
+  data.has_values = has_values;
+  if (has_values) {
+    if (data.count() > kMostElementsCopied) throw std::bad_alloc();
+    data.bytes.resize(data.count() * element_bytes(data.dtype));
+    data.for_each_run([&](const TensorData::Run& run) {
+      std::memcpy(data.at(run.index), tensor.as<std::byte>() + run.offset, run.bytes);
+    });
+  }
+  data.strides.reset();
+  return data;
+}
+
+void store_result(const DerivedBounds& bounds, const TensorSpec& result, const Tensor& target) {
+  const TensorData& exact = bounds.exact().tensor(result.name);
+  const std::vector<bool>& is_untouched = bounds.untouched(result.name);
+  const int64_t size = element_bytes(target.dtype);
+  outline_with_strides(target).for_each_run([&](const TensorData::Run& run) {
+    std::byte* to = target.as<std::byte>() + run.offset;
+    for (int64_t i = run.index; i < run.index + run.bytes / size; ++i, to += size) {
+      if (is_untouched[i]) continue;
+      is_float(target.dtype) ? store_real(target.dtype, to, load_real(exact.dtype, exact.at(i)))
+                             : void(std::memcpy(to, exact.at(i), size));
+    }
+  });
+}
+
+// A judge that turns down the reference's own results is wrong itself.
+std::optional<std::string> ask_judge(const UserReference& reference, const DerivedBounds& bounds,
+                                     const std::string& result, const Case& after) {
+  const ReferenceRuns& runs = bounds.runs();
+  const std::optional<std::string> complaint = reference.judge(result, runs.with_results(after));
+  if (!complaint) return std::nullopt;
+  if (const auto own = reference.judge(result, runs.with_results(bounds.exact()))) {
+    throw ReferenceFailure(
+        fmt::format("gives values in {} that their own judge turns down: {}", result, *own));
+  }
+  return complaint;
+}
+
+}  // namespace
+
+Case case_of(const Op& op, const NamedCall& call, Values values) {
+  Case copy{.op = std::string(op.name()), .declared_op = &op};
+  for (const Parameter& parameter : op.parameters()) {
+    const NamedArgument* argument = call.find(parameter.name);
+    if (argument == nullptr && (parameter.traits.has_default || parameter.traits.is_result))
+      continue;
+    if (argument == nullptr)
+      throw WrongCall(fmt::format("{} needs the argument {}", op.name(), parameter.name));
+    if (const auto* tensor = std::get_if<Tensor>(&argument->value)) {
+      const bool is_chosen = values == Values::kOfInputs ||
+                             (values == Values::kOfIntegers && !is_float(tensor->dtype));
+      copy.set(parameter.name, contiguous_copy(*tensor, is_chosen && !parameter.traits.is_result));
+    } else if (const auto* number = std::get_if<int64_t>(&argument->value)) {
+      const bool is_flag = parameter.type == Parameter::Type::kFlag;
+      copy.set(parameter.name, is_flag ? Argument(*number != 0) : *number);
+    } else {
+      copy.set(parameter.name, std::get<double>(argument->value));
+    }
+  }
+  return copy;
+}
+
+// One call cannot tell. An attention over a single key gives its value, yet a kernel computes that.
+const std::vector<std::string>& DeclaredOracle::copied_results() const {
+  std::call_once(has_found_copies_, [&] {
+    for (const TensorSpec& tensor : spec_.tensors) {
+      if (tensor.is_written() && is_float(tensor.dtypes[0])) copied_results_.push_back(tensor.name);
+    }
+    const SizeSearch search(spec_, nullptr);
+    Draw draw(0, Scale::kSmall);
+    for (int seed = 0; seed < kCallsThatShowCopies && !copied_results_.empty(); ++seed) {
+      const std::optional<Sizes> sizes = search.draw_sizes(draw);
+      if (!sizes) continue;
+      const ReferenceRuns runs(spec_, *reference_, draw_call(spec_, *sizes, draw));
+      const Case inputs = runs.inputs(Nudge::kCoarse, seed);
+      try {
+        const Case results = runs.run(inputs);
+        std::erase_if(copied_results_, [&](const std::string& name) {
+          return results.has(name) && !ReferenceRuns::only_copies(inputs, results.tensor(name));
+        });
+      } catch (const ReferenceFailure&) {
+        continue;  // The kernel may not take such a call. If it does, fuzzing will report this.
+      }
+    }
+  });
+  return copied_results_;
+}
+
+reference::Outcome DeclaredOracle::run(Case call, const NamedCall& memory) const {
+  if (holds_bad_data(spec_, sizes_of_call(spec_, call), call, /*reads_floats=*/true))
+    return {.bad_data = true};
+  if (!reference_) return {};
+
+  const auto bounds = std::make_shared<DerivedBounds>(
+      ReferenceRuns(spec_, *reference_, std::move(call)), copied_results());
+  reference::Outcome outcome{.estimates = bounds->estimates()};
+  outcome.widen = [bounds](reference::Estimates& estimates) {
+    const bool is_wider = bounds->widen();
+    if (is_wider) estimates = bounds->estimates();
+    return is_wider;
+  };
+  for (const TensorSpec& tensor : spec_.tensors) {
+    const NamedArgument* target = memory.find(tensor.name);
+    if (!tensor.is_written() || target == nullptr) continue;
+    store_result(*bounds, tensor, std::get<Tensor>(target->value));
+    if (!tensor.is_judged) continue;
+    outcome.judges[tensor.name] = [this, bounds, &tensor](const NamedCall& after) {
+      Case results;
+      for (const NamedArgument& argument : after.arguments) {
+        const TensorSpec* each = spec_.find_tensor(argument.name);
+        if (each != nullptr && each->is_written())
+          results.set(argument.name, contiguous_copy(std::get<Tensor>(argument.value), true));
+      }
+      return ask_judge(*reference_, *bounds, tensor.name, results);
+    };
+  }
+  return outcome;
+}
+
+}  // namespace kvassay::harness

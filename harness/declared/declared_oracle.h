@@ -1,0 +1,39 @@
+// Runs a user's reference as the oracle of a declared op.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "core/named_call.h"
+#include "harness/declared/spec.h"
+#include "harness/declared/user_reference.h"
+#include "harness/specs/op.h"
+#include "reference/outcome.h"
+
+namespace kvassay::harness {
+
+enum class Values : uint8_t { kNone, kOfIntegers, kOfInputs };
+
+// A contiguous copy of the call. Only the chosen tensors have values, and an Out never has any.
+// Throws WrongCall if an argument is missing.
+Case case_of(const Op& op, const NamedCall& call, Values values);
+
+class DeclaredOracle {
+ public:
+  // Without a reference, it only tells valid calls from those with bad data.
+  DeclaredOracle(const Spec& spec, std::unique_ptr<const UserReference> reference)
+      : spec_(spec), reference_(std::move(reference)) {}
+
+  // `call` must keep the op's rules. The results are written to the tensors of `memory`.
+  reference::Outcome run(Case call, const NamedCall& memory) const;
+
+ private:
+  const std::vector<std::string>& copied_results() const;
+
+  const Spec& spec_;
+  std::unique_ptr<const UserReference> reference_;
+  mutable std::once_flag has_found_copies_;
+  mutable std::vector<std::string> copied_results_;
+};
+
+}  // namespace kvassay::harness

@@ -1,0 +1,245 @@
+#include "harness/declared/reference_runs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <unordered_set>
+
+#include "core/real.h"
+#include "harness/declared/call_sizes.h"
+#include "harness/declared/data_values.h"
+#include "harness/declared/junk.h"
+#include "harness/specs/reference_failure.h"
+#include "reference/hash.h"
+
+namespace kvassay::harness {
+namespace {
+
+constexpr double kRoundingsAllowed = 3;
+constexpr double kLeastSummationSteps = 16;
+// No sound kernel adds so many terms one after another that it errs by more.
+constexpr double kLargestSummationError = 0x1p-10;
+
+TensorData as_float64(const TensorData& tensor) {
+  const std::vector<double> values = as_doubles(tensor);
+  const auto bytes = std::as_bytes(std::span(values));
+  return {.dtype = DType::kFloat64, .shape = tensor.shape, .bytes = {bytes.begin(), bytes.end()}};
+}
+
+double largest_finite(const std::vector<double>& values) {
+  double largest = 0;
+  for (const double value : values)
+    largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+  return largest;
+}
+
+double rounding_of(DType dtype) {
+  return dtype == DType::kBfloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : 0;
+}
+
+// No sum is longer than the longest axis, or than all the axes together that no result has.
+int64_t longest_sum(const Spec& spec, const TensorSpec& tensor, const Integers& shape) {
+  int64_t longest = 1;
+  int64_t reduced = 1;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    const bool is_kept = std::ranges::any_of(spec.tensors, [&](const TensorSpec& result) {
+      return result.is_written() && result.dim_of(tensor.axes[dim]);
+    });
+    longest = std::max({longest, shape[dim], reduced *= is_kept ? 1 : shape[dim]});
+  }
+  return longest;
+}
+
+// From 0.5 to 1 in size, and of either sign.
+double step_from(uint64_t key) {
+  const uint64_t bits = reference::mix(key);
+  return (0.5 + static_cast<double>(bits >> 12) * 0x1p-53) * ((bits & 1) != 0 ? 1 : -1);
+}
+
+}  // namespace
+
+std::vector<double> as_doubles(const TensorData& tensor) {
+  std::vector<double> values(tensor.count());
+  const int64_t size = element_bytes(tensor.dtype);
+  const bool is_real = is_float(tensor.dtype);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::byte* from = &tensor.bytes[i * size];
+    values[i] = is_real ? load_real(tensor.dtype, from)
+                        : static_cast<double>(load_number(tensor.dtype, from));
+  }
+  return values;
+}
+
+ReferenceRuns::ReferenceRuns(const Spec& spec, const UserReference& reference, Case call)
+    : spec_(spec), reference_(reference), call_(std::move(call)), plain_(call_) {
+  const Sizes sizes = sizes_of_call(spec, call_);
+  unused_ = unused_elements(spec, sizes, call_);
+  bool has_float_tensors = false;
+  bool is_all_float64 = true;
+  bool has_bytes = false;
+  double result_rounding = 0;
+  bool has_float16 = false;
+  double largest_input = 1;
+  int64_t terms = 1;
+  for (const TensorSpec& tensor : spec.tensors) {
+    const bool is_result = tensor.role == TensorSpec::Role::kOut;
+    if (!is_result && !call_.has(tensor.name)) continue;
+    const DType dtype = dtype_in(spec, tensor, call_);
+    const Integers shape = shape_of(tensor, sizes);
+    has_float_tensors |= is_float(dtype);
+    is_all_float64 &= !is_float(dtype) || dtype == DType::kFloat64;
+    if (is_result) {
+      plain_.set(tensor.name, TensorData::filled(is_float(dtype) ? DType::kFloat64 : dtype, shape));
+      result_rounding = std::max(result_rounding, rounding_of(dtype));
+      continue;
+    }
+    TensorData& values = plain_.tensor(tensor.name);
+    if (is_float(dtype)) values = as_float64(values);
+    if (unused_.contains(tensor.name)) fill_unused(values, unused_.at(tensor.name), 0);
+    if (is_float(dtype))
+      largest_input = std::max(largest_input, largest_finite(as_doubles(values)));
+    has_float16 |= dtype == DType::kFloat16;
+    narrow_error_ = std::max(narrow_error_, rounding_of(dtype));
+    has_bytes |= tensor.holds_data() && element_bytes(dtype) == 1 && dtype != DType::kBool;
+    terms = std::max(terms, longest_sum(spec, tensor, shape));
+  }
+  has_floats_ = has_float_tensors || !spec.reals.empty();
+  // A kernel widens 8-bit inputs to the dtype of its results before it computes with them.
+  if (has_bytes) narrow_error_ = std::max(narrow_error_, result_rounding);
+  // What a kernel rounds to float16 may be subnormal, and then be multiplied by an input and
+  // summed.
+  if (has_float16 || narrow_error_ == rounding_of(DType::kFloat16))
+    underflow_error_ = 0x1p-23 * largest_input * std::sqrt(terms);
+  // 8-bit inputs have few values, so the roundings of a sum's terms repeat and do not average out.
+  const double repeated_rounding = has_bytes ? narrow_error_ : 0;
+  narrow_error_ *= kRoundingsAllowed;
+  unit_roundoff_ = is_all_float64 && has_float_tensors ? 0x1p-53 : 0x1p-24;
+  summation_error_ =
+      std::min((kLeastSummationSteps + static_cast<double>(terms) / 2) * unit_roundoff_,
+               kLargestSummationError);
+  term_error_ = summation_error_ + repeated_rounding;
+  for (const auto& [name, value] : sizes) {
+    if (is_identifier(name) && std::ranges::count(spec.arguments, name) == 0)
+      plain_.set(name, value);
+  }
+}
+
+void ReferenceRuns::nudge_tensor(const TensorSpec& tensor, TensorData& values, Nudge nudge,
+                                 uint64_t seed) const {
+  const DType dtype = call_.tensor(tensor.name).dtype;
+  const auto [low, high] = tensor.values ? range_of(tensor, dtype)  //
+                                         : std::pair<Number, Number>(-INFINITY, INFINITY);
+  const bool is_narrow = nudge != Nudge::kFine && element_bytes(dtype) <= 2;
+  const double relative = std::max(summation_error_, is_narrow ? narrow_error_ : 0);
+
+  std::vector<double> numbers = as_doubles(values);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const double size = std::abs(numbers[i]);
+    const uint64_t key = nudge == Nudge::kCoarse ? i : std::bit_cast<uint64_t>(size);
+    const double moved = nudge == Nudge::kAbsolute
+                             ? size
+                             : numbers[i] * (1 + relative * step_from(seed + reference::mix(key)));
+    if (moved >= low && moved <= high) numbers[i] = moved;
+  }
+  std::ranges::copy(std::as_bytes(std::span(numbers)), values.bytes.begin());
+}
+
+Case ReferenceRuns::inputs(Nudge nudge, uint64_t seed) const {
+  Case inputs = plain_;
+  if (nudge == Nudge::kNone) return inputs;
+  for (const TensorSpec& tensor : spec_.tensors) {
+    seed = reference::mix(seed + 1);
+    if (tensor.role > TensorSpec::Role::kInOut || !call_.has(tensor.name)) continue;
+    TensorData& values = inputs.tensor(tensor.name);
+    if (is_float(values.dtype)) nudge_tensor(tensor, values, nudge, seed);
+    if (nudge != Nudge::kAbsolute || values.dtype != DType::kInt8) continue;
+    for (int64_t i = 0; i < values.count(); ++i)
+      values.set(i, std::min<int64_t>(std::abs(values.get(i)), INT8_MAX));
+  }
+  for (const RealSpec& real : spec_.reals) {
+    seed = reference::mix(seed + 1);
+    auto& value = std::get<double>(inputs.args.at(real.name));
+    // A reference may test a listed value or a whole number for equality.
+    if (!real.listed.empty() || value == std::trunc(value)) continue;
+    value = std::clamp(value * (1 + summation_error_ * step_from(seed)), real.low, real.high);
+  }
+  return inputs;
+}
+
+Case ReferenceRuns::run(Case inputs) const {
+  const bool has_nothing_to_write = std::ranges::all_of(spec_.tensors, [&](auto& tensor) {
+    return !tensor.is_written() || !inputs.has(tensor.name) ||
+           inputs.tensor(tensor.name).count() == 0;
+  });
+  // Plain NumPy often cannot take an empty call, and its result is known anyway.
+  if (!has_nothing_to_write) reference_.compute(inputs);
+  return inputs;
+}
+
+Case ReferenceRuns::run_in_float32(Case inputs) const {
+  for (const TensorSpec& tensor : spec_.tensors) {
+    if (tensor.role == TensorSpec::Role::kOut || !inputs.has(tensor.name)) continue;
+    TensorData& values = inputs.tensor(tensor.name);
+    if (is_float(values.dtype)) values.convert(DType::kFloat32);
+  }
+  return run(std::move(inputs));
+}
+
+Case ReferenceRuns::with_results(const Case& results) const {
+  Case judged = plain_;
+  for (const TensorSpec& tensor : spec_.tensors) {
+    if (!tensor.is_written() || !results.has(tensor.name)) continue;
+    const TensorData& values = results.tensor(tensor.name);
+    judged.set(tensor.name, is_float(values.dtype) ? as_float64(values) : values);
+    judged.tensor(tensor.name).straighten();
+  }
+  return judged;
+}
+
+void ReferenceRuns::require_junk_to_be_ignored(const Case& exact) const {
+  for (const auto& [name, is_unused] : unused_) {
+    Case changed = plain_;
+    const TensorSpec& holder = *spec_.find_tensor(name);
+    const bool has_second_page =
+        holder.holds_data() || sizes_of_call(spec_, call_).at(holder.into) > 1;
+    fill_unused(changed.tensor(name), is_unused, has_second_page ? 1 : 0);
+    changed = run(std::move(changed));
+    // Junk that the reference has left alone is no result.
+    TensorData& held = changed.tensor(name);
+    for (int64_t i = 0; holder.is_written() && i < held.count(); ++i) {
+      if (is_unused[i] && load_number(held.dtype, held.at(i)) == 1)
+        store_number(held.dtype, held.at(i), load_number(held.dtype, exact.tensor(name).at(i)));
+    }
+    for (const TensorSpec& result : spec_.tensors) {
+      if (!result.is_written() || !exact.has(result.name)) continue;
+      const std::vector<double> one = as_doubles(exact.tensor(result.name));
+      const std::vector<double> other = as_doubles(changed.tensor(result.name));
+      const auto is_alike = [](double a, double b) {
+        return !(std::abs(a - b) > 1e-6 * (1 + std::abs(a)));
+      };
+      if (std::ranges::equal(one, other, is_alike)) continue;
+      throw ReferenceFailure(
+          fmt::format("lets {} depend on a part of {} that no request's length "
+                      "reaches, and that holds junk",
+                      result.name, name));
+    }
+  }
+}
+
+bool ReferenceRuns::only_copies(const Case& inputs, const TensorData& result) {
+  std::unordered_set<double> given{0};
+  for (const auto& [name, value] : inputs.args) {
+    const auto* tensor = std::get_if<TensorData>(&value);
+    if (tensor == nullptr || !is_float(tensor->dtype)) continue;
+    for (const double each : as_doubles(*tensor)) {
+      if (std::isfinite(each)) given.insert(each);
+    }
+  }
+  return std::ranges::all_of(as_doubles(result), [&](double value) {
+    return !std::isfinite(value) || given.contains(value);
+  });
+}
+
+}  // namespace kvassay::harness

@@ -1,0 +1,34 @@
+// A spec in the terms that the rest of the harness uses: parameters, dimensions and bytes moved.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "harness/declared/spec.h"
+#include "harness/specs/dimension.h"
+
+namespace kvassay::harness {
+
+class SpecStructure {
+ public:
+  explicit SpecStructure(const Spec& spec);
+  SpecStructure(const SpecStructure&) = delete;
+  SpecStructure& operator=(const SpecStructure&) = delete;
+
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+
+ private:
+  Parameter parameter_of(const TensorSpec& tensor);
+
+  std::deque<std::string> texts_;  // What the parameters' views point to.
+  std::vector<Parameter> parameters_;
+  std::vector<Dimension> dimensions_;
+};
+
+// The least that a kernel must read and write for a valid call. Of a tensor that indices point
+// into, only the slices that they name count.
+int64_t bytes_moved(const Spec& spec, const Case& call);
+
+}  // namespace kvassay::harness
