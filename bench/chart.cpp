@@ -56,8 +56,10 @@ struct Entry {
 };
 
 Xml legend(const Results& results) {
-  Xml marks = text(10, 14, "Time of a call on " + results.gpu) + floor_mark(kLeft, 34) +
-              text(kLeft + 8, 34, "floor") + our_mark(kLeft + 70, 34) + text(kLeft + 80, 34, kOurs);
+  Xml marks =
+      text(10, 14, "Time of a call on " + (results.gpu.empty() ? results.cpu : results.gpu)) +
+      floor_mark(kLeft, 34) + text(kLeft + 8, 34, "floor") + our_mark(kLeft + 70, 34) +
+      text(kLeft + 80, 34, results.plugin.empty() ? kOurs : "the fastest kernel");
   if (results.peer.empty()) return marks;
   const bool has_other_peers =
       std::ranges::count(results.rows, "", &Row::peer) < std::ssize(results.rows);

@@ -69,6 +69,7 @@ bool is_yardstick(std::string_view subject, const Results& run) {
   constexpr auto kPeers =
       std::to_array<std::string_view>({"sglang", "flash-attention", "flash-attention-3", "cudnn",
                                        "cudnn-packed", "flashinfer", "flashinfer-xqa"});
+  if (!run.plugin.empty()) return false;
   return std::ranges::count(kPeers, subject) > 0 || (subject == kReference && !run.gpu.empty());
 }
 

@@ -141,20 +141,62 @@ std::vector<std::string> cells_of(const Row& row, const Results& results) {
           results.gpu.empty() ? time_and_spread_of(reference) : time_of(reference)};
 }
 
+// By the clock that tells most about it.
+const Timing* best_timing(const Row& row, std::string_view subject) {
+  const Timing* warm = row.find(subject, kWarm);
+  return warm != nullptr ? warm : row.find(subject, kWall);
+}
+
+const Timing* fastest_kernel(const Row& row) {
+  const Timing* fastest = nullptr;
+  for (const Timing& timing : row.timings) {
+    const Timing* best = best_timing(row, timing.subject);
+    if (best != nullptr && (fastest == nullptr || best->median() < fastest->median()))
+      fastest = best;
+  }
+  return fastest;
+}
+
+// A line for each of a plug-in's kernels on each workload.
+support::Table plugin_table(const Results& results) {
+  support::Table table{{"Workload, times in us", "Kernel", "Time", "Over the fastest", "Floor",
+                        "Share", "GB/s", "Flushed", "Wall"}};
+  for (const Row& row : results.rows) {
+    for (const Timing& timing : row.timings) {
+      if (&timing != best_timing(row, timing.subject)) continue;
+      const double time = timing.median();
+      const double floor = results.ceilings ? results.ceilings->floor_of(row.work) : 0;
+      table.push_back({row.workload, timing.subject, time_and_spread_of(&timing),
+                       support::figure(time / fastest_kernel(row)->median()) + "x",
+                       support::figure(floor), fmt::format("{:.0f}%", 100 * floor / time),
+                       support::figure(static_cast<double>(row.work.device_bytes) / time / 1e3),
+                       time_of(row.find(timing.subject, kFlushed)),
+                       timing.clock == kWall ? "" : time_of(row.find(timing.subject, kWall))});
+    }
+  }
+  return table;
+}
+
 std::vector<std::string> setting_of(const Results& results) {
   std::vector<std::string> versions;
   versions.reserve(results.versions.size());
   for (const auto& [name, version] : results.versions)
     versions.push_back(fmt::format("{} {}", name, version));
   std::vector<std::string> lines{
-      "GPU: " + (results.gpu.empty() ? "none, so only the reference was timed" : results.gpu),
+      "GPU: " + (!results.gpu.empty()    ? results.gpu
+                 : results.has_kernels() ? "none; the kernels run on the CPU"
+                                         : "none, so only the reference was timed"),
       "CPU: " + results.cpu +
           (results.threads > 0 ? fmt::format(", with {} threads", results.threads) : ""),
       fmt::format("Versions: {}", fmt::join(versions, ", ")),
       fmt::format("Command: {}, from {}, on {}",
                   results.command.empty() ? "one that did not finish" : results.command,
                   results.caller, results.date)};
-  if (const auto& ceilings = results.ceilings) {
+  if (results.ceilings && results.gpu.empty()) {
+    lines.push_back(
+        fmt::format("Measured limit: {} GB/s of memory, for one thread",
+                    support::figure(results.ceilings->device_bytes_a_microsecond / 1e3)));
+  } else if (const auto& ceilings = results.ceilings) {
     lines.push_back(fmt::format(
         "Measured limits: {} us a launch, {} ns a mix, {} GB/s of memory, {} GB/s to the host",
         support::figure(ceilings->launch), support::figure(1e3 * ceilings->mix),
@@ -196,16 +238,14 @@ std::vector<std::string> remarks_on(const Results& results) {
 }  // namespace
 
 Headline Headline::of(const Row& row, const Results& results) {
+  if (!results.plugin.empty()) return {fastest_kernel(row), nullptr};
   for (const std::string_view clock : {kWarm, kWall}) {
     const Headline both{row.find(kOurs, clock),
                         row.peer.empty() ? row.find(results.peer, clock) : fastest_peer(row)};
     if (both.speed_up()) return both;
   }
-  const auto best = [&](std::string_view subject) {
-    const Timing* warm = row.find(subject, kWarm);
-    return warm != nullptr ? warm : row.find(subject, kWall);
-  };
-  return {best(kOurs), best(kOurs) == nullptr ? best(results.peer) : nullptr};
+  const Timing* ours = best_timing(row, kOurs);
+  return {ours, ours == nullptr ? best_timing(row, results.peer) : nullptr};
 }
 
 std::optional<double> Headline::speed_up() const {
@@ -219,10 +259,11 @@ std::string report(const Results& results, support::Markup markup) {
   for (const Row& row : results.rows) {
     if (row.peer.empty()) table.push_back(cells_of(row, results));
   }
+  if (!results.plugin.empty()) table = plugin_table(results);
   std::string text = support::render_list(setting_of(results), markup);
-  for (const std::string& part :
-       {support::render(table, 1, markup), support::render(attention_table(results), 1, markup),
-        support::render_list(remarks_on(results), markup)}) {
+  for (const std::string& part : {support::render(table, results.plugin.empty() ? 1 : 2, markup),
+                                  support::render(attention_table(results), 1, markup),
+                                  support::render_list(remarks_on(results), markup)}) {
     if (!part.empty()) text += "\n" + part;
   }
   return text;

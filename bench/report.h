@@ -10,6 +10,7 @@
 namespace kvassay::bench {
 
 // A row's timings by the best clock that our kernel and the peer both have. Either may be null.
+// In the results of a plug-in, `ours` is its fastest kernel.
 struct Headline {
   static Headline of(const Row& row, const Results& results);
   std::optional<double> speed_up() const;

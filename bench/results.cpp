@@ -124,6 +124,7 @@ std::string write_results(const Results& results) {
       {"format", kFormat},          {"gpu", results.gpu},       {"cpu", results.cpu},
       {"threads", results.threads}, {"caller", results.caller}, {"peer", results.peer},
       {"command", results.command}, {"date", results.date},     {"versions", results.versions}};
+  if (!results.plugin.empty()) head["plugin"] = results.plugin;
   if (const auto& ceilings = results.ceilings) {
     head["ceilings"] = {{"launch_us", ceilings->launch},
                         {"mix_us", ceilings->mix},
@@ -159,7 +160,8 @@ Results read_results(std::string_view bytes) {
                   .caller = text("caller"),
                   .peer = text("peer"),
                   .command = text("command"),
-                  .date = text("date")};
+                  .date = text("date"),
+                  .plugin = text("plugin")};
   if (const auto threads = root.find("threads")) results.threads = threads->integer(0, kInt32Max);
   for (const auto& [name, version] : root.at("versions").members())
     results.versions[name] = version.string();

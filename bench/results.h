@@ -56,7 +56,7 @@ struct Row {
   std::string peer = {};  // That the target goes by, or kFloor or kFastest, if not the run's.
 };
 
-// The GPU's own limits.
+// The GPU's own limits, or the CPU's if a plug-in's kernels run there.
 struct Ceilings {
   double floor_of(const harness::Work& work) const;
   bool operator==(const Ceilings&) const = default;
@@ -68,6 +68,9 @@ struct Ceilings {
 };
 
 struct Results {
+  // Whether the subject is a kernel that the run is about, and not one to measure that by.
+  bool is_under_test(std::string_view subject) const { return !plugin.empty() || subject == kOurs; }
+  bool has_kernels() const { return !gpu.empty() || !plugin.empty(); }
   bool operator==(const Results&) const = default;
 
   std::string gpu;  // Empty if there was none.
@@ -80,6 +83,7 @@ struct Results {
   harness::ByName<std::string> versions;
   std::optional<Ceilings> ceilings;
   std::vector<Row> rows;
+  std::string plugin = {};  // If it is set, each subject is one of that plug-in's kernels.
 };
 
 double quantile(std::vector<double> values, double share);

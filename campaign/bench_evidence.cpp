@@ -19,6 +19,26 @@ std::string why_not_timed(const bench::Row& row, std::string_view subject) {
 
 }  // namespace
 
+Evidence evidence_of_plugin_run(const bench::Results& results) {
+  Evidence evidence;
+  for (const bench::Row& row : results.rows) {
+    for (const bench::Timing& timing : row.timings)
+      evidence.tested.insert(fmt::format("{} of {}", row.workload, timing.subject));
+    for (const bench::Omission& omission : row.omissions) {
+      const std::string what = fmt::format("{} of {}", row.workload, omission.subject);
+      if (omission.has_failed) evidence.faults.push_back({what});
+      // Kernels for different sizes may share the workloads out among them.
+      const auto has_it = [&](const bench::Row& other) {
+        return has_timed(other, omission.subject);
+      };
+      if (!omission.has_failed &&
+          (row.timings.empty() || std::ranges::none_of(results.rows, has_it)))
+        evidence.untested.push_back({what, omission.why});
+    }
+  }
+  return evidence;
+}
+
 Evidence evidence_of_run(const bench::Results& results, const std::vector<std::string>& workloads,
                          const std::string& named_peer) {
   Evidence evidence{.asked = {workloads.begin(), workloads.end()}};

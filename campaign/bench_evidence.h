@@ -13,6 +13,8 @@ namespace kvassay::campaign {
 Evidence evidence_of_run(const bench::Results& results, const std::vector<std::string>& workloads,
                          const std::string& named_peer);
 
+Evidence evidence_of_plugin_run(const bench::Results& results);
+
 Evidence evidence_of_comparison(const bench::Comparison& comparison);
 
 }  // namespace kvassay::campaign

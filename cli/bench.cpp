@@ -57,8 +57,16 @@ bool uses_gpu(const BenchOptions& options) {
   }
 }
 
+// Gives waitpid()'s status. Without an `out`, it only lists the workloads.
+int run_plugin_worker(const BenchOptions& options, const std::string& out) {
+  support::Words command = campaign::python_command("kvassay._plugin_bench");
+  command.insert(command.end(), {options.plugin, options.filter, out});
+  return support::run_program(command, "", {campaign::python_environment()});
+}
+
 // Gives waitpid()'s status.
 int run_worker(const BenchOptions& options, bool on_gpu) {
+  if (!options.plugin.empty()) return run_plugin_worker(options, options.out);
   if (on_gpu && options.peer != "none") {
     support::Words command = campaign::python_command("kvassay._bench");
     command.insert(command.end(), {options.peer, options.filter, options.out});
@@ -79,6 +87,7 @@ std::string command_of(const BenchOptions& options) {
   std::string command = "kvassay bench";
   for (const auto& [flag, value] : {std::pair("backend", options.backend),
                                     {"peer", options.peer},
+                                    {"plugin", options.plugin},
                                     {"filter", options.filter}}) {
     if (!value.empty()) command += fmt::format(" --{} {}", flag, support::shell_quoted(value));
   }
@@ -88,7 +97,12 @@ std::string command_of(const BenchOptions& options) {
 }  // namespace
 
 campaign::ExitStatus run_bench(const BenchOptions& options) {
-  const std::vector<bench::Workload> workloads = bench::find_workloads(options.filter);
+  const bool has_plugin = !options.plugin.empty();
+  if (has_plugin && options.only_lists)
+    return run_plugin_worker(options, "") == 0 ? campaign::ExitStatus::kAllWell
+                                               : campaign::ExitStatus::kCouldNotRun;
+  const std::vector<bench::Workload> workloads =
+      has_plugin ? std::vector<bench::Workload>() : bench::find_workloads(options.filter);
   if (options.only_lists) {
     for (const bench::Workload& workload : workloads) support::print(workload.name + "\n");
     return campaign::ExitStatus::kAllWell;
@@ -98,7 +112,7 @@ campaign::ExitStatus run_bench(const BenchOptions& options) {
       options.out.ends_with('/'))
     throw support::CannotRun(options.out +
                              ": --out must name a file, and not a folder, pipe or device");
-  const bool on_gpu = uses_gpu(options);
+  const bool on_gpu = !has_plugin && uses_gpu(options);
 
   // The last results stay until the new ones are whole.
   const std::string partial = options.out + ".partial";
@@ -124,7 +138,9 @@ campaign::ExitStatus run_bench(const BenchOptions& options) {
     if (on_gpu || !workload.excerpts || !options.filter.empty()) asked.push_back(workload.name);
   }
   const campaign::RunVerdict verdict = campaign::reach_verdict(
-      campaign::evidence_of_run(results, asked, names_a_peer(options) ? options.peer : ""));
+      has_plugin
+          ? campaign::evidence_of_plugin_run(results)
+          : campaign::evidence_of_run(results, asked, names_a_peer(options) ? options.peer : ""));
   support::print(verdict.untested_text(), stderr);
   return verdict.status;
 }

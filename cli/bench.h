@@ -12,6 +12,7 @@ struct BenchOptions {
   std::string out = "kvassay-out/bench.json";
   std::string backend;  // Empty for `cuda` if a GPU answers, and else `reference`.
   std::string peer;     // Empty for SGLang if it can be loaded.
+  std::string plugin;   // Its kernels for declared ops are timed, in place of ours.
   bool only_lists = false;
 };
 campaign::ExitStatus run_bench(const BenchOptions& options);

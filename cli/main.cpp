@@ -170,6 +170,9 @@ class Commands {
         ->check(backend_with(&BackendAbilities::is_timed))
         ->type_name("B");
     add_peer(command, bench_.peer);
+    add_plugin(command, bench_.plugin)
+        ->description("Time this plug-in's kernels for the ops that it declares, in place of ours")
+        ->excludes("--backend", "--peer");
     command.add_flag("--list", bench_.only_lists, "Print the workloads' names, and time nothing");
     command.callback([this] { status_ = run_bench(bench_); });
   }

@@ -37,8 +37,7 @@ else()
   install(FILES ${why_no_cuda} DESTINATION share/kvassay)
   # An earlier configuration may have left these, and nothing keeps them up to date now.
   file(GLOB stale ${PROJECT_BINARY_DIR}/bin/*-cuda ${PROJECT_BINARY_DIR}/lib/libkvassay.so
-       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_guard.*
-       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_bench_loop.*)
+       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_guard.*)
   if(stale)
     file(REMOVE ${stale})
   endif()

@@ -1,4 +1,4 @@
-"""Sorts tokens into blocks by expert. Kernels use atomics, so an expert's tokens come in any order."""
+"""Sorts tokens into blocks by expert. With atomics, an expert's tokens come in any order."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The least that it takes to test a kernel of your own: a declaration, a reference and the kernel."""
+"""All that it takes to test a kernel of your own: a declaration, a reference and the kernel."""
 
 import numpy as np
 

@@ -51,9 +51,12 @@ struct Outcome {
   bool bad_data = false;
   bool status_is_open = false;  // The data is bad in a way that an op need not notice.
   Estimates estimates = {};
+  // For a result that the op writes only in part, the element that each estimate is for. Every
+  // other element must stay as it was.
+  std::map<std::string, std::vector<int64_t>> estimated_elements = {};
   // If this is set, the estimates are still too narrow to fail a kernel by. Each call widens them,
   // until it gives false.
-  std::function<bool(Estimates&)> widen = {};
+  std::function<bool(Outcome&)> widen = {};
   // For each result that may be right without equalling the reference's, what is wrong with it in
   // the call's tensors as a kernel has left them.
   std::map<std::string, std::function<std::optional<std::string>(const NamedCall&)>> judges = {};

@@ -69,6 +69,10 @@ if(KVASSAY_PYTHON)
   kvassay_glob(python_tests python/test_*.py)
   set(slow_tests test_consumers test_findings test_github_action test_installation test_night_verdicts
                  test_nightly_slow test_packaging test_report_page test_reproducers test_slurm)
+  set(environment
+      PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR}
+      KVASSAY_CXX=${CMAKE_CXX_COMPILER} KVASSAY_CUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}
+      KVASSAY_EIGEN=$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
     set(label python)
@@ -79,7 +83,7 @@ if(KVASSAY_PYTHON)
     file(SIZE ${file} cost)
     add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file})
     set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000 COST ${cost}
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages;KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR};KVASSAY_CXX=${CMAKE_CXX_COMPILER};KVASSAY_CUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}"
+      ENVIRONMENT "${environment}"
       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
   endforeach()
 endif()

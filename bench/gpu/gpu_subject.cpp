@@ -51,6 +51,8 @@ struct GpuSubject::Call {
   Resident memory;
   Launch launch = {};
   Graph graph = {};  // Null if the call cannot be captured.
+  // A declared op may add to a tensor in place, or give its results in any order.
+  bool repeats_its_outputs = true;
 };
 
 harness::Result GpuSubject::run(const harness::Op& op, const Image& image) {
@@ -63,6 +65,7 @@ harness::Result GpuSubject::run(const harness::Op& op, const Image& image) {
     }
     call_ = std::make_shared<Call>(Call{Resident(image, stopwatch_)});
     Call& call = *call_;
+    call.repeats_its_outputs = op.declaration().empty();
     call.memory.upload();
     call.launch = bind(op, call.memory.binding(), stopwatch_.stream());
     const harness::Result result{.variant = std::string(call.launch(true))};  // It may compile.
@@ -94,7 +97,7 @@ std::vector<Clock> GpuSubject::take_clocks() {
       return std::vector{stopwatch_.warm_clock(launch, once), stopwatch_.flushed_clock(once)};
     });
     as_backend(clocks.front().microseconds);
-    call->memory.require_same_outputs();
+    if (call->repeats_its_outputs) call->memory.require_same_outputs();
   }
   clocks.push_back({kWall, [call_and_wait] { return wall_microseconds(call_and_wait); }});
   for (Clock& clock : clocks)

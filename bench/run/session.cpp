@@ -9,6 +9,7 @@
 
 #include "bench/run/sampling.h"
 #include "harness/judging/run_case.h"
+#include "harness/judging/unchecked.h"
 #include "harness/memory/host_allocation.h"
 #include "harness/specs/work.h"
 #include "support/text_file.h"
@@ -38,6 +39,7 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
   harness::Case call = workload.build();
   Row row{workload.name, workload.target, op_of(call).work(call)};
   for (const std::unique_ptr<Subject>& subject : subjects) {
+    if (call.declared_op != nullptr && !subject->supports().contains(call.op)) continue;
     // In place, since the harness would copy the case.
     if (const auto support = subject->supports().find(call.op);
         support != subject->supports().end())
@@ -51,7 +53,8 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
         timings.back().variant = passed.variant;
       }
     };
-    const harness::Verdict verdict = run_case(call, *subject, harness::Packing::kGuarded, time);
+    harness::Verdict verdict = run_case(call, *subject, harness::Packing::kGuarded, time);
+    if (call.declared_op != nullptr) verdict = count_unchecked_as_skipped(std::move(verdict));
     if (verdict.status == Status::kPassed) {
       row.timings.insert(row.timings.end(), timings.begin(), timings.end());
     } else {
@@ -64,12 +67,13 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
 }
 
 void Session::run(const std::string& filter, const std::string& out) {
-  subjects.insert(subjects.begin(), make_reference_subject());
+  if (results.plugin.empty()) subjects.insert(subjects.begin(), make_reference_subject());
   harness::reuse_large_allocations();
   results.cpu = cpu_name();
   results.date = fmt::format("{:%F}", fmt::gmtime(std::time(nullptr)));
   results.versions[std::string(kOurs)] = KVASSAY_VERSION;
-  std::vector<Workload> workloads = find_workloads(filter);
+  std::vector<Workload> workloads =
+      results.plugin.empty() ? find_workloads(filter) : find_declared_workloads(filter);
   std::erase_if(workloads, [&](const Workload& each) { return each.excerpts && !measure_large; });
   if (workloads.empty()) throw std::invalid_argument("these workloads need a GPU");
   for (const Workload& workload : workloads) {

@@ -18,7 +18,8 @@ std::string describe(const harness::Fault& fault);  // In one line.
 Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>>& subjects);
 
 struct Session {
-  // Adds the reference to the subjects. Saves the results after each workload, in `out` with
+  // Adds the reference to the subjects, unless they are a plug-in's. Saves the results after each
+  // workload, in `out` with
   // ".partial" added, which the command renames.
   void run(const std::string& filter, const std::string& out);
 

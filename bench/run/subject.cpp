@@ -1,6 +1,11 @@
 #include "bench/run/subject.h"
 
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "bench/results.h"
@@ -38,6 +43,21 @@ double wall_microseconds(const std::function<void()>& work) {
   work();
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
       .count();
+}
+
+Ceilings measure_host_ceilings() {
+  constexpr size_t kBytes = size_t{256} << 20;
+  constexpr double kNoLimit = 1e-3;  // The file format holds only positive times.
+  std::vector<char> memory(2 * kBytes, 1);
+  double best = HUGE_VAL;
+  for (int pass = 0; pass < 5; ++pass) {
+    best = std::min(best, wall_microseconds([&] {
+                      std::memcpy(&memory[kBytes], memory.data(), kBytes);
+                      benchmark::DoNotOptimize(memory.data());
+                    }));
+  }
+  const double bytes_a_microsecond = 2 * static_cast<double>(kBytes) / best;
+  return {kNoLimit, kNoLimit, bytes_a_microsecond, bytes_a_microsecond};
 }
 
 std::unique_ptr<Subject> make_reference_subject() { return std::make_unique<ReferenceSubject>(); }

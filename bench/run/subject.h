@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/results.h"
 #include "harness/backends/backend.h"
 
 namespace kvassay::bench {
@@ -23,6 +24,9 @@ class Subject : public harness::Backend {
 };
 
 double wall_microseconds(const std::function<void()>& work);
+
+// Its only limit is how fast one thread copies memory that no cache holds.
+Ceilings measure_host_ceilings();
 
 std::unique_ptr<Subject> make_reference_subject();
 

@@ -169,7 +169,7 @@ std::string_view tone_of(const bench::Change& change) {
   using Verdict = bench::Change::Verdict;
   if (change.verdict < Verdict::kFaster) return "quiet";
   if (change.verdict == Verdict::kFaster) return "good";
-  return change.subject == bench::kOurs ? "bad" : "warn";
+  return change.subject == bench::kReference ? "warn" : "bad";
 }
 
 RatioAxis::RatioAxis(const std::vector<bench::Change>& changes, double threshold)

@@ -47,7 +47,9 @@ Xml tiles(const NightSummary& night) {
   }
   if (night.timings) {
     all += tile("timings", "Workloads", support::with_commas(std::ssize(night.timings->rows)),
-                night.timings->gpu.empty() ? "reference only" : "timed on a GPU");
+                !night.timings->has_kernels() ? "reference only"
+                : night.timings->gpu.empty()  ? "timed on the CPU"
+                                              : "timed on a GPU");
   }
   return xml("<nav>{}</nav>\n", all);
 }
@@ -188,14 +190,15 @@ Xml timing_trend(const NightSummary& night, const std::string& workload) {
 }
 
 // One for each workload, by the clock that tells most unless another shows more. Slowdowns first.
-std::vector<Change> telling_changes(const bench::Comparison& comparison, std::string_view subject) {
+std::vector<Change> telling_changes(const bench::Comparison& comparison,
+                                    const bench::Results& run) {
   const auto weight = [](const Change& change) {
     return std::pair(change.verdict < Verdict::kFaster ? Verdict::kSame : change.verdict,
                      change.clock == bench::kWarm);
   };
   std::vector<Change> changes;
   for (const Change& change : comparison.changes) {
-    if (change.subject != subject) continue;
+    if (run.has_kernels() && !run.is_under_test(change.subject)) continue;
     const auto rival = std::ranges::find(changes, change.workload, &Change::workload);
     if (rival == changes.end()) {
       changes.push_back(change);
@@ -218,9 +221,8 @@ Xml verdict_of(const Change& change) {
 
 Xml baseline_chart(const NightSummary& night) {
   constexpr size_t kFewestShown = 10;
-  const bool has_gpu = !night.timings->gpu.empty();
   const auto comparison = bench::Comparison::of(*night.baseline, *night.timings, night.threshold);
-  const auto changes = telling_changes(comparison, has_gpu ? bench::kOurs : bench::kReference);
+  const auto changes = telling_changes(comparison, *night.timings);
   const RatioAxis axis(changes, night.threshold);
   Xml shown;
   Xml others;
@@ -240,7 +242,7 @@ Xml baseline_chart(const NightSummary& night) {
       note(fmt::format("Tonight's time over the baseline's, so slower is to the right. The band is "
                        "the {:g}% that is "
                        "let pass, and the line through each dot is its noise. Only a slowdown of "
-                       "kvassay's own kernels "
+                       "the kernels under test "
                        "beyond both becomes a finding.",
                        100 * night.threshold));
   for (const std::string& failure : comparison.failures)
@@ -249,7 +251,8 @@ Xml baseline_chart(const NightSummary& night) {
     body += notice("warn", support::one_line(warning));
   body += table(headings, shown);
   if (!others.empty()) body += folded("The workloads that moved less", table(headings, others));
-  return xml("<h3>{} against the baseline{}</h3>\n{}", has_gpu ? "Kernels" : "The reference",
+  return xml("<h3>{} against the baseline{}</h3>\n{}",
+             night.timings->has_kernels() ? "Kernels" : "The reference",
              night.baseline->date.empty() ? "" : " of " + support::one_line(night.baseline->date),
              body);
 }
@@ -259,7 +262,7 @@ Xml floor_chart(const bench::Results& results) {
     // bench::chart() escapes the names that it draws.
     return xml("<h3>Kernels against the floor{}</h3>\n{}<div class='scroll paper'>{}</div>\n",
                results.peer.empty() ? "" : " and " + support::one_line(results.peer),
-               note("The floor is the least time that the GPU's measured limits allow."),
+               note("The floor is the least time that the machine's measured limits allow."),
                Xml::trusted(bench::chart(results)));
   } catch (const std::invalid_argument&) {
     return {};
@@ -269,7 +272,7 @@ Xml floor_chart(const bench::Results& results) {
 Xml timings(const NightSummary& night) {
   if (!night.timings) return {};
   const Xml caveat =
-      notice("info", night.timings->gpu.empty()
+      notice("info", !night.timings->has_kernels()
                          ? "There was no GPU, so only the Eigen reference was timed, on "
                            "the CPU. These times say nothing of the kernels' speed."
                          : "");

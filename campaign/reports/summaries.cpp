@@ -153,22 +153,20 @@ std::vector<std::string> measurements(const NightSummary& night) {
         support::with_commas(night.lines_reached()), support::counted(night.lines(), "line")));
   }
   if (!night.timings) return lines;
-  if (night.timings->gpu.empty()) {
+  if (!night.timings->has_kernels()) {
     lines.emplace_back("Timings: no GPU, so only the CPU reference was timed, and no kernel");
   } else if (!night.baseline) {
     lines.emplace_back("Timings: no baseline to compare with yet");
   } else {
-    const auto changes =
-        bench::Comparison::of(*night.baseline, *night.timings, night.threshold).changes;
+    auto changes = bench::Comparison::of(*night.baseline, *night.timings, night.threshold).changes;
+    std::erase_if(changes,
+                  [&](const auto& each) { return !night.timings->is_under_test(each.subject); });
     const auto count = [&](Verdict verdict) {
-      return std::ranges::count_if(changes, [&](const bench::Change& change) {
-        return change.subject == bench::kOurs && change.verdict == verdict;
-      });
+      return std::ranges::count(changes, verdict, &bench::Change::verdict);
     };
     lines.push_back(
         fmt::format("Timings: {} slower and {} faster than the baseline, of {} compared",
-                    count(Verdict::kSlower), count(Verdict::kFaster),
-                    std::ranges::count(changes, bench::kOurs, &bench::Change::subject)));
+                    count(Verdict::kSlower), count(Verdict::kFaster), changes.size()));
   }
   return lines;
 }

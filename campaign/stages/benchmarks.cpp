@@ -38,6 +38,12 @@ std::string workloads_part(const StageContext& context) {
   return has_gpu(context) ? std::string(harness::kGpuBackend) + "/workloads" : "workloads";
 }
 
+bool has_plugin(const StageContext& context) { return !context.options.plugin.empty(); }
+
+std::vector<bench::Workload> all_workloads(const StageContext& context) {
+  return has_plugin(context) ? bench::find_declared_workloads("") : bench::find_workloads("");
+}
+
 // Those with an open finding come first, and then those that have waited longest, so that short
 // nights cover them all between them.
 std::vector<Names> batches_of_workloads(const StageContext& context) {
@@ -53,7 +59,7 @@ std::vector<Names> batches_of_workloads(const StageContext& context) {
     return number;
   };
   std::map<int64_t, Names> by_last_night;
-  for (const bench::Workload& workload : bench::find_workloads("")) {
+  for (const bench::Workload& workload : all_workloads(context)) {
     if (workload.excerpts && !has_gpu(context)) continue;
     if (context.options.ops.empty() || std::ranges::count(context.options.ops, workload.op) > 0)
       by_last_night[last_night_of(workload.name)].push_back(workload.name);
@@ -78,9 +84,15 @@ class Bench {
   void time(const Names& workloads, support::Deadline deadline) {
     if (deadline.has_passed()) return;
     const fs::path file = fs::path(context_.scratch) / fmt::format("bench-{}.json", ++runs_);
-    support::Words command{installed("bin/kvassay"), "bench", "--backend", backend_, "--filter",
-                           filter_for(workloads),    "--out", file};
-    if (!context_.options.peer.empty() && has_gpu(context_))
+    support::Words command{installed("bin/kvassay"),
+                           "bench",
+                           has_plugin(context_) ? "--plugin" : "--backend",
+                           has_plugin(context_) ? context_.options.plugin : backend_,
+                           "--filter",
+                           filter_for(workloads),
+                           "--out",
+                           file};
+    if (!context_.options.peer.empty() && has_gpu(context_) && !has_plugin(context_))
       command.insert(command.end(), {"--peer", context_.options.peer});
     support::ChildProcess process(command);
     const std::optional<int> status = process.wait_until(deadline);
@@ -100,7 +112,7 @@ class Bench {
     if (!night.baseline) return slowdowns;
     for (const bench::Change& change :
          bench::Comparison::of(*night.baseline, *night.timings, night.threshold).changes) {
-      if (change.subject != bench::kOurs || change.verdict != verdict ||
+      if (!night.timings->is_under_test(change.subject) || change.verdict != verdict ||
           change.new_time < change.old_time)
         continue;
       const double ratio = change.new_time / change.old_time;
@@ -132,6 +144,8 @@ class Bench {
                    .symptoms = {what},
                    .arguments = "--filter " + support::shell_quoted(filter_for({workload}))},
         .tonight = {.failures = details.empty() ? 0 : 1, .runs = 1}};
+    if (has_plugin(context_))
+      finding.record.arguments += " --plugin " + support::shell_quoted(context_.options.plugin);
     finding.record.id = id_for(finding.record);
     if (details.empty()) return finding;
     finding.caveats = {finding.record.kind == kSlowdown
@@ -185,8 +199,9 @@ void observe_speed(StageContext& context, const Bench& bench, const std::string&
   context.night.findings.push_back(std::move(seen));
 }
 
-bool has_timing_of(const bench::Row& row, std::string_view subject) {
-  return std::ranges::count(row.timings, subject, &bench::Timing::subject) > 0;
+bool has_timed_a_kernel(const bench::Row& row, const Results& results) {
+  return std::ranges::any_of(row.timings,
+                             [&](const auto& each) { return results.is_under_test(each.subject); });
 }
 
 void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
@@ -196,7 +211,7 @@ void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
   for (const bench::Row& row : context.night.timings->rows) {
     std::string fault;
     for (const bench::Omission& omission : row.omissions) {
-      if (omission.has_failed && omission.subject == bench::kOurs) {
+      if (omission.has_failed && context.night.timings->is_under_test(omission.subject)) {
         fault = fuzz::bounded_text(omission.why) + "\n";
       } else {
         context.add_gap({fmt::format("{} of {}", row.workload, omission.subject), omission.why});
@@ -215,7 +230,7 @@ void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
     } else {
       ++stage.passed;
     }
-    const bool was_timed = has_timing_of(row, bench::kOurs);
+    const bool was_timed = has_timed_a_kernel(row, *context.night.timings);
     if (was_timed || !fault.empty()) {
       context.night.findings.push_back(
           bench.observation(row.workload, "result", "it fails its check", fault));
@@ -230,16 +245,17 @@ void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
 void enter_workloads(StageContext& context, const Bench& bench) {
   Scope& scope = context.scope();
   const std::string part = workloads_part(context);
-  for (const bench::Workload& workload : bench::find_workloads("")) {
+  for (const bench::Workload& workload : all_workloads(context)) {
     if (!bench.has_attempted(workload.name)) scope.excused.insert(part + "/" + workload.name);
   }
   scope.ran.insert(part);
   if (!context.night.timings) return;
   for (const bench::Row& row : context.night.timings->rows) {
-    const auto is_our_failure = [](const bench::Omission& omission) {
-      return omission.has_failed && omission.subject == bench::kOurs;
+    const Results& results = *context.night.timings;
+    const auto is_our_failure = [&](const bench::Omission& omission) {
+      return omission.has_failed && results.is_under_test(omission.subject);
     };
-    if (has_timing_of(row, has_gpu(context) ? bench::kOurs : bench::kReference) ||
+    if ((results.has_kernels() ? has_timed_a_kernel(row, results) : !row.timings.empty()) ||
         std::ranges::any_of(row.omissions, is_our_failure))
       scope.ran.insert(part + "/" + row.workload);
   }
@@ -248,16 +264,23 @@ void enter_workloads(StageContext& context, const Bench& bench) {
 }  // namespace
 
 void run_benchmarks(StageContext& context, support::Deadline deadline) {
-  if (!context.options.plugin.empty())
-    return context.add_gap({"benchmarks", "they time kvassay's own kernels"});
+  const auto is_declared = [](const harness::Op* op) { return !op->declaration().empty(); };
+  const BackendUnderTest& first = context.backends.front();
+  if (has_plugin(context) &&
+      (!first.workers.front().is_python_plugin() || std::ranges::none_of(first.ops, is_declared)))
+    return context.add_gap(
+        {"benchmarks",
+         "they time kvassay's own kernels, and a Python plug-in's for the ops that it declares"});
   context.scope().asked.insert(workloads_part(context));
   context.scope().excused.erase(workloads_part(context));
   if (access(worker_program("bench").c_str(), X_OK) != 0)
     return context.add_gap({"benchmarks", "this build has no " + worker_program("bench").string()});
 
-  if (!has_gpu(context))
+  if (!has_gpu(context) && !has_plugin(context))
     context.add_gap({"benchmarks of the kernels", "they need the cuda backend"});
-  const char* const backend = has_gpu(context) ? harness::kGpuBackend : harness::kReferenceBackend;
+  const std::string backend = has_plugin(context) ? first.name
+                              : has_gpu(context)  ? harness::kGpuBackend
+                                                  : harness::kReferenceBackend;
   context.run_stage("benchmarks", backend, [&](Stage& stage) {
     NightSummary& night = context.night;
     Bench bench(context, stage.backend);
@@ -279,7 +302,7 @@ void run_benchmarks(StageContext& context, support::Deadline deadline) {
       const auto baseline = context.history.baselines.find(machine_of(*night.timings));
       if (baseline != context.history.baselines.end() && !context.options.renews_baseline)
         night.baseline = baseline->second;
-      if (has_gpu(context) && baseline == context.history.baselines.end())
+      if (night.timings->has_kernels() && baseline == context.history.baselines.end())
         context.add_gap({"the check for slowdowns", "no earlier night has timed this GPU and CPU"});
       Names slowed;
       for (const auto& [workload, slowdown] : bench.slowdowns()) slowed.push_back(workload);

@@ -146,7 +146,7 @@ void update_baseline(const NightSummary& night, History& history) {
   bench::Results& baseline = history.baselines[machine_of(*night.timings)];
   for (const bench::Change& change :
        bench::Comparison::of(baseline, *night.timings, night.threshold).changes) {
-    if (change.subject == bench::kOurs && change.clock == bench::kWarm &&
+    if (night.timings->is_under_test(change.subject) && change.clock == bench::kWarm &&
         change.verdict == bench::Change::Verdict::kFaster)
       faster.insert(change.workload);
   }
@@ -159,6 +159,11 @@ void update_baseline(const NightSummary& night, History& history) {
       rows.push_back(row);
     } else if (!night.baseline || old->timings.empty() || faster.contains(row.workload)) {
       *old = row;
+    } else if (!baseline.plugin.empty()) {
+      // A plug-in may gain a kernel, or rename one.
+      for (const bench::Timing& timing : row.timings) {
+        if (old->find(timing.subject, timing.clock) == nullptr) old->timings.push_back(timing);
+      }
     }
   }
   baseline.rows = std::move(rows);
@@ -200,7 +205,7 @@ PastNight digest_of(const NightSummary& night) {
   if (!night.timings) return past;
   past.machine = machine_of(*night.timings);
   for (const bench::Row& row : night.timings->rows) {
-    const bench::Timing* timing = night.timings->gpu.empty()
+    const bench::Timing* timing = !night.timings->has_kernels()
                                       ? row.find(bench::kReference, bench::kWall)
                                       : bench::Headline::of(row, *night.timings).ours;
     if (timing != nullptr) past.timings[row.workload] = timing->median();

@@ -10,6 +10,7 @@
 #include "harness/declared/call_sizes.h"
 #include "harness/declared/declared_oracle.h"
 #include "harness/declared/declared_rules.h"
+#include "harness/declared/declared_workloads.h"
 #include "harness/declared/positions.h"
 #include "harness/declared/size_search.h"
 #include "harness/declared/spec_structure.h"
@@ -242,6 +243,7 @@ const Op& declared_op(std::string_view json) {
   const std::lock_guard lock(declaring());
   if (const auto found = known->find(json); found != known->end()) return *found->second;
   auto op = std::make_unique<DeclaredOp>(Spec::read(JsonNode::parse(json)), nullptr);
+  workloads_of(*op);  // A mistake in one is told now, and not only when it is timed.
   if (const Op* other = find_op(op->name()); other != nullptr && other->declaration().empty())
     throw support::FileError(
         fmt::format("{} is a built-in op, so choose another name", op->name()));

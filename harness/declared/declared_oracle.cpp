@@ -42,12 +42,12 @@ TensorData contiguous_copy(const Tensor& tensor, bool has_values) {
 
 void store_result(const DerivedBounds& bounds, const TensorSpec& result, const Tensor& target) {
   const TensorData& exact = bounds.exact().tensor(result.name);
-  const std::vector<bool>& is_untouched = bounds.untouched(result.name);
+  const std::vector<bool> is_written = bounds.written_elements(result.name);
   const int64_t size = element_bytes(target.dtype);
   outline_with_strides(target).for_each_run([&](const TensorData::Run& run) {
     std::byte* to = target.as<std::byte>() + run.offset;
     for (int64_t i = run.index; i < run.index + run.bytes / size; ++i, to += size) {
-      if (is_untouched[i]) continue;
+      if (!is_written[i]) continue;
       is_float(target.dtype) ? store_real(target.dtype, to, load_real(exact.dtype, exact.at(i)))
                              : void(std::memcpy(to, exact.at(i), size));
     }
@@ -124,10 +124,11 @@ reference::Outcome DeclaredOracle::run(Case call, const NamedCall& memory) const
 
   const auto bounds = std::make_shared<DerivedBounds>(
       ReferenceRuns(spec_, *reference_, std::move(call)), copied_results());
-  reference::Outcome outcome{.estimates = bounds->estimates()};
-  outcome.widen = [bounds](reference::Estimates& estimates) {
+  reference::Outcome outcome;
+  bounds->estimate(outcome);
+  outcome.widen = [bounds](reference::Outcome& same) {
     const bool is_wider = bounds->widen();
-    if (is_wider) estimates = bounds->estimates();
+    if (is_wider) bounds->estimate(same);
     return is_wider;
   };
   for (const TensorSpec& tensor : spec_.tensors) {

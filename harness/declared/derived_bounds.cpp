@@ -19,8 +19,6 @@ constexpr double kUnstableShare = 0.25;
 constexpr double kUnstableFactor = 4;
 constexpr double kLargestExactInteger = 0x1p53;
 
-bool is_same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
-
 // A reference need not take every changed input, such as float32 or only positive values.
 std::optional<Case> if_it_runs(const auto& run) {
   try {
@@ -47,95 +45,61 @@ Estimate rounded_within(DType dtype, double exact, double slack) {
 }  // namespace
 
 DerivedBounds::DerivedBounds(ReferenceRuns runs, const std::vector<std::string>& copies)
-    : runs_(std::move(runs)), exact_(runs_.run(runs_.inputs())) {
-  const Case inputs = runs_.inputs();
+    : runs_(std::move(runs)), exact_(runs_.run(runs_.plain_inputs())) {
   for (const TensorSpec& tensor : runs_.spec().tensors) {
-    if (!exact_.has(tensor.name)) continue;
-    const TensorData& result = exact_.tensor(tensor.name);
-    if (is_float(result.dtype) && tensor.role != TensorSpec::Role::kOut) {
-      has_non_finite_input_ |= !std::ranges::all_of(
-          as_doubles(inputs.tensor(tensor.name)), [](double each) { return std::isfinite(each); });
-    }
-    if (!tensor.is_written()) continue;
-    Spread spread{&tensor, dtype_in(runs_.spec(), tensor, runs_.call()),
-                  std::ranges::count(copies, tensor.name) > 0, as_doubles(result)};
-    spread.width = std::max<int64_t>(result.shape.empty() ? 1 : result.shape.back(), 1);
-    spread.noise.resize(spread.exact.size() / spread.width);
-    spread.is_untouched.resize(spread.exact.size());
-    if (tensor.role == TensorSpec::Role::kInOut) {
-      const int64_t size = element_bytes(result.dtype);
-      const TensorData& before = inputs.tensor(tensor.name);
-      for (int64_t i = 0; i < result.count(); ++i)
-        spread.is_untouched[i] = std::equal(result.at(i), result.at(i) + size, before.at(i));
-    }
-    has_steps_ |= !is_float(spread.dtype) || element_bytes(spread.dtype) == 1;
-    spreads_.push_back(std::move(spread));
+    if (!tensor.is_written() || !exact_.has(tensor.name)) continue;
+    const DType dtype = dtype_in(runs_.spec(), tensor, runs_.call());
+    has_steps_ |= !is_float(dtype) || element_bytes(dtype) == 1;
+    results_.push_back(
+        {&tensor, dtype, std::ranges::count(copies, tensor.name) > 0,
+         Spread(tensor, runs_.plain_inputs().tensor(tensor.name), exact_.tensor(tensor.name))});
   }
 }
 
-const std::vector<bool>& DerivedBounds::untouched(std::string_view result) const {
-  return std::ranges::find(spreads_, result,
-                           [](auto& each) -> std::string_view { return each.tensor->name; })
-      ->is_untouched;
+std::vector<bool> DerivedBounds::written_elements(std::string_view name) const {
+  std::vector<bool> is_written(exact_.tensor(name).count());
+  for (const Result& result : results_) {
+    if (result.tensor->name != name) continue;
+    for (size_t row = 0; row < result.spread.rows().size(); ++row) {
+      int64_t place = result.spread.rows()[row].first;
+      for (const Spread::Element& element : result.spread.elements_of(row))
+        is_written[place++] = element.is_written;
+    }
+  }
+  return is_written;
 }
 
 void DerivedBounds::add_sample(const Case& inputs, const Case& results,
                                bool includes_wide_integers) {
-  for (Spread& spread : spreads_) {
+  for (Result& result : results_) {
     // An index or a count must not move as far as a 16-bit rounding of the inputs would move it.
-    const bool is_quantised = element_bytes(spread.dtype) == 1 && spread.dtype != DType::kBool;
-    if (!is_float(spread.dtype) && !is_quantised && !includes_wide_integers) continue;
-    const TensorData& result = results.tensor(spread.tensor->name);
-    const std::vector<double> values = as_doubles(result);
-    TensorData given = inputs.tensor(spread.tensor->name);
-    if (given.dtype != result.dtype && spread.tensor->role == TensorSpec::Role::kInOut)
-      given.convert(result.dtype);
-    const std::vector<double> before = as_doubles(given);
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (spread.is_untouched[i] && !is_same_number(values[i], before[i]))
-        spread.is_untouched[i] = false;
-      const bool is_lost = std::isnan(values[i]);
-      spread.low[i] = std::min(spread.low[i], is_lost ? -INFINITY : values[i]);
-      spread.high[i] = std::max(spread.high[i], is_lost ? INFINITY : values[i]);
-    }
-  }
-}
-
-void DerivedBounds::add_noise(const Case& in_float64, const Case& in_float32) {
-  for (Spread& spread : spreads_) {
-    const std::vector<double> wide = as_doubles(in_float64.tensor(spread.tensor->name));
-    const std::vector<double> narrow = as_doubles(in_float32.tensor(spread.tensor->name));
-    for (size_t i = 0; i < wide.size(); ++i) {
-      const double difference = std::abs(wide[i] - narrow[i]);
-      double& noise = spread.noise[i / spread.width];
-      if (!spread.is_untouched[i] && std::isfinite(difference)) noise = std::max(noise, difference);
-    }
+    const bool is_quantised = element_bytes(result.dtype) == 1 && result.dtype != DType::kBool;
+    if (is_float(result.dtype) || is_quantised || includes_wide_integers)
+      result.spread.add_sample(inputs.tensor(result.tensor->name),
+                               results.tensor(result.tensor->name));
   }
 }
 
 void DerivedBounds::sample_once_each() {
-  const Case plain = runs_.inputs();
-  if (const auto narrow = if_it_runs([&] { return runs_.run_in_float32(plain); });
-      narrow && runs_.unit_roundoff() >= 0x1p-24)
-    add_sample(plain, *narrow, /*includes_wide_integers=*/true);
-  const auto unsigned_run = if_it_runs([&] { return runs_.run(runs_.inputs(Nudge::kAbsolute)); });
-  for (Spread& spread : spreads_) {
-    if (unsigned_run) spread.magnitude = as_doubles(unsigned_run->tensor(spread.tensor->name));
-  }
+  without_signs_ = if_it_runs([&] { return runs_.run(runs_.inputs(Nudge::kAbsolute)); });
+  if (runs_.unit_roundoff() < 0x1p-24) return;
+  const Case narrow = runs_.in_float32(runs_.plain_inputs());
+  if (const std::optional<Case> results = if_it_runs([&] { return runs_.run(narrow); }))
+    add_sample(narrow, *results, /*includes_wide_integers=*/true);
 }
 
 void DerivedBounds::sample(int index) {
   const Case coarse = runs_.inputs(index % 4 == 2 ? Nudge::kCoarseByValue : Nudge::kCoarse, index);
   const Case results = runs_.run(coarse);
   add_sample(coarse, results, /*includes_wide_integers=*/false);
-  for (Spread& spread : spreads_) {
+  std::optional<Case> narrow;
+  if (index < kFloat32Samples && runs_.unit_roundoff() >= 0x1p-24)
+    narrow = if_it_runs([&] { return runs_.run(runs_.in_float32(coarse)); });
+  for (Result& result : results_) {
+    const TensorData& values = results.tensor(result.tensor->name);
+    if (narrow) result.spread.add_noise(values, narrow->tensor(result.tensor->name));
     // The reference may compute in this call what it copies in most.
-    if (index == 0 && spread.is_copy)
-      spread.is_copy = ReferenceRuns::only_copies(coarse, results.tensor(spread.tensor->name));
-  }
-  if (index < kFloat32Samples && runs_.unit_roundoff() >= 0x1p-24) {
-    if (const auto narrow = if_it_runs([&] { return runs_.run_in_float32(coarse); }))
-      add_noise(results, *narrow);
+    if (index == 0 && result.is_copy) result.is_copy = ReferenceRuns::only_copies(coarse, values);
   }
   if (!has_steps_) return;
   const Case fine = runs_.inputs(Nudge::kFine, index);
@@ -151,74 +115,72 @@ bool DerivedBounds::widen() {
   return true;
 }
 
-void DerivedBounds::estimate_floats(const Spread& spread, std::vector<Estimate>& estimates) const {
-  const double own_error = std::max(runs_.narrow_error(), runs_.summation_error());
-  const std::optional<Tolerance>& tolerance = spread.tensor->tolerance;
-  for (size_t first = 0; first < estimates.size(); first += spread.width) {
-    double row_scale = 0;
-    for (size_t i = first; i < first + spread.width; ++i) {
-      if (!spread.is_untouched[i] && std::isfinite(spread.exact[i]))
-        row_scale = std::max(row_scale, std::abs(spread.exact[i]));
-    }
-    const double row_error = kRowRoundings * runs_.unit_roundoff() * row_scale +
-                             runs_.underflow_error() +
-                             kNoiseFactor * spread.noise[first / spread.width];
-    for (size_t i = first; i < first + spread.width; ++i) {
-      const double exact = spread.exact[i];
-      if (spread.is_untouched[i]) continue;
-      if (std::isnan(exact)) {
-        if (has_non_finite_input_) estimates[i] = Estimate::non_finite();
-      } else if (std::isinf(exact)) {
-        if (spread.low[i] != spread.high[i]) continue;
-        const bool has_infinity = std::isinf(rounded_to(spread.dtype, exact));
-        estimates[i] = has_infinity ? Estimate{.exact = exact}
-                                    : rounded_within(spread.dtype, std::copysign(1e300, exact), 0);
-      } else if (tolerance) {
-        estimates[i] = rounded_within(spread.dtype, exact,
-                                      tolerance->absolute + tolerance->relative * std::abs(exact));
-      } else if (spread.is_copy) {
-        estimates[i] = rounded_within(spread.dtype, exact, 0);
-      } else {
-        double moved = std::max(spread.high[i] - exact, exact - spread.low[i]);
-        // Where nudges move a result this far, a few dozen of them do not show all that it can do.
-        if (moved > kUnstableShare * row_scale) moved *= kUnstableFactor;
-        const double magnitude = spread.magnitude.empty() ? 0 : std::abs(spread.magnitude[i]);
-        const double sum_error = std::isfinite(magnitude) ? runs_.term_error() * magnitude : 0;
-        estimates[i] =
-            rounded_within(spread.dtype, exact,
-                           std::max(moved, own_error * std::abs(exact)) + sum_error + row_error);
-      }
-    }
+Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Element& element,
+                                       int64_t place, double row_scale, double row_noise) const {
+  const double exact = element.exact;
+  if (std::isnan(exact)) return runs_.has_non_finite_input() ? Estimate::non_finite() : Estimate{};
+  if (std::isinf(exact)) {
+    if (element.low != element.high) return {};
+    if (std::isinf(rounded_to(result.dtype, exact))) return {.exact = exact};
+    return rounded_within(result.dtype, std::copysign(1e300, exact), 0);
   }
+  if (const std::optional<Tolerance>& tolerance = result.tensor->tolerance)
+    return rounded_within(result.dtype, exact, tolerance->at(exact));
+  if (result.is_copy) return rounded_within(result.dtype, exact, 0);
+
+  double moved = std::max(element.high - exact, exact - element.low);
+  // Where nudges move a result this far, a few dozen of them do not show all that it can do.
+  if (moved > kUnstableShare * row_scale) moved *= kUnstableFactor;
+  const double own_error =
+      std::max(runs_.narrow_error(), runs_.summation_error()) * std::abs(exact);
+  const double terms =
+      without_signs_ ? std::abs(value_at(without_signs_->tensor(result.tensor->name), place)) : 0;
+  const double sum_error = std::isfinite(terms) ? runs_.term_error() * terms : 0;
+  const double row_error =
+      kRowRoundings * runs_.unit_roundoff() * row_scale + kNoiseFactor * row_noise;
+  return rounded_within(
+      result.dtype, exact,
+      std::max(moved, own_error) + sum_error + row_error + runs_.underflow_error());
 }
 
-reference::Estimates DerivedBounds::estimates() const {
-  reference::Estimates all;
-  for (const Spread& spread : spreads_) {
-    const std::optional<Tolerance>& tolerance = spread.tensor->tolerance;
-    const auto is_huge = [](double value) { return std::abs(value) >= kLargestExactInteger; };
-    // A result without estimates must equal the reference's bit for bit.
-    if (spread.tensor->is_judged ||
-        (!is_float(spread.dtype) &&
-         ((!runs_.has_floats() && !tolerance) || std::ranges::any_of(spread.exact, is_huge))))
-      continue;
-    std::vector<Estimate>& estimates = all[spread.tensor->name];
-    estimates.resize(spread.exact.size());
-    if (is_float(spread.dtype)) estimate_floats(spread, estimates);
-    for (size_t i = 0; i < estimates.size(); ++i) {
-      const double exact = spread.exact[i];
-      if (spread.is_untouched[i]) {
-        const TensorData& given = runs_.call().tensor(spread.tensor->name);
-        estimates[i] =
-            Estimate::unchanged(static_cast<double>(load_number(given.dtype, given.at(i))));
-      } else if (!is_float(spread.dtype) && tolerance) {
-        estimates[i] = {exact, tolerance->absolute + tolerance->relative * std::abs(exact)};
-      } else if (!is_float(spread.dtype)) {
-        estimates[i] = {exact, spread.high[i] - spread.low[i], spread.low[i], spread.high[i]};
+// A result without estimates must equal the reference's bit for bit, unless it is judged.
+bool DerivedBounds::needs_estimates(const Result& result) const {
+  if (result.tensor->is_judged) return false;
+  if (is_float(result.dtype)) return true;
+  const auto is_huge = [](double value) { return std::abs(value) >= kLargestExactInteger; };
+  return (runs_.has_floats() || result.tensor->tolerance) &&
+         std::ranges::none_of(as_doubles(exact_.tensor(result.tensor->name)), is_huge);
+}
+
+void DerivedBounds::estimate(reference::Outcome& outcome) const {
+  for (const Result& result : results_) {
+    if (!needs_estimates(result)) continue;
+    const TensorSpec& tensor = *result.tensor;
+    std::vector<Estimate>& estimates = outcome.estimates[tensor.name];
+    estimates.clear();
+    Integers places;
+    for (size_t row = 0; row < result.spread.rows().size(); ++row) {
+      const std::span elements = result.spread.elements_of(row);
+      if (row == 0) estimates.reserve(elements.size() * result.spread.rows().size());
+      double scale = 0;
+      for (const Spread::Element& each : elements) {
+        if (each.is_written && std::isfinite(each.exact))
+          scale = std::max(scale, std::abs(each.exact));
+      }
+      const auto [first, noise] = result.spread.rows()[row];
+      for (int64_t i = 0; i < std::ssize(elements); ++i) {
+        const Spread::Element& each = elements[i];
+        if (!each.is_written) continue;
+        if (tensor.role == TensorSpec::Role::kInOut) places.push_back(first + i);
+        estimates.push_back(
+            is_float(result.dtype) ? estimate_float(result, each, first + i, scale, noise)
+            : tensor.tolerance     ? Estimate{each.exact, tensor.tolerance->at(each.exact)}
+                               : Estimate{each.exact, each.high - each.low, each.low, each.high});
       }
     }
+    if (tensor.role == TensorSpec::Role::kInOut)
+      outcome.estimated_elements[tensor.name] = std::move(places);
   }
-  return all;
 }
 
 }  // namespace kvassay::harness

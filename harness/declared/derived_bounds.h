@@ -5,10 +5,12 @@
 // any stage is within the final ones, and most right results cost a single run.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "harness/declared/reference_runs.h"
+#include "harness/declared/spread.h"
 #include "reference/outcome.h"
 
 namespace kvassay::harness {
@@ -18,41 +20,39 @@ class DerivedBounds {
   // `copies` names the results that the reference has only been seen to copy or select.
   DerivedBounds(ReferenceRuns runs, const std::vector<std::string>& copies);
 
+  DerivedBounds(const DerivedBounds&) = delete;
+  DerivedBounds& operator=(const DerivedBounds&) = delete;
+
   const ReferenceRuns& runs() const { return runs_; }
   const Case& exact() const { return exact_; }
-  // Whether the reference has left each element of an InOut as it was.
-  const std::vector<bool>& untouched(std::string_view result) const;
+  // For each element of the result, whether the reference writes it.
+  std::vector<bool> written_elements(std::string_view name) const;
 
-  reference::Estimates estimates() const;
+  void estimate(reference::Outcome& outcome) const;
   // Runs the reference some more times. False if the bounds were already final.
   bool widen();
 
  private:
-  // What the runs so far have shown of one result.
-  struct Spread {
+  struct Result {
     const TensorSpec* tensor;
     DType dtype;
     bool is_copy;
-    std::vector<double> exact;
-    std::vector<double> low = exact;
-    std::vector<double> high = exact;
-    std::vector<double> magnitude = {};  // Of the terms that were summed.
-    std::vector<double> noise = {};      // For each row, how far float32 has been from float64.
-    std::vector<bool> is_untouched = {};
-    int64_t width = 1;
+    Spread spread;
   };
 
   void add_sample(const Case& inputs, const Case& results, bool includes_wide_integers);
-  void add_noise(const Case& in_float64, const Case& in_float32);
   void sample_once_each();
   void sample(int index);
-  void estimate_floats(const Spread& spread, std::vector<reference::Estimate>& estimates) const;
+  bool needs_estimates(const Result& result) const;
+  // `row_scale` is the largest magnitude in the element's row, and `place` its index in the tensor.
+  reference::Estimate estimate_float(const Result& result, const Spread::Element& element,
+                                     int64_t place, double row_scale, double row_noise) const;
 
   ReferenceRuns runs_;
   Case exact_;
-  std::vector<Spread> spreads_;
+  std::optional<Case> without_signs_;  // Its results tell how large the terms of each sum are.
+  std::vector<Result> results_;
   bool has_steps_ = false;  // Some result is an integer or has 8 bits, and so moves in steps.
-  bool has_non_finite_input_ = false;
   int samples_ = 0;
 };
 

@@ -18,17 +18,6 @@ int64_t unique_span(const TensorSpec& index, const TensorData& data) {
   return index.uniqueness == Uniqueness::kEachRow ? data.shape.back() : data.count();
 }
 
-// The least and the largest length, which must also fit any page table that uses it.
-std::pair<int64_t, int64_t> length_range(const Spec& spec, const TensorSpec& lengths,
-                                         const Sizes& sizes) {
-  int64_t most = lengths.most->value(sizes).value_or(0);
-  for (const TensorSpec& table : spec.tensors) {
-    if (table.lengths != lengths.name) continue;
-    most = std::min(most, saturating_multiply(sizes.at(table.axes.back()), sizes.at(table.page)));
-  }
-  return {lengths.least->value(sizes).value_or(0), most};
-}
-
 // Gives places in [0, count), of which none repeats until all have been given.
 class DistinctPlaces {
  public:
@@ -144,6 +133,16 @@ std::vector<std::pair<int64_t, int64_t>> used_cells(const TensorSpec& table, con
       cells.emplace_back(request * width + column, std::min(left, page));
   }
   return cells;
+}
+
+std::pair<int64_t, int64_t> length_range(const Spec& spec, const TensorSpec& lengths,
+                                         const Sizes& sizes) {
+  int64_t most = lengths.most->value(sizes).value_or(0);
+  for (const TensorSpec& table : spec.tensors) {
+    if (table.lengths != lengths.name) continue;
+    most = std::min(most, saturating_multiply(sizes.at(table.axes.back()), sizes.at(table.page)));
+  }
+  return {lengths.least->value(sizes).value_or(0), most};
 }
 
 Integers request_lengths(const TensorSpec& tensor, const TensorData& data) {

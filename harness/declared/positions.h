@@ -21,6 +21,10 @@ void corrupt_positions(const Spec& spec, const TensorSpec& tensor, const Sizes& 
 // After the call's tensors have been cut to smaller `sizes`, this moves its values into range.
 void fit_positions(const Spec& spec, const TensorSpec& tensor, const Sizes& sizes, Case& call);
 
+// The least and the largest length, which must also fit any page table that uses it.
+std::pair<int64_t, int64_t> length_range(const Spec& spec, const TensorSpec& lengths,
+                                         const Sizes& sizes);
+
 // Each request's length, in offsets or in lengths.
 Integers request_lengths(const TensorSpec& tensor, const TensorData& data);
 

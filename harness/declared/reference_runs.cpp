@@ -23,16 +23,10 @@ constexpr double kLeastSummationSteps = 16;
 constexpr double kLargestSummationError = 0x1p-10;
 
 TensorData as_float64(const TensorData& tensor) {
-  const std::vector<double> values = as_doubles(tensor);
-  const auto bytes = std::as_bytes(std::span(values));
-  return {.dtype = DType::kFloat64, .shape = tensor.shape, .bytes = {bytes.begin(), bytes.end()}};
-}
-
-double largest_finite(const std::vector<double>& values) {
-  double largest = 0;
-  for (const double value : values)
-    largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
-  return largest;
+  TensorData wide = TensorData::filled(DType::kFloat64, tensor.shape);
+  for (int64_t i = 0, count = wide.count(); i < count; ++i)
+    store_real(DType::kFloat64, wide.at(i), load_real(tensor.dtype, tensor.at(i)));
+  return wide;
 }
 
 double rounding_of(DType dtype) {
@@ -98,8 +92,11 @@ ReferenceRuns::ReferenceRuns(const Spec& spec, const UserReference& reference, C
     TensorData& values = plain_.tensor(tensor.name);
     if (is_float(dtype)) values = as_float64(values);
     if (unused_.contains(tensor.name)) fill_unused(values, unused_.at(tensor.name), 0);
-    if (is_float(dtype))
-      largest_input = std::max(largest_input, largest_finite(as_doubles(values)));
+    for (int64_t i = 0, count = is_float(dtype) ? values.count() : 0; i < count; ++i) {
+      const double size = std::abs(load_real(DType::kFloat64, values.at(i)));
+      has_non_finite_input_ |= !std::isfinite(size);
+      if (std::isfinite(size)) largest_input = std::max(largest_input, size);
+    }
     has_float16 |= dtype == DType::kFloat16;
     narrow_error_ = std::max(narrow_error_, rounding_of(dtype));
     has_bytes |= tensor.holds_data() && element_bytes(dtype) == 1 && dtype != DType::kBool;
@@ -148,7 +145,6 @@ void ReferenceRuns::nudge_tensor(const TensorSpec& tensor, TensorData& values, N
 
 Case ReferenceRuns::inputs(Nudge nudge, uint64_t seed) const {
   Case inputs = plain_;
-  if (nudge == Nudge::kNone) return inputs;
   for (const TensorSpec& tensor : spec_.tensors) {
     seed = reference::mix(seed + 1);
     if (tensor.role > TensorSpec::Role::kInOut || !call_.has(tensor.name)) continue;
@@ -178,13 +174,13 @@ Case ReferenceRuns::run(Case inputs) const {
   return inputs;
 }
 
-Case ReferenceRuns::run_in_float32(Case inputs) const {
+Case ReferenceRuns::in_float32(Case inputs) const {
   for (const TensorSpec& tensor : spec_.tensors) {
     if (tensor.role == TensorSpec::Role::kOut || !inputs.has(tensor.name)) continue;
     TensorData& values = inputs.tensor(tensor.name);
     if (is_float(values.dtype)) values.convert(DType::kFloat32);
   }
-  return run(std::move(inputs));
+  return inputs;
 }
 
 Case ReferenceRuns::with_results(const Case& results) const {

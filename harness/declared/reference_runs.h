@@ -11,7 +11,6 @@ namespace kvassay::harness {
 
 // How a run changes the call's floats. docs/float-bounds.md gives the reasons.
 enum class Nudge : uint8_t {
-  kNone,
   // Each value moves by about as much as a kernel's rounding of it, whatever the others do.
   kCoarse,
   kCoarseByValue,  // The same, but equal values move alike, as they are rounded alike.
@@ -28,6 +27,7 @@ class ReferenceRuns {
   const Spec& spec() const { return spec_; }
   const Case& call() const { return call_; }
   bool has_floats() const { return has_floats_; }
+  bool has_non_finite_input() const { return has_non_finite_input_; }
   double unit_roundoff() const { return unit_roundoff_; }      // Of the kernel's arithmetic.
   double summation_error() const { return summation_error_; }  // Of its longest sum, relatively.
   double narrow_error() const { return narrow_error_; }  // Of rounding to its 16-bit dtype, if any.
@@ -35,9 +35,10 @@ class ReferenceRuns {
   double underflow_error() const { return underflow_error_; }  // It is absolute.
 
   // The reference's arguments, with floats as float64 and zeros in place of junk.
-  Case inputs(Nudge nudge = Nudge::kNone, uint64_t seed = 0) const;
+  const Case& plain_inputs() const { return plain_; }
+  Case inputs(Nudge nudge, uint64_t seed = 0) const;
+  Case in_float32(Case inputs) const;
   Case run(Case inputs) const;
-  Case run_in_float32(Case inputs) const;
   // The call's inputs beside these results, as the user's judge gets them.
   Case with_results(const Case& results) const;
 
@@ -55,6 +56,7 @@ class ReferenceRuns {
   Case plain_;
   ByName<std::vector<bool>> unused_;
   bool has_floats_ = false;
+  bool has_non_finite_input_ = false;
   double unit_roundoff_ = 0;
   double summation_error_ = 0;
   double narrow_error_ = 0;

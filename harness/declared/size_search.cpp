@@ -230,6 +230,29 @@ std::optional<Sizes> SizeSearch::draw_sizes(Draw& draw) const {
   return std::nullopt;
 }
 
+std::optional<Sizes> SizeSearch::for_benchmark(int64_t budget) const {
+  constexpr int64_t kBenchmarkSize = 4096;
+  if (!conflict_.empty()) return std::nullopt;
+  Sizes wanted;
+  for (const SizeSpec* size : free_) {
+    const int64_t value = size->first_choice.value_or(kBenchmarkSize);
+    const int64_t below = allowed(size->name).at_or_below(value);
+    const int64_t above = allowed(size->name).at_or_above(value);
+    wanted[size->name] = Number(value) - below <= Number(above) - value ? below : above;
+  }
+  apply_formulas(spec_, wanted);
+  Draw draw(0, Scale::kTiny);
+  for (int attempt = 0; attempt < kSizeAttempts; ++attempt) {
+    Sizes sizes = wanted;
+    // Mending first lets a bound size, such as `heads`, decide the hidden ones behind it.
+    mend(sizes, draw);
+    const std::vector<std::string>& axes = spec_.tensors.front().axes;
+    trim(sizes, budget, axes.empty() ? "" : axes.back(), draw);
+    if (!mend(sizes, draw)) return sizes;
+  }
+  return std::nullopt;
+}
+
 std::string SizeSearch::obstacle() const {
   if (!conflict_.empty()) return conflict_;
   Draw draw(0, Scale::kTiny);

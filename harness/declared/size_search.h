@@ -23,6 +23,9 @@ class SizeSearch {
   // which it does not. All of the other rules still hold.
   std::optional<Sizes> at_boundary(Sizes sizes, const OwnRule& rule, bool is_broken,
                                    Draw& draw) const;
+  // The valid sizes nearest to those of a benchmark: 4096, or a choice's first value. Sizes that
+  // the bounds leave open are halved until the call is within the `budget`.
+  std::optional<Sizes> for_benchmark(int64_t budget) const;
   // Why it finds no valid sizes, or an empty text if it does.
   std::string obstacle() const;
 

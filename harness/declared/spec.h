@@ -1,6 +1,7 @@
 // A declared op as pure data. docs/declaring-an-op.md explains each word, and gives the JSON.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ namespace kvassay::harness {
 class JsonNode;
 
 struct Tolerance {
+  double at(double exact) const { return absolute + relative * std::abs(exact); }
+
   double relative = 0;
   double absolute = 0;
 };
@@ -59,6 +62,7 @@ struct SizeSpec {
   // It is an argument only because the shapes of the inputs do not tell it.
   bool is_implied = false;
   std::vector<std::string> choices = {};
+  std::optional<int64_t> first_choice = {};  // Of a Choice. A workload takes it.
 };
 
 struct RealSpec {

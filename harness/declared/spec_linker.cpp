@@ -25,6 +25,7 @@ class Linker {
     for (TensorSpec& tensor : spec_.tensors) resolve_dtypes(tensor);
     add_sizes_of_inputs();
     for (const TensorSpec& tensor : spec_.tensors) resolve_sizes_of(tensor);
+    for (const Constraint& constraint : spec_.constraints) use(constraint.source, constraint.holds);
     for (const OwnRule& rule : spec_.rules) add_rule(rule);
     order_sizes();
     require_use_of_each_size();

@@ -74,6 +74,9 @@ std::string describe_spec(const Spec& spec) {
     if (is_identifier(size.name))
       add(size.argument ? "scalar" : "size", size.name, describe_size(size));
   }
+  for (const Constraint& constraint : spec.constraints) {
+    if (constraint.source == "constraints") add("holds", "", constraint.holds.text());
+  }
   for (const OwnRule& rule : spec.rules) add("rule", rule.name, rule.holds.text());
   return text;
 }

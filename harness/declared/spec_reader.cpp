@@ -195,6 +195,7 @@ void read_choice(const JsonNode& node, const std::string& name, Spec& spec) {
         std::pair(std::ranges::min(real.listed), std::ranges::max(real.listed));
     return;
   }
+  size.first_choice = size.choices.empty() ? static_cast<int64_t>(items.front().number()) : 0;
   spec.sizes.push_back(std::move(size));
 }
 
@@ -256,7 +257,7 @@ OwnRule read_own_rule(const JsonNode& item, const Spec& spec) {
 }  // namespace
 
 Spec Spec::read(const JsonNode& root) {
-  root.allow_keys({"name", "summary", "args", "sizes", "rules", "workloads"});
+  root.allow_keys({"name", "summary", "args", "sizes", "constraints", "rules", "workloads"});
   Spec spec{.json = root.text(), .name = read_name(root.at("name"))};
   if (const auto summary = root.find("summary")) spec.summary = summary->string();
   for (const JsonNode& item : at_most_a_few(root.at("args"), root.at("args").items()))
@@ -265,14 +266,23 @@ Spec Spec::read(const JsonNode& root) {
     for (const auto& [name, node] : at_most_a_few(*sizes, sizes->members()))
       read_declared_size(name, node, spec);
   }
+  if (const auto constraints = root.find("constraints")) {
+    for (const JsonNode& item : at_most_a_few(*constraints, constraints->items()))
+      spec.constraints.push_back({read_expression(item), "constraints"});
+  }
   if (const auto rules = root.find("rules")) {
     for (const JsonNode& item : at_most_a_few(*rules, rules->items()))
       spec.rules.push_back(read_own_rule(item, spec));
   }
   if (const auto workloads = root.find("workloads")) {
     for (const auto& [name, node] : at_most_a_few(*workloads, workloads->members())) {
+      std::string word = name;
+      std::ranges::replace(word, '-', '_');
+      if (!is_identifier("_" + word) || name.empty() || name.size() > kLongestName)
+        node.fail("a workload's name must consist of letters, digits, - and _");
       Sizes& bound = spec.workloads[name];
-      for (const auto& [size, value] : node.members()) bound[size] = value.integer();
+      for (const auto& [size, value] : node.members())
+        bound[size] = value.is_flag() ? int64_t{value.flag()} : value.integer();
     }
   }
   link(spec);

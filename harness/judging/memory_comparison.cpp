@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "harness/judging/estimates.h"
 #include "harness/specs/op.h"
 #include "harness/specs/parameter.h"
 
@@ -105,13 +106,6 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
                describe_differences(name, traits, shown, differs, complaint)};
 }
 
-bool are_allowed(std::span<const reference::Estimate> estimates, const TensorData& actual) {
-  for (int64_t i = 0, count = actual.count(); i < count; ++i) {
-    if (!is_allowed(estimates, actual, i)) return false;
-  }
-  return true;
-}
-
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,
                                     const TensorData& actual) {
@@ -132,6 +126,20 @@ void MemoryComparison::require_allowed(std::string_view tensor,
     fail(fault->what, fault->details);
   }
   accept(tensor);
+}
+
+void MemoryComparison::require_allowed_in_part(const std::string& tensor,
+                                               const reference::Outcome& outcome) {
+  const TensorData values = actual().load(tensor);
+  const TensorData wanted =
+      with_elements_of(expected().load(tensor), values, outcome.estimated_elements.at(tensor));
+  expected().store(tensor, wanted.bytes);
+  // The estimates of a whole cache are made only to tell what is wrong with it.
+  if (wanted.bytes == values.bytes && meets_estimates(outcome, tensor, values)) return;
+  const std::vector<reference::Estimate> all =
+      estimates_of_all(outcome, tensor, before().load(tensor));
+  if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, all, values))
+    fail(fault->what, fault->details);
 }
 
 void MemoryComparison::accept(std::string_view tensor) {

@@ -28,6 +28,8 @@ class MemoryComparison {
   void accept_outputs();  // All but `status`.
   void require_equal(std::string_view tensor);
   void require_allowed(std::string_view tensor, std::span<const reference::Estimate> estimates);
+  // For a result with estimates for only some of its elements.
+  void require_allowed_in_part(const std::string& tensor, const reference::Outcome& outcome);
   void fail(std::string what, std::string details);  // The first failure stands.
 
   std::optional<Fault> finish();
@@ -42,8 +44,6 @@ class MemoryComparison {
 // Nothing if the two agree in dtype, shape and, where `expected` has them, values.
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
                                      const TensorData& expected, const TensorData& actual);
-
-bool are_allowed(std::span<const reference::Estimate> estimates, const TensorData& actual);
 
 // Nothing if each value is one that its estimate allows.
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,

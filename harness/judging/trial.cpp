@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/named_call.h"
+#include "harness/judging/estimates.h"
 #include "harness/judging/far_ends.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/promises.h"
@@ -32,7 +33,7 @@ Trial::Trial(const Op& op, const Layout& layout, Backend& backend, const Support
       oracle(run_oracle()),
       owed(Obligations::of(layout, oracle, support, backend)),
       result(run_backend(backend)) {
-  if (!result.raised && !result.malformed) widen_estimates();
+  if ((!result.raised && !result.malformed) || layout.call().expect) widen_estimates();
   if (support != nullptr && !support->keeps_non_finite)
     allow_any_value_for_non_finite_input(oracle.outcome);
 }
@@ -40,12 +41,19 @@ Trial::Trial(const Op& op, const Layout& layout, Backend& backend, const Support
 void Trial::widen_estimates() {
   reference::Outcome& outcome = oracle.outcome;
   if (!outcome.widen) return;
-  const auto allows_actual = [&](const auto& entry) {
-    return are_allowed(entry.second, actual.binding().load(entry.first));
-  };
   // Values that the case itself states are judged too, so they get the final bounds.
-  while ((layout.call().expect || !std::ranges::all_of(outcome.estimates, allows_actual)) &&
-         outcome.widen(outcome.estimates)) {
+  if (layout.call().expect) return complete_estimates(outcome, before.binding());
+  const auto is_met = [&](const auto& entry) {
+    const std::string& name = entry.first;
+    const TensorData values = actual.binding().load(name);
+    if (!meets_estimates(outcome, name, values)) return false;
+    // The reference may have computed a value that happens to be the one that was there.
+    const auto places = outcome.estimated_elements.find(name);
+    return places == outcome.estimated_elements.end() ||
+           with_elements_of(before.binding().load(name), values, places->second).bytes ==
+               values.bytes;
+  };
+  while (!std::ranges::all_of(outcome.estimates, is_met) && outcome.widen(outcome)) {
   }
 }
 
@@ -93,8 +101,11 @@ std::optional<Fault> Trial::compare(const Image& wanted, const Image& judged) co
   comparison.accept(kWorkspace);
   // This is done even if the images are equal, which holds the reference's own rounding to the
   // bounds.
-  for (const auto& [name, estimates] : oracle.outcome.estimates)
-    comparison.require_allowed(name, estimates);
+  for (const auto& [name, estimates] : oracle.outcome.estimates) {
+    oracle.outcome.estimated_elements.contains(name)
+        ? comparison.require_allowed_in_part(name, oracle.outcome)
+        : comparison.require_allowed(name, estimates);
+  }
   if (comparison.is_equal()) return comparison.finish();
   for (const auto& [name, judge] : oracle.outcome.judges) {
     if (const auto complaint = judge(BoundCall(judged.binding()).named()))

@@ -19,6 +19,7 @@ bool are_all_unspecified(const reference::Outcome& outcome) {
   bool has_any = false;
   for (const auto& [name, estimates] : outcome.estimates) {
     for (const reference::Estimate& estimate : estimates) {
+      if (estimate.is_unchanged) continue;
       if (!estimate.is_unspecified() || estimate.must_be_non_finite) return false;
       has_any = true;
     }

@@ -7,6 +7,7 @@ The names here, and those without an underscore in `testing`, `guard`, `kv_canar
 from . import _native
 from ._arguments import Choice, Float, In, Index, InOut, Int, Lengths, Offsets, Out, PageTable, Rule
 from ._calls import run, save_case
+from ._definitions import import_definition
 from ._errors import Unsupported
 from ._kernel import Kernel, kernel
 from ._libraries import load_kernel, load_op
@@ -29,6 +30,7 @@ __all__ = [
     "PageTable",
     "Rule",
     "Unsupported",
+    "import_definition",
     "include_dir",
     "kernel",
     "library_path",

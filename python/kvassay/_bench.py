@@ -11,10 +11,11 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ._host import Host, load, store_results
-from ._loading import CannotLoad
+from ._loading import CannotLoad, Plugin, load_plugin
 
 _ATTENTION_PEERS = (
     "flash-attention",
@@ -29,14 +30,14 @@ _ATTENTION_PEERS = (
 class Timed(Host):
     """What the native loop calls."""
 
-    def __init__(self, plugin: str) -> None:
-        if importlib.util.find_spec("torch") is None:
-            raise CannotLoad("timing a peer needs PyTorch")
-        super().__init__(plugin, is_timed=True)
-        if not self.is_on_gpu:
-            raise CannotLoad("its kernels are not for a GPU")
+    def __init__(self, plugin: Plugin, name: str) -> None:
+        super().__init__(plugin, name, is_timed=True)
         self._kernels = {op: each._when_timed for op, each in self._kernels.items()}
         self.declarations = {op: each._declaration for op, each in self._kernels.items()}
+
+    def bare_call(self, op: str, exported: dict[str, Any]) -> Callable[[], object]:
+        kernel = self._kernels[op]
+        return functools.partial(kernel.function, **self._bind(kernel, exported)[1])
 
     def bind(
         self, op: str, exported: dict[str, Any], stream: int
@@ -54,14 +55,23 @@ class Timed(Host):
         return lambda: store_results(kernel, arguments, kernel._arrange(bare()), framework), bare
 
 
-def _versions() -> dict[str, str]:
+def _timed_on_gpu(plugin: str) -> Timed:
+    if importlib.util.find_spec("torch") is None:
+        raise CannotLoad("timing a peer needs PyTorch")
+    timed = Timed(load_plugin(plugin), Path(plugin).name)
+    if not timed.is_on_gpu:
+        raise CannotLoad("its kernels are not for a GPU")
+    return timed
+
+
+def versions() -> dict[str, str]:
     found = {"Python": sys.version.split()[0]}
     for name in {"torch", "triton", "cupy", "sglang"} & set(sys.modules):
         try:
             found[name] = importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
             found[name] = str(getattr(sys.modules[name], "__version__", "unknown"))
-    if cudnn := sys.modules["torch"].backends.cudnn.version():
+    if "torch" in sys.modules and (cudnn := sys.modules["torch"].backends.cudnn.version()):
         found["cuDNN"] = f"{cudnn // 10000}.{cudnn // 100 % 100}"
     return found
 
@@ -72,7 +82,7 @@ def run(plugin: str, workloads: str, out: str) -> int:
     wanted = plugin or "sglang"
     peers = {}
     for name in dict.fromkeys([wanted, *_ATTENTION_PEERS]):
-        peer = load(functools.partial(Timed, name))
+        peer = load(functools.partial(_timed_on_gpu, name))
         if isinstance(peer, str):
             print(f"Cannot load the peer {name}: {peer}", file=sys.stderr)
             if name == plugin or importlib.util.find_spec("torch") is None:
@@ -84,7 +94,12 @@ def run(plugin: str, workloads: str, out: str) -> int:
     try:
         loop = importlib.import_module("kvassay._bench_loop")
         loop.run(
-            Timed("kvassay"), peers.get(wanted), [*peers.values()], _versions(), workloads, out
+            _timed_on_gpu("kvassay"),
+            peers.get(wanted),
+            [*peers.values()],
+            versions(),
+            workloads,
+            out,
         )
     except (CannotLoad, RuntimeError) as error:
         print(f"kvassay: {error}", file=sys.stderr)

@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from . import _reproducer
@@ -10,7 +9,7 @@ from ._arguments import error_kind
 from ._errors import Unsupported, as_text, described, trace_of
 from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view
 from ._kernel import Kernel
-from ._loading import CannotLoad, load_plugin
+from ._loading import CannotLoad, Plugin
 from ._reference import Reference
 from ._reproducer_runtime import returned_results
 
@@ -24,14 +23,14 @@ class _Malformed(Exception):
 class Host:
     """What the native loop calls."""
 
-    def __init__(self, plugin: str, *, is_timed: bool = False) -> None:
-        self._plugin = load_plugin(plugin)
+    def __init__(self, plugin: Plugin, name: str, *, is_timed: bool = False) -> None:
+        self._plugin = plugin
         self._kernels = {
             op: entry.as_called()
             for op, entry in self._plugin.entries.items()
             if is_timed or not entry.kernel._is_only_timed
         }
-        self.name = as_text(Path(plugin).name)
+        self.name = as_text(name)
         self.is_on_gpu = any(each._device == "cuda" for each in self._kernels.values())
         self.declarations = {op: each._declaration for op, each in self._kernels.items()}
         declared = [each._declared for each in self._kernels.values() if each._declared]
@@ -68,6 +67,8 @@ class Host:
     def reproducer(
         self, call: dict[str, Any], kind: str, what: str, details: str, device: str
     ) -> str:
+        if not self._plugin.entries[call["op"]].path:  # A test has made it, and no file holds it.
+            return ""
         fault = _reproducer.Fault(kind, what, details, device)
         return _reproducer.draft(self._plugin, call, fault)
 

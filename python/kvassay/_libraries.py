@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import inspect
+import itertools
 import json
 import os
 from collections.abc import Callable
@@ -81,14 +82,24 @@ def _taking(names: list[str], function: Callable[..., Any]) -> Callable[..., Any
     return function
 
 
+def _ops_in(library: str | os.PathLike[str]) -> dict[str, _KvassayOp]:
+    entries = itertools.takewhile(
+        lambda each: each.spec, _entry(library, "kvassay_ops", _KvassayOp)
+    )
+    return {json.loads(each.spec)["name"]: each for each in entries}
+
+
+def kernels_for_own_ops(library: str) -> list[Kernel[..., Any]]:
+    return [load_kernel(library, load_op(library, name)) for name in _ops_in(library)]
+
+
 def load_op(library: str | os.PathLike[str], name: str) -> Op:
     """The op of this name that the library declares with KVASSAY_OPS, for a Python kernel."""
-    entries = _entry(library, "kvassay_ops", _KvassayOp)
-    names: list[str] = []
-    while (entry := entries[len(names)]).spec and (spec := json.loads(entry.spec))["name"] != name:
-        names.append(spec["name"])
-    if not entry.spec:
-        raise ValueError(f"{library} declares no op called {name}; it has {', '.join(names)}")
+    entries = _ops_in(library)
+    if name not in entries:
+        raise ValueError(f"{library} declares no op called {name}; it has {', '.join(entries)}")
+    entry = entries[name]
+    spec = json.loads(entry.spec)
     judged = [each["name"] for each in spec["args"] if each.get("judged")]
     if not entry.reference or (judged and not entry.judge):
         raise ValueError(f"the op {name} in {library} lacks its reference or its judge")

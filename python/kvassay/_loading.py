@@ -174,6 +174,15 @@ def _by_op(module: ModuleType, entries: list[Entry], source: str) -> dict[str, E
 
 def load_plugin(plugin: str) -> Plugin:
     """Gives every kernel that the plug-in registers, unless the user has chosen among them."""
+    module, entries, source = load_kernels(plugin)
+    return Plugin(module, _by_op(module, entries, source))
+
+
+def load_kernels(plugin: str, *, all_rivals: bool = False) -> tuple[ModuleType, list[Entry], str]:
+    """The plug-in's module, its kernels, of which several may be for one op, and its file or name.
+
+    With `all_rivals`, its `__all__` does not choose among those.
+    """
     source, _, chosen = (plugin, "", "") if Path(plugin).is_file() else plugin.rpartition(":")
     source, chosen = (source, chosen) if source else (chosen, "")
     module, registered, unfinished = _import_and_listen(source)
@@ -193,7 +202,7 @@ def load_plugin(plugin: str) -> Plugin:
     else:
         _require_all_finished(unfinished)
         _require_all_found(registered, entries)
-        if hasattr(module, "__all__"):
+        if hasattr(module, "__all__") and not all_rivals:
             entries = _listed_in_all(module, entries, source)
         entries = _first_of_each(entries)
     if not entries:
@@ -202,4 +211,4 @@ def load_plugin(plugin: str) -> Plugin:
         raise CannotLoad(
             f"some of its kernels are for the CPU and some for a GPU; choose, as in {source}:NAME"
         )
-    return Plugin(module, _by_op(module, entries, source))
+    return module, entries, source

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from . import _native
 from ._arguments import Argument, Choice, Judge, Rule, plain
 
+_SETTINGS = {"sizes", "constraints", "rules", "workloads", "tolerance", "tensors"}
 Tolerance = float | tuple[float, float] | Mapping[str, Any]
 
 
@@ -122,11 +123,11 @@ def op(**declaration: Any) -> Callable[[Callable[..., Any]], Op]:
     """Makes a function the reference of a new op, which has the function's name.
 
     Each keyword whose value is an `In`, an `Out`, a `Float` or the like declares an argument. The
-    other keywords are `sizes`, `rules`, `workloads`, `tolerance` and `tensors`.
+    other keywords are `sizes`, `constraints`, `rules`, `workloads`, `tolerance` and `tensors`.
     """
     arguments = {name: each for name, each in declaration.items() if isinstance(each, Argument)}
     settings = {name: each for name, each in declaration.items() if name not in arguments}
-    for name in settings.keys() - {"sizes", "rules", "workloads", "tolerance", "tensors"}:
+    for name in settings.keys() - _SETTINGS:
         raise TypeError(
             f"`{name}` is {settings[name]!r}. An argument is an In, InOut, Out, Index, Offsets, "
             "Lengths, PageTable, Float, Int or Choice"
@@ -144,6 +145,7 @@ def op(**declaration: Any) -> Callable[[Callable[..., Any]], Op]:
             "summary": (inspect.getdoc(function) or "").partition("\n")[0],
             "args": _entries(arguments, settings.get("tolerance")),
             "sizes": settings.get("sizes"),
+            "constraints": settings.get("constraints"),
             "rules": [{"name": name, **rule.fields} for name, rule in rules.items()],
             "workloads": settings.get("workloads"),
         }

@@ -3,18 +3,28 @@
 import faulthandler
 import os
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
-from . import _worker_loop
+from . import _test_kernels, _worker_loop
 from ._host import Host, load
+from ._loading import Plugin, load_plugin
 
 
 def serve(plugin: str, socket: int) -> NoReturn:
     faulthandler.enable(all_threads=False)
     del sys.argv[1:]
-    _worker_loop.serve(socket, lambda: load(lambda: Host(plugin)))
-    sys.stdout.flush()
-    os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
+
+    def serve_from(find: Callable[[], Plugin]) -> NoReturn:
+        name = Path(plugin.partition("::")[0]).name
+        _worker_loop.serve(socket, lambda: load(lambda: Host(find(), name)))
+        sys.stdout.flush()
+        os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
+
+    if _test_kernels.names_a_test(plugin):
+        _test_kernels.serve_from_test(plugin, serve_from)
+    serve_from(lambda: load_plugin(plugin))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "harness/backends/backend.h"
+#include "harness/judging/estimates.h"
 #include "python/native/description.h"
 
 namespace kvassay::python {
@@ -135,8 +136,7 @@ nb::object describe_call(const harness::Case& given, const harness::Support& sup
 
   const harness::Image image(layout);
   harness::Result oracle = harness::make_reference_backend()->run(op, image);
-  while (oracle.outcome.widen && oracle.outcome.widen(oracle.outcome.estimates)) {
-  }
+  harness::complete_estimates(oracle.outcome, harness::Image(layout).binding());
   const bool is_valid = !oracle.refusal && !oracle.outcome.bad_data;
   if (!oracle.returned.empty()) return nb::none();
   nb::dict spare_rows;

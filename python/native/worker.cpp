@@ -6,40 +6,14 @@
 
 #include "fuzz/worker/jobs.h"
 #include "harness/backends/gpu_driver.h"
-#include "harness/backends/kernel_call.h"
-#include "harness/specs/reference_failure.h"
 #include "ops/built_in.h"
 #include "python/native/description.h"
-#include "python/native/live_call.h"
+#include "python/native/host_calls.h"
 
 namespace kvassay::python {
 namespace {
 
 using harness::Unsupported;
-
-// `reference` is a kvassay._reference.Reference.
-class PythonReference : public harness::UserReference {
- public:
-  explicit PythonReference(nb::handle reference) : reference_(nb::borrow(reference)) {}
-
-  void compute(harness::Case& call) const override {
-    const harness::ReferenceCall running;
-    const nb::object failure = reference_.attr("compute")(export_values(call));
-    if (!failure.is_none())
-      throw harness::ReferenceFailure(nb::cast<std::string>(failure[0]),
-                                      nb::cast<bool>(failure[1]));
-  }
-
-  std::optional<std::string> judge(std::string_view result,
-                                   const harness::Case& call) const override {
-    const harness::ReferenceCall running;
-    return nb::cast<std::optional<std::string>>(
-        reference_.attr("judge")(result, export_values(call)));
-  }
-
- private:
-  nb::object reference_;
-};
 
 // `host` is a kvassay._host.Host.
 class PythonPlugin : public harness::Plugin {
@@ -50,7 +24,7 @@ class PythonPlugin : public harness::Plugin {
         host_(host),
         is_on_gpu_(is_on_gpu) {
     for (const auto [spec, reference] : nb::dict(host.attr("references")))
-      add_op(nb::cast<std::string>(spec), std::make_unique<PythonReference>(reference));
+      add_op(nb::cast<std::string>(spec), make_reference(reference));
     for (const auto [op, declaration] : nb::dict(host.attr("declarations")))
       add_kernel(nb::cast<std::string>(op), nb::cast<std::string>(declaration));
   }
@@ -73,23 +47,7 @@ class PythonPlugin : public harness::Plugin {
 
  private:
   harness::Result call(const harness::Op& op, const harness::Binding& binding) override {
-    const nb::dict arguments = export_arguments(
-        op, binding, is_on_gpu_, nb::cast<bool>(host_.attr("takes_numpy")(op.name())));
-    return result_of(nb::tuple(host_.attr("call")(op.name(), arguments)));
-  }
-
-  static harness::Result result_of(const nb::tuple& outcome) {
-    const auto text = [&](size_t index) { return nb::cast<std::string>(outcome[index]); };
-    if (text(0) == "unsupported") throw Unsupported("the kernel does not take it: " + text(1));
-    if (text(0) == "raised") return {.raised = harness::Raised{text(1), text(2), text(3)}};
-    if (text(0) == "malformed") return {.malformed = harness::Fault{text(1), text(2)}};
-    harness::Result result;
-    TensorImporter importer(/*only_reads=*/true);
-    for (const auto [key, value] : nb::dict(outcome[1])) {
-      const auto name = nb::cast<std::string>(key);
-      result.returned[name] = copy_of(importer.import(name, value, {}));
-    }
-    return result;
+    return call_kernel(host_, op, binding, is_on_gpu_);
   }
 
   nb::object host_;

@@ -1,0 +1,65 @@
+#include "harness/judging/estimates.h"
+
+#include <algorithm>
+
+namespace kvassay::harness {
+
+namespace {
+
+using reference::Estimate;
+
+// Where element `place` of the whole tensor is among the values that it holds, or -1.
+int64_t held_index(const TensorData& tensor, int64_t place) {
+  if (!tensor.rows) return place;
+  const int64_t width = tensor.row_count();
+  const auto row = std::ranges::lower_bound(*tensor.rows, place / width);
+  if (row == tensor.rows->end() || *row != place / width) return -1;
+  return (row - tensor.rows->begin()) * width + place % width;
+}
+
+}  // namespace
+
+TensorData with_elements_of(TensorData tensor, const TensorData& source, const Integers& places) {
+  for (const int64_t place : places) {
+    const int64_t index = held_index(tensor, place);
+    if (index >= 0) std::copy_n(source.at(index), element_bytes(tensor.dtype), tensor.at(index));
+  }
+  return tensor;
+}
+
+bool meets_estimates(const reference::Outcome& outcome, const std::string& name,
+                     const TensorData& actual) {
+  const std::vector<Estimate>& estimates = outcome.estimates.at(name);
+  const auto places = outcome.estimated_elements.find(name);
+  for (int64_t i = 0; i < std::ssize(estimates); ++i) {
+    const int64_t index =
+        held_index(actual, places != outcome.estimated_elements.end() ? places->second[i] : i);
+    if (index >= 0 &&
+        !estimates[i].allows(static_cast<double>(load_number(actual.dtype, actual.at(index)))))
+      return false;
+  }
+  return true;
+}
+
+std::vector<Estimate> estimates_of_all(const reference::Outcome& outcome, const std::string& name,
+                                       const TensorData& before) {
+  std::vector<Estimate> all(before.view(nullptr).element_count());
+  for (int64_t place = 0; place < std::ssize(all); ++place) {
+    const int64_t index = held_index(before, place);
+    all[place] = Estimate::unchanged(
+        index < 0 ? 0 : static_cast<double>(load_number(before.dtype, before.at(index))));
+  }
+  const Integers& places = outcome.estimated_elements.at(name);
+  for (size_t i = 0; i < places.size(); ++i) all[places[i]] = outcome.estimates.at(name)[i];
+  return all;
+}
+
+void complete_estimates(reference::Outcome& outcome, const Binding& before) {
+  while (outcome.widen && outcome.widen(outcome)) {
+  }
+  for (const auto& [name, places] : outcome.estimated_elements)
+    outcome.estimates[name] = estimates_of_all(outcome, name, before.load(name));
+  outcome.estimated_elements.clear();
+}
+
+}  // namespace kvassay::harness

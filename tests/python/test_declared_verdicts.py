@@ -1,0 +1,74 @@
+"""Declared ops with no tolerance given: right kernels pass, and planted faults are found."""
+
+from pathlib import Path
+
+import pytest
+
+OPS = str(Path(__file__).with_name("serving_ops.py"))
+FAULTS = {
+    "fused_add_rms_norm": "residual_not_stored norm_sums_one_block norm_sums_in_16_bits "
+    "eps_outside_root",
+    "layer_norm": "sample_variance bias_ignored",
+    "activate_and_multiply": "gelu_constant tail_not_written",
+    "log_softmax": "maximum_from_zero",
+    "rope_to_cache": "padding_stored slot_zero_skipped",
+    "store_rows": "copy_loses_a_bit slot_in_a_byte",
+    "quantize_int8": "int8_truncates",
+    "quantize_fp8": "largest_not_absolute fp8_too_coarse",
+    "dequantize_and_multiply": "weights_unsigned product_sums_in_16_bits",
+    "decode_attention": "no_rescale heads_interleaved junk_only_masked",
+    "mean_pool": "empty_request_skipped",
+    "greedy_token": "check_off_by_one compares_in_16_bits last_of_ties",
+}
+
+
+def test_right_kernels_raise_no_alarm(bench):
+    summary = bench.assert_clean(OPS, time=10)
+    assert set(summary["ops"]) == set(FAULTS)
+    assert (summary["rules_fired"], summary["rules_total"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "fault"), [(op, fault) for op, faults in FAULTS.items() for fault in faults.split()]
+)
+def test_a_fault_is_found_and_its_case_passes_without_it(bench, monkeypatch, op, fault):
+    monkeypatch.setenv("FAULT", fault)
+    finding = bench.first_finding(OPS, "--op", op, "--shrink-time", 0)
+    assert finding["op"] == op
+    assert finding["caveats"] == []  # Both its replay command and its script have shown it.
+    monkeypatch.delenv("FAULT")
+    replayed = bench.kvassay("replay", "--plugin", OPS, f"kvassay-out/{finding['file']}")
+    assert replayed.returncode == 0, replayed.stdout
+
+
+@pytest.mark.parametrize(
+    ("example", "old", "new", "says"),
+    [
+        (
+            "topk.py",
+            "    values[...] = np",
+            "    indices[:, -1] = indices[:, 0]\n    values[...] = np",
+            "wrong values",
+        ),
+        ("topk.py", "if k > scores.shape[1]", "if k >= scores.shape[1]", "should run"),
+        ("topk.py", 'f"k is {k}, but', 'f"k is {k + 1}, but', "the wrong error"),
+        ("moe_align.py", "] = token\n", "] = token % 64\n", "expert"),
+        (
+            "moe_align.py",
+            "// block] = expert\n",
+            "// block] = expert % 128\n",
+            "judge returned False",
+        ),
+    ],
+)
+def test_free_results_and_own_rules(bench, example, old, new, says):
+    source = (bench.root / "examples" / example).read_text()
+    assert source.count(old) == 1
+    plugin = bench.write("mine.py", source.replace(old, new))
+    finding = bench.first_finding(plugin, "--shrink-time", 0)
+    assert says in finding["what"] + finding["details"]
+
+
+@pytest.mark.parametrize("example", ["rms_norm.py", "topk.py", "moe_align.py"])
+def test_the_examples_are_right(bench, example):
+    bench.assert_clean(bench.root / "examples" / example, time=1)
