@@ -98,12 +98,11 @@ std::string command_of(const BenchOptions& options) {
 
 campaign::ExitStatus run_bench(const BenchOptions& options) {
   const bool has_plugin = !options.plugin.empty();
-  if (has_plugin && options.only_lists)
-    return run_plugin_worker(options, "") == 0 ? campaign::ExitStatus::kAllWell
-                                               : campaign::ExitStatus::kCouldNotRun;
   const std::vector<bench::Workload> workloads =
       has_plugin ? std::vector<bench::Workload>() : bench::find_workloads(options.filter);
   if (options.only_lists) {
+    if (has_plugin && run_plugin_worker(options, "") != 0)
+      throw support::CannotRun("the plug-in's workloads could not be listed");
     for (const bench::Workload& workload : workloads) support::print(workload.name + "\n");
     return campaign::ExitStatus::kAllWell;
   }

@@ -31,11 +31,15 @@ int64_t product_of(const Integers& extents) {
 
 }  // namespace
 
-SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds) : spec_(spec) {
+SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds)
+    : spec_(spec), constraints_(spec.constraints) {
+  for (const TensorSpec& tensor : spec.tensors) {
+    if (bounds != nullptr && bounds->sizes.contains(tensor.name))
+      limit_requests(tensor, bounds->sizes.at(tensor.name));
+  }
   for (const SizeSpec& size : spec.sizes) {
     Allowed& allowed = allowed_[size.name] = size.allowed;
-    if (bounds != nullptr && bounds->sizes.contains(size.name) &&
-        spec.find_tensor(size.name) == nullptr) {
+    if (bounds != nullptr && bounds->sizes.contains(size.name)) {
       const Allowed& limit = bounds->sizes.at(size.name);
       const std::optional<Allowed> both = intersection(allowed, limit);
       if (!both)
@@ -50,6 +54,22 @@ SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds) : spec_(spec) {
           tensor.axes, [&](const std::string& axis) { return spec.depends_on(axis, size.name); });
     });
     if (allowed.list.empty() && is_in_a_shape) growing_.push_back(&size);
+  }
+}
+
+// The sizes must leave room for requests of the lengths that a kernel takes.
+void SizeSearch::limit_requests(const TensorSpec& tensor, const Allowed& lengths) {
+  const int64_t shortest = std::max<int64_t>(lengths.at_or_above(0), 0);
+  const int64_t longest = lengths.at_or_below(kInt32Max);
+  const auto require = [&](const std::string& condition) {
+    constraints_.push_back({Expression(condition), "the limit on " + tensor.name});
+  };
+  if (tensor.role == TensorSpec::Role::kOffsets) {
+    require(fmt::format("{} * {} <= ({})", shortest, tensor.batch, tensor.into));
+    require(fmt::format("({}) <= {} * {}", tensor.into, longest, tensor.batch));
+  } else if (tensor.role == TensorSpec::Role::kLengths) {
+    require(fmt::format("{} <= ({})", shortest, tensor.most->text()));
+    require(fmt::format("({}) <= {}", tensor.least->text(), longest));
   }
 }
 
@@ -75,7 +95,7 @@ std::optional<SizeSearch::Unmet> SizeSearch::first_unmet(const Sizes& sizes) con
   for (const SizeSpec& size : spec_.sizes) {
     if (!allowed(size.name).contains(sizes.at(size.name))) return Unmet{.size = &size};
   }
-  for (const Constraint& constraint : spec_.constraints) {
+  for (const Constraint& constraint : constraints_) {
     if (!constraint.holds.holds(sizes)) return Unmet{.constraint = &constraint};
   }
   return std::nullopt;
@@ -180,7 +200,7 @@ Integers SizeSearch::turning_points(const Sizes& sizes, const std::string& name,
 }
 
 std::optional<SizeSearch::Unmet> SizeSearch::mend(Sizes& sizes, Draw& draw) const {
-  for (size_t left = 8 + 2 * spec_.constraints.size(); left > 0; --left) {
+  for (size_t left = 8 + 2 * constraints_.size(); left > 0; --left) {
     const std::optional<Unmet> unmet = first_unmet(sizes);
     if (!unmet) return std::nullopt;
     const Expression& used = unmet->size != nullptr ? Expression(unmet->size->name)  //

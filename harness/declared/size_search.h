@@ -41,6 +41,7 @@ class SizeSearch {
     const SizeSpec* size = nullptr;
   };
 
+  void limit_requests(const TensorSpec& tensor, const Allowed& lengths);
   std::optional<Unmet> first_unmet(const Sizes& sizes) const;
   Sizes with(Sizes sizes, const std::string& name, int64_t value) const;
   Sizes draw_freely(Draw& draw) const;
@@ -55,6 +56,7 @@ class SizeSearch {
   ByName<Allowed> allowed_;
   std::vector<const SizeSpec*> free_;     // The sizes without a formula.
   std::vector<const SizeSpec*> growing_;  // Those of them that may be any size in a range.
+  std::vector<Constraint> constraints_;   // The spec's, and those that the bounds add.
   std::string conflict_;
 };
 

@@ -186,6 +186,9 @@ class Linker {
       if (spec_.find_size(axis)->allowed.at_or_above(-1) < 0) require(term(axis) + " >= 0");
     }
     if (tensor.holds_data()) return;
+    // A kernel's limit on that name would stand for two things.
+    if ((tensor.most || !tensor.batch.empty()) && spec_.find_size(tensor.name) != nullptr)
+      throw FileError(tensor.name, "is the name of a size too; rename one of them");
 
     Number largest = INFINITY;
     for (const DType dtype : tensor.dtypes) largest = std::min(largest, finite_range(dtype).second);

@@ -72,7 +72,7 @@ double named_share(const Spec& spec, const std::string& axis, const Sizes& sizes
 
 }  // namespace
 
-SpecStructure::SpecStructure(const Spec& spec) {
+SpecStructure::SpecStructure(const Spec& spec) : spec_(spec) {
   for (const std::string& name : spec.arguments) {
     if (const TensorSpec* tensor = spec.find_tensor(name)) {
       parameters_.push_back(parameter_of(*tensor));
@@ -82,16 +82,24 @@ SpecStructure::SpecStructure(const Spec& spec) {
       parameters_.push_back({.name = name, .type = Parameter::Type::kReal});
     }
   }
-  Sizes steps = steps_of_sizes(spec);
   for (const SizeSpec& size : spec.sizes) {
     if (size.is_implied) parameters_.push_back(parameter_for(size));
-    Dimension dimension = dimension_of(spec, size);
-    dimension.step = std::max<int64_t>(steps[size.name], 1);
-    const bool is_in_an_input = std::ranges::any_of(dimension.axes, [&](const auto& axis) {
-      return spec.find_tensor(axis.tensor)->role != TensorSpec::Role::kOut;
-    });
-    if (is_in_an_input) dimensions_.push_back(std::move(dimension));
   }
+}
+
+const std::vector<Dimension>& SpecStructure::dimensions() const {
+  std::call_once(has_dimensions_, [&] {
+    Sizes steps = steps_of_sizes(spec_);
+    for (const SizeSpec& size : spec_.sizes) {
+      Dimension dimension = dimension_of(spec_, size);
+      dimension.step = std::max<int64_t>(steps[size.name], 1);
+      const bool is_in_an_input = std::ranges::any_of(dimension.axes, [&](const auto& axis) {
+        return spec_.find_tensor(axis.tensor)->role != TensorSpec::Role::kOut;
+      });
+      if (is_in_an_input) dimensions_.push_back(std::move(dimension));
+    }
+  });
+  return dimensions_;
 }
 
 Parameter SpecStructure::parameter_of(const TensorSpec& tensor) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,14 +18,17 @@ class SpecStructure {
   SpecStructure& operator=(const SpecStructure&) = delete;
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
-  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  const std::vector<Dimension>& dimensions() const;
 
  private:
   Parameter parameter_of(const TensorSpec& tensor);
 
+  const Spec& spec_;
   std::deque<std::string> texts_;  // What the parameters' views point to.
   std::vector<Parameter> parameters_;
-  std::vector<Dimension> dimensions_;
+  // Only the shrinker needs these, and they take many generated calls to find.
+  mutable std::once_flag has_dimensions_;
+  mutable std::vector<Dimension> dimensions_;
 };
 
 // The least that a kernel must read and write for a valid call. Of a tensor that indices point

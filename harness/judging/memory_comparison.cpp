@@ -140,6 +140,7 @@ void MemoryComparison::require_allowed_in_part(const std::string& tensor,
       estimates_of_all(outcome, tensor, before().load(tensor));
   if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, all, values))
     fail(fault->what, fault->details);
+  accept(tensor);  // A zero that a kernel has computed may have either sign.
 }
 
 void MemoryComparison::accept(std::string_view tensor) {

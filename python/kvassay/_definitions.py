@@ -78,8 +78,8 @@ def _declaration(definition: dict[str, Any], given: dict[str, Any]) -> dict[str,
             *(re.findall(r"\w+", str(each)) for name, each in sizes.items() if name in words)
         )
     return (
-        given
-        | declared
+        declared
+        | given
         | {
             "sizes": {name: each for name, each in sizes.items() if name in words}
             | given.get("sizes", {}),

@@ -103,21 +103,15 @@ def serve_from_test(plugin: str, serve: Serve) -> NoReturn:
             reports.append(report.longreprtext)
 
     def refuse() -> NoReturn:
-        why = "".join(reports).strip() or "pytest did not find it, or it passed"
+        why = "\n".join(filter(None, reports))
         raise CannotLoad(f"the test did not reach its kernel when it was run by itself: {why}")
 
     if importlib.util.find_spec("pytest") is None:
         reports.append("pytest is not installed")
     else:
         in_one_process = ["-n0"] if importlib.util.find_spec("xdist") else []
-        options = [
-            "-qs",
-            "--tb=short",
-            "-p",
-            "no:cacheprovider",
-            "-p",
-            "no:faulthandler",
-            *in_one_process,
-        ]
-        importlib.import_module("pytest").main([test, *options], plugins=[Listener()])
+        status = importlib.import_module("pytest").main(
+            [test, "-qs", "--tb=short", *in_one_process], plugins=[Listener()]
+        )
+        reports.append(f"pytest ended with {status!r}")
     serve(refuse)

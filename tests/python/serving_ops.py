@@ -1,7 +1,7 @@
 """Declared ops of the kinds that a server runs, each with a right kernel.
 
 The kernels round as GPU kernels do, and on purpose not as their references do: they sum one term
-after another, round products to 16 bits, and use other formulas. FAULT=NAME plants one fault.
+after another, round products to 16 bits, and use other formulas. FAULTS names faults to plant.
 """
 
 import os
@@ -12,7 +12,7 @@ import numpy as np
 import kvassay
 from kvassay import Choice, Float, In, Index, InOut, Int, Lengths, Offsets, Out, PageTable
 
-FAULT = os.environ.get("FAULT", "")
+FAULTS = os.environ.get("FAULTS", "").split()
 FLOATS = "float16|bfloat16|float32"
 f32 = np.float32
 np.seterr(all="ignore")
@@ -36,13 +36,13 @@ def fused_add_rms_norm(x, residual, weight, eps):
 @kvassay.kernel(fused_add_rms_norm)
 def add_and_norm(x, residual, weight, eps):
     total = (x.astype(f32) + residual.astype(f32)).astype(x.dtype)
-    if FAULT != "residual_not_stored":
+    if "residual_not_stored" not in FAULTS:
         residual[...] = total
     wide = total.astype(f32)
-    squares = (wide * wide)[:, : 1024 if FAULT == "norm_sums_one_block" else None]
-    mean = serial_sum(squares, dtype=x.dtype if FAULT == "norm_sums_in_16_bits" else f32)
+    squares = (wide * wide)[:, : 1024 if "norm_sums_one_block" in FAULTS else None]
+    mean = serial_sum(squares, dtype=x.dtype if "norm_sums_in_16_bits" in FAULTS else f32)
     mean /= f32(x.shape[1])
-    root = np.sqrt(mean) + f32(eps) if FAULT == "eps_outside_root" else np.sqrt(mean + f32(eps))
+    root = np.sqrt(mean) + f32(eps) if "eps_outside_root" in FAULTS else np.sqrt(mean + f32(eps))
     x[...] = (wide * (1 / root)).astype(x.dtype) * weight
 
 
@@ -63,9 +63,9 @@ def layer_norm(x, weight, bias):
 def two_passes(x, weight, bias, out):
     wide, count = x.astype(f32), x.shape[1]
     centred = wide - serial_sum(wide) / f32(count)
-    count -= FAULT == "sample_variance" and count > 1
+    count -= "sample_variance" in FAULTS and count > 1
     rstd = 1 / np.sqrt(serial_sum(centred * centred) / f32(count) + f32(1e-5))
-    shift = 0 if bias is None or FAULT == "bias_ignored" else bias.astype(f32)
+    shift = 0 if bias is None or "bias_ignored" in FAULTS else bias.astype(f32)
     out[...] = centred * (rstd * weight.astype(f32)) + shift
     return rstd[:, 0]
 
@@ -83,9 +83,9 @@ def activate_and_multiply(x, kind, width):
 def by_tanh(x, kind, out):
     gate, up = np.split(x, 2, axis=1)
     gate = gate.astype(f32)
-    cubic = f32(0.04715 if FAULT == "gelu_constant" else 0.044715)
+    cubic = f32(0.04715 if "gelu_constant" in FAULTS else 0.044715)
     inner = gate / 2 if kind == "silu" else f32(0.7978845608) * gate * (1 + cubic * gate * gate)
-    end = out.shape[1] // 8 * 8 if FAULT == "tail_not_written" else None
+    end = out.shape[1] // 8 * 8 if "tail_not_written" in FAULTS else None
     out[:, :end] = ((gate / 2 * (1 + np.tanh(inner))).astype(x.dtype) * up)[:, :end]
 
 
@@ -104,7 +104,7 @@ def log_softmax(logits, cap):
 def in_base_two(logits, cap):
     wide = logits.astype(f32)
     wide = (wide if cap is None else f32(cap) * np.tanh(wide / f32(cap))) * f32(np.log2(np.e))
-    largest = wide.max(1, keepdims=True, initial=0 if FAULT == "maximum_from_zero" else -np.inf)
+    largest = wide.max(1, keepdims=True, initial=0 if "maximum_from_zero" in FAULTS else -np.inf)
     total = largest + np.log2(serial_sum(np.exp2(wide - largest)))
     return (wide - total) * f32(np.log(2))
 
@@ -128,7 +128,7 @@ def in_the_keys_dtype(k, cos_sin, positions, slots, cache):
     cos, sin = np.split(cos_sin[positions, None].astype(k.dtype), 2, axis=2)
     first, second = np.split(k, 2, axis=2)
     turned = np.concatenate([first * cos - second * sin, second * cos + first * sin], 2)
-    least = {"padding_stored": -1, "slot_zero_skipped": 1}.get(FAULT, 0)
+    least = -1 if "padding_stored" in FAULTS else int("slot_zero_skipped" in FAULTS)
     cache[slots[slots >= least]] = turned[slots >= least]
 
 
@@ -143,10 +143,10 @@ def store_rows(rows, slots, cache):
 
 @kvassay.kernel(store_rows)
 def one_at_a_time(rows, slots, cache):
-    if FAULT == "copy_loses_a_bit":
+    if "copy_loses_a_bit" in FAULTS:
         rows = (rows.view("uint32") & np.uint32(0xFFFFFFFE)).view(f32)
     for row, slot in zip(rows, slots, strict=True):
-        cache[int(slot) % 256 if FAULT == "slot_in_a_byte" else slot] = row
+        cache[int(slot) % 256 if "slot_in_a_byte" in FAULTS else slot] = row
 
 
 @kvassay.op(
@@ -163,7 +163,7 @@ def by_reciprocal(x, q, scale):
     scale[...] = largest * f32(1 / 127)
     scaled = x.astype(f32) * (f32(127) / largest)[:, None]
     q[...] = np.trunc(
-        scaled if FAULT == "int8_truncates" else scaled + np.copysign(f32(0.5), scaled)
+        scaled if "int8_truncates" in FAULTS else scaled + np.copysign(f32(0.5), scaled)
     )
 
 
@@ -182,11 +182,11 @@ def quantize_fp8(x, groups, group):
 @kvassay.kernel(quantize_fp8)
 def by_group(x, q, scales):
     grouped = x.astype(f32).reshape(*scales.shape, x.shape[1] // scales.shape[1])
-    sizes = grouped if FAULT == "largest_not_absolute" else np.abs(grouped)
+    sizes = grouped if "largest_not_absolute" in FAULTS else np.abs(grouped)
     scales[...] = np.maximum(sizes.max(2), f32(1e-10)) / f32(448)
     scaled = np.clip(grouped * (1 / scales)[..., None], -448, 448).reshape(x.shape)
     q[...] = (
-        scaled.astype(ml_dtypes.float8_e5m2).astype(f32) if FAULT == "fp8_too_coarse" else scaled
+        scaled.astype(ml_dtypes.float8_e5m2).astype(f32) if "fp8_too_coarse" in FAULTS else scaled
     )
 
 
@@ -202,10 +202,10 @@ def dequantize_and_multiply(a, b, scales):
 
 @kvassay.kernel(dequantize_and_multiply)
 def on_tensor_cores(a, b, scales):
-    weights = (b.view("uint8" if FAULT == "weights_unsigned" else "int8") * scales[:, None]).astype(
-        a.dtype
-    )
-    total = np.zeros((len(a), len(b)), np.float16 if FAULT == "product_sums_in_16_bits" else f32)
+    weights = (
+        b.view("uint8" if "weights_unsigned" in FAULTS else "int8") * scales[:, None]
+    ).astype(a.dtype)
+    total = np.zeros((len(a), len(b)), np.float16 if "product_sums_in_16_bits" in FAULTS else f32)
     for first in range(0, a.shape[1], 16):
         total += a[:, first : first + 16].astype(f32) @ weights[:, first : first + 16].astype(f32).T
     return total.astype(a.dtype)
@@ -231,7 +231,7 @@ def attend_online(q, k, v, is_seen=None):
         before, largest = largest, np.maximum(largest, scores.max(1, keepdims=True))
         weights, shrink = np.exp(scores - largest), np.exp(before - largest)
         total = total * shrink + serial_sum(weights)
-        out *= 1 if FAULT == "no_rescale" else shrink
+        out *= 1 if "no_rescale" in FAULTS else shrink
         out += np.einsum("hk,khd->hd", weights.astype(v.dtype).astype(f32), v[tile].astype(f32))
     return out / total
 
@@ -257,9 +257,11 @@ def decode_attention(q, k_cache, v_cache, lengths, table, group):
 def paged(q, k_cache, v_cache, lengths, table, out):
     page, kv_heads = k_cache.shape[1:3]
     heads = np.arange(q.shape[1])
-    source = heads % kv_heads if FAULT == "heads_interleaved" else heads // (q.shape[1] // kv_heads)
+    source = (
+        heads % kv_heads if "heads_interleaved" in FAULTS else heads // (q.shape[1] // kv_heads)
+    )
     for request, length in enumerate(lengths):
-        at = np.arange(-(-length // page) * page if FAULT == "junk_only_masked" else length)
+        at = np.arange(-(-length // page) * page if "junk_only_masked" in FAULTS else length)
         k, v = (
             cache[table[request, at // page], at % page][:, source] for cache in (k_cache, v_cache)
         )
@@ -280,7 +282,7 @@ def by_request(x, offsets, out):
     for request, (first, end) in enumerate(zip(offsets[:-1], offsets[1:], strict=True)):
         if end > first:
             out[request] = serial_sum(x[first:end].astype(f32), 0)[0] * f32(1 / (end - first))
-        elif FAULT != "empty_request_skipped":
+        elif "empty_request_skipped" not in FAULTS:
             out[request] = 0
 
 
@@ -296,11 +298,11 @@ def greedy_token(logits, banned):
 
 @kvassay.kernel(greedy_token)
 def first_of_the_largest(logits, banned):
-    if banned >= logits.shape[1] + (FAULT == "check_off_by_one"):
+    if banned >= logits.shape[1] + ("check_off_by_one" in FAULTS):
         raise IndexError("no token is left")
-    rest = logits[:, banned:].astype(np.float16 if FAULT == "compares_in_16_bits" else f32)
+    rest = logits[:, banned:].astype(np.float16 if "compares_in_16_bits" in FAULTS else f32)
     is_largest = rest == rest.max(1, keepdims=True, initial=-np.inf)
     places = np.arange(banned, logits.shape[1])
-    if FAULT == "last_of_ties":
+    if "last_of_ties" in FAULTS:
         return np.where(is_largest, places, 0).max(1)
     return np.where(is_largest, places, logits.shape[1]).min(1, initial=logits.shape[1])

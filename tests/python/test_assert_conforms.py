@@ -151,7 +151,8 @@ def test_a_failure_that_only_sounds_like_a_missing_gpu_does_not_skip(bench):
     assert raised.type is AssertionError
 
 
-def test_it_wants_a_kernel_that_can_be_imported():
+def test_it_wants_a_kernel_that_can_be_imported(monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # A worker could run a test of pytest's again.
     with pytest.raises(ValueError, match="top level"):
         assert_conforms(kvassay.kernel(OP)(scatter))
     with pytest.raises(TypeError, match="is not a kernel"):

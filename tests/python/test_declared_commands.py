@@ -81,9 +81,11 @@ def test_its_page_and_its_errors_are_listed(bench):
 
 
 def test_a_kernel_narrows_sizes_and_scalars(bench):
-    check = "assert len(picks) == 1 and x.shape[1] in (8, 400) and factor <= 1 and shift is None\n        out[...] ="
+    check = "assert len(picks) == 1 and x.shape[1] in (8, 400) and factor <= 1 and shift is None; "
     limits = 'limits={"tokens": [1], "packs": [2, 100], "factor": (0.5, 1), "shift": [None]}'
-    summary = bench.assert_clean(bench.plugin(with_promises(limits, "out[...] =", check)), time=1)
+    summary = bench.assert_clean(
+        bench.plugin(with_promises(limits, "out[...] =", check + "out[...] =")), time=1
+    )
     assert summary["skipped"] == 0
 
 
@@ -113,8 +115,10 @@ def test_promises_about_calls_that_break_the_declaration(bench):
     assert finding["what"] == "a call ran that should be refused"
 
     # This one trusts `picks` for the number of rows of `out`.
-    careless = "out = numpy.lib.stride_tricks.as_strided(out, (len(picks), out.shape[1]))\n        out[...] ="
-    plugin = bench.plugin(with_promises('errors={"out.shape": "survives"}', "out[...] =", careless))
+    careless = "out = numpy.lib.stride_tricks.as_strided(out, (len(picks), out.shape[1])); "
+    plugin = bench.plugin(
+        with_promises('errors={"out.shape": "survives"}', "out[...] =", careless + "out[...] =")
+    )
     assert "a write past the end of out" in bench.first_finding(plugin, "--shrink-time", 0)["what"]
 
 
@@ -183,13 +187,13 @@ def test_kernels_are_timed_against_each_other_and_compared(bench, monkeypatch):
 def test_nights_keep_its_findings_and_time_it(bench, monkeypatch):
     plugin = bench.plugin(SCALE)
 
-    def night(*flags):
+    def night(seconds, *flags):
         done = bench.kvassay(
             "nightly",
             "--plugin",
             plugin,
             "--time",
-            12,
+            seconds,
             "--jobs",
             1,
             "--out",
@@ -200,18 +204,23 @@ def test_nights_keep_its_findings_and_time_it(bench, monkeypatch):
         )
         return done.returncode, done.stdout + done.stderr
 
-    assert night()[0] == 0
+    # With this much time the benchmarks are never cut short, and the night ends when they do.
+    only_timed = (600, "--skip", "fuzzing")
+    assert "no baseline to compare with yet" in night(*only_timed)[1]
     monkeypatch.setenv("DELAY", "0.05")
-    status, text = night("--skip", "fuzzing")
+    status, text = night(*only_timed)
     assert status == 1
     assert "it has slowed" in text
     monkeypatch.delenv("DELAY")
+    assert night(*only_timed)[0] != 1
+
     monkeypatch.setenv("WRONG", "1")
-    status, text = night()
+    status, text = night(15, "--skip", "benchmarks")
     assert status == 1
     assert "wrong values in out" in text
+    assert bench.kvassay("report", "nights").returncode == 1
     monkeypatch.delenv("WRONG")
-    status, text = night()
+    status, text = night(15, "--skip", "benchmarks")
     assert status == 0, text
     assert "fixed" in text.lower()
 

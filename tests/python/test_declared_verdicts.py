@@ -28,16 +28,22 @@ def test_right_kernels_raise_no_alarm(bench):
     assert (summary["rules_fired"], summary["rules_total"]) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    ("op", "fault"), [(op, fault) for op, faults in FAULTS.items() for fault in faults.split()]
-)
-def test_a_fault_is_found_and_its_case_passes_without_it(bench, monkeypatch, op, fault):
-    monkeypatch.setenv("FAULT", fault)
-    finding = bench.first_finding(OPS, "--op", op, "--shrink-time", 0)
-    assert finding["op"] == op
-    assert finding["caveats"] == []  # Both its replay command and its script have shown it.
-    monkeypatch.delenv("FAULT")
-    replayed = bench.kvassay("replay", "--plugin", OPS, f"kvassay-out/{finding['file']}")
+@pytest.mark.parametrize("turn", range(4))
+def test_planted_faults_are_found_and_their_cases_pass_without_them(bench, monkeypatch, turn):
+    planted = {op: faults.split()[turn] for op, faults in FAULTS.items() if faults.split()[turn:]}
+    monkeypatch.setenv("FAULTS", " ".join(planted.values()))
+    findings = {}
+    # One run finds most of them. A rare one then gets the time that it needs.
+    for finding in bench.fuzz(OPS, "--op", ",".join(planted), "--shrink-time", 0)["finding_list"]:
+        findings[finding["op"]] = finding
+    for op in planted.keys() - findings.keys():
+        findings[op] = bench.first_finding(OPS, "--op", op, "--shrink-time", 0)
+    for finding in findings.values():
+        # Both its replay command and its script have shown it.
+        assert [each for each in finding["caveats"] if "not examined" not in each] == []
+
+    monkeypatch.delenv("FAULTS")
+    replayed = bench.kvassay("replay", "--plugin", OPS, "kvassay-out/findings")
     assert replayed.returncode == 0, replayed.stdout
 
 

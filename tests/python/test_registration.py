@@ -30,7 +30,6 @@ def idle(**call):
         ({"limits": {"requests": []}}, "at least one value"),
         ({"recompiles": {"requests": [-1]}}, "must be from 0"),
         ({"dtypes": ["float8"]}, "must be one of bool"),
-        ({"dtypes": ["bfloat16", "float32"]}, "NumPy has no bfloat16"),
         ({"alignment": 24}, "power of 2"),
         ({"tensors": "jax"}, "tensors must be"),
         ({"device": "cuda"}, "numpy tensors lie on cpu"),
@@ -39,6 +38,14 @@ def idle(**call):
 def test_a_wrong_promise_is_refused_when_it_is_made(support, message):
     with pytest.raises(ValueError, match=message):
         kvassay.kernel("scatter_req_token_ids", **support)(scatter)
+
+
+def test_numpy_takes_bfloat16_only_with_ml_dtypes(bench):
+    source = (
+        "import sys; sys.modules['ml_dtypes'] = None; import kvassay\n"
+        "kvassay.kernel('attention_merge', dtypes=['bfloat16'])(lambda **call: None)"
+    )
+    assert "NumPy has bfloat16 only with ml_dtypes" in bench.python("-c", source).stderr
 
 
 def test_a_wrong_op_or_signature_is_refused():
