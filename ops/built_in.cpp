@@ -63,6 +63,13 @@ class DescribedOp : public Op {
   }
   int fuzz_weight() const override { return Descriptor::kFuzzWeight; }
 
+  std::vector<std::string_view> hidden_size_names() const override {
+    return Descriptor::hidden_size_names();
+  }
+  NamedSizes hidden_sizes(const Case& call) const override {
+    return Descriptor::hidden_sizes(call);
+  }
+
   Case generate(Draw& draw) const override {
     Case call{.op = std::string(name())};
     Descriptor::generate(call, draw);

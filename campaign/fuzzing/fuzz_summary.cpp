@@ -162,7 +162,9 @@ std::string conclusion(const FuzzSummary& summary) {
     if (verdict.status != ExitStatus::kAllWell)
       return verdict.untested_text() +
              "Incomplete: no fault was found, but the run does not pass.\n" +
-             (summary.needs_more_time() ? "Raise --time, or add --until-tested.\n" : "");
+             (summary.needs_more_time() && summary.breakdown.empty()
+                  ? "Raise --time, or add --until-tested.\n"
+                  : "");
     return summary.backend.abilities().is_reference
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case that ran.\n";

@@ -141,8 +141,8 @@ class DeclaredOp : public Op {
     return names;
   }
 
-  std::vector<std::pair<std::string_view, int64_t>> hidden_sizes(const Case& call) const override {
-    std::vector<std::pair<std::string_view, int64_t>> found;
+  NamedSizes hidden_sizes(const Case& call) const override {
+    NamedSizes found;
     for (const auto& [name, value] : sizes_of_call(spec_, call))
       found.emplace_back(spec_.find_size(name)->name, value);
     for (const TensorSpec* tensor : tensors_in(call, has_request_lengths)) {
@@ -156,6 +156,7 @@ class DeclaredOp : public Op {
 
   std::vector<std::pair<std::string_view, bool>> documented_errors() const override {
     std::vector<std::pair<std::string_view, bool>> errors;
+    errors.reserve(spec_.rules.size());
     for (const OwnRule& rule : spec_.rules)
       errors.emplace_back(rule.name, rule.message.has_value());
     return errors;

@@ -10,7 +10,6 @@
 #include "harness/declared/call_generator.h"
 #include "harness/declared/call_sizes.h"
 #include "harness/declared/derived_bounds.h"
-#include "harness/declared/size_search.h"
 #include "harness/specs/reference_failure.h"
 
 namespace kvassay::harness {
@@ -18,7 +17,6 @@ namespace {
 
 // A sparse tensor may have a shape that no memory holds, and the reference gets it whole.
 constexpr int64_t kMostElementsCopied = int64_t{1} << 28;
-constexpr int kCallsThatShowCopies = 32;
 
 TensorData outline_with_strides(const Tensor& tensor) {
   return {.dtype = tensor.dtype,
@@ -54,16 +52,13 @@ void store_result(const DerivedBounds& bounds, const TensorSpec& result, const T
   });
 }
 
-// A judge that turns down the reference's own results is wrong itself.
 std::optional<std::string> ask_judge(const UserReference& reference, const DerivedBounds& bounds,
                                      const std::string& result, const Case& after) {
   const ReferenceRuns& runs = bounds.runs();
-  const std::optional<std::string> complaint = reference.judge(result, runs.with_results(after));
+  std::optional<std::string> complaint = reference.judge(result, runs.with_results(after));
   if (!complaint) return std::nullopt;
-  if (const auto own = reference.judge(result, runs.with_results(bounds.exact()))) {
-    throw ReferenceFailure(
-        fmt::format("gives values in {} that their own judge turns down: {}", result, *own));
-  }
+  if (const std::optional<std::string> mistake = runs.find_wrong_judge(result, bounds.exact()))
+    throw ReferenceFailure(*mistake);
   return complaint;
 }
 
@@ -91,39 +86,15 @@ Case case_of(const Op& op, const NamedCall& call, Values values) {
   return copy;
 }
 
-// One call cannot tell. An attention over a single key gives its value, yet a kernel computes that.
-const std::vector<std::string>& DeclaredOracle::copied_results() const {
-  std::call_once(has_found_copies_, [&] {
-    for (const TensorSpec& tensor : spec_.tensors) {
-      if (tensor.is_written() && is_float(tensor.dtypes[0])) copied_results_.push_back(tensor.name);
-    }
-    const SizeSearch search(spec_, nullptr);
-    Draw draw(0, Scale::kSmall);
-    for (int seed = 0; seed < kCallsThatShowCopies && !copied_results_.empty(); ++seed) {
-      const std::optional<Sizes> sizes = search.draw_sizes(draw);
-      if (!sizes) continue;
-      const ReferenceRuns runs(spec_, *reference_, draw_call(spec_, *sizes, draw));
-      const Case inputs = runs.inputs(Nudge::kCoarse, seed);
-      try {
-        const Case results = runs.run(inputs);
-        std::erase_if(copied_results_, [&](const std::string& name) {
-          return results.has(name) && !ReferenceRuns::only_copies(inputs, results.tensor(name));
-        });
-      } catch (const ReferenceFailure&) {
-        continue;  // The kernel may not take such a call. If it does, fuzzing will report this.
-      }
-    }
-  });
-  return copied_results_;
-}
-
 reference::Outcome DeclaredOracle::run(Case call, const NamedCall& memory) const {
   if (holds_bad_data(spec_, sizes_of_call(spec_, call), call, /*reads_floats=*/true))
     return {.bad_data = true};
   if (!reference_) return {};
+  std::call_once(has_surveyed_, [&] { survey_ = survey_reference(spec_, *reference_); });
+  if (!survey_.mistake.empty()) throw ReferenceFailure(survey_.mistake);
 
   const auto bounds = std::make_shared<DerivedBounds>(
-      ReferenceRuns(spec_, *reference_, std::move(call)), copied_results());
+      ReferenceRuns(spec_, *reference_, std::move(call)), survey_.copies);
   reference::Outcome outcome;
   bounds->estimate(outcome);
   outcome.widen = [bounds](reference::Outcome& same) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/named_call.h"
+#include "harness/declared/reference_survey.h"
 #include "harness/declared/spec.h"
 #include "harness/declared/user_reference.h"
 #include "harness/specs/op.h"
@@ -28,12 +29,10 @@ class DeclaredOracle {
   reference::Outcome run(Case call, const NamedCall& memory) const;
 
  private:
-  const std::vector<std::string>& copied_results() const;
-
   const Spec& spec_;
   std::unique_ptr<const UserReference> reference_;
-  mutable std::once_flag has_found_copies_;
-  mutable std::vector<std::string> copied_results_;
+  mutable std::once_flag has_surveyed_;
+  mutable Survey survey_;
 };
 
 }  // namespace kvassay::harness

@@ -48,7 +48,7 @@ bool can_have_wrong_shape(const Spec& spec, const TensorSpec& tensor) {
 
 std::string with_sizes(std::string message, const Sizes& sizes) {
   for (const auto& [name, value] : sizes)
-    message = replace_all(std::move(message), "{" + name + "}", std::to_string(value));
+    message = replace_all(std::move(message), fmt::format("{{{}}}", name), std::to_string(value));
   return message;
 }
 

@@ -81,6 +81,16 @@ void DerivedBounds::add_sample(const Case& inputs, const Case& results,
 }
 
 void DerivedBounds::sample_once_each() {
+  // Chance would widen the bounds until any kernel passed.
+  if (const std::optional<std::string> mistake = runs_.find_chance_in(exact_))
+    throw ReferenceFailure(*mistake);
+  position_error_ = runs_.position_error();
+  // One step may cross the top of a wave, and so change nothing.
+  for (const int64_t step : position_error_ > 0 ? Integers{-2, -1, 1, 2} : Integers{}) {
+    if (std::optional<Case> moved =
+            if_it_runs([&] { return runs_.run(runs_.with_positions_moved(step)); }))
+      at_next_positions_.push_back(*std::move(moved));
+  }
   without_signs_ = if_it_runs([&] { return runs_.run(runs_.inputs(Nudge::kAbsolute)); });
   if (runs_.unit_roundoff() < 0x1p-24) return;
   const Case narrow = runs_.in_float32(runs_.plain_inputs());
@@ -131,6 +141,11 @@ Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Eleme
   double moved = std::max(element.high - exact, exact - element.low);
   // Where nudges move a result this far, a few dozen of them do not show all that it can do.
   if (moved > kUnstableShare * row_scale) moved *= kUnstableFactor;
+  double per_position = 0;
+  for (const Case& next : at_next_positions_) {
+    const double change = std::abs(value_at(next.tensor(result.tensor->name), place) - exact);
+    if (std::isfinite(change)) per_position = std::max(per_position, change);
+  }
   const double own_error =
       std::max(runs_.narrow_error(), runs_.summation_error()) * std::abs(exact);
   const double terms =
@@ -138,9 +153,9 @@ Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Eleme
   const double sum_error = std::isfinite(terms) ? runs_.term_error() * terms : 0;
   const double row_error =
       kRowRoundings * runs_.unit_roundoff() * row_scale + kNoiseFactor * row_noise;
-  return rounded_within(
-      result.dtype, exact,
-      std::max(moved, own_error) + sum_error + row_error + runs_.underflow_error());
+  return rounded_within(result.dtype, exact,
+                        std::max(moved, own_error) + position_error_ * per_position + sum_error +
+                            row_error + runs_.underflow_error());
 }
 
 // A result without estimates must equal the reference's bit for bit, unless it is judged.

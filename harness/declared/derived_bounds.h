@@ -51,6 +51,8 @@ class DerivedBounds {
   ReferenceRuns runs_;
   Case exact_;
   std::optional<Case> without_signs_;  // Its results tell how large the terms of each sum are.
+  std::vector<Case> at_next_positions_;
+  double position_error_ = 0;
   std::vector<Result> results_;
   bool has_steps_ = false;  // Some result is an integer or has 8 bits, and so moves in steps.
   int samples_ = 0;

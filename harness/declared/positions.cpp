@@ -162,7 +162,7 @@ TensorData draw_positions(const Spec& spec, const TensorSpec& tensor, DType dtyp
   const Allowed* limit = is_limited ? &bounds->sizes.at(tensor.name) : nullptr;
   if (tensor.role == TensorSpec::Role::kLengths) {
     const auto [least, most] = length_range(spec, tensor, sizes);
-    const auto largest = std::min<Number>(finite_range(dtype).second, kInt64Max / 4);
+    const auto largest = std::min<Number>(finite_range(dtype).second, 0x1p61L);
     fill_lengths(least, std::min(most, static_cast<int64_t>(largest)), limit, data, draw);
   } else if (tensor.role == TensorSpec::Role::kOffsets) {
     fill_offsets(sizes.at(tensor.into), limit, data, draw);

@@ -11,6 +11,7 @@
 #include "harness/declared/call_sizes.h"
 #include "harness/declared/data_values.h"
 #include "harness/declared/junk.h"
+#include "harness/declared/positions.h"
 #include "harness/specs/reference_failure.h"
 #include "reference/hash.h"
 
@@ -18,6 +19,9 @@ namespace kvassay::harness {
 namespace {
 
 constexpr double kRoundingsAllowed = 3;
+constexpr int64_t kLargestPosition = 1 << 24;
+// A frequency that float32 computes as a power has the error of its logarithm, which may be large.
+constexpr double kPositionRoundings = 16;
 constexpr double kLeastSummationSteps = 16;
 // No sound kernel adds so many terms one after another that it errs by more.
 constexpr double kLargestSummationError = 0x1p-10;
@@ -44,6 +48,58 @@ int64_t longest_sum(const Spec& spec, const TensorSpec& tensor, const Integers& 
     longest = std::max({longest, shape[dim], reduced *= is_kept ? 1 : shape[dim]});
   }
   return longest;
+}
+
+// A reference's sums may come in another order from one run to the next.
+bool are_alike(const TensorData& one, const TensorData& other) {
+  const auto is_alike = [](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b)) ||
+           std::abs(a - b) <= 1e-5 * (1 + std::abs(a));
+  };
+  return one == other ||
+         (is_float(one.dtype) && std::ranges::equal(as_doubles(one), as_doubles(other), is_alike));
+}
+
+bool is_an_axis(const Spec& spec, const std::string& size) {
+  return std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
+    return std::ranges::any_of(
+        tensor.axes, [&](const std::string& axis) { return spec.depends_on(axis, size); });
+  });
+}
+
+// The range of the tensor's values, if those are positions that a float32 holds exactly.
+std::optional<std::pair<int64_t, int64_t>> range_of_positions(const Spec& spec,
+                                                              const TensorSpec& tensor,
+                                                              const Sizes& sizes, DType dtype) {
+  if (tensor.role == TensorSpec::Role::kLengths) return length_range(spec, tensor, sizes);
+  if (tensor.role == TensorSpec::Role::kIndex && !is_an_axis(spec, tensor.into))
+    return std::pair(0, sizes.at(tensor.into) - 1);
+  if (tensor.role != TensorSpec::Role::kIn || is_float(dtype) || element_bytes(dtype) == 1)
+    return std::nullopt;
+  const auto [low, high] = range_of(tensor, dtype);
+  if (!tensor.values || std::max(-low, high) > kLargestPosition) return std::nullopt;
+  return std::pair(static_cast<int64_t>(low), static_cast<int64_t>(high));
+}
+
+// Gives each of the call's positions the value that `change` makes of it and of its range.
+void change_positions(const Spec& spec, Case& call, const auto& change) {
+  const Sizes sizes = sizes_of_call(spec, call);
+  for (const TensorSpec& tensor : spec.tensors) {
+    if (!call.has(tensor.name)) continue;
+    TensorData& values = call.tensor(tensor.name);
+    const auto range = range_of_positions(spec, tensor, sizes, values.dtype);
+    for (int64_t i = 0, count = range ? values.count() : 0; i < count; ++i) {
+      if (values.get(i) != tensor.skip)
+        values.set(i, change(values.get(i), range->first, range->second));
+    }
+  }
+  for (const SizeSpec& size : spec.sizes) {
+    const Allowed& range = size.allowed;
+    if (size.argument == Parameter::Type::kInteger && range.list.empty() &&
+        range.low >= -kLargestPosition && range.high <= kLargestPosition &&
+        !is_an_axis(spec, size.name))
+      call.set(size.name, change(call.integer(size.name), range.low, range.high));
+  }
 }
 
 // From 0.5 to 1 in size, and of either sign.
@@ -164,6 +220,57 @@ Case ReferenceRuns::inputs(Nudge nudge, uint64_t seed) const {
   return inputs;
 }
 
+Case ReferenceRuns::with_positions_moved(int64_t step) const {
+  Case inputs = plain_;
+  change_positions(spec_, inputs, [&](int64_t value, int64_t low, int64_t high) {
+    return std::clamp(value + step, low, high);
+  });
+  return inputs;
+}
+
+double ReferenceRuns::position_error() const {
+  Case inputs = plain_;
+  int64_t largest = 0;
+  change_positions(spec_, inputs, [&](int64_t value, int64_t /*low*/, int64_t /*high*/) {
+    largest = std::max(largest, std::abs(value));
+    return value;
+  });
+  return kPositionRoundings * unit_roundoff_ * static_cast<double>(largest);
+}
+
+std::optional<std::string> ReferenceRuns::find_chance_in(const Case& exact) const {
+  const Case again = run(plain_);
+  for (const TensorSpec& result : spec_.tensors) {
+    if (!result.is_written() || result.is_judged || !exact.has(result.name) ||
+        are_alike(exact.tensor(result.name), again.tensor(result.name)))
+      continue;
+    return fmt::format(
+        "gives another {} each time for the same call. Make any random numbers an input, "
+        "and write every element",
+        result.name);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> ReferenceRuns::find_wrong_judge(std::string_view result,
+                                                           const Case& exact) const {
+  Case rounded = exact;
+  for (const TensorSpec& tensor : spec_.tensors) {
+    if (!tensor.is_written() || !rounded.has(tensor.name)) continue;
+    const DType dtype = dtype_in(spec_, tensor, call_);
+    TensorData& values = rounded.tensor(tensor.name);
+    for (int64_t i = 0, count = is_float(dtype) ? values.count() : 0; i < count; ++i)
+      store_real(values.dtype, values.at(i),
+                 rounded_to(dtype, load_real(values.dtype, values.at(i))));
+  }
+  const std::optional<std::string> complaint = reference_.judge(result, with_results(rounded));
+  if (!complaint) return std::nullopt;
+  return fmt::format(
+      "gives values in {} that their own judge turns down, once they are rounded to their dtype: "
+      "{}",
+      result, *complaint);
+}
+
 Case ReferenceRuns::run(Case inputs) const {
   const bool has_nothing_to_write = std::ranges::all_of(spec_.tensors, [&](auto& tensor) {
     return !tensor.is_written() || !inputs.has(tensor.name) ||
@@ -209,13 +316,9 @@ void ReferenceRuns::require_junk_to_be_ignored(const Case& exact) const {
         store_number(held.dtype, held.at(i), load_number(held.dtype, exact.tensor(name).at(i)));
     }
     for (const TensorSpec& result : spec_.tensors) {
-      if (!result.is_written() || !exact.has(result.name)) continue;
-      const std::vector<double> one = as_doubles(exact.tensor(result.name));
-      const std::vector<double> other = as_doubles(changed.tensor(result.name));
-      const auto is_alike = [](double a, double b) {
-        return !(std::abs(a - b) > 1e-6 * (1 + std::abs(a)));
-      };
-      if (std::ranges::equal(one, other, is_alike)) continue;
+      if (!result.is_written() || result.is_judged || !exact.has(result.name) ||
+          are_alike(exact.tensor(result.name), changed.tensor(result.name)))
+        continue;
       throw ReferenceFailure(
           fmt::format("lets {} depend on a part of {} that no request's length "
                       "reaches, and that holds junk",

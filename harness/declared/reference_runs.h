@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "harness/declared/spec.h"
@@ -37,11 +39,20 @@ class ReferenceRuns {
   // The reference's arguments, with floats as float64 and zeros in place of junk.
   const Case& plain_inputs() const { return plain_; }
   Case inputs(Nudge nudge, uint64_t seed = 0) const;
+  // With each position moved by `step`. A position is an integer that is no index into a tensor,
+  // and that a kernel may turn into a float, as a rotary embedding does.
+  Case with_positions_moved(int64_t step) const;
+  // How far a kernel's product with a position may be off, in steps of that position.
+  double position_error() const;
   Case in_float32(Case inputs) const;
   Case run(Case inputs) const;
   // The call's inputs beside these results, as the user's judge gets them.
   Case with_results(const Case& results) const;
 
+  // These two give a mistake of the user's, in words that go on from "the reference". One runs it
+  // again, to see whether it gives `exact` again. The other has a judge look at `exact`.
+  std::optional<std::string> find_chance_in(const Case& exact) const;
+  std::optional<std::string> find_wrong_judge(std::string_view result, const Case& exact) const;
   // Throws ReferenceFailure if the reference reads what the declaration says that no request uses.
   void require_junk_to_be_ignored(const Case& exact) const;
   // Whether each value of the result is one of the inputs' values, a zero, or not finite.

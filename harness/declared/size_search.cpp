@@ -21,6 +21,8 @@ constexpr ByScale kLongLastExtent{9, 140, 1100, 17000, 17000};
 constexpr ByScale kValueBudget{400, 2500, 16000, 120000, 120000};
 constexpr ByScale kBudgetFactor{2, 4, 8, 16, 16};
 constexpr int64_t kLargestBudget = 1 << 21;
+// A long context is worth more than the budget, if every other size is as small as it can be.
+constexpr int64_t kSparedFactor = 8;
 constexpr int kSizeAttempts = 200;
 
 int64_t product_of(const Integers& extents) {
@@ -118,7 +120,7 @@ int64_t SizeSearch::draw_value(const SizeSpec& size, bool is_long, Draw& draw) c
     return range.at_or_above(draw.one_in(3) ? near_zero : anywhere);
   }
   const bool is_last = std::ranges::any_of(spec_.tensors, [&](const TensorSpec& tensor) {
-    return tensor.holds_data() && !tensor.axes.empty() &&
+    return !tensor.axes.empty() && (tensor.holds_data() || !tensor.page.empty()) &&
            spec_.depends_on(tensor.axes.back(), size.name);
   });
   int64_t most = draw.at_scale(!is_long ? kUsualExtent : is_last ? kLongLastExtent : kLongExtent);
@@ -140,6 +142,10 @@ void SizeSearch::trim(Sizes& sizes, int64_t budget, std::string_view spared, Dra
     std::erase_if(large,
                   [&](const SizeSpec* size) { return halved(size) >= sizes.at(size->name); });
     if (large.empty()) return;
+    const bool is_only_spared = large.size() == 1 && large[0]->name == spared;
+    if (is_only_spared &&
+        cost(sizes) <= std::max(budget, std::min(kSparedFactor * budget, kLargestBudget)))
+      return;
     if (large.size() > 1) std::erase_if(large, [&](auto* size) { return size->name == spared; });
     const SizeSpec* chosen = large[draw.below(std::ssize(large))];
     sizes = with(sizes, chosen->name, halved(chosen));
@@ -285,8 +291,8 @@ std::string SizeSearch::obstacle() const {
   return fmt::format("{} must be {}", unmet->size->name, allowed(unmet->size->name).text());
 }
 
-std::optional<Sizes> SizeSearch::at_boundary(Sizes sizes, const OwnRule& rule, bool is_broken,
-                                             Draw& draw) const {
+std::optional<Sizes> SizeSearch::at_boundary(const Sizes& sizes, const OwnRule& rule,
+                                             bool is_broken, Draw& draw) const {
   const std::vector<std::string> names = spec_.free_sizes_of(rule.holds);
   if (names.empty()) return std::nullopt;
   const std::string& name = names[draw.below(std::ssize(names))];

@@ -21,7 +21,7 @@ class SizeSearch {
   std::optional<Sizes> draw_sizes(Draw& draw) const;
   // Changes one of the valid `sizes` to the last value at which the rule holds, or to the first at
   // which it does not. All of the other rules still hold.
-  std::optional<Sizes> at_boundary(Sizes sizes, const OwnRule& rule, bool is_broken,
+  std::optional<Sizes> at_boundary(const Sizes& sizes, const OwnRule& rule, bool is_broken,
                                    Draw& draw) const;
   // The valid sizes nearest to those of a benchmark: 4096, or a choice's first value. Sizes that
   // the bounds leave open are halved until the call is within the `budget`.

@@ -1,6 +1,7 @@
 #include "harness/declared/spec.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace kvassay::harness {
 
@@ -32,9 +33,9 @@ const SizeSpec* Spec::find_size(std::string_view key) const {
 
 std::vector<std::string> Spec::free_sizes_of(const Expression& expression) const {
   std::vector<std::string> names = expression.names();
-  for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
-    if (!size->formula || std::erase(names, size->name) == 0) continue;
-    for (const std::string& used : size->formula->names()) {
+  for (const SizeSpec& size : std::views::reverse(sizes)) {
+    if (!size.formula || std::erase(names, size.name) == 0) continue;
+    for (const std::string& used : size.formula->names()) {
       if (std::ranges::count(names, used) == 0) names.push_back(used);
     }
   }

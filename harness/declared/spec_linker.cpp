@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "support/file_error.h"
@@ -152,12 +153,12 @@ class Linker {
 
   // A size that nothing uses is most likely a misspelt axis.
   void require_use_of_each_size() {
-    for (auto size = spec_.sizes.rbegin(); size != spec_.sizes.rend(); ++size) {
-      if (!size->argument && !used_.contains(size->name)) {
-        throw FileError("sizes." + size->name,
+    for (const SizeSpec& size : std::views::reverse(spec_.sizes)) {
+      if (!size.argument && !used_.contains(size.name)) {
+        throw FileError("sizes." + size.name,
                         "no tensor has an axis of this name, and no formula uses it");
       }
-      if (size->formula) use("sizes." + size->name, *size->formula);
+      if (size.formula) use("sizes." + size.name, *size.formula);
     }
   }
 

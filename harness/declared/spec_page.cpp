@@ -28,7 +28,7 @@ std::string meaning_of(const TensorSpec& tensor) {
     case Role::kLengths:
       return fmt::format("lengths from {} to {}", tensor.least->text(), tensor.most->text());
     default:
-      return fmt::format("the pages in {} that hold {} slots, {} to a page", tensor.into,
+      return fmt::format("indices into {}, enough for {} with a page size of {}", tensor.into,
                          tensor.lengths, tensor.page);
   }
 }

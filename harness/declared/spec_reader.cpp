@@ -61,6 +61,8 @@ std::vector<std::string> read_axes(const JsonNode& node) {
   std::istringstream words(node.string());
   for (std::string word; words >> word;) {
     if (word.find(',') != std::string::npos) node.fail("takes spaces between axes, and no commas");
+    if (word.find_first_not_of("+-*/%") == std::string::npos)
+      node.fail("takes no spaces inside a formula, as in \"tokens 2*dim\"");
     axes.push_back(read_expression(node, word).text());
   }
   if (axes.size() > kMaxRank) node.fail(fmt::format("has more than {} axes", kMaxRank));

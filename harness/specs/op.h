@@ -37,6 +37,9 @@ struct Work;
 // The argument in which an op reports bad data. The harness supplies it unless a case does.
 inline constexpr std::string_view kStatus = "status";
 
+// A name may come more than once, as that of a request's length does.
+using NamedSizes = std::vector<std::pair<std::string_view, int64_t>>;
+
 class Op {
  public:
   virtual ~Op() = default;
@@ -58,11 +61,8 @@ class Op {
 
   // The sizes that a kernel can restrict, beside its scalars and the named axes of its tensors.
   virtual std::vector<std::string_view> hidden_size_names() const { return {}; }
-  // Their values in a call, which may be invalid. A name may come once for each request.
-  virtual std::vector<std::pair<std::string_view, int64_t>> hidden_sizes(
-      const Case& /*call*/) const {
-    return {};
-  }
+  // Their values in a call, which may be invalid.
+  virtual NamedSizes hidden_sizes(const Case& /*call*/) const { return {}; }
   // An empty text if some valid call keeps to a kernel's bounds, or if the op cannot tell.
   virtual std::string why_no_call_fits(const Bounds& /*bounds*/) const { return {}; }
   // The rules that a kernel keeps unless it says otherwise, each with whether its wording counts.

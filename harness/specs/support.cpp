@@ -70,8 +70,8 @@ std::vector<std::string_view> size_names(const Op& op) {
   return names;
 }
 
-std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call) {
-  std::vector<std::pair<std::string_view, int64_t>> sizes = op.hidden_sizes(call);
+NamedSizes sizes_of(const Op& op, const Case& call) {
+  NamedSizes sizes = op.hidden_sizes(call);
   for (const Parameter& parameter : op.parameters()) {
     if (parameter.type == Type::kList)
       sizes.emplace_back(parameter.name, call.item_count(parameter.name));

@@ -60,7 +60,7 @@ bool is_scalar(const Parameter& parameter);
 int64_t scalar_of(const Case& call, std::string_view key, const Parameter& parameter);
 
 // Each size and integer scalar that a call has, with its value. An absent scalar has its default.
-std::vector<std::pair<std::string_view, int64_t>> sizes_of(const Op& op, const Case& call);
+NamedSizes sizes_of(const Op& op, const Case& call);
 std::vector<std::string_view> size_names(const Op& op);
 
 }  // namespace kvassay::harness

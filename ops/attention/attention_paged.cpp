@@ -72,6 +72,14 @@ Work AttentionPagedOp::work(const Case& call) {
       .flops = 2 * pairs * queries.shape[1] * (depth + value_size)};
 }
 
+NamedSizes AttentionPagedOp::hidden_sizes(const Case& call) {
+  if (call.has("cu_seqlens_q")) return queries_per_request(call);
+  if (!call.has(queries_name(call)) || !call.has("cache_seqlens")) return {};
+  const int64_t requests = row_count_of(call.tensor("cache_seqlens"));
+  if (requests == 0) return {};
+  return {{kQueriesPerRequest, row_count_of(call.tensor(queries_name(call))) / requests}};
+}
+
 std::vector<Dimension> AttentionPagedOp::dimensions(const Case& call) {
   Dimension requests{.axes = {{"cache_seqlens"},
                               {"page_table"},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ops/attention_paged.h"
+#include "ops/attention/request_sizes.h"
 #include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
@@ -12,6 +13,8 @@ struct AttentionPagedOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 24;
 
   static ByName<TensorData> results(const Case& call);
+  static std::vector<std::string_view> hidden_size_names() { return {kQueriesPerRequest}; }
+  static NamedSizes hidden_sizes(const Case& call);
   static void generate(Case& call, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);
   static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);

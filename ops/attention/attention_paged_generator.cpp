@@ -213,6 +213,7 @@ void AttentionPagedOp::generate(Case& call, Draw& draw) {
   Integers& keys = plan.lengths.keys;
   const int64_t batch = draw.size("batch", std::ssize(keys));
   queries.resize(batch, 1);
+  for (int64_t& count : queries) count = draw.size(kQueriesPerRequest, count);
   keys.resize(batch, 1);
   const bool has_table = largest(keys) > plan.page_size || !draw.one_in(4);
   const Pages pages = draw_pages(plan, has_table, draw);

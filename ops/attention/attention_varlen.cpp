@@ -93,6 +93,11 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
     for (int64_t* length : {&lengths.queries[i], &lengths.keys[i]})
       *length = std::max<int64_t>(*length, 1);
   }
+  for (size_t i = 0; i < lengths.keys.size(); ++i) {
+    lengths.queries[i] = draw.size(kQueriesPerRequest, lengths.queries[i]);
+    if (lengths.queries[i] > 0 && !allow_empty)
+      lengths.keys[i] = std::max<int64_t>(lengths.keys[i], 1);
+  }
   draw.fit_sum("queries", lengths.queries);
   draw.fit_sum("keys", lengths.keys);
   const Integers query_bounds = running_sum(lengths.queries);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ops/attention_varlen.h"
+#include "ops/attention/request_sizes.h"
 #include "ops/common/descriptor.h"
 
 namespace kvassay::ops {
@@ -15,6 +16,8 @@ struct AttentionVarlenOp : DescriptorDefaults {
     return call.has("cu_seqlens_q_host") && call.has("cu_seqlens_k_host");
   }
   static void check(const Args& args) { read_boundaries_and_check(args, read_host_integers); }
+  static std::vector<std::string_view> hidden_size_names() { return {kQueriesPerRequest}; }
+  static NamedSizes hidden_sizes(const Case& call) { return queries_per_request(call); }
   static void generate(Case& call, Draw& draw);
   static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
   static void make_giant(Case& call, Draw& draw);

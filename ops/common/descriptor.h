@@ -9,6 +9,7 @@
 #include "harness/cases/case.h"
 #include "harness/specs/dimension.h"
 #include "harness/specs/invocation.h"
+#include "harness/specs/op.h"
 #include "harness/specs/parameter.h"
 #include "harness/specs/pools.h"
 #include "harness/specs/work.h"
@@ -38,6 +39,8 @@ struct DescriptorDefaults {
 
   static std::vector<std::string_view> returned() { return {}; }
   static ByName<TensorData> results(const Case& /*call*/) { return {}; }
+  static std::vector<std::string_view> hidden_size_names() { return {}; }
+  static NamedSizes hidden_sizes(const Case& /*call*/) { return {}; }
   static bool can_capture(const Case& /*call*/) { return true; }
   static void check(const auto& args) { kvassay::check(args); }
   static bool has_bad_data(const auto& /*args*/) { return false; }

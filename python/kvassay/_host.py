@@ -67,7 +67,10 @@ class Host:
     def reproducer(
         self, call: dict[str, Any], kind: str, what: str, details: str, device: str
     ) -> str:
-        if not self._plugin.entries[call["op"]].path:  # A test has made it, and no file holds it.
+        entry = self._plugin.entries[call["op"]]
+        judged = entry.kernel._declared._judges if entry.kernel._declared else {}
+        # No file holds a kernel that a test has made, and no script holds a judge.
+        if not entry.path or what.removeprefix("wrong values in ") in judged:
             return ""
         fault = _reproducer.Fault(kind, what, details, device)
         return _reproducer.draft(self._plugin, call, fault)

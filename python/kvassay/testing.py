@@ -115,7 +115,7 @@ def assert_conforms(
     timeout: float = 20,
     cases: str | os.PathLike[str] | None = None,
     only_promised: bool = False,
-    expected: str | Iterable[str] = (),
+    expected: str | Iterable[str] | None = None,
     require_gpu: bool | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> None:
@@ -140,7 +140,7 @@ def assert_conforms(
     plugin = os.fspath(kernel) if isinstance(kernel, (str, os.PathLike)) else _plugin_of(kernel)
     if _test_kernels.is_in_worker():
         return
-    known = [expected] if isinstance(expected, str) else list(expected)
+    known = [expected] if isinstance(expected, str) else list(expected or [])
     if "" in known:
         raise ValueError("an empty text in `expected` would match every finding")
     if require_gpu is None:

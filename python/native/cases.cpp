@@ -147,6 +147,8 @@ class Snapshot {
       data = copy_of(tensor);
     }
     data.on_host = is_on_host;
+    // No rule of a declared op looks at the stride of an extent of 1.
+    if (call_.declared_op != nullptr && tensor.is_contiguous()) data.strides.reset();
   }
 
   harness::Case call_;

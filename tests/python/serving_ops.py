@@ -260,7 +260,9 @@ def paged(q, k_cache, v_cache, lengths, table, out):
     source = (
         heads % kv_heads if "heads_interleaved" in FAULTS else heads // (q.shape[1] // kv_heads)
     )
-    for request, length in enumerate(lengths):
+    for request, length in enumerate(
+        np.minimum(lengths, 4096 if "context_cut" in FAULTS else lengths)
+    ):
         at = np.arange(-(-length // page) * page if "junk_only_masked" in FAULTS else length)
         k, v = (
             cache[table[request, at // page], at % page][:, source] for cache in (k_cache, v_cache)
@@ -306,3 +308,28 @@ def first_of_the_largest(logits, banned):
     if "last_of_ties" in FAULTS:
         return np.where(is_largest, places, 0).max(1)
     return np.where(is_largest, places, logits.shape[1]).min(1, initial=logits.shape[1])
+
+
+@kvassay.op(
+    x=In("tokens heads dim", FLOATS),
+    positions=In("tokens", "int64", values=(0, 131071)),
+    out=Out("tokens heads dim", like="x"),
+    sizes={"half": [4, 32], "dim": "2 * half"},
+)
+def rotate_by_position(x, positions, half):
+    turn = np.exp(1j * positions[:, None, None] * 500000.0 ** (-np.arange(half) / half))
+    turned = (x[..., :half] + 1j * x[..., half:]) * turn
+    return np.concatenate([turned.real, turned.imag], 2)
+
+
+@kvassay.kernel(rotate_by_position)
+def with_float32_angles(x, positions, out):
+    first, second = np.split(x.astype(f32), 2, axis=2)
+    half = first.shape[2]
+    frequencies = np.exp2(np.arange(half, dtype=f32) * f32(-np.log2(500000) / half))
+    positions = (
+        positions + (positions > 100000) if "late_positions_shifted" in FAULTS else positions
+    )
+    angles = positions.astype(np.float16 if "positions_in_16_bits" in FAULTS else f32)
+    cos, sin = (each(angles[:, None, None].astype(f32) * frequencies) for each in (np.cos, np.sin))
+    out[...] = np.concatenate([first * cos - second * sin, second * cos + first * sin], 2)

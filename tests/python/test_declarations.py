@@ -161,11 +161,35 @@ def test_a_reference_of_nothing_but_nan_tests_nothing(bench):
     assert "nothing but NaN" in done.stdout
 
 
-def test_a_judge_that_turns_down_the_reference_is_the_mistake(bench):
-    source = (bench.root / "examples/topk.py").read_text().replace("1) == values", "1) > values")
-    done = bench.kvassay("fuzz", "--plugin", bench.write("mine.py", source), "--time", 60)
-    assert done.returncode == 2
-    assert "their own judge turns down" in done.stderr
+@pytest.mark.parametrize(
+    ("judge", "body", "message"),
+    [
+        (None, "y += 1; return x * numpy.random.rand()", "gives another out each time"),
+        (None, "y = y + 1; return x", "has not changed y in any of"),
+        (None, "y += 1; return x * numpy.nan", "has given nothing but NaN in out"),
+        ("lambda out: None", "y += 1; return x", "takes even random bits"),
+        ("lambda x, out: out == x / 3", "y += 1; return x / 3", "their own judge turns down"),
+        ("lambda out: typo", "y += 1; return x", "its judge raised NameError"),
+    ],
+)
+def test_a_reference_that_could_not_tell_a_wrong_kernel_is_the_mistake(bench, judge, body, message):
+    plugin = bench.plugin(f"""
+        from kvassay import In, InOut, Out
+
+        out = Out("n", like="x", judge={judge})
+
+        @kvassay.op(x=In("n", "float16"), y=InOut("n", "int8"), out=out)
+        def step(x, y):
+            {body}
+
+        @kvassay.kernel(step)
+        def kernel(x, y, out):
+            y += 1
+            out[...] = x
+        """)
+    done = bench.kvassay("fuzz", "--plugin", plugin, "--time", 60)
+    assert done.returncode == 2, done.stdout
+    assert message in done.stderr
 
 
 def test_a_reference_that_reads_junk_is_the_mistake(bench):

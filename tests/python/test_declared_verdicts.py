@@ -16,7 +16,8 @@ FAULTS = {
     "quantize_int8": "int8_truncates",
     "quantize_fp8": "largest_not_absolute fp8_too_coarse",
     "dequantize_and_multiply": "weights_unsigned product_sums_in_16_bits",
-    "decode_attention": "no_rescale heads_interleaved junk_only_masked",
+    "decode_attention": "no_rescale heads_interleaved junk_only_masked context_cut",
+    "rotate_by_position": "late_positions_shifted positions_in_16_bits",
     "mean_pool": "empty_request_skipped",
     "greedy_token": "check_off_by_one compares_in_16_bits last_of_ties",
 }

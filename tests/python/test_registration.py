@@ -230,3 +230,18 @@ def test_the_kernels_of_a_package_s_other_modules_are_not_the_plugin_s(bench):
     assert set(bench.assert_clean("package/second.py", "--jobs", 1, time=0.2)["ops"]) == {
         "topk_commit"
     }
+
+
+@pytest.mark.parametrize("op", ["attention_varlen", "attention_paged"])
+def test_a_kernel_may_take_only_one_query_a_request(bench, op):
+    plugin = bench.plugin(f"""
+        @kvassay.kernel("{op}", limits={{"queries_per_request": [1]}})
+        def decode(**call):
+            if call["cu_seqlens_q"] is not None:
+                assert (numpy.diff(call["cu_seqlens_q"]) == 1).all()
+            else:
+                assert len(call["out"]) == len(call["cache_seqlens"])
+            kvassay.run("{op}", **call)
+        """)
+    summary = bench.assert_clean(plugin, time=1)
+    assert summary["skipped"] < summary["valid"] / 2

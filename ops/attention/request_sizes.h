@@ -1,0 +1,16 @@
+// The size by which a kernel for either attention op says how many queries a request may have.
+#pragma once
+
+#include <string_view>
+
+#include "harness/specs/op.h"
+#include "ops/common/namespace.h"
+
+namespace kvassay::ops {
+
+inline constexpr std::string_view kQueriesPerRequest = "queries_per_request";
+
+// From the call's cu_seqlens_q, which may be absent or invalid.
+NamedSizes queries_per_request(const Case& call);
+
+}  // namespace kvassay::ops
