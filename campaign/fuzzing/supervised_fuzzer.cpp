@@ -133,10 +133,8 @@ void SupervisedFuzzer::retire(harness::Fault fault, News& news) {
                                          fault.what, support::indented(fault.details, 2)));
   }
   harness::Case call = generator_(state_->input);
-  if (worker_->watch().is_in_users_reference()) {
-    give_up_on_reference(
-        reference_failed(call, fmt::format("crashed: {}\n{}", fault.what, fault.details)).fault);
-  }
+  if (const auto crash = worker_->watch().as_crash_of_reference(fault))
+    give_up_on_reference(*crash);
   news.death = death_in(call);
   const harness::CallKind kind = harness::kind_of(call);
   count(call, {harness::Verdict::Status::kFailed, fault, kind});

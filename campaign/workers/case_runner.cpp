@@ -65,12 +65,12 @@ fuzz::Reply CaseRunner::await_reply(support::Seconds timeout) {
   const std::optional<std::string> message = worker_->channel().receive();
   if (!message) {
     const int status = worker_->finish();
-    const bool was_in_reference = worker_->watch().is_in_users_reference();
+    const harness::Fault death = describe_death(status, worker_->output());
+    const std::optional<harness::Fault> of_reference =
+        worker_->watch().as_crash_of_reference(death);
     retire();
-    harness::Fault death = describe_death(status, output_);
-    if (!was_in_reference) return {{Status::kFailed, death}};
-    death.what = "the reference crashed: " + death.what;
-    return {{.status = Status::kSkipped, .fault = death, .has_reference_failed = true}};
+    if (!of_reference) return {{Status::kFailed, death}};
+    return {{.status = Status::kSkipped, .fault = *of_reference, .has_reference_failed = true}};
   }
   auto reply = fuzz::decode<fuzz::Reply>(*message);
   if (reply.ends_worker()) {

@@ -56,6 +56,16 @@ void WorkerWatch::look(int64_t case_number) {
   compile_time_ = support::Seconds(activity_->compile_time.load());
 }
 
+std::optional<harness::Fault> WorkerWatch::as_crash_of_reference(harness::Fault death) const {
+  const auto& text = activity_->reference_call;
+  const std::string call(text.begin(), std::ranges::find(text, '\0'));
+  if (call.empty()) return std::nullopt;
+  death.what = "the reference crashed: " + death.what;
+  death.details += (death.details.empty() || death.details.ends_with('\n') ? "" : "\n") +
+                   ("in a call with " + call);
+  return death;
+}
+
 bool WorkerWatch::is_past(const Timeouts& timeouts) const {
   if (!is_in_kernel()) return time_on_step_ > timeouts.reference;
   return time_on_step_ >

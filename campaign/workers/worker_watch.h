@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "harness/backends/fault.h"
 #include "harness/backends/kernel_call.h"
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
@@ -44,7 +45,8 @@ class WorkerWatch {
   void look(int64_t case_number);
   support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
-  bool is_in_users_reference() const { return activity_->is_in_users_reference; }
+  // Of a worker that has died. If it was in a user's reference, this is `death` as a fault of that.
+  std::optional<harness::Fault> as_crash_of_reference(harness::Fault death) const;
   bool may_be_compiling() const { return is_in_kernel() && compile_time_ > support::Seconds(0); }
   bool is_past(const Timeouts& timeouts) const;
 

@@ -48,7 +48,7 @@ class CReference : public harness::UserReference {
                                                    const std::string& subject,
                                                    const harness::Case& call) {
     bindings::CCall arguments(harness::arguments_over_values(call), /*is_on_host=*/true);
-    const harness::ReferenceCall running;
+    const harness::ReferenceCall running(call);
     const KvassayStatus status = function(subject.c_str(), arguments.get());
     return {status, arguments.message()};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/files/case_file.h"
 #include "harness/memory/layout.h"
 
 namespace kvassay::harness {
@@ -28,12 +29,14 @@ KernelCall::~KernelCall() {
   if (published != nullptr) ++published->step;
 }
 
-ReferenceCall::ReferenceCall() {
-  if (published != nullptr) published->is_in_users_reference = true;
+ReferenceCall::ReferenceCall(const Case& call) {
+  if (published == nullptr) return;
+  std::array<char, 1024>& text = published->reference_call;
+  text.at(outline_text(call).copy(text.data(), text.size() - 1)) = '\0';
 }
 
 ReferenceCall::~ReferenceCall() {
-  if (published != nullptr) published->is_in_users_reference = false;
+  if (published != nullptr) published->reference_call[0] = '\0';
 }
 
 }  // namespace kvassay::harness

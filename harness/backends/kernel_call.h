@@ -2,21 +2,25 @@
 // the rest of a case is spent in the reference and the harness.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
 namespace kvassay::harness {
 
 class Layout;
+struct Case;
 
 // Lies in memory that both processes share, and starts as zeros.
 struct KernelActivity {
   // Goes up when a call starts and when it ends, so it is odd while a kernel is running.
   std::atomic<int64_t> step;
-  std::atomic<double> compile_time;         // The seconds that the latest call may spend compiling.
-  std::atomic<int64_t> most_dense_bytes;    // The tensors of the largest call so far.
-  std::atomic<int64_t> sparse_bytes;        // What the latest call's sparse tensors span.
-  std::atomic<bool> is_in_users_reference;  // A crash meanwhile is not the kernel's.
+  std::atomic<double> compile_time;       // The seconds that the latest call may spend compiling.
+  std::atomic<int64_t> most_dense_bytes;  // The tensors of the largest call so far.
+  std::atomic<int64_t> sparse_bytes;      // What the latest call's sparse tensors span.
+  // The call that a user's reference is working on, in words. A crash meanwhile is not the
+  // kernel's.
+  std::array<char, 1024> reference_call;
 };
 
 // `activity` must live as long as the process.
@@ -34,7 +38,7 @@ class KernelCall {
 // A plug-in holds one of these while a user's reference or judge runs.
 class ReferenceCall {
  public:
-  ReferenceCall();
+  explicit ReferenceCall(const Case& call);
   ~ReferenceCall();
   ReferenceCall(const ReferenceCall&) = delete;
   ReferenceCall& operator=(const ReferenceCall&) = delete;

@@ -166,6 +166,21 @@ Verdict run_sequence(const Case& sequence, Backend& backend, Packing packing) {
   return verdict;
 }
 
+Verdict reference_failed(const Case& call, const ReferenceFailure& failure) {
+  const std::string_view cause = failure.what();
+  const size_t first_line = std::min(cause.find('\n'), cause.size());
+  const bool is_one_call = call.calls.empty();
+  Fault fault{fmt::format("the reference{} {}", is_one_call ? " of " + call.op : "",
+                          cause.substr(0, first_line)),
+              std::string(cause.substr(std::min(first_line + 1, cause.size())))};
+  if (is_one_call)
+    fault.details +=
+        fmt::format("{}in a call with {}", fault.details.empty() ? "" : "\n", outline_text(call));
+  return {.status = Verdict::Status::kSkipped,
+          .fault = fault,
+          .has_reference_failed = !failure.has_declined()};
+}
+
 }  // namespace
 
 Verdict run_case(const Case& call, Backend& backend, Packing packing, const AfterPass& after_pass) {
@@ -176,26 +191,12 @@ Verdict run_case(const Case& call, Backend& backend, Packing packing, const Afte
   } catch (const Unsupported& reason) {
     return {Verdict::Status::kSkipped, {reason.what(), ""}};
   } catch (const ReferenceFailure& failure) {
-    Verdict verdict = reference_failed(call, failure.what());
-    verdict.has_reference_failed = !failure.has_declined();
-    return verdict;
+    return reference_failed(call, failure);
   } catch (const std::bad_alloc&) {
     return {Verdict::Status::kSkipped, {"this machine has too little memory for the case", ""}};
   } catch (const BackendFault& fault) {
     return {Verdict::Status::kFailed, {fault.what(), "", Fault::Kind::kCrash}};
   }
-}
-
-Verdict reference_failed(const Case& call, std::string_view cause) {
-  const size_t first_line = std::min(cause.find('\n'), cause.size());
-  const bool is_one_call = call.calls.empty();
-  Fault fault{fmt::format("the reference{} {}", is_one_call ? " of " + call.op : "",
-                          cause.substr(0, first_line)),
-              std::string(cause.substr(std::min(first_line + 1, cause.size())))};
-  if (is_one_call)
-    fault.details +=
-        fmt::format("{}in a call with {}", fault.details.empty() ? "" : "\n", outline_text(call));
-  return {.status = Verdict::Status::kSkipped, .fault = fault, .has_reference_failed = true};
 }
 
 CallKind kind_of(const Case& call) { return run_case(call, *make_reference_backend()).kind; }

@@ -17,7 +17,4 @@ Verdict run_case(const Case& call, Backend& backend, Packing packing = Packing::
 // What the reference makes of the call.
 CallKind kind_of(const Case& call);
 
-// The verdict on a case whose user's reference has failed. `cause` is as in a ReferenceFailure.
-Verdict reference_failed(const Case& call, std::string_view cause);
-
 }  // namespace kvassay::harness

@@ -18,7 +18,7 @@ class PythonReference : public harness::UserReference {
   explicit PythonReference(nb::handle reference) : reference_(nb::borrow(reference)) {}
 
   void compute(harness::Case& call) const override {
-    const harness::ReferenceCall running;
+    const harness::ReferenceCall running(call);
     const nb::object failure = reference_.attr("compute")(export_values(call));
     if (!failure.is_none())
       throw harness::ReferenceFailure(nb::cast<std::string>(failure[0]),
@@ -27,7 +27,7 @@ class PythonReference : public harness::UserReference {
 
   std::optional<std::string> judge(std::string_view result,
                                    const harness::Case& call) const override {
-    const harness::ReferenceCall running;
+    const harness::ReferenceCall running(call);
     return nb::cast<std::optional<std::string>>(
         reference_.attr("judge")(result, export_values(call)));
   }

@@ -134,7 +134,7 @@ def test_a_failing_reference_is_no_finding_and_no_pass(bench, body, dtype, messa
     done = bench.kvassay("fuzz", "--plugin", plugin, "--time", 60, "--jobs", 1)
     assert done.returncode == 2, done.stdout
     assert message in done.stderr
-    assert re.search(r"in a call with x float32 \[\d+, 3\]", done.stderr)
+    assert re.search(r"in a call with x float\d\d \[\d+, 3\]", done.stderr)
     assert json.loads((bench.folder / "kvassay-out/summary.json").read_text())["findings"] == 0
 
     case = {"x": {"dtype": "float32", "shape": [1, 3], "fill": 1}}
