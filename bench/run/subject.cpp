@@ -50,7 +50,7 @@ Ceilings measure_host_ceilings() {
   constexpr double kNoLimit = 1e-3;  // The file format holds only positive times.
   std::vector<char> memory(2 * kBytes, 1);
   double best = HUGE_VAL;
-  for (int pass = 0; pass < 5; ++pass) {
+  for (int pass = 0; pass < 3; ++pass) {
     best = std::min(best, wall_microseconds([&] {
                       std::memcpy(&memory[kBytes], memory.data(), kBytes);
                       benchmark::DoNotOptimize(memory.data());

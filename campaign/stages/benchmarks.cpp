@@ -309,6 +309,11 @@ void run_benchmarks(StageContext& context, support::Deadline deadline) {
       if (!slowed.empty()) bench.time(slowed, deadline);
       judge_rows(context, bench, stage);
     }
+    // Checking one large workload may take longer than a short night has for all of them.
+    if (has_plugin(context) && !has_broken_down && !night.timings &&
+        context.history.baselines.empty())
+      return context.add_gap({"benchmarks on " + stage.backend,
+                              "their share of --time was too short to time any workload"});
     if (!has_broken_down) context.note_shortfall(stage, wanted, "workload");
   });
 }

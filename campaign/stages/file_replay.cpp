@@ -145,6 +145,11 @@ class FileReplay {
   }
 
   void record_unreadable(const Item& item, const std::string& why) {
+    // The fuzzer wrote this file, so it is the op that has changed. The user may change it back.
+    const harness::Op* op = harness::find_op(item.file.parent_path().filename().string());
+    if (was_saved_by_fuzzer(item) && op != nullptr && !op->declaration().empty() &&
+        why.starts_with("args."))
+      return skips_.add("its op has been declared with other arguments since");
     // Another run may have removed a file from the state.
     std::error_code ignored;
     const bool is_gone = source_ != FileSource::kCorpus && !fs::exists(item.file, ignored);

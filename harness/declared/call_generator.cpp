@@ -79,8 +79,9 @@ Case draw_call(const Spec& spec, const Sizes& sizes, Draw& draw) {
         call.set(tensor.name, draw_positions(spec, tensor, dtype, sizes, call, draw));
       } else if (tensor.role != Role::kOut) {
         call.set(tensor.name, draw_data(tensor, dtype, shape_of(tensor, sizes), draw));
-      } else if (tensor.dtype_of == tensor.name && tensor.dtypes.size() > 1) {
-        // Only the tensor itself can tell which of its dtypes the call wants.
+      } else if (tensor.is_optional ||
+                 (tensor.dtype_of == tensor.name && tensor.dtypes.size() > 1)) {
+        // Only the tensor itself can tell that the call wants it, or in which of its dtypes.
         call.set(tensor.name, unwritten(dtype, shape_of(tensor, sizes)));
       }
     }

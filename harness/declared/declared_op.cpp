@@ -69,7 +69,8 @@ class DeclaredOp : public Op {
     const Sizes sizes = sizes_of_call(spec_, call);
     ByName<TensorData> results;
     for (const TensorSpec& tensor : spec_.tensors) {
-      if (tensor.role != TensorSpec::Role::kOut) continue;
+      if (tensor.role != TensorSpec::Role::kOut || (tensor.is_optional && !call.has(tensor.name)))
+        continue;
       results[tensor.name] =
           TensorData::without_values(dtype_in(spec_, tensor, call), shape_of(tensor, sizes));
     }

@@ -20,7 +20,7 @@ namespace {
 
 // The tensor that an attack changes. A result is added to the call if it lacks that.
 TensorData* victim_in(const Spec& spec, const TensorSpec& tensor, Case& call) {
-  if (!call.has(tensor.name) && tensor.role == TensorSpec::Role::kOut) {
+  if (!call.has(tensor.name) && tensor.is_supplied()) {
     call.set(tensor.name,
              unwritten(dtype_in(spec, tensor, call), shape_of(tensor, sizes_of_call(spec, call))));
   }

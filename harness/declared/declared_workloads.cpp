@@ -20,7 +20,7 @@ namespace {
 
 // In values. Checking a call takes about 100 bytes for each of them.
 constexpr int64_t kWorkloadBudget = int64_t{1} << 26;
-constexpr int64_t kDefaultWorkloadBudget = int64_t{1} << 22;
+constexpr int64_t kDefaultWorkloadBudget = int64_t{1} << 21;
 constexpr int64_t kLargestWorkload = int64_t{1} << 28;
 
 TensorData typical_data(const TensorSpec& tensor, DType dtype, const Sizes& sizes, Draw& draw) {

@@ -135,7 +135,7 @@ ReferenceRuns::ReferenceRuns(const Spec& spec, const UserReference& reference, C
   int64_t terms = 1;
   for (const TensorSpec& tensor : spec.tensors) {
     const bool is_result = tensor.role == TensorSpec::Role::kOut;
-    if (!is_result && !call_.has(tensor.name)) continue;
+    if (!tensor.is_supplied() && !call_.has(tensor.name)) continue;
     const DType dtype = dtype_in(spec, tensor, call_);
     const Integers shape = shape_of(tensor, sizes);
     has_float_tensors |= is_float(dtype);

@@ -116,7 +116,7 @@ int64_t SizeSearch::draw_value(const SizeSpec& size, bool is_long, Draw& draw) c
   // An integer that is in no shape costs nothing, however large it is.
   if (std::ranges::count(growing_, &size) == 0 && (size.is_listed || range.high < kInt64Max)) {
     const int64_t near_zero = draw.extent(draw.at_scale(kUsualExtent)) * draw.pick({1, 1, -1});
-    const int64_t anywhere = saturating_add(range.low, draw.extent(std::min(span, kInt64Max - 1)));
+    const int64_t anywhere = saturating_add(range.low, draw.extent(std::min(span, kInt64Max / 4)));
     return range.at_or_above(draw.one_in(3) ? near_zero : anywhere);
   }
   const bool is_last = std::ranges::any_of(spec_.tensors, [&](const TensorSpec& tensor) {

@@ -27,6 +27,8 @@ struct TensorSpec {
   enum class Uniqueness : uint8_t { kNone, kWhole, kEachRow };
 
   bool is_written() const { return role == Role::kInOut || role == Role::kOut; }
+  // Whether the harness provides it if a case does not.
+  bool is_supplied() const { return role == Role::kOut && !is_optional; }
   bool holds_data() const { return role <= Role::kOut; }  // And not positions or counts.
   // Where its first axis of this name is.
   std::optional<size_t> dim_of(std::string_view axis) const;

@@ -86,6 +86,13 @@ class Linker {
       if (tensor.role == Role::kOut) continue;
       for (const std::string& axis : tensor.axes) add_size(axis);
     }
+    // An Out's axis that something points into is named twice, and so is no misspelling.
+    for (const TensorSpec& pointer : spec_.tensors) {
+      const auto has_it = [&](const TensorSpec& tensor) {
+        return tensor.dim_of(pointer.into).has_value();
+      };
+      if (std::ranges::any_of(spec_.tensors, has_it)) add_size(pointer.into);
+    }
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
     for (size_t i = 0; i < spec_.sizes.size(); ++i) {
       const std::optional<Expression> formula = spec_.sizes[i].formula;

@@ -145,8 +145,7 @@ TensorSpec read_tensor_spec(const JsonNode& node, const std::string& name, Role 
   tensor.holds_data() ? read_data_options(node, tensor) : read_position_options(node, tensor);
   read_dtypes(node, tensor);
   if (const auto optional = node.find("optional")) tensor.is_optional = optional->flag();
-  if (role == Role::kOut && (tensor.is_optional || tensor.values))
-    node.fail("is an Out, which takes neither `optional` nor `values`");
+  if (role == Role::kOut && tensor.values) node.fail("is an Out, which takes no `values`");
   return tensor;
 }
 

@@ -121,7 +121,7 @@ int64_t bytes_moved(const Spec& spec, const Case& call) {
   double total = 0;
   for (const TensorSpec& tensor : spec.tensors) {
     const bool is_result = tensor.role == TensorSpec::Role::kOut;
-    if (!is_result && !call.has(tensor.name)) continue;
+    if (!tensor.is_supplied() && !call.has(tensor.name)) continue;
     auto bytes = static_cast<double>(element_bytes(dtype_in(spec, tensor, call)));
     for (const std::string& axis : tensor.axes) {
       bytes *= static_cast<double>(sizes.at(axis));

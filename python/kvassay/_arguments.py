@@ -22,6 +22,14 @@ def plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
 
 
+def _ends(values: tuple[float, float] | range | None) -> tuple[float, float] | None:
+    if not isinstance(values, range):
+        return values
+    if values.step != 1:
+        raise ValueError(f"`values` takes every number between two ends, and not {values}")
+    return values.start, values.stop - 1
+
+
 class Argument:
     """Holds its part of the spec's JSON. The harness checks that, and names any mistake."""
 
@@ -50,10 +58,10 @@ class In(_Tensor):
         dtypes: Dtypes | None = None,
         *,
         like: str | None = None,
-        values: tuple[float, float] | None = None,
+        values: tuple[float, float] | range | None = None,
         optional: bool = False,
     ) -> None:
-        super().__init__(shape, dtypes, like, values=values, optional=optional or None)
+        super().__init__(shape, dtypes, like, values=_ends(values), optional=optional or None)
 
 
 class InOut(_Tensor):
@@ -65,13 +73,13 @@ class InOut(_Tensor):
         dtypes: Dtypes | None = None,
         *,
         like: str | None = None,
-        values: tuple[float, float] | None = None,
+        values: tuple[float, float] | range | None = None,
         optional: bool = False,
         judge: Judge | None = None,
     ) -> None:
         is_judged = True if judge else None
         super().__init__(
-            shape, dtypes, like, values=values, optional=optional or None, judged=is_judged
+            shape, dtypes, like, values=_ends(values), optional=optional or None, judged=is_judged
         )
         self.judge = judge
 
@@ -85,9 +93,12 @@ class Out(_Tensor):
         dtypes: Dtypes | None = None,
         *,
         like: str | None = None,
+        optional: bool = False,
         judge: Judge | None = None,
     ) -> None:
-        super().__init__(shape, dtypes, like, judged=True if judge else None)
+        super().__init__(
+            shape, dtypes, like, optional=optional or None, judged=True if judge else None
+        )
         self.judge = judge
 
 

@@ -73,7 +73,9 @@ class Kernel(Generic[Arguments, Returned]):
             support["errors"] = _errors_to_test(support.get("errors"), set(self._results) - taken)
         if tensors == "numpy":
             _require_numpy_dtypes(self._declared, support.get("dtypes") or [])
-        self._declaration = json.dumps({**support, "without": _left_out(parameters, taken)})
+        without = _left_out(parameters, taken, is_declared=self._declared is not None)
+        self._results = [name for name in self._results if name not in without]
+        self._declaration = json.dumps({**support, "without": without})
         _native.check_support(name_or_spec(op), self._declaration)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
@@ -141,7 +143,13 @@ def _taken_names(
     return named & set(known), "status" in named
 
 
-def _left_out(parameters: "list[_native.Parameter]", taken: set[str]) -> list[str]:
+def _left_out(
+    parameters: "list[_native.Parameter]", taken: set[str], *, is_declared: bool
+) -> list[str]:
+    if is_declared:
+        return [
+            each["name"] for each in parameters if each["is_optional"] and each["name"] not in taken
+        ]
     # A result may be returned instead, and being given `lse` is being asked for it.
     implied = {"limits", "status"} | ({"return_softmax_lse"} if "lse" in taken else set())
     return [

@@ -61,7 +61,8 @@ class Reference:
             with numpy.errstate(all="ignore"):
                 results = self._results(self._op.function(**given), given)
                 for name, value in results.items():
-                    _store(name, value, numpy_view(exported[name]))
+                    if name in exported:  # It may be an optional Out that the call does not want.
+                        _store(name, value, numpy_view(exported[name]))
         except Unsupported as reason:
             return f"does not take it: {as_text(reason)}", True
         except _WrongResult as mistake:

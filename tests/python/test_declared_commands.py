@@ -108,6 +108,33 @@ def test_a_kernel_narrows_the_lengths_of_requests(bench):
     assert bench.assert_clean(plugin, time=1)["skipped"] == 0
 
 
+def test_an_optional_result_and_a_size_that_only_a_result_has(bench):
+    source = """
+        from kvassay import In, Index, Out
+
+        @kvassay.op(
+            ids=Index("tokens", "int32", into="experts"),
+            weights=In("tokens", "int32", values=range(5)),
+            counts=Out("experts", "int32"),
+            loads=Out("experts", "int64", optional=True),
+        )
+        def histogram(ids, weights, experts):
+            return numpy.bincount(ids, None, experts), numpy.bincount(ids, weights, experts)
+
+        @kvassay.kernel(histogram)
+        def kernel(ids, weights, counts, loads):
+            for result, terms in [(counts, 1), (loads, weights)]:
+                if result is not None:
+                    result[...] = 0
+                    numpy.add.at(result, ids, terms)
+        """
+    bench.assert_clean(bench.plugin(source), time=1)
+    without = source.replace("counts, loads)", "counts)").replace(", (loads, weights)", "")
+    assert bench.assert_clean(bench.plugin(without), time=1)["skipped"] == 0
+    wrong = bench.plugin(source.replace("(loads, weights)", "(loads, 1)"))
+    assert bench.first_finding(wrong, "--shrink-time", 0)["what"] == "wrong values in loads"
+
+
 def test_promises_about_calls_that_break_the_declaration(bench):
     for promises in ('errors="survives"', 'bad_data="survives"', 'strides="any", far_offsets=True'):
         bench.assert_clean(bench.plugin(with_promises(promises)), time=1)

@@ -201,7 +201,7 @@ def test_a_plug_in_has_nights_too(team):
     env = {"KVASSAY_PYTHON": sys.executable}
     summary = team.night(time=20, env=env, status=1, base=["--plugin", "mine.py"])
     finding = summary["finding_list"][0]
-    assert "ValueError" in finding["what"]
+    assert finding["what"] == "wrong values in out"
     assert (team.folder / "out" / finding["file"]).with_suffix(".py").exists()
 
 
