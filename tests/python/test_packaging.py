@@ -47,6 +47,10 @@ def assert_it_works(programs, folder):
     (folder / "faulthandler.py").write_text("raise ImportError")
     assert "No findings" in kvassay("fuzz", "--plugin", "right.py", "--time", 2, "--until-tested")
 
+    (folder / "own.py").write_text((ROOT / "examples/topk.py").read_text())
+    assert "No findings" in kvassay("fuzz", "--plugin", "own.py", "--time", 2, "--until-tested")
+    assert "topk/default" in kvassay("bench", "--plugin", "own.py")
+
     example = (ROOT / "examples/scatter.cu").read_text()
     (folder / "wrong.cu").write_text(example.replace("[bounds[0] + ", "[bounds[1] + "))
     build = ("build", "wrong.cu", "-o", "wrong.so")
