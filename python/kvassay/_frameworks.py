@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any  # Anything with __dlpack__.
@@ -46,11 +47,22 @@ def dtype_held_as_bits(tensor: Tensor) -> str:
 
 
 @functools.cache
+def _ml_dtypes() -> ModuleType | str:
+    """The module, or why it cannot be imported. One built for another NumPy raises SystemError."""
+    try:
+        return importlib.import_module("ml_dtypes")
+    except (ImportError, SystemError) as error:
+        return str(error)
+
+
 def added_dtype(name: str) -> Any:
-    """NumPy's dtype for one of NOT_IN_NUMPY. Raises ValueError if ml_dtypes is not installed."""
-    if importlib.util.find_spec("ml_dtypes") is None:
-        raise ValueError(f"NumPy has {name} only with ml_dtypes: run `pip install ml_dtypes`")
-    return getattr(importlib.import_module("ml_dtypes"), name)
+    """NumPy's dtype for one of NOT_IN_NUMPY. Raises ValueError if ml_dtypes cannot be imported."""
+    module = _ml_dtypes()
+    if isinstance(module, str):
+        raise ValueError(
+            f"NumPy has {name} only with ml_dtypes: run `pip install ml_dtypes` ({module})"
+        )
+    return getattr(module, name)
 
 
 def numpy_strides(tensor: Tensor) -> list[int]:
