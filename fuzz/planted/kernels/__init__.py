@@ -1,0 +1,1 @@
+"""Plug-ins whose kernels are right, unless the variable PLANTED_FAULT names one of their faults."""
