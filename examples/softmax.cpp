@@ -36,18 +36,21 @@ KvassayStatus reference(const char* /*op*/, KvassayCall* call) {
 KvassayStatus online_softmax(const char* /*op*/, KvassayCall* call) {
   const DLTensor* logits = kvassay_tensor(call, "logits");
   const auto scale = static_cast<float>(1 / kvassay_real(call, "temperature"));
+  const DLTensor* out = kvassay_tensor(call, "out");
   const int64_t width = logits->shape[1];
   for (int64_t token = 0; token < logits->shape[0]; ++token) {
-    const float* row = static_cast<const float*>(logits->data) + token * width;
-    float* out = static_cast<float*>(kvassay_tensor(call, "out")->data) + token * width;
+    const auto at = [token](const DLTensor* tensor, int64_t i) -> float& {
+      return static_cast<float*>(tensor->data)[token * tensor->strides[0] + i * tensor->strides[1]];
+    };
     float largest = -INFINITY;
     float sum = 0;
     for (int64_t i = 0; i < width; ++i) {
-      const float next = std::max(largest, row[i] * scale);
-      sum = sum * std::exp(largest - next) + std::exp(row[i] * scale - next);
+      const float next = std::max(largest, at(logits, i) * scale);
+      sum = sum * std::exp(largest - next) + std::exp(at(logits, i) * scale - next);
       largest = next;
     }
-    for (int64_t i = 0; i < width; ++i) out[i] = std::exp(row[i] * scale - largest) / sum;
+    for (int64_t i = 0; i < width; ++i)
+      at(out, i) = std::exp(at(logits, i) * scale - largest) / sum;
   }
   return KVASSAY_OK;
 }

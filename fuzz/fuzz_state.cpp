@@ -33,7 +33,8 @@ bool is_plain_call(const harness::Case& call, harness::Intent intent,
   }
   const auto support = supports.find(call.op);
   return support == supports.end() ||
-         (support->second.keeps_to_compiled_values(call) && !support->second.objection(call, ""));
+         (support->second.keeps_to_compiled_values(call) && !support->second.objection(call, "") &&
+          support->second.liberties_of(call).empty());
 }
 
 size_t op_index(std::string_view op) {
@@ -42,11 +43,12 @@ size_t op_index(std::string_view op) {
 }
 
 size_t family_index(const harness::Case& call, harness::Intent intent) {
-  const bool has_strides = std::ranges::any_of(call.args, [](const auto& entry) {
-    const auto* tensor = std::get_if<harness::TensorData>(&entry.second);
-    return tensor != nullptr && (tensor->strides || tensor->rows);
-  });
-  return (op_index(call.op) * harness::kIntents + static_cast<size_t>(intent)) * 2 + has_strides;
+  const bool is_odd = call.conditions.graph || call.conditions.stream != 0 ||
+                      std::ranges::any_of(call.args, [](const auto& entry) {
+                        const auto* tensor = std::get_if<harness::TensorData>(&entry.second);
+                        return tensor != nullptr && (!tensor->is_straight() || tensor->rows);
+                      });
+  return (op_index(call.op) * harness::kIntents + static_cast<size_t>(intent)) * 2 + is_odd;
 }
 
 size_t rule_index(std::string_view rule) {

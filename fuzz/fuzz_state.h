@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "fuzz/skip_counts.h"
+#include "fuzz/time_shares.h"
 #include "harness/generation/case_generator.h"
 #include "harness/judging/verdict.h"
 
@@ -33,11 +34,22 @@ struct OpCounts {
   SkipCounts skips;
 };
 
+using Recipe = harness::CaseGenerator::Recipe;
+
+// The call that a worker is making, and two that its kernel has been given before. If the call
+// passes by itself, one of those may have left the state that made it fail.
+struct Attempt {
+  Recipe call;
+  std::optional<Recipe> previous;
+  std::optional<Recipe> first;
+};
+static_assert(std::is_trivially_copyable_v<Attempt>);
+
 struct FuzzState {
   std::atomic<bool> should_stop;
-  std::atomic<bool> is_in_case;  // `input` has become a case, and that is running.
+  std::atomic<bool> is_in_case;  // `attempt` has become a case, and that is running.
   Count cases_begun;
-  std::array<uint8_t, harness::CaseGenerator::kInputBytes> input;
+  Attempt attempt;
 
   // By family_index(): the steady clock's count until which such calls are passed over.
   std::array<Count, kMaxOps * harness::kIntents * 2> resting_until;
@@ -45,6 +57,7 @@ struct FuzzState {
   // By op_index(): the op has been tested, and waits while others catch up.
   std::array<std::atomic<bool>, kMaxOps> is_waiting;
 
+  std::array<TimeShares, kMaxOps> shares;    // By op_index().
   std::array<OpCounts, kMaxOps> ops;         // By op_index().
   std::array<Count, kMaxRules> refusals;     // By rule_index().
   std::array<Count, kMaxVariants> launches;  // By variant_index().
@@ -56,7 +69,7 @@ bool is_plain_call(const harness::Case& call, harness::Intent intent,
                    const harness::Supports& supports);
 
 size_t op_index(std::string_view op);
-// Calls that are likely to crash alike: of one op and intent, and with strides or without.
+// Calls that are likely to crash alike: of one op and intent, and plain or not.
 size_t family_index(const harness::Case& call, harness::Intent intent);
 size_t rule_index(std::string_view rule);
 size_t variant_index(std::string_view op, std::string_view variant);

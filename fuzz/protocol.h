@@ -60,8 +60,8 @@ struct Reply {
 
   harness::Verdict verdict = {};
   std::string unreadable = {};  // What is wrong with the file, if there is no verdict.
-  // A reproducer, the edges' places, a replayed case that failed, or the fuzzer's input that failed
-  // or is worth keeping.
+  // A reproducer, the edges' places, a replayed case that failed, the bytes of the fuzzer's Attempt
+  // that failed, or an input that is worth keeping.
   std::string text = {};
   std::vector<uint32_t> features = {};  // Of a case that passed.
   uint8_t size_class = 0;

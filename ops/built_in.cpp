@@ -4,6 +4,7 @@
 #include "core/argument_binder.h"
 #include "core/rule_set.h"
 #include "core/rules.h"
+#include "harness/declared/spec_op.h"
 #include "harness/generation/breakers.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/memory/bound_call.h"
@@ -29,10 +30,25 @@
 namespace kvassay::ops {
 namespace {
 
+// The calls of a descriptor that has a spec follow from that.
 template <class Descriptor>
-class DescribedOp : public Op {
+class CallsOf : public Op {};
+
+template <class Descriptor>
+  requires requires { Descriptor::spec(); }
+class CallsOf<Descriptor> : public SpecOp {
+ public:
+  CallsOf() : SpecOp(Descriptor::spec()) {}
+
+ private:
+  void complete(Case& call, Draw& draw) const override { Descriptor::complete(call, draw); }
+};
+
+template <class Descriptor>
+class DescribedOp : public CallsOf<Descriptor> {
  public:
   using Args = typename Descriptor::Args;
+  using Base = CallsOf<Descriptor>;
 
   DescribedOp() {
     Args args;
@@ -71,15 +87,29 @@ class DescribedOp : public Op {
   }
 
   Case generate(Draw& draw) const override {
-    Case call{.op = std::string(name())};
-    Descriptor::generate(call, draw);
-    return call;
+    if constexpr (requires { Descriptor::generate; }) {
+      Case call{.op = std::string(name())};
+      Descriptor::generate(call, draw);
+      return call;
+    } else {
+      return Base::generate(draw);
+    }
   }
+
   void corrupt_indices(Case& call, Draw& draw) const override {
-    Descriptor::corrupt_indices(call, draw);
+    if constexpr (requires { Descriptor::corrupt_indices; }) {
+      Descriptor::corrupt_indices(call, draw);
+    } else {
+      Base::corrupt_indices(call, draw);
+    }
   }
+
   void add_far_offsets(Case& call, int64_t address_space, Draw& draw) const override {
-    Descriptor::add_far_offsets(call, address_space, draw);
+    if constexpr (requires { Descriptor::add_far_offsets; }) {
+      Descriptor::add_far_offsets(call, address_space, draw);
+    } else {
+      Base::add_far_offsets(call, address_space, draw);
+    }
   }
 
   std::optional<Case> giant(Draw& draw) const override {

@@ -1,5 +1,4 @@
 #include "harness/generation/tensors.h"
-#include "ops/topk/topk_sizes.h"
 #include "property_tests/property.h"
 
 namespace kvassay::properties {
@@ -22,7 +21,7 @@ TEST_F(Topk, GetReturnsWhatWasLastCapturedForEachSlot) {
     const int64_t k = draw.between(1, 8);
     const int64_t kd = k + draw.below(2);
     const TensorData device = shared("device", {tokens, layers, kd});
-    const TensorData host = ops::on_host(shared("host", {slots, layers, k}));
+    const TensorData host = on_host(shared("host", {slots, layers, k}));
 
     Case sequence;
     const auto add = [&](const char* op, harness::ByName<harness::Argument> args) {

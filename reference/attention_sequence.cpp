@@ -102,9 +102,16 @@ void descale_values(Average& average, double descale, const Eigen::Ref<const Mat
     const auto [low, high] = std::minmax({estimate.low * descale, estimate.high * descale});
     const double bound = estimate.bound * std::abs(descale) * (1 + 4 * kFloat32Roundoff) +
                          4 * kFloat32Roundoff * std::abs(exact) + underflow;
+    // All that the descale adds to the bound is leeway.
+    const auto kept = static_cast<float>(estimate.bound * std::abs(descale) / bound);
     estimate = std::abs(exact) + bound > largest
                    ? Estimate{}
-                   : Estimate{exact, bound, low - slack, high + slack};
+                   : Estimate{.exact = exact,
+                              .bound = bound,
+                              .low = low - slack,
+                              .high = high + slack,
+                              .leeway = 1 - (1 - estimate.leeway) * kept,
+                              .spread = estimate.spread * kept};
   }
 }
 

@@ -40,6 +40,10 @@ struct Estimate {
   double low = -kInfinity;  // A range that holds however large the bound is.
   double high = kInfinity;
   float overflow = 0;  // The infinity or NaN that it may be, if it lies beyond its dtype's range.
+  // What a sound kernel's error is like, in parts of `bound`. Beyond `leeway`, it is chance with a
+  // standard deviation under `spread`. A spread of 0 says that this is not known.
+  float leeway = 0;
+  float spread = 0;
   bool must_be_non_finite = false;
   bool is_unchanged = false;
 };

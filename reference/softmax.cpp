@@ -1,6 +1,8 @@
 #include "reference/softmax.h"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 
 namespace kvassay::reference {
 namespace {
@@ -34,6 +36,51 @@ Drift weight_drift(const ArrayXd& log_weights, const ArrayXd& errors, Eigen::Ind
   return {largest - log_weights.exp() / least_total, largest};
 }
 
+// Keys with one weight are rounded alike, so their errors add up and do not average out. That holds
+// too for keys whose scores are all within about one rounding. Gives the size of each key's group.
+ArrayXd keys_rounded_alike(const ArrayXd& log_weights, const ArrayXd& weights, double rounding) {
+  const double mean = (weights * log_weights).sum();
+  const double variance = (weights * (log_weights - mean).square()).sum();
+  const auto keys = static_cast<double>(weights.size());
+  const double least = keys * rounding * rounding / std::max(variance, rounding * rounding);
+  std::vector<std::pair<double, Eigen::Index>> order(weights.size());
+  for (Eigen::Index key = 0; key < weights.size(); ++key) order[key] = {log_weights(key), key};
+  std::ranges::sort(order);
+  ArrayXd alike(weights.size());
+  for (size_t begin = 0, end = 0; begin < order.size(); begin = end) {
+    while (end < order.size() && order[end].first == order[begin].first) ++end;
+    for (size_t i = begin; i < end; ++i)
+      alike(order[i].second) = std::max(static_cast<double>(end - begin), least);
+  }
+  return alike;
+}
+
+// The error that a sound kernel usually makes, which over many keys is far below the worst case.
+class UsualError {
+ public:
+  UsualError(const ArrayXd& log_weights, const ArrayXd& weights, const Drift& drift,
+             Eigen::Index top, double rounding, double half_subnormal) {
+    const double additions = static_cast<double>(weights.size() + 8) * kFloat32Roundoff;
+    const ArrayXd subnormal = weights.min(half_subnormal);
+    ArrayXd errors = (rounding + additions / 2) * drift.largest_weights + drift.change + subnormal;
+    errors(top) += drift.change.sum() * weights(top);
+    variances_ = errors.square() * keys_rounded_alike(log_weights, weights, rounding);
+    relative_ = 3 * rounding + 2 * (additions + drift.change.sum() + subnormal.sum());
+  }
+
+  void describe(Estimate& estimate, const auto& values, double underflow) const {
+    const double spread = std::sqrt((variances_ * values.square()).sum()) / estimate.bound;
+    const double leeway = (relative_ * std::abs(estimate.exact) + underflow) / estimate.bound;
+    if (!(spread < 1 && leeway < 1)) return;  // The bound says as much.
+    estimate.spread = static_cast<float>(spread);
+    estimate.leeway = static_cast<float>(leeway);
+  }
+
+ private:
+  ArrayXd variances_;
+  double relative_;
+};
+
 }  // namespace
 
 Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
@@ -60,6 +107,10 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
   const ArrayXd weight_errors =
       drift.change + (rounding + accumulation) * drift.largest_weights + subnormal;
   const double total_error = drift.change.sum() + 2 * rounding + subnormal.sum();
+  constexpr int kLeastKeysForChance = 64;
+  std::optional<UsualError> usual;
+  if (keys >= kLeastKeysForChance)
+    usual.emplace(log_weights, weights, drift, top, rounding, half_subnormal);
   for (Eigen::Index column = 0; column < values.cols(); ++column) {
     const auto value = values.col(column).array();
     const double exact = (weights * value).sum();
@@ -74,6 +125,7 @@ Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::Matr
         .bound = (weight_errors * value.abs()).sum() + total_error * std::abs(exact) + underflow,
         .low = low - slack,
         .high = high + slack};
+    if (usual) usual->describe(result.out[column], value, underflow);
   }
   return result;
 }

@@ -125,7 +125,9 @@ bool Cause::covers(const Observation& failure) const {
   });
 }
 
-std::string Cause::text() const { return empty() ? "" : describe(patterns.front().needs); }
+std::string Cause::text() const {
+  return empty() || !earlier_call.empty() ? earlier_call : describe(patterns.front().needs);
+}
 
 Cause cause_of(const Failure& failure, harness::Needs needs) {
   return {.patterns = {{Symptom::of(failure.fault, failure.input), std::move(needs)}},
@@ -186,7 +188,7 @@ void widen(Cause& cause, const Observation& failure) {
 }
 
 int64_t reruns_to_show(const Cause& cause) {
-  if (!cause.is_intermittent) return 1;
+  if (!cause.is_by_chance()) return 1;
   // The rate is only roughly known, so this allows for twenty failures.
   constexpr int64_t kExpectedFailures = 20;
   constexpr int64_t kLeastRuns = 100;

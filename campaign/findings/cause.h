@@ -45,6 +45,7 @@ struct Cause {
   bool empty() const { return patterns.empty(); }
   // An intermittent cause accounts for a failure only if reruns also show that to be intermittent.
   bool covers(const Observation& failure) const;
+  bool is_by_chance() const { return is_intermittent && earlier_call.empty(); }
   std::string text() const;  // What the call needs, such as "requests = 3". May be empty.
 
   std::vector<Pattern> patterns = {};  // The first is that of the finding's own case.
@@ -52,6 +53,8 @@ struct Cause {
   bool is_intermittent = false;        // The same call sometimes passes.
   int64_t reruns = 0;                  // Of the finding's own case, if it is intermittent.
   int64_t failed_reruns = 0;
+  // If the call fails only after another, this describes that one. The finding's case holds both.
+  std::string earlier_call = {};
 };
 
 // The cause of a failure whose call has these needs.

@@ -78,6 +78,7 @@ void to_json(Json& json, const Cause& cause) {
           {"intermittent", cause.is_intermittent},
           {"reruns", cause.reruns},
           {"failed_reruns", cause.failed_reruns}};
+  if (!cause.earlier_call.empty()) json["earlier_call"] = stored(cause.earlier_call);
   for (const auto& [symptom, needs] : cause.patterns) {
     Json& pattern =
         json["patterns"].emplace_back(Json{{"input", input_name(symptom.input)},
@@ -93,7 +94,8 @@ void from_json(const Json& json, Cause& cause) {
   cause = {.message = restored(json.at("message")),
            .is_intermittent = json.at("intermittent"),
            .reruns = json.at("reruns"),
-           .failed_reruns = json.at("failed_reruns")};
+           .failed_reruns = json.at("failed_reruns"),
+           .earlier_call = restored(json.value("earlier_call", Json("")))};
   for (const Json& each : json.at("patterns")) {
     Pattern& pattern = cause.patterns.emplace_back();
     pattern.symptom = {read_name<harness::CallKind>(each.at("input"), kInputs),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "campaign/findings/earlier_call.h"
 #include "harness/files/case_file.h"
 #include "harness/judging/run_case.h"
 #include "harness/judging/sequence.h"
@@ -22,7 +23,6 @@ constexpr int kSlowSteadyReruns = 8;
 
 // An intermittent fault is rerun until it has shown this often, or has had the most reruns.
 constexpr int64_t kFailuresForARate = 12;
-constexpr int64_t kMostReruns = 20'000;
 // A call is free of an intermittent fault once it has passed so many runs that the fault should
 // have shown this often. By chance alone, that happens about once in ten million tries.
 constexpr int64_t kFailuresMissedForAProof = 16;
@@ -183,6 +183,18 @@ bool Examiner::fails_every_time(const Failure& failure, const Cause* rival) {
   return true;
 }
 
+Examiner::Attempt Examiner::attempt_afresh(const Case& call, const Failure& original) {
+  runner_.stop();
+  if (without_symbols_) without_symbols_->stop();
+  return attempt(call, original, /*wants_location=*/true);
+}
+
+// Our own kernels keep no state, and a crash or a hang has had a new worker anyway.
+bool Examiner::fails_afresh(const Failure& failure) {
+  if (!runner_.backend().is_plugin() || ends_worker(failure) || is_past(end_)) return true;
+  return attempt_afresh(*failure.call, failure).outcome != Outcome::kPasses;
+}
+
 Failure Examiner::plainest(Failure failure, bool keeps_symptom) {
   const auto adopt = [&](const Case& plainer) {
     if (is_past(end_)) return false;
@@ -194,6 +206,8 @@ Failure Examiner::plainest(Failure failure, bool keeps_symptom) {
     if (!again || (keeps_symptom && again->fault.what != failure.fault.what)) return false;
     // A second run keeps an intermittent fault from passing for this one.
     if (!ends_worker(*again) && !attempt(plainer, failure, true).failure) return false;
+    // The calls that it leaves out have already run in this worker.
+    if (!failure.call->calls.empty() && !fails_afresh(*again)) return false;
     if (again->fault.kind == Kind::kHang && failure.fault.kind == Kind::kHang)
       again->fault = failure.fault;
     failure = *std::move(again);
@@ -267,7 +281,9 @@ Failure Examiner::shrink(const Failure& failure, const IsCovered& is_covered) {
 }
 
 Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is_covered) {
-  const Failure smallest = shrink(plainest, is_covered);
+  Failure smallest = shrink(plainest, is_covered);
+  // The many calls of the shrinking may have left the state that a smaller case fails by.
+  if (!fails_afresh(smallest) && fails_afresh(plainest)) smallest = plainest;
   if (!ends_worker(smallest) && !fails_every_time(smallest)) return diagnose_intermittent(smallest);
   const harness::Experiments experiments{.run =
                                              [&](const Case& call) {
@@ -286,9 +302,10 @@ Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is
   return {smallest, cause_of(smallest, std::move(needs)), !is_past(end_)};
 }
 
-Examiner::Rate Examiner::measure_rate(const Failure& failure, support::Clock::time_point end) {
+Examiner::Rate Examiner::measure_rate(const Failure& failure, support::Clock::time_point end,
+                                      int64_t most_runs) {
   Rate rate;
-  while (rate.failures < kFailuresForARate && rate.runs < kMostReruns && !is_past(end)) {
+  while (rate.failures < kFailuresForARate && rate.runs < most_runs && !is_past(end)) {
     const auto [outcome, again] = attempt(*failure.call, failure, /*wants_location=*/false);
     if (outcome == Outcome::kUnknown) break;
     ++rate.runs;
@@ -308,7 +325,29 @@ Examiner::Attempt Examiner::repeat(const Case& call, const Failure& original, in
   return {Outcome::kPasses};
 }
 
+// In one worker, a call that fails by an earlier one's state fails every time or never.
+std::optional<Diagnosis> Examiner::diagnose_state(const Failure& failure) {
+  constexpr int64_t kRunsToTellChance = 300;
+  const auto support = runner_.backend().supports.find(failure.op);
+  if (support == runner_.backend().supports.end() || !can_shrink(*failure.call))
+    return std::nullopt;
+  runner_.stop();
+  const Rate rate = measure_rate(failure, after_share(0.1), kRunsToTellChance);
+  if (rate.failures > 0 && rate.failures < rate.runs - 1) return std::nullopt;
+  const support::Clock::time_point end = after_share(0.7);
+  const std::optional<FailingSequence> sequence =
+      find_earlier_call(failure, support->second, [&](const Case& call) {
+        return is_past(end) ? std::nullopt : attempt_afresh(call, failure).failure;
+      });
+  if (!sequence) return std::nullopt;
+  Cause cause = cause_of(sequence->failure, {});
+  cause.is_intermittent = true;
+  cause.earlier_call = sequence->need;
+  return Diagnosis{sequence->failure, cause};
+}
+
 Diagnosis Examiner::diagnose_intermittent(const Failure& failure) {
+  if (std::optional<Diagnosis> diagnosis = diagnose_state(failure)) return *std::move(diagnosis);
   Failure best = failure;
   Rate rate = measure_rate(best, after_share(0.25));
   const auto runs_for = [&](int64_t failures) { return failures * rate.runs / rate.failures + 1; };

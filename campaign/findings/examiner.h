@@ -42,6 +42,8 @@ class Examiner {
   // the more reruns it takes to rule it out.
   bool fails_every_time(const Failure& failure, const Cause* rival = nullptr);
 
+  // Whether it fails in a new worker too, where no earlier call can have left any state.
+  bool fails_afresh(const Failure& failure);
   // The failure without what it shows no need of: other calls of its sequence, an expectation, and
   // odd layouts. These can change how a fault looks, so any failure counts unless `keeps_symptom`.
   Failure plainest(Failure failure, bool keeps_symptom = false);
@@ -52,6 +54,8 @@ class Examiner {
   Diagnosis diagnose_intermittent(const Failure& failure);
 
  private:
+  static constexpr int64_t kMostReruns = 20'000;
+
   struct Rate {
     int64_t runs = 0;
     int64_t failures = 0;
@@ -68,7 +72,10 @@ class Examiner {
   Failure shrink_once(const Failure& failure, const IsCovered& is_covered, bool wants_location);
   Failure reported(Failure smaller, const Failure& original);
 
-  Rate measure_rate(const Failure& failure, support::Clock::time_point end);
+  Attempt attempt_afresh(const harness::Case& call, const Failure& original);
+  std::optional<Diagnosis> diagnose_state(const Failure& failure);
+  Rate measure_rate(const Failure& failure, support::Clock::time_point end,
+                    int64_t most_runs = kMostReruns);
   Attempt repeat(const harness::Case& call, const Failure& original, int64_t times,
                  support::Clock::time_point end);
 

@@ -1,8 +1,10 @@
 // Describes one failure of one case, before it has been sorted into a finding.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "harness/cases/case.h"
 #include "harness/judging/verdict.h"
@@ -19,6 +21,8 @@ struct Failure {
   std::string variant = {};    // The kernel that ran, unless its worker died before it could say.
   bool passed_before = false;  // This very case passed in an earlier run.
   std::string origin = {};     // The file that the case came from, if any.
+  // Makes some of the calls that the kernel had been given before, if those are known.
+  std::function<std::vector<harness::Case>()> earlier_calls = {};
 };
 
 }  // namespace kvassay::campaign

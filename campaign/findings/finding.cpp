@@ -1,4 +1,5 @@
 #include "campaign/findings/finding.h"
+#include "harness/files/case_file.h"
 
 #include <fmt/format.h>
 
@@ -18,8 +19,16 @@ Finding Finding::of(const Failure& failure, Cause cause) {
           .cause = std::move(cause)};
 }
 
+std::string Finding::calls_text() const {
+  if (call->calls.empty()) return fmt::format("The call has {}\n", outline_text(*call));
+  std::string text;
+  for (size_t i = 0; i < call->calls.size(); ++i)
+    text += fmt::format("Call {} has {}\n", i, outline_text(call->calls[i]));
+  return text;
+}
+
 std::string Finding::title() const {
-  return fmt::format("{}: {}{}{}{}", op, fault.what, cause.is_intermittent ? " in some runs" : "",
+  return fmt::format("{}: {}{}{}{}", op, fault.what, cause.is_by_chance() ? " in some runs" : "",
                      fault.cause.empty() ? "" : ", given ", fault.cause);
 }
 

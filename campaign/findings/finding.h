@@ -17,6 +17,7 @@ struct Finding {
   static Finding of(const Failure& failure, Cause cause);  // With no hits yet.
 
   std::string title() const;
+  std::string calls_text() const;  // A line for each call of its case, with shapes and scalars.
 
   std::string op;
   harness::CallKind input = {};

@@ -64,9 +64,9 @@ void FindingFiles::save_log(const Finding& finding) {
   std::string caveats;
   for (const std::string& caveat : finding.caveats) caveats += caveat + "\n";
   support::save(with_suffix(finding.file, ".log"),
-                fmt::format("{}\n{}\n{}Replay it with: {}\n\n{}", finding.title(),
-                            support::indented(finding.fault.details, 4), caveats,
-                            finding.replay_command, finding.worker_output));
+                fmt::format("{}\n{}\n{}{}Replay it with: {}\n\n{}", finding.title(),
+                            support::indented(finding.fault.details, 4), finding.calls_text(),
+                            caveats, finding.replay_command, finding.worker_output));
 }
 
 void FindingFiles::save_script(Finding& finding, std::string_view script) {

@@ -69,6 +69,9 @@ Reproducer run_trial(const std::string& draft, support::Seconds timeout, int64_t
 Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
                          support::Seconds timeout) {
   if (!call.calls.empty()) return no_script("the case is a sequence of calls");
+  if (call.conditions.graph || call.conditions.stream != 0)
+    return no_script("the call needs a stream or a graph of its own");
+  if (call.conditions.far_lead > 0) return no_script("the call's tensors would take gigabytes");
   if (fault.what == kPassedMemoryLimit)
     return no_script("nothing would stop it from using up the machine's memory");
   const fuzz::Reply reply = runner.run(

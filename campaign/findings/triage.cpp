@@ -50,6 +50,19 @@ std::string how_often(const Cause& cause) {
                      support::counted(cause.reruns, "rerun"));
 }
 
+// For a finding whose case needs something that the kernel has not said that it takes.
+std::string how_to_narrow(const Finding& finding, const OpenedBackend& backend) {
+  const auto support = backend.supports.find(finding.op);
+  if (support == backend.supports.end() || finding.cause.is_intermittent) return "";
+  const std::vector<harness::Support::Liberty> liberties =
+      support->second.liberties_of(*finding.call);
+  if (liberties.empty()) return "";
+  return fmt::format(
+      "If the kernel is not meant for {}, have it refuse such a call, or state {}.",
+      liberties.front().what,
+      backend.is_python_plugin() ? liberties.front().in_python : liberties.front().in_json);
+}
+
 }  // namespace
 
 void Triage::know(std::string id, std::string op, Cause cause) {
@@ -196,7 +209,8 @@ void Triage::look_at(const Sample& sample, Examiner& examiner, const Say& say) {
   const Observation seen = Observation::of(plainest);
   if (credit_cover(sample, op, seen, /*is_intermittent=*/false)) return;
   Found* owner = evident_owner(plainest, seen);
-  if (owner == nullptr && !examiner.fails_every_time(plainest, intermittent_cover(op, seen)))
+  if (owner == nullptr && (!examiner.fails_every_time(plainest, intermittent_cover(op, seen)) ||
+                           !examiner.fails_afresh(plainest)))
     return look_at_intermittent(sample, examiner, say);
   if (owner == nullptr && known_cover(op, seen, /*is_intermittent=*/false) != nullptr)
     return look_at_regression(sample, plainest, seen);
@@ -251,6 +265,7 @@ void Triage::examine(CaseRunner& runner, ExaminationTimes times, const Say& say)
     }
     waiting_.remove(sample);
   }
+  for (Found& found : found_) found.advice = how_to_narrow(found.finding, runner.backend());
 }
 
 std::vector<Finding> Triage::findings() const {
@@ -281,7 +296,8 @@ std::vector<Finding> Triage::findings() const {
     finding.fault.cause = finding.cause.text();
     finding.hits = std::max<int64_t>(finding.hits, 1);  // Shrinking alone may have met it.
     finding.is_examined = all[i].is_complete;
-    if (finding.cause.is_intermittent) finding.caveats.push_back(how_often(finding.cause));
+    if (finding.cause.is_by_chance()) finding.caveats.push_back(how_often(finding.cause));
+    if (i < examined && !all[i].advice.empty()) finding.caveats.push_back(all[i].advice);
     if (i >= examined) {
       finding.caveats.emplace_back(
           "It was not examined, so it may stand for several faults that look alike.");

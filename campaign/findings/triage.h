@@ -53,6 +53,7 @@ class Triage {
     Finding finding;
     Observation own;  // Of its case.
     bool is_complete;
+    std::string advice = {};
   };
   using Sample = FailurePool::Sample;
 

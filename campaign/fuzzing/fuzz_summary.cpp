@@ -69,9 +69,9 @@ std::string table_row(std::string_view name, const Tally& tally) {
     if (launches > 0)
       kernels.push_back(fmt::format("{} {}", variant, support::with_commas(launches)));
   }
-  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}{}\n", name,
+  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>14}{}{}\n", name,
                      support::with_commas(tally.valid), support::with_commas(tally.bad_data),
-                     support::with_commas(tally.refused),
+                     support::with_commas(tally.refused), support::with_commas(tally.failed),
                      fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
                                  tally.rules_total),
                      kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
@@ -79,8 +79,8 @@ std::string table_row(std::string_view name, const Tally& tally) {
 
 std::string table(const FuzzSummary& summary) {
   std::string text =
-      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>14}{}\n", "op", "valid", "bad data", "refused",
-                  "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
+      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>14}{}\n", "op", "valid", "bad data", "refused",
+                  "failed", "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
   for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
   return text + table_row("all", summary.total);
 }
@@ -94,7 +94,10 @@ std::string unpromised(const FuzzSummary& summary) {
     if (found == summary.backend.supports.end()) continue;
     const Support& support = found->second;
     std::vector<std::string> missing = support.without;
-    if (support.strides.empty()) missing.emplace_back("strides");
+    const auto is_contiguous = [](const auto& entry) {
+      return entry.second == Support::Strides::kContiguous;
+    };
+    if (std::ranges::any_of(support.strides, is_contiguous)) missing.emplace_back("strides");
     if (support.errors.empty()) missing.emplace_back("errors");
     const harness::Spec* spec = spec_of(*support.op);
     const bool can_have_bad_data =
@@ -102,7 +105,11 @@ std::string unpromised(const FuzzSummary& summary) {
                         : support.op->find_parameter(harness::kStatus) != nullptr;
     if (support.bad_data == Support::BadData::kSkip && can_have_bad_data)
       missing.emplace_back("bad_data");
-    if (!support.far_offsets && support.op->returned().empty()) missing.emplace_back("far_offsets");
+    if (support.far_offsets == Support::Promise::kNo) missing.emplace_back("far_offsets");
+    const bool has_streams = !summary.backend.abilities().has_one_memory;
+    if (has_streams && support.streams == Support::Promise::kNo) missing.emplace_back("streams");
+    if (has_streams && support.graphs == Support::Promise::kNo && support.op->returned().empty())
+      missing.emplace_back("graphs");
     if (!support.keeps_non_finite && op.starts_with("attention_"))
       missing.emplace_back("keeps_non_finite");
     if (!missing.empty()) ops_by_gaps[missing].push_back(op);
@@ -146,6 +153,7 @@ std::string finding_text(const Finding& finding) {
   std::string text =
       fmt::format("\n  {} (in {})\n{}", finding.title(), support::counted(finding.hits, "case"),
                   support::indented(finding.fault.details, 4));
+  text += support::indented(finding.calls_text(), 4);
   for (const std::string& symptom : finding.symptoms) {
     if (symptom != finding.fault.what) text += fmt::format("    Also seen as: {}\n", symptom);
   }

@@ -39,7 +39,7 @@ SupervisedFuzzer::SupervisedFuzzer(const OpenedBackend& backend,
                                    const harness::CaseGenerator& generator, fuzz::Job job,
                                    support::Seconds timeout)
     : backend_(backend),
-      generator_(generator),
+      generator_(std::make_shared<harness::CaseGenerator>(generator)),
       job_(std::move(job)),
       seeds_(job_.seed, harness::Scale::kTiny),
       timeout_(timeout),
@@ -65,13 +65,12 @@ SupervisedFuzzer::News SupervisedFuzzer::poll() {
     }
     if (reply.verdict.has_reference_failed) give_up_on_reference(reply.verdict.fault);
     if (message && !reply.ends_worker()) {
-      const harness::Case call =
-          generator_(std::vector<uint8_t>(reply.text.begin(), reply.text.end()));
-      news.failures.push_back({.op = call.op,
-                               .input = reply.verdict.kind,
-                               .fault = reply.verdict.fault,
-                               .call = call,
-                               .variant = reply.verdict.variant});
+      fuzz::Attempt attempt;
+      reply.text.copy(reinterpret_cast<char*>(&attempt), sizeof(attempt));
+      Failure& failure = news.failures.emplace_back(failure_in(attempt));
+      failure.input = reply.verdict.kind;
+      failure.fault = reply.verdict.fault;
+      failure.variant = reply.verdict.variant;
       continue;
     }
     const int status = worker_->finish();
@@ -106,25 +105,51 @@ void SupervisedFuzzer::give_job_when_ready() {
 }
 
 void SupervisedFuzzer::enforce_time_and_memory(News& news) {
-  const std::optional<harness::Verdict> verdict =
-      worker_->enforce_time_and_memory(state_->cases_begun, {timeout_});
+  Timeouts timeouts{timeout_};
+  // A GPU's kernels may compile at any call, so there a large call gets the whole time too.
+  if (state_->attempt.call.large && !backend_.abilities().is_gpu) {
+    const auto most_patient =
+        std::ranges::max_element(state_->shares, {}, &fuzz::TimeShares::patience);
+    timeouts = {std::min(timeout_, support::Seconds(most_patient->patience()))};
+    timeouts.waits_for_compilers = false;
+  }
+  std::optional<harness::Verdict> verdict =
+      worker_->enforce_time_and_memory(state_->cases_begun, timeouts);
   if (!verdict) return;
   // It may have gone on for a moment before it died, but it had been in a case.
   state_->is_in_case = true;
-  if (verdict->status == harness::Verdict::Status::kFailed) {
+  const bool is_large = state_->attempt.call.large.has_value();
+  if (verdict->status == harness::Verdict::Status::kFailed && !is_large) {
     retire(verdict->fault, news);
-  } else {
-    const harness::Case call = generator_(state_->input);
-    news.death = death_in(call);
-    count(call, *verdict);
+  } else if (const std::optional<harness::Case> call = generator_->make(state_->attempt.call)) {
+    const Death death = death_in(*call);
+    if (!is_large) news.death = death;
+    if (is_large) verdict->fault = {"a large call took too much time or memory", ""};
+    verdict->status = harness::Verdict::Status::kSkipped;
+    count(*call, *verdict);
   }
   worker_.reset();
 }
 
+Failure SupervisedFuzzer::failure_in(const fuzz::Attempt& attempt) const {
+  Failure failure{.call = generator_->make(attempt.call).value()};
+  failure.op = failure.call->op;
+  failure.earlier_calls = [generator = generator_, attempt] {
+    std::vector<harness::Case> calls;
+    for (const std::optional<fuzz::Recipe>& recipe : {attempt.previous, attempt.first}) {
+      if (recipe) calls.push_back(generator->make(*recipe).value());
+    }
+    return calls;
+  };
+  return failure;
+}
+
 Death SupervisedFuzzer::death_in(const harness::Case& call) {
   job_.pools_inputs = false;  // Rerunning the shared inputs would slow each restart.
-  return {fuzz::family_index(call, generator_.intent_of(state_->input)),
-          start_up_ + worker_->watch().time_on_step()};
+  const support::Seconds cost = start_up_ + worker_->watch().time_on_step();
+  if (state_->attempt.call.large)
+    state_->shares.at(fuzz::op_index(call.op)).charge(state_->attempt.call.large, cost.count());
+  return {fuzz::family_index(call, current_intent()), cost};
 }
 
 void SupervisedFuzzer::retire(harness::Fault fault, News& news) {
@@ -132,19 +157,19 @@ void SupervisedFuzzer::retire(harness::Fault fault, News& news) {
     throw support::CannotRun(fmt::format("a fuzzing worker failed outside any case: {}\n{}",
                                          fault.what, support::indented(fault.details, 2)));
   }
-  harness::Case call = generator_(state_->input);
   if (const auto crash = worker_->watch().as_crash_of_reference(fault))
     give_up_on_reference(*crash);
-  news.death = death_in(call);
-  const harness::CallKind kind = harness::kind_of(call);
-  count(call, {harness::Verdict::Status::kFailed, fault, kind});
-  news.failures.push_back({call.op, kind, std::move(fault), call, worker_->output()});
+  Failure& failure = news.failures.emplace_back(failure_in(state_->attempt));
+  news.death = death_in(*failure.call);
+  failure.input = harness::kind_of(*failure.call);
+  failure.fault = std::move(fault);
+  failure.worker_output = worker_->output();
+  count(*failure.call, {harness::Verdict::Status::kFailed, failure.fault, failure.input});
 }
 
 void SupervisedFuzzer::count(const harness::Case& call, const harness::Verdict& verdict) {
   state_->ops.at(fuzz::op_index(call.op))
-      .add(verdict,
-           fuzz::is_plain_call(call, generator_.intent_of(state_->input), backend_.supports));
+      .add(verdict, fuzz::is_plain_call(call, current_intent(), backend_.supports));
 }
 
 }  // namespace kvassay::campaign

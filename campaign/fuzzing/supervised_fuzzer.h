@@ -60,9 +60,10 @@ class SupervisedFuzzer {
   void stop_compiling() {
     if (is_in_long_first_call()) worker_.reset();
   }
-  // How long the kernel has been running on the current case.
+  // How long the kernel has been running on the current case, unless that is a large call.
   support::Seconds time_in_case() const {
-    return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call()
+    return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call() &&
+                   !state_->attempt.call.large
                ? worker_->watch().time_on_step()
                : support::Seconds(0);
   }
@@ -74,13 +75,15 @@ class SupervisedFuzzer {
   void start();
   void give_job_when_ready();
   void enforce_time_and_memory(News& news);
+  harness::Intent current_intent() const { return generator_->intent_of(state_->attempt.call); }
+  Failure failure_in(const fuzz::Attempt& attempt) const;
   Death death_in(const harness::Case& call);
   void retire(harness::Fault fault, News& news);
   // For a case whose worker has not lived to count it.
   void count(const harness::Case& call, const harness::Verdict& verdict);
 
   const OpenedBackend& backend_;
-  const harness::CaseGenerator& generator_;
+  std::shared_ptr<const harness::CaseGenerator> generator_;  // Failures keep it alive.
   fuzz::Job job_;
   harness::Draw seeds_;
   support::Seconds timeout_;

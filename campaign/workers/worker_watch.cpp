@@ -50,7 +50,10 @@ void WorkerWatch::look(int64_t case_number) {
   time_on_step_ +=
       std::min<support::Seconds>(now - std::exchange(last_look_, now), support::Seconds(1));
   const int64_t step = activity_->step;
-  if (step != step_ || case_number != case_number_) time_on_step_ = {};
+  const int64_t reference_runs = activity_->reference_runs;
+  if (step != step_ || case_number != case_number_ || reference_runs != reference_runs_)
+    time_on_step_ = {};
+  reference_runs_ = reference_runs;
   step_ = step;
   case_number_ = case_number;
   compile_time_ = support::Seconds(activity_->compile_time.load());

@@ -41,7 +41,7 @@ class WorkerWatch {
   void note_loaded(int64_t case_memory);
 
   // Brings the time up to date. `case_number` must change whenever the worker starts a case. A step
-  // is a call of a kernel, or the work before, between or after such calls.
+  // is a call of a kernel, a run of a user's reference, or the work before, between or after those.
   void look(int64_t case_number);
   support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
@@ -63,6 +63,7 @@ class WorkerWatch {
   std::shared_ptr<const harness::KernelActivity> activity_;
 
   int64_t case_number_ = -1;
+  int64_t reference_runs_ = 0;
   int64_t step_ = 0;
   support::Seconds compile_time_{0};
   support::Seconds time_on_step_{0};

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "emulator/runtime/pending_work.h"
 #include "emulator/runtime/state.h"
 
 inline namespace kvassay_emulated_cuda {
@@ -59,6 +60,10 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
     target.queue.push_back(std::move(work));
   }
   return cudaSuccess;
+}
+
+bool has_pending_work() {
+  return std::ranges::any_of(streams, [](const auto* stream) { return !stream->queue.empty(); });
 }
 
 cudaError_t forbid_capture(const char* call) {

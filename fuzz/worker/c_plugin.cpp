@@ -19,6 +19,8 @@ namespace {
 
 using harness::Unsupported;
 
+constexpr auto kForKernel = harness::BoundCall::Reader::kKernel;
+
 class CReference : public harness::UserReference {
  public:
   CReference(const KvassayOp& op, std::string name) : op_(op), name_(std::move(name)) {}
@@ -97,16 +99,18 @@ class CPlugin : public harness::Plugin {
   int64_t workspace_bytes(const harness::Op& op, const harness::Layout& layout) const override {
     const KvassayKernel& kernel = kernels_.find(op.name())->second;
     if (kernel.workspace_bytes == nullptr) return 0;
-    bindings::CCall call(harness::BoundCall(harness::Binding(layout)).named().arguments,
+    bindings::CCall call(harness::BoundCall(harness::Binding(layout), kForKernel).named().arguments,
                          !is_for_gpu_);
     const harness::KernelCall running(layout);
     return std::max<int64_t>(kernel.workspace_bytes(kernel.op, call.get()), 0);
   }
 
  private:
-  harness::Result call(const harness::Op& op, const harness::Binding& binding) override {
+  harness::Result call(const harness::Op& op, const harness::Binding& binding,
+                       void* stream) override {
     const KvassayKernel& kernel = kernels_.find(op.name())->second;
-    bindings::CCall call(harness::BoundCall(binding).named().arguments, !is_for_gpu_);
+    bindings::CCall call(harness::BoundCall(binding, kForKernel).named().arguments, !is_for_gpu_);
+    call.get()->stream = stream;
     const KvassayStatus status = kernel.run(kernel.op, call.get());
     const std::string message = call.message();
     if (status == KVASSAY_OK) return {};

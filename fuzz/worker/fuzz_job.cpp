@@ -55,20 +55,61 @@ class Target {
       if (&__llvm_profile_write_file != nullptr) __llvm_profile_write_file();
       std::_Exit(0);
     }
-    state_->input = {};
-    std::ranges::copy(input.first(std::min(input.size(), state_->input.size())),
-                      state_->input.begin());
+    Recipe recipe;
+    std::ranges::copy(input.first(std::min(input.size(), recipe.input.size())),
+                      recipe.input.begin());
     if (reports_features_) clear_features();
     note_any_feature();  // libFuzzer gives up if its first inputs cover nothing at all.
-    ++state_->cases_begun;
-    const harness::Case call = generator_(state_->input);
-    if (is_resting(call)) return;
-    if (would_compile(call))
-      return count(call,
-                   {Verdict::Status::kSkipped, {"it has a value that is not in `recompiles`", ""}});
+    harness::KeptMemory memory;
+    const Outcome outcome = attempt(recipe, memory);
+    if (!outcome.is_valid) return;
+    const harness::Op& op = *outcome.op;
+    // A server gives a kernel the same shapes at the same addresses again and again.
+    if (outcome.has_passed && !backend_.supports().empty() && ++passes_ % kPassesToARepeat == 0)
+      attempt({.input = recipe.input, .is_repeat = true}, memory);
+    recipe.large = state_->shares.at(op_index(op.name())).due(op, generator_);
+    if (recipe.large && !state_->should_stop) attempt(recipe, memory, &op);
+  }
 
+ private:
+  static constexpr int64_t kPassesToARepeat = 6;
+
+  struct Outcome {
+    const harness::Op* op = nullptr;
+    bool is_valid = false;
+    bool has_passed = false;
+  };
+
+  // Makes and runs the call, and charges its time to its op, or to `op` if there is no such call.
+  Outcome attempt(const Recipe& recipe, harness::KeptMemory& memory,
+                  const harness::Op* op = nullptr) {
+    const Clock::time_point start = Clock::now();
+    state_->attempt.call = recipe;
+    ++state_->cases_begun;
+    const std::optional<harness::Case> call = generator_.make(recipe);
+    Outcome outcome{.op = call ? harness::find_op(call->op) : op};
+    if (call && !is_resting(*call)) {
+      const Verdict verdict = run_call(*call, memory);
+      count(*call, verdict);
+      outcome.is_valid = generator_.intent_of(recipe) != harness::Intent::kRefused &&
+                         verdict.kind == harness::CallKind::kValid;
+      outcome.has_passed = verdict.status == Verdict::Status::kPassed;
+    } else if (!recipe.large) {
+      return outcome;
+    }
+    state_->shares.at(op_index(outcome.op->name()))
+        .charge(recipe.large, std::chrono::duration<double>(Clock::now() - start).count());
+    return outcome;
+  }
+
+  Verdict run_call(const harness::Case& call, harness::KeptMemory& memory) {
+    if (would_compile(call))
+      return {Verdict::Status::kSkipped, {"it has a value that is not in `recompiles`", ""}};
+    Attempt& past = past_[call.op];
+    state_->attempt.previous = past.previous;
+    state_->attempt.first = past.first;
     state_->is_in_case = true;
-    Verdict verdict = run_case(call, backend_);
+    Verdict verdict = run_case(call, backend_, memory);
     // A user's reference may give nothing but NaN, and then no kernel could fail.
     if (call.declared_op != nullptr && verdict.kind == harness::CallKind::kValid)
       verdict = count_unchecked_as_skipped(std::move(verdict));
@@ -77,22 +118,28 @@ class Target {
       std::_Exit(1);
     }
     state_->is_in_case = false;
-    count(call, verdict);
+    if (verdict.status != Verdict::Status::kSkipped && verdict.kind == harness::CallKind::kValid) {
+      past.previous = state_->attempt.call;
+      if (!past.first) past.first = past.previous;
+    }
+    return verdict;
   }
 
- private:
-  std::string current_input() const { return {state_->input.begin(), state_->input.end()}; }
+  harness::Intent intent() const { return generator_.intent_of(state_->attempt.call); }
 
   void count(const harness::Case& call, const Verdict& verdict) {
     state_->ops.at(op_index(call.op))
-        .add(verdict,
-             is_plain_call(call, generator_.intent_of(state_->input), backend_.supports()));
+        .add(verdict, is_plain_call(call, intent(), backend_.supports()));
     // Every failure is sent, since two that look alike may have different causes.
-    if (verdict.status == Verdict::Status::kFailed)
-      channel_.send(encode(Reply{.verdict = verdict, .text = current_input()}));
+    if (verdict.status == Verdict::Status::kFailed) {
+      const std::string_view bytes(reinterpret_cast<const char*>(&state_->attempt),
+                                   sizeof(Attempt));
+      channel_.send(encode(Reply{.verdict = verdict, .text = std::string(bytes)}));
+    }
     if (verdict.status != Verdict::Status::kPassed) return;
     if (!verdict.variant.empty()) ++state_->launches.at(variant_index(call.op, verdict.variant));
     if (!verdict.rule.empty()) return void(++state_->refusals.at(rule_index(verdict.rule)));
+    if (intent() >= harness::Intent::kRepeated) return;  // The input alone does not make it.
     note_shapes(call, verdict);
     if (reports_features_) offer_input(call);
   }
@@ -108,7 +155,7 @@ class Target {
       is_best = true;
     }
     if (!is_best) return;
-    reply.text = current_input();
+    reply.text.assign(state_->attempt.call.input.begin(), state_->attempt.call.input.end());
     channel_.send(encode(reply));
   }
 
@@ -121,7 +168,7 @@ class Target {
 
   bool is_resting(const harness::Case& call) const {
     if (state_->is_waiting.at(op_index(call.op))) return true;
-    const size_t family = family_index(call, generator_.intent_of(state_->input));
+    const size_t family = family_index(call, intent());
     return Clock::now().time_since_epoch().count() < state_->resting_until.at(family);
   }
 
@@ -131,6 +178,8 @@ class Target {
   CaseGenerator generator_;
   bool reports_features_;
   std::vector<uint8_t> best_classes_;
+  harness::ByName<Attempt> past_;  // By op.
+  int64_t passes_ = 0;
 };
 
 size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {

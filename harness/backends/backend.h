@@ -28,6 +28,7 @@ struct Raised {
   std::string type;  // The name of an ErrorKind, if it is one of those.
   std::string message;
   std::string trace = {};
+  bool is_failed_capture = false;
 };
 
 struct Result {
@@ -57,6 +58,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string_view name() const = 0;
+  // Its name in kBackendAbilities, or for a plug-in the name of the place where it runs.
+  virtual std::string_view runs_on() const { return name(); }
   virtual std::string device() const = 0;  // For people: "NVIDIA H100 80GB HBM3, sm_90".
   virtual int64_t workspace_bytes(const Op& op, const Layout& layout) const = 0;
   // Makes the call on the tensors of `image`, and leaves in it what they hold afterwards.

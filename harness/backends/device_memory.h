@@ -1,6 +1,7 @@
 // Where a kernel finds a call's tensors: on the host, on the emulator or on a GPU.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,6 +24,15 @@ class DeviceMemory {
   // Waits for `stream`, and brings the image up to date. Follows each upload that returned.
   virtual void download(const Image& image, void* stream) = 0;
   virtual void wait_for_all_streams() {}
+  // Between an upload and its download, this gives the tensors their first values again.
+  virtual void restore(const Image& /*image*/, const Image& /*original*/) {}
+  // A stream that does not wait for the default one. Null on the host, which has no streams.
+  virtual void* side_stream() { return nullptr; }
+  // Waits for `stream`, and tells whether another still has work, if the device can know that.
+  virtual bool has_work_outside(void* /*stream*/) { return false; }
+  // Gives a function that launches, as a graph, what `launch` has put on the side stream. It is
+  // empty if `launch` has spoilt the capture. `launch` must not throw.
+  virtual std::function<void()> capture(const std::function<void()>& /*launch*/) { return {}; }
   virtual Races take_races() { return {}; }
 };
 

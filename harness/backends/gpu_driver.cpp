@@ -15,6 +15,8 @@ namespace {
 constexpr int kOutOfMemory = 2;
 constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr int kRelaxedCapture = 2;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 
@@ -72,6 +74,14 @@ struct Driver {
   Function<void*> free_host{"cuMemFreeHost"};
   Function<void*, const void*, size_t, void*> copy{"cuMemcpyAsync"};
   Function<void*, unsigned char, size_t, void*> fill{"cuMemsetD8Async"};
+  Function<void**, unsigned> create_stream{"cuStreamCreate"};
+  Function<void*> destroy_stream{"cuStreamDestroy_v2"};
+  Function<void*, int> begin_capture{"cuStreamBeginCapture_v2"};
+  Function<void*, void**> end_capture{"cuStreamEndCapture"};
+  Function<void**, void*, uint64_t> instantiate{"cuGraphInstantiateWithFlags"};
+  Function<void*, void*> launch_graph{"cuGraphLaunch"};
+  Function<void*> destroy_graph{"cuGraphDestroy"};
+  Function<void*> destroy_executable{"cuGraphExecDestroy"};
 };
 
 const Driver& driver() {
@@ -147,6 +157,27 @@ void Gpu::copy(void* to, const void* from, int64_t bytes, void* stream) const {
 
 void Gpu::clear(void* device_memory, int64_t bytes, void* stream) const {
   if (bytes > 0) check(driver().fill(device_memory, 0, bytes, stream));
+}
+
+std::shared_ptr<void> Gpu::create_stream() const {
+  void* stream = nullptr;
+  check(driver().create_stream(&stream, kNonBlockingStream));
+  return {stream, driver().destroy_stream};
+}
+
+// The relaxed mode lets a framework's caching allocator work as it does outside a capture.
+std::function<void()> Gpu::capture(void* stream, const std::function<void()>& launch) const {
+  check(driver().begin_capture(stream, kRelaxedCapture));
+  launch();
+  void* graph = nullptr;
+  if (driver().end_capture(stream, &graph) != 0) return {};
+  void* executable = nullptr;
+  const int result = driver().instantiate(&executable, graph, 0);
+  driver().destroy_graph(graph);
+  if (result != 0) return {};
+  return [stream, kept = std::shared_ptr<void>(executable, driver().destroy_executable)] {
+    check(driver().launch_graph(kept.get(), stream));
+  };
 }
 
 void Gpu::wait_for(void* stream) const { check(driver().wait_for_stream(stream)); }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -36,6 +37,9 @@ class Gpu {
   std::shared_ptr<std::byte> allocate(int64_t bytes, bool on_host) const;
   void copy(void* to, const void* from, int64_t bytes, void* stream) const;
   void clear(void* device_memory, int64_t bytes, void* stream) const;
+  std::shared_ptr<void> create_stream() const;  // It does not wait for the default stream.
+  // As DeviceMemory::capture().
+  std::function<void()> capture(void* stream, const std::function<void()>& launch) const;
   void wait_for(void* stream) const;
   void wait_for_all_streams() const;
 

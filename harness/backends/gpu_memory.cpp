@@ -56,6 +56,18 @@ class GpuMemory : public DeviceMemory {
 
   void wait_for_all_streams() override { gpu_.wait_for_all_streams(); }
 
+  // The image keeps its first values until the download.
+  void restore(const Image& /*image*/, const Image& /*original*/) override { uploaded_->upload(); }
+
+  void* side_stream() override {
+    if (!side_stream_) side_stream_ = gpu_.create_stream();
+    return side_stream_.get();
+  }
+
+  std::function<void()> capture(const std::function<void()>& launch) override {
+    return gpu_.capture(side_stream(), launch);
+  }
+
  private:
   static constexpr int64_t kStagingBytes = 16 << 20;
 
@@ -72,6 +84,7 @@ class GpuMemory : public DeviceMemory {
   Arena device_arena_{gpu_, false};
   Arena host_arena_{gpu_, true};
   std::optional<GpuImage> uploaded_;
+  std::shared_ptr<void> side_stream_;
 };
 
 }  // namespace

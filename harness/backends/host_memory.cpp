@@ -27,10 +27,17 @@ class HostMemory : public DeviceMemory {
   std::string device() const override { return "the CPU"; }
 
   Binding upload(const Image& image, void* /*stream*/) override {
-    blocks_.clear();
+    // A call with the shapes of the last one gets its addresses too, as it would in a server.
+    const std::vector<Layout::Block>& wanted = image.layout().blocks();
+    blocks_.resize(wanted.size());
     std::vector<std::byte*> bases;
-    for (const Layout::Block& block : image.layout().blocks())
-      bases.push_back(blocks_.emplace_back(allocate_fenced(block.bytes)).get());
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i].is_sparse || blocks_[i].dense_bytes != wanted[i].bytes) {
+        blocks_[i] = {};
+        blocks_[i] = {allocate_fenced(wanted[i].bytes), wanted[i].is_sparse ? -1 : wanted[i].bytes};
+      }
+      bases.push_back(blocks_[i].memory.get());
+    }
     image.layout().for_each_backed([&](size_t block, Range range) {
       std::memcpy(bases[block] + range.begin, image.binding().base(block) + range.begin,
                   range.size());
@@ -40,13 +47,18 @@ class HostMemory : public DeviceMemory {
 
   void download(const Image& image, void* /*stream*/) override {
     image.layout().for_each_backed([&](size_t block, Range range) {
-      std::memcpy(image.binding().base(block) + range.begin, blocks_[block].get() + range.begin,
-                  range.size());
+      std::memcpy(image.binding().base(block) + range.begin,
+                  blocks_[block].memory.get() + range.begin, range.size());
     });
   }
 
  private:
-  std::vector<std::shared_ptr<std::byte>> blocks_;
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    int64_t dense_bytes = -1;
+  };
+
+  std::vector<Block> blocks_;
 };
 
 }  // namespace

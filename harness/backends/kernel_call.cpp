@@ -14,11 +14,11 @@ KernelActivity* published = nullptr;  // Null in a process that is no worker.
 
 void publish_kernel_activity(KernelActivity* activity) { published = activity; }
 
-KernelCall::KernelCall(const Layout& layout, double compile_time) {
+KernelCall::KernelCall(const Layout& layout, double compile_time, bool backs_sparse_tensors) {
   if (published == nullptr) return;
   int64_t sparse_bytes = 0;
   for (const Layout::Block& block : layout.blocks())
-    sparse_bytes += block.is_sparse ? block.bytes : 0;
+    sparse_bytes += block.is_sparse && backs_sparse_tensors ? block.bytes : 0;
   published->sparse_bytes = sparse_bytes;
   published->most_dense_bytes = std::max(published->most_dense_bytes.load(), layout.backed_bytes());
   published->compile_time = compile_time;
@@ -31,6 +31,7 @@ KernelCall::~KernelCall() {
 
 ReferenceCall::ReferenceCall(const Case& call) {
   if (published == nullptr) return;
+  ++published->reference_runs;
   std::array<char, 1024>& text = published->reference_call;
   text.at(outline_text(call).copy(text.data(), text.size() - 1)) = '\0';
 }

@@ -15,6 +15,7 @@ struct Case;
 struct KernelActivity {
   // Goes up when a call starts and when it ends, so it is odd while a kernel is running.
   std::atomic<int64_t> step;
+  std::atomic<int64_t> reference_runs;    // How many runs of a user's reference have begun.
   std::atomic<double> compile_time;       // The seconds that the latest call may spend compiling.
   std::atomic<int64_t> most_dense_bytes;  // The tensors of the largest call so far.
   std::atomic<int64_t> sparse_bytes;      // What the latest call's sparse tensors span.
@@ -29,7 +30,9 @@ void publish_kernel_activity(KernelActivity* activity);
 // A backend holds one of these from when it calls a kernel until the kernel has finished.
 class KernelCall {
  public:
-  explicit KernelCall(const Layout& layout, double compile_time = 0);
+  // With `backs_sparse_tensors`, the host may have to hold all that they span.
+  explicit KernelCall(const Layout& layout, double compile_time = 0,
+                      bool backs_sparse_tensors = true);
   ~KernelCall();
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;

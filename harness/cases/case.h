@@ -57,6 +57,10 @@ struct Conditions {
   bool sampled = false;
   int64_t memory_budget = int64_t{1} << 30;  // What an op that allocates may have.
   int64_t stream = 0;
+  // The kernel sees this many slices of zeros in front of the call's own, along the named axis.
+  // harness/memory/layout.h explains it.
+  std::string far_axis = {};
+  int64_t far_lead = 0;
   uint64_t graph_id = 0;  // In no file. Calls with one id other than 0 replay one graph.
 };
 

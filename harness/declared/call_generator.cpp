@@ -42,6 +42,8 @@ void add_junk(const Spec& spec, const Sizes& sizes, Case& call, Draw& draw) {
   }
 }
 
+}  // namespace
+
 bool has_valid_sizes(const Spec& spec, const Sizes& sizes) {
   const auto is_allowed = [&](const SizeSpec& size) {
     return sizes.contains(size.name) && size.allowed.contains(sizes.at(size.name));
@@ -49,8 +51,6 @@ bool has_valid_sizes(const Spec& spec, const Sizes& sizes) {
   return std::ranges::all_of(spec.sizes, is_allowed) &&
          std::ranges::all_of(spec.constraints, [&](auto& each) { return each.holds.holds(sizes); });
 }
-
-}  // namespace
 
 void set_size_arguments(const Spec& spec, const Sizes& sizes, Case& call) {
   for (const SizeSpec& size : spec.sizes) {

@@ -10,6 +10,8 @@ namespace kvassay::harness {
 // Sets each integer, flag and choice argument.
 void set_size_arguments(const Spec& spec, const Sizes& sizes, Case& call);
 
+bool has_valid_sizes(const Spec& spec, const Sizes& sizes);
+
 // With these sizes, which need not be valid. The call is valid if they are.
 Case draw_call(const Spec& spec, const Sizes& sizes, Draw& draw);
 

@@ -11,6 +11,11 @@ namespace kvassay::harness {
 namespace {
 
 TensorData draw_free_floats(DType dtype, Integers shape, Draw& draw) {
+  // A large call is too costly to be spent on a rare style as often as a small one is.
+  if (draw.scale() == Scale::kVast && !draw.one_in(3)) {
+    Draw bulk = draw.fork();
+    return real_tensor(dtype, std::move(shape), [&](int64_t) { return about_normal(bulk); });
+  }
   enum Style : uint8_t { kNormal, kOutliers, kUnevenRows, kTies };
   const auto style = draw.pick<Style>(
       {kNormal, kNormal, kNormal, kNormal, kNormal, kNormal, kOutliers, kUnevenRows, kTies});

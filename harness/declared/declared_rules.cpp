@@ -81,7 +81,6 @@ void DeclaredRules::add(const std::string& name, ErrorKind kind, std::string wor
   const std::string id = spec_.name + "." + name;
   rules_.push_back({id, kind, std::move(wording)});
   checks_.push_back(std::move(check));
-  if (!attack) return;
   const auto apply = [this, id, attack = std::move(attack)](Case& call, Draw& draw) -> Message {
     attack(call, draw);
     const std::optional<Error> error = find_error(call);

@@ -147,7 +147,7 @@ Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Eleme
     if (std::isfinite(change)) per_position = std::max(per_position, change);
   }
   const double own_error =
-      std::max(runs_.narrow_error(), runs_.summation_error()) * std::abs(exact);
+      std::max(runs_.narrow_error(), runs_.serial_sum_error()) * std::abs(exact);
   const double terms =
       without_signs_ ? std::abs(value_at(without_signs_->tensor(result.tensor->name), place)) : 0;
   const double sum_error = std::isfinite(terms) ? runs_.term_error() * terms : 0;

@@ -1,7 +1,8 @@
 #include "harness/declared/positions.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/arithmetic.h"
 #include "harness/declared/call_sizes.h"
@@ -24,20 +25,32 @@ class DistinctPlaces {
   DistinctPlaces(int64_t count, Draw& draw)
       : count_(count), first_(draw.pick({0, count - 1, draw.below(count)})) {}
 
-  bool is_spent() const { return std::ssize(given_) >= count_; }
+  bool is_spent() const { return given_ >= count_; }
+
+  // This is Fisher and Yates's shuffle, which holds only the places that have been swapped.
   int64_t take(bool is_consecutive, Draw& draw) {
-    if (is_spent()) given_.clear();
-    int64_t place = is_consecutive ? first_ + std::ssize(given_) : draw.extent(count_ - 1);
-    for (int tries = 0; given_.contains(place % count_); ++tries)
-      place = tries < 16 ? draw.below(count_) : place + 1;
-    given_.insert(place % count_);
-    return place % count_;
+    if (is_spent()) {
+      given_ = 0;
+      swapped_.clear();
+    }
+    const int64_t last = count_ - ++given_;
+    if (is_consecutive) return (first_ + given_ - 1) % count_;
+    const int64_t chosen = draw.extent(last);
+    const int64_t place = at(chosen);
+    swapped_[chosen] = at(last);
+    return place;
   }
 
  private:
+  int64_t at(int64_t index) const {
+    const auto found = swapped_.find(index);
+    return found != swapped_.end() ? found->second : index;
+  }
+
   int64_t count_;
   int64_t first_;
-  std::set<int64_t> given_;
+  int64_t given_ = 0;
+  std::unordered_map<int64_t, int64_t> swapped_;
 };
 
 void fill_index(const TensorSpec& index, int64_t into, TensorData& data, Draw& draw) {
@@ -65,6 +78,11 @@ void fill_offsets(int64_t total, const Allowed* limit, TensorData& data, Draw& d
   const int64_t requests = data.count() - 1;
   if (requests <= 0) return;
   Integers lengths = draw.lengths(requests, total);
+  // A server's requests are mostly all long, and seldom equal.
+  if (draw.scale() == Scale::kVast && draw.one_in(2)) {
+    const int64_t share = total / requests;
+    for (int64_t& length : lengths) length = share - draw.below(share / 4 + 1);
+  }
   const int64_t least = limit != nullptr ? limit->at_or_above(0) : 0;
   const int64_t most = limit != nullptr ? limit->at_or_below(total) : total;
   int64_t missing = total;
@@ -83,6 +101,7 @@ void fill_lengths(int64_t least, int64_t most, const Allowed* limit, TensorData&
   Draw bulk = draw.fork();
   for (int64_t i = 0; i < data.count(); ++i) {
     int64_t length = style < 4 ? least + bulk.extent(most - least) : bulk.between(least, most);
+    if (draw.scale() == Scale::kVast && i == 0) length = most - bulk.extent((most - least) / 4);
     if (style == 7 && i > 0) length = data.get(0);
     if (limit != nullptr && limit->at_or_above(length) > most) length = limit->at_or_below(most);
     if (limit != nullptr) length = limit->at_or_above(length);
@@ -109,9 +128,9 @@ void fill_page_table(const Spec& spec, const TensorSpec& table, const Sizes& siz
 
 bool is_valid_index(const TensorSpec& index, int64_t into, const TensorData& data) {
   const int64_t span = unique_span(index, data);
-  std::set<int64_t> seen;
+  std::unordered_set<int64_t> seen;
   for (int64_t i = 0, count = data.count(); i < count; ++i) {
-    if (i % span == 0) seen.clear();
+    if (span > 1 && i % span == 0) seen.clear();
     const int64_t place = data.get(i);
     if (place == index.skip) continue;
     if (place < 0 || place >= into || (span > 1 && !seen.insert(place).second)) return false;
@@ -158,8 +177,8 @@ TensorData draw_positions(const Spec& spec, const TensorSpec& tensor, DType dtyp
                           const Sizes& sizes, const Case& call, Draw& draw) {
   TensorData data = TensorData::filled(dtype, shape_of(tensor, sizes));
   const Bounds* bounds = draw.bounds();
-  const bool is_limited = bounds != nullptr && bounds->sizes.contains(tensor.name);
-  const Allowed* limit = is_limited ? &bounds->sizes.at(tensor.name) : nullptr;
+  const bool is_limited = bounds != nullptr && bounds->sizes.contains(tensor.limit_name);
+  const Allowed* limit = is_limited ? &bounds->sizes.at(tensor.limit_name) : nullptr;
   if (tensor.role == TensorSpec::Role::kLengths) {
     const auto [least, most] = length_range(spec, tensor, sizes);
     const auto largest = std::min<Number>(finite_range(dtype).second, 0x1p61L);
@@ -189,7 +208,7 @@ bool has_valid_positions(const TensorSpec& tensor, const Sizes& sizes, const Cas
     return std::ranges::all_of(values, [&](int64_t each) { return each >= least && each <= most; });
   }
   const bool may_share = spec.may_share_pages(tensor);
-  std::set<int64_t> seen;
+  std::unordered_set<int64_t> seen;
   return std::ranges::all_of(used_cells(tensor, sizes, call), [&](const auto& cell) {
     const int64_t page = values[cell.first];
     return page >= 0 && page < sizes.at(tensor.into) && (may_share || seen.insert(page).second);

@@ -23,7 +23,7 @@ constexpr int64_t kLargestPosition = 1 << 24;
 // A frequency that float32 computes as a power has the error of its logarithm, which may be large.
 constexpr double kPositionRoundings = 16;
 constexpr double kLeastSummationSteps = 16;
-// No sound kernel adds so many terms one after another that it errs by more.
+// In a longer sum, only the errors that share the sign of the result still add up.
 constexpr double kLargestSummationError = 0x1p-10;
 
 TensorData as_float64(const TensorData& tensor) {
@@ -60,19 +60,12 @@ bool are_alike(const TensorData& one, const TensorData& other) {
          (is_float(one.dtype) && std::ranges::equal(as_doubles(one), as_doubles(other), is_alike));
 }
 
-bool is_an_axis(const Spec& spec, const std::string& size) {
-  return std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
-    return std::ranges::any_of(
-        tensor.axes, [&](const std::string& axis) { return spec.depends_on(axis, size); });
-  });
-}
-
 // The range of the tensor's values, if those are positions that a float32 holds exactly.
 std::optional<std::pair<int64_t, int64_t>> range_of_positions(const Spec& spec,
                                                               const TensorSpec& tensor,
                                                               const Sizes& sizes, DType dtype) {
   if (tensor.role == TensorSpec::Role::kLengths) return length_range(spec, tensor, sizes);
-  if (tensor.role == TensorSpec::Role::kIndex && !is_an_axis(spec, tensor.into))
+  if (tensor.role == TensorSpec::Role::kIndex && !spec.is_in_a_shape(tensor.into))
     return std::pair(0, sizes.at(tensor.into) - 1);
   if (tensor.role != TensorSpec::Role::kIn || is_float(dtype) || element_bytes(dtype) == 1)
     return std::nullopt;
@@ -97,7 +90,7 @@ void change_positions(const Spec& spec, Case& call, const auto& change) {
     const Allowed& range = size.allowed;
     if (size.argument == Parameter::Type::kInteger && range.list.empty() &&
         range.low >= -kLargestPosition && range.high <= kLargestPosition &&
-        !is_an_axis(spec, size.name))
+        !spec.is_in_a_shape(size.name))
       call.set(size.name, change(call.integer(size.name), range.low, range.high));
   }
 }
@@ -169,9 +162,8 @@ ReferenceRuns::ReferenceRuns(const Spec& spec, const UserReference& reference, C
   const double repeated_rounding = has_bytes ? narrow_error_ : 0;
   narrow_error_ *= kRoundingsAllowed;
   unit_roundoff_ = is_all_float64 && has_float_tensors ? 0x1p-53 : 0x1p-24;
-  summation_error_ =
-      std::min((kLeastSummationSteps + static_cast<double>(terms) / 2) * unit_roundoff_,
-               kLargestSummationError);
+  serial_sum_error_ = (kLeastSummationSteps + static_cast<double>(terms) / 2) * unit_roundoff_;
+  summation_error_ = std::min(serial_sum_error_, kLargestSummationError);
   term_error_ = summation_error_ + repeated_rounding;
   for (const auto& [name, value] : sizes) {
     if (is_identifier(name) && std::ranges::count(spec.arguments, name) == 0)

@@ -32,6 +32,8 @@ class ReferenceRuns {
   bool has_non_finite_input() const { return has_non_finite_input_; }
   double unit_roundoff() const { return unit_roundoff_; }      // Of the kernel's arithmetic.
   double summation_error() const { return summation_error_; }  // Of its longest sum, relatively.
+  // Of adding that many terms of one sign one after another.
+  double serial_sum_error() const { return serial_sum_error_; }
   double narrow_error() const { return narrow_error_; }  // Of rounding to its 16-bit dtype, if any.
   double term_error() const { return term_error_; }  // By which all terms of a sum may err alike.
   double underflow_error() const { return underflow_error_; }  // It is absolute.
@@ -70,6 +72,7 @@ class ReferenceRuns {
   bool has_non_finite_input_ = false;
   double unit_roundoff_ = 0;
   double summation_error_ = 0;
+  double serial_sum_error_ = 0;
   double narrow_error_ = 0;
   double term_error_ = 0;
   double underflow_error_ = 0;

@@ -36,8 +36,8 @@ int64_t product_of(const Integers& extents) {
 SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds)
     : spec_(spec), constraints_(spec.constraints) {
   for (const TensorSpec& tensor : spec.tensors) {
-    if (bounds != nullptr && bounds->sizes.contains(tensor.name))
-      limit_requests(tensor, bounds->sizes.at(tensor.name));
+    if (bounds != nullptr && bounds->sizes.contains(tensor.limit_name))
+      limit_requests(tensor, bounds->sizes.at(tensor.limit_name));
   }
   for (const SizeSpec& size : spec.sizes) {
     Allowed& allowed = allowed_[size.name] = size.allowed;
@@ -51,11 +51,7 @@ SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds)
     }
     if (size.formula) continue;
     free_.push_back(&size);
-    const bool is_in_a_shape = std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
-      return std::ranges::any_of(
-          tensor.axes, [&](const std::string& axis) { return spec.depends_on(axis, size.name); });
-    });
-    if (allowed.list.empty() && is_in_a_shape) growing_.push_back(&size);
+    if (allowed.list.empty() && spec.is_in_a_shape(size.name)) growing_.push_back(&size);
   }
 }
 
@@ -76,7 +72,7 @@ void SizeSearch::limit_requests(const TensorSpec& tensor, const Allowed& lengths
 }
 
 int64_t SizeSearch::cost(const Sizes& sizes) const {
-  int64_t total = 0;
+  int64_t total = spec_.work ? spec_.work->value(sizes).value_or(0) : 0;
   for (const TensorSpec& tensor : spec_.tensors) {
     const int64_t count = product_of(shape_of(tensor, sizes));
     total = saturating_add(total, count);
@@ -112,19 +108,19 @@ Sizes SizeSearch::with(Sizes sizes, const std::string& name, int64_t value) cons
 int64_t SizeSearch::draw_value(const SizeSpec& size, bool is_long, Draw& draw) const {
   const Allowed& range = allowed(size.name);
   if (!range.list.empty()) return range.list[draw.below(std::ssize(range.list))];
-  const int64_t span = saturating_add(range.high, -std::max(range.low, -kInt64Max));
   // An integer that is in no shape costs nothing, however large it is.
   if (std::ranges::count(growing_, &size) == 0 && (size.is_listed || range.high < kInt64Max)) {
+    const int64_t span = saturating_add(range.high, -std::max(range.low, -kInt64Max));
     const int64_t near_zero = draw.extent(draw.at_scale(kUsualExtent)) * draw.pick({1, 1, -1});
     const int64_t anywhere = saturating_add(range.low, draw.extent(std::min(span, kInt64Max / 4)));
     return range.at_or_above(draw.one_in(3) ? near_zero : anywhere);
   }
-  const bool is_last = std::ranges::any_of(spec_.tensors, [&](const TensorSpec& tensor) {
-    return !tensor.axes.empty() && (tensor.holds_data() || !tensor.page.empty()) &&
-           spec_.depends_on(tensor.axes.back(), size.name);
-  });
+  const bool is_last = is_long && std::ranges::any_of(spec_.tensors, [&](const TensorSpec& tensor) {
+                         return !tensor.axes.empty() &&
+                                (tensor.holds_data() || !tensor.page.empty()) &&
+                                spec_.depends_on(tensor.axes.back(), size.name);
+                       });
   int64_t most = draw.at_scale(!is_long ? kUsualExtent : is_last ? kLongLastExtent : kLongExtent);
-  if (is_long && draw.scale() >= Scale::kLarge && span < kLargestBudget) most = range.high;
   most = std::max(most, saturating_multiply(range.step, 2));
   const int64_t base = range.low > most / 2 ? range.low : 0;
   const int64_t wanted = base + draw.extent(std::min(most, range.high - base));
@@ -205,14 +201,17 @@ Integers SizeSearch::turning_points(const Sizes& sizes, const std::string& name,
   return points;
 }
 
-std::optional<SizeSearch::Unmet> SizeSearch::mend(Sizes& sizes, Draw& draw) const {
+std::optional<SizeSearch::Unmet> SizeSearch::mend(Sizes& sizes, Draw& draw,
+                                                  std::string_view kept) const {
   for (size_t left = 8 + 2 * constraints_.size(); left > 0; --left) {
     const std::optional<Unmet> unmet = first_unmet(sizes);
     if (!unmet) return std::nullopt;
     const Expression& used = unmet->size != nullptr ? Expression(unmet->size->name)  //
                                                     : unmet->constraint->holds;
-    const std::vector<std::string> names = spec_.free_sizes_of(used);
+    std::vector<std::string> names = spec_.free_sizes_of(used);
     if (names.empty()) return unmet;
+    // A constraint that the others cannot meet, such as `size % 8 == 0`, is met in the last tries.
+    if (names.size() > 1 && left > 4) std::erase(names, kept);
     const std::string& name = names[draw.below(std::ssize(names))];
     const Allowed& range = allowed(name);
 
@@ -254,6 +253,12 @@ std::optional<Sizes> SizeSearch::draw_sizes(Draw& draw) const {
     if (!mend(sizes, again) && cost(sizes) <= kMostValuesInACall) return sizes;
   }
   return std::nullopt;
+}
+
+std::optional<Sizes> SizeSearch::with_kept(const Sizes& sizes, const std::string& name,
+                                           int64_t value, Draw& draw) const {
+  Sizes changed = with(sizes, name, allowed(name).at_or_above(value));
+  return mend(changed, draw, name) ? std::nullopt : std::optional(changed);
 }
 
 std::optional<Sizes> SizeSearch::for_benchmark(int64_t budget) const {

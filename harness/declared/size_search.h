@@ -19,6 +19,9 @@ class SizeSearch {
 
   // Nothing if it finds no valid sizes.
   std::optional<Sizes> draw_sizes(Draw& draw) const;
+  // The valid sizes nearest to these that give one of them a new value, or nothing.
+  std::optional<Sizes> with_kept(const Sizes& sizes, const std::string& name, int64_t value,
+                                 Draw& draw) const;
   // Changes one of the valid `sizes` to the last value at which the rule holds, or to the first at
   // which it does not. All of the other rules still hold.
   std::optional<Sizes> at_boundary(const Sizes& sizes, const OwnRule& rule, bool is_broken,
@@ -33,6 +36,9 @@ class SizeSearch {
   // About how many values the reference has to read and write.
   int64_t cost(const Sizes& sizes) const;
   const Allowed& allowed(std::string_view size) const { return allowed_.find(size)->second; }
+  // The sizes without a formula that are in a shape, and may be any size in a range.
+  const std::vector<const SizeSpec*>& growing() const { return growing_; }
+  int64_t draw_value(const SizeSpec& size, bool is_long, Draw& draw) const;
 
  private:
   // A constraint that does not hold, or a size that has a value which it may not have.
@@ -45,18 +51,17 @@ class SizeSearch {
   std::optional<Unmet> first_unmet(const Sizes& sizes) const;
   Sizes with(Sizes sizes, const std::string& name, int64_t value) const;
   Sizes draw_freely(Draw& draw) const;
-  int64_t draw_value(const SizeSpec& size, bool is_long, Draw& draw) const;
   void trim(Sizes& sizes, int64_t budget, std::string_view spared, Draw& draw) const;
-  // Gives what it could not mend.
-  std::optional<Unmet> mend(Sizes& sizes, Draw& draw) const;
+  // Gives what it could not mend. It changes the `kept` size only as a last resort.
+  std::optional<Unmet> mend(Sizes& sizes, Draw& draw, std::string_view kept = {}) const;
   Integers turning_points(const Sizes& sizes, const std::string& name,
                           const Expression& condition) const;
 
   const Spec& spec_;
   ByName<Allowed> allowed_;
-  std::vector<const SizeSpec*> free_;     // The sizes without a formula.
-  std::vector<const SizeSpec*> growing_;  // Those of them that may be any size in a range.
-  std::vector<Constraint> constraints_;   // The spec's, and those that the bounds add.
+  std::vector<const SizeSpec*> free_;  // The sizes without a formula.
+  std::vector<const SizeSpec*> growing_;
+  std::vector<Constraint> constraints_;  // The spec's, and those that the bounds add.
   std::string conflict_;
 };
 

@@ -49,8 +49,10 @@ struct TensorSpec {
   std::optional<int64_t> skip = {};
   std::optional<Expression> least = {};  // Of lengths.
   std::optional<Expression> most = {};
-  std::string batch = {};    // Of offsets: the size that is one less than their number.
-  std::string page = {};     // Of a page table: the size of a page.
+  std::string batch = {};  // Of offsets: the size that is one less than their number.
+  std::string page = {};   // Of a page table: the size of a page.
+  // Of offsets or lengths: the name by which a kernel limits each request's length.
+  std::string limit_name = name;
   std::string lengths = {};  // Of a page table: the tensor with each request's length.
 };
 
@@ -99,6 +101,7 @@ struct Spec {
   // The sizes without a formula on which the expression depends.
   std::vector<std::string> free_sizes_of(const Expression& expression) const;
   bool depends_on(std::string_view axis, std::string_view size) const;
+  bool is_in_a_shape(std::string_view size) const;
   // Requests that shared a page would race if the op wrote to it.
   bool may_share_pages(const TensorSpec& table) const;
 
@@ -112,6 +115,8 @@ struct Spec {
   std::vector<OwnRule> rules;
   std::vector<Constraint> constraints;  // With those of `rules`.
   ByName<Sizes> workloads;
+  // What a built-in op's reference computes, counted in values that take as long to read.
+  std::optional<Expression> work;
 };
 
 }  // namespace kvassay::harness

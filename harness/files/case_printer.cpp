@@ -78,12 +78,23 @@ std::string argument_text(const Argument& value, const Parameter& parameter) {
              : std::to_string(integer);
 }
 
+// The conditions that a kernel can tell from its arguments and its stream.
+std::string launch_text(const Conditions& conditions) {
+  std::string text;
+  if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);
+  if (conditions.graph) text += ", from a CUDA graph";
+  if (conditions.far_lead > 0) {
+    text += fmt::format(", with {} more {} in front of these", conditions.far_lead,
+                        conditions.far_axis);
+  }
+  return text;
+}
+
 std::string conditions_text(const Conditions& conditions) {
   std::string text = fmt::format("emulator seed {}, {} multiprocessors", conditions.schedule_seed,
                                  conditions.multiprocessors);
   if (!conditions.variant.empty()) text += ", variant " + conditions.variant;
-  if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);
-  if (conditions.graph) text += ", from a CUDA graph";
+  text += launch_text(conditions);
   if (conditions.without_status) text += ", without status";
   if (conditions.sampled) text += ", sampled";
   if (conditions.memory_budget != Conditions().memory_budget) {
@@ -118,7 +129,7 @@ std::string outline_text(const Case& call) {
     parts.push_back(tensor != nullptr ? key + " " + header_text(*tensor)
                                       : key + "=" + argument_text(value, parameter));
   });
-  return fmt::to_string(fmt::join(parts, ", "));
+  return fmt::to_string(fmt::join(parts, ", ")) + launch_text(call.conditions);
 }
 
 std::string show_case(const Case& source) {

@@ -76,6 +76,14 @@ Conditions read_conditions(const JsonNode& root, const Op& op) {
   if (const auto budget = root.find("memory_budget")) {
     conditions.memory_budget = budget->integer(0, kInt64Max);
   }
+  if (const auto axis = root.find("far_axis")) {
+    conditions.far_axis = axis->string();
+    if (!op.far_dimension(conditions.far_axis))
+      axis->fail(fmt::format("{} has no such axis that can be moved far", op.name()));
+    conditions.far_lead = root.at("far_lead").integer(1, int64_t{1} << 40);
+  } else if (const auto lead = root.find("far_lead")) {
+    lead->fail("needs a far_axis");
+  }
   return conditions;
 }
 
@@ -118,7 +126,7 @@ class CaseReader {
   void read_call(const JsonNode& node, Case& call) {
     node.allow_keys({"format", "op", "note", "args", "expect", "schedule_seed", "multiprocessors",
                      "variant", "stream", "graph", "without_status", "sampled", "memory_budget",
-                     "spec"});
+                     "far_axis", "far_lead", "spec"});
     if (const auto format = node.find("format")) check_format(*format);
     call_ = &call;
     const Op& op = read_op(node);

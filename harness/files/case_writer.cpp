@@ -180,6 +180,8 @@ void add_conditions(const Conditions& conditions, Members& members) {
   add_if_unusual("without_status", &Conditions::without_status);
   add_if_unusual("sampled", &Conditions::sampled);
   add_if_unusual("memory_budget", &Conditions::memory_budget);
+  if (conditions.far_lead > 0) members.add("far_axis", in_quotes(conditions.far_axis));
+  add_if_unusual("far_lead", &Conditions::far_lead);
 }
 
 Members members_of(const Case& source, const Destination& destination, Members members) {

@@ -20,7 +20,7 @@ void erase_argument(const Op& op, Case& call, const std::string& name) {
 
 }  // namespace
 
-void fit_call(Case& call, const Support& support, Draw& draw) {
+void fit_arguments(Case& call, const Support& support, Draw& draw) {
   for (const std::string& name : support.without) erase_argument(*support.op, call, name);
   for (const Parameter& parameter : support.op->parameters()) {
     if (!is_scalar(parameter) || !support.fuzzed.sizes.contains(parameter.name)) continue;
@@ -32,16 +32,31 @@ void fit_call(Case& call, const Support& support, Draw& draw) {
     if (call.has(name))
       call.set(name, std::clamp(std::get<double>(call.args.at(name)), range.first, range.second));
   }
+  call = support.adapted(std::move(call));
+}
+
+void fit_call(Case& call, const Support& support, Liberties liberties, Draw& draw) {
+  fit_arguments(call, support, draw);
+  const bool takes_liberties = liberties == Liberties::kAll;
+  const auto is_given = [&](Support::Promise promise) {
+    return promise == Support::Promise::kYes ||
+           (promise == Support::Promise::kUnstated && takes_liberties);
+  };
+  if (!is_given(support.graphs)) call.conditions.graph = false;
+  if (!is_given(support.streams)) call.conditions.stream = 0;
   for (auto& [name, value] : call.args) {
     auto* tensor = std::get_if<TensorData>(&value);
     if (tensor == nullptr) continue;
     // Tensors that lie end to end have no guard bands between them.
     if (!tensor->storage.empty()) tensor->offset = 0;
     tensor->storage.clear();
-    if (tensor->first_byte() % support.alignment != 0) tensor->offset = 0;
-    if (!support.takes_layout(name, *tensor)) tensor->straighten();
+    const auto is_taken = [&] {
+      return support.takes_layout(name, *tensor) &&
+             (takes_liberties || !support.liberty_of(name, *tensor));
+    };
+    if (!is_taken()) tensor->offset = 0;
+    if (!is_taken()) tensor->straighten();
   }
-  call = support.adapted(std::move(call));
 }
 
 }  // namespace kvassay::harness

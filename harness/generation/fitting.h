@@ -1,3 +1,4 @@
+// Changes a generated call so that a plug-in takes it.
 #pragma once
 
 #include "harness/generation/draw.h"
@@ -5,7 +6,12 @@
 
 namespace kvassay::harness {
 
-// Changes a generated call into one that a plug-in's kernel takes, as far as that is cheap.
-void fit_call(Case& call, const Support& support, Draw& draw);
+// Whether the call may keep what the kernel has neither promised nor ruled out.
+enum class Liberties : uint8_t { kNone, kAll };
+
+// Removes the arguments that the kernel does not take, and moves its scalars within their limits.
+void fit_arguments(Case& call, const Support& support, Draw& draw);
+// The same, and fits the layouts of its tensors, its stream and its graph too.
+void fit_call(Case& call, const Support& support, Liberties liberties, Draw& draw);
 
 }  // namespace kvassay::harness

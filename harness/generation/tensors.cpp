@@ -39,6 +39,11 @@ TensorData unwritten(DType dtype, Integers shape) {
   return TensorData::filled(dtype, std::move(shape), -777);
 }
 
+TensorData on_host(TensorData tensor) {
+  tensor.on_host = true;
+  return tensor;
+}
+
 Integers running_sum(const Integers& lengths, int64_t first) {
   Integers sums{first};
   for (const int64_t length : lengths) sums.push_back(sums.back() + length);

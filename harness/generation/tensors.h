@@ -15,6 +15,7 @@ TensorData random_below(DType dtype, Integers shape, int64_t bound, Draw& draw);
 TensorData random_tokens(DType dtype, Integers shape, Draw& draw);
 // What an output holds before the call: a value that no op writes by chance.
 TensorData unwritten(DType dtype, Integers shape);
+TensorData on_host(TensorData tensor);
 
 inline TensorData int64s(const Integers& values) { return TensorData::list(DType::kInt64, values); }
 Integers running_sum(const Integers& lengths, int64_t first = 0);

@@ -98,11 +98,11 @@ void pack_heads(Case& call, std::initializer_list<std::string_view> tensors, Dra
   }
 }
 
-void stretch(Case& call, std::initializer_list<std::string_view> tensors, int64_t address_space,
+void stretch(Case& call, const std::vector<std::string_view>& tensors, int64_t address_space,
              Draw& draw) {
   // Where the address space is real memory, one such tensor fills it.
   const bool has_room_for_all = address_space >= int64_t{64} << 30;
-  const std::string_view chosen = draw.pick<std::string_view>(tensors);
+  const std::string_view chosen = tensors[draw.below(std::ssize(tensors))];
   for (const std::string_view name : tensors) {
     if (call.has(name) && (name == chosen || (has_room_for_all && draw.one_in(2))))
       stretch_one(call.tensor(name), address_space, draw);

@@ -26,7 +26,7 @@ void pack_heads(Case& call, std::initializer_list<std::string_view> tensors, Dra
 
 // Stretches a dimension of one or more of these tensors, so that offsets pass 2^31 elements if
 // `address_space` allows. Any that the call lacks is passed over.
-void stretch(Case& call, std::initializer_list<std::string_view> tensors, int64_t address_space,
+void stretch(Case& call, const std::vector<std::string_view>& tensors, int64_t address_space,
              Draw& draw);
 
 }  // namespace kvassay::harness

@@ -25,22 +25,36 @@ std::string cell_name(std::string_view name, const Traits& traits, Integers plac
   return fmt::format("{}[{}]{}{}", name, fmt::join(parts, ", "), word.empty() ? "" : ".", word);
 }
 
+// Whether the element holds what it did before the call. A zero may well have been written again.
+bool is_unwritten(const TensorData* before, const TensorData& after, int64_t index, int64_t size) {
+  if (before == nullptr) return false;
+  const std::span old_bytes(&before->bytes[index * size], size);
+  return std::ranges::equal(old_bytes, std::span(&after.bytes[index * size], size)) &&
+         std::ranges::count(old_bytes, std::byte{0}) < size;
+}
+
 // The count, and the first and last few. Empty if no value is wrong.
 std::string describe_differences(std::string_view name, const Traits& traits,
                                  const TensorData& tensor, const auto& is_wrong,
-                                 const auto& complaint) {
+                                 const auto& complaint, const auto& was_left) {
   constexpr size_t kFirst = 4;
   constexpr size_t kLast = 2;
   Integers shown;
   int64_t differing = 0;
+  int64_t unwritten = 0;
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
     if (!is_wrong(i)) continue;
     ++differing;
+    unwritten += was_left(i) ? 1 : 0;
     if (shown.size() == kFirst + kLast) shown.erase(shown.begin() + kFirst);
     shown.push_back(i);
   }
   if (differing == 0) return "";
   std::string text = fmt::format("{} of {} values differ", differing, tensor.count());
+  if (unwritten > 0) {
+    text += unwritten == differing ? "\n  those values were not written"
+                                   : fmt::format("\n  {} of those were not written", unwritten);
+  }
   for (size_t i = 0; i < shown.size(); ++i) {
     if (i == kFirst && std::cmp_greater(differing, shown.size())) text += "\n  ...";
     text += fmt::format("\n  {}: {}", cell_name(name, traits, tensor.coordinates(shown[i])),
@@ -81,7 +95,8 @@ std::string type_text(const TensorData& tensor) {
 }  // namespace
 
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
-                                     const TensorData& expected, const TensorData& actual) {
+                                     const TensorData& expected, const TensorData& actual,
+                                     const TensorData* before) {
   if (expected.dtype != actual.dtype || expected.shape != actual.shape) {
     return Fault{fmt::format("{} has the wrong dtype or shape", name),
                  fmt::format("expected {}, got {}", type_text(expected), type_text(actual))};
@@ -102,27 +117,33 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
     return fmt::format("expected {}, got {}", element_text(shown.dtype, &expected.bytes[i * size]),
                        element_text(shown.dtype, &actual.bytes[i * size]));
   };
+  const auto was_left = [&](int64_t i) { return is_unwritten(before, actual, i, size); };
   return Fault{fmt::format("wrong values in {}", name),
-               describe_differences(name, traits, shown, differs, complaint)};
+               describe_differences(name, traits, shown, differs, complaint, was_left)};
 }
 
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,
-                                    const TensorData& actual) {
+                                    const TensorData& actual, const TensorData* before) {
   const auto is_wrong = [&](int64_t i) { return !is_allowed(estimates, actual, i); };
   const auto complaint = [&](int64_t i) {
     return fmt::format("expected {}, got {}", allowance_text(estimate_of(estimates, actual, i)),
                        element_text(actual.dtype, actual.at(i)));
   };
-  const std::string details = describe_differences(name, traits, actual, is_wrong, complaint);
+  const auto was_left = [&](int64_t i) {
+    return is_unwritten(before, actual, i, element_bytes(actual.dtype));
+  };
+  const std::string details =
+      describe_differences(name, traits, actual, is_wrong, complaint, was_left);
   if (details.empty()) return std::nullopt;
   return Fault{fmt::format("wrong values in {}", name), details};
 }
 
 void MemoryComparison::require_allowed(std::string_view tensor,
                                        std::span<const reference::Estimate> estimates) {
+  const TensorData old_values = before().load(tensor);
   if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, estimates,
-                                  actual().load(tensor))) {
+                                  actual().load(tensor), &old_values)) {
     fail(fault->what, fault->details);
   }
   accept(tensor);
@@ -136,11 +157,8 @@ void MemoryComparison::require_allowed_in_part(const std::string& tensor,
   expected().store(tensor, wanted.bytes);
   // The estimates of a whole cache are made only to tell what is wrong with it.
   if (wanted.bytes == values.bytes && meets_estimates(outcome, tensor, values)) return;
-  const std::vector<reference::Estimate> all =
-      estimates_of_all(outcome, tensor, before().load(tensor));
-  if (auto fault = compare_floats(tensor, actual().placement(tensor).traits, all, values))
-    fail(fault->what, fault->details);
-  accept(tensor);  // A zero that a kernel has computed may have either sign.
+  // This accepts the tensor, too, since a zero that a kernel has computed may have either sign.
+  require_allowed(tensor, estimates_of_all(outcome, tensor, before().load(tensor)));
 }
 
 void MemoryComparison::accept(std::string_view tensor) {
@@ -155,8 +173,9 @@ void MemoryComparison::accept_outputs() {
 
 void MemoryComparison::require_equal(std::string_view tensor) {
   const Traits& traits = expected().placement(tensor).traits;
-  if (auto fault =
-          compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor))) {
+  const TensorData old_values = before().load(tensor);
+  if (auto fault = compare_tensors(tensor, traits, expected().load(tensor), actual().load(tensor),
+                                   &old_values)) {
     fail(traits.is_output ? fault->what : fmt::format("the input {} was changed", tensor),
          fault->details);
   }

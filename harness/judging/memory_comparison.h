@@ -41,13 +41,15 @@ class MemoryComparison {
   std::optional<Fault> fault_;
 };
 
-// Nothing if the two agree in dtype, shape and, where `expected` has them, values.
+// Nothing if the two agree in dtype, shape and, where `expected` has them, values. With `before`,
+// the fault says which of the wrong values were not written.
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
-                                     const TensorData& expected, const TensorData& actual);
+                                     const TensorData& expected, const TensorData& actual,
+                                     const TensorData* before = nullptr);
 
 // Nothing if each value is one that its estimate allows.
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,
-                                    const TensorData& actual);
+                                    const TensorData& actual, const TensorData* before = nullptr);
 
 }  // namespace kvassay::harness

@@ -21,7 +21,7 @@ Obligations Obligations::of(const Layout& layout, const Result& oracle, const Su
   const bool reference_has_run = !layout.is_aliased() && !is_sampled;
   const bool has_bad_data = oracle.outcome.bad_data;
   const bool gives_results = !has_bad_data || support == nullptr || support->takes(kStatus);
-  return {.is_free_of_races = !is_sampled,
+  return {.is_free_of_races = !is_sampled && !layout.has_long_batch(),
           .reaches_far_ends = is_sampled && abilities_of(backend.name()).is_emulated,
           .gives_results = gives_results,
           .is_reconciled = reference_has_run && gives_results,

@@ -10,7 +10,9 @@
 #include "harness/files/case_file.h"
 #include "harness/judging/expectation.h"
 #include "harness/judging/far_ends.h"
+#include "harness/judging/precision.h"
 #include "harness/judging/races.h"
+#include "harness/judging/second_look.h"
 #include "harness/judging/sequence.h"
 #include "harness/judging/stray_reads.h"
 #include "harness/judging/trial.h"
@@ -51,13 +53,26 @@ std::optional<Fault> first_fault(const Trial& trial) {
   return trial.check_against_oracle();
 }
 
+std::optional<Fault> find_lack_of_precision(const Trial& trial) {
+  if (trial.oracle.refusal || !trial.owed.matches_outputs) return std::nullopt;
+  for (const auto& [name, estimates] : trial.oracle.outcome.estimates) {
+    const auto has_spread = [](const reference::Estimate& each) { return each.spread > 0; };
+    if (std::ranges::none_of(estimates, has_spread)) continue;
+    const TensorData values = trial.actual.binding().load(name);
+    if (values.count() != std::ssize(estimates)) continue;
+    if (auto fault = find_excess_rounding(name, estimates, values)) return fault;
+  }
+  return std::nullopt;
+}
+
 // A plug-in's stray reads are found by calling it again and seeing whether its results change.
 bool can_hunt_stray_reads(const Trial& trial) {
   return trial.support != nullptr && !trial.oracle.refusal && !trial.result.raised &&
-         !trial.result.malformed && trial.op.returned().empty();
+         !trial.result.malformed && trial.op.returned().empty() &&
+         trial.layout.call().conditions.far_lead == 0;
 }
 
-Verdict verdict_on(const Trial& trial, Backend& backend, bool hunts_stray_reads) {
+Verdict verdict_on(const Trial& trial, Backend& backend, bool is_thorough) {
   Verdict verdict{.variant = trial.result.variant};
   if (trial.oracle.outcome.bad_data) verdict.kind = CallKind::kBadData;
   if (trial.oracle.refusal) {
@@ -65,8 +80,9 @@ Verdict verdict_on(const Trial& trial, Backend& backend, bool hunts_stray_reads)
     verdict.rule = trial.oracle.refusal->rule();
   }
   std::optional<Fault> fault = first_fault(trial);
+  if (!fault && is_thorough) fault = find_lack_of_precision(trial);
   // A stray read would explain a wrong result, so it is reported in its place.
-  if (hunts_stray_reads && can_hunt_stray_reads(trial) &&
+  if (is_thorough && can_hunt_stray_reads(trial) &&
       (!fault || fault->kind == Fault::Kind::kResult)) {
     if (auto read = find_stray_read(trial.op, backend, trial.before, trial.actual)) fault = read;
   }
@@ -100,13 +116,22 @@ Case adapt(const Case& call, const Support& support) {
   return adapted;
 }
 
-// `memory` is where the backend runs the call; it is allocated if it is empty.
-Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Memory& memory,
-                 Storages* storages, const AfterPass& after_pass = {}) {
+// What the calls of one case, and the reruns that judging them takes, have in common.
+struct Setting {
+  Backend& backend;
+  Packing packing;
+  KeptMemory& memory;
+  Storages* storages = nullptr;
+  AfterPass after_pass = {};
+  bool takes_second_look = true;
+};
+
+Verdict run_call(const Case& given, const Setting& setting) {
+  Backend& backend = setting.backend;
   if (given.conditions.sampled && !is_sampled(given)) {
     Case whole = given;
     whole.conditions.sampled = false;
-    return run_call(whole, backend, packing, memory, storages, after_pass);
+    return run_call(whole, setting);
   }
   if (given.conditions.sampled && !abilities_of(backend.name()).samples_calls)
     throw Unsupported("only the emulator can sample a call");
@@ -115,15 +140,20 @@ Verdict run_call(const Case& given, Backend& backend, Packing packing, Image::Me
   const bool is_ready = support == nullptr || is_adapted(given, *support);
   const Case adapted = is_ready ? Case() : adapt(given, *support);
   const Case& call = is_ready ? given : adapted;
-  Layout layout(op, call, packing);
+  Layout layout(op, call, setting.packing);
   layout.add_workspace(backend.workspace_bytes(op, layout));
   require_room(layout);
+  Image::Memory& memory = setting.memory.for_layout(layout);
   const Trial trial(op, layout, backend, support, memory);
   memory = trial.actual.memory();
-  if (storages != nullptr) storages->keep(trial.actual.binding());
-  Verdict verdict = verdict_on(trial, backend, /*hunts_stray_reads=*/!after_pass);
-  if (after_pass && verdict.status == Verdict::Status::kPassed) after_pass(verdict);
-  return verdict;
+  if (setting.storages != nullptr) setting.storages->keep(trial.actual.binding());
+  Verdict verdict = verdict_on(trial, backend, /*is_thorough=*/!setting.after_pass);
+  if (setting.after_pass && verdict.status == Verdict::Status::kPassed) setting.after_pass(verdict);
+  if (verdict.status != Verdict::Status::kFailed || !setting.takes_second_look) return verdict;
+  return after_second_look(verdict, trial, [&](const Case& other) {
+    KeptMemory apart;
+    return run_call(other, {backend, setting.packing, apart, nullptr, {}, false});
+  });
 }
 
 // All that a captured graph fixes of a call.
@@ -137,23 +167,20 @@ std::string launch_signature(Case call) {
   return write_case(launch);
 }
 
-// Calls that differ only in their tensors' values run in the same memory, and from the same graph.
+// Calls that differ only in their tensors' values run from the same graph.
 Verdict run_sequence(const Case& sequence, Backend& backend, Packing packing) {
   static uint64_t last_graph_id = 0;
-  struct Launch {
-    uint64_t graph_id = ++last_graph_id;
-    Image::Memory memory;
-  };
-  ByName<Launch> launches;
+  ByName<uint64_t> graph_ids;
+  KeptMemory memory;
   Storages storages;
   Verdict verdict;
   Fault first_unchecked;
   for (size_t i = 0; i < sequence.calls.size() && verdict.status == Verdict::Status::kPassed; ++i) {
     Case call = storages.fill(sequence.calls[i]);
     if (was_saved_by_the_fuzzer(sequence)) call.note = sequence.note;
-    Launch& launch = launches[launch_signature(call)];
-    call.conditions.graph_id = launch.graph_id;
-    verdict = run_call(call, backend, packing, launch.memory, &storages);
+    call.conditions.graph_id =
+        graph_ids.try_emplace(launch_signature(call), ++last_graph_id).first->second;
+    verdict = run_call(call, {backend, packing, memory, &storages});
     const auto in_this_call = [&](Fault fault) {
       fault.details = fmt::format("in call {}, of {}\n{}", i, call.op, fault.details);
       return fault;
@@ -181,13 +208,10 @@ Verdict reference_failed(const Case& call, const ReferenceFailure& failure) {
           .has_reference_failed = !failure.has_declined()};
 }
 
-}  // namespace
-
-Verdict run_case(const Case& call, Backend& backend, Packing packing, const AfterPass& after_pass) {
+Verdict run_guarded(const Case& call, const Setting& setting) {
   try {
-    Image::Memory memory;
-    return call.calls.empty() ? run_call(call, backend, packing, memory, nullptr, after_pass)
-                              : run_sequence(call, backend, packing);
+    return call.calls.empty() ? run_call(call, setting)
+                              : run_sequence(call, setting.backend, setting.packing);
   } catch (const Unsupported& reason) {
     return {Verdict::Status::kSkipped, {reason.what(), ""}};
   } catch (const ReferenceFailure& failure) {
@@ -197,6 +221,17 @@ Verdict run_case(const Case& call, Backend& backend, Packing packing, const Afte
   } catch (const BackendFault& fault) {
     return {Verdict::Status::kFailed, {fault.what(), "", Fault::Kind::kCrash}};
   }
+}
+
+}  // namespace
+
+Verdict run_case(const Case& call, Backend& backend, Packing packing, const AfterPass& after_pass) {
+  KeptMemory memory;
+  return run_guarded(call, {backend, packing, memory, nullptr, after_pass});
+}
+
+Verdict run_case(const Case& call, Backend& backend, KeptMemory& memory) {
+  return run_guarded(call, {backend, Packing::kGuarded, memory});
 }
 
 CallKind kind_of(const Case& call) { return run_case(call, *make_reference_backend()).kind; }

@@ -6,6 +6,7 @@
 #include "core/named_call.h"
 #include "harness/judging/estimates.h"
 #include "harness/judging/far_ends.h"
+#include "harness/judging/far_lead.h"
 #include "harness/judging/memory_comparison.h"
 #include "harness/judging/promises.h"
 #include "harness/judging/refusals.h"
@@ -72,6 +73,11 @@ Result Trial::run_oracle() const {
 
 Result Trial::run_backend(Backend& backend) const {
   if (support != nullptr) require_promise(*support, layout, oracle);
+  if (layout.call().conditions.far_lead > 0) {
+    if (oracle.refusal || oracle.outcome.bad_data)
+      throw Unsupported("only a valid call can have a far lead");
+    return run_with_far_lead(op, backend, expected, actual);
+  }
   if (owed.reaches_far_ends) mark_far_ends(actual.binding());
   return backend.run(op, actual);
 }

@@ -23,6 +23,15 @@ Tensor Binding::tensor(std::string_view name) const {
   return place.tensor->view(first_element(place));
 }
 
+Tensor Binding::tensor_for_kernel(const Layout::Placement& placement) const {
+  std::byte* first = first_element(placement);
+  if (!placement.far_dim) return placement.tensor->view(first);
+  Tensor whole =
+      placement.tensor->view(first != nullptr ? first - placement.tensor->first_byte() : nullptr);
+  whole.shape[*placement.far_dim] += call().conditions.far_lead;
+  return whole;
+}
+
 TensorData Binding::load(std::string_view name) const {
   const Layout::Placement& place = placement(name);
   TensorData result = *place.tensor;

@@ -26,6 +26,7 @@ class Binding {
   const Layout::Placement& placement(std::string_view name) const;
   std::byte* first_element(const Layout::Placement& placement) const;
   Tensor tensor(std::string_view name) const;
+  Tensor tensor_for_kernel(const Layout::Placement& placement) const;  // With any far lead.
 
   // These need the memory to be on the host.
   TensorData load(std::string_view name) const;

@@ -22,7 +22,7 @@ std::vector<NamedArgument> arguments_over_values(const Case& call) {
   return arguments;
 }
 
-BoundCall::BoundCall(const Binding& binding) : op_(binding.call().op) {
+BoundCall::BoundCall(const Binding& binding, Reader reader) : op_(binding.call().op) {
   // The layout has the tensors, with those that the harness supplies, and the case has the rest.
   // Both are sorted by name, and are merged in that order.
   const ByName<Layout::Placement>& tensors = binding.layout().placements();
@@ -30,7 +30,9 @@ BoundCall::BoundCall(const Binding& binding) : op_(binding.call().op) {
   auto next = tensors.begin();
   const auto add_next_tensor = [&] {
     const auto& [name, place] = *next++;
-    arguments_.push_back({name, place.tensor->view(binding.first_element(place))});
+    arguments_.push_back({name, reader == Reader::kKernel
+                                    ? binding.tensor_for_kernel(place)
+                                    : place.tensor->view(binding.first_element(place))});
   };
   for (const auto& [name, value] : binding.call().args) {
     if (std::holds_alternative<TensorData>(value)) continue;

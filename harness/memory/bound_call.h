@@ -11,7 +11,9 @@ namespace kvassay::harness {
 // outlive this.
 class BoundCall {
  public:
-  explicit BoundCall(const Binding& binding);
+  enum class Reader : uint8_t { kReference, kKernel };  // Only a kernel sees a far lead.
+
+  explicit BoundCall(const Binding& binding, Reader reader = Reader::kReference);
 
   NamedCall named() const { return {.op = op_, .arguments = arguments_, .is_from_case = true}; }
 

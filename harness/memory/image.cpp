@@ -44,6 +44,10 @@ Image::Image(const Layout& layout) : binding_(allocate(layout)) {
 
 Image::Image(const Image& other, Memory memory)
     : memory_(std::move(memory)), binding_(allocate(other.layout())) {
+  copy_from(other);
+}
+
+void Image::copy_from(const Image& other) const {
   layout().for_each_backed([&](size_t block, Range range) {
     std::memcpy(binding_.base(block) + range.begin, other.binding_.base(block) + range.begin,
                 range.size());
@@ -60,6 +64,13 @@ std::optional<Image::Place> Image::first_difference(const Image& other) const {
     }
   }
   return std::nullopt;
+}
+
+Image::Memory& KeptMemory::for_layout(const Layout& layout) {
+  std::vector<std::pair<int64_t, bool>> blocks;
+  for (const Layout::Block& block : layout.blocks())
+    blocks.emplace_back(block.bytes, block.is_sparse);
+  return by_blocks_[blocks];
 }
 
 }  // namespace kvassay::harness

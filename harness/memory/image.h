@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -25,6 +26,8 @@ class Image {
   const Memory& memory() const { return memory_; }
   const Binding& binding() const { return binding_; }
 
+  void copy_from(const Image& other) const;  // Which has an equal layout.
+
   struct Place {
     size_t block;
     int64_t byte;
@@ -36,6 +39,15 @@ class Image {
 
   Memory memory_;
   Binding binding_;
+};
+
+// Keeps the memory of images, so that a later one with blocks of the same sizes can have it again.
+class KeptMemory {
+ public:
+  Image::Memory& for_layout(const Layout& layout);  // Empty the first time.
+
+ private:
+  std::map<std::vector<std::pair<int64_t, bool>>, Image::Memory> by_blocks_;
 };
 
 }  // namespace kvassay::harness

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <new>
+#include <numeric>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -46,11 +47,11 @@ bool outputs_overlap(const std::vector<Layout::Placement*>& members) {
 }
 
 // Joins ranges that lie close, since each one costs a copy to the device.
-std::vector<Range> merged(std::vector<Range> ranges) {
+std::vector<Range> merged(std::vector<Range> ranges, int64_t distance) {
   std::ranges::sort(ranges, {}, &Range::begin);
   std::vector<Range> result;
   for (const Range& range : ranges) {
-    if (!result.empty() && range.begin <= result.back().end + 4096) {
+    if (!result.empty() && range.begin <= result.back().end + distance) {
       result.back().end = std::max(result.back().end, range.end);
     } else {
       result.push_back(range);
@@ -82,6 +83,8 @@ Layout::Layout(const Op& op, const Case& call, Packing packing) : call_(call), p
     supply(kStatus, std::move(status), kOutput);
   }
 
+  if (call.conditions.far_lead > 0) add_far_lead(op);
+
   ByName<std::vector<Placement*>> shared;
   for (auto& [name, placement] : placements_) {
     if (placement.tensor->storage.empty()) {
@@ -91,6 +94,30 @@ Layout::Layout(const Op& op, const Case& call, Packing packing) : call_(call), p
     }
   }
   for (const auto& [name, members] : shared) place_storage(members);
+}
+
+void Layout::add_far_lead(const Op& op) {
+  const int64_t lead = call_.conditions.far_lead;
+  const Dimension dimension = op.far_dimension(call_.conditions.far_axis).value_or(Dimension());
+  far_indices_ = dimension.places;
+  for (const auto& [name, dim] : dimension.axes) {
+    const auto found = placements_.find(name);
+    if (found == placements_.end() || dim >= std::ssize(found->second.tensor->shape)) continue;
+    TensorData slices = *found->second.tensor;
+    slices.straighten();
+    TensorData whole = TensorData::without_values(slices.dtype, slices.shape);
+    whole.shape[dim] = saturating_add(whole.shape[dim], lead);
+    if (whole.count() > kMaxResultBytes) throw std::bad_alloc();
+    const Tensor view = whole.view(nullptr);
+    slices.strides.emplace(view.steps().begin(), view.steps().end());
+    slices.offset = lead * view.strides[dim];
+    if (!slices.rows) {
+      Integers& rows = slices.rows.emplace(std::max<int64_t>(slices.length(), 0));
+      std::iota(rows.begin(), rows.end(), 0);
+    }
+    found->second.tensor = &(supplied_[name] = std::move(slices));
+    found->second.far_dim = dim;
+  }
 }
 
 void Layout::add_workspace(int64_t bytes) {
@@ -143,7 +170,8 @@ void Layout::place_storage(const std::vector<Placement*>& members) {
   for (const Placement* member : members) {
     for_each_range(*member, [&](Range range) { block.backed.push_back(range); });
   }
-  block.backed = merged(std::move(block.backed));
+  // A kernel may write all of a far lead, so none of that may be compared.
+  block.backed = merged(std::move(block.backed), call_.conditions.far_lead > 0 ? 0 : 4096);
 }
 
 int64_t Layout::backed_bytes() const {

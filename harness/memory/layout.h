@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,10 @@ enum class Packing : uint8_t {
   kExact,    // A block of just its size for each storage, for a tool that watches allocations.
 };
 
+// A call with a *far lead* stands for a huge one, which has that many slices of zeros in front of
+// the call's own along one axis. Each tensor with the axis is laid out as the last slices of a
+// contiguous tensor that takes memory only where it is touched. The reference and the judge see
+// those slices, and only the kernel sees the whole tensor.
 class Layout {
  public:
   struct Block {
@@ -32,7 +37,8 @@ class Layout {
     const TensorData* tensor;
     Traits traits;
     size_t block;
-    int64_t first_byte;  // Of element 0, in the block.
+    int64_t first_byte;               // Of element 0, in the block.
+    std::optional<int> far_dim = {};  // The dimension that has the far lead.
   };
 
   // `call` must outlive this.
@@ -46,6 +52,10 @@ class Layout {
   Packing packing() const { return packing_; }
   const std::vector<Block>& blocks() const { return blocks_; }
   const ByName<Placement>& placements() const { return placements_; }
+  // The tensors whose values point into the axis of the far lead.
+  const std::vector<std::string>& far_indices() const { return far_indices_; }
+  // Whether the kernel has to work through all of a far lead, which no index lets it pass over.
+  bool has_long_batch() const { return call_.conditions.far_lead > 0 && far_indices_.empty(); }
   int64_t backed_bytes() const;
   void for_each_backed(const auto& visit) const {
     for (size_t block = 0; block < blocks_.size(); ++block) {
@@ -69,6 +79,7 @@ class Layout {
  private:
   void add(std::string_view name, const TensorData& tensor, const Traits& traits);
   void supply(std::string_view name, TensorData tensor, const Traits& traits);
+  void add_far_lead(const Op& op);
   void place_storage(const std::vector<Placement*>& members);
   size_t block_for(bool on_host, bool is_sparse);
 
@@ -77,6 +88,7 @@ class Layout {
   ByName<TensorData> supplied_;
   ByName<Placement> placements_;
   std::vector<Block> blocks_;
+  std::vector<std::string> far_indices_;
   bool is_aliased_ = false;
 };
 

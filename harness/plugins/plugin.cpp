@@ -6,6 +6,7 @@
 
 #include "harness/backends/kernel_call.h"
 #include "harness/declared/declared_op.h"
+#include "harness/specs/backend_abilities.h"
 #include "support/file_error.h"
 
 namespace kvassay::harness {
@@ -30,19 +31,71 @@ void Plugin::add_kernel(const std::string& op, const std::string& declaration) {
   declarations_[op] = declaration;
 }
 
+Result Plugin::call_as_asked(const Op& op, const Binding& binding) {
+  const Conditions& conditions = binding.call().conditions;
+  if (conditions.stream == 0 && !conditions.graph) return call(op, binding, nullptr);
+  Result result = call(op, binding, memory_->side_stream());
+  if (!result.raised && !result.malformed && memory_->has_work_outside(memory_->side_stream())) {
+    result.malformed = {"work was left on another stream",
+                        "The call's own stream had finished, and other work had not.",
+                        Fault::Kind::kOrdering};
+  }
+  return result;
+}
+
+// The tensors are restored after the capture, so work that has escaped it leaves no result.
+Result Plugin::call_from_graph(const Op& op, const Binding& binding,
+                               const std::function<void()>& restore) {
+  Result result;
+  std::exception_ptr failure;
+  restore();
+  const std::function<void()> launch = memory_->capture([&] {
+    try {
+      result = call(op, binding, memory_->side_stream());
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  restore();
+  if (launch && !result.raised) {
+    launch();
+    memory_->wait_for_all_streams();
+    return result;
+  }
+  // A kernel that has not looked at the capture's error would report it in its next call.
+  call(op, binding, memory_->side_stream());
+  restore();
+  Raised raised = result.raised.value_or(
+      Raised{"a failed capture", "the kernel waited or allocated while its stream was captured"});
+  raised.is_failed_capture = true;
+  return {.raised = raised};
+}
+
 Result Plugin::run(const Op& op, const Image& image) {
   const Support& support = supports_.find(op.name())->second;
   const std::string specialisation = support.specialisation(image.layout().call());
 
+  std::optional<Image> original;
+  if (image.layout().call().conditions.graph) original.emplace(image);
+  const auto restore = [&] {
+    memory_->wait_for_all_streams();
+    memory_->restore(image, *original);
+    memory_->wait_for_all_streams();
+  };
   const Binding binding = memory_->upload(image, nullptr);
   std::optional<KernelCall> running(std::in_place, image.layout(),
-                                    compiled_.contains(specialisation) ? 0 : support.compile_time);
+                                    compiled_.contains(specialisation) ? 0 : support.compile_time,
+                                    abilities_of(runs_on()).is_gpu);
   Result result;
   std::exception_ptr failure;
   try {
     memory_->wait_for_all_streams();
-    result = call(op, binding);
+    // As in a server, a kernel runs once before it is captured, so that it can compile and load.
+    result = call_as_asked(op, binding);
     if (!result.raised) compiled_.insert(specialisation);
+    if (original && !result.raised && !result.malformed)
+      result = call_from_graph(op, binding, restore);
   } catch (...) {
     failure = std::current_exception();
   }

@@ -22,7 +22,7 @@ class Plugin : public Backend {
   int64_t workspace_bytes(const Op& /*op*/, const Layout& /*layout*/) const override { return 0; }
   Result run(const Op& op, const Image& image) final;
 
-  std::string_view runs_on() const { return memory_->backend_name(); }
+  std::string_view runs_on() const final { return memory_->backend_name(); }
   const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.
   virtual std::string slow_import() const { return ""; }
   // A script that shows the fault without kvassay. Empty if the language has none.
@@ -34,9 +34,14 @@ class Plugin : public Backend {
   // Throws Unsupported, with the cause, if the declaration is wrong.
   void add_kernel(const std::string& op, const std::string& declaration);
   // Sets `raised` or `returned`. May throw Unsupported, and leave work running on any stream.
-  virtual Result call(const Op& op, const Binding& binding) = 0;
+  // `stream` is null for the default one.
+  virtual Result call(const Op& op, const Binding& binding, void* stream) = 0;
 
  private:
+  Result call_as_asked(const Op& op, const Binding& binding);
+  Result call_from_graph(const Op& op, const Binding& binding,
+                         const std::function<void()>& restore);
+
   std::string name_;
   std::unique_ptr<DeviceMemory> memory_;
   ByName<std::string> declarations_;

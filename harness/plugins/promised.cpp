@@ -40,6 +40,11 @@ bool is_promised(const Case& call, std::string_view backend_name, const Supports
   }
   if ((!supports.empty() || call.declared_op != nullptr) && !supports.contains(call.op))
     return false;
+  if (const auto found = supports.find(call.op); found != supports.end()) {
+    const Support& support = found->second;
+    if (!support.liberties_of(call).empty() || (!support.extremes && has_extreme_input(call)))
+      return false;
+  }
   StandIn stand_in(backend_name, supports);
   run_case(call, stand_in);
   // A case that even the reference skips, as for lack of memory, was not turned away by a promise.

@@ -148,6 +148,9 @@ Features features_of(const Case& call, std::string_view variant) {
   add_values(call, features);
   if (!variant.empty()) features.choices[std::string(feature::kVariant)] = variant;
   if (call.conditions.graph) mark(features, feature::kGraph);
+  if (call.conditions.graph || call.conditions.stream != 0) mark(features, feature::kSideStream);
+  if (call.conditions.far_lead > 0)
+    mark(features, fmt::format("{}{}", kFarOffsets, call.conditions.far_axis));
   if (call.conditions.sampled) mark(features, feature::kSampled);
   return features;
 }

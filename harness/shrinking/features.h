@@ -30,6 +30,7 @@ namespace feature {
 inline constexpr std::string_view kVariant = "the kernel variant";
 inline constexpr std::string_view kRule = "the broken rule";
 inline constexpr std::string_view kGraph = "a CUDA graph";
+inline constexpr std::string_view kSideStream = "a side stream";
 inline constexpr std::string_view kSampled = "a call too large to run whole";
 inline constexpr std::string_view kWholeCase = "this very case";
 

@@ -249,6 +249,9 @@ class Prober {
     if (call_.conditions.graph)
       probe_choice(feature::kGraph,
                    {{"absent", changed([](Case& call) { call.conditions.graph = false; })}});
+    if (call_.conditions.stream != 0)
+      probe_choice(feature::kSideStream,
+                   {{"absent", changed([](Case& call) { call.conditions.stream = 0; })}});
     if (!features_.choices.contains(feature::kVariant)) return;
     ByName<Case> others;
     for (const std::string_view variant : op_.variants())

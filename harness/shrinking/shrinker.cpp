@@ -100,6 +100,7 @@ class Shrinker {
       attempt_change([](Case& call) { call.conditions = {.variant = call.conditions.variant}; });
       attempt_change(
           [](Case& call) { call.conditions.graph = call.conditions.without_status = false; });
+      attempt_change([](Case& call) { call.conditions.stream = 0; });
     }
     for (const Parameter& parameter : op_.parameters()) {
       if (!parameter.traits.has_default && !parameter.traits.is_result) continue;
@@ -168,9 +169,9 @@ class Shrinker {
       });
     };
     const auto zero = [](Number) { return 0; };
-    if (attempt_each(0, tensor.count(), zero)) return;
     // A uniform output is as short as a zero one, and shows better what was left unwritten.
     if (op_.traits_of(name).is_output && tensor.is_uniform()) return;
+    if (attempt_each(0, tensor.count(), zero)) return;
     for (int64_t size = tensor.count() / 2; size > 0 && tensor.count() / size <= kMostPieces / 2;
          size /= 2) {
       for (int64_t begin = 0; begin < tensor.count(); begin += size)

@@ -30,6 +30,8 @@ const Parameter* Op::find_parameter(std::string_view key) const {
   return find_by_name(parameter->members, key.substr(key.find('.') + 1));
 }
 
+bool Op::has_free_values(std::string_view tensor) const { return !traits_of(tensor).is_result; }
+
 Traits Op::traits_of(std::string_view key) const {
   const Parameter* parameter = find_parameter(key);
   return parameter != nullptr ? parameter->traits : Traits{};

@@ -4,8 +4,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/arithmetic.h"
+#include "core/real.h"
 #include "harness/specs/limits_argument.h"
 #include "harness/specs/parameter.h"
 
@@ -25,8 +27,20 @@ Value best_match(const std::vector<std::pair<std::string, Value>>& patterns,
   return best != nullptr ? best->second : Value{};
 }
 
-bool has_layout(const TensorData& tensor, Support::Strides strides, int64_t alignment) {
-  if (tensor.first_byte() % alignment != 0) return false;
+// What allocators give, and so what every kernel must take.
+constexpr int64_t kUsualAlignment = 16;
+
+constexpr Support::Liberty kStrided{"strided tensors", R"(strides="contiguous")",
+                                    R"("strides": "contiguous")"};
+constexpr Support::Liberty kMisaligned{"tensors that do not start at a multiple of 16 bytes",
+                                       "alignment=16", R"("alignment": 16)"};
+constexpr Support::Liberty kFar{"offsets past 2^31 elements", "far_offsets=False",
+                                R"("far_offsets": false)"};
+constexpr Support::Liberty kSideStream{"a stream that is not the default one", "streams=False",
+                                       R"("streams": false)"};
+constexpr Support::Liberty kGraph{"capture in a CUDA graph", "graphs=False", R"("graphs": false)"};
+
+bool has_strides(const TensorData& tensor, Support::Strides strides, int64_t alignment) {
   if (strides == Support::Strides::kAny || !tensor.strides) return true;
   const Tensor view = tensor.view(nullptr);
   // Even the stride of an extent of 1, which PyTorch would pass over and a kernel may not.
@@ -43,7 +57,27 @@ bool has_far_offsets(const TensorData& tensor) {
   return tensor.rows && tensor.span().size() / element_bytes(tensor.dtype) > kInt32Max;
 }
 
+bool is_extreme(const TensorData& tensor) {
+  if (!is_float(tensor.dtype) || !tensor.has_values || element_bytes(tensor.dtype) == 1)
+    return false;
+  const double least = tensor.dtype == DType::kFloat16 ? 65504 : std::nextafter(0x1p16, HUGE_VAL);
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    const double size = std::abs(load_real(tensor.dtype, tensor.at(i)));
+    if (size >= least && std::isfinite(size)) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool has_extreme_input(const Case& call) {
+  return std::ranges::any_of(call.args, [&](const auto& argument) {
+    if (const auto* real = std::get_if<double>(&argument.second))
+      return op_of(call).declaration().empty() && std::abs(*real) > 0x1p16;
+    const auto* tensor = std::get_if<TensorData>(&argument.second);
+    return tensor != nullptr && op_of(call).has_free_values(argument.first) && is_extreme(*tensor);
+  });
+}
 
 bool is_scalar(const Parameter& parameter) {
   return parameter.name != kLimitsArgument &&
@@ -96,7 +130,35 @@ bool Support::takes(std::string_view argument) const {
 }
 
 bool Support::takes_layout(std::string_view name, const TensorData& tensor) const {
-  return has_layout(tensor, strides_of(name), alignment);
+  const Strides stated = strides_of(name);
+  return tensor.first_byte() % alignment.value_or(1) == 0 &&
+         (stated == Strides::kUnstated ||
+          has_strides(tensor, stated, alignment.value_or(kUsualAlignment)));
+}
+
+std::optional<Support::Liberty> Support::liberty_of(std::string_view name,
+                                                    const TensorData& tensor) const {
+  if (far_offsets == Promise::kUnstated && has_far_offsets(tensor)) return kFar;
+  if (strides_of(name) == Strides::kUnstated && !has_strides(tensor, Strides::kContiguous, 1))
+    return kStrided;
+  if (!alignment && tensor.first_byte() % kUsualAlignment != 0) return kMisaligned;
+  return std::nullopt;
+}
+
+std::vector<Support::Liberty> Support::liberties_of(const Case& call) const {
+  std::vector<Liberty> found;
+  const auto add = [&](const Liberty& liberty) {
+    if (std::ranges::count(found, liberty.what, &Liberty::what) == 0) found.push_back(liberty);
+  };
+  if (far_offsets == Promise::kUnstated && call.conditions.far_lead > 0) add(kFar);
+  if (graphs == Promise::kUnstated && call.conditions.graph) add(kGraph);
+  if (streams == Promise::kUnstated && call.conditions.stream != 0) add(kSideStream);
+  for (const auto& [name, value] : call.args) {
+    const auto* tensor = std::get_if<TensorData>(&value);
+    if (const auto liberty = tensor != nullptr ? liberty_of(name, *tensor) : std::nullopt)
+      add(*liberty);
+  }
+  return found;
 }
 
 Support::Strides Support::strides_of(std::string_view tensor) const {
@@ -113,8 +175,6 @@ Support::Errors Support::errors_of(std::string_view rule) const {
 
 Case Support::adapted(Case call) const {
   call.conditions.variant.clear();
-  call.conditions.graph = false;
-  call.conditions.stream = 0;
   if (!takes(kStatus)) call.erase(kStatus);
   call.conditions.without_status = !takes(kStatus) && op->find_parameter(kStatus) != nullptr;
   for (const std::string& name : without) {
@@ -136,7 +196,14 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
   };
   const bool breaks_dtype = breaks({"type"});
   const bool breaks_layout = breaks({"contiguous", "alignment", "layout", "overlap", "row_stride"});
-  for (const auto& [name, value] : sizes_of(*op, call)) {
+  const Conditions& conditions = call.conditions;
+  if (conditions.graph && graphs == Promise::kNo) return "the kernel is not run in a CUDA graph";
+  if (conditions.stream != 0 && streams == Promise::kNo)
+    return "the kernel is not run on another stream";
+  if (conditions.far_lead > 0 && far_offsets == Promise::kNo)
+    return "the kernel does not take far offsets";
+  for (auto [name, value] : sizes_of(*op, call)) {
+    if (name == conditions.far_axis) value += conditions.far_lead;
     if (!takes(name) && value != op->find_parameter(name)->if_absent)
       return fmt::format("the kernel does not take {}", name);
     const auto allowed = accepted.sizes.find(name);
@@ -155,9 +222,11 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
     if (tensor == nullptr) continue;
     if (op->traits_of(name).has_several_dtypes && !accepted.takes(tensor->dtype) && !breaks_dtype)
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
-    if (has_far_offsets(*tensor) && !far_offsets && rule.empty())
+    if (has_far_offsets(*tensor) && far_offsets == Promise::kNo && rule.empty())
       return "the kernel does not take far offsets";
-    if (!breaks_layout && !takes_layout(name, *tensor))
+    // A kernel that refuses a layout could not be told from one that raises the wrong error.
+    const bool is_unsure = !rule.empty() && liberty_of(name, *tensor) && !has_far_offsets(*tensor);
+    if (!breaks_layout && (is_unsure || !takes_layout(name, *tensor)))
       return "the kernel does not take the strides or alignment of " + name;
   }
   return std::nullopt;
@@ -165,6 +234,7 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
 
 std::string Support::specialisation(const Case& call) const {
   std::string key = call.op;
+  for (const Liberty& liberty : liberties_of(call)) key += liberty.what;
   for (const auto& [name, value] : call.args) {
     key += name;
     if (const auto* flag = std::get_if<bool>(&value)) key += *flag ? '1' : '0';
@@ -177,6 +247,7 @@ std::string Support::specialisation(const Case& call) const {
 }
 
 bool Support::keeps_to_compiled_values(const Case& call) const {
+  if (std::ranges::count(recompiles, call.conditions.far_axis) > 0) return false;
   return std::ranges::all_of(sizes_of(*op, call), [&](const auto& size) {
     return std::ranges::count(recompiles, size.first) == 0 ||
            fuzzed.sizes.find(size.first)->second.contains(size.second);

@@ -14,9 +14,18 @@
 namespace kvassay::harness {
 
 struct Support {
-  enum class Strides : uint8_t { kContiguous, kRows, kAny };
+  // Where a kernel says nothing, it is given such calls, and must get them right or refuse them.
+  enum class Promise : uint8_t { kUnstated, kNo, kYes };
+  enum class Strides : uint8_t { kUnstated, kContiguous, kRows, kAny };
   enum class BadData : uint8_t { kSkip, kSurvives, kFlags };
   enum class Errors : uint8_t { kSkip, kSurvives, kAny, kKind, kExact };
+
+  // Something about a call that the kernel has neither promised nor ruled out.
+  struct Liberty {
+    std::string_view what;       // Such as "strided tensors".
+    std::string_view in_python;  // The keyword that would rule it out.
+    std::string_view in_json;
+  };
 
   // Throws FileError, which names the key.
   static Support parse(const Op& op, std::string_view json, std::string_view runs_on);
@@ -26,6 +35,8 @@ struct Support {
 
   // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
   std::optional<std::string> objection(const Case& call, std::string_view rule) const;
+  std::vector<Liberty> liberties_of(const Case& call) const;
+  std::optional<Liberty> liberty_of(std::string_view name, const TensorData& tensor) const;
   bool takes(std::string_view argument) const;
   bool takes_layout(std::string_view name, const TensorData& tensor) const;
   Strides strides_of(std::string_view tensor) const;
@@ -43,15 +54,21 @@ struct Support {
   // Patterns with wildcards, of which the longest that matches counts.
   std::vector<std::pair<std::string, Strides>> strides = {};
   std::vector<std::pair<std::string, Errors>> errors = {};
-  int64_t alignment = 16;
+  std::optional<int64_t> alignment = {};
   BadData bad_data = BadData::kSkip;
-  bool far_offsets = false;
+  Promise far_offsets = Promise::kUnstated;
+  Promise streams = Promise::kUnstated;
+  Promise graphs = Promise::kUnstated;
+  bool extremes = false;  // Its results count on input that no model has. See has_extreme_input().
   bool keeps_non_finite = false;  // Where the exact result is not finite, neither is the kernel's.
   bool refusal_may_write = false;
   bool sglang_limits = false;
   double compile_time = 0;
   bool tells_devices_apart = true;
 };
+
+// Whether a float among the call's inputs is finite, and beyond 2^16 or the largest of its dtype.
+bool has_extreme_input(const Case& call);
 
 using Supports = ByName<Support>;  // By op.
 

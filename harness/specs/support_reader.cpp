@@ -64,19 +64,22 @@ std::pair<double, double> read_real_range(const JsonNode& node) {
   return range;
 }
 
-// One word for all names, or an object of patterns and words.
+// One word for all names, or an object of patterns and words. The first word stands for `first`.
 template <class Value>
 std::vector<std::pair<std::string, Value>> read_patterns(const JsonNode& node, const Names& words,
-                                                         const Names& names,
-                                                         std::string_view what) {
-  if (!node.is_object()) return {{"*", static_cast<Value>(node.choice(words))}};
+                                                         const Names& names, std::string_view what,
+                                                         Value first) {
+  const auto read = [&](const JsonNode& word) {
+    return static_cast<Value>(static_cast<size_t>(first) + word.choice(words));
+  };
+  if (!node.is_object()) return {{"*", read(node)}};
   std::vector<std::pair<std::string, Value>> patterns;
   for (const auto& [pattern, word] : node.members()) {
     const auto matches = [text = pattern.c_str()](std::string_view name) {
       return fnmatch(text, std::string(name).c_str(), 0) == 0;
     };
     if (std::ranges::none_of(names, matches)) word.fail(fmt::format("matches no {}", what));
-    patterns.emplace_back(pattern, static_cast<Value>(word.choice(words)));
+    patterns.emplace_back(pattern, read(word));
   }
   return patterns;
 }
@@ -124,12 +127,12 @@ void read_arguments(const JsonNode& root, Support& support) {
       support.without.emplace_back(optional[item.choice(optional)]);
   }
   if (const auto strides = root.find("strides")) {
-    support.strides = read_patterns<Support::Strides>(*strides, {"contiguous", "rows", "any"},
-                                                      tensors, "tensor of this op");
+    support.strides = read_patterns(*strides, {"contiguous", "rows", "any"}, tensors,
+                                    "tensor of this op", Support::Strides::kContiguous);
   }
   if (const auto alignment = root.find("alignment")) {
     support.alignment = alignment->integer(1, 256);
-    if (!std::has_single_bit<uint64_t>(support.alignment)) alignment->fail("must be a power of 2");
+    if (!std::has_single_bit<uint64_t>(*support.alignment)) alignment->fail("must be a power of 2");
   }
 }
 
@@ -138,9 +141,10 @@ void read_promises(const JsonNode& root, Support& support) {
     Names rules;
     for (const Rule& rule : support.op->rules())
       rules.push_back(std::string_view(rule.id).substr(rule.id.find('.') + 1));
-    support.errors = read_patterns<Support::Errors>(
-        *errors, {"skip", "survives", "any", "kind", "exact"}, rules,
-        "rule; `kvassay errors` lists them, and a pattern leaves out the op");
+    support.errors =
+        read_patterns(*errors, {"skip", "survives", "any", "kind", "exact"}, rules,
+                      "rule; `kvassay errors` lists them, and a pattern leaves out the op",
+                      Support::Errors::kSkip);
   }
   for (const auto& [rule, has_wording] : support.op->documented_errors()) {
     const auto overrides_it = [name = std::string(rule)](const auto& entry) {
@@ -155,7 +159,13 @@ void read_promises(const JsonNode& root, Support& support) {
     support.bad_data =
         static_cast<Support::BadData>(bad_data->choice(Names{"skip", "survives", "flags"}));
   }
-  for (const auto& [key, flag] : {std::pair{"far_offsets", &support.far_offsets},
+  for (const auto& [key, promise] : {std::pair{"far_offsets", &support.far_offsets},
+                                     {"streams", &support.streams},
+                                     {"graphs", &support.graphs}}) {
+    if (const auto node = root.find(key))
+      *promise = node->flag() ? Support::Promise::kYes : Support::Promise::kNo;
+  }
+  for (const auto& [key, flag] : {std::pair{"extremes", &support.extremes},
                                   {"keeps_non_finite", &support.keeps_non_finite},
                                   {"refusal_may_write", &support.refusal_may_write},
                                   {"sglang_limits", &support.sglang_limits}}) {
@@ -172,14 +182,19 @@ void read_promises(const JsonNode& root, Support& support) {
 
 Support Support::parse(const Op& op, std::string_view json, std::string_view runs_on) {
   const JsonNode root = JsonNode::parse(json);
-  root.allow_keys({"alignment", "bad_data", "compile_time", "dtypes", "errors", "far_offsets",
-                   "keeps_non_finite", "limits", "recompiles", "refusal_may_write", "sglang_limits",
-                   "strides", "without"});
+  root.allow_keys({"alignment", "bad_data", "compile_time", "dtypes", "errors", "extremes",
+                   "far_offsets", "graphs", "keeps_non_finite", "limits", "recompiles",
+                   "refusal_may_write", "sglang_limits", "streams", "strides", "without"});
   // To a kernel on the CPU, all tensors lie in one place.
   Support support{.op = &op, .tells_devices_apart = !abilities_of(runs_on).has_one_memory};
   read_sizes(root, support);
   read_arguments(root, support);
   read_promises(root, support);
+  using enum Support::Promise;
+  if (support.streams == kNo && support.graphs == kYes)
+    root.at("graphs").fail("needs streams, since the default stream cannot be captured");
+  if (abilities_of(runs_on).has_one_memory) support.streams = kNo;
+  if (support.streams == kNo || !op.returned().empty()) support.graphs = kNo;
   if (const std::string why = op.why_no_call_fits(support.fuzzed); !why.empty())
     root.fail("no valid call is within the kernel's limits: " + why);
   if (support.sglang_limits && !op.declaration().empty())

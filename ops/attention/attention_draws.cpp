@@ -6,6 +6,7 @@
 #include "core/ops/attention_varlen.h"
 #include "harness/generation/reals.h"
 #include "harness/generation/tensors.h"
+#include "ops/attention/request_sizes.h"
 
 namespace kvassay::ops {
 namespace {
@@ -117,6 +118,18 @@ void draw_shared_options(Case& call, Draw& draw) {
   call.set("causal", draw.one_in(2));
   call.set("return_softmax_lse", !draw.one_in(4));
   if (draw.one_in(12)) call.set("invariant", true);
+}
+
+void draw_ordinary_options(Case& call, Draw& draw) {
+  draw_shared_options(call, draw);
+  call.erase("softmax_scale");
+  if (draw.one_in(2)) call.set("softmax_scale", draw.pick<double>({0.01, 0.05, 0.1147, 0.3}));
+}
+
+Spec with_limit_on_queries(Spec spec) {
+  std::ranges::find(spec.tensors, "cu_seqlens_q", &TensorSpec::name)->limit_name =
+      kQueriesPerRequest;
+  return spec;
 }
 
 }  // namespace kvassay::ops

@@ -1,6 +1,7 @@
 // What the generators of packed and paged attention both draw.
 #pragma once
 
+#include "harness/declared/spec.h"
 #include "harness/generation/draw.h"
 #include "ops/common/namespace.h"
 
@@ -33,5 +34,11 @@ QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DTy
                                      const Integers& k_shape, Draw& draw);
 // Sets `causal`, `return_softmax_lse` and, now and then, `softmax_scale` and `invariant`.
 void draw_shared_options(Case& call, Draw& draw);
+
+// The same, with a scale that a model may have.
+void draw_ordinary_options(Case& call, Draw& draw);
+
+// Lets a kernel's limit on `queries_per_request` bound the spec's `cu_seqlens_q`.
+Spec with_limit_on_queries(Spec spec);
 
 }  // namespace kvassay::ops

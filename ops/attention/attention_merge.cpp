@@ -6,6 +6,7 @@
 #include "harness/generation/tensor_breakers.h"
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
@@ -15,12 +16,14 @@ struct LogSumStyle {
   double deviation;
 };
 
-void set_side(Case& call, const std::string& side, DType dtype, const Integers& shape,
-              LogSumStyle style, Draw& draw) {
+void set_side(Case& call, const std::string& side, LogSumStyle style, Draw& draw) {
+  TensorData& out = call.tensor("out_" + side);
+  const DType dtype = out.dtype;
+  const Integers shape = out.shape;
   const int64_t empty_odds = draw.pick({0, 0, 5, 2, 1});
   const int64_t wild_odds = draw.pick({0, 0, 0, 20});
   Draw bulk = draw.fork();
-  TensorData out = draw_values(dtype, shape, draw);
+  if (draw.scale() != Scale::kVast && draw.one_in(2)) out = draw_values(dtype, shape, draw);
   TensorData lse = real_tensor(DType::kFloat32, {shape[1], shape[0]}, [&](int64_t) {
     return style.mean + style.deviation * about_normal(bulk);
   });
@@ -33,8 +36,7 @@ void set_side(Case& call, const std::string& side, DType dtype, const Integers& 
     if ((is_empty || bulk.one_in(wild_odds)) && shape[2] > 0)
       store_real(dtype, out.at(row * shape[2] + bulk.below(shape[2])), draw_non_finite(bulk));
   }
-  call.set("out_" + side, with_any_strides(std::move(out), draw));
-  call.set("lse_" + side, with_any_strides(std::move(lse), draw));
+  call.set("lse_" + side, std::move(lse));
 }
 
 }  // namespace
@@ -46,27 +48,35 @@ ByName<TensorData> AttentionMergeOp::results(const Case& call) {
           {"lse", TensorData::without_values(DType::kFloat32, {shape[1], shape[0]})}};
 }
 
-void AttentionMergeOp::generate(Case& call, Draw& draw) {
-  const DType dtype = draw_float_dtype(draw);
-  const int64_t size = draw.size(
-      "value_dim", draw.pick({draw.extent({5, 20, 130, 600, 600}),
-                              draw.pick({4, 8, 24, draw.at_scale({8, 16, 72, 128, 128})})}));
-  const int64_t heads = draw.size("heads", draw.pick({1, 2, draw.extent({2, 3, 5, 9, 32})}));
-  const int64_t elements = draw.at_scale({60, 400, 2000, 8000, 2'000'000});
-  const Integers shape{
-      draw.size("queries", draw.extent(elements / std::max<int64_t>(heads * (size + 4), 1) + 1)),
-      heads, size};
-  const auto style = draw.pick<LogSumStyle>(
-      {{5, 1}, {5, 1}, {0, 5}, {0, 100}, {9000, 3}, {-5e4, 3}, {1e11, 1e4}, {-1e11, 0}, {0, 2e38}});
-  set_side(call, "a", dtype, shape, style, draw);
-  set_side(call, "b", dtype, shape, style, draw);
-  if (draw.one_in(3)) return pack_heads(call, {"out_a", "out_b", "out"}, draw);
-  if (draw.one_in(2)) add_strided_results(call, draw);
+Spec AttentionMergeOp::spec() {
+  return read_spec(R"({
+    "name": "attention_merge",
+    "args": [
+      {"name": "out_a", "is": "In", "shape": "queries heads value_dim",
+       "dtypes": ["bfloat16", "float16", "float32"]},
+      {"name": "lse_a", "is": "In", "shape": "heads queries", "dtypes": ["float32"]},
+      {"name": "out_b", "is": "In", "shape": "queries heads value_dim", "like": "out_a"},
+      {"name": "lse_b", "is": "In", "shape": "heads queries", "dtypes": ["float32"]},
+      {"name": "out", "is": "Out", "shape": "queries heads value_dim", "like": "out_a"},
+      {"name": "lse", "is": "Out", "shape": "heads queries", "dtypes": ["float32"]}],
+    "sizes": {"heads": {"min": 0, "max": 16777216}, "value_dim": {"min": 0, "max": 16777216}}})");
 }
 
-void AttentionMergeOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  add_results(call);
-  stretch(call, {"out", "out_a", "out_b", "lse", "lse_a", "lse_b"}, address_space, draw);
+void AttentionMergeOp::complete(Case& call, Draw& draw) {
+  const bool is_large = draw.scale() == Scale::kVast;
+  const auto style = is_large && !draw.one_in(4) ? LogSumStyle{5, 1}
+                                                 : draw.pick<LogSumStyle>({{5, 1},
+                                                                           {5, 1},
+                                                                           {0, 5},
+                                                                           {0, 100},
+                                                                           {9000, 3},
+                                                                           {-5e4, 3},
+                                                                           {1e11, 1e4},
+                                                                           {-1e11, 0},
+                                                                           {0, 2e38}});
+  set_side(call, "a", style, draw);
+  set_side(call, "b", style, draw);
+  if (!is_large && draw.one_in(3)) pack_heads(call, {"out_a", "out_b", "out"}, draw);
 }
 
 Work AttentionMergeOp::work(const Case& call) {

@@ -11,8 +11,8 @@ struct AttentionMergeOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 6;
 
   static ByName<TensorData> results(const Case& call);
-  static void generate(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);

@@ -15,9 +15,10 @@ struct AttentionPagedOp : DescriptorDefaults {
   static ByName<TensorData> results(const Case& call);
   static std::vector<std::string_view> hidden_size_names() { return {kQueriesPerRequest}; }
   static NamedSizes hidden_sizes(const Case& call);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static void generate(Case& call, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);
   static PoolRows pool_rows(const Case& call, const std::string& pool);

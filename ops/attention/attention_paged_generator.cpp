@@ -8,6 +8,7 @@
 #include "harness/generation/views.h"
 #include "ops/attention/attention_draws.h"
 #include "ops/attention/attention_paged.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
@@ -207,6 +208,51 @@ void set_score_options(Case& call, const Plan& plan, Draw& draw) {
 
 }  // namespace
 
+Spec AttentionPagedOp::spec() {
+  Spec spec = read_spec(R"({
+    "name": "attention_paged",
+    "args": [
+      {"name": "q", "is": "In", "shape": "queries heads head_dim",
+       "dtypes": ["bfloat16", "float16", "float32"]},
+      {"name": "k_cache", "is": "In", "shape": "pages page_size kv_heads head_dim", "like": "q"},
+      {"name": "v_cache", "is": "In", "shape": "pages page_size kv_heads value_dim", "like": "q"},
+      {"name": "cache_seqlens", "is": "Lengths", "shape": "batch", "dtypes": ["int32"],
+       "most": "pages_of_a_request * page_size"},
+      {"name": "page_table", "is": "PageTable", "shape": "batch pages_of_a_request",
+       "dtypes": ["int32"], "into": "pages", "page": "page_size", "lengths": "cache_seqlens"},
+      {"name": "cu_seqlens_q", "is": "Offsets", "shape": "batch", "dtypes": ["int32"],
+       "total": "queries"},
+      {"name": "out", "is": "Out", "shape": "queries heads value_dim", "like": "q"}],
+    "sizes": {"heads": "kv_heads * group", "head_dim": "value_dim + rope",
+              "rope": [0, 0, 0, 64]},
+    "constraints": ["batch <= queries", "head_dim <= 576"]})");
+  spec.work.emplace(
+      "queries * pages_of_a_request * page_size * heads * (head_dim + value_dim + 100) // 25");
+  return with_limit_on_queries(std::move(spec));
+}
+
+void AttentionPagedOp::complete(Case& call, Draw& draw) {
+  const TensorData& q = call.tensor("q");
+  const Integers cache = call.tensor("v_cache").shape;
+  const Integers bounds = call.tensor("cu_seqlens_q").integers();
+  Plan plan{.query_dtype = q.dtype,
+            .cache_dtype = draw.dtype({q.dtype, q.dtype, q.dtype, kFloat8}),
+            .sizes = {cache[2], q.shape[1] / cache[2], q.shape[2], cache[3]},
+            .lengths = {.keys = call.tensor("cache_seqlens").integers()}};
+  for (size_t i = 1; i < bounds.size(); ++i)
+    plan.lengths.queries.push_back(bounds[i] - bounds[i - 1]);
+  // Where every request has as many queries, a kernel need not take their boundaries.
+  if (std::ranges::count(plan.lengths.queries, bounds[1]) == std::ssize(plan.lengths.queries))
+    call.erase("cu_seqlens_q");
+  if (plan.cache_dtype == kFloat8) {
+    for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(kFloat8);
+  }
+  if (draw.one_in(4))
+    plan.window_left = draw.size("window_left", draw.extent(largest(plan.lengths.keys) + 1));
+  draw_ordinary_options(call, draw);
+  if (draw.one_in(2)) set_score_options(call, plan, draw);
+}
+
 void AttentionPagedOp::generate(Case& call, Draw& draw) {
   Plan plan = draw_plan(draw);
   Integers& queries = plan.lengths.queries;
@@ -260,31 +306,6 @@ void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
   const int64_t key =
       draw.extent(std::max<int64_t>(call.tensor("cache_seqlens").get(request) - 1, 0));
   tensor.set(request * columns + key / cache[1], draw.wild_index(cache[0]));
-}
-
-void AttentionPagedOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  if (!call.has("page_table") || draw.one_in(3)) {
-    add_results(call);
-    return stretch(
-        call, {"q", "qv", "out", "lse", "page_table", "cache_seqlens", "cu_seqlens_q", "k_descale"},
-        address_space, draw);
-  }
-  const TensorData& values = call.tensor("v_cache");
-  const int64_t key_row = call.has("k_cache") ? call.tensor("k_cache").row_count() : 0;
-  const int64_t shift =
-      draw_shift(std::max(key_row, values.row_count()),
-                 (key_row + values.row_count()) * element_bytes(values.dtype), address_space, draw);
-  const int64_t pages = values.length();
-  if (shift > kInt32Max - pages) return;
-  TensorData& table = call.tensor("page_table");
-  for (int64_t i = 0; i < table.count(); ++i) {
-    if (table.get(i) >= 0 && table.get(i) <= pages) table.set(i, table.get(i) + shift);
-  }
-  for (const char* name : {"k_cache", "v_cache"}) {
-    if (!call.has(name)) continue;
-    call.tensor(name).strides.reset();
-    shift_rows(call.tensor(name), shift);
-  }
 }
 
 }  // namespace kvassay::ops

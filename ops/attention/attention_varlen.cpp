@@ -7,21 +7,10 @@
 #include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 #include "ops/attention/attention_draws.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
-
-// What overflows a 16-bit count, or a grid's second dimension.
-SequenceLengths draw_extreme_lengths(Draw& draw) {
-  const int64_t length = draw.pick({32'768, 65'536}) + draw.between(1, 100);
-  const int64_t few = draw.between(1, 3);
-  const int64_t style = draw.below(3);
-  if (style == 0) return {{few, 1}, {length, few}};
-  if (style == 1) return {{length, 1}, {few, 1}};
-  Integers lengths(65'536 + few, draw.scale() == Scale::kVast ? 1 : 0);
-  lengths.front() = lengths.back() = few;
-  return {lengths, lengths};
-}
 
 // Makes all or one of the elements of a token at the edge of a sequence non-finite. That sequence
 // must show it, and its neighbours must not.
@@ -76,17 +65,52 @@ ByName<TensorData> AttentionVarlenOp::results(const Case& call) {
   return tensors;
 }
 
+Spec AttentionVarlenOp::spec() {
+  Spec spec = read_spec(R"({
+    "name": "attention_varlen",
+    "args": [
+      {"name": "q", "is": "In", "shape": "queries heads head_dim",
+       "dtypes": ["bfloat16", "float16", "float32"]},
+      {"name": "k", "is": "In", "shape": "keys kv_heads head_dim", "like": "q"},
+      {"name": "v", "is": "In", "shape": "keys kv_heads value_dim", "like": "q"},
+      {"name": "cu_seqlens_q", "is": "Offsets", "shape": "batch", "dtypes": ["int32", "int64"],
+       "total": "queries"},
+      {"name": "cu_seqlens_k", "is": "Offsets", "shape": "batch", "dtypes": ["int32", "int64"],
+       "total": "keys"},
+      {"name": "out", "is": "Out", "shape": "queries heads value_dim", "like": "q"}],
+    "sizes": {"heads": "kv_heads * group", "head_dim": "value_dim + rope",
+              "rope": [0, 0, 0, 64]},
+    "constraints": ["batch <= queries", "batch <= keys", "head_dim <= 576"]})");
+  spec.work.emplace("queries * keys // batch * heads * (head_dim + value_dim + 100) // 25");
+  return with_limit_on_queries(std::move(spec));
+}
+
+void AttentionVarlenOp::complete(Case& call, Draw& draw) {
+  const bool has_copies = draw.one_in(2);
+  for (const std::string name : {"cu_seqlens_q", "cu_seqlens_k"}) {
+    // No sequence is left empty, which a kernel need not take.
+    TensorData& bounds = call.tensor(name);
+    const int64_t last = bounds.length() - 1;
+    for (int64_t i = 1; i < last; ++i)
+      bounds.set(i, std::clamp(bounds.get(i), bounds.get(i - 1) + 1, bounds.get(last) - last + i));
+    if (has_copies || draw.scale() != Scale::kVast) call.set(name + "_host", bounds.integers());
+  }
+  if (draw.one_in(4)) {
+    const TensorData& q = call.tensor("q");
+    auto [queries, keys] =
+        draw_queries_and_keys(q.dtype, q.shape, q.dtype, call.tensor("k").shape, draw);
+    call.set("q", std::move(queries));
+    call.set("k", std::move(keys));
+  }
+  draw_ordinary_options(call, draw);
+}
+
 void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
   const bool is_packed = !draw.one_in(4) && dtype != DType::kFloat32;
-  const bool is_extreme = draw.one_in(draw.at_scale({0, 0, 0, 40, 3}));
   const HeadSizes sizes =
-      within_bounds(is_extreme ? HeadSizes{1, draw.between(1, 2), is_packed ? 8 : draw.pick({1, 4}),
-                                           is_packed ? 8 : draw.pick({1, 4})}
-                    : is_packed ? draw_packed_sizes(draw)
-                                : draw_sizes(draw),
-                    draw);
-  SequenceLengths lengths = is_extreme ? draw_extreme_lengths(draw) : draw_lengths(sizes, draw);
+      within_bounds(is_packed ? draw_packed_sizes(draw) : draw_sizes(draw), draw);
+  SequenceLengths lengths = draw_lengths(sizes, draw);
   const bool allow_empty = draw.one_in(3);
   for (size_t i = 0; i < lengths.keys.size() && !allow_empty; ++i) {
     if (lengths.queries[i] + lengths.keys[i] == 0) continue;

@@ -18,6 +18,8 @@ struct AttentionVarlenOp : DescriptorDefaults {
   static void check(const Args& args) { read_boundaries_and_check(args, read_host_integers); }
   static std::vector<std::string_view> hidden_size_names() { return {kQueriesPerRequest}; }
   static NamedSizes hidden_sizes(const Case& call) { return queries_per_request(call); }
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static void generate(Case& call, Draw& draw);
   static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
   static void make_giant(Case& call, Draw& draw);

@@ -11,6 +11,7 @@
 #include "harness/generation/views.h"
 #include "harness/specs/limits_argument.h"
 #include "ops/common/cells.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
@@ -24,38 +25,41 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 
 }  // namespace
 
-void ScatterOp::generate(Case& call, Draw& draw) {
-  const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
-  const int64_t budget = draw.at_scale({8, 300, 5000, 20'000, 2'000'000});
-  Integers lengths = draw.lengths(size, budget);
-  draw.fit_sum("tokens", lengths);
-  const Integers offsets = running_sum(lengths);
+Spec ScatterOp::spec() {
+  return read_spec(R"({
+    "name": "scatter_req_token_ids",
+    "args": [
+      {"name": "flat_in", "is": "In", "shape": "tokens", "dtypes": ["int64"]},
+      {"name": "offsets", "is": "Offsets", "shape": "requests", "dtypes": ["int64"],
+       "total": "tokens"},
+      {"name": "req_pool_indices", "is": "Index", "shape": "requests", "dtypes": ["int64"],
+       "into": "rows", "unique": true},
+      {"name": "pool_out", "is": "InOut", "shape": "rows columns", "dtypes": ["int32"]}],
+    "sizes": {"requests": {"min": 0, "max": 1048576}, "columns": {"min": 0, "max": 16777216}}})");
+}
 
-  const int64_t longest = largest(lengths);
-  const int64_t columns =
-      draw.pick({longest, longest + 1, longest + draw.below(9), draw.extent(longest)});
-  const int64_t most_rows = std::max<int64_t>(8 * budget / std::max<int64_t>(columns, 1), 1);
-  const int64_t pool_rows = std::clamp<int64_t>(size + draw.below(3), 1, most_rows);
-
-  const Integers free_rows = draw.permutation(pool_rows);
+// Requests may share a row, and an empty one may name any row.
+void ScatterOp::complete(Case& call, Draw& draw) {
+  TensorData& rows = call.tensor("req_pool_indices");
+  const Integers offsets = call.tensor("offsets").integers();
+  Integers shape = call.tensor("pool_out").shape;
   const int64_t sharing_odds = draw_odds(draw);
   Draw bulk = draw.fork();
-  Integers rows;
-  int64_t taken = 0;
-  for (const int64_t length : lengths) {
+  int64_t longest = 0;
+  for (int64_t request = 0; request < rows.length(); ++request) {
+    const int64_t length = offsets[request + 1] - offsets[request];
+    longest = std::max(longest, length);
     if (length == 0 && bulk.one_in(2)) {
-      rows.push_back(bulk.wild_index(pool_rows));
-    } else {
-      rows.push_back(bulk.one_in(sharing_odds) ? bulk.below(pool_rows)
-                                               : free_rows[taken++ % pool_rows]);
+      rows.set(request, bulk.wild_index(shape[0]));
+    } else if (bulk.one_in(sharing_odds)) {
+      rows.set(request, bulk.below(shape[0]));
     }
   }
-
-  call.set("flat_in", with_any_strides(random_tokens(DType::kInt64, {offsets.back()}, draw), draw));
-  call.set("offsets", with_distinct_strides(int64s(offsets), draw));
-  call.set("req_pool_indices", with_distinct_strides(int64s(rows), draw));
-  call.set("pool_out", with_distinct_strides(unwritten(DType::kInt32, {pool_rows, columns}), draw));
-  if (draw.one_in(4) && size <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
+  // Most rows are about as long as the longest request, unless the pool would then be far larger.
+  const int64_t fitting = longest + draw.pick({0, 0, 1, draw.below(9), -draw.extent(longest)});
+  if (!draw.one_in(4) && shape[0] * fitting <= 16 * (offsets.back() + shape[0])) shape[1] = fitting;
+  call.set("pool_out", unwritten(DType::kInt32, shape));
+  if (draw.one_in(4) && rows.length() <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
 }
 
 void ScatterOp::corrupt_indices(Case& call, Draw& draw) {
@@ -76,18 +80,6 @@ void ScatterOp::corrupt_indices(Case& call, Draw& draw) {
     default:
       return corrupt_values(call.tensor("req_pool_indices"), offsets.length(), pool.length(), draw);
   }
-}
-
-void ScatterOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  if (draw.one_in(2))
-    return stretch(call, {"flat_in", "offsets", "req_pool_indices", "pool_out"}, address_space,
-                   draw);
-  TensorData& pool = call.tensor("pool_out");
-  const int64_t shift = draw_shift(pool.shape[1], 4 * pool.shape[1], address_space, draw);
-  if (shift == 0) return;
-  pool.strides.reset();
-  shift_rows(pool, shift);
-  shift_indices(call.tensor("req_pool_indices"), 0, shift);
 }
 
 Work ScatterOp::work(const Case& call) {

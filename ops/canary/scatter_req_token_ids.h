@@ -9,9 +9,9 @@ struct ScatterOp : DescriptorDefaults {
   using Args = ScatterArgs;
   static constexpr std::string_view kSummary = "copies each request's tokens to its row of a pool";
 
-  static void generate(Case& call, Draw& draw);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
   static Work work(const Case& call);
   static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);

@@ -20,6 +20,7 @@ namespace kvassay::harness {
 class Breakers;
 class Draw;
 class MemoryComparison;
+struct Spec;
 }  // namespace kvassay::harness
 
 namespace kvassay::ops {
@@ -44,8 +45,6 @@ struct DescriptorDefaults {
   static bool can_capture(const Case& /*call*/) { return true; }
   static void check(const auto& args) { kvassay::check(args); }
   static bool has_bad_data(const auto& /*args*/) { return false; }
-  static void corrupt_indices(Case& /*call*/, Draw& /*draw*/) {}
-  static void add_far_offsets(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) {}
   static void make_giant(Case& /*call*/, Draw& /*draw*/) {}
   static Work work(const Case& /*call*/) { return {}; }
   static std::vector<Range> allowed_races(const auto& /*args*/) { return {}; }

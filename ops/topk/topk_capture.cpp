@@ -3,25 +3,25 @@
 #include <fmt/format.h>
 
 #include "harness/generation/tensor_breakers.h"
-#include "ops/topk/topk_sizes.h"
+#include "harness/generation/tensors.h"
+#include "harness/generation/views.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 
-void TopkCaptureOp::generate(Case& call, Draw& draw) {
-  const TopkSizes sizes = TopkSizes::draw_from(draw);
-  const int64_t layers = std::max<int64_t>(sizes.layers, 1);
-  const auto dtype = draw.dtype({DType::kInt32, DType::kInt64});
-  call.set("device_buffer",
-           with_distinct_strides(
-               unwritten(DType::kInt32, {sizes.tokens + draw.pick({0, 0, 1, 3}), layers, sizes.kd}),
-               draw));
-  call.set("layer_id", draw.pick({0, layers - 1, draw.below(layers)}));
-  call.set("topk_indices",
-           with_any_strides(random_tokens(dtype, {sizes.tokens, sizes.kd}, draw), draw));
+Spec TopkCaptureOp::spec() {
+  return read_spec(R"({
+    "name": "topk_capture",
+    "args": [
+      {"name": "topk_indices", "is": "In", "shape": "tokens kd", "dtypes": ["int32", "int64"]},
+      {"name": "device_buffer", "is": "InOut", "shape": "held layers kd", "dtypes": ["int32"]}],
+    "sizes": {"held": "tokens + spare", "spare": [0, 1, 3], "kd": {"min": 0, "max": 16777216}}})");
 }
 
-void TopkCaptureOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  stretch(call, {"topk_indices", "device_buffer"}, address_space, draw);
+void TopkCaptureOp::complete(Case& call, Draw& draw) {
+  TensorData& buffer = call.tensor("device_buffer");
+  buffer = unwritten(buffer.dtype, buffer.shape);
+  call.set("layer_id", draw.pick({0, buffer.shape[1] - 1, draw.below(buffer.shape[1])}));
 }
 
 Work TopkCaptureOp::work(const Case& call) {

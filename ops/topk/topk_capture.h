@@ -10,8 +10,8 @@ struct TopkCaptureOp : DescriptorDefaults {
   static constexpr std::string_view kSummary = "keeps one layer's top-k indices on the device";
   static constexpr int kFuzzWeight = 4;
 
-  static void generate(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static Work work(const Case& call);
   static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);

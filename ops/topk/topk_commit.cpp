@@ -6,31 +6,41 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
+#include "harness/generation/tensors.h"
+#include "harness/generation/views.h"
 #include "ops/common/cells.h"
 #include "ops/common/index_lists.h"
-#include "ops/topk/topk_sizes.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 
-void TopkCommitOp::generate(Case& call, Draw& draw) {
-  const TopkSizes sizes = TopkSizes::draw_from(draw);
-  const int64_t slot_count = sizes.tokens + draw.pick({0, 1, 5});
-  Integers slots = draw.permutation(slot_count);
-  slots.resize(sizes.tokens);
-  const int64_t padding_odds = draw_odds(draw);
+Spec TopkCommitOp::spec() {
+  return read_spec(R"({
+    "name": "topk_commit",
+    "args": [
+      {"name": "out_cache_loc", "is": "Index", "shape": "tokens", "dtypes": ["int64"],
+       "into": "slots", "unique": true, "skip": -1},
+      {"name": "device_buffer", "is": "In", "shape": "held layers kd", "dtypes": ["int32"]},
+      {"name": "host_buffer", "is": "InOut", "shape": "slots layers k", "dtypes": ["int32"]}],
+    "sizes": {"held": "tokens + spare", "spare": [0, 2], "kd": "k + unused", "unused": [0, 1, 3],
+              "layers": {"min": 0, "max": 16777216}, "k": {"min": 0, "max": 16777216}},
+    "constraints": ["tokens <= slots"]})");
+}
+
+// Tokens may share a slot, and any negative slot is padding.
+void TopkCommitOp::complete(Case& call, Draw& draw) {
+  TensorData& host = call.tensor("host_buffer");
+  host = on_host(unwritten(host.dtype, host.shape));
+  TensorData& slots = call.tensor("out_cache_loc");
   const int64_t repeat_odds = draw_odds(draw);
   Draw bulk = draw.fork();
-  for (int64_t& slot : slots) {
-    if (bulk.one_in(repeat_odds)) slot = bulk.below(slot_count);
-    if (bulk.one_in(padding_odds)) slot = bulk.pick({-1, -1, -2, -(int64_t{1} << 32), kInt64Min});
+  for (int64_t token = 0; token < slots.length(); ++token) {
+    if (slots.get(token) < 0) {
+      slots.set(token, bulk.pick({-1, -1, -2, -(int64_t{1} << 32), kInt64Min}));
+    } else if (bulk.one_in(repeat_odds)) {
+      slots.set(token, bulk.below(host.length()));
+    }
   }
-
-  const Integers held{sizes.tokens + draw.pick({0, 0, 2}), sizes.layers, sizes.kd};
-  call.set("device_buffer", with_any_strides(random_tokens(DType::kInt32, held, draw), draw));
-  call.set("out_cache_loc", with_any_strides(int64s(slots), draw));
-  call.set("host_buffer",
-           on_host(with_distinct_strides(
-               unwritten(DType::kInt32, {slot_count, sizes.layers, sizes.k}), draw)));
 }
 
 void TopkCommitOp::corrupt_indices(Case& call, Draw& draw) {
@@ -38,11 +48,6 @@ void TopkCommitOp::corrupt_indices(Case& call, Draw& draw) {
   TensorData& host = call.tensor("host_buffer");
   draw.one_in(4) ? drop_rows(host, draw)
                  : corrupt_values(slots, slots.length(), host.length(), draw);
-}
-
-void TopkCommitOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  if (draw.one_in(3)) return stretch(call, {"device_buffer", "out_cache_loc"}, address_space, draw);
-  move_host_rows_far(call.tensor("host_buffer"), call.tensor("out_cache_loc"), address_space, draw);
 }
 
 Work TopkCommitOp::work(const Case& call) {

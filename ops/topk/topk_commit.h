@@ -11,8 +11,8 @@ struct TopkCommitOp : DescriptorDefaults {
       "copies a batch's top-k indices to their slots on the host";
   static constexpr int kFuzzWeight = 6;
 
-  static void generate(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static Work work(const Case& call);
   static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);

@@ -4,8 +4,10 @@
 
 #include "core/arithmetic.h"
 #include "harness/generation/tensor_breakers.h"
+#include "harness/generation/tensors.h"
+#include "harness/generation/views.h"
 #include "ops/common/index_lists.h"
-#include "ops/topk/topk_sizes.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
@@ -42,32 +44,33 @@ ByName<TensorData> TopkGetOp::results(const Case& call) {
   return {{"topk", on_host(TensorData::without_values(DType::kInt32, shape))}};
 }
 
-void TopkGetOp::generate(Case& call, Draw& draw) {
-  const TopkSizes sizes = TopkSizes::draw_from(draw);
-  const int64_t slots = 1 + draw.extent(sizes.tokens);
-  const int64_t rows = draw.between(1, 3);
-  const int64_t columns = sizes.tokens;
-  const int64_t row = draw.below(rows);
-  call.set("host_buffer",
-           on_host(with_any_strides(
-               random_tokens(DType::kInt32, {slots, sizes.layers, sizes.k}, draw), draw)));
-  call.set("req_to_token", random_below(DType::kInt32, {rows, columns}, slots, draw));
+Spec TopkGetOp::spec() {
+  return read_spec(R"({
+    "name": "topk_get",
+    "args": [
+      {"name": "host_buffer", "is": "In", "shape": "slots layers k", "dtypes": ["int32"]},
+      {"name": "req_to_token", "is": "Index", "shape": "requests tokens", "dtypes": ["int32"],
+       "into": "slots"},
+      {"name": "topk", "is": "Out", "shape": "tokens layers k", "dtypes": ["int32"]}],
+    "sizes": {"tokens": {"min": 0, "max": 16777216}, "layers": {"min": 0, "max": 16777216},
+              "k": {"min": 0, "max": 16777216}}})");
+}
+
+void TopkGetOp::complete(Case& call, Draw& draw) {
+  call.tensor("host_buffer").on_host = true;
+  TensorData& table = call.tensor("req_to_token");
+  const int64_t columns = table.shape[1];
+  const int64_t row = draw.below(table.length());
   call.set("req_pool_idx", row);
   call.set("seqlen", draw.pick({columns, columns + 1, columns + 2, draw.extent(columns),
                                 draw.extent(columns), draw.wild_index(columns)}));
   call.set("start_len", draw.pick({0, 0, 0, 1, draw.extent(columns), draw.extent(columns),
                                    draw.pick({columns, int64_t{1} << 32, kInt64Max})}));
-
-  TensorData& table = call.tensor("req_to_token");
-  table = with_any_strides(std::move(table), draw);
-  if (!table.strides) {
-    // A slot that the call does not need may be anything.
-    const Range wanted = wanted_positions(call);
-    for (const int64_t position : {wanted.begin - 1, wanted.end}) {
-      if (position >= 0 && position < columns) table.set(row * columns + position, -1);
-    }
+  // A slot that the call does not need may be anything.
+  const Range wanted = wanted_positions(call);
+  for (const int64_t position : {wanted.begin - 1, wanted.end}) {
+    if (position >= 0 && position < columns) table.set(row * columns + position, -1);
   }
-  if (draw.one_in(3)) add_strided_results(call, draw);
 }
 
 void TopkGetOp::corrupt_indices(Case& call, Draw& draw) {
@@ -75,11 +78,6 @@ void TopkGetOp::corrupt_indices(Case& call, Draw& draw) {
   TensorData& host = call.tensor("host_buffer");
   draw.one_in(4) ? drop_rows(host, draw)
                  : corrupt_values(table, table.count(), host.length(), draw);
-}
-
-void TopkGetOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
-  if (draw.one_in(3)) return stretch(call, {"req_to_token"}, address_space, draw);
-  move_host_rows_far(call.tensor("host_buffer"), call.tensor("req_to_token"), address_space, draw);
 }
 
 Work TopkGetOp::work(const Case& call) {

@@ -13,8 +13,8 @@ struct TopkGetOp : DescriptorDefaults {
   static ByName<TensorData> results(const Case& call);
   static bool can_capture(const Case& /*call*/) { return false; }
   static void check(const Args& args) { check_and_read_slots(args, read_host_integers); }
-  static void generate(Case& call, Draw& draw);
-  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
+  static Spec spec();
+  static void complete(Case& call, Draw& draw);
   static Work work(const Case& call);
   static void make_giant(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "harness/generation/tensors.h"
 #include "ops/common/workload_parts.h"
-#include "ops/topk/topk_sizes.h"
 
 namespace kvassay::ops {
 namespace {

@@ -1,5 +1,6 @@
 """The little that differs between PyTorch, CuPy and NumPy. None is imported before it is used."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -92,6 +93,17 @@ def current_stream(tensor: Tensor) -> int:
     if framework == "cupy":
         return int(importlib.import_module("cupy").cuda.get_current_stream(tensor.device.id).ptr)
     return 0
+
+
+def on_stream(framework: ModuleType, stream: int) -> contextlib.AbstractContextManager[object]:
+    """Makes the stream with this handle PyTorch's or CuPy's current one, unless the handle is 0."""
+    if stream == 0:
+        return contextlib.nullcontext()
+    external = framework.cuda.ExternalStream(stream)
+    context: contextlib.AbstractContextManager[object] = (
+        framework.cuda.stream(external) if framework.__name__ == "torch" else external
+    )
+    return context
 
 
 def can_allocate_beside(tensor: Tensor) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from . import _reproducer
 from ._arguments import error_kind
 from ._errors import Unsupported, as_text, described, trace_of
-from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view
+from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view, on_stream
 from ._kernel import Kernel
 from ._loading import CannotLoad, Plugin
 from ._reference import Reference
@@ -46,18 +46,21 @@ class Host:
     def takes_numpy(self, op: str) -> bool:
         return self._kernels[op]._tensors == "numpy"
 
-    def call(self, op: str, exported: dict[str, Any]) -> tuple[Any, ...]:
+    def call(self, op: str, exported: dict[str, Any], stream: int) -> tuple[Any, ...]:
+        """`stream` is the handle of a side stream, or 0 for the default one."""
         kernel = self._kernels[op]
+        framework = self._frameworks[kernel._tensors]
         try:
             arguments, keywords = self._bind(kernel, exported)
-            try:
-                returned = kernel.function(**keywords)
-            except Unsupported:
-                raise
-            except (Exception, SystemExit) as error:
-                kind = error_kind(type(error))
-                return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
-            store_results(kernel, arguments, returned, self._frameworks[kernel._tensors])
+            with on_stream(framework, stream if kernel._device == "cuda" else 0):
+                try:
+                    returned = kernel.function(**keywords)
+                except Unsupported:
+                    raise
+                except (Exception, SystemExit) as error:
+                    kind = error_kind(type(error))
+                    return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
+                store_results(kernel, arguments, returned, framework)
             return "ran", _allocated(kernel, returned)
         except Unsupported as reason:
             return "unsupported", as_text(reason)

@@ -223,8 +223,11 @@ def kernel(
     device: Literal["cpu", "cuda"] | None = None,
     dtypes: Dtypes | None = None,
     strides: Strides | Mapping[str, Strides] | None = None,
-    alignment: int = 16,
-    far_offsets: bool = False,
+    alignment: int | None = None,
+    far_offsets: bool | None = None,
+    streams: bool | None = None,
+    graphs: bool | None = None,
+    extremes: bool = False,
     keeps_non_finite: bool = False,
     limits: Mapping[str, float | Iterable[float | str | None]] | None = None,
     sglang_limits: bool = False,
@@ -236,8 +239,9 @@ def kernel(
 ) -> Callable[[Callable[Arguments, Returned]], Kernel[Arguments, Returned]]:
     """Makes a function a kernel for `op`, which `kvassay fuzz --plugin FILE` tests.
 
-    It gets the op's arguments that it names, as keywords. By default it promises only the right
-    result of valid calls on contiguous tensors; each keyword here widens or narrows that.
+    It gets the op's arguments that it names, as keywords. By default it must give the right
+    result of a valid call. It may refuse strided, misaligned or huge tensors, side streams and
+    graphs, but may not get them wrong. Each keyword here widens or narrows that.
     """
     if not isinstance(op, (str, Op)):
         raise TypeError(
@@ -254,6 +258,9 @@ def kernel(
         "strides": dict(strides) if isinstance(strides, Mapping) else strides,
         "alignment": alignment,
         "far_offsets": far_offsets,
+        "streams": streams,
+        "graphs": graphs,
+        "extremes": extremes,
         "keeps_non_finite": keeps_non_finite,
         "limits": _limits(op, limits or {}),
         "sglang_limits": sglang_limits,

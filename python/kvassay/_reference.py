@@ -39,6 +39,15 @@ def _store(name: str, value: Any, target: Any) -> None:
         raise _WrongResult(f"gave {lost} in {name}, which its dtype {target.dtype} cannot hold")
 
 
+def _is_lack_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "can't allocate memory" in as_text(error)
+
+
+def _is_large(arguments: dict[str, Any]) -> bool:
+    """In a small call, a reference that runs out of memory has worked out a wrong size."""
+    return sum(getattr(each, "nbytes", 0) for each in arguments.values()) >= 1 << 16
+
+
 class Reference:
     """What the native loop calls."""
 
@@ -68,6 +77,8 @@ class Reference:
         except _WrongResult as mistake:
             return as_text(mistake), False
         except (Exception, SystemExit) as error:
+            if _is_lack_of_memory(error) and _is_large(given):
+                return "ran out of memory in a large call", True
             return f"raised {described(error)}", False
         return None
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypedDict
 from . import _native, _reproducer_runtime
 from ._kernel import Kernel
 from ._loading import Plugin
-from ._reproducer_numbers import written_expectation, written_tensor
+from ._reproducer_numbers import written_doubles, written_expectation, written_tensor
 from ._secrets import source_without_secrets, text_without_secrets
 from ._source import Source, sources_of
 
@@ -44,7 +44,7 @@ def _literal(value: object) -> str:
 
 
 def _runtime(check: str) -> str:
-    """Of the three checks, only the one that is used."""
+    """Of the checks, only the one that is used."""
     source = inspect.getsource(_reproducer_runtime)
     parts = [
         ast.get_source_segment(source, statement) or ""
@@ -61,6 +61,9 @@ def _check(call: dict[str, Any], fault: Fault, named: list[str]) -> str:
         return f"require_refusal(kernel, call, {kind}, {message!r})"
     if fault.what.startswith("a read "):
         return f"require_no_stray_read(kernel, call, spare_rows={_literal(call['spare_rows'])})"
+    if fault.what.startswith("too much rounding error"):
+        usual = written_doubles(call["expected"][named[0]]["usual_errors"])
+        return f"require_precision(kernel, call, {named[0]!r}, usual_errors={_literal(usual)})"
     if fault.kind == "hang":
         return "run(kernel, call)"
     # Several outputs may be wrong, and the script should name the one that the finding names.

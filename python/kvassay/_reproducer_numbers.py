@@ -33,6 +33,10 @@ def _narrowed(bounds: Any, inward: float) -> Any:
         return numpy.where(is_outside, numpy.nextafter(rounded, numpy.float32(inward)), rounded)
 
 
+def written_doubles(data: bytes) -> Any:
+    return _written(_array(data, "float64"))
+
+
 def written_tensor(tensor: dict[str, Any]) -> dict[str, Any]:
     if "values" not in tensor:
         return tensor

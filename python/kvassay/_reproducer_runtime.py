@@ -224,6 +224,17 @@ def require_values(
             raise AssertionError(f"{name}[{at}] is {got[at]}, not {right}")
 
 
+def require_precision(
+    kernel: Callable[..., Any], call: dict[str, Any], name: str, usual_errors: Any
+) -> None:
+    """Beyond its leeway, each value's error should be within its spread, in the mean."""
+    at, exact, leeway, spread = numbers(usual_errors, "float64").reshape(-1, 4).T
+    errors = abs(run(kernel, call)[name][at.astype("int64")] - exact)
+    rms = numpy.sqrt(numpy.mean((numpy.maximum(errors - leeway, 0) / spread) ** 2))
+    excess = rms / (1 + 6 / numpy.sqrt(len(at)))
+    assert excess <= 1, f"{name} has {excess:.2f} times the RMS error that float32 sums may give"
+
+
 def require_no_stray_read(
     kernel: Callable[..., Any], call: dict[str, Any], spare_rows: dict[str, list[int]]
 ) -> None:

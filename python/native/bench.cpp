@@ -23,7 +23,8 @@ harness::Supports supports_of(nb::handle timed, std::string_view runs_on) {
     const auto op = nb::cast<std::string>(key);
     supports[op] =
         harness::Support::parse(require_op(op), nb::cast<std::string>(declaration), runs_on);
-    supports[op].far_offsets = true;  // Workloads are sparse only to be checked sooner.
+    supports[op].far_offsets =
+        harness::Support::Promise::kYes;  // Workloads are sparse only to be checked sooner.
   }
   return supports;
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_set>
 
 #include "harness/backends/backend.h"
 #include "harness/judging/estimates.h"
@@ -63,6 +64,20 @@ nb::dict expected_values(const harness::Binding& after, const std::string& name,
   return expected;
 }
 
+// For each distinct value that has a spread: its position, the exact value, its leeway and its
+// spread.
+std::vector<double> usual_errors(const std::vector<reference::Estimate>& estimates) {
+  std::vector<double> rows;
+  std::unordered_set<double> seen;
+  for (size_t i = 0; i < estimates.size(); ++i) {
+    const reference::Estimate& each = estimates[i];
+    if (each.spread == 0 || !seen.insert(each.exact).second) continue;
+    rows.insert(rows.end(), {static_cast<double>(i), each.exact, each.leeway * each.bound,
+                             each.spread * each.bound});
+  }
+  return rows;
+}
+
 // The least and the most that is right for each element, and the positions that have no such range.
 nb::dict expected_ranges(const std::vector<reference::Estimate>& estimates,
                          const harness::Support& support) {
@@ -91,6 +106,7 @@ nb::dict expected_ranges(const std::vector<reference::Estimate>& estimates,
   expected["high"] = bytes_of(high);
   expected["unspecified"] = bytes_of(unspecified);
   expected["non_finite"] = bytes_of(non_finite);
+  expected["usual_errors"] = bytes_of(usual_errors(estimates));
   return expected;
 }
 

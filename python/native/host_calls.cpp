@@ -63,9 +63,9 @@ nb::dict export_for(nb::handle host, const harness::Op& op, const harness::Bindi
 }
 
 harness::Result call_kernel(nb::handle host, const harness::Op& op, const harness::Binding& binding,
-                            bool is_on_gpu) {
-  return result_of(
-      nb::tuple(host.attr("call")(op.name(), export_for(host, op, binding, is_on_gpu))));
+                            bool is_on_gpu, void* stream) {
+  return result_of(nb::tuple(host.attr("call")(op.name(), export_for(host, op, binding, is_on_gpu),
+                                               reinterpret_cast<uintptr_t>(stream))));
 }
 
 }  // namespace kvassay::python

@@ -17,6 +17,6 @@ nb::dict export_for(nb::handle host, const harness::Op& op, const harness::Bindi
                     bool is_on_gpu);
 // Calls the host's kernel for the op. Throws Unsupported.
 harness::Result call_kernel(nb::handle host, const harness::Op& op, const harness::Binding& binding,
-                            bool is_on_gpu);
+                            bool is_on_gpu, void* stream = nullptr);
 
 }  // namespace kvassay::python

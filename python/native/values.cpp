@@ -78,7 +78,7 @@ nb::dict export_arguments(const harness::Op& op, const harness::Binding& binding
                           bool is_for_numpy) {
   nb::dict arguments;
   for (const auto& [name, placement] : binding.layout().placements()) {
-    Tensor tensor = binding.tensor(name);
+    Tensor tensor = binding.tensor_for_kernel(placement);
     const DType dtype = tensor.dtype;
     if (is_for_numpy && is_float(dtype) && element_bytes(dtype) == 1) tensor.dtype = DType::kUint8;
     if (is_for_numpy && dtype == DType::kBfloat16) tensor.dtype = DType::kUint16;

@@ -46,8 +46,9 @@ class PythonPlugin : public harness::Plugin {
   }
 
  private:
-  harness::Result call(const harness::Op& op, const harness::Binding& binding) override {
-    return call_kernel(host_, op, binding, is_on_gpu_);
+  harness::Result call(const harness::Op& op, const harness::Binding& binding,
+                       void* stream) override {
+    return call_kernel(host_, op, binding, is_on_gpu_, stream);
   }
 
   nb::object host_;

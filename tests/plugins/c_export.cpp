@@ -6,7 +6,7 @@ namespace {
 constexpr KvassayKernel exported(const char* op) {
   return {op, kvassay_run,
           R"({"strides": "any", "alignment": 1, "far_offsets": true, "errors": "exact",
-              "bad_data": "flags"})",
+              "bad_data": "flags", "streams": true, "extremes": true})",
           kvassay_workspace_bytes};
 }
 

@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
   const KvassayArgument* arguments; /* An optional one that is not given is not there. */
   int64_t argument_count;
-  void* stream;       /* A cudaStream_t. */
+  void* stream;       /* A cudaStream_t, on which all of the call's work must go. */
   char message[1024]; /* Set with any status but KVASSAY_OK. */
 } KvassayCall;
 
@@ -117,7 +117,7 @@ KVASSAY_API int64_t kvassay_workspace_bytes(const char* op, const KvassayCall* c
 typedef struct {
   const char* op;
   KvassayStatus (*run)(const char* op, KvassayCall* call);
-  const char* supports; /* JSON. Null promises only valid calls on contiguous tensors. */
+  const char* supports; /* JSON. Null stands for the defaults in docs/plugins.md. */
   int64_t (*workspace_bytes)(const char* op, const KvassayCall* call); /* May be null. */
 } KvassayKernel;
 

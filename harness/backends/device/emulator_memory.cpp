@@ -4,8 +4,11 @@
 #include <sanitizer/asan_interface.h>
 
 #include <cstdio>
+#include <cstring>
 
 #include "emulator/runtime/emulator.h"
+#include "emulator/runtime/pending_work.h"
+#include "harness/backends/device/captured_graph.h"
 #include "harness/backends/device_memory.h"
 #include "optimized/runtime.h"
 
@@ -38,10 +41,11 @@ class EmulatorMemory : public DeviceMemory {
     const Conditions& conditions = image.layout().call().conditions;
     // So many that a block's share of a giant call is small.
     constexpr int kSampledMultiprocessors = 1 << 26;
-    emulator::configure({conditions.schedule_seed,
-                         conditions.sampled ? kSampledMultiprocessors
-                                            : static_cast<int>(conditions.multiprocessors),
-                         conditions.sampled});
+    const bool samples = conditions.sampled || image.layout().has_long_batch();
+    emulator::configure(
+        {conditions.schedule_seed,
+         samples ? kSampledMultiprocessors : static_cast<int>(conditions.multiprocessors),
+         samples});
     for_each_poisoned(image, __asan_poison_memory_region);
     for (const auto& [name, placement] : image.layout().placements()) {
       const std::byte* first = image.binding().first_element(placement);
@@ -67,12 +71,45 @@ class EmulatorMemory : public DeviceMemory {
 
   void wait_for_all_streams() override { cudaDeviceSynchronize(); }
 
+  void restore(const Image& image, const Image& original) override {
+    download(image, nullptr);
+    image.copy_from(original);
+    upload(image, nullptr);
+  }
+
+  void* side_stream() override {
+    if (side_stream_ == nullptr)
+      check_cuda(cudaStreamCreateWithFlags(&side_stream_, cudaStreamNonBlocking),
+                 "cudaStreamCreate");
+    return side_stream_;
+  }
+
+  bool has_work_outside(void* stream) override {
+    cudaStreamSynchronize(static_cast<cudaStream_t>(stream));
+    return emulator::has_pending_work();
+  }
+
+  std::function<void()> capture(const std::function<void()>& launch) override {
+    const auto stream = static_cast<cudaStream_t>(side_stream());
+    try {
+      return [stream, graph = std::make_shared<CapturedGraph>(stream, launch)] {
+        graph->replay(stream);
+      };
+    } catch (const CudaError&) {
+      cudaGetLastError();
+      return {};
+    }
+  }
+
   Races take_races() override {
     const auto found = std::make_shared<std::vector<emulator::Race>>(emulator::take_races());
     Races races{.describe = [found](size_t index) { return found->at(index).describe(); }};
     for (const emulator::Race& race : *found) races.addresses.push_back(race.address);
     return races;
   }
+
+ private:
+  cudaStream_t side_stream_ = nullptr;
 };
 
 std::string describe_address(const std::byte* address) {

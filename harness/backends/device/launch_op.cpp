@@ -8,8 +8,9 @@
 namespace kvassay::harness {
 
 int64_t op_workspace_bytes(const Op& op, const Layout& layout) {
-  return bindings::launcher_of(op.name()).workspace_bytes(BoundCall(Binding(layout)).named(),
-                                                          layout.call().conditions.variant);
+  return bindings::launcher_of(op.name()).workspace_bytes(
+      BoundCall(Binding(layout), BoundCall::Reader::kKernel).named(),
+      layout.call().conditions.variant);
 }
 
 void launch_op(const Op& op, const Binding& binding, cudaStream_t stream, Invocation& invocation) {
@@ -19,7 +20,7 @@ void launch_op(const Op& op, const Binding& binding, cudaStream_t stream, Invoca
     options.workspace = {workspace.data, workspace.shape[0]};
   }
   bindings::Launched launched = bindings::launcher_of(op.name()).launch(
-      BoundCall(binding).named(), options, invocation.allocator);
+      BoundCall(binding, BoundCall::Reader::kKernel).named(), options, invocation.allocator);
   invocation.variant = launched.variant;
   invocation.returned = std::move(launched.returned);
 }

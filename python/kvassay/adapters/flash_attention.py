@@ -60,7 +60,7 @@ def attention(
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, causal, softmax_scale)
 
 
-@kvassay.kernel("attention_varlen", **SUPPORT)
+@kvassay.kernel("attention_varlen", **SUPPORT, extremes=True)
 def any_scale(
     q: Any, k: Any, v: Any, cu_seqlens_q: Any, cu_seqlens_k: Any, softmax_scale: float | None
 ) -> Any:
@@ -84,7 +84,7 @@ def queries_without_keys(
     return forward(q, k, v, cu_seqlens_q, cu_seqlens_k, True, None)
 
 
-@kvassay.kernel("attention_varlen", **SUPPORT)
+@kvassay.kernel("attention_varlen", **SUPPORT, extremes=True)
 def huge_values(q: Any, k: Any, v: Any, cu_seqlens_q: Any, cu_seqlens_k: Any) -> Any:
     if not has_huge_values(v):
         raise kvassay.Unsupported("see attention")

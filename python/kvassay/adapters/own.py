@@ -18,6 +18,7 @@ _PLAIN: dict[str, Any] = {
     "device": "cuda" if _HAS_GPU else "cpu",
     "strides": "any",
     "alignment": 1,
+    "extremes": True,
 }
 # Tensors that all lie on the host are not refused here.
 _FULL = _PLAIN | {"far_offsets": _HAS_GPU, "errors": {"*": "exact", "*.on_gpu": "skip"}}

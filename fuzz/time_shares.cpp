@@ -1,0 +1,64 @@
+#include "fuzz/time_shares.h"
+
+#include <algorithm>
+
+namespace kvassay::fuzz {
+namespace {
+
+// These come first, so that a short run of a slow kernel still counts as a test.
+constexpr int64_t kSmallCallsFirst = 200;
+// One call may be expected to take this part of the time so far, within these bounds in seconds.
+constexpr double kShareOfOneCall = 0.08;
+constexpr double kAlwaysAffordable = 0.1;
+constexpr double kNeverAffordable = 5;
+constexpr double kLeastPatience = 2;
+
+}  // namespace
+
+void TimeShares::charge(const std::optional<Plan>& plan, double seconds) {
+  total_seconds_ += seconds;
+  if (!plan) return void(++small_calls_);
+  const auto kind = static_cast<size_t>(plan->kind);
+  seconds_by_kind_.at(kind) += seconds;
+  Account& account = ladders_.at(kind).at(plan->lane).at(plan->rung);
+  account.seconds += seconds;
+  ++account.calls;
+}
+
+bool TimeShares::can_afford(const Ladder& ladder, int rung) const {
+  const double most =
+      std::clamp(kShareOfOneCall * total_seconds_, kAlwaysAffordable, kNeverAffordable);
+  if (ladder.at(rung).calls > 0) return ladder.at(rung).mean() <= most;
+  if (rung == 0) return true;
+  const Account& below = ladder.at(rung - 1);
+  return below.calls > 0 && Plan::kGrowthOfARung * below.mean() <= most;
+}
+
+std::optional<TimeShares::Plan> TimeShares::due(const harness::Op& op,
+                                                const harness::CaseGenerator& generator) const {
+  if (small_calls_ < kSmallCallsFirst) return std::nullopt;
+  for (size_t index = 0; index < Plan::kKinds; ++index) {
+    if (seconds_by_kind_.at(index) >= generator.profile().large_shares.at(index) * total_seconds_)
+      continue;
+    const auto kind = static_cast<Plan::Kind>(index);
+    std::optional<Plan> chosen;
+    std::pair<double, int> least;
+    for (int lane = 0, lanes = generator.lanes(op, kind); lane < lanes; ++lane) {
+      const Ladder& ladder = ladders_.at(index).at(lane);
+      for (int rung = 0; rung < Plan::rungs_of(kind); ++rung) {
+        const std::pair rank(ladder.at(rung).seconds, rung);
+        if (!can_afford(ladder, rung) || (chosen && rank >= least)) continue;
+        chosen = Plan{kind, lane, rung};
+        least = rank;
+      }
+    }
+    if (chosen) return chosen;
+  }
+  return std::nullopt;
+}
+
+double TimeShares::patience() const {
+  return std::max(kLeastPatience, 3 * kShareOfOneCall * total_seconds_);
+}
+
+}  // namespace kvassay::fuzz

@@ -1,0 +1,122 @@
+#include "harness/declared/large_sizes.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace kvassay::harness {
+namespace {
+
+// A size's name is the only hint of what it stands for. The first pattern that matches counts.
+struct ModelSizes {
+  std::vector<const char*> patterns;
+  Integers values;
+  bool is_tiled = true;  // Kernels cut it into tiles, and do not just give each index a block.
+};
+
+const std::vector<ModelSizes>& model_sizes() {
+  static const std::vector<ModelSizes> table{
+      {{"*expert*"}, {8, 60, 64, 128, 160, 256, 384, 512}},
+      {{"*vocab*"}, {32000, 50257, 128256, 151936}},
+      {{"*page_size*", "*block_size*", "page", "block"}, {16, 32, 64, 128, 256}},
+      {{"*hidden*", "*inter*", "*col*", "*features*", "*channels*"},
+       {768, 1024, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 14336}},
+      {{"*dim*", "*size*", "half"}, {64, 64, 72, 80, 96, 112, 128, 128, 192, 256, 512}},
+      {{"*kv*head*", "*head*kv*"}, {2, 4, 8, 8, 16, 32}, false},
+      {{"*head*"}, {8, 12, 16, 28, 32, 40, 48, 64, 128}, false},
+      {{"*group*"}, {2, 3, 4, 5, 6, 7, 8, 12, 16, 24}, false},
+      {{"*layer*"}, {24, 32, 61, 80}, false},
+      {{"*batch*", "*request*", "*seqs*"}, {2, 2, 3, 3, 5, 8, 33, 130, 300}, false}};
+  return table;
+}
+
+// Null for a name that says nothing, or that is a length.
+const ModelSizes* model_sizes_of(const std::string& name) {
+  const auto row = std::ranges::find_if(model_sizes(), [&](const ModelSizes& each) {
+    return std::ranges::any_of(each.patterns, [&](const char* pattern) {
+      return fnmatch(pattern, name.c_str(), FNM_CASEFOLD) == 0;
+    });
+  });
+  return row != model_sizes().end() ? &*row : nullptr;
+}
+
+// A name may mislead, so any size is now and then given a length or another size's value.
+int64_t draw_model_value(const Spec& spec, const Sizes& sizes, const std::string& name,
+                         Draw& draw) {
+  for (const TensorSpec& offsets : spec.tensors) {
+    if (offsets.into == name && !offsets.batch.empty() && !draw.one_in(4))
+      return sizes.at(offsets.batch) * (140 + draw.below(draw.pick({60, 200, 500})));
+  }
+  const ModelSizes* row = model_sizes_of(name);
+  if (row == nullptr || draw.one_in(8)) {
+    if (!draw.one_in(4)) return 129 + draw.below(draw.pick({300, 600, 600, 2000}));
+    row = &model_sizes()[draw.below(std::ssize(model_sizes()))];
+  }
+  return row->values[draw.below(std::ssize(row->values))];
+}
+
+// Valid sizes of which none is 0, if the op allows that.
+std::optional<Sizes> draw_small_sizes(const SizeSearch& search, Draw& draw) {
+  Draw tiny = draw.fork(Scale::kTiny);
+  std::optional<Sizes> sizes = search.draw_sizes(tiny);
+  for (const SizeSpec* size : search.growing()) {
+    if (!sizes) break;
+    const int64_t value = std::clamp<int64_t>(sizes->at(size->name), 1, draw.pick({1, 2, 3}));
+    sizes = search.with_kept(*sizes, size->name, value, draw).value_or(*sizes);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
+                                      std::string_view spared, Draw& draw) {
+  constexpr int kTriesOfASize = 2;
+  std::optional<Sizes> sizes = draw_small_sizes(search, draw);
+  if (!sizes) return std::nullopt;
+  for (const TensorSpec& offsets : spec.tensors) {
+    if (!offsets.batch.empty() && !spec.find_size(offsets.batch)->formula)
+      sizes =
+          search.with_kept(*sizes, offsets.batch, draw.pick({1, 2, 2, 3}), draw).value_or(*sizes);
+  }
+  std::vector<std::string> names;
+  for (const int64_t index : draw.permutation(std::ssize(search.growing())))
+    names.push_back(search.growing()[index]->name);
+  // The first sizes get the room. Half of the calls spend it on crossing tiles along several axes.
+  if (draw.one_in(2)) {
+    std::ranges::stable_partition(names, [](const std::string& name) {
+      const ModelSizes* row = model_sizes_of(name);
+      return row == nullptr || row->is_tiled;
+    });
+  }
+  for (const std::string& name : names) {
+    for (int tries = 0; tries < kTriesOfASize && name != spared; ++tries) {
+      const auto wider =
+          search.with_kept(*sizes, name, draw_model_value(spec, *sizes, name, draw), draw);
+      if (!wider || search.cost(*wider) > budget) continue;
+      sizes = wider;
+      break;
+    }
+  }
+  return sizes;
+}
+
+std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& search,
+                                         const std::string& name, int64_t capacity, Draw& draw) {
+  constexpr int64_t kMostValues = 1 << 24;
+  const int64_t excess =
+      draw.pick({0, 1, 1, draw.extent(64), capacity / 4 + draw.below(capacity / 2),
+                 capacity / 2 + draw.below(capacity / 2)});
+  std::optional<Sizes> sizes = draw_small_sizes(search, draw);
+  if (!sizes) return std::nullopt;
+  for (const SizeSpec& size : spec.sizes) {
+    const Integers& listed = search.allowed(size.name).list;
+    if (size.formula || listed.empty() || size.argument || draw.one_in(4)) continue;
+    sizes = search.with_kept(*sizes, size.name, listed.front(), draw).value_or(*sizes);
+  }
+  sizes = search.with_kept(*sizes, name, capacity + excess, draw);
+  const int64_t budget = std::clamp<int64_t>(1024 * capacity, 1 << 21, kMostValues);
+  return sizes && search.cost(*sizes) <= budget ? sizes : std::nullopt;
+}
+
+}  // namespace kvassay::harness

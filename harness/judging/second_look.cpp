@@ -1,0 +1,110 @@
+#include "harness/judging/second_look.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kvassay::harness {
+namespace {
+
+Verdict skipped_because(std::string reason, const Verdict& failure) {
+  return {Verdict::Status::kSkipped, {std::move(reason), failure.fault.details}};
+}
+
+// Frameworks and C kernels pass these errors on only as text.
+bool mentions(const Raised& raised, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+    return raised.message.find(phrase) != std::string::npos;
+  });
+}
+
+bool is_cuda_error(const Raised& raised) {
+  return !raised.is_failed_capture &&
+         (raised.message == "invalid argument" ||
+          mentions(raised, {"CUDA error", "CUDA_ERROR_", "cudaError", "Triton Error [CUDA]",
+                            "invalid configuration argument"}));
+}
+
+bool is_lack_of_memory(const Raised& raised) {
+  return raised.type == "MemoryError" ||
+         mentions(raised, {"out of memory", "Out of memory", "can't allocate memory",
+                           "Unable to allocate"});
+}
+
+// In a small call, a kernel that runs out of memory has worked out a wrong size.
+bool is_large(const Layout& layout) {
+  constexpr int64_t kLeastBytes = 1 << 16;
+  return std::ranges::any_of(layout.blocks(),
+                             [](const Layout::Block& block) { return block.bytes >= kLeastBytes; });
+}
+
+Case plain_twin(Case call) {
+  call.expect.reset();
+  call.conditions.graph = false;
+  call.conditions.stream = call.conditions.far_lead = 0;
+  call.conditions.far_axis.clear();
+  for (auto& [name, value] : call.args) {
+    if (auto* tensor = std::get_if<TensorData>(&value)) tensor->straighten();
+  }
+  return call;
+}
+
+// A plug-in may turn down what it has not promised, if it changes nothing and takes the plain call.
+std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
+                                  const std::function<Verdict(const Case&)>& rerun) {
+  const Support& support = *trial.support;
+  const std::vector<Support::Liberty> liberties = support.liberties_of(trial.layout.call());
+  const Raised& raised = *trial.result.raised;
+  if (liberties.empty() || is_cuda_error(raised)) return std::nullopt;
+  if (raised.is_failed_capture && support.graphs == Support::Promise::kYes) return std::nullopt;
+  if (!support.refusal_may_write && trial.before.first_difference(trial.actual)) {
+    Verdict unclean = failure;
+    unclean.fault.details += "\nThat is no clean refusal, since the kernel had already written.";
+    return unclean;
+  }
+  // A pool that was saved at far offsets has no plain twin.
+  const Case twin = plain_twin(trial.layout.call());
+  if (support.liberties_of(twin).empty()) {
+    if (Verdict plain = rerun(twin); plain.status != Verdict::Status::kPassed) return plain;
+  }
+  return skipped_because(fmt::format("the kernel refused {}, as it may", liberties.front().what),
+                         failure);
+}
+
+// An op's results may depend on where its slices lie, and a sample of blocks may lack some that the
+// others need. Either would show with a short lead too, at which no offset is far.
+bool fails_with_a_short_lead(const Trial& trial, const std::function<Verdict(const Case&)>& rerun) {
+  constexpr int64_t kShortening = 64;
+  Case near = trial.layout.call();
+  near.conditions.far_lead = near.conditions.far_lead / kShortening + 1;
+  return rerun(near).status != Verdict::Status::kPassed;
+}
+
+}  // namespace
+
+Verdict after_second_look(Verdict failure, const Trial& trial,
+                          const std::function<Verdict(const Case&)>& rerun) {
+  if (trial.oracle.refusal) return failure;
+  const Case& call = trial.layout.call();
+  if (trial.support != nullptr && trial.result.raised) {
+    if (is_lack_of_memory(*trial.result.raised) && is_large(trial.layout))
+      return skipped_because("the kernel ran out of memory in a large call", failure);
+    if (std::optional<Verdict> refusal = as_refusal(failure, trial, rerun)) failure = *refusal;
+    if (failure.status != Verdict::Status::kFailed) return failure;
+  }
+  const bool is_about_values =
+      failure.fault.kind == Fault::Kind::kResult || failure.fault.kind == Fault::Kind::kRefusal;
+  if (trial.support != nullptr && !trial.support->extremes && is_about_values &&
+      !trial.result.malformed && has_extreme_input(call)) {
+    return skipped_because(
+        "the kernel failed on extreme input, with a float beyond 2^16, which counts only if it "
+        "promises `extremes`",
+        failure);
+  }
+  if (call.conditions.far_lead > 0 && fails_with_a_short_lead(trial, rerun))
+    return skipped_because("it fails without far offsets too, so its far lead shows nothing",
+                           failure);
+  return failure;
+}
+
+}  // namespace kvassay::harness
