@@ -21,6 +21,17 @@ void OpCounts::add(const harness::Verdict& verdict, bool is_plain) {
   if (is_plain) ++plain_run;
 }
 
+void OpCounts::add_large_pass(const harness::Case& call, harness::LargeCallPlan::Kind kind) {
+  ++large_passed.at(static_cast<size_t>(kind));
+  if (kind == harness::LargeCallPlan::Kind::kFar) return;
+  const harness::Op& op = op_of(call);
+  const std::vector<std::string_view> names = size_names(op);
+  for (const auto& [name, value] : sizes_of(op, call)) {
+    const auto index = static_cast<size_t>(std::ranges::find(names, name) - names.begin());
+    if (index < kMostSizes) largest.at(index) = std::max(largest.at(index).load(), value);
+  }
+}
+
 bool is_plain_call(const harness::Case& call, harness::Intent intent,
                    const harness::Supports& supports) {
   if (intent != harness::Intent::kValid || call.conditions.sampled ||
@@ -48,7 +59,11 @@ size_t family_index(const harness::Case& call, harness::Intent intent) {
                         const auto* tensor = std::get_if<harness::TensorData>(&entry.second);
                         return tensor != nullptr && (!tensor->is_straight() || tensor->rows);
                       });
-  return (op_index(call.op) * harness::kIntents + static_cast<size_t>(intent)) * 2 + is_odd;
+  return family_index(op_of(call), intent, is_odd && intent != harness::Intent::kLarge);
+}
+
+size_t family_index(const harness::Op& op, harness::Intent intent, bool is_odd) {
+  return (op_index(op.name()) * harness::kIntents + static_cast<size_t>(intent)) * 2 + is_odd;
 }
 
 size_t rule_index(std::string_view rule) {

@@ -18,6 +18,7 @@ using harness::kMaxOps;
 inline constexpr size_t kMaxRules = 1 << 15;
 inline constexpr size_t kMaxVariants = 256;
 inline constexpr size_t kCallKinds = 3;
+inline constexpr size_t kMostSizes = 32;
 
 using Count = std::atomic<int64_t>;
 
@@ -25,6 +26,7 @@ using Count = std::atomic<int64_t>;
 struct OpCounts {
   // `is_plain` says that the case is a plain call, as is_plain_call() defines it.
   void add(const harness::Verdict& verdict, bool is_plain);
+  void add_large_pass(const harness::Case& call, harness::LargeCallPlan::Kind kind);
 
   std::array<Count, kCallKinds> passed;  // By CallKind.
   Count failed;
@@ -32,6 +34,8 @@ struct OpCounts {
   Count plain_run;
   Count plain_skipped;
   SkipCounts skips;
+  std::array<Count, harness::LargeCallPlan::kKinds> large_passed;
+  std::array<Count, kMostSizes> largest;  // In those calls, for each of the op's size_names().
 };
 
 using Recipe = harness::CaseGenerator::Recipe;
@@ -71,6 +75,7 @@ bool is_plain_call(const harness::Case& call, harness::Intent intent,
 size_t op_index(std::string_view op);
 // Calls that are likely to crash alike: of one op and intent, and plain or not.
 size_t family_index(const harness::Case& call, harness::Intent intent);
+size_t family_index(const harness::Op& op, harness::Intent intent, bool is_odd);
 size_t rule_index(std::string_view rule);
 size_t variant_index(std::string_view op, std::string_view variant);
 

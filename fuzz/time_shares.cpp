@@ -11,24 +11,35 @@ constexpr int64_t kSmallCallsFirst = 200;
 constexpr double kShareOfOneCall = 0.08;
 constexpr double kAlwaysAffordable = 0.1;
 constexpr double kNeverAffordable = 5;
+// A plan that has given no call in so many tries has none.
+constexpr int64_t kMostMisses = 64;
 constexpr double kLeastPatience = 2;
 
 }  // namespace
 
+TimeShares::Account& TimeShares::account_of(const Plan& plan) {
+  return ladders_.at(static_cast<size_t>(plan.kind)).at(plan.lane).at(plan.rung);
+}
+
 void TimeShares::charge(const std::optional<Plan>& plan, double seconds) {
   total_seconds_ += seconds;
   if (!plan) return void(++small_calls_);
-  const auto kind = static_cast<size_t>(plan->kind);
-  seconds_by_kind_.at(kind) += seconds;
-  Account& account = ladders_.at(kind).at(plan->lane).at(plan->rung);
-  account.seconds += seconds;
-  ++account.calls;
+  seconds_by_kind_.at(static_cast<size_t>(plan->kind)) += seconds;
+  account_of(*plan).seconds += seconds;
+  ++account_of(*plan).calls;
+}
+
+void TimeShares::charge_miss(const Plan& plan, double seconds) {
+  charge(plan, seconds);
+  --account_of(plan).calls;
+  ++account_of(plan).misses;
 }
 
 bool TimeShares::can_afford(const Ladder& ladder, int rung) const {
   const double most =
       std::clamp(kShareOfOneCall * total_seconds_, kAlwaysAffordable, kNeverAffordable);
   if (ladder.at(rung).calls > 0) return ladder.at(rung).mean() <= most;
+  if (ladder.at(rung).misses >= kMostMisses) return false;
   if (rung == 0) return true;
   const Account& below = ladder.at(rung - 1);
   return below.calls > 0 && Plan::kGrowthOfARung * below.mean() <= most;

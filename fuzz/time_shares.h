@@ -19,6 +19,8 @@ class TimeShares {
 
   // `plan` is empty for a small call.
   void charge(const std::optional<Plan>& plan, double seconds);
+  // The op, or what the kernel takes of it, gave no call for this plan.
+  void charge_miss(const Plan& plan, double seconds);
   // The large call that has had the least of its share, if it is time for one.
   std::optional<Plan> due(const harness::Op& op, const harness::CaseGenerator& generator) const;
   // How long a kernel, or one run of a reference, may take over a large call before it is skipped.
@@ -30,9 +32,11 @@ class TimeShares {
 
     double seconds;
     int64_t calls;
+    int64_t misses;
   };
   using Ladder = std::array<Account, Plan::kRungs>;
 
+  Account& account_of(const Plan& plan);
   bool can_afford(const Ladder& ladder, int rung) const;
 
   double total_seconds_;

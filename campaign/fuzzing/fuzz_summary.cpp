@@ -26,6 +26,24 @@ int64_t sum(States states, const auto& count_of) {
   return total;
 }
 
+void add_large_calls(const harness::Op& op, States states, Tally& tally) {
+  const auto counts = [&](const fuzz::FuzzState& state) -> const fuzz::OpCounts& {
+    return state.ops.at(fuzz::op_index(op.name()));
+  };
+  for (size_t kind = 0; kind < tally.large.size(); ++kind) {
+    tally.large.at(kind) =
+        sum(states, [&](const auto& state) { return counts(state).large_passed.at(kind).load(); });
+  }
+  const std::vector<std::string_view> names = size_names(op);
+  for (size_t i = 0; i < std::min(names.size(), fuzz::kMostSizes); ++i) {
+    int64_t most = 0;
+    for (const fuzz::FuzzState* state : states)
+      most = std::max(most, counts(*state).largest.at(i).load());
+    if (most > 0 && op.find_parameter(names[i]) == nullptr)
+      tally.largest.emplace_back(names[i], most);
+  }
+}
+
 Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) {
   const auto passed = [&](harness::CallKind kind) {
     return sum(states, [&](const fuzz::FuzzState& state) {
@@ -45,6 +63,7 @@ Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) 
     for (const auto& [reason, count] : counts.skips.by_reason()) skips.add(reason, count);
   }
   result.skips = skips.by_reason();
+  add_large_calls(op, states, result);
   for (const Rule& rule : op.rules()) {
     if (!backend.is_held_to(op, rule.id)) continue;
     ++result.rules_total;
@@ -122,6 +141,24 @@ std::string unpromised(const FuzzSummary& summary) {
   return text;
 }
 
+// How far the run has got, since a slow kernel or a short run reaches only smaller calls.
+std::string reach(const FuzzSummary& summary) {
+  std::string text;
+  for (const auto& [op, tally] : summary.by_op) {
+    const auto [models, capacities, far] = tally.large;
+    if (models + capacities + far == 0) continue;
+    std::vector<std::string> sizes;
+    for (const auto& [name, most] : tally.largest)
+      sizes.push_back(fmt::format("{} {}", name, support::with_commas(most)));
+    text += fmt::format("    {}: {} at far offsets{}{}\n", op, support::with_commas(far),
+                        sizes.empty() ? ""
+                                      : fmt::format(", and {} with up to ",
+                                                    support::with_commas(models + capacities)),
+                        fmt::join(sizes, ", "));
+  }
+  return text.empty() ? "" : "  Large calls among the valid ones:\n" + text;
+}
+
 std::string legend(const FuzzSummary& summary) {
   const auto share = [&](int64_t cases) {
     return fmt::format("{:.0f}%",
@@ -134,6 +171,7 @@ std::string legend(const FuzzSummary& summary) {
       "  refused  {:>4}  broke a rule, and had to raise its documented error\n",
       share(summary.total.valid), share(summary.total.bad_data),
       summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
+  text += reach(summary);
   if (summary.skipped > 0) {
     text += fmt::format("  Skipped, and so not counted: {}\n{}",
                         support::counted(summary.skipped, "case"),
@@ -333,6 +371,10 @@ std::string FuzzSummary::to_json() const {
     op["skipped"] = tally.skipped();
     op["plain_run"] = tally.effort.plain_calls_run;
     op["plain_skipped"] = tally.effort.plain_calls_skipped;
+    const auto [models, capacities, far] = tally.large;
+    op["large"] = {{"model", models}, {"capacity", capacities}, {"far", far}};
+    op["largest"] = Json::object();
+    for (const auto& [size, most] : tally.largest) op["largest"][std::string(size)] = most;
     op["launches"] = Json::object();
     for (const auto& [variant, count] : tally.launches)
       op["launches"][std::string(variant)] = count;

@@ -30,7 +30,9 @@ struct Tally {
   std::vector<std::pair<std::string_view, int64_t>> launches = {};  // By variant.
   int64_t failed = 0;
   OpEffort effort = {};
-  std::map<std::string, int64_t> skips = {};  // By reason.
+  std::map<std::string, int64_t> skips = {};                       // By reason.
+  std::array<int64_t, harness::LargeCallPlan::kKinds> large = {};  // Of the valid ones, by kind.
+  std::vector<std::pair<std::string_view, int64_t>> largest = {};  // Each size, in those calls.
 };
 
 // The op's Hopper kernels if none of them was launched, since a GPU may be of any kind. `launches`

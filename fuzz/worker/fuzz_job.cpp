@@ -67,12 +67,22 @@ class Target {
     // A server gives a kernel the same shapes at the same addresses again and again.
     if (outcome.has_passed && !backend_.supports().empty() && ++passes_ % kPassesToARepeat == 0)
       attempt({.input = recipe.input, .is_repeat = true}, memory);
-    recipe.large = state_->shares.at(op_index(op.name())).due(op, generator_);
-    if (recipe.large && !state_->should_stop) attempt(recipe, memory, &op);
+    const auto may_go_on = [&] {
+      return !state_->should_stop &&
+             !is_resting(op, family_index(op, harness::Intent::kLarge, false));
+    };
+    for (int left = kMostLargeCallsInARow; left > 0 && may_go_on(); --left) {
+      recipe.large = state_->shares.at(op_index(op.name())).due(op, generator_);
+      if (!recipe.large) break;
+      ++recipe.input[0];
+      harness::KeptMemory own_memory;
+      attempt(recipe, own_memory, &op);
+    }
   }
 
  private:
   static constexpr int64_t kPassesToARepeat = 6;
+  static constexpr int kMostLargeCallsInARow = 16;
 
   struct Outcome {
     const harness::Op* op = nullptr;
@@ -88,17 +98,19 @@ class Target {
     ++state_->cases_begun;
     const std::optional<harness::Case> call = generator_.make(recipe);
     Outcome outcome{.op = call ? harness::find_op(call->op) : op};
-    if (call && !is_resting(*call)) {
-      const Verdict verdict = run_call(*call, memory);
-      count(*call, verdict);
-      outcome.is_valid = generator_.intent_of(recipe) != harness::Intent::kRefused &&
-                         verdict.kind == harness::CallKind::kValid;
-      outcome.has_passed = verdict.status == Verdict::Status::kPassed;
-    } else if (!recipe.large) {
-      return outcome;
-    }
-    state_->shares.at(op_index(outcome.op->name()))
-        .charge(recipe.large, std::chrono::duration<double>(Clock::now() - start).count());
+    const auto seconds = [&] {
+      return std::chrono::duration<double>(Clock::now() - start).count();
+    };
+    if (outcome.op == nullptr) return outcome;
+    TimeShares& shares = state_->shares.at(op_index(outcome.op->name()));
+    if (!call && recipe.large) shares.charge_miss(*recipe.large, seconds());
+    if (!call || is_resting(*outcome.op, family_index(*call, intent()))) return outcome;
+    const Verdict verdict = run_call(*call, memory);
+    count(*call, verdict);
+    shares.charge(recipe.large, seconds());
+    outcome.is_valid =
+        intent() != harness::Intent::kRefused && verdict.kind == harness::CallKind::kValid;
+    outcome.has_passed = verdict.status == Verdict::Status::kPassed;
     return outcome;
   }
 
@@ -139,6 +151,8 @@ class Target {
     if (verdict.status != Verdict::Status::kPassed) return;
     if (!verdict.variant.empty()) ++state_->launches.at(variant_index(call.op, verdict.variant));
     if (!verdict.rule.empty()) return void(++state_->refusals.at(rule_index(verdict.rule)));
+    if (const std::optional<harness::LargeCallPlan>& plan = state_->attempt.call.large)
+      state_->ops.at(op_index(call.op)).add_large_pass(call, plan->kind);
     if (intent() >= harness::Intent::kRepeated) return;  // The input alone does not make it.
     note_shapes(call, verdict);
     if (reports_features_) offer_input(call);
@@ -166,10 +180,9 @@ class Target {
            kind_of(call) != harness::CallKind::kRefused;
   }
 
-  bool is_resting(const harness::Case& call) const {
-    if (state_->is_waiting.at(op_index(call.op))) return true;
-    const size_t family = family_index(call, intent());
-    return Clock::now().time_since_epoch().count() < state_->resting_until.at(family);
+  bool is_resting(const harness::Op& op, size_t family) const {
+    return state_->is_waiting.at(op_index(op.name())) ||
+           Clock::now().time_since_epoch().count() < state_->resting_until.at(family);
   }
 
   harness::Backend& backend_;

@@ -1,4 +1,6 @@
 #include "harness/declared/large_sizes.h"
+#include "harness/declared/call_sizes.h"
+#include "harness/specs/large_call_plan.h"
 
 #include <fnmatch.h>
 
@@ -11,22 +13,29 @@ namespace {
 struct ModelSizes {
   std::vector<const char*> patterns;
   Integers values;
-  bool is_tiled = true;  // Kernels cut it into tiles, and do not just give each index a block.
+  // The largest capacity that is tried. No model comes near one beyond it, so a kernel may fail
+  // there.
+  int64_t capacity;
+  bool is_tiled;  // Kernels cut it into tiles, and do not just give each index a block.
 };
 
 const std::vector<ModelSizes>& model_sizes() {
+  static const Integers head_sizes{64, 64, 72, 80, 96, 112, 128, 128, 192, 256, 512};
   static const std::vector<ModelSizes> table{
-      {{"*expert*"}, {8, 60, 64, 128, 160, 256, 384, 512}},
-      {{"*vocab*"}, {32000, 50257, 128256, 151936}},
-      {{"*page_size*", "*block_size*", "page", "block"}, {16, 32, 64, 128, 256}},
-      {{"*hidden*", "*inter*", "*col*", "*features*", "*channels*"},
-       {768, 1024, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 14336}},
-      {{"*dim*", "*size*", "half"}, {64, 64, 72, 80, 96, 112, 128, 128, 192, 256, 512}},
-      {{"*kv*head*", "*head*kv*"}, {2, 4, 8, 8, 16, 32}, false},
-      {{"*head*"}, {8, 12, 16, 28, 32, 40, 48, 64, 128}, false},
-      {{"*group*"}, {2, 3, 4, 5, 6, 7, 8, 12, 16, 24}, false},
-      {{"*layer*"}, {24, 32, 61, 80}, false},
-      {{"*batch*", "*request*", "*seqs*"}, {2, 2, 3, 3, 5, 8, 33, 130, 300}, false}};
+      {{"*expert*"}, {8, 60, 64, 128, 160, 256, 384, 512}, 1 << 10, true},
+      {{"*vocab*"}, {32000, 50257, 128256, 151936}, 1 << 18, true},
+      {{"*page_size*", "*block_size*", "page", "block"}, {16, 32, 64, 128, 256}, 1 << 10, true},
+      {{"*hidden*", "*inter*", "*features*", "*channels*"},
+       {768, 1024, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 14336},
+       1 << 16,
+       true},
+      {{"*head*dim*", "*head*size*", "value_dim"}, head_sizes, 1 << 10, true},
+      {{"*batch*", "*requests", "*seqs*"}, {2, 2, 3, 3, 5, 8, 33, 130, 300}, 1 << 16, false},
+      {{"*dim*", "half"}, head_sizes, 1 << 16, true},
+      {{"*kv*head*", "*head*kv*"}, {2, 4, 8, 8, 16, 32}, 1 << 10, false},
+      {{"*head*"}, {8, 12, 16, 28, 32, 40, 48, 64, 128}, 1 << 10, false},
+      {{"group", "*group_size*"}, {2, 3, 4, 5, 6, 7, 8, 12, 16, 24}, 1 << 10, false},
+      {{"*layer*"}, {24, 32, 61, 80}, 1 << 10, false}};
   return table;
 }
 
@@ -67,6 +76,24 @@ std::optional<Sizes> draw_small_sizes(const SizeSearch& search, Draw& draw) {
   return sizes;
 }
 
+// In a pool of a few slots, a kernel that follows the wrong index may well read the right values.
+Sizes with_roomy_pools(const Spec& spec, const SizeSearch& search, Sizes sizes, int64_t budget,
+                       std::string_view spared, Draw& draw) {
+  for (const TensorSpec& index : spec.tensors) {
+    if (index.into.empty() || !index.batch.empty() || index.into == spared ||
+        spec.find_size(index.into)->formula)
+      continue;
+    const int64_t entries = TensorData{.shape = shape_of(index, sizes)}.count();
+    for (int64_t slots = entries; slots > sizes.at(index.into); slots /= 4) {
+      const std::optional<Sizes> roomier = search.with_kept(sizes, index.into, slots, draw);
+      if (!roomier || search.cost(*roomier) > budget) continue;
+      sizes = *roomier;
+      break;
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
@@ -98,12 +125,14 @@ std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search
       break;
     }
   }
-  return sizes;
+  return with_roomy_pools(spec, search, *sizes, 2 * budget, spared, draw);
 }
 
 std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& search,
                                          const std::string& name, int64_t capacity, Draw& draw) {
   constexpr int64_t kMostValues = 1 << 24;
+  const ModelSizes* row = model_sizes_of(name);
+  if (row != nullptr && capacity > row->capacity) return std::nullopt;
   const int64_t excess =
       draw.pick({0, 1, 1, draw.extent(64), capacity / 4 + draw.below(capacity / 2),
                  capacity / 2 + draw.below(capacity / 2)});
@@ -116,7 +145,12 @@ std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& sea
   }
   sizes = search.with_kept(*sizes, name, capacity + excess, draw);
   const int64_t budget = std::clamp<int64_t>(1024 * capacity, 1 << 21, kMostValues);
-  return sizes && search.cost(*sizes) <= budget ? sizes : std::nullopt;
+  // A size that ends below the last capacity has been at its end already.
+  const bool is_new = sizes && (capacity == kLeastCapacity ||
+                                sizes->at(name) >= capacity / LargeCallPlan::kGrowthOfARung * 2);
+  if (!is_new || search.cost(*sizes) > budget) return std::nullopt;
+  return with_roomy_pools(spec, search, *sizes, std::min(2 * search.cost(*sizes), budget), "",
+                          draw);
 }
 
 }  // namespace kvassay::harness

@@ -8,6 +8,8 @@
 
 namespace kvassay::harness {
 
+inline constexpr int64_t kLeastCapacity = 1 << 10;
+
 // Makes as many sizes like those of real models as a call of `budget` values has room for. The
 // `spared` size stays small.
 std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,

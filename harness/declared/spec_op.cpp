@@ -14,7 +14,6 @@ namespace kvassay::harness {
 namespace {
 
 constexpr int64_t kLeastModelBudget = 1 << 14;
-constexpr int64_t kLeastCapacity = 1 << 10;
 
 int64_t at_rung(int64_t least, int rung) {
   for (; rung > 0; --rung) least *= LargeCallPlan::kGrowthOfARung;

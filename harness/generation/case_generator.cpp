@@ -164,7 +164,9 @@ std::optional<Case> CaseGenerator::large_call(const Op& op, const LargeCallPlan&
   call->conditions.graph = false;
   if (support != nullptr) fit_call(*call, *support, Liberties::kNone, draw);
   if (!has_far_strides) return call;
-  op.add_far_offsets(*call, profile_.far_room.address_space, draw);
+  // A finding's script has to allocate this much too, if only as address space.
+  constexpr int64_t kMostBytes = int64_t{18} << 30;
+  op.add_far_offsets(*call, std::min(profile_.far_room.address_space, kMostBytes), draw);
   fit_call(*call, *support, Liberties::kAll, draw);
   // No server has a pool of 2^31 slots, so a kernel may hold a slot's number in 32 bits.
   const bool has_huge_extent = std::ranges::any_of(call->args, [](const auto& argument) {

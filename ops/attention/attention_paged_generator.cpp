@@ -217,8 +217,8 @@ Spec AttentionPagedOp::spec() {
       {"name": "k_cache", "is": "In", "shape": "pages page_size kv_heads head_dim", "like": "q"},
       {"name": "v_cache", "is": "In", "shape": "pages page_size kv_heads value_dim", "like": "q"},
       {"name": "cache_seqlens", "is": "Lengths", "shape": "batch", "dtypes": ["int32"],
-       "most": "pages_of_a_request * page_size"},
-      {"name": "page_table", "is": "PageTable", "shape": "batch pages_of_a_request",
+       "most": "table_width * page_size"},
+      {"name": "page_table", "is": "PageTable", "shape": "batch table_width",
        "dtypes": ["int32"], "into": "pages", "page": "page_size", "lengths": "cache_seqlens"},
       {"name": "cu_seqlens_q", "is": "Offsets", "shape": "batch", "dtypes": ["int32"],
        "total": "queries"},
@@ -227,7 +227,7 @@ Spec AttentionPagedOp::spec() {
               "rope": [0, 0, 0, 64]},
     "constraints": ["batch <= queries", "head_dim <= 576"]})");
   spec.work.emplace(
-      "queries * pages_of_a_request * page_size * heads * (head_dim + value_dim + 100) // 25");
+      "queries * table_width * page_size * heads * (head_dim + value_dim + 100) // 25");
   return with_limit_on_queries(std::move(spec));
 }
 

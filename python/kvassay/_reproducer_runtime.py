@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 
 GUARD = 4096  # Elements before and after each tensor.
-CHUNK = 1 << 24  # The bytes that are compared at once. A sparse tensor may span gigabytes.
+CHUNK = 1 << 20  # The bytes that are compared at once.
 MOST_LEAKED_KIB = 1 << 20
 
 
@@ -71,7 +71,7 @@ class Guarded:
     """A tensor in the middle of a larger buffer, whose other bytes are `filler`."""
 
     def __init__(self, spec: dict[str, Any], filler: bytes, framework: str, device: str) -> None:
-        shape, self.name = spec["shape"], spec["dtype"]
+        shape, self.name, self.is_sparse = spec["shape"], spec["dtype"], "rows" in spec
         self.dtype = numpy.dtype(HELD_AS.get(self.name, self.name))
         packed = [int(numpy.prod([max(n, 1) for n in shape[d + 1 :]])) for d in range(len(shape))]
         strides, first = spec.get("strides", packed), GUARD + spec.get("offset", 0)
@@ -85,7 +85,7 @@ class Guarded:
         self.before, data = numpy.zeros(size, "uint8"), numpy.zeros(size + 256, "uint8")
         data = data[-data.ctypes.data % 256 :][:size]  # It starts at a multiple of 256 bytes.
         for each in (self.before, data):
-            if "rows" not in spec:
+            if not self.is_sparse:
                 each[0::2], each[1::2] = filler
             if "values" in spec:
                 values = numbers(spec["values"], "float32" if self.name in HELD_AS else self.dtype)
@@ -116,9 +116,14 @@ class Guarded:
         return from_bits(on_host(elements).ravel().view(self.dtype), self.name)
 
     def changed_elements(self) -> Any:
+        """A sparse tensor may span gigabytes, and is compared only at its ends and its values."""
+        starts = numpy.arange(0, len(self.before), CHUNK)
+        if self.is_sparse:
+            used = self.cells * self.dtype.itemsize // CHUNK * CHUNK
+            starts = numpy.unique([*starts[:1], *starts[-2:], *numpy.unique(used)])
         changed = [
             at + numpy.flatnonzero(on_host(self.buffer[at:][:CHUNK]) != self.before[at:][:CHUNK])
-            for at in range(0, len(self.before), CHUNK)
+            for at in starts.tolist()
         ]
         return numpy.concatenate(changed) // self.dtype.itemsize
 
