@@ -124,7 +124,11 @@ class DescribedOp : public CallsOf<Descriptor> {
     return Descriptor::dimensions(call);
   }
   std::vector<Case> simpler_calls(const Case& call) const override {
-    return Descriptor::simpler_calls(call);
+    if constexpr (requires { Descriptor::simpler_calls; }) {
+      return Descriptor::simpler_calls(call);
+    } else {
+      return Base::simpler_calls(call);
+    }
   }
 
   std::vector<Range> allowed_races(const Binding& binding) const override {

@@ -33,19 +33,13 @@ std::vector<const harness::Op*> ops_of(const Job& job) {
   return ops;
 }
 
-harness::FuzzProfile profile_of(harness::Backend& backend) {
-  const harness::Plugin* plugin = as_plugin(backend);
-  return harness::FuzzProfile::of(plugin != nullptr ? plugin->runs_on() : backend.name(),
-                                  backend.supports());
-}
-
 class Target {
  public:
   Target(const Job& job, harness::Backend& backend, const Channel& channel)
       : backend_(backend),
         channel_(channel),
         state_(map_shared<FuzzState>(kStateFile)),
-        generator_(ops_of(job), profile_of(backend)),
+        generator_(ops_of(job), harness::FuzzProfile::of(backend.runs_on(), backend.supports())),
         reports_features_(job.reports_features),
         best_classes_(job.best_classes) {}
 
@@ -63,10 +57,18 @@ class Target {
     harness::KeptMemory memory;
     const Outcome outcome = attempt(recipe, memory);
     if (!outcome.is_valid) return;
-    const harness::Op& op = *outcome.op;
+    last_valid_ = {outcome.op, recipe};
     // A server gives a kernel the same shapes at the same addresses again and again.
     if (outcome.has_passed && !backend_.supports().empty() && ++passes_ % kPassesToARepeat == 0)
       attempt({.input = recipe.input, .is_repeat = true}, memory);
+  }
+
+  // libFuzzer would credit an input with all that these calls reach, so they are made between runs.
+  void make_large_calls() {
+    if (!last_valid_) return;
+    const harness::Op& op = *last_valid_->first;
+    Recipe recipe = last_valid_->second;
+    last_valid_.reset();
     const auto may_go_on = [&] {
       return !state_->should_stop &&
              !is_resting(op, family_index(op, harness::Intent::kLarge, false));
@@ -193,9 +195,13 @@ class Target {
   std::vector<uint8_t> best_classes_;
   harness::ByName<Attempt> past_;  // By op.
   int64_t passes_ = 0;
+  std::optional<std::pair<const harness::Op*, Recipe>> last_valid_;
 };
 
+Target* target = nullptr;  // libFuzzer's callbacks take no context.
+
 size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {
+  target->make_large_calls();
   harness::Draw draw(seed, harness::Scale::kTiny);
   const auto redraw = [&](std::span<uint8_t> bytes) {
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(draw.bits());
@@ -220,7 +226,8 @@ size_t mutate(std::span<uint8_t> input, size_t used, unsigned seed) {
 }  // namespace
 
 void fuzz_until_stopped(const Job& job, harness::Backend& backend, const Channel& channel) {
-  static Target target(job, backend, channel);
+  static Target only_target(job, backend, channel);
+  target = &only_target;
   // `kvassay` watches for hangs and reads the crashes, so libFuzzer does neither.
   std::vector<std::string> arguments{"kvassay-worker",
                                      fmt::format("-seed={}", job.seed),
@@ -250,7 +257,7 @@ void fuzz_until_stopped(const Job& job, harness::Backend& backend, const Channel
   int argc = static_cast<int>(arguments.size());
   char** argv = pointers.data();
   LLVMFuzzerRunDriver(&argc, &argv, [](const uint8_t* data, size_t size) {
-    target.run({data, size});
+    target->run({data, size});
     return 0;
   });
 }

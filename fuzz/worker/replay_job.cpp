@@ -71,8 +71,7 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
     if (plugin == nullptr && has_declared_op(call))
       return {{Verdict::Status::kSkipped,
                {"its op is declared by a plug-in, which --plugin must name", ""}}};
-    const bool is_emulated =
-        harness::abilities_of(plugin != nullptr ? plugin->runs_on() : backend.name()).is_emulated;
+    const bool is_emulated = harness::abilities_of(backend.runs_on()).is_emulated;
     harness::require_memory(is_emulated ? "emulating the case takes" : "running the case takes",
                             memory_to_run(call, is_emulated), job.max_memory);
     if (request.wants_reproducer)

@@ -41,6 +41,6 @@ std::unique_ptr<DeviceMemory> make_host_memory();
 // Needs only NVIDIA's driver. Throws NoGpu, or Unsupported if the GPU does not work.
 std::unique_ptr<DeviceMemory> make_gpu_memory();
 // Only in a program that links the emulator.
-std::unique_ptr<DeviceMemory> make_emulator_memory();
+std::unique_ptr<DeviceMemory> make_emulator_memory(bool is_for_gpu_code = true);
 
 }  // namespace kvassay::harness

@@ -67,26 +67,6 @@ class DeclaredOp : public SpecOp {
     return structure_.dimensions();
   }
 
-  // A size such as `half` is in no shape itself, and changes several axes at once.
-  std::vector<Case> simpler_calls(const Case& call) const override {
-    const Sizes sizes = sizes_of_call(spec(), call);
-    std::vector<Case> calls;
-    if (sizes.size() < spec().sizes.size()) return calls;
-    for (const SizeSpec& size : spec().sizes) {
-      const int64_t now = sizes.at(size.name);
-      if (size.formula || now <= 0) continue;
-      for (const int64_t wanted : {int64_t{1}, now / 2, now - 1 - now / 8}) {
-        Sizes smaller = sizes;
-        smaller[size.name] = size.allowed.at_or_below(wanted);
-        apply_formulas(spec(), smaller);
-        if (smaller.at(size.name) >= now) continue;
-        if (std::optional<Case> cut = cut_to(spec(), call, smaller))
-          calls.push_back(*std::move(cut));
-      }
-    }
-    return calls;
-  }
-
   Work work(const Case& call) const override { return {.device_bytes = bytes_moved(spec(), call)}; }
 
   std::vector<std::string_view> hidden_size_names() const override {

@@ -154,6 +154,12 @@ Sizes SizeSearch::draw_freely(Draw& draw) const {
   Sizes sizes;
   for (const SizeSpec* size : free_) sizes[size->name] = draw_value(*size, size == long_one, draw);
   apply_formulas(spec_, sizes);
+  // A total is often a batch of requests that each have about one length.
+  for (const TensorSpec& offsets : spec_.tensors) {
+    if (offsets.batch.empty() || spec_.find_size(offsets.into)->formula) continue;
+    const int64_t total = saturating_multiply(sizes.at(offsets.batch), draw.extent(kLongExtent));
+    if (draw.one_in(2)) sizes = with(sizes, offsets.into, allowed(offsets.into).at_or_above(total));
+  }
 
   Sizes least = sizes;
   for (const SizeSpec* size : growing_) least[size->name] = allowed(size->name).at_or_above(1);

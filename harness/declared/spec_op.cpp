@@ -104,6 +104,25 @@ void SpecOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) cons
   if (!names.empty()) stretch(call, names, address_space, draw);
 }
 
+// A size such as `half` is in no shape itself, and changes several axes at once.
+std::vector<Case> SpecOp::simpler_calls(const Case& call) const {
+  const Sizes sizes = sizes_of_call(spec_, call);
+  std::vector<Case> calls;
+  if (sizes.size() < spec_.sizes.size()) return calls;
+  for (const SizeSpec& size : spec_.sizes) {
+    const int64_t now = sizes.at(size.name);
+    if (size.formula || now <= 0) continue;
+    for (const int64_t wanted : {int64_t{1}, now / 2, now - 1 - now / 8}) {
+      Sizes smaller = sizes;
+      smaller[size.name] = size.allowed.at_or_below(wanted);
+      apply_formulas(spec_, smaller);
+      if (smaller.at(size.name) >= now) continue;
+      if (std::optional<Case> cut = cut_to(spec_, call, smaller)) calls.push_back(*std::move(cut));
+    }
+  }
+  return calls;
+}
+
 int SpecOp::lanes(LargeCallPlan::Kind kind) const {
   if (kind == LargeCallPlan::Kind::kFar) return static_cast<int>(far_axes_.size());
   const auto growing = static_cast<int>(unbounded_.growing().size());

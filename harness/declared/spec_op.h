@@ -19,6 +19,7 @@ class SpecOp : public Op {
   Case generate(Draw& draw) const override;
   void corrupt_indices(Case& call, Draw& draw) const override;
   void add_far_offsets(Case& call, int64_t address_space, Draw& draw) const override;
+  std::vector<Case> simpler_calls(const Case& call) const override;
   int lanes(LargeCallPlan::Kind kind) const final;
   std::optional<Case> large_call(const LargeCallPlan& plan, const FarRoom& room,
                                  Draw& draw) const final;

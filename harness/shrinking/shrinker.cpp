@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
 #include "harness/specs/dimension.h"
 #include "harness/specs/parameter.h"
@@ -171,6 +172,12 @@ class Shrinker {
     const auto zero = [](Number) { return 0; };
     // A uniform output is as short as a zero one, and shows better what was left unwritten.
     if (op_.traits_of(name).is_output && tensor.is_uniform()) return;
+    const auto mark = [&](Case& call) {
+      call.tensor(name).fill(unwritten(tensor.dtype, {1}).at(0));
+    };
+    // Of a declared op's cache, that is the simplest content that shows it too.
+    if (best_.declared_op != nullptr && op_.traits_of(name).is_output && attempt_change(mark))
+      return;
     if (attempt_each(0, tensor.count(), zero)) return;
     for (int64_t size = tensor.count() / 2; size > 0 && tensor.count() / size <= kMostPieces / 2;
          size /= 2) {

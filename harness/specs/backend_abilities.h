@@ -46,7 +46,13 @@ inline constexpr std::array kBackendAbilities{
                      .builds_plugins = true,
                      .is_timed = true},
     // Where a plug-in runs if it works on ordinary CPU memory.
-    BackendAbilities{.name = "host", .has_one_memory = true}};
+    BackendAbilities{.name = "host", .has_one_memory = true},
+    // Where such a plug-in runs if it was built for the emulator, to be checked by its sanitizers.
+    BackendAbilities{.name = "sanitized host",
+                     .is_emulated = true,
+                     .is_sanitized = true,
+                     .measures_coverage = true,
+                     .has_one_memory = true}};
 
 // The backends that commands choose when the user has named none.
 inline constexpr const char* kGpuBackend = "cuda";

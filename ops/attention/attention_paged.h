@@ -18,6 +18,7 @@ struct AttentionPagedOp : DescriptorDefaults {
   static Spec spec();
   static void complete(Case& call, Draw& draw);
   static void generate(Case& call, Draw& draw);
+  static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);
   static void add_breakers(Breakers& breakers);
   static std::vector<Dimension> dimensions(const Case& call);

@@ -308,4 +308,12 @@ void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
   tensor.set(request * columns + key / cache[1], draw.wild_index(cache[0]));
 }
 
+// A cache's last stride must be 1, so its offsets are taken far only by a far lead.
+void AttentionPagedOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
+  add_results(call);
+  stretch(call,
+          {"q", "qv", "out", "lse", "page_table", "cache_seqlens", "cu_seqlens_q", "k_descale"},
+          address_space, draw);
+}
+
 }  // namespace kvassay::ops

@@ -54,7 +54,6 @@ struct DescriptorDefaults {
   }
   static int64_t reference_bytes_per_row(std::string_view /*tensor*/) { return 0; }
   static ByName<Integers> spare_rows(const Case& /*call*/) { return {}; }
-  static std::vector<Case> simpler_calls(const Case& /*call*/) { return {}; }
   static void reconcile(const auto& /*sides*/, MemoryComparison& /*comparison*/) {}
 };
 

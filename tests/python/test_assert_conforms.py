@@ -19,6 +19,7 @@ def scatter(flat_in, offsets, req_pool_indices, pool_out):
 
 
 right = kvassay.kernel(OP)(scatter)
+contiguous = kvassay.kernel(OP, strides="contiguous")(scatter)
 IDLE = [kvassay.kernel(OP)(lambda **call: None)]
 
 
@@ -114,7 +115,7 @@ def test_a_wrong_kernel_fails_with_the_finding(kernel, tmp_path):
 
 def test_a_named_case_that_is_skipped_fails(strided_case):
     with pytest.raises(AssertionError, match="(?s)not tested.*strided.json.*flat_in"):
-        assert_conforms(right, cases=strided_case)
+        assert_conforms(contiguous, cases=strided_case)
 
 
 def test_a_kernel_that_skips_nearly_all_calls_fails_with_the_count_and_the_reason():

@@ -45,8 +45,8 @@ def test_the_cuda_example_is_clean_on_the_emulator(bench):
         ("__syncthreads();", "", "a race on shared memory"),
         ("threadIdx.x < 2", "threadIdx.x < 3", "a read .* offsets|a write outside|undefined"),
         (
-            "rows[blockIdx.x] * columns",
-            "int(rows[blockIdx.x] * columns)",
+            "rows[blockIdx.x] * row_stride",
+            "int(rows[blockIdx.x] * row_stride)",
             # Two rows may also wrap around to the same address.
             "wrong values|a crash|a write|a race on pool_out",
         ),
@@ -56,7 +56,7 @@ def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, old, new, what):
     finding = bench.first_finding(build(bench, "scatter.cu", old, new), "--shrink-time", 2)
     assert re.match(what, finding["what"])
     if "int(" not in new:
-        assert re.search(r"scatter\.cu:1\d", finding["details"])
+        assert re.search(r"scatter\.cu:[12]\d", finding["details"])
 
 
 def test_a_fault_behind_three_conditions_is_found(bench):

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/real.h"
+#include "harness/generation/case_generator.h"
 #include "tests/support/attention.h"
 #include "tests/support/cases.h"
 
@@ -53,6 +54,14 @@ TEST(AttentionGenerator, ReachesWhatHasBrokenOtherKernels) {
     return seen.size() == 16 &&
            std::ranges::all_of(seen, [](const auto& entry) { return entry.second; });
   };
+  const Op* only_op = &op;
+  const CaseGenerator generator({&only_op, 1}, FuzzProfile::of("emulator"));
+  constexpr auto kCapacity = LargeCallPlan::Kind::kCapacity;
+  for (uint8_t seed = 0; seed < 40; ++seed) {
+    const LargeCallPlan past_2_to_16{kCapacity, seed % op.lanes(kCapacity), 3};
+    if (const auto call = generator.make({.input = {seed}, .large = past_2_to_16}))
+      note_sizes(*call, seen);
+  }
   for (int seed = 0; seed < 50'000 && !has_seen_all(); ++seed) {
     const Case call = testing::fuzzed_case(seed, &op);
     if (call.expect) continue;

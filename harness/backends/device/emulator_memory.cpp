@@ -34,7 +34,11 @@ void for_each_host_block(const Image& image, const auto& visit) {
 
 class EmulatorMemory : public DeviceMemory {
  public:
-  std::string_view backend_name() const override { return "emulator"; }
+  explicit EmulatorMemory(bool is_for_gpu_code) : is_for_gpu_code_(is_for_gpu_code) {}
+
+  std::string_view backend_name() const override {
+    return is_for_gpu_code_ ? "emulator" : "sanitized host";
+  }
   std::string device() const override { return "the kernels' source on the CPU, not on a GPU"; }
 
   Binding upload(const Image& image, void* /*stream*/) override {
@@ -109,6 +113,7 @@ class EmulatorMemory : public DeviceMemory {
   }
 
  private:
+  bool is_for_gpu_code_;
   cudaStream_t side_stream_ = nullptr;
 };
 
@@ -126,7 +131,9 @@ std::string describe_address(const std::byte* address) {
 
 }  // namespace
 
-std::unique_ptr<DeviceMemory> make_emulator_memory() { return std::make_unique<EmulatorMemory>(); }
+std::unique_ptr<DeviceMemory> make_emulator_memory(bool is_for_gpu_code) {
+  return std::make_unique<EmulatorMemory>(is_for_gpu_code);
+}
 
 }  // namespace kvassay::harness
 
