@@ -37,7 +37,7 @@ struct Tile {
   int keys;               // Up to the last that its last token sees.
   int keys_of_first;      // The same for its first token. It may be more than `keys`, or negative.
   int hidden_from_first;  // The keys before the first token's window. It is 0 or negative.
-  bool is_only_reader;    // No other tile needs these keys.
+  bool streams_keys;      // No other tile needs these keys, or only one that runs beside it.
 
   int pieces;  // 1 unless it is a piece. Only then do the others count.
   int piece;

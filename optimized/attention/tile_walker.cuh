@@ -160,7 +160,7 @@ class TileWalker {
     const int later_tokens = static_cast<int>(position.later_runs) * tiling.tile_tokens.value();
     Tile tile = sequence.tile<kMayBePaged>(call_.problem, later_tokens, tiling.tile_tokens.value());
     tile.first_head = static_cast<int>(position.head_set) * tiling.tile_heads;
-    tile.is_only_reader = runs == 1 && tiling.sets_a_kv_head == 1;
+    tile.streams_keys = runs == 1 && tiling.sets_a_kv_head <= (kMayBePaged ? 2 : 1);
     tile.pieces = pieces;
     tile.piece = static_cast<int>(piece);
     if (pieces == 1) return tile;

@@ -228,7 +228,7 @@ class Gatherer {
         __syncwarp();
         const TokenMap& map = Copied::kKeys ? params_.k : params_.v;
         const uint32_t address = shared_address(to) + box_start * kPanelRowBytes;
-        if (has_box && tile.is_only_reader) {
+        if (has_box && tile.streams_keys) {
           map.copy<kPanels, /*kIsReadOnce=*/true>(address, Memory::kKeyPanelBytes, kv_head(tile),
                                                   slot, count, filled);
         } else if (has_box) {

@@ -23,7 +23,7 @@ class Producer {
       if (is_elected()) {
         if (!goes_on) {
           announce(tile, 0);
-        } else if (tile.is_only_reader) {
+        } else if (tile.streams_keys) {
           load</*kIsOnlyReader=*/true>(tile);
         } else {
           load</*kIsOnlyReader=*/false>(tile);
