@@ -1,12 +1,17 @@
 // Attention for requests of a few queries each, which memory limits. It runs on the tensor cores of
 // sm_80 and later, for 16-bit or 8-bit heads in aligned packs.
 //
-// The four warps of a block have the same 16 rows, and take the tile's keys in turns. Each keeps
-// its own copies in flight, so no warp waits for another until the tile ends. Then they join their
-// results through shared memory. Whatever lies outside a tile's keys or past a head's end is zeros.
-#include "optimized/attention/decode_queries.cuh"
+// The warps of a set of heads have the same rows, and take the tile's keys in turns. Each keeps its
+// own copies in flight. When the tile ends, they join their results through shared memory. Whatever
+// lies outside a tile's keys or past a head's end is zeros.
+//
+// In a latent call (MLA), one warp has no registers for the 512 sums of each row. So a block's four
+// warps take the same keys, and each has a quarter of the dimensions. In each step they add up
+// their products through shared memory.
+#include "optimized/attention/decode_bands.cuh"
+#include "optimized/attention/decode_walker.cuh"
 #include "optimized/attention/join.cuh"
-#include "optimized/attention/mma.cuh"
+#include "optimized/attention/tensor_core_call.cuh"
 
 namespace kvassay {
 namespace {
@@ -15,176 +20,252 @@ namespace {
 constexpr int kStages = 2;
 constexpr int kBlocksAMultiprocessor = 2;
 
-// For heads of up to `dims` elements.
-struct Layout {
-  __host__ __device__ constexpr Layout(int dims, bool is_float8)
-      : packs(dims / (is_float8 ? 2 * kPack : kPack)),
-        keys(packs <= 8 ? 32 : 16),
-        sums_pitch(dims + 8) {}
+// In a latent call, each warp has this many of the rotary and of the latent dimensions.
+constexpr int kWarpRotaryDims = kMostRotarySize / kDecodeWarps;
+constexpr int kWarpLatentDims = kMostLatentSize / kDecodeWarps;
+static_assert(kWarpRotaryDims == kStepDepth);
 
-  __host__ __device__ constexpr int stage_packs() const { return 2 * keys * packs; }
+// For a warp that has up to `dims` elements of each head.
+struct Layout {
+  __host__ __device__ constexpr Layout(int dims, bool is_float8, bool is_latent)
+      : packs(dims / (is_float8 ? 2 * kPack : kPack)),
+        key_packs(is_latent ? kWarpRotaryDims / kPack : packs),
+        keys(packs <= 8 || is_latent ? 32 : 16),
+        sums_pitch(dims + 4),
+        traded_products(is_latent ? kFragmentRows * keys : 0) {}
+
+  __host__ __device__ constexpr int stage_packs() const { return keys * (key_packs + packs); }
   __host__ __device__ constexpr int warp_packs() const {
     const int ring = kStages * stage_packs();
     return ring > kFragmentRows * sums_pitch / kQuad ? ring : kFragmentRows * sums_pitch / kQuad;
   }
   constexpr size_t shared_bytes() const {
-    return kDecodeWarps * (warp_packs() * sizeof(uint4) + kFragmentRows * sizeof(SoftmaxState));
+    return kDecodeWarps * (warp_packs() * sizeof(uint4) + kFragmentRows * sizeof(SoftmaxState) +
+                           traded_products * sizeof(float));
   }
 
-  int packs;       // Of a key or a value.
-  int keys;        // In a warp's step.
-  int sums_pitch;  // In floats, once the sums have taken the ring's place.
+  int packs;            // Of a value.
+  int key_packs;        // Of a key.
+  int keys;             // In a warp's step.
+  int sums_pitch;       // In floats, once the sums have taken the ring's place.
+  int traded_products;  // What a warp of a latent call hands to the others in a step.
 };
 
-template <DType kDtype, bool kIsFloat8, int kDims>
+template <DType kDtype, bool kIsFloat8, int kDims, int kBands, bool kIsLatent>
 class TilePass {
  public:
   __device__ TilePass(const DecodeCall& call, const Tile& tile)
       : call_(call),
         p_(call.problem),
         tile_(tile),
-        ring_(dynamic_shared<uint4>() + warp_in_block() * kWarpPacks) {}
+        warp_(uniform_warp()),
+        set_(call.head_set(warp_ >> call.tiling.set_warps_log2)),
+        ring_(dynamic_shared<uint4>() + warp_ * kWarpPacks) {}
 
-  __device__ void run() {
-    const PendingRow first = look_up(0);
-    PendingRow next = look_up(1);
-    const DecodeCall::Row rows[] = {call_.row_of(tile_, lane_row(0)),
-                                    call_.row_of(tile_, lane_row(1))};
-    queries_.load(p_.q, tile_, rows);
-    const Descales descales = p_.descales(tile_.request, call_.kv_head());
-    start_copy(0, first);
-    const SeenKeys seen[] = {tile_.seen_by(p_, rows[0].token), tile_.seen_by(p_, rows[1].token)};
-    const float factors[] = {descales.products * queries_.prepare(p_.q.dtype, 0),
-                             descales.products * queries_.prepare(p_.q.dtype, 1)};
+  // Asks L2 for the first keys and values. The tile and the page table may both be out of date.
+  __device__ void prefetch() const {
+    constexpr int kSteps = 2;
+    constexpr int kLinePacks = 8;
+    PendingRow guesses[kSteps];
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) guesses[step] = look_up</*kIsGuess=*/true>(step);
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      bool ignored = false;
+      const CacheRow row = call_.cache.find(guesses[step], set_.kv_head, ignored);
+      const auto ask_for = [&](const Heads& tensor, uint32_t start, int pack) {
+        if (start != CacheRow::kNone && is_in_head(tensor, pack))
+          prefetch_pack(pack_at(tensor.data, start + pack));
+      };
+#pragma unroll
+      for (int first = 0; first < kPacks; first += kLinePacks * kWarpSize / kKeys) {
+        const int pack = first + lane_in_warp() / kKeys * kLinePacks;
+        if (!kIsLatent || warp_ == 0) ask_for(p_.k, row.key, pack);
+        ask_for(p_.v, row.value, first_dim() / kPack + pack);
+      }
+    }
+  }
 
-    for (int step = 0; first_key_of(step) < tile_.keys; ++step) {
+  // Starts the first loads that the tile needs, and waits for none of them.
+  __device__ void start_loads() {
+    next_ = look_up(0);
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      const DecodeCall::Row row = call_.row_of(set_, tile_.tokens, lane_row(band));
+      bands_.load_queries(band, kIsLatent ? p_.qv : p_.q, tile_, row, first_dim());
+      if constexpr (kIsLatent) load_rotary_queries(band, row);
+    }
+  }
+
+  __device__ void run(bool& has_bad_page) {
+    // The first turn only starts the first copies. That makes the code shorter, and a small call
+    // spends much of its time fetching code.
+#pragma unroll 1
+    for (int step = -1; has_step(step); ++step) {
       // Loads return in order, so a look-up that came after the copies would wait for them.
       const PendingRow later = look_up(step + 2);
-      start_copy(step + 1, next);
-      next = later;
+      if (has_step(step + 1))
+        start_copy(step + 1, call_.cache.find(next_, set_.kv_head, has_bad_page));
+      __pipeline_commit();
+      next_ = later;
+      if (step < 0) {
+        load_descales();
+        bands_.prepare(p_.q.dtype, [&](int row) {
+          return tile_.seen_by(p_, call_.row_of(set_, tile_.tokens, row).token);
+        });
+        continue;
+      }
       __pipeline_wait_prior(1);
       __syncwarp();  // Every lane's share of this stage has arrived.
-      float products[kKeys / 2] = {};
-      add_products(products, stage_of(step));
-      shape_products(products, factors, call_.scale);
-      mask_unseen(products, seen, first_key_of(step));
-      uint32_t weights[kKeys / 4];
-      softmax_.weigh_into(weights, products, sums_, call_.scale, step == 0);
-      add_values(weights, stage_of(step) + kKeys * kPacks);
-      __syncwarp();  // The stage may be filled again.
+      const uint4* values = stage_of(step) + kKeys * kKeyPacks;
+      typename Bands::Products products = {};
+      bands_.add_products(products, kIsLatent ? values : stage_of(step));
+      if constexpr (kIsLatent) {
+        add_rotary_products(products, stage_of(step));
+        add_up_warps(products);
+      }
+      bands_.attend(products, values, first_key_of(step), query_descale_ * key_descale_,
+                    call_.scale, step == 0);
+      // The stage may be filled again. Memory also serves the warps better if they keep in step.
+      __syncthreads();
     }
+    if (kIsLatent && tile_.pieces > 1) return store_partial_results();
     share_partial_results();
     __syncthreads();
-    join_warps(descales.values);
+    join_warps();
     __syncthreads();  // The next tile's copies overwrite the partial results.
   }
 
  private:
-  static constexpr int kPacks = Layout(kDims, kIsFloat8).packs;
-  static constexpr int kKeys = Layout(kDims, kIsFloat8).keys;
-  static constexpr int kStagePacks = Layout(kDims, kIsFloat8).stage_packs();
-  static constexpr int kWarpPacks = Layout(kDims, kIsFloat8).warp_packs();
+  static constexpr int kPacks = Layout(kDims, kIsFloat8, kIsLatent).packs;
+  static constexpr int kKeyPacks = Layout(kDims, kIsFloat8, kIsLatent).key_packs;
+  static constexpr int kKeys = Layout(kDims, kIsFloat8, kIsLatent).keys;
+  static constexpr int kStagePacks = Layout(kDims, kIsFloat8, kIsLatent).stage_packs();
+  static constexpr int kWarpPacks = Layout(kDims, kIsFloat8, kIsLatent).warp_packs();
+  static constexpr int kSumsPitch = Layout(kDims, kIsFloat8, kIsLatent).sums_pitch;
   static constexpr int kPackElements = kDims / kPacks;
-  static constexpr int kSumsPitch = Layout(kDims, kIsFloat8).sums_pitch;
+  using Bands = DecodeBands<kDtype, kIsFloat8, kDims, kKeys, kBands>;
 
-  __device__ static int first_key_of(int step) {
-    return (step * kDecodeWarps + warp_in_block()) * kKeys;
+  // How many warps take the keys in turns, and which of them this one is.
+  __device__ int turns() const { return kIsLatent ? 1 : call_.tiling.set_warps(); }
+  __device__ int turn() const { return warp_ & (turns() - 1); }
+  // Of the values' dimensions that the warp has.
+  __device__ int first_dim() const { return kIsLatent ? warp_ * kDims : 0; }
+
+  __device__ bool has_step(int step) const {
+    return step * call_.tiling.step_keys.value() < tile_.keys;
   }
-
+  __device__ int first_key_of(int step) const {
+    return step * call_.tiling.step_keys.value() + turn() * kKeys;
+  }
   __device__ uint4* stage_of(uint32_t step) const { return ring_ + step % kStages * kStagePacks; }
-
-  // Where a stage has a pack. The packs of each row are shuffled, so that neither a column of eight
-  // packs nor four packs of two neighbouring rows fall into the same banks.
-  __device__ static uint32_t place_of(uint32_t key, uint32_t pack) {
-    const uint32_t shuffle = key / 2 % 4 + (kPacks > 4 ? key % 2 * 4 : 0);
-    return key * kPacks + (pack ^ shuffle);
+  __device__ static bool is_in_head(const Heads& tensor, int pack) {
+    return pack * kPackElements < static_cast<int>(tensor.size);
   }
 
   // Each lane looks up one of the step's keys.
+  template <bool kIsGuess = false>
   __device__ PendingRow look_up(int step) const {
     const int key = first_key_of(step) + lane_in_warp() % kKeys;
-    return call_.cache.look_up(tile_.request, tile_.first_key + key, key < tile_.keys);
+    const CacheRows& cache = call_.cache;
+    return cache.look_up<kIsGuess>(tile_.request, tile_.first_key + key, key < tile_.keys);
   }
 
-  __device__ void start_copy(int step, PendingRow pending) const {
+  __device__ void start_copy(int step, CacheRow own) const {
     constexpr int kRowCopiers = kPacks < 8 ? kPacks : 8;
-    if (first_key_of(step) < tile_.keys) {
-      const CacheRow own = call_.cache.find(pending, call_.kv_head(), p_.status);
-      const int first_pack = lane_in_warp() % kRowCopiers;
+    const uint32_t lane_pack = lane_in_warp() % kRowCopiers;
+    const int first_pack = first_dim() / kPack + static_cast<int>(lane_pack);
 #pragma unroll
-      for (int first = 0; first < kKeys; first += kWarpSize / kRowCopiers) {
-        const int key = first + lane_in_warp() / kRowCopiers;
-        const CacheRow row = own.of_lane(key);
-        const auto copy = [&](uint4* to, const Heads& tensor, uint32_t start) {
-          const uint4* from = pack_at(pack_at(tensor.data, first_pack), start);
+    for (int first = 0; first < kKeys; first += kWarpSize / kRowCopiers) {
+      const int key = first + lane_in_warp() / kRowCopiers;
+      const auto copy = [&](uint4* to, const Heads& tensor, uint32_t own_start) {
+        const uint32_t start = __shfl_sync(kAllLanes, own_start, key);
+        const uint4* from = packs_after(pack_at(tensor.data, first_pack), start);
 #pragma unroll
-          for (int pack = 0; pack < kPacks; pack += kRowCopiers) {
-            const bool is_in_head =
-                (first_pack + pack) * kPackElements < static_cast<int>(tensor.size);
-            copy_pack</*kIsReadOnce=*/true>(to + pack, pack_at(from, pack),
-                                            row.key != CacheRow::kNone && is_in_head);
-          }
-        };
-        uint4* to =
-            stage_of(step) + first / 8 * 8 * kPacks + place_of(key - first / 8 * 8, first_pack);
-        copy(to, p_.k, row.key);
-        copy(to + kKeys * kPacks, p_.v, row.value);
-      }
-    }
-    __pipeline_commit();
-  }
-
-  __device__ void add_products(float (&products)[kKeys / 2], const uint4* keys) const {
-#pragma unroll
-    for (int pack = 0; pack < kPacks; pack += kRowLanes) {
-      const uint4* own =
-          keys + pack / 8 * 8 + place_of(lane_row(0), pack % 8 + lane_in_warp() % kRowLanes);
-#pragma unroll
-      for (int first = 0; first < kKeys; first += 8) {
-        const uint4 key = own[first * kPacks];
-        const uint32_t words[] = {key.x, key.y, key.z, key.w};
-#pragma unroll
-        for (int quad = 0; quad < kPackElements / kQuad; ++quad) {
-          uint32_t left[4];
-          queries_.get(pack / kRowLanes * kPackElements / kQuad + quad, left);
-          if constexpr (kIsFloat8) {
-            const uint2 wide = widen_float8_quad<kDtype>(words[quad]);
-            const uint32_t right[] = {wide.x, wide.y};
-            multiply_add<kDtype>(products + first / 2, left, right);
-          } else {
-            multiply_add<kDtype>(products + first / 2, left, words + 2 * quad);
-          }
+        for (int pack = 0; pack < kPacks; pack += kRowCopiers) {
+          copy_pack</*kIsReadOnce=*/true>(
+              to + pack, pack_at(from, pack),
+              start != CacheRow::kNone && is_in_head(tensor, first_pack + pack));
         }
-      }
+      };
+      uint4* to = stage_of(step) + first / 8 * 8 * kPacks +
+                  place_of<kPacks>(key - first / 8 * 8, lane_pack);
+      if constexpr (!kIsLatent) copy(to, p_.k, own.key);
+      copy(to + kKeys * kKeyPacks, p_.v, own.value);
+    }
+    if constexpr (kIsLatent) copy_rotary_keys(stage_of(step), own.key);
+  }
+
+  __device__ void load_descales() {
+    if (!call_.has_descales) return;
+    // AttentionProblem::descales would multiply two of these, and so wait for them.
+    const auto descale = [&](const RequestTable<float>& table) {
+      return table.data == nullptr ? 1.0F : table.at(tile_.request, set_.kv_head);
+    };
+    query_descale_ = descale(p_.q_descale);
+    key_descale_ = descale(p_.k_descale);
+    value_descale_ = descale(p_.v_descale);
+  }
+
+  __device__ void load_rotary_queries(int band, const DecodeCall::Row& row) {
+    const int dim = warp_ * kWarpRotaryDims + lane_in_warp() % kRowLanes * kQuad;
+    const int64_t at = p_.q.index(tile_.first_token + row.token, row.head, 0) + dim;
+    rotary_queries_[band] = row.is_real && dim < static_cast<int>(p_.q.size)
+                                ? __ldg(reinterpret_cast<const uint2*>(p_.q.shorts() + at))
+                                : uint2{};
+  }
+
+  __device__ void copy_rotary_keys(uint4* to, uint32_t own_start) const {
+    const int pack = warp_ * kKeyPacks + lane_in_warp() % kKeyPacks;
+#pragma unroll
+    for (int first = 0; first < kKeys * kKeyPacks; first += kWarpSize) {
+      const uint32_t start =
+          __shfl_sync(kAllLanes, own_start, (first + lane_in_warp()) / kKeyPacks);
+      copy_pack</*kIsReadOnce=*/true>(to + first + lane_in_warp(),
+                                      packs_after(pack_at(p_.k.data, pack), start),
+                                      start != CacheRow::kNone && is_in_head(p_.k, pack));
     }
   }
 
-  // A word of 8-bit values has two dimensions of two keys. So of each 16 dimensions, one product
-  // sums the even ones and another the odd ones.
-  __device__ void add_values(const uint32_t (&weights)[kKeys / 4], const uint4* values) {
+  __device__ void add_rotary_products(typename Bands::Products& products, const uint4* keys) const {
+    const uint2* own = reinterpret_cast<const uint2*>(keys) + lane_in_warp();
 #pragma unroll
     for (int first = 0; first < kKeys; first += kStepDepth) {
+      const uint2 upper = own[first * kRowLanes];
+      const uint2 lower = own[(first + 8) * kRowLanes];
 #pragma unroll
-      for (int pack = 0; pack < kPacks; pack += 2) {
-        uint32_t words[4];
-        load_matrices</*kTransposes=*/true>(
-            words, values + first * kPacks + pack / 8 * 8 +
-                       place_of(lane_in_warp() % 16, pack % 8 + lane_in_warp() / 16));
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          float* sums = sums_ + (pack + i) * kPackElements / 2;
-          if constexpr (kIsFloat8) {
-            const uint2 early = widen_float8_quad<kDtype>(__byte_perm(words[2 * i], 0, 0x3120));
-            const uint2 late = widen_float8_quad<kDtype>(__byte_perm(words[2 * i + 1], 0, 0x3120));
-            const uint32_t even[] = {early.x, late.x};
-            const uint32_t odd[] = {early.y, late.y};
-            multiply_add<kDtype>(sums, weights + first / 4, even);
-            multiply_add<kDtype>(sums + 4, weights + first / 4, odd);
-          } else {
-            multiply_add<kDtype>(sums, weights + first / 4, words + 2 * i);
-          }
-        }
+      for (int band = 0; band < kBands; ++band) {
+        Bands::add_product(products[band] + first / 4, {upper.x, lower.x, upper.y, lower.y},
+                           rotary_queries_[band]);
       }
+    }
+  }
+
+  // Every warp adds in the same order, so all of them reach the same weights.
+  __device__ void add_up_warps(typename Bands::Products& products) const {
+    constexpr int kBandQuads = kKeys / 4 / kQuad;
+    float4* traded =
+        reinterpret_cast<float4*>(shared_states() + kFragmentRows * kDecodeWarps) + lane_in_warp();
+    const auto quad_at = [&](int index) {
+      return products[index / kBandQuads] + index % kBandQuads * kQuad;
+    };
+#pragma unroll
+    for (int i = 0; i < kBands * kBandQuads; ++i) {
+      const float* own = quad_at(i);
+      traded[(i * kDecodeWarps + warp_) * kWarpSize] = make_float4(own[0], own[1], own[2], own[3]);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kBands * kBandQuads; ++i) {
+      float4 sum = traded[i * kDecodeWarps * kWarpSize];
+#pragma unroll
+      for (int warp = 1; warp < kDecodeWarps; ++warp)
+        add_scaled(sum, traded[(i * kDecodeWarps + warp) * kWarpSize], 1);
+      float* own = quad_at(i);
+      own[0] = sum.x;
+      own[1] = sum.y;
+      own[2] = sum.z;
+      own[3] = sum.w;
     }
   }
 
@@ -194,51 +275,70 @@ class TilePass {
     return reinterpret_cast<SoftmaxState*>(dynamic_shared<uint4>() + kDecodeWarps * kWarpPacks);
   }
 
-  // The sums take the place of the warp's ring, in which no copy is left in flight.
-  __device__ void share_partial_results() const {
+  // `visit` is given the band, the lane's row in it, the tile's row, and that row's state.
+  template <class Visit>
+  __device__ void for_each_row(Visit visit) const {
+    SoftmaxState states[kBands * kLaneRows];
 #pragma unroll
-    for (int row = 0; row < kLaneRows; ++row) {
-      const SoftmaxState state = softmax_.state(row);
-      if (lane_row(row) >= rows()) continue;
-      if (first_lane_column() == 0)
-        shared_states()[lane_row(row) * kDecodeWarps + warp_in_block()] = state;
-      float* to = reinterpret_cast<float*>(ring_) + lane_row(row) * kSumsPitch;
+    for (int i = 0; i < kBands * kLaneRows; ++i)
+      states[i] = bands_.state(i / kLaneRows, i % kLaneRows);
 #pragma unroll
-      for (int dim = 0; dim < kDims; dim += 16) {
-        const float* own = sums_ + dim / 2 + 2 * row;
-        if constexpr (kIsFloat8) {
-          *reinterpret_cast<float4*>(to + dim + 2 * first_lane_column()) =
-              make_float4(own[0], own[4], own[1], own[5]);
-        } else {
-          *reinterpret_cast<float2*>(to + dim + first_lane_column()) = make_float2(own[0], own[1]);
-          *reinterpret_cast<float2*>(to + dim + first_lane_column() + 8) =
-              make_float2(own[4], own[5]);
-        }
-      }
+    for (int i = 0; i < kBands * kLaneRows; ++i) {
+      const int row = Bands::own_row(i / kLaneRows, i % kLaneRows);
+      if (row < rows()) visit(i / kLaneRows, i % kLaneRows, row, states[i]);
     }
   }
 
-  __device__ void join_warps(float value_descale) const {
+  // The warps of a latent call have nothing to join, so a piece goes straight to the workspace.
+  __device__ void store_partial_results() const {
     const auto value_size = static_cast<int>(p_.v.size);
-    for (int cell = thread_in_block() * kQuad; cell < rows() * kDims;
-         cell += kDecodeThreads * kQuad) {
-      const int row = cell / kDims;
-      const int dim = cell % kDims;
-      const DecodeCall::Row place = call_.row_of(tile_, row);
+    for_each_row([&](int band, int band_row, int row, const SoftmaxState& state) {
+      const int partial = call_.first_partial(set_, row, tile_.piece) + tile_.piece;
+      if (lane_row(0) == 0 && warp_ == 0) call_.scratch.states[partial] = state;
+      bands_.store_sums(band, band_row, call_.scratch.sums + (partial * value_size + first_dim()),
+                        value_size - first_dim());
+    });
+  }
+
+  // The sums take the place of the warp's ring, in which no copy is left in flight.
+  __device__ void share_partial_results() const {
+    for_each_row([&](int band, int band_row, int row, const SoftmaxState& state) {
+      if (lane_row(0) == 0) shared_states()[row * kDecodeWarps + warp_] = state;
+      bands_.store_sums(band, band_row, reinterpret_cast<float*>(ring_) + row * kSumsPitch, kDims);
+    });
+  }
+
+  // The warps that took the keys in turns share this work too. Each lane joins a few quads of a
+  // row.
+  __device__ void join_warps() const {
+    constexpr int kQuads = 2 * kBands;
+    constexpr int kGap = kDims / kQuads;
+    constexpr int kRowParts = kGap / kQuad;
+    const int first_warp = warp_ - turn();
+    const float* sums = dynamic_shared<float>() + first_warp * kWarpPacks * kQuad;
+    const bool is_whole = tile_.pieces == 1;
+#pragma unroll 1
+    for (int first = turn() * kWarpSize; first < rows() * kRowParts; first += turns() * kWarpSize) {
+      const uint32_t part = first + lane_in_warp();
+      const auto row = static_cast<int>(part / kRowParts);
+      const auto own_dim = static_cast<int>(part % kRowParts * kQuad);
+      const int dim = first_dim() + own_dim;
+      const auto value_size = static_cast<int>(p_.v.size);
+      const DecodeCall::Row place = call_.row_of(set_, tile_.tokens, row);
       if (!place.is_real || dim >= value_size) continue;
-      const bool is_whole = tile_.pieces == 1;
       // A team of one lane needs no other lane.
-      const JoinedQuad joined = JoinedQuad::of<kDecodeWarps>(
-          {shared_states() + row * kDecodeWarps, dynamic_shared<float>() + row * kSumsPitch + dim,
-           kWarpPacks * kQuad, kDecodeWarps},
-          kWarpSize, is_whole ? p_.sink(place.head) : -INFINITY, call_.scale);
+      JoinedQuads<kQuads> joined(is_whole ? p_.sink(place.head) : -INFINITY, call_.scale, kGap);
+      joined.template add<kIsLatent ? 1 : kDecodeWarps>(
+          {shared_states() + row * kDecodeWarps + first_warp, sums + row * kSumsPitch + own_dim,
+           kWarpPacks * kQuad, turns()},
+          kWarpSize, call_.scale);
       if (is_whole) {
         joined.store_result(p_, call_.scale, tile_.first_token + place.token, place.head, dim,
-                            tile_.seen_by(p_, place.token).end > 0, value_descale);
+                            tile_.seen_by(p_, place.token).end > 0, value_descale_);
       } else {
-        const int partial = call_.first_partial(tile_, row) + tile_.piece;
+        const int partial = call_.first_partial(set_, row, tile_.piece) + tile_.piece;
         joined.store_partial(call_.scratch.states[partial],
-                             call_.scratch.sums + partial * value_size, dim);
+                             call_.scratch.sums + partial * value_size, dim, value_size);
       }
     }
   }
@@ -246,66 +346,88 @@ class TilePass {
   const DecodeCall& call_;
   const AttentionProblem& p_;
   const Tile& tile_;
+  int warp_;
+  DecodeCall::HeadSet set_;
   uint4* ring_;
-  DecodeQueries<kIsFloat8, kDims> queries_;
-  RowSoftmax<kDtype> softmax_;
-  float sums_[kDims / 2] = {};
+  PendingRow next_;  // The lane's key in the next step to be copied.
+  float query_descale_ = 1;
+  float key_descale_ = 1;
+  float value_descale_ = 1;
+  Bands bands_;
+  uint2 rotary_queries_[kBands];
 };
 
-template <DType kDtype, bool kIsFloat8, int kDims>
-__global__ void __launch_bounds__(kDecodeThreads, kBlocksAMultiprocessor)
+// With one band, the blocks leave registers for those of the join, which can then prepare early.
+template <DType kDtype, bool kIsFloat8, int kDims, int kBands, bool kIsLatent = false>
+__global__ void __launch_bounds__(kDecodeThreads,
+                                  kBlocksAMultiprocessor + (kBands * kDims <= 128 ? 1 : 0))
     decode_kernel(const __grid_constant__ Pending<DecodeCall> pending) {
-  pending.prefetch();
-  const DecodeCall& call = pending.wait();
-  let_next_kernel_start();  // Not before the wait, since the join reads the inputs at once.
-  call.for_each_tile(
-      [&](const Tile& tile) { TilePass<kDtype, kIsFloat8, kDims>(call, tile).run(); });
+  attend_to_share<TilePass<kDtype, kIsFloat8, kDims, kBands, kIsLatent>>(pending);
 }
 
 int dims_for(const AttentionProblem& p) {
+  if (p.qv.size > 0) return kWarpLatentDims;
   const int64_t size = std::max(p.q.size, p.v.size);
   return size <= 64 ? 64 : size <= 128 ? 128 : kMostDecodeSize;
 }
 
 Layout layout_for(const AttentionProblem& p) {
-  return {dims_for(p), p.v.dtype == DType::kFloat8E4m3fn};
+  return {dims_for(p), p.v.dtype == DType::kFloat8E4m3fn, p.qv.size > 0};
+}
+
+template <DType kDtype, bool kIsFloat8, int kBands>
+auto kernel_for(int dims) {
+  return dims == 64    ? decode_kernel<kDtype, kIsFloat8, 64, kBands>
+         : dims == 128 ? decode_kernel<kDtype, kIsFloat8, 128, kBands>
+                       : decode_kernel<kDtype, kIsFloat8, kMostDecodeSize, kBands>;
 }
 
 template <DType kDtype, bool kIsFloat8>
-auto kernel_for(int dims) {
-  return dims == 64    ? decode_kernel<kDtype, kIsFloat8, 64>
-         : dims == 128 ? decode_kernel<kDtype, kIsFloat8, 128>
-                       : decode_kernel<kDtype, kIsFloat8, kMostDecodeSize>;
+auto kernel_for(const AttentionProblem& p) {
+  if constexpr (!kIsFloat8) {
+    if (p.qv.size > 0) return decode_kernel<kDtype, false, kWarpLatentDims, 2, /*kIsLatent=*/true>;
+  }
+  return decode_bands(p) == 1 ? kernel_for<kDtype, kIsFloat8, 1>(dims_for(p))
+                              : kernel_for<kDtype, kIsFloat8, 2>(dims_for(p));
 }
 
 // float16 holds every 8-bit element, and the GPU converts to it in one instruction.
 auto kernel_for(const AttentionProblem& p) {
-  if (p.v.dtype == DType::kFloat8E4m3fn) return kernel_for<DType::kFloat16, true>(dims_for(p));
-  return p.v.dtype == DType::kFloat16 ? kernel_for<DType::kFloat16, false>(dims_for(p))
-                                      : kernel_for<DType::kBfloat16, false>(dims_for(p));
+  if (p.v.dtype == DType::kFloat8E4m3fn) return kernel_for<DType::kFloat16, true>(p);
+  return p.v.dtype == DType::kFloat16 ? kernel_for<DType::kFloat16, false>(p)
+                                      : kernel_for<DType::kBfloat16, false>(p);
+}
+
+// A block asks for enough shared memory that a multiprocessor holds no more blocks than the call
+// has for it. The next call's blocks would otherwise come too early, and spread unevenly.
+size_t shared_bytes_for(const Layout& layout, const CurrentDevice& device) {
+  const size_t most = device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const size_t too_much_for_more = most / (kBlocksAMultiprocessor + 1) + 1024;
+  return std::max(layout.shared_bytes(), too_much_for_more - sizeof(BatchCopy));
 }
 
 }  // namespace
 
 bool fits_decode(const AttentionProblem& p, const CurrentDevice& device) {
-  if (p.qv.size > 0 || std::max(p.q.size, p.v.size) > kMostDecodeSize) return false;
+  const bool has_usual_heads = p.qv.size == 0 && std::max(p.q.size, p.v.size) <= kMostDecodeSize;
+  const bool has_latent_heads = p.qv.size > 0 && p.q.size <= kMostRotarySize &&
+                                p.v.size <= kMostLatentSize && p.v.dtype != DType::kFloat8E4m3fn;
+  if (!has_usual_heads && !has_latent_heads) return false;
   const Layout layout = layout_for(p);
-  // The places on the line of all steps are counted in 31 bits.
-  const int64_t most_steps = ceil_div(p.most_keys, kDecodeWarps * layout.keys);
-  return p.query_count * (most_steps + 1 + DecodeCall::kTileCost) < kInt32Max &&
+  return DecodeCall::can_count_steps(p, (has_latent_heads ? 1 : kDecodeWarps) * layout.keys) &&
          DecodeBatch::takes(p) && CacheRows::can_address(p) &&
-         static_cast<int>(layout.shared_bytes()) <=
+         static_cast<int>(layout.shared_bytes() + sizeof(BatchCopy)) <=
              device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
 }
 
 void launch_decode_attention(const AttentionProblem& problem, const Workspace& workspace,
                              const CurrentDevice& device, cudaStream_t stream) {
   const Layout layout = layout_for(problem);
-  const Kernel<DecodeCall> kernel{kernel_for(problem), kDecodeThreads, layout.shared_bytes()};
-  kernel.allow_shared_bytes(static_cast<int>(layout.shared_bytes()));
-  const DecodeCall call =
-      DecodeCall::of(problem, kDecodeWarps * layout.keys,
-                     kernel.resident_blocks(device, kBlocksAMultiprocessor), workspace);
+  const Kernel<DecodeCall> kernel{kernel_for(problem), kDecodeThreads,
+                                  shared_bytes_for(layout, device)};
+  kernel.allow_shared_bytes(static_cast<int>(kernel.shared_bytes));
+  const DecodeCall call = DecodeCall::of(
+      problem, layout.keys, kernel.resident_blocks(device, kBlocksAMultiprocessor), workspace);
   kernel.launch(call.blocks(), stream, call);
   if (call.scratch.rows > 0) call.join_pieces(stream);
 }

@@ -19,9 +19,10 @@ struct AttentionPagedArgs;
 // An input with a row for each request. Its data is null if the call lacks it.
 template <class T>
 struct RequestTable {
-  __device__ T at(int64_t request, int64_t column) const {
-    return __ldg(data + request * row_stride + column * column_stride);
+  __device__ const T* address(int64_t request, int64_t column) const {
+    return data + request * row_stride + column * column_stride;
   }
+  __device__ T at(int64_t request, int64_t column) const { return __ldg(address(request, column)); }
 
   const T* data = nullptr;
   int64_t row_stride = 0;

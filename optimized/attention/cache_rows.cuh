@@ -10,13 +10,23 @@
 
 namespace kvassay {
 
+// Reads an input. With `kIsGuess`, a running kernel may still be writing it, so the result is
+// neither kept in L1 nor reused by the compiler.
+template <bool kIsGuess>
+__device__ int32_t load_input(const int32_t* word) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kIsGuess) {
+    int32_t value = 0;
+    asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+  }
+#endif
+  return __ldg(word);
+}
+
 // Where a key and its value start, in packs of 16 bytes from the start of their tensors.
 struct CacheRow {
   static constexpr uint32_t kNone = 0xffffffff;  // A row that is to read as zeros.
-
-  __device__ CacheRow of_lane(int lane) const {
-    return {__shfl_sync(kAllLanes, key, lane), __shfl_sync(kAllLanes, value, lane)};
-  }
 
   uint32_t key = kNone;
   uint32_t value = kNone;
@@ -54,10 +64,12 @@ class CacheRows {
         values_(Strides::of(p.v)) {}
 
   // Starts to read the page table. Nothing waits for that until `find` is called.
+  template <bool kIsGuess = false>
   __device__ PendingRow look_up(int request, int key, bool exists) const {
     const int column = page_size_.quotient(key);
     int page = request * pages_a_request_;
-    if (exists && table_.data != nullptr) page = table_.at(request, column);
+    if (exists && table_.data != nullptr)
+      page = load_input<kIsGuess>(table_.address(request, column));
     return {page, exists ? key - column * page_size_.value() : -1};
   }
 
@@ -71,6 +83,14 @@ class CacheRows {
   __device__ CacheRow find(PendingRow row, int kv_head, int32_t* status) const {
     if (!accepts(row, status)) return {};
     return {keys_.packs_to(row, kv_head), values_.packs_to(row, kv_head)};
+  }
+
+  // The same without a branch. It leaves the flagging to its caller, and only ever sets `has_bad`.
+  __device__ CacheRow find(PendingRow row, int kv_head, bool& has_bad) const {
+    const bool has_page = static_cast<uint32_t>(row.page) < pages_;
+    has_bad |= row.slot >= 0 && !has_page;
+    const uint32_t none = row.slot >= 0 && has_page ? 0 : CacheRow::kNone;
+    return {keys_.packs_to(row, kv_head) | none, values_.packs_to(row, kv_head) | none};
   }
 
  private:
@@ -130,6 +150,23 @@ __device__ void copy_pack(uint4* to, const uint4* from, bool is_real) {
 __device__ inline const uint4* pack_at(const void* start, uint64_t pack) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the tensor.
   return reinterpret_cast<const uint4*>(reinterpret_cast<uintptr_t>(start) + pack * sizeof(uint4));
+}
+
+// The same in one instruction. The compiler would take four, by adding up all the offsets first.
+__device__ inline const uint4* packs_after(const uint4* start, uint32_t packs) {
+#ifdef __CUDA_ARCH__
+  asm("mad.wide.u32 %0, %1, 16, %0;" : "+l"(start) : "r"(packs));
+  return start;
+#else
+  return pack_at(start, packs);
+#endif
+}
+
+// Asks L2 to fetch a pack and its neighbours. It is only a hint, which changes no result.
+__device__ inline void prefetch_pack([[maybe_unused]] const uint4* pack) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pack));
+#endif
 }
 
 }  // namespace kvassay

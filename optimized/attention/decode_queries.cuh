@@ -1,4 +1,4 @@
-// The queries of a decode tile, in the registers of one warp.
+// The queries of one band of a decode tile, in the registers of one warp. Four lanes share a row.
 //
 // A lane reads whole packs of a key, so its dimensions are not those that a tensor core's layout
 // names. That does not matter to a product, as long as the lane has the same dimensions of the
@@ -13,50 +13,46 @@ namespace kvassay {
 template <bool kHasFloat8Keys, int kDims>
 class DecodeQueries {
  public:
-  // It only starts the loads. `prepare` waits for them.
-  __device__ void load(const Heads& q, const Tile& tile, const DecodeCall::Row (&rows)[kLaneRows]) {
-#pragma unroll
-    for (int row = 0; row < kLaneRows; ++row) {
-      const int64_t start =
-          q.index(tile.first_token + rows[row].token, rows[row].head, 0) + lane_dim();
-      const int size = rows[row].is_real ? static_cast<int>(q.size) - lane_dim() : 0;
+  // It only starts the loads, of the dimensions from `first_dim` on. `prepare` waits for them.
+  __device__ void load(const Heads& q, const Tile& tile, const DecodeCall::Row& row,
+                       int first_dim) {
+    const int64_t start = (tile.first_token + row.token) * q.token_stride +
+                          row.head * q.head_stride + first_dim + lane_dim();
+    const int size = row.is_real ? static_cast<int>(q.size) - first_dim - lane_dim() : 0;
+    const auto load_with = [&](auto load_at) {
 #pragma unroll
       for (int pack = 0; pack < kPacks; ++pack) {
         const int dim = pack / kPacksARun * kRowLanes * kRunDims + pack % kPacksARun * kPack;
-        uint4& to = packs_[row][pack];
-        to = {};
-        if (kHasFloat8Keys && q.dtype == DType::kFloat8E4m3fn) {
-          if (dim < size) {
-            const uint2 bytes = __ldg(reinterpret_cast<const uint2*>(q.bytes() + start + dim));
-            to = make_uint4(bytes.x, bytes.y, 0, 0);
-          }
-        } else if (dim < size) {
-          to = __ldg(reinterpret_cast<const uint4*>(q.shorts() + start + dim));
-        }
+        packs_[pack] = dim < size ? load_at(start + dim) : uint4{};
       }
+    };
+    if (kHasFloat8Keys && q.dtype == DType::kFloat8E4m3fn) {
+      load_with([&](int64_t at) {
+        const uint2 bytes = __ldg(reinterpret_cast<const uint2*>(q.bytes() + at));
+        return make_uint4(bytes.x, bytes.y, 0, 0);
+      });
+    } else {
+      load_with([&](int64_t at) { return __ldg(reinterpret_cast<const uint4*>(q.shorts() + at)); });
     }
   }
 
-  // Gives the factor by which a row's products must be multiplied.
-  __device__ float prepare(DType dtype, int row) {
+  // Gives the factor by which the row's products must be multiplied.
+  __device__ float prepare(DType dtype) {
     if constexpr (kHasFloat8Keys) {
-      if (dtype == DType::kBfloat16) return fit_into_float16(packs_[row]);
+      if (dtype == DType::kBfloat16) return fit_into_float16(packs_);
       if (dtype == DType::kFloat8E4m3fn) {
 #pragma unroll
-        for (uint4& pack : packs_[row]) pack = widen_float8_pack<DType::kFloat16>({pack.x, pack.y});
+        for (int i = 0; i < kPacks; ++i)
+          packs_[i] = widen_float8_pack<DType::kFloat16>({packs_[i].x, packs_[i].y});
       }
     }
     return 1;
   }
 
-  // The left side of a product with the lane's elements of a key from 4 * `quad` on.
-  __device__ void get(int quad, uint32_t (&left)[4]) const {
-#pragma unroll
-    for (int row = 0; row < kLaneRows; ++row) {
-      const uint4& pack = packs_[row][quad / 2];
-      left[row] = quad % 2 == 0 ? pack.x : pack.z;
-      left[row + 2] = quad % 2 == 0 ? pack.y : pack.w;
-    }
+  // The right side of a product with the lane's elements of a key from 4 * `quad` on.
+  __device__ uint2 get(int quad) const {
+    const uint4& pack = packs_[quad / 2];
+    return quad % 2 == 0 ? make_uint2(pack.x, pack.y) : make_uint2(pack.z, pack.w);
   }
 
  private:
@@ -75,7 +71,8 @@ class DecodeQueries {
     const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xffff0000); };
     float largest = 0x1p-64F;
 #pragma unroll
-    for (const uint4& words : packs) {
+    for (int i = 0; i < kPacks; ++i) {
+      const uint4& words = packs[i];
       for (const uint32_t pair : {words.x, words.y, words.z, words.w})
         largest = fmaxf(largest, fmaxf(fabsf(low(pair)), fabsf(high(pair))));
     }
@@ -85,12 +82,14 @@ class DecodeQueries {
       return pack<DType::kFloat16>(low(pair) * factor, high(pair) * factor);
     };
 #pragma unroll
-    for (uint4& words : packs)
+    for (int i = 0; i < kPacks; ++i) {
+      uint4& words = packs[i];
       words = make_uint4(fitted(words.x), fitted(words.y), fitted(words.z), fitted(words.w));
+    }
     return __int_as_float((kBias + octaves) << kFractionBits);
   }
 
-  uint4 packs_[kLaneRows][kPacks];
+  uint4 packs_[kPacks];
 };
 
 }  // namespace kvassay

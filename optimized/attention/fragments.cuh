@@ -17,14 +17,24 @@ __device__ inline int lane_row(int row) { return lane_in_warp() / kRowLanes + 8 
 __device__ inline int first_lane_column() { return lane_in_warp() % kRowLanes * 2; }
 __device__ constexpr int row_of_value(int index) { return index / 2 % kLaneRows; }
 
-__device__ inline float row_maximum(float value) {
-  value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, 1));
-  return fmaxf(value, __shfl_xor_sync(kAllLanes, value, 2));
+// In a transposed product, a row is spread over the eight lanes that are alike modulo 4.
+template <bool kIsTransposed>
+inline constexpr int kLanesOfARow = kIsTransposed ? kWarpSize / kRowLanes : kRowLanes;
+
+template <bool kIsTransposed = false>
+__device__ float row_maximum(float value) {
+#pragma unroll
+  for (int step = 1; step < kLanesOfARow<kIsTransposed>; step *= 2)
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, step * (kIsTransposed ? kRowLanes : 1)));
+  return value;
 }
 
-__device__ inline float row_sum(float value) {
-  value += __shfl_xor_sync(kAllLanes, value, 1);
-  return value + __shfl_xor_sync(kAllLanes, value, 2);
+template <bool kIsTransposed = false>
+__device__ float row_sum(float value) {
+#pragma unroll
+  for (int step = 1; step < kLanesOfARow<kIsTransposed>; step *= 2)
+    value += __shfl_xor_sync(kAllLanes, value, step * (kIsTransposed ? kRowLanes : 1));
+  return value;
 }
 
 template <DType kDtype>

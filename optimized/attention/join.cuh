@@ -1,7 +1,8 @@
 // Joins the partial results that pieces of a row's keys have left.
 //
 // A team of lanes joins four neighbouring elements of a row, and each lane of it takes a few
-// pieces. The pieces are always added in the same order, so a call gives the same bits each time.
+// pieces at a time. The pieces are always added in the same order, so a call gives the same bits
+// each time.
 #pragma once
 
 #include "optimized/attention/attention_problem.cuh"
@@ -9,51 +10,61 @@
 
 namespace kvassay {
 
-inline constexpr int kLanePieces = kMostPieces / kWarpSize;
-
-// How many teams a warp can have, if each is to hold this many pieces.
-template <int kPiecesALane = kLanePieces>
+// How many teams a warp can have, if each is to hold this many pieces, or as many as it can.
+template <int kPiecesALane>
 __device__ int teams_for(int pieces) {
-  const int lanes = (max(pieces, 1) + kPiecesALane - 1) / kPiecesALane;
+  const int lanes = min((max(pieces, 1) + kPiecesALane - 1) / kPiecesALane, kWarpSize);
   return kWarpSize >> (32 - __clz(lanes - 1));
 }
 
 // The partial results for four neighbouring elements of a row.
 struct PartialQuads {
+  __device__ PartialQuads after(int skipped) const {
+    return {states + skipped, sums + skipped * sums_stride, sums_stride, pieces - skipped};
+  }
+
   const SoftmaxState* states;  // One for each piece.
   const float* sums;
   int sums_stride;  // From one piece to the next.
   int pieces;
 };
 
-class JoinedQuad {
+// With `kQuads` above 1, a team joins that many quads of its row, which are `gap` elements apart.
+// Those past the row's end are read, but not stored.
+template <int kQuads = 1>
+class JoinedQuads {
  public:
-  // A whole warp calls this. Lane l is in team l % teams, and a team that has nothing to join
-  // passes no pieces. `sink` is a score whose value is 0, or -inf.
-  template <int kPiecesALane = kLanePieces>
-  __device__ static JoinedQuad of(const PartialQuads& partials, int teams, float sink,
-                                  const SoftmaxScale& scale) {
+  // `sink` is a score whose value is 0, or -inf.
+  __device__ JoinedQuads(float sink, const SoftmaxScale& scale, int gap = 0)
+      : highest_(scale.product_of(sink)), gap_(gap) {}
+
+  // A whole warp calls this. Lane l is in team l % teams, and passes the pieces that it takes
+  // itself, which may be none. Only the first `kPiecesALane` of them count.
+  template <int kPiecesALane>
+  __device__ void add(const PartialQuads& partials, int teams, const SoftmaxScale& scale,
+                      bool is_first = true) {
     const auto combine_in_team = [&](auto value, auto combine) {
+#pragma unroll 1
       for (int step = teams; step < kWarpSize; step *= 2) {
         value = combine(value, [&](float own) { return __shfl_xor_sync(kAllLanes, own, step); });
       }
       return value;
     };
-    const int team_shift = __ffs(teams) - 1;
     SoftmaxState states[kPiecesALane];
-    float4 sums[kPiecesALane];
+    float4 sums[kPiecesALane][kQuads] = {};
 #pragma unroll
     for (int i = 0; i < kPiecesALane; ++i) {
       states[i] = {.base = -INFINITY};
-      sums[i] = {};
-      if (const int piece = (lane_in_warp() + i * kWarpSize) >> team_shift;
-          piece < partials.pieces) {
-        states[i] = partials.states[piece];
-        sums[i] = *reinterpret_cast<const float4*>(partials.sums + piece * partials.sums_stride);
+      if (i < partials.pieces) {
+        states[i] = partials.states[i];
+#pragma unroll
+        for (int quad = 0; quad < kQuads; ++quad) {
+          sums[i][quad] = *reinterpret_cast<const float4*>(
+              partials.sums + (i * partials.sums_stride + quad * gap_));
+        }
       }
     }
-    const float sink_base = scale.product_of(sink);
-    float highest = sink_base;
+    float highest = highest_;
 #pragma unroll
     for (const SoftmaxState& state : states) highest = fmaxf(highest, state.base);
     highest =
@@ -67,18 +78,39 @@ class JoinedQuad {
       weights[i] = two_to_the(fmaf(states[i].base - base, scale.rate, states[i].damping));
       total += weights[i] * states[i].total;
     }
-    total = combine_in_team(total, [](float own, auto other) { return own + other(own); }) +
-            two_to_the((sink_base - base) * scale.rate);
+    const float earlier = total_ * two_to_the((highest_ - base) * scale.rate);
+    highest_ = highest;
+    total_ =
+        combine_in_team(total, [](float own, auto other) { return own + other(own); }) + earlier;
 
-    const float share = total == 0 ? 0 : __fdividef(kAllShares, total);
-    float4 sum{};
+    const float share = total_ == 0 ? 0 : __fdividef(kAllShares, total_);
 #pragma unroll
-    for (int i = 0; i < kPiecesALane; ++i) add_scaled(sum, sums[i], weights[i] * share);
-    sum = combine_in_team(sum, [](float4 own, auto other) {
-      return make_float4(own.x + other(own.x), own.y + other(own.y), own.z + other(own.z),
-                         own.w + other(own.w));
-    });
-    return {sum, highest, total};
+    for (int quad = 0; quad < kQuads; ++quad) {
+      float4 sum{};
+#pragma unroll
+      for (int i = 0; i < kPiecesALane; ++i) add_scaled(sum, sums[i][quad], weights[i] * share);
+      sum = combine_in_team(sum, [](float4 own, auto other) {
+        return make_float4(own.x + other(own.x), own.y + other(own.y), own.z + other(own.z),
+                           own.w + other(own.w));
+      });
+      if (!is_first) add_scaled(sum, sums_[quad], earlier * share * (1 / kAllShares));
+      sums_[quad] = sum;
+    }
+  }
+
+  // The same, but each lane passes all of its team's pieces. No team has more than `most_pieces`.
+  template <int kPiecesALane>
+  __device__ void add_all(const PartialQuads& partials, int most_pieces, int teams,
+                          const SoftmaxScale& scale) {
+    const int own = (lane_in_warp() >> (__ffs(teams) - 1)) * kPiecesALane;
+    int first = 0;
+#pragma unroll 1
+    do {
+      const bool has_any = first + own < partials.pieces;
+      add<kPiecesALane>(has_any ? partials.after(first + own) : PartialQuads{}, teams, scale,
+                        first == 0);
+      first += kPiecesALane * kWarpSize;
+    } while (first < most_pieces);
   }
 
   // `out` must have 16-bit elements in aligned quads. A row that sees keys, all with a score of
@@ -93,15 +125,25 @@ class JoinedQuad {
       return p.out.dtype == DType::kFloat16 ? pack<DType::kFloat16>(average(low), average(high))
                                             : pack<DType::kBfloat16>(average(low), average(high));
     };
-    *reinterpret_cast<uint2*>(p.out.shorts() + p.out.index(token, head, 0) + dim) =
-        make_uint2(pair(sum_.x, sum_.y), pair(sum_.z, sum_.w));
+    uint16_t* to = p.out.shorts() + p.out.index(token, head, 0) + dim;
+#pragma unroll
+    for (int quad = 0; quad < kQuads; ++quad) {
+      const float4& sum = sums_[quad];
+      if (quad == 0 || dim + quad * gap_ < static_cast<int>(p.out.size))
+        *reinterpret_cast<uint2*>(to + quad * gap_) =
+            make_uint2(pair(sum.x, sum.y), pair(sum.z, sum.w));
+    }
     if (dim == 0 && p.lse.data != nullptr)
       p.lse.at(token, head) = highest_ * scale.scale + __logf(total_);
   }
 
   // As one partial result, to be joined with others in its turn.
-  __device__ void store_partial(SoftmaxState& state, float* sums, int dim) const {
-    *reinterpret_cast<float4*>(sums + dim) = sum_;
+  __device__ void store_partial(SoftmaxState& state, float* sums, int dim, int size) const {
+#pragma unroll
+    for (int quad = 0; quad < kQuads; ++quad) {
+      if (dim + quad * gap_ < size)
+        *reinterpret_cast<float4*>(sums + dim + quad * gap_) = sums_[quad];
+    }
     if (dim != 0) return;
     state = total_ == 0 ? SoftmaxState{.base = -INFINITY}
                         : SoftmaxState{highest_, __log2f(total_ * (1 / kAllShares)), kAllShares};
@@ -111,12 +153,10 @@ class JoinedQuad {
   // The pieces' shares add up to this, which keeps their sum finite however large the values.
   static constexpr float kAllShares = 0.25F;
 
-  __device__ JoinedQuad(float4 sum, float highest, float total)
-      : sum_(sum), highest_(highest), total_(total) {}
-
-  float4 sum_;
+  float4 sums_[kQuads] = {};
   float highest_;
-  float total_;
+  float total_ = 1;  // At first, it is the weight of the sink.
+  int gap_;
 };
 
 }  // namespace kvassay

@@ -47,4 +47,17 @@ __device__ void multiply_add(float* sums, const uint32_t* left, const uint32_t* 
 #endif
 }
 
+// Transposes an 8 x 8 matrix of 16-bit elements. Lane 4 r + p has pair p of row r.
+__device__ inline uint32_t transposed(uint32_t pair) {
+#ifdef __CUDA_ARCH__
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+#else
+  const int source = first_lane_column() * kRowLanes + lane_row(0) / 2;
+  const uint32_t low = __shfl_sync(kAllLanes, pair, source);
+  const uint32_t high = __shfl_sync(kAllLanes, pair, source + kRowLanes);
+  return __byte_perm(low, high, lane_row(0) % 2 == 0 ? 0x5410 : 0x7632);
+#endif
+}
+
 }  // namespace kvassay

@@ -54,7 +54,7 @@ __device__ void mask(float (&products)[kCount], int edge_of_first, int edge_of_s
   }
 }
 
-template <DType kDtype>
+template <DType kDtype, bool kIsTransposed = false>
 class RowSoftmax {
  public:
   // Turns products into weights. If it gives true, for all lanes alike, the sums so far must be
@@ -93,13 +93,13 @@ class RowSoftmax {
 
   // A whole warp calls this.
   __device__ SoftmaxState state(int row) const {
-    return {bases_[row], dampings_[row], row_sum(totals_[row])};
+    return {bases_[row], dampings_[row], row_sum<kIsTransposed>(totals_[row])};
   }
 
  private:
   // bfloat16 values reach as far as float32's, so their weights have to add up to less than 1.
   static constexpr bool kDamps = kDtype == DType::kBfloat16;
-  static constexpr float kMostInALane = 0.96F / kRowLanes;
+  static constexpr float kMostInALane = 0.96F / kLanesOfARow<kIsTransposed>;
   // Past this, the rounding of base * rate would show in the weights.
   static constexpr float kLargestOffset = 4096;
 
@@ -160,7 +160,7 @@ class RowSoftmax {
     float subtracted[kLaneRows];
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
-      const float highest = fmaxf(bases_[row], row_maximum(tops[row]));
+      const float highest = fmaxf(bases_[row], row_maximum<kIsTransposed>(tops[row]));
       const float base = highest == -INFINITY ? 0 : highest;
       factors[row] = two_to_the(fmaf(bases_[row] - base, scale.rate, dampings_[row]));
       totals_[row] *= factors[row];
@@ -185,7 +185,8 @@ class RowSoftmax {
     float cuts[kLaneRows];
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
-      const int exponent = (__float_as_int(row_sum(totals_[row])) >> kFractionBits) - kBias;
+      const int exponent =
+          (__float_as_int(row_sum<kIsTransposed>(totals_[row])) >> kFractionBits) - kBias;
       const int octaves = min(max(exponent + 5, 0), 64);
       cuts[row] = __int_as_float((kBias - octaves) << kFractionBits);
       totals_[row] *= cuts[row];
