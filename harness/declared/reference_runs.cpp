@@ -65,7 +65,7 @@ std::optional<std::pair<int64_t, int64_t>> range_of_positions(const Spec& spec,
                                                               const TensorSpec& tensor,
                                                               const Sizes& sizes, DType dtype) {
   if (tensor.role == TensorSpec::Role::kLengths) return length_range(spec, tensor, sizes);
-  if (tensor.role == TensorSpec::Role::kIndex && !spec.is_in_a_shape(tensor.into))
+  if (tensor.role == TensorSpec::Role::kIndex && !spec.find_size(tensor.into)->is_in_a_shape)
     return std::pair(0, sizes.at(tensor.into) - 1);
   if (tensor.role != TensorSpec::Role::kIn || is_float(dtype) || element_bytes(dtype) == 1)
     return std::nullopt;
@@ -89,8 +89,7 @@ void change_positions(const Spec& spec, Case& call, const auto& change) {
   for (const SizeSpec& size : spec.sizes) {
     const Allowed& range = size.allowed;
     if (size.argument == Parameter::Type::kInteger && range.list.empty() &&
-        range.low >= -kLargestPosition && range.high <= kLargestPosition &&
-        !spec.is_in_a_shape(size.name))
+        range.low >= -kLargestPosition && range.high <= kLargestPosition && !size.is_in_a_shape)
       call.set(size.name, change(call.integer(size.name), range.low, range.high));
   }
 }

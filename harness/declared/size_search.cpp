@@ -51,7 +51,7 @@ SizeSearch::SizeSearch(const Spec& spec, const Bounds* bounds)
     }
     if (size.formula) continue;
     free_.push_back(&size);
-    if (allowed.list.empty() && spec.is_in_a_shape(size.name)) growing_.push_back(&size);
+    if (allowed.list.empty() && size.is_in_a_shape) growing_.push_back(&size);
   }
 }
 
@@ -115,15 +115,13 @@ int64_t SizeSearch::draw_value(const SizeSpec& size, bool is_long, Draw& draw) c
     const int64_t anywhere = saturating_add(range.low, draw.extent(std::min(span, kInt64Max / 4)));
     return range.at_or_above(draw.one_in(3) ? near_zero : anywhere);
   }
-  const bool is_last = is_long && std::ranges::any_of(spec_.tensors, [&](const TensorSpec& tensor) {
-                         return !tensor.axes.empty() &&
-                                (tensor.holds_data() || !tensor.page.empty()) &&
-                                spec_.depends_on(tensor.axes.back(), size.name);
-                       });
+  const bool is_last = size.is_in_a_last_axis;
   int64_t most = draw.at_scale(!is_long ? kUsualExtent : is_last ? kLongLastExtent : kLongExtent);
   most = std::max(most, saturating_multiply(range.step, 2));
   const int64_t base = range.low > most / 2 ? range.low : 0;
-  const int64_t wanted = base + draw.extent(std::min(most, range.high - base));
+  int64_t wanted = base + draw.extent(std::min(most, range.high - base));
+  // A kernel often has a path of its own for rows that it can load 16 bytes at a time.
+  if (draw.one_in(3) && is_last) wanted = (wanted + 7) / 8 * 8;
   // An empty call checks little, so most zeros become ones.
   return range.at_or_above(draw.one_in(4) ? wanted : std::max<int64_t>(wanted, 1));
 }

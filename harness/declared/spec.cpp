@@ -49,13 +49,6 @@ bool Spec::depends_on(std::string_view axis, std::string_view size) const {
   });
 }
 
-bool Spec::is_in_a_shape(std::string_view size) const {
-  return std::ranges::any_of(tensors, [&](const TensorSpec& tensor) {
-    return std::ranges::any_of(tensor.axes,
-                               [&](const std::string& axis) { return depends_on(axis, size); });
-  });
-}
-
 bool Spec::may_share_pages(const TensorSpec& table) const {
   return std::ranges::none_of(tensors, [&](const TensorSpec& tensor) {
     return tensor.is_written() && std::ranges::any_of(tensor.axes, [&](const std::string& axis) {

@@ -65,6 +65,8 @@ struct SizeSpec {
   std::optional<Parameter::Type> argument = {};  // If a call holds it as an argument.
   // It is an argument only because the shapes of the inputs do not tell it.
   bool is_implied = false;
+  bool is_in_a_shape = false;
+  bool is_in_a_last_axis = false;  // Of a tensor of data, or of a page table.
   std::vector<std::string> choices = {};
   std::optional<int64_t> first_choice = {};  // Of a Choice. A workload takes it.
 };
@@ -101,7 +103,6 @@ struct Spec {
   // The sizes without a formula on which the expression depends.
   std::vector<std::string> free_sizes_of(const Expression& expression) const;
   bool depends_on(std::string_view axis, std::string_view size) const;
-  bool is_in_a_shape(std::string_view size) const;
   // Requests that shared a page would race if the op wrote to it.
   bool may_share_pages(const TensorSpec& table) const;
 

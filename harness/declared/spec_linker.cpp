@@ -33,6 +33,7 @@ class Linker {
     allow_empty_calls();
     for (const TensorSpec& tensor : spec_.tensors) constrain(tensor);
     imply_arguments();
+    for (SizeSpec& size : spec_.sizes) find_in_shapes(size);
     for (const auto& [name, sizes] : spec_.workloads) {
       for (const auto& [size, value] : sizes) require_size("workloads." + name, size);
     }
@@ -241,6 +242,17 @@ class Linker {
                                               lengths->name));
     }
     return *lengths;
+  }
+
+  void find_in_shapes(SizeSpec& size) const {
+    for (const TensorSpec& tensor : spec_.tensors) {
+      for (const std::string& axis : tensor.axes) {
+        if (!spec_.depends_on(axis, size.name)) continue;
+        size.is_in_a_shape = true;
+        size.is_in_a_last_axis |=
+            &axis == &tensor.axes.back() && (tensor.holds_data() || !tensor.page.empty());
+      }
+    }
   }
 
   // A call must tell all of its sizes. Those that its inputs leave open become arguments.

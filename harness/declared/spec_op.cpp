@@ -160,8 +160,7 @@ std::optional<Case> SpecOp::repeated(const Case& call, Draw& draw) const {
   if (!has_valid_sizes(spec_, sizes)) return std::nullopt;
   const SizeSearch search(spec_, draw.bounds());
   for (const SizeSpec& size : spec_.sizes) {
-    if (!size.argument || size.formula || spec_.is_in_a_shape(size.name) || draw.one_in(2))
-      continue;
+    if (!size.argument || size.formula || size.is_in_a_shape || draw.one_in(2)) continue;
     Sizes changed = sizes;
     changed[size.name] = search.draw_value(size, /*is_long=*/false, draw);
     apply_formulas(spec_, changed);

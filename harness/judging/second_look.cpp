@@ -67,8 +67,9 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
   if (support.liberties_of(twin).empty()) {
     if (Verdict plain = rerun(twin); plain.status != Verdict::Status::kPassed) return plain;
   }
-  return skipped_because(fmt::format("the kernel refused {}, as it may", liberties.front().what),
-                         failure);
+  const std::string_view refused =
+      raised.is_failed_capture ? "capture in a CUDA graph" : liberties.front().what;
+  return skipped_because(fmt::format("the kernel refused {}, as it may", refused), failure);
 }
 
 // An op's results may depend on where its slices lie, and a sample of blocks may lack some that the

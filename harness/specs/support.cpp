@@ -150,14 +150,14 @@ std::vector<Support::Liberty> Support::liberties_of(const Case& call) const {
   const auto add = [&](const Liberty& liberty) {
     if (std::ranges::count(found, liberty.what, &Liberty::what) == 0) found.push_back(liberty);
   };
-  if (far_offsets == Promise::kUnstated && call.conditions.far_lead > 0) add(kFar);
-  if (graphs == Promise::kUnstated && call.conditions.graph) add(kGraph);
-  if (streams == Promise::kUnstated && call.conditions.stream != 0) add(kSideStream);
   for (const auto& [name, value] : call.args) {
     const auto* tensor = std::get_if<TensorData>(&value);
     if (const auto liberty = tensor != nullptr ? liberty_of(name, *tensor) : std::nullopt)
       add(*liberty);
   }
+  if (far_offsets == Promise::kUnstated && call.conditions.far_lead > 0) add(kFar);
+  if (graphs == Promise::kUnstated && call.conditions.graph) add(kGraph);
+  if (streams == Promise::kUnstated && call.conditions.stream != 0) add(kSideStream);
   return found;
 }
 

@@ -35,6 +35,7 @@ struct Support {
 
   // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
   std::optional<std::string> objection(const Case& call, std::string_view rule) const;
+  // Those of its tensors come first.
   std::vector<Liberty> liberties_of(const Case& call) const;
   std::optional<Liberty> liberty_of(std::string_view name, const TensorData& tensor) const;
   bool takes(std::string_view argument) const;

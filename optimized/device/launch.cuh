@@ -33,23 +33,8 @@ class Pending {
     return params_;
   }
 
-  // Starts to fetch all of a large parameter at once. Otherwise the first use of each of its cache
-  // lines waits in turn.
-  __device__ void prefetch() const {
-#ifdef __CUDA_ARCH__
-    constexpr size_t kLineWords = 16;
-    const auto* words = reinterpret_cast<const uint32_t*>(&params_) + never_ * threadIdx.x;
-    uint32_t mixed = 0;
-#pragma unroll
-    for (size_t i = 0; i < sizeof(Params) / sizeof(uint32_t); i += kLineWords) mixed ^= words[i];
-    // The assembler drops loads that nothing depends on, so a sleep that never happens does.
-    asm volatile("{ .reg .pred sleeps; setp.ne.u32 sleeps, %0, 0; @sleeps nanosleep.u32 1; }" ::"r"(
-                     mixed & never_)
-                 : "memory");
-#endif
-  }
-
-  // Only for what lies in the parameter itself, or for memory that no running kernel writes.
+  // Only for what lies in the parameter itself, for memory that no running kernel writes, or for a
+  // guess that is checked after the wait.
   __device__ const Params& before_waiting() const { return params_; }
 
  private:

@@ -91,7 +91,6 @@ TEST_P(PagedAttention, TakesAGroupOfMoreHeadsThanATileHasRows) {
 }
 
 TEST_P(PagedAttention, TakesTheHeadsOfMla) {
-  if (GetParam() == std::string_view("decode")) GTEST_SKIP() << "this variant takes no qv";
   for (const int64_t page_size : {1, 64}) {
     Case call = paged({DType::kBfloat16, {1, 2}, {150, 70}, 16, 1, 64}, page_size);
     Integers shape = call.tensor("v_cache").shape;
@@ -106,8 +105,9 @@ TEST_P(PagedAttention, TakesTheHeadsOfMla) {
 
 // Scores that lie far apart make the sums of both halves of the values rescale, step after step.
 TEST_P(PagedAttention, TakesManyTilesOfMlaUnderWideScores) {
-  if (!std::string_view(GetParam()).starts_with("hopper"))
-    GTEST_SKIP() << "only Hopper's kernels hand weights from one warpgroup to another";
+  if (!std::string_view(GetParam()).starts_with("hopper") &&
+      GetParam() != std::string_view("decode"))
+    GTEST_SKIP() << "only the Hopper and decode kernels share a row's weights among warps";
   const Integers keys{700, 1, 33, 64, 0, 65, 300, 96, 129, 20, 200, 128};
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
     Case call = paged({dtype, Integers(keys.size(), 1), keys, 70, 1, 64}, 16);

@@ -80,8 +80,9 @@ def rotate_head(k, cos_sin, positions, slots, cache, heads, half):
     first = tl.load(k + row * 2 * half + at, at < half).to(tl.float32)
     second = tl.load(k + row * 2 * half + half + at, at < half).to(tl.float32)
     target = cache + ((slot * heads + row % heads) * 2 * half + at)
-    tl.store(target, first * cos - second * sin, (at < half) & (slot >= 0))
-    tl.store(target + half, second * cos + first * sin, (at < half) & (slot >= 0))
+    if slot >= 0:
+        tl.store(target, first * cos - second * sin, at < half)
+        tl.store(target + half, second * cos + first * sin, at < half)
 
 
 @kvassay.kernel(rope_to_cache, tensors="torch", device=DEVICE)
