@@ -28,7 +28,9 @@ struct Raised {
   std::string type;  // The name of an ErrorKind, if it is one of those.
   std::string message;
   std::string trace = {};
-  bool is_failed_capture = false;
+  // Only in a capture: the kernel has turned that down, or has broken it with a CUDA error.
+  enum class Capture : uint8_t { kNone, kRefused, kBroken };
+  Capture capture = Capture::kNone;
 };
 
 struct Result {

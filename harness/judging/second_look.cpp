@@ -19,10 +19,10 @@ bool mentions(const Raised& raised, std::initializer_list<std::string_view> phra
 }
 
 bool is_cuda_error(const Raised& raised) {
-  return !raised.is_failed_capture &&
-         (raised.message == "invalid argument" ||
-          mentions(raised, {"CUDA error", "CUDA_ERROR_", "cudaError", "Triton Error [CUDA]",
-                            "invalid configuration argument"}));
+  if (raised.capture != Raised::Capture::kNone) return raised.capture == Raised::Capture::kBroken;
+  return raised.message == "invalid argument" ||
+         mentions(raised, {"CUDA error", "CUDA_ERROR_", "cudaError", "Triton Error [CUDA]",
+                           "invalid configuration argument"});
 }
 
 bool is_lack_of_memory(const Raised& raised) {
@@ -56,7 +56,8 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
   const std::vector<Support::Liberty> liberties = support.liberties_of(trial.layout.call());
   const Raised& raised = *trial.result.raised;
   if (liberties.empty() || is_cuda_error(raised)) return std::nullopt;
-  if (raised.is_failed_capture && support.graphs == Support::Promise::kYes) return std::nullopt;
+  const bool is_of_capture = raised.capture == Raised::Capture::kRefused;
+  if (is_of_capture && support.graphs == Support::Promise::kYes) return std::nullopt;
   if (!support.refusal_may_write && trial.before.first_difference(trial.actual)) {
     Verdict unclean = failure;
     unclean.fault.details += "\nThat is no clean refusal, since the kernel had already written.";
@@ -68,7 +69,7 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
     if (Verdict plain = rerun(twin); plain.status != Verdict::Status::kPassed) return plain;
   }
   const std::string_view refused =
-      raised.is_failed_capture ? "capture in a CUDA graph" : liberties.front().what;
+      is_of_capture ? "capture in a CUDA graph" : liberties.front().what;
   return skipped_because(fmt::format("the kernel refused {}, as it may", refused), failure);
 }
 

@@ -66,9 +66,10 @@ Result Plugin::call_from_graph(const Op& op, const Binding& binding,
   // A kernel that has not looked at the capture's error would report it in its next call.
   call(op, binding, memory_->side_stream());
   restore();
-  Raised raised = result.raised.value_or(
-      Raised{"a failed capture", "the kernel waited or allocated while its stream was captured"});
-  raised.is_failed_capture = true;
+  const bool is_refusal = result.raised && (launch || may_break_captures());
+  Raised raised = result.raised.value_or(Raised{"", "the kernel waited or allocated"});
+  if (!is_refusal) raised.type = "a broken capture";
+  raised.capture = is_refusal ? Raised::Capture::kRefused : Raised::Capture::kBroken;
   return {.raised = raised};
 }
 

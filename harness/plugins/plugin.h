@@ -36,6 +36,9 @@ class Plugin : public Backend {
   // Sets `raised` or `returned`. May throw Unsupported, and leave work running on any stream.
   // `stream` is null for the default one.
   virtual Result call(const Op& op, const Binding& binding, void* stream) = 0;
+  // In a framework, any read of a tensor's value on the host breaks a capture and raises an
+  // exception. That is how such a kernel refuses a graph.
+  virtual bool may_break_captures() const { return false; }
 
  private:
   Result call_as_asked(const Op& op, const Binding& binding);

@@ -51,6 +51,8 @@ class PythonPlugin : public harness::Plugin {
     return call_kernel(host_, op, binding, is_on_gpu_, stream);
   }
 
+  bool may_break_captures() const override { return true; }
+
   nb::object host_;
   bool is_on_gpu_;
 };

@@ -43,6 +43,12 @@ def test_the_cuda_example_is_clean_on_the_emulator(bench):
     ("old", "new", "what"),
     [
         ("__syncthreads();", "", "a race on shared memory"),
+        ("static_cast<cudaStream_t>(call->stream)", "nullptr", "work was left on another stream"),
+        (
+            "  const cudaError_t error",
+            "  cudaDeviceSynchronize();\n  const cudaError_t error",
+            "a broken capture",
+        ),
         ("threadIdx.x < 2", "threadIdx.x < 3", "a read .* offsets|a write outside|undefined"),
         (
             "rows[blockIdx.x] * row_stride",
@@ -55,7 +61,7 @@ def test_the_cuda_example_is_clean_on_the_emulator(bench):
 def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, old, new, what):
     finding = bench.first_finding(build(bench, "scatter.cu", old, new), "--shrink-time", 2)
     assert re.match(what, finding["what"])
-    if "int(" not in new:
+    if "threadIdx" in old or "sync" in old:
         assert re.search(r"scatter\.cu:[12]\d", finding["details"])
 
 

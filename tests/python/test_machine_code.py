@@ -33,6 +33,8 @@ def hopper_kernels():
 
 ACCESS_OR_LEAP = r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|UTMALDG|UTMASTG|UBLKCP|BRX|CALL|EXIT)\b"
 EARLY_READER = "join_teams_kernel"
+GUESSER = "decode_kernel"
+EARLY = f"{EARLY_READER}|{GUESSER}"
 
 
 def kernels_named(name):
@@ -41,7 +43,7 @@ def kernels_named(name):
 
 def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
     # The assembler is free to move a read-only load, even across a barrier.
-    kernels = [code for code in hopper_kernels() if EARLY_READER not in code.split()[0]]
+    kernels = [code for code in hopper_kernels() if not re.search(EARLY, code.split()[0])]
     assert len(kernels) > 15
     for code in kernels:
         before, wait, _ = code.partition("ACQBULK")
@@ -63,6 +65,19 @@ def test_a_decode_s_join_reads_only_inputs_early_and_only_once_they_are_complete
     assert decodes
     for code in decodes:
         assert code.index("ACQBULK") < code.index("PREEXIT"), code.split()[0]
+
+
+def test_a_decode_only_guesses_and_prefetches_just_before_it_waits():
+    # Whether it guesses is decided as it runs, so the path before a wait cannot be followed here.
+    # A load that the assembler had moved up across a wait would stand just before it.
+    access = r"\b(?:LDG|STG|ATOMG?|REDG?|LDGSTS|CCTL|EXIT|ACQBULK)\b\S*"
+    for code in kernels_named(GUESSER):
+        accesses = ["the start", *re.findall(access, code)]
+        waits = [index for index, each in enumerate(accesses) if each == "ACQBULK"]
+        assert len(waits) == 2, code.split()[0]
+        for index in waits:
+            assert accesses[index - 1] in ("the start", "CCTL.E.PF2", "LDG.E.STRONG.GPU")
+            assert accesses[index + 1] == "EXIT"  # The way out that no load is moved across.
 
 
 def test_the_warpgroup_products_are_not_serialized():
