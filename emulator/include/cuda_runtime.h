@@ -54,11 +54,8 @@ cudaError_t cudaMalloc(T** pointer, size_t bytes) {
 }
 
 template <class T>
-cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t /*stream*/) {
-  return cudaMalloc(pointer, bytes);
-}
-inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) {
-  return cudaFree(pointer);
+cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t stream) {
+  return cudaMallocAsync(reinterpret_cast<void**>(pointer), bytes, stream);
 }
 
 template <class T>

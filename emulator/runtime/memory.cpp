@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 
 #include "emulator/runtime/state.h"
 
@@ -16,10 +17,8 @@ struct Allocation {
 
 std::map<const void*, Allocation> allocations;
 
-cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
+cudaError_t take_from_heap(void** pointer, size_t bytes, bool pinned) {
   *pointer = nullptr;
-  if (const cudaError_t error = forbid_capture("memory was allocated during a capture"))
-    return error;
   if (bytes == 0) return cudaSuccess;
   if (posix_memalign(pointer, 256, bytes) != 0) {
     return fail(cudaErrorMemoryAllocation, "out of memory");
@@ -27,6 +26,13 @@ cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
   allocations[*pointer] = {bytes, pinned};
   ++usage().allocations;
   return cudaSuccess;
+}
+
+cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
+  *pointer = nullptr;
+  if (const cudaError_t error = forbid_capture("memory was allocated during a capture"))
+    return error;
+  return take_from_heap(pointer, bytes, pinned);
 }
 
 cudaError_t release(void* pointer, bool pinned) {
@@ -69,6 +75,21 @@ cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
 }
 cudaError_t cudaFree(void* pointer) { return emulator::release(pointer, false); }
 cudaError_t cudaFreeHost(void* pointer) { return emulator::release(pointer, true); }
+
+// Stream-ordered allocations may be captured, and freeing them waits for nothing.
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t /*stream*/) {
+  return emulator::take_from_heap(pointer, bytes, false);
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  if (pointer == nullptr) return cudaSuccess;
+  const auto found = emulator::allocations.find(pointer);
+  if (found == emulator::allocations.end() || found->second.pinned)
+    return emulator::fail(cudaErrorInvalidValue, "the pointer is not one that this call can free");
+  emulator::allocations.erase(found);
+  // The memory goes when the stream reaches this point, or with the graph that has captured it.
+  return emulator::enqueue(stream, [owner = std::shared_ptr<void>(pointer, std::free)] {});
+}
 
 cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
   if (bytes == 0 || !emulator::is_pageable(pointer)) {

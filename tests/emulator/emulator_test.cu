@@ -124,6 +124,29 @@ TEST(Emulator, AllocatingSpoilsACapture) {
   cudaStreamDestroy(stream);
 }
 
+TEST(Emulator, AStreamOrderedAllocationLivesAsLongAsTheGraphThatCapturedIt) {
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  int* scratch = nullptr;
+  ASSERT_EQ(cudaMallocAsync(&scratch, sizeof(int), stream), cudaSuccess);
+  cudaMemsetAsync(scratch, 0xff, sizeof(int), stream);
+  EXPECT_EQ(cudaFreeAsync(scratch, stream), cudaSuccess);
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  cudaGraphExec_t executable = nullptr;
+  ASSERT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
+  cudaGraphDestroy(graph);
+  for (int launch = 0; launch < 2; ++launch) {
+    *scratch = 0;
+    cudaGraphLaunch(executable, stream);
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+    EXPECT_EQ(*scratch, -1);
+  }
+  cudaGraphExecDestroy(executable);
+  cudaStreamDestroy(stream);
+}
+
 TEST(Emulator, WaitingForAnEventRunsOnlyTheWorkBeforeIt) {
   Ints data(2);
   cudaEvent_t event = nullptr;
