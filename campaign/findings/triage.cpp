@@ -45,6 +45,13 @@ std::string how_often(const Cause& cause) {
         "Its case failed in none of {}. The fault is rare, or depends on earlier calls.",
         support::counted(cause.reruns, "rerun"));
   }
+  if (cause.failed_reruns == cause.reruns) {
+    return fmt::format(
+        "Its case has passed as well, but failed in {0} of {0} reruns in one process. It may "
+        "depend "
+        "on earlier calls, which a longer --shrink-time may find.",
+        support::with_commas(cause.reruns));
+  }
   return fmt::format("It does not fail every time: its case failed in {} of {}.",
                      support::with_commas(cause.failed_reruns),
                      support::counted(cause.reruns, "rerun"));

@@ -5,9 +5,32 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 
 namespace kvassay::harness {
 namespace {
+
+struct ModelHeads {
+  int64_t kv_heads;
+  int64_t group;
+  int64_t heads;
+  int64_t head_dim;
+};
+
+// Kernels are specialised for such combinations, which sizes that are drawn apart seldom meet. They
+// are those of Llama, Qwen, Mistral, Gemma, Phi and gpt-oss models, whole and split over 8 GPUs.
+constexpr auto kModelHeads = std::to_array<ModelHeads>({{8, 4, 32, 128},
+                                                        {8, 8, 64, 128},
+                                                        {8, 5, 40, 128},
+                                                        {8, 3, 24, 128},
+                                                        {8, 4, 32, 64},
+                                                        {8, 8, 64, 64},
+                                                        {8, 2, 16, 256},
+                                                        {4, 7, 28, 128},
+                                                        {4, 8, 32, 128},
+                                                        {2, 7, 14, 64},
+                                                        {32, 1, 32, 96},
+                                                        {1, 8, 8, 128}});
 
 // A size's name is the only hint of what it stands for. The first pattern that matches counts.
 struct ModelSizes {
@@ -17,6 +40,7 @@ struct ModelSizes {
   // there.
   int64_t capacity;
   bool is_tiled;  // Kernels cut it into tiles, and do not just give each index a block.
+  int64_t ModelHeads::* part = nullptr;
 };
 
 const std::vector<ModelSizes>& model_sizes() {
@@ -29,12 +53,20 @@ const std::vector<ModelSizes>& model_sizes() {
        {768, 1024, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 14336},
        1 << 16,
        true},
-      {{"*head*dim*", "*head*size*", "value_dim"}, head_sizes, 1 << 10, true},
+      {{"*head*dim*", "*head*size*", "value_dim"},
+       head_sizes,
+       1 << 10,
+       true,
+       &ModelHeads::head_dim},
       {{"*batch*", "*requests", "*seqs*"}, {2, 2, 3, 3, 5, 8, 33, 130, 300}, 1 << 16, false},
-      {{"*dim*", "half"}, head_sizes, 1 << 16, true},
-      {{"*kv*head*", "*head*kv*"}, {2, 4, 8, 8, 16, 32}, 1 << 10, false},
-      {{"*head*"}, {8, 12, 16, 28, 32, 40, 48, 64, 128}, 1 << 10, false},
-      {{"group", "*group_size*"}, {2, 3, 4, 5, 6, 7, 8, 12, 16, 24}, 1 << 10, false},
+      {{"*dim*", "half"}, head_sizes, 1 << 16, true, &ModelHeads::head_dim},
+      {{"*kv*head*", "*head*kv*"}, {2, 4, 8, 8, 16, 32}, 1 << 10, false, &ModelHeads::kv_heads},
+      {{"*head*"}, {8, 12, 16, 28, 32, 40, 48, 64, 128}, 1 << 10, false, &ModelHeads::heads},
+      {{"group", "*group_size*"},
+       {2, 3, 4, 5, 6, 7, 8, 12, 16, 24},
+       1 << 10,
+       false,
+       &ModelHeads::group},
       {{"*layer*"}, {24, 32, 61, 80}, 1 << 10, false}};
   return table;
 }
@@ -76,6 +108,29 @@ std::optional<Sizes> draw_small_sizes(const SizeSearch& search, Draw& draw) {
   return sizes;
 }
 
+// Gives the head counts and sizes the values of one model, and takes them off `names`. It changes
+// nothing if the op has no heads, or if they would cost too much.
+void take_one_model_s_heads(const Spec& spec, const SizeSearch& search, int64_t budget,
+                            Sizes& sizes, std::vector<std::string>& names, Draw& draw) {
+  const ModelHeads& model = kModelHeads.at(draw.below(std::ssize(kModelHeads)));
+  Sizes wider = sizes;
+  std::vector<std::string> others = names;
+  bool has_heads = false;
+  for (const auto part :
+       {&ModelHeads::head_dim, &ModelHeads::kv_heads, &ModelHeads::group, &ModelHeads::heads}) {
+    for (const SizeSpec& size : spec.sizes) {
+      const ModelSizes* row = model_sizes_of(size.name);
+      if (size.formula || row == nullptr || row->part != part) continue;
+      wider = search.with_kept(wider, size.name, model.*part, draw).value_or(wider);
+      std::erase(others, size.name);
+      has_heads |= part != &ModelHeads::head_dim;
+    }
+  }
+  if (!has_heads || search.cost(wider) > budget) return;
+  sizes = std::move(wider);
+  names = std::move(others);
+}
+
 // In a pool of a few slots, a kernel that follows the wrong index may well read the right values.
 Sizes with_roomy_pools(const Spec& spec, const SizeSearch& search, Sizes sizes, int64_t budget,
                        std::string_view spared, Draw& draw) {
@@ -109,6 +164,8 @@ std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search
   std::vector<std::string> names;
   for (const int64_t index : draw.permutation(std::ssize(search.growing())))
     names.push_back(search.growing()[index]->name);
+  if (spared.empty() && draw.one_in(3))
+    take_one_model_s_heads(spec, search, budget, *sizes, names, draw);
   // The first sizes get the room. Half of the calls spend it on crossing tiles along several axes.
   if (draw.one_in(2)) {
     std::ranges::stable_partition(names, [](const std::string& name) {

@@ -78,7 +78,7 @@ void fill_offsets(int64_t total, const Allowed* limit, TensorData& data, Draw& d
   const int64_t requests = data.count() - 1;
   if (requests <= 0) return;
   Integers lengths = draw.lengths(requests, total);
-  if (draw.one_in(3) && total % requests == 0) std::ranges::fill(lengths, total / requests);
+  if (draw.one_in(2) && total % requests == 0) std::ranges::fill(lengths, total / requests);
   // A server's requests are mostly all long, and seldom equal.
   if (draw.scale() == Scale::kVast && draw.one_in(2)) {
     const int64_t share = total / requests;

@@ -153,10 +153,13 @@ ReferenceRuns::ReferenceRuns(const Spec& spec, const UserReference& reference, C
   has_floats_ = has_float_tensors || !spec.reals.empty();
   // A kernel widens 8-bit inputs to the dtype of its results before it computes with them.
   if (has_bytes) narrow_error_ = std::max(narrow_error_, result_rounding);
-  // What a kernel rounds to float16 may be subnormal, and then be multiplied by an input and
-  // summed.
-  if (has_float16 || narrow_error_ == rounding_of(DType::kFloat16))
+  // What a kernel rounds to float16 may be subnormal, and what is subnormal in float32 may be
+  // flushed to zero. Either may then be multiplied by an input and summed.
+  if (has_float16 || narrow_error_ == rounding_of(DType::kFloat16)) {
     underflow_error_ = 0x1p-23 * largest_input * std::sqrt(terms);
+  } else if (!is_all_float64) {
+    underflow_error_ = 0x1p-126 * largest_input * std::sqrt(terms);
+  }
   // 8-bit inputs have few values, so the roundings of a sum's terms repeat and do not average out.
   const double repeated_rounding = has_bytes ? narrow_error_ : 0;
   narrow_error_ *= kRoundingsAllowed;

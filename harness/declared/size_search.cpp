@@ -14,7 +14,7 @@ namespace {
 
 // The extents of most axes, and of the one axis that a call may make long. Reductions mostly run
 // along the last axis, and other axes may cost their square, as the tokens of an attention do.
-constexpr ByScale kUsualExtent{4, 10, 40, 140, 140};
+constexpr ByScale kUsualExtent{4, 12, 40, 140, 140};
 constexpr ByScale kLongExtent{9, 70, 300, 2100, 2100};
 constexpr ByScale kLongLastExtent{9, 140, 1100, 17000, 17000};
 // What a call may cost: this many values, or this multiple of what its listed sizes cost alone.

@@ -33,12 +33,13 @@ def write_plugin(bench, *lines, promises="", reference=""):
     return bench.plugin(text.replace("PROMISES", promises))
 
 
-def replay(bench, *lines, layouts=None, conditions=None, first=1, **keywords):
+def replay(bench, *lines, layouts=None, conditions=None, first=1, second=2, **keywords):
     plugin = write_plugin(bench, *lines, **keywords)
     saved = bench.python(
         "-c",
         "import kvassay, mine, numpy as np;"
-        f"kvassay.save_case('case.json', mine.store, rows=np.float32([[{first}, 2], [3, 4]]),"
+        "kvassay.save_case('case.json', mine.store,"
+        f"rows=np.float32([[{first}, {second}], [3, 4]]),"
         "slots=np.int64([2, 1]), scale=2.0, cache=np.full((3, 2), 7, 'float32'))",
     )
     assert saved.returncode == 0, saved.stderr
@@ -123,3 +124,10 @@ def test_a_kernel_that_cannot_afford_a_far_pool_has_it_skipped(bench, trouble):
     plugin = write_plugin(bench, f"if len(cache) > 1 << 22: {trouble}", RIGHT)
     summary = bench.assert_clean(plugin, "--jobs", 1, time=3)
     assert any("large call" in each["reason"] for each in summary["skip_reasons"])
+
+
+@pytest.mark.parametrize(("first", "status"), [(1e-39, 0), (1e-36, 1)])
+def test_only_what_is_subnormal_in_float32_may_be_flushed(bench, first, status):
+    lines = ["cache[slots] = rows * scale * (abs(rows) > 1e-30)"]
+    found, said = replay(bench, *lines, first=first, second=0)
+    assert found == status, said

@@ -56,11 +56,13 @@ def test_no_kernel_touches_memory_before_it_has_waited_for_the_last():
 
 
 def test_a_decode_s_join_reads_only_inputs_early_and_only_once_they_are_complete():
-    (join,) = kernels_named(EARLY_READER)
-    before, wait, _ = join.partition("ACQBULK")
-    assert wait
-    # The inputs are read as constants, and the decode kernel's partial results are not.
-    assert not re.search(ACCESS_OR_LEAP, re.sub(r"LDG\S*\.CONSTANT", "", before)), before
+    joins = kernels_named(EARLY_READER)
+    assert joins
+    for join in joins:
+        before, wait, _ = join.partition("ACQBULK")
+        assert wait
+        # The inputs are read as constants, and the decode kernel's partial results are not.
+        assert not re.search(ACCESS_OR_LEAP, re.sub(r"LDG\S*\.CONSTANT", "", before)), before
     decodes = kernels_named("decode_kernel")
     assert decodes
     for code in decodes:

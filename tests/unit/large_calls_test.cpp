@@ -1,7 +1,9 @@
 // Large calls: that they are valid and reach what they are for, and how they share the time.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "fuzz/time_shares.h"
 #include "harness/files/case_file.h"
@@ -86,6 +88,18 @@ INSTANTIATE_TEST_SUITE_P(Ops, LargeCalls,
                                            "topk_get", "attention_varlen", "attention_paged",
                                            "attention_merge"),
                          [](const auto& info) { return std::string(info.param); });
+
+TEST(ModelCalls, HaveTheHeadsOfOneModelTogether) {
+  const Op* op = &require_op("attention_paged");
+  const CaseGenerator generator({&op, 1}, FuzzProfile::of("emulator"));
+  const auto has_heads_of_qwen = [&](int seed) {
+    const std::optional<Case> call = generator.make(
+        {.input = {static_cast<uint8_t>(seed)}, .large = LargeCallPlan{Kind::kModel, 0, 1}});
+    return call && call->tensor("q").shape[1] == 28 && call->tensor("q").shape[2] == 128 &&
+           call->tensor("k_cache").shape[2] == 4;
+  };
+  EXPECT_TRUE(std::ranges::any_of(std::views::iota(0, 256), has_heads_of_qwen));
+}
 
 // Plays a minute of fuzzing in which a small call takes 1 ms. Gives the seconds of each large plan.
 std::map<std::pair<Kind, int>, double> play_a_minute(const auto& seconds_of) {
