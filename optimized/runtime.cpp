@@ -74,6 +74,14 @@ void require_workspace(const Workspace& workspace, int64_t bytes) {
 std::vector<int64_t> read_integers(const Tensor& list, cudaStream_t stream) {
   if (list.device.kind == Device::Kind::kHost) return read_host_integers(list);
   const CurrentDevice device(list.device);
+  // Waiting would spoil the whole capture, and CUDA's error would not say why.
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check_cuda(cudaStreamIsCapturing(stream, &capture), "cudaStreamIsCapturing");
+  if (capture != cudaStreamCaptureStatusNone) {
+    throw std::invalid_argument(
+        "this call cannot be captured in a CUDA graph, since it waits to read a list of integers "
+        "from the device; pass the list on the host");
+  }
   const int64_t count = list.shape[0];
   const int64_t width = element_bytes(list.dtype);
   const int64_t pitch = count > 1 ? saturating_multiply(list.strides[0], width) : width;
