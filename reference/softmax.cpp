@@ -71,7 +71,8 @@ class UsualError {
   void describe(Estimate& estimate, const auto& values, double underflow) const {
     const double spread = std::sqrt((variances_ * values.square()).sum()) / estimate.bound;
     const double leeway = (relative_ * std::abs(estimate.exact) + underflow) / estimate.bound;
-    if (!(spread < 1 && leeway < 1)) return;  // The bound says as much.
+    const bool says_more_than_the_bound = spread < 1 && leeway < 1;  // False for a NaN too.
+    if (!says_more_than_the_bound) return;
     estimate.spread = static_cast<float>(spread);
     estimate.leeway = static_cast<float>(leeway);
   }

@@ -148,6 +148,7 @@ std::string reach(const FuzzSummary& summary) {
     const auto [models, capacities, far] = tally.large;
     if (models + capacities + far == 0) continue;
     std::vector<std::string> sizes;
+    sizes.reserve(tally.largest.size());
     for (const auto& [name, most] : tally.largest)
       sizes.push_back(fmt::format("{} {}", name, support::with_commas(most)));
     text += fmt::format("    {}: {} at far offsets{}{}\n", op, support::with_commas(far),

@@ -132,8 +132,8 @@ void SupervisedFuzzer::enforce_time_and_memory(News& news) {
 }
 
 Failure SupervisedFuzzer::failure_in(const fuzz::Attempt& attempt) const {
-  Failure failure{.call = generator_->make(attempt.call).value()};
-  failure.op = failure.call->op;
+  Failure failure{.call = generator_->make(attempt.call)};
+  failure.op = failure.call.value().op;
   failure.earlier_calls = [generator = generator_, attempt] {
     std::vector<harness::Case> calls;
     for (const std::optional<fuzz::Recipe>& recipe : {attempt.previous, attempt.first}) {

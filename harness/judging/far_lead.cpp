@@ -56,6 +56,7 @@ Result run_with_far_lead(const Op& op, Backend& backend, const Image& expected,
   if (layout.has_long_batch() && abilities.has_one_memory)
     throw Unsupported("the CPU would take too long over all of its far lead");
   const int64_t slices = count_own_slices(layout);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the run writes to `actual`.
   const Image before(actual);
   ByName<TensorData> moved;
   for (const std::string& name : layout.far_indices()) {

@@ -70,9 +70,9 @@ class TilePass {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) guesses[step] = look_up</*kIsGuess=*/true>(step);
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
+    for (const PendingRow& guess : guesses) {
       bool ignored = false;
-      const CacheRow row = call_.cache.find(guesses[step], set_.kv_head, ignored);
+      const CacheRow row = call_.cache.find(guess, set_.kv_head, ignored);
       const auto ask_for = [&](const Heads& tensor, uint32_t start, int pack) {
         if (start != CacheRow::kNone && is_in_head(tensor, pack))
           prefetch_pack(pack_at(tensor.data, start + pack));

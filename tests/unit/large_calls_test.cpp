@@ -107,7 +107,9 @@ std::map<std::pair<Kind, int>, double> play_a_minute(const auto& seconds_of) {
   const CaseGenerator generator({&op, 1}, FuzzProfile::of("emulator"));
   const auto shares = std::make_unique<fuzz::TimeShares>();
   std::map<std::pair<Kind, int>, double> spent;
-  for (double clock = 0; clock < 60; clock += 0.001) {
+  double clock = 0;
+  while (clock < 60) {
+    clock += 0.001;
     shares->charge(std::nullopt, 0.001);
     const std::optional<LargeCallPlan> plan = shares->due(*op, generator);
     if (!plan) continue;
