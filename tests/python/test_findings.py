@@ -38,7 +38,7 @@ def test_a_right_kernel_is_clean_and_told_what_was_not_tested(bench):
     summary = bench.assert_clean(scatter(bench))
     assert summary["backend"] == "plugin mine.py"
     assert summary["refused"] == summary["bad_data"] == 0
-    assert "not tested: strides, errors, bad_data" in bench.last.stdout
+    assert "not tested: errors, bad_data" in bench.last.stdout
 
 
 def test_a_wrong_value_is_one_small_finding_that_replays(bench):
@@ -77,7 +77,8 @@ def test_a_stray_write_on_bad_data_is_kept_apart_from_valid_input(bench):
 def test_a_stray_read_shows_where_the_result_is_unspecified(bench):
     store = "if 0 <= row < len(pool_out) and 0 <= begin and end <= len(flat_in) + 1: "
     store += "pool_out[row, column] = numpy.int64(reach(flat_in, begin + column).value).astype('i')"
-    finding = bench.first_finding(scatter(bench, store, 'bad_data="survives"'))
+    promises = 'bad_data="survives", strides="contiguous"'  # As `reach` follows no strides.
+    finding = bench.first_finding(scatter(bench, store, promises))
     assert finding["what"] == "a read past the end of flat_in"
     assert_reproduces(bench, finding, "depends on memory", ("len(flat_in) + 1", "len(flat_in)"))
 

@@ -86,7 +86,8 @@ def test_nights_keep_their_findings_and_their_mutes(runner, bench):
 
     reason = "$(touch ran) `touch ran` \"; touch ran; '"
     runner.run("workflow_dispatch", MUTE=finding["id"], REASON=reason)
-    assert {each["id"]: each["status"] for each in runner.findings()}[finding["id"]] == "muted"
+    (again,) = (each for each in runner.findings() if each["id"] == finding["id"])
+    assert (again["status"], again["muted"]) == ("known", reason)
     assert json.dumps(reason) in (runner.cache / "history.json").read_text()
     assert not (bench.folder / "ran").exists()
 
