@@ -169,6 +169,12 @@ std::optional<Case> SpecOp::repeated(const Case& call, Draw& draw) const {
   Case again = call;
   take_values(again, call_with(sizes, draw), draw);
   set_size_arguments(spec_, sizes, again);
+  // The call keeps its tensors, so a flag that asks for a result must stay as it is.
+  if (results(again).size() != results(call).size()) {
+    for (const auto& [name, value] : call.args) {
+      if (std::holds_alternative<bool>(value)) again.set(name, value);
+    }
+  }
   return again;
 }
 

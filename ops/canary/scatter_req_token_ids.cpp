@@ -25,6 +25,42 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 
 }  // namespace
 
+// Small calls size the pool from the lengths, so that a fault at one length is met much sooner than
+// among the spec's sizes, which are drawn apart.
+void ScatterOp::generate(Case& call, Draw& draw) {
+  const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
+  const int64_t budget = draw.at_scale({8, 300, 5000, 20'000, 2'000'000});
+  Integers lengths = draw.lengths(size, budget);
+  draw.fit_sum("tokens", lengths);
+  const Integers offsets = running_sum(lengths);
+
+  const int64_t longest = largest(lengths);
+  const int64_t columns =
+      draw.pick({longest, longest + 1, longest + draw.below(9), draw.extent(longest)});
+  const int64_t most_rows = std::max<int64_t>(8 * budget / std::max<int64_t>(columns, 1), 1);
+  const int64_t pool_rows = std::clamp<int64_t>(size + draw.below(3), 1, most_rows);
+
+  const Integers free_rows = draw.permutation(pool_rows);
+  const int64_t sharing_odds = draw_odds(draw);
+  Draw bulk = draw.fork();
+  Integers rows;
+  int64_t taken = 0;
+  for (const int64_t length : lengths) {
+    if (length == 0 && bulk.one_in(2)) {
+      rows.push_back(bulk.wild_index(pool_rows));
+    } else {
+      rows.push_back(bulk.one_in(sharing_odds) ? bulk.below(pool_rows)
+                                               : free_rows[taken++ % pool_rows]);
+    }
+  }
+
+  call.set("flat_in", with_any_strides(random_tokens(DType::kInt64, {offsets.back()}, draw), draw));
+  call.set("offsets", with_distinct_strides(int64s(offsets), draw));
+  call.set("req_pool_indices", with_distinct_strides(int64s(rows), draw));
+  call.set("pool_out", with_distinct_strides(unwritten(DType::kInt32, {pool_rows, columns}), draw));
+  if (draw.one_in(4) && size <= kSglangMaxScatterBatch) set_limits(call, Limits::kSglang);
+}
+
 Spec ScatterOp::spec() {
   return read_spec(R"({
     "name": "scatter_req_token_ids",

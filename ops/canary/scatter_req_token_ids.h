@@ -9,6 +9,7 @@ struct ScatterOp : DescriptorDefaults {
   using Args = ScatterArgs;
   static constexpr std::string_view kSummary = "copies each request's tokens to its row of a pool";
 
+  static void generate(Case& call, Draw& draw);
   static Spec spec();
   static void complete(Case& call, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);

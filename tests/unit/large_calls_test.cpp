@@ -83,6 +83,14 @@ TEST_P(LargeCalls, ARepeatKeepsTheShapesAndChangesSomething) {
   EXPECT_GT(changed, 15);
 }
 
+TEST_P(LargeCalls, ARepeatAsksForTheSameResults) {
+  uint64_t seed = 0;
+  for (const Case& call : calls({Kind::kModel, 0, 0}, 200)) {
+    const Case again = repeat_of(call, nullptr, ++seed).value();
+    EXPECT_EQ(op_->results(again).size(), op_->results(call).size());
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Ops, LargeCalls,
                          ::testing::Values("scatter_req_token_ids", "topk_capture", "topk_commit",
                                            "topk_get", "attention_varlen", "attention_paged",
