@@ -17,9 +17,7 @@ namespace {
 using guard::refuse;
 
 void refuse_capture(cudaStream_t stream, const char* call) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  check_cuda(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
-  if (status != cudaStreamCaptureStatusNone)
+  if (is_capturing(stream))
     refuse("stream.capturing",
            "kv-canary: " + std::string(call) + " cannot be captured in a graph");
 }

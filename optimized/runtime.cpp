@@ -71,13 +71,17 @@ void require_workspace(const Workspace& workspace, int64_t bytes) {
   }
 }
 
+bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check_cuda(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
+}
+
 std::vector<int64_t> read_integers(const Tensor& list, cudaStream_t stream) {
   if (list.device.kind == Device::Kind::kHost) return read_host_integers(list);
   const CurrentDevice device(list.device);
   // Waiting would spoil the whole capture, and CUDA's error would not say why.
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  check_cuda(cudaStreamIsCapturing(stream, &capture), "cudaStreamIsCapturing");
-  if (capture != cudaStreamCaptureStatusNone) {
+  if (is_capturing(stream)) {
     throw std::invalid_argument(
         "this call cannot be captured in a CUDA graph, since it waits to read a list of integers "
         "from the device; pass the list on the host");

@@ -52,7 +52,10 @@ std::string_view choose_variant(std::string_view forced,
 // Throws std::invalid_argument unless the workspace is large enough and aligned.
 void require_workspace(const Workspace& workspace, int64_t bytes);
 
-// The values of a 1-D int32 or int64 tensor, once the stream's work is done.
+bool is_capturing(cudaStream_t stream);
+
+// The values of a 1-D int32 or int64 tensor, once the stream's work is done. Throws
+// std::invalid_argument if it is on the device and the stream is capturing.
 std::vector<int64_t> read_integers(const Tensor& list, cudaStream_t stream);
 
 // Where kernels reach a host tensor; null if it is not pinned.

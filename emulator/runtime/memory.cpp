@@ -35,14 +35,17 @@ cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
   return take_from_heap(pointer, bytes, pinned);
 }
 
+cudaError_t check_can_free(void* pointer, bool pinned) {
+  const auto found = allocations.find(pointer);
+  if (found != allocations.end() && found->second.pinned == pinned) return cudaSuccess;
+  return fail(cudaErrorInvalidValue, "the pointer is not one that this call can free");
+}
+
 cudaError_t release(void* pointer, bool pinned) {
   if (pointer == nullptr) return cudaSuccess;
-  const auto found = allocations.find(pointer);
-  if (found == allocations.end() || found->second.pinned != pinned) {
-    return fail(cudaErrorInvalidValue, "the pointer is not one that this call can free");
-  }
+  if (const cudaError_t error = check_can_free(pointer, pinned)) return error;
   if (const cudaError_t error = cudaDeviceSynchronize()) return error;
-  allocations.erase(found);
+  allocations.erase(pointer);
   std::free(pointer);
   return cudaSuccess;
 }
@@ -83,10 +86,8 @@ cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t /*stream*
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   if (pointer == nullptr) return cudaSuccess;
-  const auto found = emulator::allocations.find(pointer);
-  if (found == emulator::allocations.end() || found->second.pinned)
-    return emulator::fail(cudaErrorInvalidValue, "the pointer is not one that this call can free");
-  emulator::allocations.erase(found);
+  if (const cudaError_t error = emulator::check_can_free(pointer, /*pinned=*/false)) return error;
+  emulator::allocations.erase(pointer);
   // The memory goes when the stream reaches this point, or with the graph that has captured it.
   return emulator::enqueue(stream, [owner = std::shared_ptr<void>(pointer, std::free)] {});
 }

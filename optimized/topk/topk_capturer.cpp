@@ -68,9 +68,7 @@ void TopkCapturer::commit(const Tensor& out_cache_loc, cudaStream_t stream,
                           const std::optional<Tensor>& status) {
   topk_commit({device_buffer_, out_cache_loc, host_buffer(), status}, {.stream = stream});
   const CurrentDevice device(device_buffer_.device);
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  check_cuda(cudaStreamIsCapturing(stream, &capture), "cudaStreamIsCapturing");
-  const bool is_captured = capture != cudaStreamCaptureStatusNone;
+  const bool is_captured = is_capturing(stream);
   // An external record becomes a node of the graph, and so happens again at each launch.
   check_cuda(
       cudaEventRecordWithFlags(event_for_commit(stream, is_captured), stream,
