@@ -22,6 +22,8 @@ kvassay_add_precompiled_headers(kvassay_headers HEADERS ${headers} LIBRARIES ${l
 if(KVASSAY_TESTS)
   kvassay_add_precompiled_headers(kvassay_test_headers
     HEADERS ${headers} <gmock/gmock.h> LIBRARIES ${libraries} GTest::gmock)
+  # Optimising the tests' own code would take far longer than it saves.
+  target_compile_options(kvassay_test_headers PRIVATE -O0)
 endif()
 
 # Clang takes precompiled headers only with the flags that they were made with, so a target that has
@@ -31,8 +33,10 @@ get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
 list(FILTER folders EXCLUDE REGEX "/(bindings|core|emulator|guard|optimized|precompiled_headers|python)$")
 foreach(folder IN LISTS folders)
   set(provider kvassay_headers)
+  set(own_flags -fPIC)  # A program would have -fPIE.
   if(folder MATCHES "tests$")
     set(provider kvassay_test_headers)
+    list(APPEND own_flags -O0)
   endif()
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
@@ -42,8 +46,7 @@ foreach(folder IN LISTS folders)
     if(type MATCHES "STATIC|OBJECT|EXECUTABLE" AND "${flags}" STREQUAL "${common_flags}"
        AND "${sources}" MATCHES "\\.cpp")
       target_precompile_headers(${target} REUSE_FROM ${provider})
-      # A program would have -fPIE.
-      target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fPIC>)
+      target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${own_flags}>")
     endif()
   endforeach()
 endforeach()
