@@ -61,6 +61,7 @@ struct Outcome {
   // If this is set, the estimates are still too narrow to fail a kernel by. Each call widens them,
   // until it gives false.
   std::function<bool(Outcome&)> widen = {};
+  bool has_settled = false;  // Widening the estimates further is unlikely to change them much.
   // For each result that may be right without equalling the reference's, what is wrong with it in
   // the call's tensors as a kernel has left them.
   std::map<std::string, std::function<std::optional<std::string>(const NamedCall&)>> judges = {};

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "harness/declared/call_sizes.h"
+#include "harness/declared/lone_values.h"
 #include "harness/specs/reference_failure.h"
 
 namespace kvassay::harness {
@@ -12,6 +14,7 @@ namespace {
 using reference::Estimate;
 
 constexpr int kNudgedSamples = 48;
+constexpr int kSamplesToSettle = 3;
 constexpr int kFloat32Samples = 16;
 constexpr double kNoiseFactor = 8;
 constexpr double kRowRoundings = 4;  // For the absolute errors of fast exponentials and the like.
@@ -20,7 +23,8 @@ constexpr double kUnstableFactor = 4;
 constexpr double kLargestExactInteger = 0x1p53;
 
 // A reference need not take every changed input, such as float32 or only positive values.
-std::optional<Case> if_it_runs(const auto& run) {
+template <class Run>
+std::optional<std::invoke_result_t<Run>> if_it_runs(const Run& run) {
   try {
     return run();
   } catch (const ReferenceFailure&) {
@@ -121,7 +125,10 @@ bool DerivedBounds::widen() {
   if (samples_ == 0) sample_once_each();
   for (const int goal = std::clamp(3 * samples_, 1, kNudgedSamples); samples_ < goal; ++samples_)
     sample(samples_);
-  if (samples_ == kNudgedSamples) runs_.require_junk_to_be_ignored(exact_);
+  if (samples_ < kNudgedSamples) return true;
+  runs_.require_junk_to_be_ignored(exact_);
+  if (auto errors = if_it_runs([&] { return errors_hidden_by_lone_values(runs_); }))
+    hidden_errors_ = *std::move(errors);
   return true;
 }
 
@@ -139,6 +146,8 @@ Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Eleme
   if (result.is_copy) return rounded_within(result.dtype, exact, 0);
 
   double moved = std::max(element.high - exact, exact - element.low);
+  if (const auto hidden = hidden_errors_.find(result.tensor->name); hidden != hidden_errors_.end())
+    moved = std::max(moved, hidden->second[place]);
   // Where nudges move a result this far, a few dozen of them do not show all that it can do.
   if (moved > kUnstableShare * row_scale) moved *= kUnstableFactor;
   double per_position = 0;
@@ -168,6 +177,7 @@ bool DerivedBounds::needs_estimates(const Result& result) const {
 }
 
 void DerivedBounds::estimate(reference::Outcome& outcome) const {
+  outcome.has_settled = samples_ >= kSamplesToSettle && !has_steps_;
   for (const Result& result : results_) {
     if (!needs_estimates(result)) continue;
     const TensorSpec& tensor = *result.tensor;

@@ -52,6 +52,7 @@ class DerivedBounds {
   Case exact_;
   std::optional<Case> without_signs_;  // Its results tell how large the terms of each sum are.
   std::vector<Case> at_next_positions_;
+  ByName<std::vector<double>> hidden_errors_;  // See lone_values.h.
   double position_error_ = 0;
   std::vector<Result> results_;
   bool has_steps_ = false;  // Some result is an integer or has 8 bits, and so moves in steps.

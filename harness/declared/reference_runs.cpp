@@ -178,13 +178,15 @@ void ReferenceRuns::nudge_tensor(const TensorSpec& tensor, TensorData& values, N
   const DType dtype = call_.tensor(tensor.name).dtype;
   const auto [low, high] = tensor.values ? range_of(tensor, dtype)  //
                                          : std::pair<Number, Number>(-INFINITY, INFINITY);
-  const bool is_narrow = nudge != Nudge::kFine && element_bytes(dtype) <= 2;
+  const bool is_fine = nudge == Nudge::kFine || nudge == Nudge::kFineByPlace;
+  const bool is_by_place = nudge == Nudge::kCoarse || nudge == Nudge::kFineByPlace;
+  const bool is_narrow = !is_fine && element_bytes(dtype) <= 2;
   const double relative = std::max(summation_error_, is_narrow ? narrow_error_ : 0);
 
   std::vector<double> numbers = as_doubles(values);
   for (size_t i = 0; i < numbers.size(); ++i) {
     const double size = std::abs(numbers[i]);
-    const uint64_t key = nudge == Nudge::kCoarse ? i : std::bit_cast<uint64_t>(size);
+    const uint64_t key = is_by_place ? i : std::bit_cast<uint64_t>(size);
     const double moved = nudge == Nudge::kAbsolute
                              ? size
                              : numbers[i] * (1 + relative * step_from(seed + reference::mix(key)));

@@ -18,7 +18,8 @@ enum class Nudge : uint8_t {
   kCoarseByValue,  // The same, but equal values move alike, as they are rounded alike.
   // Each moves by about a float32 sum's error. Equal values move alike, so ties stay ties.
   kFine,
-  kAbsolute,  // Each loses its sign, so that no sum cancels.
+  kFineByPlace,  // The same, but each value moves whatever the others do.
+  kAbsolute,     // Each loses its sign, so that no sum cancels.
 };
 
 class ReferenceRuns {
@@ -27,6 +28,7 @@ class ReferenceRuns {
   ReferenceRuns(const Spec& spec, const UserReference& reference, Case call);
 
   const Spec& spec() const { return spec_; }
+  const UserReference& reference() const { return reference_; }
   const Case& call() const { return call_; }
   bool has_floats() const { return has_floats_; }
   bool has_non_finite_input() const { return has_non_finite_input_; }

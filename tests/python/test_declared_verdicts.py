@@ -79,3 +79,30 @@ def test_free_results_and_own_rules(bench, example, old, new, says):
 @pytest.mark.parametrize("example", ["rms_norm.py", "topk.py", "moe_align.py"])
 def test_the_examples_are_right(bench, example):
     bench.assert_clean(bench.root / "examples" / example, time=1)
+
+
+LAYER_NORM = """
+@kvassay.op(x=kvassay.In("tokens hidden", "float32"), out=kvassay.Out("tokens hidden", like="x"))
+def layer_norm(x):
+    centred = x - x.mean(axis=1, keepdims=True)
+    return centred / numpy.sqrt((centred**2).mean(axis=1, keepdims=True) + 1e-5)
+
+@kvassay.kernel(layer_norm)
+def fused(x):
+    scale = 1 / numpy.sqrt(x.var(axis=1, keepdims=True) + numpy.float32(1e-5))
+    shift = -x.mean(axis=1, keepdims=True) * scale
+    # A fused multiply-add does not round the product, which so differs from the shift.
+    return (x.astype("float64") * scale + shift + {error}).astype("float32")
+"""
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (2e-3, 1)])
+def test_terms_that_cancel_in_a_row_of_one_value_may_keep_their_roundings(bench, error, status):
+    plugin = bench.plugin(LAYER_NORM.format(error=error))
+    saved = bench.python(
+        "-c",
+        "import kvassay, mine, numpy;"
+        "kvassay.save_case('case.json', mine.layer_norm, x=numpy.float32([[0.3], [0.7]]))",
+    )
+    assert saved.returncode == 0, saved.stderr
+    assert bench.kvassay("replay", "--plugin", plugin, "case.json").returncode == status
