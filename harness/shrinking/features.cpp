@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
 
 #include "core/arithmetic.h"
@@ -30,16 +32,38 @@ void mark(Features& features, std::string_view name) {
   features.choices[std::string(name)] = feature::kPresent;
 }
 
+// Empty unless offsets divide the dimension among the requests.
+Integers lengths_along(const Case& call, const Dimension& dimension) {
+  const std::string offsets = offsets_along(call, dimension);
+  if (offsets.empty()) return {};
+  Integers lengths = call.tensor(offsets).integers();
+  std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
+  lengths.erase(lengths.begin());
+  return lengths;
+}
+
 void add_sizes(const Case& call, const std::vector<Dimension>& dimensions, Features& features) {
+  std::vector<std::pair<Size, Integers>> sizes;
   for (const Dimension& dimension : dimensions) {
-    if (const auto size = size_along(call, dimension))
+    const Integers lengths = lengths_along(call, dimension);
+    if (const auto size = size_along(call, dimension)) {
       features.numbers[size->name].push_back(size->value);
+      sizes.emplace_back(*size, lengths);
+    }
     const std::string offsets = offsets_along(call, dimension);
     if (offsets.empty()) continue;
-    const Integers sums = call.tensor(offsets).integers();
-    std::set<int64_t> lengths;
-    for (size_t i = 1; i < sums.size(); ++i) lengths.insert(sums[i] - sums[i - 1]);
-    features.numbers[feature::request_length(offsets)].assign(lengths.begin(), lengths.end());
+    const std::set<int64_t> distinct(lengths.begin(), lengths.end());
+    features.numbers[feature::request_length(offsets)].assign(distinct.begin(), distinct.end());
+  }
+  for (const auto& [size, lengths] : sizes) {
+    for (const auto& [other, other_lengths] : sizes) {
+      const bool is_larger = !lengths.empty() && lengths.size() == other_lengths.size()
+                                 ? !std::ranges::equal(lengths, other_lengths, std::less_equal())
+                                 : size.value > other.value;
+      if (!is_larger) continue;
+      mark(features, feature::more(size.name, other.name));
+      mark(features, feature::unequal(size.name, other.name));
+    }
   }
 }
 
@@ -124,6 +148,12 @@ std::string negative(std::string_view tensor) {
 }
 std::string non_finite(std::string_view tensor) {
   return fmt::format("a NaN or an infinity in {}", tensor);
+}
+std::string more(std::string_view larger, std::string_view smaller) {
+  return fmt::format("more {} than {}", larger, smaller);
+}
+std::string unequal(std::string_view one, std::string_view other) {
+  return fmt::format("{} != {}", std::min(one, other), std::max(one, other));
 }
 bool is_layout(std::string_view name) {
   return name.starts_with(kLayout) || name.starts_with(kAlignment) || name.starts_with(kFarOffsets);

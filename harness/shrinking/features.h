@@ -42,6 +42,9 @@ std::string dtype(std::string_view tensor);
 std::string magnitude(std::string_view tensor);
 std::string negative(std::string_view tensor);
 std::string non_finite(std::string_view tensor);
+// These two compare sizes. Where both are divided among the requests, any request may show it.
+std::string more(std::string_view larger, std::string_view smaller);
+std::string unequal(std::string_view one, std::string_view other);
 bool is_layout(std::string_view name);
 
 }  // namespace feature

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "core/arithmetic.h"
 #include "harness/generation/draw.h"
@@ -73,15 +74,30 @@ class Prober {
                  .has_floats = !float_tensors(call).empty()}),
         needs_(odd_layouts(features, /*is_proved=*/true)) {}
 
+  // Larger calls take longest, so they come last, in case the time runs out.
   Needs run() {
+    std::vector<std::pair<const Dimension*, Knob>> sizes;
     for (const Dimension& dimension : dimensions_) {
       // If the fault needs the last index, any larger size would pass for that reason alone.
-      if (!probe_places(dimension)) probe_size(dimension);
+      if (probe_places(dimension)) continue;
+      if (const std::optional<Size> size = size_along(call_, dimension))
+        sizes.emplace_back(&dimension, knob_of(dimension, *size));
     }
+    std::vector<std::optional<int64_t>> lows;
+    lows.reserve(sizes.size());
+    for (const auto& [dimension, knob] : sizes) lows.push_back(ranges_.find_least(knob));
+    const auto first_of_others = std::ssize(needs_);
     probe_conditions();
     probe_optional_arguments();
     probe_scalars_and_dtypes();
     probe_values();
+    const auto first_of_sizes = std::ssize(needs_);
+    for (size_t i = 0; i < sizes.size(); ++i) probe_size(*sizes[i].first, sizes[i].second, lows[i]);
+    for (const Dimension& smaller : dimensions_) {
+      for (const Dimension& larger : dimensions_) probe_relation(larger, smaller);
+    }
+    // A title names the sizes first.
+    std::rotate(needs_.begin() + first_of_others, needs_.begin() + first_of_sizes, needs_.end());
     return needs_;
   }
 
@@ -174,15 +190,13 @@ class Prober {
     return knobs;
   }
 
-  void probe_size(const Dimension& dimension) {
-    const std::optional<Size> size = size_along(call_, dimension);
-    if (!size) return;
-    const auto resized = [&](int64_t value) -> MaybeCase {
-      if (value > size->value) return larger(dimension, value - size->value);
+  Knob knob_of(const Dimension& dimension, const Size& size) const {
+    const auto resized = [this, &dimension, size](int64_t value) -> MaybeCase {
+      if (value > size.value) return larger(dimension, value - size.value);
       // The last of the offsets is the total, which has to stay.
       const int64_t end = extent_of(call_, dimension);
       const int64_t last = holds_offsets(dimension) && end > 1 ? end - 1 : end;
-      const Range cut{last - (size->value - value), last};
+      const Range cut{last - (size.value - value), last};
       if (cut.begin < 0) return std::nullopt;
       // An index may name the last slice, which then cannot go.
       const Case smaller = without(call_, dimension, cut);
@@ -190,18 +204,56 @@ class Prober {
                  ? smaller
                  : without(call_, dimension, {0, cut.end - cut.begin});
     };
-    std::optional<Need> need = ranges_.find_range(
-        {size->name, size->value, resized, dimension.step}, roomy_knobs(dimension, *size));
-    if (experiments_.is_late()) need = presumed_size(*size);
+    return {size.name, size.value, resized, dimension.step};
+  }
+
+  // `low` is the least size that fails, if a smaller one has passed.
+  void probe_size(const Dimension& dimension, const Knob& knob, std::optional<int64_t> low) {
+    const Size size{knob.feature, knob.value};
+    std::optional<Need> need = ranges_.find_range(knob, low, roomy_knobs(dimension, size));
+    if (experiments_.is_late()) {
+      need = presumed_size(size);
+      need->is_distinctive = low == size.value && size.value > dimension.step;
+    }
     if (!need) return;
     if (need->high != Need::kNoHigh) limited_.insert(&dimension);
     const bool counts_offsets =
-        holds_offsets(dimension) && size->value == extent_of(call_, dimension);
+        holds_offsets(dimension) && size.value == extent_of(call_, dimension);
     if (counts_offsets && need->low <= 2 && need->high == Need::kNoHigh)
       need->is_distinctive = false;
     if (need->is_distinctive && is_about_one_request(dimension, *need))
       need->feature = feature::request_length(offsets_along(call_, dimension));
+    need_of_[&dimension] = needs_.size();
     needs_.push_back(*need);
+  }
+
+  // If the fault ends where one size reaches another, it may need only that the other is larger.
+  void probe_relation(const Dimension& larger, const Dimension& smaller) {
+    if (!need_of_.contains(&larger) || !need_of_.contains(&smaller)) return;
+    const Size more = *size_along(call_, larger);
+    const Size fewer = *size_along(call_, smaller);
+    Need& floor = needs_[need_of_.at(&larger)];
+    Need& ceiling = needs_[need_of_.at(&smaller)];
+    if (more.value != fewer.value + 1 || floor.low != more.value || ceiling.high != fewer.value ||
+        floor.high != Need::kNoHigh)
+      return;
+    const auto with_sizes = [&](int64_t of_larger, int64_t of_smaller) {
+      MaybeCase resized = grown(call_, larger, of_larger - more.value);
+      if (resized) resized = grown(*resized, smaller, of_smaller - fewer.value);
+      const MaybeCase filled = without_float_zeros(resized);
+      return filled ? filled : resized;
+    };
+    bool fails_both_ways = true;
+    for (const int64_t size : {more.value + 1, more.value + 4, more.value + 37}) {
+      if (!fails(with_sizes(size + 1, size)) || !passes(with_sizes(size, size))) return;
+      fails_both_ways = fails_both_ways && fails(with_sizes(size, size + 1));
+    }
+    const int64_t least = std::min(ceiling.low, fewer.value);
+    floor = {.feature = floor.feature, .low = least, .is_distinctive = false};
+    ceiling = {.feature = ceiling.feature, .low = least, .is_distinctive = least > 1};
+    needs_.push_back(
+        {.feature = (fails_both_ways ? feature::unequal : feature::more)(more.name, fewer.name),
+         .choices = {std::string(feature::kPresent)}});
   }
 
   // Whether one of the dimension's axes is the offsets of another dimension.
@@ -283,7 +335,8 @@ class Prober {
       if (parameter.traits.has_several_dtypes) probe_dtype(key);
       if (parameter.type != Type::kInteger || holds_places(dimensions_, key)) return;
       const auto set = [&](int64_t value) { return with_argument(key, value); };
-      if (const auto need = ranges_.find_range({key, call_.integer(key), set}))
+      const Knob knob{key, call_.integer(key), set};
+      if (const auto need = ranges_.find_range(knob, ranges_.find_least(knob)))
         needs_.push_back(*need);
     });
   }
@@ -381,7 +434,8 @@ class Prober {
   const std::unique_ptr<Backend> reference_ = make_reference_backend();
   const RangeSearch ranges_;
   Needs needs_;
-  std::set<const Dimension*> limited_;  // Those in which the fault has an upper limit.
+  std::map<const Dimension*, size_t> need_of_;  // Its place in `needs_`.
+  std::set<const Dimension*> limited_;          // Those in which the fault has an upper limit.
 };
 
 }  // namespace

@@ -14,6 +14,10 @@ constexpr int64_t kLargestTile = 256;
 // Longer periods are tried only if they are powers of two.
 constexpr int64_t kLongestOddPeriod = 17;
 
+bool is_too_large_to_vary(const Knob& knob) {
+  return knob.value > kInt64Max / 8 || knob.value < kInt64Min / 8;
+}
+
 }  // namespace
 
 // Narrows the gap between a value that fails and one that passes, and gives the last that fails.
@@ -109,10 +113,10 @@ std::optional<int64_t> RangeSearch::find_hidden_edge(const Knob& roomy) const {
   return find_edge(roomy, larger_values(roomy));
 }
 
-std::optional<Need> RangeSearch::find_range(const Knob& knob, std::vector<Knob> roomy_knobs) const {
-  if (knob.value > kInt64Max / 8 || knob.value < kInt64Min / 8)
+std::optional<Need> RangeSearch::find_range(const Knob& knob, std::optional<int64_t> low,
+                                            std::vector<Knob> roomy_knobs) const {
+  if (is_too_large_to_vary(knob))
     return Need{.feature = knob.feature, .low = knob.value, .high = knob.value};
-  const std::optional<int64_t> low = find_least(knob);
   std::optional<int64_t> high = find_edge(knob, larger_values(knob));
   for (const Knob& roomy : roomy_knobs) {
     if (!high) high = find_hidden_edge(roomy);
@@ -131,7 +135,7 @@ std::optional<Need> RangeSearch::find_range(const Knob& knob, std::vector<Knob> 
 }
 
 std::optional<int64_t> RangeSearch::find_least(const Knob& knob) const {
-  return find_edge(knob, smaller_values(knob));
+  return is_too_large_to_vary(knob) ? std::nullopt : find_edge(knob, smaller_values(knob));
 }
 
 }  // namespace kvassay::harness

@@ -32,11 +32,12 @@ class RangeSearch {
   RangeSearch(std::function<Outcome(const MaybeCase&)> outcome_of, FaultTraits traits)
       : outcome_of_(std::move(outcome_of)), traits_(traits) {}
 
-  // The failing values round the knob's own, or nothing if no value passes. Each of `roomy_knobs`
-  // sets the same number as `knob`, and also grows a size that may cap it.
-  std::optional<Need> find_range(const Knob& knob, std::vector<Knob> roomy_knobs = {}) const;
-  // The low end of that range alone.
+  // The low end of the failing values round the knob's own, or nothing if no smaller value passes.
   std::optional<int64_t> find_least(const Knob& knob) const;
+  // Those failing values from that `low` on, or nothing if no value passes. Each of `roomy_knobs`
+  // sets the same number as `knob`, and also grows a size that may cap it.
+  std::optional<Need> find_range(const Knob& knob, std::optional<int64_t> low,
+                                 std::vector<Knob> roomy_knobs = {}) const;
 
  private:
   bool fails(const MaybeCase& call) const { return outcome_of_(call) == Outcome::kFails; }

@@ -124,6 +124,27 @@ def test_a_wrong_grouping_of_heads_is_one_finding(bench):
     assert "kv_heads" in finding["cause"]
 
 
+@pytest.mark.parametrize(
+    ("condition", "cause"), [(">", "more keys than queries"), ("!=", "keys != queries")]
+)
+def test_a_fault_that_compares_two_sizes_is_one_finding_that_says_so(bench, condition, cause):
+    plugin = bench.plugin(f"""
+        @kvassay.op(
+            q=kvassay.In("queries", "float32"),
+            k=kvassay.In("keys", like="q"),
+            out=kvassay.Out("queries keys", like="q"),
+        )
+        def scores(q, k):
+            return numpy.outer(q, k)
+
+        @kvassay.kernel(scores)
+        def kernel(q, k):
+            return numpy.outer(q, k) + (len(k) {condition} len(q))
+    """)
+    (finding,) = bench.fuzz(plugin, "--jobs", 1, time=0.3)["finding_list"]
+    assert finding["cause"] == cause
+
+
 def test_a_finding_says_so_if_its_replay_command_passes(bench):
     # The fault goes once the fuzzing has ended. It stays in the script, which would try for long.
     fault = """
