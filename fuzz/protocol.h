@@ -23,7 +23,7 @@ struct Greeting {
   std::string name = {};
   std::string runs_on = {};                              // A name in harness::kBackendAbilities.
   std::map<std::string, std::string> declarations = {};  // What a plug-in supports, by op.
-  std::string slow_import = {};  // A Python module that is worth importing only once.
+  std::vector<std::string> slow_imports = {};  // Python modules that are worth importing only once.
   int visible_gpus = 0;
   bool has_no_gpu = false;  // It is unavailable only because this machine has no GPU.
   // Of the ops that a plug-in declares. Both processes register them in this order.
@@ -51,8 +51,9 @@ struct Request {
   std::string file;
   bool wants_reproducer = false;  // Of `fault`, and no run.
   harness::Fault fault = {};
-  bool wants_places = false;  // Of the edges, and no run.
-  std::string folder = {};    // Where the case's safetensors file lies, if it was read from disk.
+  bool wants_places = false;   // Of the edges, and no run.
+  std::string folder = {};     // Where the case's safetensors file lies, if it was read from disk.
+  bool is_experiment = false;  // As in harness::Conditions.
 };
 
 struct Reply {

@@ -115,8 +115,7 @@ harness::Verdict Examiner::run(const Case& call, Failure& failure) {
   return verdict;
 }
 
-Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original,
-                                    bool wants_location) {
+Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original, bool in_full) {
   const OpenedBackend& backend = runner_.backend();
   // Each new value of a size that the kernel is compiled for would cost seconds.
   const auto is_compiled = [&](const Case& each) {
@@ -129,11 +128,13 @@ Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original,
   const bool is_hang = original.fault.kind == Kind::kHang;
   const double patience =
       is_hang ? std::min(times_.timeout, backend.is_plugin() ? 2 : 0.5) : times_.timeout;
-  CaseRunner& runner = without_symbols_ && !wants_location ? *without_symbols_ : runner_;
+  CaseRunner& runner = without_symbols_ && !in_full ? *without_symbols_ : runner_;
   runner.wait_for_compilers(!is_hang || hangs_wait_for_compilers_.value_or(false));
   try {
     const harness::Verdict verdict =
-        runner.run({write_case(call)}, support::Seconds(patience)).verdict;
+        runner
+            .run({.file = write_case(call), .is_experiment = !in_full}, support::Seconds(patience))
+            .verdict;
     if (verdict.status != Status::kFailed)
       return {verdict.status == Status::kPassed ? Outcome::kPasses : Outcome::kUnknown};
     return {Outcome::kFails, Failure{call.calls.empty() ? call.op : original.op,
@@ -146,7 +147,7 @@ Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original,
 }
 
 std::optional<Failure> Examiner::rerun(const Failure& failure) {
-  const auto run_in_full = [&] {
+  const auto run_patiently = [&] {
     Failure failed{};
     return run(*failure.call, failed).status == Status::kFailed ? std::optional(failed)
                                                                 : std::nullopt;
@@ -155,12 +156,12 @@ std::optional<Failure> Examiner::rerun(const Failure& failure) {
   if (failure.fault.kind == Kind::kHang && !hangs_wait_for_compilers_ &&
       support != runner_.backend().supports.end() && support->second.compile_time > 0) {
     // If this passes, a short wait would take each compilation for the hang.
-    std::optional<Failure> again = run_in_full();
+    std::optional<Failure> again = run_patiently();
     hangs_wait_for_compilers_ = !again;
     return again;
   }
-  Attempt again = attempt(*failure.call, failure, /*wants_location=*/true);
-  if (again.outcome == Outcome::kUnknown) return run_in_full();
+  Attempt again = attempt(*failure.call, failure, /*in_full=*/true);
+  if (again.outcome == Outcome::kUnknown) return run_patiently();
   // With the short wait, the report of a hang would name the wrong limit.
   if (again.failure && again.failure->fault.kind == Kind::kHang &&
       failure.fault.kind == Kind::kHang)
@@ -177,7 +178,7 @@ bool Examiner::fails_every_time(const Failure& failure, const Cause* rival) {
     reruns = std::max(reruns, kFailuresMissedForAProof / -std::log(rate));
   }
   for (int done = 0; done < reruns && (done == 0 || !is_past(end)); ++done) {
-    if (attempt(*failure.call, failure, /*wants_location=*/false).outcome == Outcome::kPasses)
+    if (attempt(*failure.call, failure, /*in_full=*/false).outcome == Outcome::kPasses)
       return false;
   }
   return true;
@@ -186,7 +187,7 @@ bool Examiner::fails_every_time(const Failure& failure, const Cause* rival) {
 Examiner::Attempt Examiner::attempt_afresh(const Case& call, const Failure& original) {
   runner_.stop();
   if (without_symbols_) without_symbols_->stop();
-  return attempt(call, original, /*wants_location=*/true);
+  return attempt(call, original, /*in_full=*/true);
 }
 
 // Our own kernels keep no state, and a crash or a hang has had a new worker anyway.
@@ -202,7 +203,7 @@ Failure Examiner::plainest(Failure failure, bool keeps_symptom) {
     const harness::CallKind kind = kind_of(plainer);
     if (failure.call->calls.empty() && kind != failure.input && kind != harness::CallKind::kValid)
       return false;
-    std::optional<Failure> again = attempt(plainer, failure, /*wants_location=*/true).failure;
+    std::optional<Failure> again = attempt(plainer, failure, /*in_full=*/true).failure;
     if (!again || (keeps_symptom && again->fault.what != failure.fault.what)) return false;
     // A second run keeps an intermittent fault from passing for this one.
     if (!ends_worker(*again) && !attempt(plainer, failure, true).failure) return false;
@@ -218,29 +219,21 @@ Failure Examiner::plainest(Failure failure, bool keeps_symptom) {
   return failure;
 }
 
-Outcome Examiner::shows_again(const Case& call, const Failure& original, bool wants_location) {
+Outcome Examiner::shows_again(const Case& call, const Failure& original, bool in_full) {
   const Symptom wanted = Symptom::of(original.fault, original.input);
   for (int runs = ends_worker(original) ? 1 : 2; runs > 0; --runs) {
-    const auto [outcome, failure] = attempt(call, original, wants_location);
+    const auto [outcome, failure] = attempt(call, original, in_full);
     if (!failure) return outcome;
     const Symptom seen = Symptom::of(failure->fault, original.input);
-    const bool has_location = wants_location || !without_symbols_;
+    const bool has_location = in_full || !without_symbols_;
     if (seen.what != wanted.what || (has_location && seen.location != wanted.location))
       return Outcome::kUnknown;
   }
   return Outcome::kFails;
 }
 
-Failure Examiner::reported(Failure smaller, const Failure& original) {
-  try {
-    return run(Case(*smaller.call), smaller).status == Status::kFailed ? smaller : original;
-  } catch (const support::OutOfTime&) {
-    return original;
-  }
-}
-
-Failure Examiner::shrink_once(const Failure& failure, const IsCovered& is_covered,
-                              bool wants_location) {
+std::optional<Failure> Examiner::shrink_once(const Failure& failure, const IsCovered& is_covered,
+                                             bool in_full) {
   // A smaller call may go to another kernel, so the one that failed is forced.
   const auto on_same_kernel = [&](Case call) {
     if (!failure.variant.empty()) call.conditions.variant = failure.variant;
@@ -248,7 +241,7 @@ Failure Examiner::shrink_once(const Failure& failure, const IsCovered& is_covere
   };
   const bool can_force =
       !failure.variant.empty() &&
-      shows_again(on_same_kernel(*failure.call), failure, wants_location) == Outcome::kFails;
+      shows_again(on_same_kernel(*failure.call), failure, in_full) == Outcome::kFails;
   const auto rule_of = [&](const Failure& each) {
     if (failure.input != harness::CallKind::kRefused) return std::string();
     return run_case(*each.call, *harness::make_reference_backend()).rule;
@@ -258,14 +251,19 @@ Failure Examiner::shrink_once(const Failure& failure, const IsCovered& is_covere
     Failure imagined = failure;
     imagined.call = can_force ? on_same_kernel(candidate) : candidate;
     if (rule_of(imagined) != rule || (is_covered && is_covered(imagined))) return false;
-    return shows_again(*imagined.call, failure, wants_location) == Outcome::kFails;
+    return shows_again(*imagined.call, failure, in_full) == Outcome::kFails;
   };
   Failure smaller = failure;
   smaller.call = harness::shrink(*failure.call, still_fails, after_share(0.65));
   if (can_force &&
       attempt(*smaller.call, failure, false).failure.value_or(Failure{}).variant != failure.variant)
     smaller.call = on_same_kernel(*smaller.call);
-  return reported(smaller, failure);
+  try {
+    if (run(Case(*smaller.call), smaller).status != Status::kFailed) return std::nullopt;
+    return smaller;
+  } catch (const support::OutOfTime&) {
+    return failure;
+  }
 }
 
 Failure Examiner::shrink(const Failure& failure, const IsCovered& is_covered) {
@@ -273,11 +271,11 @@ Failure Examiner::shrink(const Failure& failure, const IsCovered& is_covered) {
   const auto is_alike = [&](const Failure& smaller) {
     return Symptom::of(smaller.fault, failure.input) == Symptom::of(failure.fault, failure.input);
   };
-  Failure smaller = shrink_once(failure, is_covered, /*wants_location=*/false);
-  // Without symbols it may have strayed to a crash on another line.
-  if (!is_alike(smaller) && without_symbols_)
-    smaller = shrink_once(failure, is_covered, /*wants_location=*/true);
-  return is_alike(smaller) ? smaller : failure;
+  std::optional<Failure> smaller = shrink_once(failure, is_covered, /*in_full=*/false);
+  // Quick runs may have led it to a case that is right, or to a crash on another line.
+  if (!smaller || (!is_alike(*smaller) && without_symbols_))
+    smaller = shrink_once(failure, is_covered, /*in_full=*/true);
+  return smaller && is_alike(*smaller) ? *smaller : failure;
 }
 
 Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is_covered) {
@@ -293,7 +291,7 @@ Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is
                                                if (forced.conditions.variant.empty())
                                                  forced.conditions.variant = smallest.variant;
                                                return shows_again(forced, smallest,
-                                                                  /*wants_location=*/false);
+                                                                  /*in_full=*/false);
                                              },
                                          .is_late = [&] { return is_past(end_); },
                                          .is_failing_slow = ends_worker(smallest)};
@@ -306,7 +304,7 @@ Examiner::Rate Examiner::measure_rate(const Failure& failure, support::Clock::ti
                                       int64_t most_runs) {
   Rate rate;
   while (rate.failures < kFailuresForARate && rate.runs < most_runs && !is_past(end)) {
-    const auto [outcome, again] = attempt(*failure.call, failure, /*wants_location=*/false);
+    const auto [outcome, again] = attempt(*failure.call, failure, /*in_full=*/false);
     if (outcome == Outcome::kUnknown) break;
     ++rate.runs;
     if (again && again->fault.kind == failure.fault.kind) ++rate.failures;
@@ -319,7 +317,7 @@ Examiner::Attempt Examiner::repeat(const Case& call, const Failure& original, in
                                    support::Clock::time_point end) {
   for (; times > 0; --times) {
     if (is_past(end)) return {Outcome::kUnknown};
-    Attempt again = attempt(call, original, /*wants_location=*/true);
+    Attempt again = attempt(call, original, /*in_full=*/true);
     if (again.outcome != Outcome::kPasses) return again;
   }
   return {Outcome::kPasses};

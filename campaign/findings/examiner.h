@@ -66,11 +66,13 @@ class Examiner {
   };
 
   support::Clock::time_point after_share(double share) const;
-  Attempt attempt(const harness::Case& call, const Failure& original, bool wants_location);
-  harness::Outcome shows_again(const harness::Case& call, const Failure& original,
-                               bool wants_location);
-  Failure shrink_once(const Failure& failure, const IsCovered& is_covered, bool wants_location);
-  Failure reported(Failure smaller, const Failure& original);
+  // Unless it is `in_full`, a crash names no source line, and a result may fail by bounds that are
+  // not yet final. That is many times quicker.
+  Attempt attempt(const harness::Case& call, const Failure& original, bool in_full);
+  harness::Outcome shows_again(const harness::Case& call, const Failure& original, bool in_full);
+  // Nothing if the case that it ends on passes when it is run in full.
+  std::optional<Failure> shrink_once(const Failure& failure, const IsCovered& is_covered,
+                                     bool in_full);
 
   Attempt attempt_afresh(const harness::Case& call, const Failure& original);
   std::optional<Diagnosis> diagnose_state(const Failure& failure);

@@ -65,7 +65,8 @@ std::string how_to_narrow(const Finding& finding, const OpenedBackend& backend) 
       support->second.liberties_of(*finding.call);
   if (liberties.empty()) return "";
   return fmt::format(
-      "If the kernel is not meant for {}, have it refuse such a call, or state {}.",
+      "{}{}If the kernel is not meant for {}, have it refuse such a call, or state {}.",
+      liberties.front().usual_cause, liberties.front().usual_cause.empty() ? "" : "\n",
       liberties.front().what,
       backend.is_python_plugin() ? liberties.front().in_python : liberties.front().in_json);
 }

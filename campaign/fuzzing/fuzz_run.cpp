@@ -92,7 +92,7 @@ class FuzzRun {
     double next_balancing = 0;
     while (!std::ranges::all_of(fuzzers_, &SupervisedFuzzer::has_stopped)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      if (is_over()) std::ranges::for_each(fuzzers_, &SupervisedFuzzer::ask_to_stop);
+      if (is_over()) ask_to_stop();
       if (support::was_interrupted())
         std::ranges::for_each(fuzzers_, &SupervisedFuzzer::stop_compiling);
       poll_fuzzers();
@@ -160,6 +160,13 @@ class FuzzRun {
     const double longest = kMostTimesLonger * options_.time + kMostSecondsMore;
     return !options_.goes_on_until_tested || elapsed() >= longest || triage_.count() > 0 ||
            !summary().needs_more_time();
+  }
+
+  void ask_to_stop() {
+    std::ranges::for_each(fuzzers_, &SupervisedFuzzer::ask_to_stop);
+    // A call that is still being judged may hold a fault, so a run that would pass waits for it.
+    if (was_cut_short_ || triage_.count() > 0)
+      std::ranges::for_each(fuzzers_, &SupervisedFuzzer::drop_large_call);
   }
 
   // In the second half of the run, ops that have had too few valid calls get all of the time.

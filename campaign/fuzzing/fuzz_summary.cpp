@@ -88,55 +88,69 @@ std::string table_row(std::string_view name, const Tally& tally) {
     if (launches > 0)
       kernels.push_back(fmt::format("{} {}", variant, support::with_commas(launches)));
   }
-  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>14}{}{}\n", name,
+  const std::string fired =
+      tally.rules_total == 0
+          ? "none promised"
+          : fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
+                        tally.rules_total);
+  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>15}{}{}\n", name,
                      support::with_commas(tally.valid), support::with_commas(tally.bad_data),
-                     support::with_commas(tally.refused), support::with_commas(tally.failed),
-                     fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
-                                 tally.rules_total),
+                     support::with_commas(tally.refused), support::with_commas(tally.failed), fired,
                      kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
 }
 
 std::string table(const FuzzSummary& summary) {
   std::string text =
-      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>14}{}\n", "op", "valid", "bad data", "refused",
+      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>15}{}\n", "op", "valid", "bad data", "refused",
                   "failed", "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
   for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
   return text + table_row("all", summary.total);
 }
 
-// What a clean run of a plug-in says nothing about.
-std::string unpromised(const FuzzSummary& summary) {
+// What a clean run of this kernel says nothing about, each with the option that would test it.
+std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBackend& backend) {
   using harness::Support;
+  std::vector<std::string> gaps;
+  if (!support.without.empty())
+    gaps.push_back(
+        fmt::format("the arguments that it lacks: {}", fmt::join(support.without, ", ")));
+  const auto is_contiguous = [](const auto& entry) {
+    return entry.second == Support::Strides::kContiguous;
+  };
+  if (std::ranges::any_of(support.strides, is_contiguous))
+    gaps.emplace_back("strided tensors (`strides`)");
+  if (support.errors.empty()) gaps.emplace_back("calls that break a rule (`errors`)");
+  const harness::Spec* spec = spec_of(*support.op);
+  const bool can_have_bad_data =
+      spec != nullptr ? !std::ranges::all_of(spec->tensors, &harness::TensorSpec::holds_data)
+                      : support.op->find_parameter(harness::kStatus) != nullptr;
+  if (support.bad_data == Support::BadData::kSkip && can_have_bad_data)
+    gaps.emplace_back("wrong indices and lengths (`bad_data`)");
+  if (support.far_offsets == Support::Promise::kNo)
+    gaps.emplace_back("offsets past 2^31 elements (`far_offsets`)");
+  const bool has_streams = !backend.abilities().has_one_memory;
+  if (has_streams && support.streams == Support::Promise::kNo)
+    gaps.emplace_back("side streams (`streams`)");
+  if (has_streams && support.graphs == Support::Promise::kNo && support.op->returned().empty())
+    gaps.emplace_back("CUDA graphs (`graphs`)");
+  if (!support.keeps_non_finite && support.op->name().starts_with("attention_"))
+    gaps.emplace_back("whether NaN and infinities reach the result (`keeps_non_finite`)");
+  return gaps;
+}
+
+std::string unpromised(const FuzzSummary& summary) {
   std::map<std::vector<std::string>, std::vector<std::string_view>> ops_by_gaps;
   for (const auto& [op, tally] : summary.by_op) {
     const auto found = summary.backend.supports.find(op);
-    if (found == summary.backend.supports.end()) continue;
-    const Support& support = found->second;
-    std::vector<std::string> missing = support.without;
-    const auto is_contiguous = [](const auto& entry) {
-      return entry.second == Support::Strides::kContiguous;
-    };
-    if (std::ranges::any_of(support.strides, is_contiguous)) missing.emplace_back("strides");
-    if (support.errors.empty()) missing.emplace_back("errors");
-    const harness::Spec* spec = spec_of(*support.op);
-    const bool can_have_bad_data =
-        spec != nullptr ? !std::ranges::all_of(spec->tensors, &harness::TensorSpec::holds_data)
-                        : support.op->find_parameter(harness::kStatus) != nullptr;
-    if (support.bad_data == Support::BadData::kSkip && can_have_bad_data)
-      missing.emplace_back("bad_data");
-    if (support.far_offsets == Support::Promise::kNo) missing.emplace_back("far_offsets");
-    const bool has_streams = !summary.backend.abilities().has_one_memory;
-    if (has_streams && support.streams == Support::Promise::kNo) missing.emplace_back("streams");
-    if (has_streams && support.graphs == Support::Promise::kNo && support.op->returned().empty())
-      missing.emplace_back("graphs");
-    if (!support.keeps_non_finite && op.starts_with("attention_"))
-      missing.emplace_back("keeps_non_finite");
-    if (!missing.empty()) ops_by_gaps[missing].push_back(op);
+    if (found != summary.backend.supports.end())
+      ops_by_gaps[gaps_of(found->second, summary.backend)].push_back(op);
   }
   std::string text;
-  for (const auto& [missing, ops] : ops_by_gaps) {
-    text += fmt::format("  Not promised, and so not tested: {} (of {})\n", fmt::join(missing, ", "),
-                        fmt::join(ops, ", "));
+  for (const auto& [gaps, ops] : ops_by_gaps) {
+    if (gaps.empty()) continue;
+    text +=
+        fmt::format("  Not tested in {}, since the kernel makes no promise about them:\n    {}\n",
+                    fmt::join(ops, ", "), fmt::join(gaps, "\n    "));
   }
   return text;
 }
@@ -151,11 +165,14 @@ std::string reach(const FuzzSummary& summary) {
     sizes.reserve(tally.largest.size());
     for (const auto& [name, most] : tally.largest)
       sizes.push_back(fmt::format("{} {}", name, support::with_commas(most)));
-    text += fmt::format("    {}: {} at far offsets{}{}\n", op, support::with_commas(far),
-                        sizes.empty() ? ""
-                                      : fmt::format(", and {} with up to ",
-                                                    support::with_commas(models + capacities)),
-                        fmt::join(sizes, ", "));
+    std::vector<std::string> parts;
+    if (far > 0) parts.push_back(support::with_commas(far) + " at far offsets");
+    if (models + capacities > 0) {
+      parts.push_back(fmt::format("{} with {}{}", support::with_commas(models + capacities),
+                                  sizes.empty() ? "large sizes" : "up to ",
+                                  fmt::join(sizes, ", ")));
+    }
+    text += fmt::format("    {}: {}\n", op, fmt::join(parts, ", and "));
   }
   return text.empty() ? "" : "  Large calls among the valid ones:\n" + text;
 }
@@ -167,11 +184,17 @@ std::string legend(const FuzzSummary& summary) {
                            static_cast<double>(std::max<int64_t>(summary.total.cases(), 1)));
   };
   std::string text = fmt::format(
-      "  valid    {:>4}  had to give the CPU reference's result, and touch nothing else\n"
-      "  bad data {:>4}  held a wrong index or length, which had to {}do no harm\n"
-      "  refused  {:>4}  broke a rule, and had to raise its documented error\n",
-      share(summary.total.valid), share(summary.total.bad_data),
-      summary.backend.is_plugin() ? "" : "be flagged and ", share(summary.total.refused));
+      "  valid    {:>4}  had to give the CPU reference's result, and touch nothing else\n",
+      share(summary.total.valid));
+  if (summary.total.bad_data > 0) {
+    text += fmt::format(
+        "  bad data {:>4}  held a wrong index or length, which had to {}do no harm\n",
+        share(summary.total.bad_data), summary.backend.is_plugin() ? "" : "be flagged and ");
+  }
+  if (summary.total.refused > 0) {
+    text += fmt::format("  refused  {:>4}  broke a rule, and had to raise its documented error\n",
+                        share(summary.total.refused));
+  }
   text += reach(summary);
   if (summary.skipped > 0) {
     text += fmt::format("  Skipped, and so not counted: {}\n{}",

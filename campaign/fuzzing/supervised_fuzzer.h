@@ -60,6 +60,10 @@ class SupervisedFuzzer {
   void stop_compiling() {
     if (is_in_long_first_call()) worker_.reset();
   }
+  // For a run that has been asked to stop. Judging a large call can take many seconds.
+  void drop_large_call() {
+    if (state_->is_in_case && state_->attempt.call.large) worker_.reset();
+  }
   // How long the kernel has been running on the current case, unless that is a large call.
   support::Seconds time_in_case() const {
     return worker_ && worker_->watch().is_in_kernel() && !is_in_long_first_call() &&

@@ -88,10 +88,11 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
   worker.finish();
   if (choice.worker_memory == 0 && harness::abilities_of(greeting.runs_on).is_gpu)
     launcher.worker_memory = kDefaultGpuWorkerMemory;
-  if (!greeting.slow_import.empty()) {
+  if (!greeting.slow_imports.empty()) {
     Launcher server = launcher;
     server.command = python_command("kvassay._fork_server");
-    server.command.insert(server.command.end(), {greeting.slow_import, launcher.command.back()});
+    std::ranges::copy(greeting.slow_imports, std::back_inserter(server.command));
+    server.command.push_back(launcher.command.back());
     launcher.server = std::make_shared<ForkServer>(server);
   }
   OpenedBackend backend{
@@ -132,7 +133,11 @@ Launcher plugin_launcher(const std::string& plugin) {
   }
   support::Words command = python_command(kPythonWorker);
   command.push_back(plugin);
-  return {.command = command, .environment = python_environment()};
+  Launcher launcher{.command = command, .environment = python_environment()};
+  // There is a worker for each core, so NumPy's threads would only take time from the others.
+  constexpr const char* kBlasThreads = "OPENBLAS_NUM_THREADS";
+  if (std::getenv(kBlasThreads) == nullptr) launcher.environment[kBlasThreads] = "1";
+  return launcher;
 }
 
 }  // namespace

@@ -29,6 +29,10 @@ Schedule& schedule() { return current_schedule; }
 Usage& usage() { return current_usage; }
 Usage take_usage() { return std::exchange(current_usage, {}); }
 
+std::string take_unfetched_error() {
+  return std::exchange(last_error, cudaSuccess) != cudaSuccess ? last_reason : "";
+}
+
 cudaError_t fail(cudaError_t error, const char* reason) {
   last_reason = reason;
   return last_error = error;

@@ -27,6 +27,9 @@ void configure(const Config& config);
 // "block (1, 0, 0), thread (33, 0, 0)", or empty outside a kernel.
 std::string running_thread();
 
+// Why the runtime refused a call whose error nobody has fetched, or empty. It clears that error.
+std::string take_unfetched_error();
+
 struct Access {
   enum class Kind : uint8_t { kRead, kWrite, kAtomic };
 

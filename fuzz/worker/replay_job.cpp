@@ -67,6 +67,7 @@ Reply answer(const Request& request, const Job& job, harness::Backend& backend) 
   if (request.wants_places) return {.text = places_of_edges()};
   try {
     harness::Case call = harness::read_case_in(request.folder, request.file, job.max_memory);
+    call.conditions.is_experiment = request.is_experiment;
     const harness::Plugin* plugin = as_plugin(backend);
     if (plugin == nullptr && has_declared_op(call))
       return {{Verdict::Status::kSkipped,

@@ -33,7 +33,7 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
   Greeting greeting{true, backend->device(), name, name};
   if (const harness::Plugin* plugin = as_plugin(*backend)) {
     greeting.runs_on = plugin->runs_on();
-    greeting.slow_import = plugin->slow_import();
+    greeting.slow_imports = plugin->slow_imports();
     greeting.declarations = {plugin->declarations().begin(), plugin->declarations().end()};
     for (const harness::Op* op : harness::all_ops()) {
       if (!op->declaration().empty()) greeting.specs.emplace_back(op->declaration());

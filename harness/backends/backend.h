@@ -41,6 +41,7 @@ struct Result {
   std::string variant;
   ByName<TensorData> returned;
   Races races;
+  std::string unfetched_error;  // Why CUDA refused something that a plug-in asked of it.
 };
 
 // The backend cannot run this case, or at all. That is no fault of a kernel's.

@@ -33,6 +33,8 @@ class DeviceMemory {
   // Gives a function that launches, as a graph, what `launch` has put on the side stream. It is
   // empty if `launch` has spoilt the capture. `launch` must not throw.
   virtual std::function<void()> capture(const std::function<void()>& /*launch*/) { return {}; }
+  // Why CUDA refused a launch or another call whose error nobody fetched, if the device can know.
+  virtual std::string take_unfetched_error() { return ""; }
   virtual Races take_races() { return {}; }
 };
 

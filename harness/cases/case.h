@@ -62,6 +62,9 @@ struct Conditions {
   std::string far_axis = {};
   int64_t far_lead = 0;
   uint64_t graph_id = 0;  // In no file. Calls with one id other than 0 replay one graph.
+  // In no file. The call only varies one that is known to fail, and no verdict rests on it. So a
+  // result that is far out of its bounds fails before those are final.
+  bool is_experiment = false;
 };
 
 struct Case {

@@ -78,6 +78,17 @@ std::string argument_text(const Argument& value, const Parameter& parameter) {
              : std::to_string(integer);
 }
 
+// Lengths, offsets and indices say as much about a call as its shapes do.
+std::string places_text(const TensorData& tensor) {
+  constexpr int64_t kMostListed = 4;
+  if (!tensor.has_values || tensor.count() == 0) return "";
+  const Integers values = tensor.integers();
+  if (std::ssize(values) <= kMostListed) return fmt::format(" holding {}", fmt::join(values, " "));
+  const auto [least, most] = std::ranges::minmax(values);
+  return least == most ? fmt::format(" holding only {}", most)
+                       : fmt::format(" holding {} to {}", least, most);
+}
+
 // The conditions that a kernel can tell from its arguments and its stream.
 std::string launch_text(const Conditions& conditions) {
   std::string text;
@@ -126,8 +137,11 @@ std::string outline_text(const Case& call) {
   op_of(call).for_each_argument(call, [&](const std::string& key, const Parameter& parameter) {
     const Argument& value = call.args.at(key);
     const auto* tensor = std::get_if<TensorData>(&value);
-    parts.push_back(tensor != nullptr ? key + " " + header_text(*tensor)
-                                      : key + "=" + argument_text(value, parameter));
+    if (tensor == nullptr) return parts.push_back(key + "=" + argument_text(value, parameter));
+    const bool may_hold_places = !parameter.traits.is_output &&
+                                 (tensor->dtype == DType::kInt32 || tensor->dtype == DType::kInt64);
+    parts.push_back(key + " " + header_text(*tensor) +
+                    (may_hold_places ? places_text(*tensor) : ""));
   });
   return fmt::to_string(fmt::join(parts, ", ")) + launch_text(call.conditions);
 }

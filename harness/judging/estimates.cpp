@@ -1,6 +1,8 @@
 #include "harness/judging/estimates.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 
 namespace kvassay::harness {
 
@@ -17,6 +19,20 @@ int64_t held_index(const TensorData& tensor, int64_t place) {
   return (row - tensor.rows->begin()) * width + place % width;
 }
 
+bool holds_for_all(const reference::Outcome& outcome, const std::string& name,
+                   const TensorData& actual, const auto& holds) {
+  const std::vector<Estimate>& estimates = outcome.estimates.at(name);
+  const auto places = outcome.estimated_elements.find(name);
+  for (int64_t i = 0; i < std::ssize(estimates); ++i) {
+    const int64_t index =
+        held_index(actual, places != outcome.estimated_elements.end() ? places->second[i] : i);
+    if (index >= 0 &&
+        !holds(estimates[i], static_cast<double>(load_number(actual.dtype, actual.at(index)))))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 TensorData with_elements_of(TensorData tensor, const TensorData& source, const Integers& places) {
@@ -29,16 +45,15 @@ TensorData with_elements_of(TensorData tensor, const TensorData& source, const I
 
 bool meets_estimates(const reference::Outcome& outcome, const std::string& name,
                      const TensorData& actual) {
-  const std::vector<Estimate>& estimates = outcome.estimates.at(name);
-  const auto places = outcome.estimated_elements.find(name);
-  for (int64_t i = 0; i < std::ssize(estimates); ++i) {
-    const int64_t index =
-        held_index(actual, places != outcome.estimated_elements.end() ? places->second[i] : i);
-    if (index >= 0 &&
-        !estimates[i].allows(static_cast<double>(load_number(actual.dtype, actual.at(index)))))
-      return false;
-  }
-  return true;
+  return holds_for_all(outcome, name, actual, std::mem_fn(&Estimate::allows));
+}
+
+bool is_far_from_estimates(const reference::Outcome& outcome, const std::string& name,
+                           const TensorData& actual) {
+  constexpr double kFar = 16;
+  return !holds_for_all(outcome, name, actual, [](const Estimate& estimate, double value) {
+    return estimate.allows(value) || std::abs(value - estimate.exact) <= kFar * estimate.bound;
+  });
 }
 
 std::vector<Estimate> estimates_of_all(const reference::Outcome& outcome, const std::string& name,

@@ -12,6 +12,10 @@ namespace kvassay::harness {
 bool meets_estimates(const reference::Outcome& outcome, const std::string& name,
                      const TensorData& actual);
 
+// Whether some value of `actual` is many times as far from its exact one as it may be.
+bool is_far_from_estimates(const reference::Outcome& outcome, const std::string& name,
+                           const TensorData& actual);
+
 // Gives each element of the result an estimate. One that had none must stay as it is in `before`.
 std::vector<reference::Estimate> estimates_of_all(const reference::Outcome& outcome,
                                                   const std::string& name,

@@ -7,7 +7,7 @@ namespace kvassay::harness {
 void require_promise(const Support& support, const Layout& layout, const Result& oracle) {
   const std::string rule = oracle.refusal ? oracle.refusal->rule() : "";
   if (oracle.refusal && support.errors_of(rule) == Support::Errors::kSkip)
-    throw Unsupported("the kernel does not promise to refuse " + rule);
+    throw Unsupported("the call breaks a rule that the kernel does not promise to check: " + rule);
   if (!oracle.refusal && layout.is_aliased())
     throw Unsupported("its tensors overlap, so it has no result to check");
   if (oracle.outcome.bad_data && support.bad_data == Support::BadData::kSkip)

@@ -54,7 +54,12 @@ void Trial::widen_estimates() {
            with_elements_of(before.binding().load(name), values, places->second).bytes ==
                values.bytes;
   };
-  while (!std::ranges::all_of(outcome.estimates, is_met) && outcome.widen(outcome)) {
+  const auto is_hopeless = [&](const auto& entry) {
+    return layout.call().conditions.is_experiment && outcome.has_settled &&
+           is_far_from_estimates(outcome, entry.first, actual.binding().load(entry.first));
+  };
+  while (!std::ranges::all_of(outcome.estimates, is_met) &&
+         std::ranges::none_of(outcome.estimates, is_hopeless) && outcome.widen(outcome)) {
   }
 }
 

@@ -102,6 +102,7 @@ Result Plugin::run(const Op& op, const Image& image) {
   }
   memory_->wait_for_all_streams();
   running.reset();
+  result.unfetched_error = memory_->take_unfetched_error();
   memory_->download(image, nullptr);
   if (failure) std::rethrow_exception(failure);
   result.races = memory_->take_races();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "harness/backends/device_memory.h"
 #include "harness/declared/user_reference.h"
@@ -24,7 +25,7 @@ class Plugin : public Backend {
 
   std::string_view runs_on() const final { return memory_->backend_name(); }
   const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.
-  virtual std::string slow_import() const { return ""; }
+  virtual std::vector<std::string> slow_imports() const { return {}; }
   // A script that shows the fault without kvassay. Empty if the language has none.
   virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
 

@@ -36,9 +36,12 @@ constexpr Support::Liberty kMisaligned{"tensors that do not start at a multiple 
                                        "alignment=16", R"("alignment": 16)"};
 constexpr Support::Liberty kFar{"offsets past 2^31 elements", "far_offsets=False",
                                 R"("far_offsets": false)"};
-constexpr Support::Liberty kSideStream{"a stream that is not the default one", "streams=False",
-                                       R"("streams": false)"};
-constexpr Support::Liberty kGraph{"capture in a CUDA graph", "graphs=False", R"("graphs": false)"};
+constexpr Support::Liberty kSideStream{
+    "a stream that is not the default one", "streams=False", R"("streams": false)",
+    "Check that each launch, copy and fill goes to the call's stream."};
+constexpr Support::Liberty kGraph{
+    "capture in a CUDA graph", "graphs=False", R"("graphs": false)",
+    "Check that all work goes to the call's stream, and that none waits."};
 
 bool has_strides(const TensorData& tensor, Support::Strides strides, int64_t alignment) {
   if (strides == Support::Strides::kAny || !tensor.strides) return true;

@@ -25,6 +25,7 @@ struct Support {
     std::string_view what;       // Such as "strided tensors".
     std::string_view in_python;  // The keyword that would rule it out.
     std::string_view in_json;
+    std::string_view usual_cause = {};  // Of a fault that needs it, in a sentence.
   };
 
   // Throws FileError, which names the key.

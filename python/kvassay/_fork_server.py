@@ -1,4 +1,4 @@
-"""Forks workers that have a slow import behind them. Its arguments are MODULE PLUGIN SOCKET."""
+"""Forks workers that have slow imports behind them. Its arguments are MODULE... PLUGIN SOCKET."""
 
 import ctypes
 import importlib
@@ -36,8 +36,9 @@ def _send(requests: socket.socket, message: bytes) -> None:
 
 
 def main() -> None:
-    module, plugin, number = sys.argv[1:]
-    importlib.import_module(module)
+    *modules, plugin, number = sys.argv[1:]
+    for module in modules:
+        importlib.import_module(module)
     command = os.getppid()
     requests = socket.socket(fileno=int(number))
     _send(requests, b"ready")

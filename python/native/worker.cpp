@@ -29,11 +29,13 @@ class PythonPlugin : public harness::Plugin {
       add_kernel(nb::cast<std::string>(op), nb::cast<std::string>(declaration));
   }
 
-  std::string slow_import() const override {
-    return nb::module_::import_("sys").attr("modules").attr("__contains__")("torch").is(
-               nb::bool_(true))
-               ? "torch"
-               : "";
+  std::vector<std::string> slow_imports() const override {
+    const auto loaded = nb::cast<nb::dict>(nb::module_::import_("sys").attr("modules"));
+    std::vector<std::string> modules;
+    for (const char* name : {"torch", "ml_dtypes"}) {
+      if (loaded.contains(name) && !loaded[name].is_none()) modules.emplace_back(name);
+    }
+    return modules;
   }
 
   std::string reproducer(const harness::Case& call, const harness::Fault& fault) override {

@@ -106,7 +106,12 @@ def test_a_wrong_result_on_extreme_input_counts_only_if_promised(bench, first, p
 def test_a_finding_shows_its_call_and_what_would_rule_it_out(bench):
     plugin = write_plugin(bench, "if cache.flags.c_contiguous: " + RIGHT)
     bench.first_finding(plugin)
-    for text in ["The call has rows float32 [", "were not written", 'state strides="contiguous"']:
+    for text in [
+        "The call has rows float32 [",
+        "] holding ",
+        "were not written",
+        'state strides="contiguous"',
+    ]:
         assert text in bench.last.stdout
 
 

@@ -65,6 +65,15 @@ def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, old, new, what):
         assert re.search(r"scatter\.cu:[12]\d", finding["details"])
 
 
+def test_a_finding_names_a_launch_that_cuda_refused(bench):
+    source = (bench.root / "examples/scatter.cu").read_text()
+    unchecked = source.replace("cudaGetLastError()", "cudaSuccess").replace(", 64, 0", ", 2048, 0")
+    built = bench.kvassay("build", bench.write("mine.cu", unchecked), "-o", "mine.so")
+    assert built.returncode == 0, built.stderr
+    details = bench.first_finding("mine.so", "--shrink-time", 0)["details"]
+    assert "a block must have from 1 to 1024 threads" in details
+
+
 def test_a_fault_behind_three_conditions_is_found(bench):
     maze = (
         "if (length == 23) if (blockIdx.x == 3) if (gridDim.x == 11) return;\n  for (int64_t column"

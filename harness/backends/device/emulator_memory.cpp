@@ -105,6 +105,8 @@ class EmulatorMemory : public DeviceMemory {
     }
   }
 
+  std::string take_unfetched_error() override { return emulator::take_unfetched_error(); }
+
   Races take_races() override {
     const auto found = std::make_shared<std::vector<emulator::Race>>(emulator::take_races());
     Races races{.describe = [found](size_t index) { return found->at(index).describe(); }};
