@@ -38,7 +38,8 @@ def test_a_right_kernel_is_clean_and_told_what_was_not_tested(bench):
     summary = bench.assert_clean(scatter(bench))
     assert summary["backend"] == "plugin mine.py"
     assert summary["refused"] == summary["bad_data"] == 0
-    assert "not tested: errors, bad_data" in bench.last.stdout
+    assert "calls that break a rule (`errors`)" in bench.last.stdout
+    assert "wrong indices and lengths (`bad_data`)" in bench.last.stdout
 
 
 def test_a_wrong_value_is_one_small_finding_that_replays(bench):
@@ -67,7 +68,8 @@ def test_the_strides_of_each_tensor_are_a_finding_of_their_own(bench):
 def test_a_stray_write_on_bad_data_is_kept_apart_from_valid_input(bench):
     store = "if -2 <= row <= len(pool_out) and 0 <= begin and end <= len(flat_in): "
     store += "reach(pool_out, row * pool_out.shape[1] + column).value = flat_in[begin + column]"
-    finding = bench.first_finding(scatter(bench, store, 'bad_data="survives"'))
+    promises = 'bad_data="survives", strides="contiguous"'  # As `reach` follows no strides.
+    finding = bench.first_finding(scatter(bench, store, promises))
     assert finding["input"] == "bad_data"
     assert re.fullmatch("a write (past the end|before the start) of .*", finding["what"])
     assert "On bad data:" in bench.last.stdout
