@@ -31,10 +31,12 @@ std::string running_thread();
 std::string take_unfetched_error();
 
 struct Access {
-  enum class Kind : uint8_t { kRead, kWrite, kAtomic };
+  // A volatile or relaxed store counts as an atomic, and such a load as an atomic read.
+  enum class Kind : uint8_t { kRead, kWrite, kAtomic, kAtomicRead };
 
   uint32_t time = 0;
-  uint32_t code = 0;  // Its instruction's place in the program.
+  uint32_t block = 0;  // The time at which its block began.
+  uint32_t code = 0;   // Its instruction's place in the program.
   int16_t thread = 0;
   uint8_t bytes = 0;  // Those of its 4-byte word, as bits.
   Kind kind = Kind::kRead;

@@ -24,8 +24,10 @@ struct Grid {
   const void* kernel;  // Any address that tells this kernel from others.
   size_t parameter_bytes;
   std::function<void()> begin;  // Called before the first block of each run.
-  // Runs all threads of one block, and reports their accesses and barriers to races.h.
-  std::function<void(uint3 block)> run_block;
+  // Runs the threads of one block, and reports their accesses and barriers to races.h. Gives false
+  // if the block waits for another. The front end then has to finish it later.
+  std::function<bool(uint3 block)> run_block;
+  std::function<void()> end = [] {};  // Called once every block has been started.
 };
 
 // Refuses a launch that a GPU would refuse, and otherwise puts it on its stream.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "emulator/runtime/device_limits.h"
@@ -24,18 +25,7 @@ bool fits(dim3 size, dim3 most) {
          size.z <= most.z;
 }
 
-void run_grid(dim3 size, const Grid& grid) {
-  latest_front_end = grid.front_end;
-  races::begin_launch();
-  grid.begin();
-
-  const auto run = [&](uint64_t block) {
-    races::begin_block();
-    grid.run_block({static_cast<unsigned>(block % size.x),
-                    static_cast<unsigned>(block / size.x % size.y),
-                    static_cast<unsigned>(block / size.x / size.y)});
-  };
-  const uint64_t blocks = volume(size);
+void start_blocks(uint64_t blocks, const std::function<bool(uint64_t)>& run) {
   constexpr uint64_t kLastBlocks = 8;
   if (config().samples_blocks && blocks > kLastBlocks + 3) {
     for (uint64_t block = blocks - kLastBlocks; block < blocks; ++block) run(block);
@@ -49,7 +39,31 @@ void run_grid(dim3 size, const Grid& grid) {
   uint64_t step = 1 + schedule().next() % blocks;
   while (std::gcd(step, blocks) != 1) ++step;
   uint64_t block = schedule().next() % blocks;
-  for (uint64_t done = 0; done < blocks; ++done, block = (block + step) % blocks) run(block);
+  uint64_t started = 1;
+  for (; run(block) && started < blocks; ++started) block = (block + step) % blocks;
+  if (started == blocks) return;
+
+  // A block waits. Most wait for earlier ones, so in the order of their indices few are held at
+  // once.
+  std::set<uint64_t> done;
+  for (; started > 0; --started, block = (block + blocks - step % blocks) % blocks)
+    done.insert(block);
+  for (block = 0; block < blocks; ++block) {
+    if (!done.contains(block)) run(block);
+  }
+}
+
+void run_grid(dim3 size, const Grid& grid) {
+  latest_front_end = grid.front_end;
+  races::begin_launch();
+  grid.begin();
+  start_blocks(volume(size), [&](uint64_t block) {
+    races::begin_block();
+    return grid.run_block({static_cast<unsigned>(block % size.x),
+                           static_cast<unsigned>(block / size.x % size.y),
+                           static_cast<unsigned>(block / size.x / size.y)});
+  });
+  grid.end();
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace {
 struct Allocation {
   size_t bytes;
   bool pinned;
+  bool is_being_freed = false;  // Work that was put on a stream before that may still use it.
 };
 
 std::map<const void*, Allocation> allocations;
@@ -37,7 +38,8 @@ cudaError_t allocate(void** pointer, size_t bytes, bool pinned) {
 
 cudaError_t check_can_free(void* pointer, bool pinned) {
   const auto found = allocations.find(pointer);
-  if (found != allocations.end() && found->second.pinned == pinned) return cudaSuccess;
+  if (found != allocations.end() && found->second.pinned == pinned && !found->second.is_being_freed)
+    return cudaSuccess;
   return fail(cudaErrorInvalidValue, "the pointer is not one that this call can free");
 }
 
@@ -51,19 +53,24 @@ cudaError_t release(void* pointer, bool pinned) {
 }
 
 cudaMemoryType type_of(const void* pointer) {
-  auto after = allocations.upper_bound(pointer);
-  if (after == allocations.begin()) return cudaMemoryTypeUnregistered;
-  const auto& [begin, allocation] = *--after;
-  if (reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(begin) >=
-      allocation.bytes) {
-    return cudaMemoryTypeUnregistered;
-  }
-  return allocation.pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+  const std::span<const std::byte> bytes = allocation_around(pointer);
+  if (bytes.empty()) return cudaMemoryTypeUnregistered;
+  return allocations.at(bytes.data()).pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
 }
 
 bool is_pageable(const void* pointer) { return type_of(pointer) == cudaMemoryTypeUnregistered; }
 
 }  // namespace
+
+std::span<const std::byte> allocation_around(const void* pointer) {
+  auto after = allocations.upper_bound(pointer);
+  if (after == allocations.begin()) return {};
+  const auto& [begin, allocation] = *--after;
+  if (reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(begin) >= allocation.bytes)
+    return {};
+  return {static_cast<const std::byte*>(begin), allocation.bytes};
+}
+
 }  // namespace kvassay::emulator
 
 inline namespace kvassay_emulated_cuda {
@@ -87,9 +94,13 @@ cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t /*stream*
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   if (pointer == nullptr) return cudaSuccess;
   if (const cudaError_t error = emulator::check_can_free(pointer, /*pinned=*/false)) return error;
-  emulator::allocations.erase(pointer);
+  emulator::allocations.at(pointer).is_being_freed = true;
+  const auto give_back = [](void* memory) {
+    emulator::allocations.erase(memory);
+    std::free(memory);
+  };
   // The memory goes when the stream reaches this point, or with the graph that has captured it.
-  return emulator::enqueue(stream, [owner = std::shared_ptr<void>(pointer, std::free)] {});
+  return emulator::enqueue(stream, [owner = std::shared_ptr<void>(pointer, give_back)] {});
 }
 
 cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {

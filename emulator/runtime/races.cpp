@@ -10,6 +10,7 @@
 #include "emulator/runtime/fault.h"
 #include "emulator/runtime/front_end.h"
 #include "emulator/runtime/shadow_memory.h"
+#include "emulator/runtime/signals.h"
 
 namespace kvassay::emulator {
 namespace {
@@ -17,36 +18,34 @@ namespace {
 using Kind = Access::Kind;
 using races::watched_thread;
 
-// Blocks run one after another, so a time also tells which block an access was in.
-struct Clock {
-  uint32_t now = 1;
-  uint32_t launch_start = 1;
-  uint32_t block_start = 1;
-  uint32_t block_sync = 1;
-  std::array<uint32_t, kMaxBlockThreads / kWarpSize> warp_sync{};
-  // By thread and lane: up to when that lane's accesses are ordered by syncs of part of the warp.
-  std::array<std::array<uint32_t, kWarpSize>, kMaxBlockThreads> lane_sync{};
-};
+uint32_t now = 1;
+uint32_t launch_start = 1;
+std::shared_ptr<races::BlockClock> block_clock = std::make_shared<races::BlockClock>();
 
 // Enough to tell of one fault, beside all the races that a contract may allow.
 constexpr size_t kMostRaces = size_t{1} << 20;
 
-Clock ticks;
 ShadowMemory shadow;
 std::vector<Race> global_races;
 
+int watched_warp() { return watched_thread / kWarpSize; }
+
+uint32_t horizon_of(bool is_shared) { return is_shared ? block_clock->start : launch_start; }
+
+// It leaves out what other blocks have signalled, which takes a search.
 bool is_ordered(const Access& earlier, uint32_t horizon) {
   if (earlier.time < horizon) return true;
-  if (earlier.time < ticks.block_start) return false;
-  if (earlier.time < ticks.block_sync || earlier.thread == watched_thread) return true;
-  const int warp = watched_thread / kWarpSize;
-  return earlier.thread / kWarpSize == warp &&
-         earlier.time < std::max(ticks.warp_sync[warp],
-                                 ticks.lane_sync[watched_thread][earlier.thread % kWarpSize]);
+  const races::BlockClock& block = *block_clock;
+  if (earlier.block != block.start) return false;
+  if (earlier.time < block.block_sync || earlier.thread == watched_thread) return true;
+  const int other = earlier.thread / kWarpSize;
+  return earlier.time < block.known[watched_warp()][other] ||
+         (other == watched_warp() &&
+          earlier.time < block.lane_sync[watched_thread][earlier.thread % kWarpSize]);
 }
 
 std::string describe(const Access& access, const FrontEnd& front_end) {
-  constexpr std::array<const char*, 3> kNames{"a read", "a write", "an atomic"};
+  constexpr std::array kNames{"a read", "a write", "an atomic", "an atomic read"};
   const std::string line = front_end.source_line(access.code);
   return kNames.at(static_cast<size_t>(access.kind)) + (line.empty() ? "" : " at " + line) +
          " by thread " + std::to_string(access.thread);
@@ -54,21 +53,24 @@ std::string describe(const Access& access, const FrontEnd& front_end) {
 
 [[gnu::noinline]] void report(uintptr_t word, const Access& earlier, const Access& later,
                               bool is_shared) {
+  const bool in_one_block = earlier.block == later.block;
+  if (!in_one_block && races::has_acquired(*block_clock, watched_warp(), earlier)) return;
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
-  const Race race{address, earlier, later, earlier.time >= ticks.block_start, current_front_end()};
+  const Race race{address, earlier, later, in_one_block, current_front_end()};
   if (is_shared) fault("a race on shared memory", race.describe());
   if (global_races.size() < kMostRaces) global_races.push_back(race);
 }
 
 template <Kind kKind>
 void note_word(uintptr_t word, const Access& access, bool is_shared) {
-  const uint32_t horizon = is_shared ? ticks.block_start : ticks.launch_start;
+  const uint32_t horizon = horizon_of(is_shared);
   const auto check = [&](const Access& earlier) {
     if (!is_ordered(earlier, horizon) && (earlier.bytes & access.bytes) != 0)
       report(word, earlier, access, is_shared);
   };
   ShadowMemory::Cell& cell = shadow.cell(word);
   check(cell.write);
+  if (kKind == Kind::kAtomicRead) return;
   if (kKind != Kind::kAtomic) check(cell.atomic);
   if (kKind != Kind::kRead) std::ranges::for_each(cell.reads, check);
 
@@ -95,35 +97,76 @@ std::string Race::describe() const {
 std::vector<Race> take_races() { return std::exchange(global_races, {}); }
 
 void races::begin_launch() {
-  const bool is_late = ticks.now > uint32_t{1} << 31;
-  if (is_late) ticks = {};
+  const bool is_late = now > uint32_t{1} << 31;
+  if (is_late) {
+    now = 1;
+    block_clock = std::make_shared<BlockClock>();
+  }
   shadow.reset(/*erase=*/is_late);
-  ticks.launch_start = ++ticks.now;
+  forget_signals();
+  launch_start = ++now;
 }
 
-void races::begin_block() { ticks.block_start = ++ticks.now; }
-void races::block_synced() { ticks.block_sync = ++ticks.now; }
+void races::begin_block() {
+  if (block_clock.use_count() > 1) block_clock = std::make_shared<BlockClock>();
+  block_clock->start = ++now;
+  block_clock->acquisitions.reset();
+}
+
+std::shared_ptr<races::BlockClock> races::running_block() { return block_clock; }
+void races::resume_block(std::shared_ptr<BlockClock> clock) { block_clock = std::move(clock); }
+
+void races::block_synced() { block_clock->block_sync = ++now; }
+
+void races::publish(int warp, WarpTimes& barrier) {
+  std::ranges::transform(barrier, block_clock->known[warp], barrier.begin(), std::ranges::max);
+  barrier[warp] = ++now;
+}
+
+void races::learn(int warp, const WarpTimes& barrier) {
+  WarpTimes& known = block_clock->known[warp];
+  std::ranges::transform(known, barrier, known.begin(), std::ranges::max);
+}
+
+void races::fence(int warp, Scope scope) {
+  BlockClock& block = *block_clock;
+  const auto cover = [&](WarpTimes& fenced) {
+    publish(warp, fenced);
+    for (uint32_t& time : fenced) time = std::max(time, block.block_sync);
+  };
+  cover(block.fenced_in_block);
+  if (scope == Scope::kDevice) cover(block.fenced_on_device);
+  block.last_fence = now;
+}
+
+void races::acquire(uintptr_t word) { acquire_signal(word, *block_clock, watched_warp(), ++now); }
+
+void races::release(uintptr_t word) {
+  if (block_clock->last_fence > block_clock->start)
+    release_signal(word, *block_clock, watched_warp(), now);
+}
 
 void races::warp_synced(int warp, unsigned lanes) {
-  ++ticks.now;
+  ++now;
   if (lanes == ~0U) {
-    ticks.warp_sync[warp] = ticks.now;
+    block_clock->known[warp][warp] = now;
     return;
   }
   // What any of the lanes has been ordered after, all of them now are.
   std::array<uint32_t, kWarpSize> joined{};
-  auto* const threads = &ticks.lane_sync[warp * kWarpSize];
+  auto* const threads = &block_clock->lane_sync[warp * kWarpSize];
   for (unsigned left = lanes; left != 0; left &= left - 1) {
     const int lane = std::countr_zero(left);
     std::ranges::transform(joined, threads[lane], joined.begin(), std::ranges::max);
-    joined[lane] = ticks.now;
+    joined[lane] = now;
   }
   for (unsigned left = lanes; left != 0; left &= left - 1) threads[std::countr_zero(left)] = joined;
 }
 
 template <Kind kKind>
 void races::note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared) {
-  Access access{.time = ticks.now,
+  Access access{.time = now,
+                .block = block_clock->start,
                 .code = code,
                 .thread = static_cast<int16_t>(watched_thread),
                 .kind = kKind};
@@ -135,6 +178,15 @@ void races::note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_sh
   }
 }
 
+void races::note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared) {
+  // Each of the threads that have written the value may now read it.
+  for (uintptr_t word = begin / 4 * 4; word < begin + bytes; word += 4) {
+    Access& write = shadow.cell(word).write;
+    if (!is_ordered(write, horizon_of(is_shared))) write = {};
+  }
+}
+
+template void races::note_access<Kind::kAtomicRead>(uintptr_t, size_t, uint32_t, bool);
 template void races::note_access<Kind::kRead>(uintptr_t, size_t, uint32_t, bool);
 template void races::note_access<Kind::kWrite>(uintptr_t, size_t, uint32_t, bool);
 template void races::note_access<Kind::kAtomic>(uintptr_t, size_t, uint32_t, bool);

@@ -1,10 +1,12 @@
-// Watches a kernel's loads and stores for two that conflict and that nothing orders. Only the end
-// of a launch, __syncthreads and __syncwarp order accesses; as in CUDA, shuffles and votes do not.
+// Watches a kernel's loads and stores for two that conflict and that nothing orders. The end of a
+// launch orders accesses. A front end reports what else does: barriers, fences and signals.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
+#include "emulator/runtime/block_clock.h"
 #include "emulator/runtime/emulator.h"
 
 namespace kvassay::emulator::races {
@@ -18,9 +20,26 @@ inline void switch_to_thread(int thread) { watched_thread = thread; }
 void block_synced();
 void warp_synced(int warp, unsigned lanes);
 
+// A block that waits for another holds on to its clock, and brings it back when it goes on.
+std::shared_ptr<BlockClock> running_block();
+void resume_block(std::shared_ptr<BlockClock> clock);
+
+// For a barrier of some of the warps: each adds what it knows as it arrives, and learns all of that
+// as it leaves.
+void publish(int warp, WarpTimes& barrier);
+void learn(int warp, const WarpTimes& barrier);
+
+enum class Scope : uint8_t { kBlock, kDevice };
+void fence(int warp, Scope scope);
+// The watched thread has read or written this word atomically. signals.h says what that orders.
+void acquire(uintptr_t word);
+void release(uintptr_t word);
+
 // An access by the watched thread. `code` is any number by which the front end can later find the
 // instruction's source line.
 template <Access::Kind kKind>
 void note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared);
+// A store of the values that are already there, which no thread can tell from an earlier one.
+void note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared);
 
 }  // namespace kvassay::emulator::races

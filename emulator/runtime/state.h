@@ -3,7 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <functional>
+#include <span>
 
 #include "emulator/runtime/emulator.h"
 #include "emulator/runtime/schedule.h"
@@ -13,6 +15,9 @@ namespace kvassay::emulator {
 const Config& config();
 Schedule& schedule();
 Usage& usage();
+
+// The device memory or pinned memory that holds this address. Empty if there is none.
+std::span<const std::byte> allocation_around(const void* pointer);
 
 // Records `error` for cudaGetLastError and returns it.
 cudaError_t fail(cudaError_t error, const char* reason);

@@ -30,6 +30,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t 
     blockIdx = block;
     poison_shared_memory();
     run_block(body, schedule());
+    return true;
   };
   return enqueue_grid(config, {&kSourceFrontEnd, kernel, parameter_bytes, begin, std::move(run)});
 }
