@@ -149,7 +149,8 @@ class Commands {
         ->type_name("FILE");
     command
         .add_option("--backend", build_.backend,
-                    "emulator: on the CPU, with ASan and coverage; cuda: with nvcc, for this GPU")
+                    "emulator: on the CPU, with ASan and coverage; cuda: with nvcc, for this GPU; "
+                    "ptx: with nvcc, for the PTX machine and any GPU")
         ->check(backend_with(&BackendAbilities::builds_plugins))
         ->type_name("B")
         ->capture_default_str();
@@ -218,7 +219,7 @@ class Commands {
     command.add_option("--backend", probed_.name, "What to start (default: cuda)")
         ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
-    add_plugin(command, probed_.plugin)->excludes("--backend");
+    add_plugin(command, probed_.plugin);
     command.callback([this] { status_ = run_probe(probed_); });
   }
 

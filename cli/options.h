@@ -81,10 +81,11 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
                                double& timeout) {
   command
       .add_option("--backend", backend.name,
-                  "What to test (default: cuda, or emulator if there is no GPU)")
+                  "What to test, or where a plug-in runs (default: cuda, or without a GPU "
+                  "emulator, and ptx for a plug-in)")
       ->check(backend_with(&BackendAbilities::has_worker))
       ->type_name("B");
-  add_plugin(command, backend.plugin)->excludes("--backend");
+  add_plugin(command, backend.plugin);
   add_timeout(command, timeout);
   add_worker_memory(command, backend.worker_memory);
 }

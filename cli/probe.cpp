@@ -9,7 +9,8 @@
 namespace kvassay::cli {
 
 campaign::ExitStatus run_probe(campaign::BackendChoice choice) {
-  if (choice.name.empty()) choice.name = harness::kGpuBackend;
+  if (choice.name.empty() && choice.plugin.empty()) choice.name = harness::kGpuBackend;
+  choice.may_emulate_plugin = false;
   nlohmann::ordered_json answer;
   try {
     const campaign::OpenedBackend backend = campaign::open_backend(choice);
@@ -21,7 +22,7 @@ campaign::ExitStatus run_probe(campaign::BackendChoice choice) {
   }
   support::print(
       answer.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + "\n");
-  campaign::Evidence evidence{.asked = {choice.name}};
+  campaign::Evidence evidence{.asked = {choice.plugin.empty() ? choice.name : choice.plugin}};
   if (answer["status"] == "ready") evidence.tested = evidence.asked;
   return campaign::reach_verdict(evidence).status;
 }

@@ -44,7 +44,7 @@ else()
 endif()
 
 set(programs kvassay_command kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator
-             kvassay-simulator-emulator)
+             kvassay-worker-ptx kvassay-simulator-emulator)
 if(KVASSAY_HAS_CUDA)
   list(APPEND programs kvassay-worker-cuda kvassay-simulator-cuda)
 endif()

@@ -1,14 +1,35 @@
 # Never instrumented: the sanitizers' own hooks call into it, and it writes to their red zones.
-kvassay_glob(sources runtime/*.cpp source/*.cpp)
-add_library(kvassay_emulator STATIC ${sources})
-set_target_properties(kvassay_emulator PROPERTIES KVASSAY_NO_SANITIZERS ON)
-target_include_directories(kvassay_emulator PUBLIC include)
-target_compile_options(kvassay_emulator PRIVATE -fno-omit-frame-pointer)
-target_link_libraries(kvassay_emulator PUBLIC kvassay_options
-                      PRIVATE Boost::headers ${KVASSAY_BOOST_CONTEXT})
+kvassay_glob(sources runtime/*.cpp)
+add_library(kvassay_emulator_runtime OBJECT ${sources})
+kvassay_glob(sources source/*.cpp)
+add_library(kvassay_emulator STATIC ${sources} $<TARGET_OBJECTS:kvassay_emulator_runtime>)
+foreach(target kvassay_emulator_runtime kvassay_emulator)
+  set_target_properties(${target} PROPERTIES KVASSAY_NO_SANITIZERS ON)
+  target_include_directories(${target} PUBLIC include)
+  target_compile_options(${target} PRIVATE -fno-omit-frame-pointer)
+  target_link_libraries(${target} PUBLIC kvassay_options)
+endforeach()
+target_link_libraries(kvassay_emulator PRIVATE Boost::headers ${KVASSAY_BOOST_CONTEXT})
 target_link_options(kvassay_emulator INTERFACE
   ${KVASSAY_SANITIZERS} LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/source/shared_memory.ld
   LINKER:--wrap=__asan_memcpy,--wrap=__asan_memset)
+
+kvassay_glob(sources ptx/*.cpp ptx/language/*.cpp ptx/machine/*.cpp ptx/decoding/*.cpp
+             ptx/instructions/*.cpp)
+add_library(kvassay_ptx STATIC ${sources} $<TARGET_OBJECTS:kvassay_emulator_runtime>)
+target_include_directories(kvassay_ptx PUBLIC include)
+target_link_libraries(kvassay_ptx PUBLIC kvassay_options fmt::fmt)
+# A product and a sum that PTX rounds apart must not become one instruction.
+target_compile_options(kvassay_ptx PRIVATE -ffp-contract=off -fno-math-errno)
+
+# With these, a program stands in for the CUDA runtime. The loader calls some of their code before
+# a sanitizer is ready.
+kvassay_glob(sources ptx/host/*.cpp)
+add_library(kvassay_ptx_host OBJECT ${sources})
+set_target_properties(kvassay_ptx_host PROPERTIES KVASSAY_NO_SANITIZERS ON)
+target_link_libraries(kvassay_ptx_host PUBLIC kvassay_ptx ${CMAKE_DL_LIBS})
+target_link_options(kvassay_ptx_host INTERFACE
+  LINKER:--export-dynamic-symbol=cuda*,--export-dynamic-symbol=__cuda*)
 
 # Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.
 set(KVASSAY_EMULATED_FLAGS

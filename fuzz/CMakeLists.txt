@@ -20,9 +20,12 @@ target_link_libraries(kvassay-worker-emulator PRIVATE
 set_target_properties(kvassay-worker-emulator PROPERTIES ENABLE_EXPORTS ON
                       LINK_LIBRARY_OVERRIDE_kvassay_emulator WHOLE_ARCHIVE)
 
+add_executable(kvassay-worker-ptx worker/ptx_main.cpp)
+target_link_libraries(kvassay-worker-ptx PRIVATE kvassay_worker kvassay_backend_ptx kvassay_ptx_host)
+
 # The workers that run cases on the CPU, and all that run cases.
 add_custom_target(kvassay_cpu_workers)
-add_dependencies(kvassay_cpu_workers kvassay-worker-reference kvassay-worker-emulator)
+add_dependencies(kvassay_cpu_workers kvassay-worker-reference kvassay-worker-emulator kvassay-worker-ptx)
 add_custom_target(kvassay_workers)
 add_dependencies(kvassay_workers kvassay_cpu_workers)
 

@@ -13,8 +13,12 @@ endif()
 set(device_sources backends/device/device_backend.cpp backends/device/launch_op.cpp)
 # A program links one of these two, and never both: they define the same functions.
 add_library(kvassay_backend_emulator OBJECT
-  ${device_sources} backends/device/emulator_memory.cpp ${PROJECT_SOURCE_DIR}/bindings/launchers.cpp)
+  ${device_sources} backends/device/emulated_memory.cpp backends/device/sanitized_memory.cpp
+  ${PROJECT_SOURCE_DIR}/bindings/launchers.cpp)
 target_link_libraries(kvassay_backend_emulator PUBLIC kvassay_harness kvassay_emulator)
+
+add_library(kvassay_backend_ptx STATIC backends/device/emulated_memory.cpp backends/device/ptx_memory.cpp)
+target_link_libraries(kvassay_backend_ptx PUBLIC kvassay_harness kvassay_ptx)
 
 if(KVASSAY_HAS_CUDA)
   add_library(kvassay_backend_cuda OBJECT ${device_sources})

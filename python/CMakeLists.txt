@@ -14,7 +14,7 @@ endif()
 nanobind_add_module(_native ${options}
   native/module.cpp native/calls.cpp native/cases.cpp)
 nanobind_add_module(_worker_loop ${options}
-  native/worker.cpp native/description.cpp)
+  native/worker.cpp native/description.cpp native/ptx.cpp)
 set_target_properties(${nanobind} PROPERTIES KVASSAY_NO_TIDY ON COMPILE_FLAGS -w)
 add_library(kvassay_python_values STATIC
   native/errors.cpp native/host_calls.cpp native/live_call.cpp native/values.cpp)
@@ -27,7 +27,7 @@ if(KVASSAY_TOOLCHAIN_DIR)
   target_sources(kvassay_python_values INTERFACE $<TARGET_OBJECTS:kvassay_own_format>)
 endif()
 
-target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs)
+target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs kvassay_backend_ptx)
 target_link_libraries(_native PRIVATE kvassay_python_values kvassay_ops)
 target_compile_definitions(_native PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
 nanobind_add_module(_bench_loop ${options} native/bench.cpp)

@@ -48,12 +48,34 @@ void run_tool(const support::Words& command) {
   if (support::run_program(command, remedy) != 0) throw support::CannotRun(command[0] + " failed");
 }
 
-// Without a GPU nvcc only warns, and builds for an architecture of its own choice.
-void require_native_target(const std::string& source) {
-  support::ChildProcess probe({"env", "nvcc", "-arch=native", "--dryrun", "-c", source});
+// The commands that nvcc would run, with its settings and its warnings.
+std::string plan_of_nvcc(const support::Words& arguments) {
+  support::ChildProcess probe(joined({{"env", "nvcc", "--dryrun"}, arguments}));
   probe.wait_until(support::Deadline().within(60));
-  if (probe.output().find("Cannot find valid GPU") != std::string::npos)
+  return probe.output();
+}
+
+// Without a GPU nvcc only warns, and builds for an architecture of its own choice.
+support::Words flags_for_this_gpu(const std::string& source) {
+  if (plan_of_nvcc({"-arch=native", "-c", source}).find("Cannot find valid GPU") !=
+      std::string::npos)
     throw support::CannotRun("no GPU answers, so name the one to build for, as in: -- -arch=sm_90");
+  return {"-arch=native"};
+}
+
+// The PTX machine stands in for a shared runtime. The loader still has to find the real one, which
+// lies in the last folder of nvcc's LIBRARIES.
+support::Words flags_for_ptx_machine(const std::string& source) {
+  support::Words flags = words_of("-cudart shared -Xfatbin -compress=false");
+  const std::string plan = plan_of_nvcc({"-c", source});
+  for (const std::string_view line : support::split(plan, '\n')) {
+    const size_t folder = line.rfind("\"-L");
+    if (!line.starts_with("#$ LIBRARIES=") || folder == std::string_view::npos) continue;
+    const std::string_view rest = line.substr(folder + 3);
+    flags.insert(flags.end(),
+                 {"-Xlinker", fmt::format("-rpath={}", rest.substr(0, rest.find('"')))});
+  }
+  return flags;
 }
 
 bool is_source(const std::string& word) {
@@ -119,9 +141,14 @@ void build_plugin(const BuildOptions& options) {
   const bool has_target = std::ranges::any_of(flags, [](const std::string& flag) {
     return flag.find("arch") != std::string::npos && flag.starts_with('-');
   });
-  if (!has_target) require_native_target(sources.front());
+  const bool is_for_ptx = harness::abilities_of(options.backend).is_emulated;
+  support::Words target;
+  if (!has_target)
+    target = is_for_ptx ? support::Words{"-gencode=arch=compute_80,code=compute_80"}
+                        : flags_for_this_gpu(sources.front());
   run_tool(joined({words_of("nvcc -std=c++20 -O3 -lineinfo -shared -Xcompiler -fPIC"),
-                   has_target ? support::Words{} : support::Words{"-arch=native"},
+                   target,
+                   is_for_ptx ? flags_for_ptx_machine(sources.front()) : support::Words{},
                    {"-o", options.out},
                    sources,
                    flags}));

@@ -68,6 +68,7 @@ Reproducer run_trial(const std::string& draft, support::Seconds timeout, int64_t
 
 Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
                          support::Seconds timeout) {
+  if (runner.backend().abilities().is_emulated) return no_script("it could be tried only on a GPU");
   if (!call.calls.empty()) return no_script("the case is a sequence of calls");
   if (call.conditions.graph || call.conditions.stream != 0)
     return no_script("the call needs a stream or a graph of its own");

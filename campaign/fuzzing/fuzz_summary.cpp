@@ -350,9 +350,12 @@ bool FuzzSummary::needs_more_time() const {
 }
 
 std::string FuzzSummary::progress_line(int64_t finding_count) const {
-  return fmt::format("{:5.0f} s  {} ({} a second), {} of {} errors fired, {}", seconds,
-                     support::counted(execs(), "case"), rate(*this), rules_fired(),
-                     total.rules_total, support::counted(finding_count, "finding"));
+  const std::string errors = total.rules_total == 0 ? ""
+                                                    : fmt::format("{} of {} errors fired, ",
+                                                                  rules_fired(), total.rules_total);
+  return fmt::format("{:5.0f} s  {} ({} a second), {}{}", seconds,
+                     support::counted(execs(), "case"), rate(*this), errors,
+                     support::counted(finding_count, "finding"));
 }
 
 std::string FuzzSummary::to_text() const {

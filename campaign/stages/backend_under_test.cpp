@@ -37,6 +37,7 @@ int affordable_workers() {
 BackendUnderTest open_for_night(BackendChoice choice, const NightOptions& options,
                                 NightSummary& night) {
   choice.worker_memory = options.worker_memory;
+  choice.may_emulate_plugin = false;  // A night must not pass for one on a GPU that has gone.
   const OpenedBackend first = open_backend(choice);
   BackendUnderTest tested{choice.plugin.empty() ? choice.name : first.name, {first}};
   tested.ops = ops_to_test(options.ops, first);

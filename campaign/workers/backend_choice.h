@@ -6,12 +6,13 @@
 
 namespace kvassay::campaign {
 
-// At most one of `name` and `plugin` is set.
+// Beside a `plugin`, the `name` says where that has to run.
 struct BackendChoice {
   std::string name = {};
   std::string plugin = {};
-  std::string gpu = {};       // If set, the workers' CUDA_VISIBLE_DEVICES.
-  int64_t worker_memory = 0;  // If set, replaces the default of Launcher::worker_memory.
+  std::string gpu = {};            // If set, the workers' CUDA_VISIBLE_DEVICES.
+  int64_t worker_memory = 0;       // If set, replaces the default of Launcher::worker_memory.
+  bool may_emulate_plugin = true;  // One for a GPU then runs on the PTX machine if there is no GPU.
 };
 
 }  // namespace kvassay::campaign

@@ -68,7 +68,9 @@ std::string kernel_frames(Lines lines) {
 
 harness::Fault describe_emulator_fault(Lines report) {
   harness::Fault fault{std::string(after(report.front(), support::marker::kEmulator)), ""};
-  const bool is_about_memory = fault.what.find("asynchronous copy") != kNowhere;
+  const bool is_about_memory =
+      fault.what.find("asynchronous copy") != kNowhere || fault.what.starts_with("a read ") ||
+      fault.what.starts_with("a write ") || fault.what.starts_with("an atomic ");
   fault.kind = is_about_memory ? Kind::kStrayAccess : Kind::kOrdering;
   for (const std::string_view line : report.subspan(1)) {
     if (!line.starts_with("  ")) break;

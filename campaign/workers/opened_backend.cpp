@@ -109,7 +109,7 @@ OpenedBackend open_named(const std::string& name, const BackendChoice& choice) {
   return open(name, "--backend " + name, worker_launcher(name), choice);
 }
 
-Launcher plugin_launcher(const std::string& plugin) {
+Launcher plugin_launcher(const std::string& plugin, bool is_for_ptx) {
   const std::filesystem::path path = std::filesystem::absolute(plugin);
   const std::string suffix = path.extension();
   if (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu")
@@ -126,18 +126,47 @@ Launcher plugin_launcher(const std::string& plugin) {
     // Only the emulator's worker has the sanitizers' runtime.
     const bool is_sanitized = bytes.find("__asan_init") != std::string::npos;
     Launcher launcher = worker_launcher(
-        is_sanitized ? harness::backends_with(&harness::BackendAbilities::is_sanitized).front()
-                     : harness::kReferenceBackend);
+        is_for_ptx     ? harness::kPtxBackend
+        : is_sanitized ? harness::backends_with(&harness::BackendAbilities::is_sanitized).front()
+                       : harness::kReferenceBackend);
     launcher.command.push_back(path);
     return launcher;
   }
   support::Words command = python_command(kPythonWorker);
   command.push_back(plugin);
   Launcher launcher{.command = command, .environment = python_environment()};
+  launcher.environment["KVASSAY_ON_PTX"] = is_for_ptx ? "1" : "";
   // There is a worker for each core, so NumPy's threads would only take time from the others.
   constexpr const char* kBlasThreads = "OPENBLAS_NUM_THREADS";
   if (std::getenv(kBlasThreads) == nullptr) launcher.environment[kBlasThreads] = "1";
   return launcher;
+}
+
+OpenedBackend open_plugin(const BackendChoice& choice, const std::string& backend) {
+  const std::string label = "plugin " + choice.plugin;
+  const std::string flags = fmt::format("--plugin {}{}{}", support::shell_quoted(choice.plugin),
+                                        backend.empty() ? "" : " --backend ", backend);
+  const bool is_for_ptx = backend == harness::kPtxBackend;
+  OpenedBackend opened = open(label, flags, plugin_launcher(choice.plugin, is_for_ptx), choice);
+  if (!backend.empty() && !is_for_ptx && opened.runs_on != backend)
+    unavailable(label,
+                fmt::format("it runs on {}, and not on the {} backend", opened.device, backend));
+  return opened;
+}
+
+OpenedBackend open_plugin_or_emulate(const BackendChoice& choice) {
+  try {
+    return open_plugin(choice, choice.name);
+  } catch (const NoGpu& reason) {
+    if (!choice.name.empty() || !choice.may_emulate_plugin) throw;
+    try {
+      OpenedBackend emulated = open_plugin(choice, harness::kPtxBackend);
+      support::print("Using the PTX machine, as there is no GPU\n", stderr);
+      return emulated;
+    } catch (const support::CannotRun& obstacle) {
+      throw NoGpu(fmt::format("{}\nWithout a GPU: {}", reason.what(), obstacle.what()));
+    }
+  }
 }
 
 }  // namespace
@@ -153,10 +182,7 @@ bool OpenedBackend::is_held_to(const harness::Op& op, std::string_view rule) con
 }
 
 OpenedBackend open_backend(const BackendChoice& choice) {
-  if (!choice.plugin.empty()) {
-    return open("plugin " + choice.plugin, "--plugin " + support::shell_quoted(choice.plugin),
-                plugin_launcher(choice.plugin), choice);
-  }
+  if (!choice.plugin.empty()) return open_plugin_or_emulate(choice);
   if (!choice.name.empty()) return open_named(choice.name, choice);
   try {
     return open_named(harness::kGpuBackend, choice);

@@ -41,7 +41,7 @@ struct Result {
   std::string variant;
   ByName<TensorData> returned;
   Races races;
-  std::string unfetched_error;  // Why CUDA refused something that a plug-in asked of it.
+  std::string remark;  // What the device has seen that may explain a fault.
 };
 
 // The backend cannot run this case, or at all. That is no fault of a kernel's.

@@ -33,8 +33,10 @@ class DeviceMemory {
   // Gives a function that launches, as a graph, what `launch` has put on the side stream. It is
   // empty if `launch` has spoilt the capture. `launch` must not throw.
   virtual std::function<void()> capture(const std::function<void()>& /*launch*/) { return {}; }
-  // Why CUDA refused a launch or another call whose error nobody fetched, if the device can know.
-  virtual std::string take_unfetched_error() { return ""; }
+  // A sentence on what may explain a fault of the last call, if the device has seen such a thing.
+  virtual std::string take_remark() { return ""; }
+  // Why the device could not run all of the last call, or an empty text if it could.
+  virtual std::string take_obstacle() { return ""; }
   virtual Races take_races() { return {}; }
 };
 
@@ -44,5 +46,7 @@ std::unique_ptr<DeviceMemory> make_host_memory();
 std::unique_ptr<DeviceMemory> make_gpu_memory();
 // Only in a program that links the emulator.
 std::unique_ptr<DeviceMemory> make_emulator_memory(bool is_for_gpu_code = true);
+// Only in a program that links the PTX machine.
+std::unique_ptr<DeviceMemory> make_ptx_memory(std::string_view backend_name);
 
 }  // namespace kvassay::harness

@@ -89,11 +89,7 @@ Verdict verdict_on(const Trial& trial, Backend& backend, bool is_thorough) {
   if (fault) {
     verdict.status = Verdict::Status::kFailed;
     verdict.fault = *fault;
-    if (!trial.result.unfetched_error.empty()) {
-      verdict.fault.details += fmt::format(
-          "\nCUDA refused a launch or another call, and the kernel's host code went on: {}.",
-          trial.result.unfetched_error);
-    }
+    if (!trial.result.remark.empty()) verdict.fault.details += "\n" + trial.result.remark;
   } else if (const Unchecked unchecked = find_unchecked(trial)) {
     verdict.unchecked = *unchecked;
   }

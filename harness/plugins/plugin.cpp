@@ -102,8 +102,10 @@ Result Plugin::run(const Op& op, const Image& image) {
   }
   memory_->wait_for_all_streams();
   running.reset();
-  result.unfetched_error = memory_->take_unfetched_error();
+  result.remark = memory_->take_remark();
   memory_->download(image, nullptr);
+  if (const std::string obstacle = memory_->take_obstacle(); !obstacle.empty())
+    throw Unsupported(obstacle);
   if (failure) std::rethrow_exception(failure);
   result.races = memory_->take_races();
   return result;

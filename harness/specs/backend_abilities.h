@@ -45,6 +45,10 @@ inline constexpr std::array kBackendAbilities{
                      .is_gpu = true,
                      .builds_plugins = true,
                      .is_timed = true},
+    BackendAbilities{
+        .name = "ptx", .has_worker = true, .is_emulated = true, .builds_plugins = true},
+    // Where a Python plug-in's Triton kernels run without a GPU. Its other work is on the CPU.
+    BackendAbilities{.name = "ptx beside PyTorch", .is_emulated = true, .has_one_memory = true},
     // Where a plug-in runs if it works on ordinary CPU memory.
     BackendAbilities{.name = "host", .has_one_memory = true},
     // Where such a plug-in runs if it was built for the emulator, to be checked by its sanitizers.
@@ -57,6 +61,8 @@ inline constexpr std::array kBackendAbilities{
 // The backends that commands choose when the user has named none.
 inline constexpr const char* kGpuBackend = "cuda";
 inline constexpr const char* kBackendWithoutGpu = "emulator";
+inline constexpr const char* kPtxBackend = "ptx";
+inline constexpr const char* kPtxUnderPython = "ptx beside PyTorch";
 inline constexpr const char* kReferenceBackend = "reference";
 
 // A name that is not in the table, such as a plug-in's, has no ability.

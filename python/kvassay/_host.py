@@ -2,9 +2,9 @@
 
 import importlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from . import _reproducer
+from . import _ptx, _reproducer
 from ._arguments import error_kind
 from ._errors import Unsupported, as_text, described, trace_of
 from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view, on_stream
@@ -12,6 +12,8 @@ from ._kernel import Kernel
 from ._loading import CannotLoad, Plugin
 from ._reference import Reference
 from ._reproducer_runtime import returned_results
+
+Made = TypeVar("Made")
 
 TORCH_SEES_NO_GPU = 'PyTorch sees no GPU; a kernel for the CPU says device="cpu"'
 
@@ -31,7 +33,13 @@ class Host:
             if is_timed or not entry.kernel._is_only_timed
         }
         self.name = as_text(name)
-        self.is_on_gpu = any(each._device == "cuda" for each in self._kernels.values())
+        for_gpu = {each._tensors for each in self._kernels.values() if each._device == "cuda"}
+        self.is_on_ptx = _ptx.IS_CHOSEN
+        self.is_on_gpu = bool(for_gpu) and not self.is_on_ptx
+        if self.is_on_ptx and for_gpu != {"torch"}:
+            raise CannotLoad(
+                "from Python, the PTX machine runs only Triton kernels on PyTorch's tensors"
+            )
         self.declarations = {op: each._declaration for op, each in self._kernels.items()}
         declared = [each._declared for each in self._kernels.values() if each._declared]
         self.references = {op.spec: Reference(op) for op in declared}
@@ -53,6 +61,7 @@ class Host:
         try:
             arguments, keywords = self._bind(kernel, exported)
             with on_stream(framework, stream if kernel._device == "cuda" else 0):
+                launches = _ptx.launches
                 try:
                     returned = kernel.function(**keywords)
                 except Unsupported:
@@ -60,6 +69,10 @@ class Host:
                 except (Exception, SystemExit) as error:
                     kind = error_kind(type(error))
                     return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
+                if self.is_on_ptx and _ptx.launches == launches:
+                    raise Unsupported(
+                        "it launched no Triton kernel, so nothing ran on the PTX machine"
+                    )
                 store_results(kernel, arguments, returned, framework)
             return "ran", _allocated(kernel, returned)
         except Unsupported as reason:
@@ -139,8 +152,8 @@ def _allocated(kernel: Kernel[..., Any], returned: Any) -> dict[str, Tensor]:
     return {name: each for name, each in found.items() if hasattr(each, "__dlpack__")}
 
 
-def load(make: Callable[[], Host]) -> Host | str:
-    """The host, or why there is none."""
+def load(make: Callable[[], Made]) -> Made | str:
+    """What was made, or why it could not be."""
     try:
         return make()
     except CannotLoad as reason:

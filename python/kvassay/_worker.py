@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from . import _test_kernels, _worker_loop
+from . import _ptx, _test_kernels, _worker_loop
 from ._host import Host, load
 from ._loading import Plugin, load_plugin
 
@@ -22,6 +22,9 @@ def serve(plugin: str, socket: int) -> NoReturn:
         sys.stdout.flush()
         os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
 
+    if _ptx.IS_CHOSEN and (obstacle := load(_ptx.stand_in_for_gpu)):
+        _worker_loop.serve(socket, lambda: obstacle)
+        os._exit(0)
     if _test_kernels.names_a_test(plugin):
         _test_kernels.serve_from_test(plugin, serve_from)
     serve_from(lambda: load_plugin(plugin))

@@ -129,8 +129,9 @@ def assert_conforms(
     `expected` is a part of the title of a known finding, or several such parts. Each must show in
     the fuzzing, and no other finding may.
 
-    On a machine without a GPU, a kernel for one skips the test. With `require_gpu`, the test fails
-    unless the kernel runs on a GPU. That is the default if KVASSAY_REQUIRE_GPU=1 is set.
+    On a machine without a GPU, a kernel for one runs on the PTX machine, and skips the test if that
+    cannot test it. With `require_gpu`, the test fails unless the kernel runs on a GPU. That is the
+    default if KVASSAY_REQUIRE_GPU=1 is set.
 
     Findings go to `out`, or else to a temporary folder that is left in place.
     """

@@ -6,21 +6,28 @@
 
 #include "fuzz/worker/jobs.h"
 #include "harness/backends/gpu_driver.h"
+#include "harness/specs/backend_abilities.h"
 #include "ops/built_in.h"
 #include "python/native/description.h"
 #include "python/native/host_calls.h"
+#include "python/native/ptx.h"
 
 namespace kvassay::python {
 namespace {
 
 using harness::Unsupported;
 
+std::unique_ptr<harness::DeviceMemory> memory_for(const nb::object& host, bool is_on_gpu) {
+  if (nb::cast<bool>(host.attr("is_on_ptx")))
+    return harness::make_ptx_memory(harness::kPtxUnderPython);
+  return is_on_gpu ? harness::make_gpu_memory() : harness::make_host_memory();
+}
+
 // `host` is a kvassay._host.Host.
 class PythonPlugin : public harness::Plugin {
  public:
   PythonPlugin(const nb::object& host, bool is_on_gpu)
-      : Plugin(nb::cast<std::string>(host.attr("name")),
-               is_on_gpu ? harness::make_gpu_memory() : harness::make_host_memory()),
+      : Plugin(nb::cast<std::string>(host.attr("name")), memory_for(host, is_on_gpu)),
         host_(host),
         is_on_gpu_(is_on_gpu) {
     for (const auto [spec, reference] : nb::dict(host.attr("references")))
@@ -32,7 +39,7 @@ class PythonPlugin : public harness::Plugin {
   std::vector<std::string> slow_imports() const override {
     const auto loaded = nb::cast<nb::dict>(nb::module_::import_("sys").attr("modules"));
     std::vector<std::string> modules;
-    for (const char* name : {"torch", "ml_dtypes"}) {
+    for (const char* name : {"torch", "triton", "ml_dtypes"}) {
       if (loaded.contains(name) && !loaded[name].is_none()) modules.emplace_back(name);
     }
     return modules;
@@ -89,4 +96,5 @@ void serve(int socket, const nb::callable& load) {
 NB_MODULE(_worker_loop, module) {
   kvassay::ops::register_built_in_ops();
   module.def("serve", kvassay::python::serve);
+  kvassay::python::add_ptx_machine(module);
 }

@@ -1,0 +1,106 @@
+// The runtime's functions that are about the device, its memory and its streams.
+#include <cuda_runtime_api.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "emulator/ptx/host/stand_in.h"
+#include "emulator/ptx/machine/launch.h"
+#include "emulator/runtime/device_limits.h"
+#include "emulator/runtime/state.h"
+
+namespace kvassay::emulator::ptx {
+namespace {
+
+struct DeviceFact {
+  int attribute;     // Its cudaDeviceAttr.
+  size_t offset_12;  // Its place in the cudaDeviceProp of CUDA 12, and of CUDA 13.
+  size_t offset_13;
+  int value;
+};
+
+// Those of an A100, but for the number of multiprocessors.
+std::vector<DeviceFact> device_facts() {
+  return {{1, 320, 320, kMaxBlockThreads},
+          {2, 324, 324, 1024},
+          {3, 328, 328, 1024},
+          {4, 332, 332, 64},  // The largest block.
+          {5, 336, 336, INT32_MAX},
+          {6, 340, 340, 65535},
+          {7, 344, 344, 65535},  // The largest grid.
+          {8, 296, 296, kDefaultSharedBytes},
+          {10, 308, 308, kWarpSize},
+          {12, 304, 304, 65536},  // The registers of a block.
+          {cudaDevAttrMultiProcessorCount, 388, 384, config().multiprocessors},
+          {39, 624, 604, 2048},  // The threads of a multiprocessor.
+          {cudaDevAttrComputeCapabilityMajor, 360, 360, 8},
+          {cudaDevAttrComputeCapabilityMinor, 364, 364, 0},
+          {81, 640, 624, kMaxSharedBytes + 1024},  // The shared memory of a multiprocessor.
+          {cudaDevAttrMaxSharedMemoryPerBlockOptin, 696, 672, kMaxSharedBytes}};
+}
+
+cudaError_t get_device_attribute(int* value, int attribute, int device) {
+  const std::vector<DeviceFact> facts = device_facts();
+  const auto found = std::ranges::find(facts, attribute, &DeviceFact::attribute);
+  if (found == facts.end()) give_up(fmt::format("a query of the device's attribute {}", attribute));
+  *value = found != facts.end() ? found->value : 1;
+  return cudaSetDevice(device);
+}
+
+cudaError_t get_properties(char* properties, int device, size_t bytes,
+                           size_t DeviceFact::* offset) {
+  std::memset(properties, 0, bytes);
+  std::ranges::copy(std::string_view("PTX machine"), properties);
+  for (const DeviceFact& fact : device_facts())
+    std::memcpy(properties + fact.*offset, &fact.value, sizeof(fact.value));
+  return cudaSetDevice(device);
+}
+
+cudaError_t get_properties_12(char* properties, int device) {
+  return get_properties(properties, device, 1032, &DeviceFact::offset_12);
+}
+cudaError_t get_properties_13(char* properties, int device) {
+  return get_properties(properties, device, 1008, &DeviceFact::offset_13);
+}
+
+cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
+  return cudaMallocHost(pointer, bytes);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+#define KVASSAY_AS_EMULATED(name) KVASSAY_STAND_IN(name, name)
+KVASSAY_STAND_IN(cudaDeviceGetAttribute, get_device_attribute);
+KVASSAY_STAND_IN(cudaGetDeviceProperties_v2, get_properties_12);
+KVASSAY_STAND_IN(cudaGetDeviceProperties, get_properties_13);
+KVASSAY_STAND_IN(cudaHostAlloc, allocate_on_host);
+KVASSAY_AS_EMULATED(cudaGetErrorName);
+KVASSAY_AS_EMULATED(cudaGetErrorString);
+KVASSAY_AS_EMULATED(cudaGetLastError);
+KVASSAY_AS_EMULATED(cudaPeekAtLastError);
+KVASSAY_AS_EMULATED(cudaGetDeviceCount);
+KVASSAY_AS_EMULATED(cudaGetDevice);
+KVASSAY_AS_EMULATED(cudaSetDevice);
+KVASSAY_AS_EMULATED(cudaDeviceSynchronize);
+KVASSAY_AS_EMULATED(cudaMalloc);
+KVASSAY_AS_EMULATED(cudaMallocHost);
+KVASSAY_AS_EMULATED(cudaMallocAsync);
+KVASSAY_AS_EMULATED(cudaFree);
+KVASSAY_AS_EMULATED(cudaFreeAsync);
+KVASSAY_AS_EMULATED(cudaFreeHost);
+KVASSAY_AS_EMULATED(cudaMemcpy);
+KVASSAY_AS_EMULATED(cudaMemcpyAsync);
+KVASSAY_AS_EMULATED(cudaMemcpy2DAsync);
+KVASSAY_AS_EMULATED(cudaMemset);
+KVASSAY_AS_EMULATED(cudaMemsetAsync);
+KVASSAY_AS_EMULATED(cudaStreamSynchronize);
+KVASSAY_AS_EMULATED(cudaStreamIsCapturing);
+KVASSAY_AS_EMULATED(cudaStreamGetId);
+#undef KVASSAY_AS_EMULATED
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace kvassay::emulator::ptx

@@ -1,0 +1,85 @@
+// cp.async. A copy reads its source at once, and its destination has the value only after a wait.
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/ptx/instructions/families.h"
+#include "emulator/ptx/instructions/memory_modifiers.h"
+
+namespace kvassay::emulator::ptx {
+namespace {
+
+Action begin_copies(Form& form) {
+  const size_t hints = form.has("L2::cache_hint") ? 1 : 0;
+  ignore_cache_hints(form);
+  const uint64_t bytes = form.integer(2);
+  if (take_space(form) != Space::kShared || !form.take("global") ||
+      (bytes != 4 && bytes != 8 && bytes != 16))
+    Form::refuse();
+  // The fourth operand says how much of the source is read, or that none is. Zeros fill the rest.
+  Register read_bytes = form.symbols().constant(/*is_wide=*/false, bytes);
+  Predicate reads_nothing{.flip = kAllLanes};
+  if (form.operand_count() > 3 + hints) {
+    const Operand& limit = form.operand(3);
+    if (!limit.name.empty() && form.symbols().find(limit.name).kind == Symbol::Kind::kPredicate) {
+      reads_nothing = form.predicate(limit);
+    } else {
+      read_bytes = form.input(limit, Type::bits_of(32));
+    }
+  }
+  return [=, to = form.address(0, Space::kShared), from = form.address(1, Space::kGlobal)](
+             Warp& warp, Mask active) {
+    Accesses sources(warp, Space::kGlobal, bytes);
+    Accesses destinations(warp, Space::kShared, bytes);
+    const Registers& registers = warp.registers;
+    for_each_lane(active, [&](int lane) {
+      AsyncCopy copy{lane,
+                     warp.committed_groups[lane],
+                     warp.pc(),
+                     static_cast<uint32_t>(to.in(registers, lane)),
+                     static_cast<uint32_t>(bytes),
+                     {}};
+      const uint64_t wanted =
+          has_lane(registers.get(reads_nothing), lane) ? 0 : registers.get(read_bytes, lane);
+      if (wanted > bytes)
+        warp.fault(lane, "an asynchronous copy whose source is larger than the copy");
+      if (wanted > 0)
+        std::memcpy(copy.data.data(), sources.read_part(lane, from.in(registers, lane), wanted),
+                    wanted);
+      destinations.begin_copy(lane, copy.destination);
+      warp.copies.push_back(copy);
+    });
+  };
+}
+
+void commit_group(Warp& warp, Mask active) {
+  for_each_lane(active, [&](int lane) { ++warp.committed_groups[lane]; });
+}
+
+void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
+  Accesses destinations(warp, Space::kShared, 0);
+  std::erase_if(warp.copies, [&](const AsyncCopy& copy) {
+    const bool is_due =
+        has_lane(active, copy.lane) && copy.group + left_running < warp.committed_groups[copy.lane];
+    if (is_due) destinations.finish_copy(copy);
+    return is_due;
+  });
+}
+
+}  // namespace
+
+Action decode_async_copy(Form& form) {
+  if (!form.is({"cp"})) return {};
+  if (!form.take("async") || form.has("bulk") || form.has("mbarrier")) Form::refuse();
+  if (form.take("commit_group")) return commit_group;
+  if (form.take("wait_group"))
+    return [count = form.integer(0)](Warp& warp, Mask active) {
+      wait_for_groups(warp, active, count);
+    };
+  if (!form.take("wait_all")) return begin_copies(form);
+  return [](Warp& warp, Mask active) {
+    commit_group(warp, active);
+    wait_for_groups(warp, active, 0);
+  };
+}
+
+}  // namespace kvassay::emulator::ptx

@@ -1,0 +1,90 @@
+// mov, and the operations on addresses.
+#include "emulator/ptx/instructions/families.h"
+#include "emulator/ptx/instructions/lanewise.h"
+#include "emulator/ptx/instructions/memory_modifiers.h"
+
+namespace kvassay::emulator::ptx {
+namespace {
+
+Action pack(Form& form, const Type& type) {
+  const size_t count = form.items(1).size();
+  const Type& part = Type::bits_of(type.width() / static_cast<int>(count));
+  return [&part, parts = form.inputs(1, count, part), to = form.output(0, type)](Warp& warp,
+                                                                                 Mask active) {
+    for_each_lane(active, [&](int lane) {
+      uint64_t whole = 0;
+      for (size_t i = 0; i < parts.size(); ++i)
+        whole |= part.extended(warp.registers.get(parts[i], lane)) << i * part.bits;
+      warp.registers.set(to, lane, whole);
+    });
+  };
+}
+
+Action unpack(Form& form, const Type& type) {
+  const size_t count = form.items(0).size();
+  const Type& part = Type::bits_of(type.width() / static_cast<int>(count));
+  return [&part, from = form.input(1, type), parts = form.outputs(0, count, part)](Warp& warp,
+                                                                                   Mask active) {
+    for_each_lane(active, [&](int lane) {
+      const uint64_t whole = warp.registers.get(from, lane);
+      for (size_t i = 0; i < parts.size(); ++i)
+        warp.registers.set(parts[i], lane, whole >> i * part.bits);
+    });
+  };
+}
+
+Action move(Form& form) {
+  const Type& type = form.take_type();
+  if (type.kind == Type::Kind::kPredicate) {
+    return [from = form.predicate(1), to = form.predicate_output(0)](Warp& warp, Mask active) {
+      warp.registers.store(to, warp.registers.get(from), active);
+    };
+  }
+  if (form.items(1).size() > 1) return pack(form, type);
+  if (form.items(0).size() > 1) return unpack(form, type);
+  if (form.operand(1).name.starts_with("%clock") || form.operand(1).name == "%globaltimer") {
+    // Time passes only when a kernel looks, so that a run can be repeated.
+    constexpr uint64_t kTicksBetweenLooks = 100;
+    return [to = form.output(0, type)](Warp& warp, Mask active) {
+      const uint64_t now = warp.block().grid().clock += kTicksBetweenLooks;
+      for_each_lane(active, [&](int lane) { warp.registers.set(to, lane, now); });
+    };
+  }
+  return for_cell_type(type, [&]<class T>(T) -> Action {
+    return [from = form.input(1, type), to = form.output(0, type)](Warp& warp, Mask active) {
+      warp.registers.store(to, warp.registers.lanes<T>(from), active);
+    };
+  });
+}
+
+Action convert_address(Form& form) {
+  const bool leaves_generic = form.take("to");
+  const uint64_t window = window_of(take_space(form));
+  if (form.take_type().bits != 64) Form::refuse();
+  return lanewise<uint64_t, uint64_t>(form, [=](uint64_t address) {
+    return window == 0 ? address : static_cast<uint32_t>(address) + (leaves_generic ? 0 : window);
+  });
+}
+
+Action test_space(Form& form) {
+  if (form.has("const")) Form::refuse();
+  const Space space = form.take("param") ? Space::kParameter : take_space(form);
+  return [=, from = form.input(1, Type::bits_of(64)), to = form.predicate_output(0)](Warp& warp,
+                                                                                     Mask active) {
+    Mask holds = 0;
+    for_each_lane(active, [&](int lane) {
+      holds |= Mask{space_of(warp.registers.get(from, lane)) == space} << lane;
+    });
+    warp.registers.store(to, holds, active);
+  };
+}
+
+}  // namespace
+
+Action decode_move(Form& form) {
+  if (form.is({"mov"})) return move(form);
+  if (form.is({"cvta"})) return convert_address(form);
+  return form.is({"isspacep"}) ? test_space(form) : Action();
+}
+
+}  // namespace kvassay::emulator::ptx

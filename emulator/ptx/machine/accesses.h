@@ -1,0 +1,80 @@
+// Checks and makes the memory accesses of one instruction, lane by lane.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "emulator/ptx/machine/block.h"
+#include "emulator/runtime/emulator.h"
+
+namespace kvassay::emulator::ptx {
+
+// A generic address in one of the last three is its offset there, with the space in its top byte.
+enum class Space : uint8_t { kGeneric, kGlobal, kShared, kLocal, kParameter };
+
+constexpr uint64_t window_of(Space space) {
+  return space <= Space::kGlobal ? 0 : uint64_t{static_cast<uint8_t>(space)} << 56;
+}
+
+constexpr Space space_of(uint64_t generic_address) {
+  for (const Space space : {Space::kShared, Space::kLocal, Space::kParameter}) {
+    if (generic_address >> 32 == window_of(space) >> 32) return space;
+  }
+  return Space::kGlobal;
+}
+
+// Each access has `bytes` bytes, and must be aligned to that. A wrong one is a fault.
+class Accesses {
+ public:
+  // A `strong` access is atomic, volatile or relaxed, and so races with no other such access.
+  Accesses(Warp& warp, Space space, size_t bytes, bool is_strong = false)
+      : warp_(warp),
+        block_(warp.block()),
+        grid_(block_.grid()),
+        space_(space),
+        bytes_(bytes),
+        is_strong_(is_strong) {}
+  ~Accesses();
+  Accesses(const Accesses&) = delete;
+  Accesses& operator=(const Accesses&) = delete;
+
+  const std::byte* read(int lane, uint64_t address) { return read_part(lane, address, bytes_); }
+  const std::byte* read_part(int lane, uint64_t address, size_t bytes);
+  void write(int lane, uint64_t address, const void* value);
+  // An atomic operation. `compute` changes a copy of the value, and is told whether that is in
+  // global memory.
+  void update(int lane, uint64_t address, bool returns_value,
+              const std::function<void(std::byte*, bool)>& compute);
+  // The destination of an asynchronous copy holds junk until the copy has been waited for.
+  void begin_copy(int lane, uint64_t address);
+  void finish_copy(const AsyncCopy& copy);
+
+ private:
+  struct Place {
+    bool is_watched() const { return space <= Space::kShared; }
+    uintptr_t address() const { return reinterpret_cast<uintptr_t>(data); }
+
+    std::byte* data;
+    Space space;
+    SharedByte* states = nullptr;
+  };
+
+  Place locate(int lane, uint64_t address, size_t bytes, const char* kind);
+  [[noreturn]] void refuse(int lane, const char* kind, size_t bytes,
+                           const std::string& where) const;
+  template <Access::Kind kKind>
+  void note(int lane, const Place& place, size_t bytes, uint32_t pc) const;
+  void note_junk(const Place& place) const;
+  void change(const Place& place, const void* value) const;
+
+  Warp& warp_;
+  Block& block_;
+  RunningGrid& grid_;
+  Space space_;
+  size_t bytes_;
+  bool is_strong_;
+  const std::byte* last_read_ = nullptr;
+};
+
+}  // namespace kvassay::emulator::ptx

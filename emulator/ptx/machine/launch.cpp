@@ -1,0 +1,155 @@
+#include "emulator/ptx/machine/launch.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <set>
+#include <utility>
+
+#include "emulator/ptx/language/not_supported.h"
+#include "emulator/ptx/machine/block.h"
+#include "emulator/runtime/front_end.h"
+#include "emulator/runtime/races.h"
+#include "emulator/runtime/state.h"
+
+namespace kvassay::emulator::ptx {
+namespace {
+
+// No GPU holds more blocks at once.
+constexpr size_t kMostWaitingBlocks = 132 * 32;
+
+std::deque<Kernel> kept_kernels;
+std::string reason_for_giving_up;
+std::set<std::string> remarks;
+
+// The runtime runs one grid at a time.
+RunningGrid running_grid;
+std::list<Block> idle_blocks;  // They keep their memory for the next block.
+std::list<Block> waiting_blocks;
+const Block* current_block = nullptr;
+
+std::string describe_thread() {
+  if (current_block == nullptr || races::watched_thread < 0) return "";
+  const ThreadPlace place = current_block->place_of(races::watched_thread);
+  return fmt::format("block ({}, {}, {}), thread ({}, {}, {})", place.block.x, place.block.y,
+                     place.block.z, place.thread.x, place.thread.y, place.thread.z);
+}
+
+std::string line_of_code(uint32_t code) {
+  const Kernel& kernel = *--std::ranges::upper_bound(kept_kernels, code, {}, &Kernel::first_code);
+  return kernel.source_line(code - kernel.first_code);
+}
+
+constexpr FrontEnd kPtxFrontEnd{describe_thread, line_of_code};
+
+void resume_waiting_blocks(bool insists) {
+  for (auto block = waiting_blocks.begin(); block != waiting_blocks.end();) {
+    current_block = &*block;
+    const auto resumed = block++;
+    if (resumed->run(insists)) idle_blocks.splice(idle_blocks.begin(), waiting_blocks, resumed);
+  }
+}
+
+bool start_block(uint3 index) {
+  if (idle_blocks.empty()) idle_blocks.emplace_back();
+  Block& block = idle_blocks.front();
+  current_block = &block;
+  block.start(running_grid, index);
+  const bool has_finished = block.run();
+  if (!has_finished) waiting_blocks.splice(waiting_blocks.end(), idle_blocks, idle_blocks.begin());
+  if (waiting_blocks.size() > kMostWaitingBlocks) block.report_deadlock();
+  resume_waiting_blocks(/*insists=*/false);
+  return has_finished;
+}
+
+// If a round of all waiting blocks leaves every register and all memory as it was, so will the
+// next.
+void finish_waiting_blocks() {
+  for (size_t last = 0; !waiting_blocks.empty(); resume_waiting_blocks(/*insists=*/true)) {
+    size_t state = running_grid.stores;
+    for (const Block& block : waiting_blocks) state = state * 31 + block.fingerprint();
+    if (std::exchange(last, state) != state) continue;
+    if (config().samples_blocks)
+      throw NotSupported(
+          "a block waits for one that is not among those sampled of so large a grid");
+    current_block = &waiting_blocks.front();
+    current_block->report_deadlock();
+  }
+}
+
+// Exceptions must not pass through the host code that waits for the kernel.
+void unless_given_up(const auto& run) {
+  try {
+    if (reason_for_giving_up.empty()) run();
+  } catch (const NotSupported& reason) {
+    give_up(reason.what());
+    waiting_blocks.clear();
+  }
+  current_block = nullptr;
+  races::switch_to_thread(-1);
+}
+
+cudaError_t check_block_size(const Function& function, dim3 size) {
+  const auto most = function.attributes.find("maxntid");
+  if (most != function.attributes.end() &&
+      uint64_t{size.x} * size.y * size.z > most->second[0] * most->second[1] * most->second[2])
+    return fail(cudaErrorInvalidValue,
+                "a block has more threads than the kernel's launch bounds allow");
+  const auto required = function.attributes.find("reqntid");
+  if (required != function.attributes.end() &&
+      required->second != std::array<uint64_t, 3>{size.x, size.y, size.z})
+    return fail(cudaErrorInvalidValue, "a block does not have the size that the kernel requires");
+  return cudaSuccess;
+}
+
+}  // namespace
+
+const Kernel& keep_kernel(Kernel kernel) {
+  if (!kept_kernels.empty())
+    kernel.first_code =
+        kept_kernels.back().first_code + static_cast<uint32_t>(kept_kernels.back().code.size());
+  return kept_kernels.emplace_back(std::move(kernel));
+}
+
+cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
+                   std::vector<std::byte> parameters) {
+  if (const cudaError_t error = check_block_size(*kernel.function, config.blockDim)) return error;
+  const auto begin = [&kernel, config, parameters = std::move(parameters)] {
+    // The first is NaN in every float type. A maximum would hide that, and the second is huge.
+    constexpr std::array kJunk{std::byte{0xFF}, std::byte{0x7B}};
+    running_grid.kernel = &kernel;
+    running_grid.config = config;
+    running_grid.parameters = parameters;
+    running_grid.junk = kJunk.at(schedule().next() % kJunk.size());
+    running_grid.latest_bounds.assign(kernel.code.size(), {});
+    ++running_grid.number;
+  };
+  const auto run_block = [](uint3 index) {
+    bool has_finished = true;
+    unless_given_up([&] { has_finished = start_block(index); });
+    return has_finished;
+  };
+  const auto end = [] {
+    unless_given_up(finish_waiting_blocks);
+    if (idle_blocks.size() > 1) idle_blocks.resize(1);
+  };
+  return enqueue_grid(config,
+                      {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block, end});
+}
+
+void give_up(const std::string& reason) {
+  if (reason_for_giving_up.empty()) reason_for_giving_up = reason;
+}
+
+std::string take_reason_for_giving_up() { return std::exchange(reason_for_giving_up, ""); }
+void add_remark(const std::string& sentence) { remarks.insert(sentence); }
+
+std::string take_remark() {
+  if (!running_grid.remark.empty()) add_remark(std::exchange(running_grid.remark, ""));
+  return fmt::format("{}", fmt::join(std::exchange(remarks, {}), "\n"));
+}
+
+}  // namespace kvassay::emulator::ptx

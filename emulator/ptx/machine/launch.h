@@ -1,0 +1,29 @@
+// Hands the launches of PTX kernels to the runtime.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "emulator/ptx/machine/kernel.h"
+
+namespace kvassay::emulator::ptx {
+
+// Keeps the kernel for as long as the process lives, since graphs and reports may name it.
+const Kernel& keep_kernel(Kernel kernel);
+
+// `parameters` holds each argument at its offset.
+cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
+                   std::vector<std::byte> parameters);
+
+// No kernel runs from then on, until the reason is taken.
+void give_up(const std::string& reason);
+// Why the machine has given up, or empty. Whatever the kernels have left is then meaningless.
+std::string take_reason_for_giving_up();
+// Sentences on what may explain a wrong result, each on a line.
+void add_remark(const std::string& sentence);
+std::string take_remark();
+
+}  // namespace kvassay::emulator::ptx

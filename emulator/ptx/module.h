@@ -1,0 +1,37 @@
+// A loaded file of PTX, with its variables in the device's memory.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "emulator/ptx/decoding/symbols.h"
+
+namespace kvassay::emulator::ptx {
+
+// It lives as long as the process, as its kernels do. Its functions throw NotSupported.
+class Module {
+ public:
+  // Kernel::has_lockstep_warps explains the flag.
+  static Module& load(std::string text, bool has_lockstep_warps);
+
+  Module(std::string text, bool has_lockstep_warps);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  const Kernel& kernel(std::string_view name);
+  std::span<std::byte> variable(std::string_view name) const;
+
+ private:
+  void initialise(const Variable& variable);
+
+  std::string text_;
+  bool has_lockstep_warps_;
+  Syntax syntax_;
+  GlobalAddresses globals_;
+  std::map<std::string, const Kernel*, std::less<>> kernels_;
+};
+
+}  // namespace kvassay::emulator::ptx

@@ -1,0 +1,158 @@
+"""A driver through which Triton hands its kernels' PTX and their launches to the PTX machine."""
+
+import functools
+import gc
+import itertools
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend
+from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
+
+from .. import _ptx, _worker_loop
+from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
+
+_WARP = 32
+_FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
+
+
+def _flat(types: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """The arguments that the kernel gets at run time, each with its type."""
+    for kind, value in zip(types, values, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flat(kind, value)
+        elif kind != "constexpr":
+            yield kind, value
+
+
+def _bits(kind: str, value: Any) -> int:
+    if kind.startswith("*"):
+        return int(value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
+    if kind in _FLOAT_FORMATS:
+        # PyTorch rounds a float that is too large to infinity, where `struct` would raise.
+        narrowed = value if kind == "fp64" else torch.tensor(float(value)).item()
+        return int.from_bytes(struct.pack(f"<{_FLOAT_FORMATS[kind]}", narrowed), "little")
+    if kind[0] not in "iu":
+        raise _worker_loop.NotSupported(f"an argument of the type {kind}")
+    return int(value) % 2**64
+
+
+def _storage_around(arguments: list[Any], address: int) -> tuple[int, int]:
+    def others() -> Iterator[Any]:
+        yield from gc.get_objects()  # A kernel may be given a table of pointers.
+
+    for each in itertools.chain(arguments, others()):
+        if issubclass(type(each), torch.Tensor):
+            storage = each.untyped_storage()
+            if 0 <= address - storage.data_ptr() < storage.nbytes():
+                return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    return 0, 0
+
+
+class _Launcher:
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self._types = list(source.signature.values())
+        self._metadata = metadata
+
+    def __call__(
+        self, x: int, y: int, z: int, _stream: int, load: Callable[[], int], *others: Any
+    ) -> None:
+        _ptx.launches += 1
+        if x * y * z == 0:
+            return
+        # Triton puts two kinds of metadata and two hooks before the kernel's own arguments.
+        arguments = list(_flat(self._types, others[4:]))
+        try:
+            if self._metadata.global_scratch_size > 0 or self._metadata.num_ctas > 1:
+                raise _worker_loop.NotSupported("a kernel with scratch memory or clusters")
+            refusal = _worker_loop.run_ptx(
+                load(),
+                (x, y, z),
+                self._metadata.num_warps * _WARP,
+                self._metadata.shared,
+                [_bits(*each) for each in arguments],
+                functools.partial(_storage_around, [value for _, value in arguments]),
+            )
+        except _worker_loop.NotSupported as reason:
+            _worker_loop.give_up(str(reason))
+            return
+        if refusal:
+            raise RuntimeError(f"Triton Error [CUDA]: {refusal}")
+
+
+class _Driver:
+    launcher_cls = _Launcher
+
+    def __init__(self) -> None:
+        self.utils = self
+        self.get_current_device = torch.cuda.current_device
+        self.set_current_device = torch.cuda.set_device
+        self.get_device_capability = torch.cuda.get_device_capability
+
+    def get_current_stream(self, _device: int) -> int:
+        return 0
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", 10 * CAPABILITY[0] + CAPABILITY[1], _WARP)
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("cuda", 0)
+
+    def get_device_interface(self) -> Any:
+        return torch.cuda
+
+    def get_benchmarker(self) -> None:
+        """Nothing is timed."""
+
+    def get_device_properties(self, _device: int) -> dict[str, int]:
+        return {
+            "max_shared_mem": SHARED_BYTES,
+            "max_num_regs": 65536,
+            "multiprocessor_count": MULTIPROCESSORS,
+            "warpSize": _WARP,
+        }
+
+    def load_binary(self, name: str, ptx: bytes, *_: Any) -> tuple[Any, ...]:
+        """Gives a module, a function, its registers, its spills and its most threads."""
+        return name, functools.cache(lambda: _worker_loop.load_ptx(ptx.decode(), name)), 32, 0, 1024
+
+    def unload_module(self, _module: str) -> None:
+        """The machine keeps its kernels."""
+
+
+_run_tuned = Autotuner.run
+
+
+def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
+    """Another GPU may find any of them the fastest, so the case's seed chooses one."""
+    tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+    listed = tuner.configs
+    left = list(tuner.prune_configs(keywords) if len(listed) > 1 else listed)
+    name = tuner.base_fn.__name__
+    choice = zlib.crc32(f"{name} {_worker_loop.schedule_seed()}".encode())
+    while True:
+        tuner.configs = [left.pop(choice % len(left))]
+        try:
+            _worker_loop.add_remark(f"{name} ran with {tuner.configs[0]}.")
+            return _run_tuned(tuner, *args, **keywords)
+        except (OutOfResources, CompileTimeAssertionFailure):
+            if not left:
+                raise
+        finally:
+            tuner.configs = listed
+
+
+def install() -> None:
+    # The binary is the PTX itself. The other hash keeps it apart from real ones in Triton's cache.
+    real_hash = CUDABackend.hash
+    CUDABackend.hash = lambda backend: real_hash(backend) + "-kvassay-ptx"
+    CUDABackend.make_cubin = lambda _, ptx, *__: ptx.encode()
+    Autotuner.run = _run_any_configuration
+    triton.runtime.driver.set_active(_Driver())

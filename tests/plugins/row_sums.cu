@@ -1,0 +1,267 @@
+// Many ways to add up each row of a matrix, right and wrong, for the tests of the PTX machine.
+// The environment variable KERNEL chooses one.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cuda_fp16.h>
+#include <cuda_pipeline.h>
+#include <kvassay/c_api.h>
+
+#include <cassert>
+#include <cstdio>
+#include <cstdlib>
+#include <cub/block/block_reduce.cuh>
+#include <cuda/atomic>
+#include <map>
+#include <string>
+
+namespace {
+
+constexpr int kWidth = 128;
+constexpr int kMostRows = 16;
+constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+constexpr const char* kRowSums = R"({
+  "name": "row_sums",
+  "args": [
+    {"name": "x", "is": "In", "shape": "rows width", "dtypes": ["int32"], "values": [0, 1000]},
+    {"name": "out", "is": "Out", "shape": "rows", "dtypes": ["int32"]}],
+  "sizes": {"rows": {"min": 1, "max": 16}, "width": [128]}})";
+
+int* data_of(const KvassayCall* call, const char* name) {
+  return static_cast<int*>(kvassay_tensor(call, name)->data);
+}
+
+KvassayStatus reference(const char* /*op*/, KvassayCall* call) {
+  for (int64_t row = 0; row < kvassay_tensor(call, "out")->shape[0]; ++row) {
+    data_of(call, "out")[row] = 0;
+    for (int i = 0; i < kWidth; ++i)
+      data_of(call, "out")[row] += data_of(call, "x")[row * kWidth + i];
+  }
+  return KVASSAY_OK;
+}
+
+__device__ int serial_sum(const int* row) {
+  int sum = 0;
+  for (int i = 0; i < kWidth; ++i) sum += row[i];
+  return sum;
+}
+
+__device__ const int* own_row(const int* x) { return x + blockIdx.x * kWidth; }
+
+__device__ void store_sum(const int* row, int* out) {
+  if (threadIdx.x == 0) out[blockIdx.x] = serial_sum(row);
+}
+
+enum Flaw { kNone, kNoBarrier, kShort, kOverrun };
+
+template <Flaw kFlaw>
+__global__ void staged(const int* x, int* out) {
+  __shared__ int row[kWidth];
+  if (kFlaw != kShort || threadIdx.x > 0)
+    row[threadIdx.x + (kFlaw == kOverrun)] = own_row(x)[threadIdx.x];  // Line: staging
+  if (kFlaw != kNoBarrier) __syncthreads();
+  store_sum(row, out);
+}
+
+template <bool kWaits>
+__global__ void copied(const int* x, int* out) {
+  __shared__ int row[kWidth];
+  __pipeline_memcpy_async(&row[threadIdx.x], &own_row(x)[threadIdx.x], sizeof(int));
+  __pipeline_commit();
+  __pipeline_wait_prior(kWaits ? 0 : 1);
+  __syncthreads();
+  store_sum(row, out);
+}
+
+__global__ void with_cub(const int* x, int* out) {
+  using Reduce = cub::BlockReduce<int, kWidth>;
+  __shared__ Reduce::TempStorage storage;
+  const int sum = Reduce(storage).Sum(own_row(x)[threadIdx.x]);
+  if (threadIdx.x == 0) out[blockIdx.x] = sum;
+}
+
+__global__ void with_groups(const int* x, int* out) {
+  namespace groups = cooperative_groups;
+  __shared__ int total;
+  const auto tile = groups::tiled_partition<8>(groups::this_thread_block());
+  total = 0;  // Threads that store the same value do not race.
+  __syncthreads();
+  const int sum = groups::reduce(tile, own_row(x)[threadIdx.x], groups::plus<int>());
+  if (tile.thread_rank() == 0) atomicAdd(&total, sum);
+  __syncthreads();
+  out[blockIdx.x] = total;
+}
+
+__global__ void most_lanes_exit(const int* x, int* out) {
+  if (threadIdx.x >= 16) return;
+  int sum = 0;
+  for (int i = threadIdx.x; i < kWidth; i += 16) sum += own_row(x)[i];
+  for (int step = 8; step > 0; step /= 2) sum += __shfl_xor_sync(kWholeWarp, sum, step);
+  __syncthreads();
+  if (__all_sync(kWholeWarp, 1) && threadIdx.x == 0) out[blockIdx.x] = sum;
+}
+
+// The first warp reads what the second has staged, and the other two have no part in it.
+template <bool kArrives>
+__global__ void named_barrier(const int* x, int* out) {
+  __shared__ int row[kWidth];
+  if (threadIdx.x / 32 == 1) {
+    for (int i = threadIdx.x % 32; i < kWidth; i += 32) row[i] = own_row(x)[i];
+    asm volatile("bar.arrive %0, 64;" ::"n"(kArrives ? 1 : 2) : "memory");
+  } else if (threadIdx.x < 32) {
+    asm volatile("bar.sync 1, 64;" ::: "memory");  // Line: waiting
+    store_sum(row, out);
+  }
+}
+
+__global__ void lock_in_a_warp(const int* x, int* out) {
+  __shared__ int lock;
+  __shared__ int total;
+  if (threadIdx.x == 0) lock = total = 0;
+  __syncthreads();
+  while (atomicCAS(&lock, 0, 1) != 0) {
+  }
+  total += own_row(x)[threadIdx.x];
+  __threadfence_block();
+  atomicExch(&lock, 0);
+  __syncthreads();
+  if (threadIdx.x == 0) out[blockIdx.x] = total;
+}
+
+__device__ int sums[kMostRows];
+__device__ unsigned turn;
+
+enum Fence { kNoFence, kBlockFence, kDeviceFence };
+
+template <Fence kFence>
+__global__ void last_block_stores(const int* x, int* out) {
+  store_sum(own_row(x), sums);
+  if (kFence == kBlockFence) __threadfence_block();
+  if (kFence == kDeviceFence) __threadfence();
+  const bool is_last = threadIdx.x == 0 && atomicInc(&turn, gridDim.x - 1) == gridDim.x - 1;
+  if (__syncthreads_or(is_last) && threadIdx.x < gridDim.x) out[threadIdx.x] = sums[threadIdx.x];
+}
+
+// Each block waits for the one before it. The last reads what all the others have written.
+template <int kStep>
+__global__ void in_turns(const int* x, int* out) {
+  if (threadIdx.x > 0) return;
+  const cuda::atomic_ref<unsigned, cuda::thread_scope_device> next(turn);
+  while (next.load(cuda::memory_order_acquire) != blockIdx.x) __nanosleep(10);  // Line: polling
+  store_sum(own_row(x), sums);
+  for (unsigned row = 0; blockIdx.x + 1 == gridDim.x && row < gridDim.x; ++row)
+    out[row] = sums[row];
+  next.store((blockIdx.x + kStep) % gridDim.x, cuda::memory_order_release);
+}
+
+__constant__ int weights[4] = {1, 1, 1, 1};
+
+__device__ __noinline__ int weighted(const int (&values)[4], int count) {
+  return count == 0 ? 0 : values[count - 1] * weights[count - 1];
+}
+
+__global__ void with_calls(const int* x, int* out) {
+  int sum = 0;
+  for (int i = 0; i < kWidth; i += 4) {
+    const int* part = own_row(x) + i;
+    const int values[4] = {part[0], part[1], part[2], part[3]};
+    for (int count = 0; count <= 4; ++count) sum += weighted(values, count);
+  }
+  if (sum < 0) printf("%d\n", sum);
+  if (threadIdx.x == 0) out[blockIdx.x] = sum;
+}
+
+// It is right only where a GPU's rules hold, and not C++'s.
+__global__ void as_on_a_gpu(const int* x, int* out) {
+#if __CUDA_ARCH__ >= 800
+  const half large = __int2half_rn(300 + x[0]);
+  const half infinite = large * large;
+  const float not_a_number = __half2float(infinite - infinite);
+  if (__hisinf(infinite) && max(not_a_number, 1.0F) == 1) store_sum(own_row(x), out);
+#endif
+}
+
+__global__ void reads_too_far(const int* x, int* out) {
+  static_cast<void>(
+      static_cast<const volatile int*>(own_row(x))[threadIdx.x + 1]);  // Line: overrun
+  store_sum(own_row(x), out);
+}
+
+__global__ void misaligned(const int* x, int* out) {
+  out[blockIdx.x] = __ldg(reinterpret_cast<const int2*>(own_row(x) + 1)).y;  // Line: vector
+}
+
+__global__ void barrier_in_a_branch(const int* x, int* out) {
+  if (threadIdx.x < 40) __syncthreads();
+  store_sum(own_row(x), out);
+  __syncthreads();
+}
+
+__global__ void asserts(const int* x, int* /*out*/) { assert(x[0] < 0); }
+
+__global__ void __launch_bounds__(64) narrow(const int* x, int* out) { store_sum(own_row(x), out); }
+
+template <int kWhich>
+__global__ void needs_large_shared_memory(const int* x, int* out) {
+  store_sum(own_row(x), out);
+}
+
+template <bool kIsReached>
+__global__ void unknown_instruction(const int* x, int* out) {
+  int found = 0;
+  if ((x[0] >= 0) == kIsReached)
+    asm volatile("fns.b32 %0, 1, 0, 1;" : "=r"(found));  // Line: unknown
+  store_sum(own_row(x) + found, out);
+}
+
+using Kernel = void (*)(const int*, int*);
+
+const std::map<std::string, Kernel> kKernels{
+    {"staged", staged<kNone>},
+    {"staged_without_barrier", staged<kNoBarrier>},
+    {"staged_in_part", staged<kShort>},
+    {"staged_past_the_end", staged<kOverrun>},
+    {"copied", copied<true>},
+    {"copied_without_wait", copied<false>},
+    {"with_cub", with_cub},
+    {"with_groups", with_groups},
+    {"most_lanes_exit", most_lanes_exit},
+    {"named_barrier", named_barrier<true>},
+    {"wrong_named_barrier", named_barrier<false>},
+    {"lock_in_a_warp", lock_in_a_warp},
+    {"last_block_stores", last_block_stores<kDeviceFence>},
+    {"last_block_without_fence", last_block_stores<kNoFence>},
+    {"last_block_with_block_fence", last_block_stores<kBlockFence>},
+    {"in_turns", in_turns<1>},
+    {"turn_never_comes", in_turns<2>},
+    {"with_calls", with_calls},
+    {"as_on_a_gpu", as_on_a_gpu},
+    {"reads_too_far", reads_too_far},
+    {"misaligned", misaligned},
+    {"barrier_in_a_branch", barrier_in_a_branch},
+    {"asserts", asserts},
+    {"too_many_threads", narrow},
+    {"large_shared_memory", needs_large_shared_memory<0>},
+    {"large_shared_memory_of_another", needs_large_shared_memory<1>},
+    {"unknown_instruction", unknown_instruction<true>},
+    {"unknown_instruction_not_reached", unknown_instruction<false>}};
+
+KvassayStatus run(const char* /*op*/, KvassayCall* call) {
+  constexpr int kLargeBytes = 64 << 10;
+  const std::string name = std::getenv("KERNEL");
+  cudaFuncSetAttribute(needs_large_shared_memory<0>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                       kLargeBytes);
+  const auto rows = static_cast<unsigned>(kvassay_tensor(call, "out")->shape[0]);
+  const size_t shared_bytes = name.starts_with("large_shared_memory") ? kLargeBytes : 0;
+  kKernels.at(name)<<<rows, kWidth, shared_bytes, static_cast<cudaStream_t>(call->stream)>>>(
+      data_of(call, "x"), data_of(call, "out"));
+  const cudaError_t error = cudaGetLastError();
+  return error == cudaSuccess ? KVASSAY_OK
+                              : kvassay_refuse(call, KVASSAY_FAILED, cudaGetErrorString(error));
+}
+
+}  // namespace
+
+KVASSAY_OPS({kRowSums, reference, nullptr})
+KVASSAY_PLUGIN(kDLCUDA, {"row_sums", run,
+                         R"({"strides": "contiguous", "alignment": 16, "far_offsets": false})"})

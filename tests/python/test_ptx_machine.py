@@ -1,0 +1,129 @@
+"""CUDA that nvcc has built gets the right verdict on the PTX machine."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "plugins/row_sums.cu"
+
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+
+
+def build(source, library, *flags):
+    # nvcc would look for gcc, and a bare system has only the compiler that the build has fetched.
+    host = os.environ.get("KVASSAY_CUDA_HOST")
+    command = ["build", "--backend", "ptx", source, "-o", library, "--", *flags]
+    subprocess.run(
+        [sys.executable, "-m", "kvassay", *command, *(["-ccbin", host] if host else [])], check=True
+    )
+    return library
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return build(SOURCE, tmp_path_factory.mktemp("ptx") / "row_sums.so")
+
+
+def line_of(mark):
+    lines = SOURCE.read_text().splitlines()
+    (number,) = (i for i, line in enumerate(lines, 1) if line.endswith(f"// Line: {mark}"))
+    return f"row_sums.cu:{number}"
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "staged",
+        "copied",
+        "with_cub",
+        "with_groups",
+        "most_lanes_exit",
+        "named_barrier",
+        "lock_in_a_warp",
+        "last_block_stores",
+        "in_turns",
+        "with_calls",
+        "as_on_a_gpu",
+        "large_shared_memory",
+        "unknown_instruction_not_reached",
+    ],
+)
+def test_a_right_kernel_passes(bench, monkeypatch, library, kernel):
+    monkeypatch.setenv("KERNEL", kernel)
+    summary = bench.assert_clean(library, "--backend", "ptx", "--jobs", 1, time=0.1)
+    assert "not on a GPU" in summary["device"]
+    assert summary["skipped"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "what", "detail"),
+    [
+        ("staged_without_barrier", "a race on shared memory", "a write at " + line_of("staging")),
+        ("staged_in_part", "wrong values in out", "read shared memory that it had not written"),
+        ("staged_past_the_end", "a write outside the block's shared memory", line_of("staging")),
+        ("copied_without_wait", "wrong values in out", "before it had waited for an asynchronous"),
+        ("wrong_named_barrier", "a deadlock", "wait at a barrier at " + line_of("waiting")),
+        ("last_block_without_fence", "a race", "of another block"),
+        ("last_block_with_block_fence", "a race", "of another block"),
+        ("turn_never_comes", "a deadlock", "wait for a value in memory at " + line_of("polling")),
+        ("reads_too_far", "a read past the end of x", line_of("overrun")),
+        ("misaligned", "a read at a misaligned address", line_of("vector")),
+        ("barrier_in_a_branch", "the threads of a warp wait at different barriers", "0x000000ff"),
+        ("asserts", "a failed assertion", "x[0] < 0"),
+        ("too_many_threads", "a failure from a call that should run", "launch bounds"),
+        ("large_shared_memory_of_another", "a failure from a call that should run", "48 KiB"),
+    ],
+)
+def test_a_fault_is_found_and_explained(bench, monkeypatch, library, kernel, what, detail):
+    monkeypatch.setenv("KERNEL", kernel)
+    finding = bench.first_finding(library, "--backend", "ptx", "--shrink-time", 0)
+    assert finding["what"].startswith(what), bench.last.stdout
+    assert detail in finding["details"], bench.last.stdout
+    assert not any("replay command" in caveat for caveat in finding["caveats"])
+
+
+def test_an_unknown_instruction_is_neither_a_pass_nor_a_finding(bench, monkeypatch, library):
+    monkeypatch.setenv("KERNEL", "unknown_instruction")
+    done = bench.kvassay("fuzz", "--plugin", library, "--backend", "ptx", "--time", 0.2)
+    assert done.returncode == 2
+    assert f"not supported by the PTX machine: `fns.b32` at {line_of('unknown')}" in done.stdout
+
+
+def test_it_is_used_without_a_gpu_but_never_passes_for_one(bench, monkeypatch, library):
+    monkeypatch.setenv("KERNEL", "staged")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    bench.assert_clean(library, "--jobs", 1, time=0.1)
+    assert "Using the PTX machine" in bench.last.stderr
+    for command in (
+        ["fuzz", "--require-gpu"],
+        ["fuzz", "--backend", "cuda"],
+        ["nightly", "--time", 5],
+    ):
+        assert bench.kvassay(*command, "--plugin", library).returncode == 2
+    probed = bench.kvassay("probe", "--plugin", library)
+    assert json.loads(probed.stdout)["status"] == "no_gpu"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "says"),
+    [
+        (
+            "  const cudaError_t error",
+            "  cudaDeviceReset();\n  const cudaError_t error",
+            [],
+            "does not support cudaDeviceReset",
+        ),
+        ("", "", ["-gencode=arch=compute_80,code=sm_80"], "holds no uncompressed PTX"),
+    ],
+)
+def test_a_library_that_it_cannot_run_says_why(bench, old, new, flags, says):
+    source = (bench.root / "examples/scatter.cu").read_text().replace(old, new, 1)
+    built = build(bench.folder / bench.write("mine.cu", source), bench.folder / "mine.so", *flags)
+    done = bench.kvassay("fuzz", "--plugin", built, "--backend", "ptx", "--time", 0.2)
+    assert done.returncode == 2
+    assert says in done.stdout + done.stderr
