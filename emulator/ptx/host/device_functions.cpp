@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "emulator/ptx/host/stand_in.h"
+#include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/launch.h"
 #include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/state.h"
@@ -66,6 +67,30 @@ cudaError_t get_properties_13(char* properties, int device) {
   return get_properties(properties, device, 1008, &DeviceFact::offset_13);
 }
 
+cudaError_t get_version(int* version) {
+  constexpr int kCuda13 = 13000;
+  *version = kCuda13;
+  return cudaSuccess;
+}
+
+// A call's tensors are on the device, although the runtime has not allocated them.
+cudaError_t get_pointer_attributes(cudaPointerAttributes* attributes, void* pointer) {
+  const cudaError_t error = cudaPointerGetAttributes(attributes, pointer);
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  if (attributes->type == cudaMemoryTypeUnregistered && usable_bytes_around(address).holds(address))
+    *attributes = {cudaMemoryTypeDevice, 0, pointer, nullptr};
+  return error;
+}
+
+cudaError_t record_event(cudaEvent_t event, cudaStream_t stream) {
+  return cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault);
+}
+
+// Nothing can ask for an event's time, so it is made without one.
+cudaError_t create_event(cudaEvent_t* event) {
+  return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
+}
+
 cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
   return cudaMallocHost(pointer, bytes);
 }
@@ -77,7 +102,16 @@ cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
 KVASSAY_STAND_IN(cudaDeviceGetAttribute, get_device_attribute);
 KVASSAY_STAND_IN(cudaGetDeviceProperties_v2, get_properties_12);
 KVASSAY_STAND_IN(cudaGetDeviceProperties, get_properties_13);
+KVASSAY_STAND_IN(cudaDriverGetVersion, get_version);
+KVASSAY_STAND_IN(cudaRuntimeGetVersion, get_version);
+KVASSAY_STAND_IN(cudaPointerGetAttributes, get_pointer_attributes);
 KVASSAY_STAND_IN(cudaHostAlloc, allocate_on_host);
+KVASSAY_STAND_IN(cudaEventCreate, create_event);
+KVASSAY_STAND_IN(cudaEventCreateWithFlags, create_event);
+KVASSAY_STAND_IN(cudaEventRecord, record_event);
+KVASSAY_AS_EMULATED(cudaEventRecordWithFlags);
+KVASSAY_AS_EMULATED(cudaEventSynchronize);
+KVASSAY_AS_EMULATED(cudaEventDestroy);
 KVASSAY_AS_EMULATED(cudaGetErrorName);
 KVASSAY_AS_EMULATED(cudaGetErrorString);
 KVASSAY_AS_EMULATED(cudaGetLastError);

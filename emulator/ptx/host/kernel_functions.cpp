@@ -122,6 +122,35 @@ cudaError_t set_kernel_attribute(const void* on_host, int attribute, int value) 
   });
 }
 
+// The start of a cudaFuncAttributes, which is the same in CUDA 12 and 13.
+struct KernelAttributes {
+  size_t shared_bytes;
+  size_t constant_bytes;
+  size_t local_bytes;
+  int most_threads;
+  int registers;
+  int ptx_architecture;
+  int binary_architecture;
+};
+
+cudaError_t get_kernel_attributes(KernelAttributes* attributes, const void* on_host) {
+  return with_device_name(on_host, [&](Module& module, const char* name) {
+    constexpr int kRegisters = 32;
+    const Kernel& kernel = module.kernel(name);
+    const int architecture = kernel.syntax->architecture;
+    *attributes = {0,
+                   0,
+                   kernel.local_bytes,
+                   static_cast<int>(kernel.most_threads()),
+                   kRegisters,
+                   architecture,
+                   architecture};
+    for (const Extent& variable : kernel.shared_variables)
+      attributes->shared_bytes += variable.bytes;
+    return cudaSuccess;
+  });
+}
+
 cudaError_t count_blocks(int* blocks, const void* /*on_host*/, int threads, size_t shared_bytes) {
   *blocks = count_resident_blocks(threads, shared_bytes);
   return cudaSuccess;
@@ -179,6 +208,7 @@ KVASSAY_STAND_IN(__cudaGetKernel, get_kernel);
 KVASSAY_STAND_IN(__cudaLaunchKernel, launch_kernel);
 KVASSAY_STAND_IN(cudaLaunchKernel, launch_kernel);
 KVASSAY_STAND_IN(cudaLaunchKernelExC, launch_with_attributes);
+KVASSAY_STAND_IN(cudaFuncGetAttributes, get_kernel_attributes);
 KVASSAY_STAND_IN(cudaFuncSetAttribute, set_kernel_attribute);
 KVASSAY_STAND_IN(cudaOccupancyMaxActiveBlocksPerMultiprocessor, count_blocks);
 KVASSAY_STAND_IN(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, count_blocks);

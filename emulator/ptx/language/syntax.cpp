@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <ranges>
 
 #include "emulator/ptx/language/not_supported.h"
@@ -40,9 +41,12 @@ class Parser {
 
  private:
   void read_directive() {
-    if (tokens_.take_if(".version") || tokens_.take_if(".target")) {
-      do tokens_.take();
-      while (tokens_.take_if(","));
+    if (tokens_.take_if(".version")) {
+      tokens_.take();
+    } else if (tokens_.take_if(".target")) {
+      const std::string_view target = tokens_.take_name();
+      std::from_chars(target.begin() + (target.find('_') + 1), target.end(), syntax_.architecture);
+      while (tokens_.take_if(",")) tokens_.take();
     } else if (tokens_.take_if(".address_size")) {
       tokens_.expect("64");
     } else if (tokens_.take_if(".section")) {

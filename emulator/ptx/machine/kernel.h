@@ -73,6 +73,13 @@ struct Kernel {
     return line.empty() ? "line " + std::to_string(operation.line) + " of the PTX" : line;
   }
 
+  uint64_t most_threads() const {
+    const auto bound = function->attributes.find("maxntid");
+    return bound == function->attributes.end()
+               ? kMaxBlockThreads
+               : bound->second[0] * bound->second[1] * bound->second[2];
+  }
+
   const Syntax* syntax = nullptr;
   const Function* function = nullptr;
   // Its compiler keeps each warp together, so one lane's accesses are ordered before another's

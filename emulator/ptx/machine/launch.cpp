@@ -92,10 +92,10 @@ void unless_given_up(const auto& run) {
   races::switch_to_thread(-1);
 }
 
-cudaError_t check_block_size(const Function& function, dim3 size) {
-  const auto most = function.attributes.find("maxntid");
-  if (most != function.attributes.end() &&
-      uint64_t{size.x} * size.y * size.z > most->second[0] * most->second[1] * most->second[2])
+cudaError_t check_block_size(const Kernel& kernel, dim3 size) {
+  const Function& function = *kernel.function;
+  if (function.attributes.contains("maxntid") &&
+      uint64_t{size.x} * size.y * size.z > kernel.most_threads())
     return fail(cudaErrorInvalidValue,
                 "a block has more threads than the kernel's launch bounds allow");
   const auto required = function.attributes.find("reqntid");
@@ -116,7 +116,7 @@ const Kernel& keep_kernel(Kernel kernel) {
 
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters) {
-  if (const cudaError_t error = check_block_size(*kernel.function, config.blockDim)) return error;
+  if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
   const auto begin = [&kernel, config, parameters = std::move(parameters)] {
     // The first is NaN in every float type. A maximum would hide that, and the second is huge.
     constexpr std::array kJunk{std::byte{0xFF}, std::byte{0x7B}};
