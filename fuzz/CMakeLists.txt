@@ -57,3 +57,10 @@ target_compile_options(kvassay-fuzz-reader PRIVATE
   ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
   ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})
 target_link_options(kvassay-fuzz-reader PRIVATE ${KVASSAY_SANITIZERS} -fsanitize=fuzzer)
+
+get_target_property(ptx_sources kvassay_ptx SOURCES)
+add_executable(kvassay-fuzz-ptx EXCLUDE_FROM_ALL ptx_reader/main.cpp ${ptx_sources})
+target_link_libraries(kvassay-fuzz-ptx PRIVATE kvassay_emulator_runtime fmt::fmt)
+target_compile_options(kvassay-fuzz-ptx PRIVATE
+  ${KVASSAY_SANITIZERS} -fsanitize=fuzzer -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+target_link_options(kvassay-fuzz-ptx PRIVATE ${KVASSAY_SANITIZERS} -fsanitize=fuzzer)

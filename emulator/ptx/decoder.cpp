@@ -21,7 +21,7 @@ constexpr std::array kFamilies{
     decode_comparison, decode_conversion,         decode_memory_access,    decode_atomic,
     decode_async_copy, decode_collective,         decode_barrier,          decode_matrix_operation};
 
-const Operation kEndOfKernel{"exit"};
+const Operation end_of_kernel{"exit"};
 
 Action refusal(const Operation& operation, std::string_view problem) {
   return [&operation, why = std::string(problem)](Warp& warp, Mask /*active*/) {
@@ -53,7 +53,7 @@ class Decoder {
     for (const Variable& parameter : kernel_.function->parameters)
       symbols_.declare_kernel_parameter(parameter);
     decode_body(*kernel_.function);
-    kernel_.code.push_back({.flow = Instruction::Flow::kExit, .operation = &kEndOfKernel});
+    kernel_.code.push_back({.flow = Instruction::Flow::kExit, .operation = &end_of_kernel});
     for (Instruction& instruction : kernel_.code) {
       if (instruction.flow == Instruction::Flow::kBranch)
         instruction.target = label_places_[instruction.target];

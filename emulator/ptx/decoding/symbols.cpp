@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "emulator/ptx/language/not_supported.h"
 #include "emulator/runtime/state.h"
@@ -37,7 +38,7 @@ using SpecialValue = uint64_t (*)(const ThreadPlace&);
 
 Mask own_lane(const ThreadPlace& place) { return Mask{1} << place.index % kWarpSize; }
 
-const std::map<std::string_view, SpecialValue> kSpecialValues{
+const std::map<std::string_view, SpecialValue> special_values{
     KVASSAY_SPECIAL_XYZ("%tid", thread), KVASSAY_SPECIAL_XYZ("%ntid", block_size),
     KVASSAY_SPECIAL_XYZ("%ctaid", block), KVASSAY_SPECIAL_XYZ("%nctaid", grid_size),
     // Each block is a cluster by itself.
@@ -129,17 +130,16 @@ std::optional<Symbol> Symbols::place_register(const Scope& scope, std::string_vi
 }
 
 Symbol Symbols::find(std::string_view name) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto known = scope->names.find(name); known != scope->names.end())
-      return known->second;
-    if (const std::optional<Symbol> placed = place_register(*scope, name))
-      return scope->names.emplace(name, *placed).first->second;
+  for (Scope& scope : std::views::reverse(scopes_)) {
+    if (const auto known = scope.names.find(name); known != scope.names.end()) return known->second;
+    if (const std::optional<Symbol> placed = place_register(scope, name))
+      return scope.names.emplace(name, *placed).first->second;
   }
   return find_outside_function(name);
 }
 
 Symbol Symbols::find_outside_function(std::string_view name) {
-  if (const auto special = kSpecialValues.find(name); special != kSpecialValues.end()) {
+  if (const auto special = special_values.find(name); special != special_values.end()) {
     const auto [entry, is_new] =
         special_registers_.try_emplace(name, Symbol{Symbol::Kind::kRegister});
     if (is_new) {

@@ -6,10 +6,12 @@
 #include <vector>
 
 // Exports `function` under the name of one of the runtime's.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define KVASSAY_STAND_IN(name, function)                                                  \
   extern "C" void* kvassay_find_##name() { return reinterpret_cast<void*>(&(function)); } \
   [[gnu::ifunc("kvassay_find_" #name),                                                    \
     gnu::visibility("default")]] void stand_in_for_##name() __asm__(#name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace kvassay::emulator::ptx {
 

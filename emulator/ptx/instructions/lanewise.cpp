@@ -8,6 +8,7 @@ Action lane_by_lane(Form& form, const Type& result, const std::vector<const Type
                     std::function<uint64_t(const LaneInputs&)> compute, Form::Width width) {
   if (form.operand_count() != 1 + inputs.size()) Form::refuse();
   std::vector<std::pair<Register, Type>> from;
+  from.reserve(inputs.size());
   for (const Type* type : inputs) {
     from.emplace_back(form.input(from.size() + 1, *type, width),
                       Type{"", type->kind, type->width()});

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -29,8 +30,7 @@ template <class T>
 Cell<T> to_cell(T value) {
   if constexpr (std::is_same_v<T, float>) {
     constexpr uint32_t kNotANumber = 0x7FFFFFFF;  // The only one that a GPU computes.
-    return value == value ? std::bit_cast<uint32_t>(value)
-                          : kNotANumber;  // NOLINT(misc-redundant-expression)
+    return std::isnan(value) ? kNotANumber : std::bit_cast<uint32_t>(value);
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<uint64_t>(value);
   } else {
