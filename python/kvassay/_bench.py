@@ -24,6 +24,8 @@ _ATTENTION_PEERS = (
     "cudnn-packed",
     "flashinfer",
     "flashinfer-xqa",
+    "flashmla",
+    "sglang-triton",
 )
 
 

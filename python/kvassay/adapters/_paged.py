@@ -59,3 +59,10 @@ def one_descale(descale: Any) -> float:
     if descale.min() != descale.max():
         raise kvassay.Unsupported("it takes one descale for all requests and heads")
     return float(descale.max())
+
+
+def joined_for_mla(q: Any, qv: Any, k_cache: Any, v_cache: Any) -> tuple[Any, Any]:
+    """The queries and the cache with heads of 576, in which the latent part comes first."""
+    if (*k_cache.shape[2:], v_cache.shape[3]) != (1, 64, 512):
+        raise kvassay.Unsupported("MLA has one K/V head of 64 and 512")
+    return torch.cat((qv, q), -1), torch.cat((v_cache, k_cache), -1)

@@ -11,7 +11,7 @@ from . import _sglang_calls as calls
 from ._sglang_import import bypass_top_level_imports
 from ._sglang_step import Step
 
-bypass_top_level_imports()
+bypass_top_level_imports("kv_canary")
 
 _CANARY: dict[str, Any] = {
     "tensors": "torch",
