@@ -293,10 +293,9 @@ class TilePass {
   __device__ void store_partial_results() const {
     const auto value_size = static_cast<int>(p_.v.size);
     for_each_row([&](int band, int band_row, int row, const SoftmaxState& state) {
-      const int partial = call_.first_partial(set_, row, tile_.piece) + tile_.piece;
-      if (lane_row(0) == 0 && warp_ == 0) call_.scratch.states[partial] = state;
-      bands_.store_sums(band, band_row, call_.scratch.sums + (partial * value_size + first_dim()),
-                        value_size - first_dim());
+      const PartialResult partial = call_.own_partial(set_.number, row, tile_.piece);
+      if (lane_row(0) == 0 && warp_ == 0) *partial.state = state;
+      bands_.store_sums(band, band_row, partial.sums + first_dim(), value_size - first_dim());
     });
   }
 
@@ -336,9 +335,8 @@ class TilePass {
         joined.store_result(p_, call_.scale, tile_.first_token + place.token, place.head, dim,
                             tile_.seen_by(p_, place.token).end > 0, value_descale_);
       } else {
-        const int partial = call_.first_partial(set_, row, tile_.piece) + tile_.piece;
-        joined.store_partial(call_.scratch.states[partial],
-                             call_.scratch.sums + partial * value_size, dim, value_size);
+        const PartialResult partial = call_.own_partial(set_.number, row, tile_.piece);
+        joined.store_partial(*partial.state, partial.sums, dim, value_size);
       }
     }
   }

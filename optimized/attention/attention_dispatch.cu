@@ -36,8 +36,8 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
   }
   const bool has_usual_heads = p.qv.size == 0 && std::max(p.q.size, p.v.size) <= 256;
   if (p.is_paged()) {
-    const bool has_latent_heads =
-        p.qv.size > 0 && p.q.size <= kMostRotarySize && p.v.size <= kMostLatentSize;
+    const bool has_latent_heads = p.qv.size > 0 && p.q.size <= kMostRotarySize &&
+                                  p.v.size <= kMostLatentSize && DecodeCall::takes_tall_tiles(p);
     return (has_usual_heads || has_latent_heads) && CacheRows::can_address(p);
   }
   const auto fits_copies = [](const Heads& tensor) {
@@ -48,19 +48,24 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 }
 
 // The decode kernel reads a request's keys once for each of its tiles. These limits on that are
-// from a sweep on an H100.
-bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper) {
+// from a sweep on an H100. `has_teams` tells whether Hopper's kernel would use teams too.
+bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper,
+                    bool has_teams) {
+  constexpr int64_t kMostKeysBesideTeams = 16 << 10;
   constexpr int64_t kMostSmallTiles = 16;
   constexpr int64_t kLeastSplitKeys = 1024;
   constexpr int64_t kSmallElements = 32 << 20;
   const int64_t tiles = decode_tiles_a_kv_head(sizes);
   // Hopper's kernels keep memory as busy as the decode kernel does, but `mma` does not.
   if (tiles <= (has_hopper ? 1 : 4)) return true;
-  if (!is_paged || tiles > kMostSmallTiles || sizes.most_keys < kLeastSplitKeys) return false;
-  // Hopper's paged kernels take longer to split a request, and to widen 8-bit elements.
-  const int64_t elements = saturating_multiply(
-      sizes.keys, tiles * sizes.kv_heads * std::max<int64_t>(sizes.value_size, 64));
-  return elements <= (is_float8 && tiles == 2 ? 4 : 1) * kSmallElements;
+  if (!is_paged || tiles > kMostSmallTiles) return false;
+  const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
+  if (has_teams) return read_keys <= kMostKeysBesideTeams;
+  // Hopper's other paged kernels take longer to start, to split a request, and to widen 8-bit
+  // elements.
+  const int64_t elements = saturating_multiply(read_keys, std::max<int64_t>(sizes.value_size, 64));
+  if (is_float8 && tiles == 2) return elements <= 4 * kSmallElements;
+  return elements <= kSmallElements / (sizes.most_keys >= kLeastSplitKeys ? 1 : 4);
 }
 
 [[maybe_unused]] TileWidth tile_width_of(std::string_view variant) {
@@ -98,11 +103,12 @@ class Dispatch {
                                 ? fastest_tile_width(problem_, sharing_, device_.multiprocessors())
                                 : TileWidth::kNarrow;
     const bool is_float8 = problem_.v.dtype == DType::kFloat8E4m3fn;
+    const bool has_teams = hopper && (problem_.qv.size > 0 || suits_teams(problem_));
     return choose_variant(
         options_.variant,
         {{"decode", decode,
-          decode &&
-              prefers_decode(CallSizes::of(problem_), problem_.is_paged(), is_float8, hopper)},
+          decode && prefers_decode(CallSizes::of(problem_), problem_.is_paged(), is_float8, hopper,
+                                   has_teams)},
          {"hopper", hopper, width == TileWidth::kWide || (width == TileWidth::kMedium && !medium)},
          {"hopper_medium", medium, width == TileWidth::kMedium},
          {"hopper_narrow", hopper},
@@ -117,11 +123,14 @@ class Dispatch {
   // Gives false if the driver refuses what Hopper's kernels need.
   bool launch(std::string_view variant) const {
     if constexpr (kHasHopper) {
-      if (variant.starts_with("hopper")) {
-        const auto launcher =
-            problem_.is_paged() ? launch_paged_hopper_attention : launch_hopper_attention;
-        return launcher(problem_, tile_width_of(variant), sharing_, device_, options_.stream);
+      if (variant.starts_with("hopper") && problem_.is_paged()) {
+        launch_paged_hopper_attention(problem_, tile_width_of(variant), sharing_,
+                                      options_.workspace, device_, options_.stream);
+        return true;
       }
+      if (variant.starts_with("hopper"))
+        return launch_hopper_attention(problem_, tile_width_of(variant), sharing_, device_,
+                                       options_.stream);
     }
     if (variant == "tiled") {
       launch_tiled_attention(problem_, device_, options_.stream);
@@ -151,9 +160,15 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view 
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
   const bool may_decode =
-      variant.empty() && prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false);
-  return std::max(sharing_workspace_bytes(sizes, variant),
-                  may_decode ? decode_workspace_bytes(sizes) : 0);
+      variant.empty() && prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false,
+                                        /*has_teams=*/false);
+  const bool has_few_queries = sizes.queries / sizes.batch <= kGroupRows &&
+                               (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
+  const bool may_have_teams = is_paged && !variant.starts_with("mma") &&
+                              (has_few_queries || sizes.value_size > kMostDecodeSize);
+  return std::max({sharing_workspace_bytes(sizes, variant),
+                   may_decode ? decode_workspace_bytes(sizes) : 0,
+                   may_have_teams ? tall_tiles_workspace_bytes(sizes) : 0});
 }
 
 }  // namespace

@@ -8,8 +8,6 @@
 namespace kvassay {
 namespace {
 
-constexpr int64_t kMostScratchBytes = 32 << 20;
-
 // How many partial results fit these bytes.
 int64_t capacity_of(const CallSizes& sizes, int64_t bytes) {
   const int64_t partials = (bytes - AttentionScratch::bytes(0, sizes.value_size)) /

@@ -29,8 +29,11 @@ float idle_step_time(float fill, int64_t sharing_blocks) {
 }  // namespace
 
 Tiling Tiling::of(const AttentionProblem& p, int groups, int step_keys) {
+  return with_heads(p, heads_in_a_tile(p), groups, step_keys);
+}
+
+Tiling Tiling::with_heads(const AttentionProblem& p, int tile_heads, int groups, int step_keys) {
   constexpr int kCacheBytes = 32 << 20;
-  const int tile_heads = heads_in_a_tile(p);
   const int group_tokens = kGroupRows / tile_heads;
   return {.group_tokens = group_tokens,
           .tile_tokens = Divisor(group_tokens * groups),

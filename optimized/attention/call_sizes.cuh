@@ -30,10 +30,13 @@ struct CallSizes {
   int64_t value_size;
 };
 
+inline constexpr int64_t kMostScratchBytes = 32 << 20;
+
 // The workspace that each kind of kernel would like. Every size must be positive, all but `keys`
 // must fit 31 bits, and so must the rows.
 int64_t sharing_workspace_bytes(const CallSizes& sizes, std::string_view variant);
 int64_t decode_workspace_bytes(const CallSizes& sizes);
+int64_t tall_tiles_workspace_bytes(const CallSizes& sizes);
 
 // How often the decode kernel would read the average sequence's keys.
 int64_t decode_tiles_a_kv_head(const CallSizes& sizes);

@@ -5,6 +5,8 @@
 // the same time, which memory serves best. The steps of all the call's tiles are laid end to end,
 // and each team takes an equal share of that line. So only a team's first and last tile can be
 // pieces.
+//
+// Hopper's kernels share out some paged calls in the same way, with tall tiles of 64 rows.
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
@@ -17,15 +19,13 @@ inline constexpr int kDecodeWarps = 4;
 inline constexpr int kDecodeThreads = kDecodeWarps * kWarpSize;
 inline constexpr int kBandRows = 8;          // A tile has one or two bands of this many rows.
 inline constexpr int kMostDecodeSize = 256;  // Of a head.
+inline constexpr int kTallStepKeys = 64;
 
 // The shuffle tells the compiler that all lanes agree, so it need not prepare for them to diverge.
 __device__ inline int uniform_warp() { return __shfl_sync(kAllLanes, warp_in_block(), 0); }
 
 // Row r of a tile is its token r / tile_heads, in its head r % tile_heads.
 struct DecodeTiling {
-  static DecodeTiling of(const AttentionProblem& p, int warp_keys, int block_sets,
-                         int64_t resident_blocks);
-
   // A block has `block_sets` sets of heads, and `set_warps` warps for each.
   __host__ __device__ int set_warps() const { return 1 << set_warps_log2; }
   __host__ __device__ int block_sets() const { return kDecodeWarps >> set_warps_log2; }
@@ -83,25 +83,54 @@ struct DecodeBatch {
   int window_left;
 };
 
-// The workspace. A tile that teams t to u share has its partial results in the slots from 2t on,
-// and the next such tile starts at 2u or later.
+// What the join needs to know of a team's first tile.
+struct alignas(16) JoinJob {
+  __device__ bool is_joiner() const { return pieces > 1 && piece >= first_joiner; }
+
+  int request;
+  int first_token;
+  uint16_t pieces;
+  uint16_t piece;
+  uint16_t first_joiner;
+  uint8_t tokens;
+  uint8_t blind_tokens;
+};
+
+// The workspace. A tile that teams t to u share has its partial results in the slots from 2t to
+// t + u, and the next such tile starts at 2u or later.
 struct DecodeScratch {
-  SoftmaxState* states = nullptr;  // [head sets, rows, 2 teams]
-  float* sums = nullptr;           // The same, times the value size.
+  float* sums = nullptr;           // [slots, head sets, rows, value size]
+  SoftmaxState* states = nullptr;  // [head sets, rows, slots]
+  JoinJob* jobs = nullptr;         // [teams]. Only a kernel of tall tiles fills these.
   int rows = 0;                    // The most that a tile has. With 0, no tile is split.
+  int slots = 0;
+  int slot_sums = 0;  // From one slot to the next.
+};
+
+// What one piece of a tile leaves for one row.
+struct PartialResult {
+  SoftmaxState* state;
+  float* sums;
 };
 
 struct DecodeCall {
   // A warp has `warp_keys` keys in a step.
   static DecodeCall of(const AttentionProblem& problem, int warp_keys, int64_t resident_blocks,
                        const Workspace& workspace);
+  // For Hopper's tall tiles. With `splits_finely` a team may be given as little as one step.
+  static DecodeCall of_tall_tiles(const AttentionProblem& problem, int64_t resident_blocks,
+                                  const Workspace& workspace, bool splits_finely);
 
   // The places on the line of all steps are counted in 31 bits.
   static bool can_count_steps(const AttentionProblem& p, int step_keys) {
     return p.query_count * (ceil_div(p.most_keys, step_keys) + 1 + kTileCost) < kInt32Max;
   }
 
-  int blocks() const { return teams.value() * tiling.team_blocks.value(); }
+  static bool takes_tall_tiles(const AttentionProblem& p) {
+    return DecodeBatch::takes(p) && can_count_steps(p, kTallStepKeys);
+  }
+
+  __host__ __device__ int blocks() const { return teams.value() * tiling.team_blocks.value(); }
   void join_pieces(cudaStream_t stream) const;
 
   __device__ int team() const { return tiling.team_blocks.quotient(block_in_grid()); }
@@ -132,9 +161,18 @@ struct DecodeCall {
     return {is_real ? token : 0,
             set.kv_head * static_cast<int>(problem.group) + (is_real ? member : 0), is_real};
   }
-  // The slot of a row's first partial result, in a tile of which this team has the given piece.
-  __device__ int first_partial(const HeadSet& set, int row, int piece) const {
-    return 2 * ((set.number * scratch.rows + row) * teams.value() + team() - piece);
+  // A row's first partial result, in a tile of which this team has the given piece.
+  __device__ PartialResult first_partial(int set_number, int row, int piece) const {
+    const int first_slot = 2 * (team() - piece);
+    const int set_row = set_number * scratch.rows + row;
+    return {scratch.states + (set_row * scratch.slots + first_slot),
+            scratch.sums +
+                (first_slot * scratch.slot_sums + set_row * static_cast<int>(problem.v.size))};
+  }
+  // The one that this team leaves.
+  __device__ PartialResult own_partial(int set_number, int row, int piece) const {
+    const PartialResult first = first_partial(set_number, row, piece);
+    return {first.state + piece, first.sums + piece * scratch.slot_sums};
   }
 
   // Starting and ending a tile takes about as long as this many steps.
@@ -148,6 +186,7 @@ struct DecodeCall {
   DecodeScratch scratch;
   Divisor teams;
   Divisor row_parts;  // How many teams of lanes the join has for a row.
+  bool has_tall_tiles;
   bool has_descales;
 };
 

@@ -46,6 +46,16 @@ class BatchCopy {
 
 // A tile, with what the join needs to know if it is a piece.
 struct DecodeTile : Tile {
+  __device__ JoinJob join_job() const {
+    return {request,
+            first_token,
+            static_cast<uint16_t>(pieces),
+            static_cast<uint16_t>(piece),
+            static_cast<uint16_t>(first_joiner),
+            static_cast<uint8_t>(tokens),
+            static_cast<uint8_t>(min(max(blind_tokens, 0), tokens))};
+  }
+
   int blind_tokens;  // How many of the first tokens see no key in the whole tile.
   int first_joiner;  // The first piece that is the first tile of its team.
 };
@@ -122,10 +132,9 @@ class DecodeWalker {
       // Without a workspace, the team that begins a tile takes all of it.
       const bool may_split = call_.scratch.rows > 0;
       if (start < begin_ && (!may_split || start + steps <= begin_)) continue;
-      DecodeTile tile{
-          sequence.tile<true>(call_.problem, static_cast<int>(run) * tiling.tile_tokens.value(),
-                              tiling.tile_tokens.value()),
-          0, 0};
+      const int later_tokens = later_runs(sequence, run) * tiling.tile_tokens.value();
+      DecodeTile tile{sequence.tile<true>(call_.problem, later_tokens, tiling.tile_tokens.value()),
+                      0, 0};
       tile.request = first_ + owner;
       if (may_split && (start < begin_ || start + steps > end_)) {
         const auto key_at = [&](uint32_t at) {
@@ -149,6 +158,12 @@ class DecodeWalker {
   __device__ Sequence read(int index, bool& has_bad) const {
     if (copy_ != nullptr) return copy_->sequences()[index];
     return call_.batch.sequence_of(index, call_.batch.bounds_at(index), has_bad);
+  }
+
+  // A sequence's tiles are taken from its two ends in turn. Under a causal mask, each long one is
+  // then followed by a short one, and the teams' shares stay about equal.
+  __device__ int later_runs(const Sequence& sequence, uint32_t run) const {
+    return static_cast<int>(run % 2 == 0 ? run / 2 : sequence.runs(call_.tiling) - 1 - run / 2);
   }
 
   __device__ uint32_t cost_of(const Sequence& sequence) const {

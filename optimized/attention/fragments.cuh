@@ -80,6 +80,17 @@ __device__ void store_if(bool is_wanted, Element* row, int column, uint2 words) 
 #endif
 }
 
+__device__ inline void store_if(bool is_wanted, float* row, int column, float4 quad) {
+#ifdef __CUDA_ARCH__
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global.v4.f32 [%1], {%2, %3, %4, "
+      "%5}; }" ::"r"(int{is_wanted}),
+      "l"(row + column), "f"(quad.x), "f"(quad.y), "f"(quad.z), "f"(quad.w));
+#else
+  if (is_wanted) *reinterpret_cast<float4*>(row + column) = quad;
+#endif
+}
+
 // Where one of a lane's rows goes.
 struct RowTarget {
   void* first;  // Aligned to 8 bytes.
@@ -118,6 +129,28 @@ __device__ void store_floats(const float (&values)[kCount], const RowTarget (&ta
     store_if(i / 4 * 8 < target.columns - first_lane_column(), static_cast<float*>(target.first),
              i / 4 * 8 + first_lane_column(),
              make_uint2(__float_as_uint(values[i]), __float_as_uint(values[i + 1])));
+  }
+}
+
+// The same for rows that are aligned to 16 bytes. Neighbouring lanes trade values, so that each
+// store fills two sectors of a row.
+template <int kCount>
+__device__ void store_quads(const float (&values)[kCount], const RowTarget (&targets)[kLaneRows]) {
+  const bool is_odd = lane_in_warp() % 2 != 0;
+  const int first = (is_odd ? 8 : 0) + (lane_in_warp() & 2) * 2;
+#pragma unroll
+  for (int row = 0; row < kLaneRows; ++row) {
+#pragma unroll
+    for (int step = 0; step < kCount / 8; ++step) {
+      const float* left = values + 8 * step + 2 * row;
+      const float* right = left + 4;
+      const float low = __shfl_xor_sync(kAllLanes, is_odd ? left[0] : right[0], 1);
+      const float high = __shfl_xor_sync(kAllLanes, is_odd ? left[1] : right[1], 1);
+      store_if(16 * step < targets[row].columns - first, static_cast<float*>(targets[row].first),
+               first + 16 * step,
+               is_odd ? make_float4(low, high, right[0], right[1])
+                      : make_float4(left[0], left[1], low, high));
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "optimized/attention/decode_call.cuh"
 #include "optimized/attention/tensor_core_call.cuh"
 
 namespace kvassay {
@@ -30,11 +31,20 @@ inline bool medium_tiles_end_sooner(const AttentionProblem& p, int multiprocesso
          kMediumTimeForARow * time(kMediumRows) < time(kWideRows);
 }
 
+// Whether teams of blocks share out a call's narrow tiles. That suits requests that each have the
+// same few queries. The host does not know each request's, so it goes by whether they could.
+inline bool suits_teams(const AttentionProblem& p) {
+  return p.is_paged() && !p.is_invariant && std::max(p.q.size, p.v.size) <= kMostMediumSize &&
+         p.v.dtype != DType::kFloat8E4m3fn && p.query_count % p.batch == 0 &&
+         p.query_count / p.batch <= kGroupRows && DecodeCall::takes_tall_tiles(p);
+}
+
 // Wider tiles need sequences that fill them, and enough of those to keep every multiprocessor busy.
 // Long tiles count several times over, since they can be split.
 inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sharing,
                                     int multiprocessors) {
   constexpr int64_t kLongKeys = 1024;
+  constexpr int64_t kMostSmallKeyHeads = 256 << 10;
   const int64_t size = std::max(p.q.size, p.v.size);
   const int64_t long_runs = p.key_count / p.batch / kLongKeys;
   const int64_t sequence_rows = p.query_count * p.group / p.batch;
@@ -45,6 +55,10 @@ inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sh
   // A paged call's narrow tiles are made for heads of 128, so smaller heads leave them sooner.
   if (size <= 64 && p.is_paged()) return wide_if(sequence_rows >= 128 && multiprocessor_rows >= 64);
   if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
+  // Teams start sooner. In a large call, wider tiles gain that back if a sequence has several.
+  const bool is_small = p.key_count <= kMostSmallKeyHeads / p.kv_heads;
+  if (suits_teams(p) && sequence_rows <= (is_small ? 4 : 2) * int64_t{kGroupRows})
+    return TileWidth::kNarrow;
   if (size > kMostMediumSize) return wide_if(sequence_rows >= 512 && multiprocessor_rows >= 64);
   const int64_t least_long_rows = p.is_paged() ? 192 : 96;
   if (sequence_rows < 128 || multiprocessor_rows < (long_runs > 0 ? least_long_rows : 384))

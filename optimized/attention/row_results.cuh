@@ -2,17 +2,21 @@
 // a tile, as partial results in the scratch.
 #pragma once
 
+#include "optimized/attention/decode_call.cuh"
 #include "optimized/attention/tile_walker.cuh"
 
 namespace kvassay {
 
-template <DType kDtype, bool kMayBePaged>
+// With `kHasTeams`, the tiles were shared out as DecodeCall describes, and the scratch is that
+// call's.
+template <DType kDtype, bool kMayBePaged, bool kHasTeams = false>
 class RowResults {
  public:
   // Does all that needs no sums, so the last of those may still be running. `group` counts the
   // tile's groups of rows, and the sums are those of the values' columns from `first_dim` on.
   __device__ RowResults(const TensorCoreCall& call, const Tile& tile, int group, int first_dim,
-                        const RowSoftmax<kDtype>& softmax, float value_descale = 1)
+                        const RowSoftmax<kDtype>& softmax, float value_descale = 1,
+                        const DecodeCall* teams = nullptr)
       : is_partial_(tile.pieces > 1) {
     Row rows[] = {Row::of(call, tile, group, 0, softmax), Row::of(call, tile, group, 1, softmax)};
 #pragma unroll
@@ -29,7 +33,15 @@ class RowResults {
     const int place = lane_in_warp() % kRowLanes;
     const Row own = place == 0 ? Row(rows[0]) : Row(rows[1]);
     const bool keeps_books = own.is_real && place < kLaneRows && first_dim == 0;
-    if (is_partial_) {
+    if (kHasTeams && is_partial_) {
+      const auto partial_of = [&](int row) {
+        return teams->own_partial(teams->head_set(0).number, group_row_of(row), tile.piece);
+      };
+#pragma unroll
+      for (int row = 0; row < kLaneRows; ++row)
+        targets_[row].first = partial_of(row).sums + first_dim;
+      if (keeps_books) *partial_of(place).state = own.state;
+    } else if (is_partial_) {
       aim_at_scratch(call, tile, rows, first_dim);
       if (keeps_books) store_partial_state(call, tile, own, value_descale);
     } else {
@@ -40,18 +52,28 @@ class RowResults {
 
   template <int kCount>
   __device__ void store(float (&sums)[kCount]) const {
-    if (is_partial_) return store_floats(sums, targets_);
+    if (is_partial_) {
+      if constexpr (kHasTeams) {
+        return store_quads(sums, targets_);
+      } else {
+        return store_floats(sums, targets_);
+      }
+    }
     uint32_t averages[kCount / 2];
     pack_averages<kDtype>(sums, factors_, averages);
     store_halves(averages, targets_);
   }
 
  private:
+  __device__ static int group_row_of(int row) {
+    return warp_in_block() % 4 * kFragmentRows + lane_row(row);
+  }
+
   struct Row {
     __device__ static Row of(const TensorCoreCall& call, const Tile& tile, int group, int row,
                              const RowSoftmax<kDtype>& softmax) {
       const Tiling& tiling = call.tiling;
-      const int group_row = warp_in_block() % 4 * kFragmentRows + lane_row(row);
+      const int group_row = group_row_of(row);
       const int group_token = tiling.token_of(group_row);
       const int token = group * tiling.group_tokens + group_token;
       const int tokens = min(tile.tokens, (group + 1) * tiling.group_tokens);

@@ -35,6 +35,7 @@ struct Sharing {
 
 struct Tiling {
   static Tiling of(const AttentionProblem& p, int groups, int step_keys);
+  static Tiling with_heads(const AttentionProblem& p, int tile_heads, int groups, int step_keys);
 
   // The token of a group's row, without a division.
   __device__ int token_of(int row) const { return row * head_reciprocal >> 16; }
@@ -105,9 +106,9 @@ inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
 // latent part.
 inline constexpr int kMostRotarySize = 64;
 inline constexpr int kMostLatentSize = 512;
-// It needs nothing of the driver, and always gives true.
-[[nodiscard]] bool launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
-                                                 const Sharing& sharing,
-                                                 const CurrentDevice& device, cudaStream_t stream);
+// It needs nothing of the driver. An MLA call must fit DecodeCall too.
+void launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
+                                   const Sharing& sharing, const Workspace& workspace,
+                                   const CurrentDevice& device, cudaStream_t stream);
 
 }  // namespace kvassay

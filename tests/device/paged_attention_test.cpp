@@ -22,15 +22,26 @@ class PagedAttention : public OnDevice, public ::testing::WithParamInterface<con
     if (IsSkipped()) return;
     int major = 0;
     ASSERT_EQ(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), cudaSuccess);
-    if (std::string_view(GetParam()).starts_with("hopper") && major != 9)
-      GTEST_SKIP() << "this variant runs only on a Hopper GPU";
+    if (is_hopper() && major != 9) GTEST_SKIP() << "this variant runs only on a Hopper GPU";
   }
+  static bool is_hopper() { return std::string_view(GetParam()).starts_with("hopper"); }
 
   Case paged(const AttentionSizes& sizes, int64_t page_size) {
     return paged_twin(attention_case(sizes, draw), page_size, draw);
   }
   TensorData normal(DType dtype, const Integers& shape) {
     return harness::real_tensor(dtype, shape, [&](int64_t) { return about_normal(draw); });
+  }
+
+  // `sizes` has the rotary part of the heads.
+  Case latent(const AttentionSizes& sizes, int64_t page_size) {
+    Case call = paged(sizes, page_size);
+    for (const auto& [name, like] : {std::pair{"v_cache", "v_cache"}, std::pair{"qv", "q"}}) {
+      Integers shape = call.tensor(like).shape;
+      shape.back() = 512;
+      call.set(name, normal(sizes.dtype, shape));
+    }
+    return call;
   }
 
   void expect_passes(Case call) {
@@ -92,11 +103,7 @@ TEST_P(PagedAttention, TakesAGroupOfMoreHeadsThanATileHasRows) {
 
 TEST_P(PagedAttention, TakesTheHeadsOfMla) {
   for (const int64_t page_size : {1, 64}) {
-    Case call = paged({DType::kBfloat16, {1, 2}, {150, 70}, 16, 1, 64}, page_size);
-    Integers shape = call.tensor("v_cache").shape;
-    shape[3] = 512;
-    call.set("v_cache", normal(DType::kBfloat16, shape));
-    call.set("qv", normal(DType::kBfloat16, {3, 16, 512}));
+    Case call = latent({DType::kBfloat16, {1, 2}, {150, 70}, 16, 1, 64}, page_size);
     call.set("causal", true);
     call.set("only_qv", page_size == 1);
     expect_passes(call);
@@ -105,19 +112,43 @@ TEST_P(PagedAttention, TakesTheHeadsOfMla) {
 
 // Scores that lie far apart make the sums of both halves of the values rescale, step after step.
 TEST_P(PagedAttention, TakesManyTilesOfMlaUnderWideScores) {
-  if (!std::string_view(GetParam()).starts_with("hopper") &&
-      GetParam() != std::string_view("decode"))
+  if (!is_hopper() && GetParam() != std::string_view("decode"))
     GTEST_SKIP() << "only the Hopper and decode kernels share a row's weights among warps";
   const Integers keys{700, 1, 33, 64, 0, 65, 300, 96, 129, 20, 200, 128};
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
-    Case call = paged({dtype, Integers(keys.size(), 1), keys, 70, 1, 64}, 16);
-    Integers shape = call.tensor("v_cache").shape;
-    shape[3] = 512;
-    call.set("v_cache", normal(dtype, shape));
-    call.set("qv", normal(dtype, {std::ssize(keys), 70, 512}));
+    Case call = latent({dtype, Integers(keys.size(), 1), keys, 70, 1, 64}, 16);
     call.set("softmax_scale", 0.3);
     expect_passes(call);
   }
+}
+
+// Tiles of odd and even numbers of steps follow each other, and some leave rows of a tile unused.
+TEST_P(PagedAttention, TakesSeveralQueriesOfMlaInEachSizeOfPage) {
+  if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernel takes turns at the steps of MLA";
+  for (const auto& [page_size, heads] : {std::pair{8, 12}, {32, 16}, {48, 5}, {128, 32}}) {
+    Case call =
+        latent({DType::kBfloat16, {3, 3, 0, 9, 3}, {190, 64, 70, 520, 2}, heads, 1, 64}, page_size);
+    call.set("causal", true);
+    expect_passes(call);
+    call.set("invariant", true);
+    expect_passes(call);
+  }
+}
+
+TEST_P(PagedAttention, TakesMlaOnAFloat8Cache) {
+  if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernel widens MLA's keys a part at a time";
+  Case call = latent({DType::kFloat16, {1, 1}, {330, 70}, 20, 1, 64}, 64);
+  for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(DType::kFloat8E4m3fn);
+  expect_passes(call);
+}
+
+// A request's heads are spread over the blocks of a team, and its keys over several teams.
+TEST_P(PagedAttention, TakesRaggedRequestsOfSeveralQueries) {
+  const int64_t longest = is_emulated() ? 200 : 3000;
+  Case call = paged({DType::kBfloat16, {9, 9, 1, 20}, {longest, 4, 130, 400}, 12, 2, 16}, 16);
+  call.set("causal", true);
+  call.set("sinks", normal(DType::kFloat32, {12}));
+  expect_passes(call);
 }
 
 INSTANTIATE_TEST_SUITE_P(Variants, PagedAttention,

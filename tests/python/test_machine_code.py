@@ -33,8 +33,9 @@ def hopper_kernels():
 
 ACCESS_OR_LEAP = r"\b(LDG|STG|LD|ST|ATOMG?|REDG?|LDGSTS|UTMALDG|UTMASTG|UBLKCP|BRX|CALL|EXIT)\b"
 EARLY_READER = "join_teams_kernel"
+JOB_READER = "join_tall_tiles_kernel"
 GUESSER = "decode_kernel"
-EARLY = f"{EARLY_READER}|{GUESSER}"
+EARLY = f"{EARLY_READER}|{JOB_READER}|{GUESSER}"
 
 
 def kernels_named(name):
@@ -69,6 +70,14 @@ def test_a_decode_s_join_reads_only_inputs_early_and_only_once_they_are_complete
         assert code.index("ACQBULK") < code.index("PREEXIT"), code.split()[0]
 
 
+def test_the_join_of_tall_tiles_reads_only_its_job_and_inputs_early():
+    (join,) = kernels_named(JOB_READER)
+    before, wait, _ = join.partition("ACQBULK")
+    assert wait
+    assert len(re.findall(r"LDG\S*\.STRONG\.GPU", before)) == 4  # The words of the job.
+    assert not re.search(ACCESS_OR_LEAP, re.sub(r"LDG\S*\.(CONSTANT|STRONG\.GPU)", "", before))
+
+
 def test_a_decode_only_guesses_and_prefetches_just_before_it_waits():
     # Whether it guesses is decided as it runs, so the path before a wait cannot be followed here.
     # A load that the assembler had moved up across a wait would stand just before it.
@@ -85,7 +94,7 @@ def test_a_decode_only_guesses_and_prefetches_just_before_it_waits():
 def test_the_warpgroup_products_are_not_serialized():
     # Short of registers, the assembler waits after each product, and only prints a note.
     kernels = [code for code in hopper_kernels() if "HGMMA" in code]
-    assert len(kernels) == 28
+    assert len(kernels) == 30
     for code in kernels:
         assert any("gsb0" not in product for product in re.findall("HGMMA.*", code))
     overlapping = [code for code in kernels if re.search(r"DEPBAR.LE gsb0, 0x1\b", code)]

@@ -74,9 +74,26 @@ struct Narrow256 {
                                 .overlaps = true};
 };
 
+// Gives false if the driver refuses to describe the tensors to the copy engine.
+template <DType kDtype, class Named>
+bool launch(const AttentionProblem& p, const Sharing& sharing, const CurrentDevice& device,
+            cudaStream_t stream) {
+  using hopper::TokenMap;
+  constexpr Shape kShape = Named::kShape;
+  const auto kernel = hopper::prepared_kernel<kDtype, Named>();
+  const TensorCoreCall call =
+      hopper::call_of<kShape>(p, sharing, kernel.resident_blocks(device), device);
+  const auto q = TokenMap::of(p.q, p.query_count, p.kv_heads * p.group, call.tiling.group_tokens,
+                              call.tiling.tile_heads);
+  const auto k = TokenMap::of(p.k, p.key_count, p.kv_heads, kShape.keys, 1);
+  const auto v = TokenMap::of(p.v, p.key_count, p.kv_heads, kShape.keys, 1);
+  if (!q || !k || !v) return false;
+  call.launch(stream, [&](int blocks) { kernel.launch(blocks, stream, {*q, *k, *v, call}); });
+  return true;
+}
+
 template <DType kDtype>
 auto launcher_for(const AttentionProblem& problem, TileWidth width) {
-  using hopper::launch;
   const auto fits = [&](const Shape& shape) {
     return problem.q.size <= shape.dims && problem.v.size <= shape.value_dims;
   };
@@ -96,10 +113,10 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
 bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
                              const Sharing& sharing, const CurrentDevice& device,
                              cudaStream_t stream) {
-  const auto launch = problem.q.dtype == DType::kFloat16
-                          ? launcher_for<DType::kFloat16>(problem, width)
-                          : launcher_for<DType::kBfloat16>(problem, width);
-  return launch(problem, sharing, device, stream);
+  const auto launcher = problem.q.dtype == DType::kFloat16
+                            ? launcher_for<DType::kFloat16>(problem, width)
+                            : launcher_for<DType::kBfloat16>(problem, width);
+  return launcher(problem, sharing, device, stream);
 }
 
 }  // namespace kvassay

@@ -1,11 +1,15 @@
 // The shapes of the Hopper kernel for paged calls. None has three consumers, which would leave the
 // producer too few registers to gather rows.
+#include <numeric>
+
 #include "optimized/attention/hopper/kernel.cuh"
+#include "optimized/attention/hopper_tile_width.cuh"
 
 namespace kvassay {
 namespace {
 
 using hopper::Shape;
+using hopper::TokenMap;
 
 struct Wide64 {
   static constexpr Shape kShape{.dims = 64,
@@ -47,6 +51,13 @@ struct Narrow128 {
                                 .blocks = 2,
                                 .is_paged = true};
 };
+struct Narrow128InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = Narrow128::kShape;
+    shape.has_teams = true;
+    return shape;
+  }();
+};
 struct Latent {
   static constexpr Shape kShape{.dims = kMostRotarySize + kMostLatentSize,
                                 .value_dims = kMostLatentSize / 2,
@@ -55,28 +66,94 @@ struct Latent {
                                 .stages = 2,
                                 .query_stages = 1,
                                 .is_paged = true,
+                                .has_teams = true,
                                 .is_latent = true};
 };
 
+bool fits_engine(const Heads& tensor) {
+  return tensor.size > 0 && tensor.dtype != DType::kFloat8E4m3fn &&
+         std::max(tensor.token_stride, tensor.head_stride) < kHopperStrideLimit;
+}
+
+// Nothing unless the cache is one run of slots, and every box of a tile's keys lies in one page.
+std::optional<TokenMap> map_of_slots(const AttentionProblem& p, const Heads& cache, int box_keys) {
+  const int64_t slots = saturating_multiply(p.paging.pages, p.paging.page_size);
+  const bool is_one_run =
+      p.paging.pages == 1 || cache.page_stride == p.paging.page_size * cache.token_stride;
+  const bool fits = is_one_run && slots > 0 && slots < kInt32Max && fits_engine(cache) &&
+                    box_keys % hopper::kLeastBoxKeys == 0 &&
+                    p.window_left == AttentionProblem::kNoWindow;
+  return fits ? TokenMap::of(cache, slots, p.kv_heads, box_keys, 1) : std::nullopt;
+}
+
+hopper::PagedParams paged_params(const Shape& shape, const TensorCoreCall& call) {
+  const AttentionProblem& p = call.problem;
+  const auto box_keys = static_cast<int>(
+      std::gcd(p.paging.page_size, shape.is_latent ? shape.keys : hopper::kLeastBoxKeys));
+  const auto k = map_of_slots(p, p.k, box_keys);
+  const auto v = map_of_slots(p, p.v, box_keys);
+  return {k.value_or(TokenMap{}), v.value_or(TokenMap{}), k && v, box_keys, CacheRows(p), call};
+}
+
+hopper::TeamParams team_params(const Shape& shape, const DecodeCall& teams,
+                               const CurrentDevice& device) {
+  const AttentionProblem& p = teams.problem;
+  const Tiling tiling = Tiling::with_heads(p, teams.tiling.tile_heads.value(), 1, shape.keys);
+  const auto map_of = [&](const Heads& queries) {
+    return fits_engine(queries) ? TokenMap::of(queries, p.query_count, p.kv_heads * p.group,
+                                               tiling.group_tokens, tiling.tile_heads)
+                                : std::nullopt;
+  };
+  const auto q = map_of(p.q);
+  const auto qv = map_of(p.qv);
+  return {paged_params(shape, TensorCoreCall::of(p, tiling, Sharing{}, teams.blocks(), device)),
+          q.value_or(TokenMap{}),
+          qv.value_or(TokenMap{}),
+          /*engine_has_queries=*/q && (qv || !shape.is_latent),
+          /*streams_keys=*/p.query_count <= p.batch * tiling.group_tokens,
+          teams};
+}
+
+template <DType kDtype, class Named>
+void launch(const AttentionProblem& problem, const Sharing& sharing, const Workspace& workspace,
+            const CurrentDevice& device, cudaStream_t stream) {
+  constexpr Shape kShape = Named::kShape;
+  const auto kernel = hopper::prepared_kernel<kDtype, Named>();
+  const int64_t resident_blocks = kernel.resident_blocks(device);
+  if constexpr (kShape.has_teams) {
+    static_assert(kShape.keys == kTallStepKeys && hopper::Shared<kShape>::kRowGroups == 1);
+    const DecodeCall teams =
+        DecodeCall::of_tall_tiles(problem, resident_blocks, workspace, sharing.splits_finely);
+    constexpr int kCluster = kShape.is_latent ? hopper::kLatentClusterBlocks : 1;
+    kernel.launch(int64_t{ceil_div(teams.blocks(), kCluster)} * kCluster, stream,
+                  team_params(kShape, teams, device));
+    if (teams.scratch.rows > 0) teams.join_pieces(stream);
+  } else {
+    const TensorCoreCall call = hopper::call_of<kShape>(problem, sharing, resident_blocks, device);
+    call.launch(stream,
+                [&](int blocks) { kernel.launch(blocks, stream, paged_params(kShape, call)); });
+  }
+}
+
 template <DType kDtype>
 auto launcher_for(const AttentionProblem& problem, TileWidth width) {
-  using hopper::launch;
   const int64_t size = std::max(problem.q.size, problem.v.size);
   if (problem.qv.size > 0) return launch<kDtype, Latent>;
   if (size > Wide128::kShape.dims) return launch<kDtype, Wide256>;
-  if (width == TileWidth::kNarrow) return launch<kDtype, Narrow128>;
+  if (width == TileWidth::kNarrow)
+    return suits_teams(problem) ? launch<kDtype, Narrow128InTeams> : launch<kDtype, Narrow128>;
   return size <= Wide64::kShape.dims ? launch<kDtype, Wide64> : launch<kDtype, Wide128>;
 }
 
 }  // namespace
 
-bool launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
-                                   const Sharing& sharing, const CurrentDevice& device,
-                                   cudaStream_t stream) {
-  const auto launch = problem.out.dtype == DType::kFloat16
-                          ? launcher_for<DType::kFloat16>(problem, width)
-                          : launcher_for<DType::kBfloat16>(problem, width);
-  return launch(problem, sharing, device, stream);
+void launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
+                                   const Sharing& sharing, const Workspace& workspace,
+                                   const CurrentDevice& device, cudaStream_t stream) {
+  const auto launcher = problem.out.dtype == DType::kFloat16
+                            ? launcher_for<DType::kFloat16>(problem, width)
+                            : launcher_for<DType::kBfloat16>(problem, width);
+  launcher(problem, sharing, workspace, device, stream);
 }
 
 }  // namespace kvassay

@@ -1,5 +1,5 @@
 // A warpgroup that attends for 64 rows of each of the block's tiles: the parts of a step and of a
-// tile, which the two kinds of consumer put in different orders.
+// tile, which the kinds of consumer put in different orders.
 #pragma once
 
 #include "optimized/attention/hopper/pipeline.cuh"
@@ -13,13 +13,13 @@ struct ConsumerParts {
   using Memory = Shared<kShape>;
   using Stage = Place<kShape.stages>;
 
-  using Results = RowResults<kDtype, kShape.is_paged>;
+  using Results = RowResults<kDtype, kShape.is_paged, kShape.has_teams>;
 
   // Which of the tile's groups of rows the warpgroup has.
   __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
   // Among the warpgroup's.
   __device__ int token_of(int row) const {
-    return p.tiling.token_of(warp_in_block() % 4 * kFragmentRows + lane_row(row));
+    return p.tiling.token_of(warp_in_group() * kFragmentRows + lane_row(row));
   }
   // The warpgroup's share of a tile. It may be none, or less.
   __device__ int tokens_in(const Tile& tile) const {
@@ -76,8 +76,10 @@ struct ConsumerParts {
   }
 
   __device__ void release_keys(Stage keys) {
-    if (!kShape.is_latent) shared.k_ring.warp_release(keys);
-    if (start > 0) return;
+    shared.k_ring.warp_release(keys);
+    if (start <= 0) release_queries();
+  }
+  __device__ void release_queries() {
     shared.q_ring.release(queries);
     queries.advance();
   }
@@ -109,12 +111,9 @@ struct ConsumerParts {
 
   template <int kWords>
   __device__ void start_sums(const uint32_t (&weights)[kWords], Stage values, bool has_sums) {
-    const Panels v =
-        Panels::at(shared_address(shared.values(values, group)), Memory::kKeyPanelBytes);
-    if constexpr (!kShape.is_latent) {
-      shared.v_ring.await(values);
-      if (gathers_keys) publish_to_async_units();
-    }
+    const Panels v = Panels::at(shared_address(shared.v[values.stage]), Memory::kKeyPanelBytes);
+    shared.v_ring.await(values);
+    if (gathers_keys) publish_to_async_units();
     begin_products();
 #pragma unroll
     for (int step = 0; step < kWords / 4; ++step) {
@@ -129,14 +128,14 @@ struct ConsumerParts {
     await_products<0>();
     pin(sums);
     pin(weights);
-    (kShape.is_latent ? shared.k_ring : shared.v_ring).warp_release(values);
+    shared.v_ring.warp_release(values);
     values.advance();
   }
 
   // All that can be done before the tile's last sums have ended.
   __device__ Results close_tile(const Tile& tile) {
     const Results results(p, tile, row_group(), kShape.is_latent ? group * kShape.value_dims : 0,
-                          softmax, descales_of(tile).values);
+                          softmax, descales_of(tile).values, teams);
     softmax = {};
     return results;
   }
@@ -145,6 +144,7 @@ struct ConsumerParts {
   Memory& shared;
   int group;
   bool gathers_keys;  // Then wgmma sees the keys and values only after a fence.
+  const DecodeCall* teams;
   Place<kShape.query_stages> queries = {};
   int start = 0;          // The first key of the latest products.
   int keys_of_first = 0;  // That the warpgroup's first token sees.

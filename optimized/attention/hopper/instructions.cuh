@@ -11,6 +11,9 @@
 namespace kvassay::hopper {
 
 inline constexpr int kGroupThreads = 128;
+inline constexpr int kGroupWarps = kGroupThreads / kWarpSize;
+
+__device__ inline int warp_in_group() { return warp_in_block() % kGroupWarps; }
 
 // Bulk copies and wgmma agree on panels: rows of 128 bytes, swizzled in each 8.
 inline constexpr int kPanelColumns = 64;
@@ -94,6 +97,10 @@ __device__ void copy_box(uint32_t to, const void* map, const int (&at)[5], Barri
         : "memory");
   }
 }
+
+// The names of a block's barriers. __syncthreads() has 0.
+__device__ constexpr int barrier_of(int consumer) { return 1 + consumer; }
+inline constexpr int kProducerBarrier = 3;
 
 // A named barrier within one warpgroup.
 __device__ inline void sync_group(int name) {

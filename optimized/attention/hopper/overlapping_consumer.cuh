@@ -17,7 +17,7 @@ class OverlappingConsumer {
 
   __device__ void run() {
     if (!parts_.await_tile()) return;
-    if (kTakesTurns && parts_.group == 1) give_turn(turn_of(0));
+    if (kTakesTurns && parts_.group == 1) give_turn(barrier_of(0));
     const Tile* tile = &parts_.begin_tile();
     parts_.start_products(products_, keys_);
     weigh</*kIsFirst=*/true, /*kLeftRunning=*/0>();
@@ -53,15 +53,13 @@ class OverlappingConsumer {
  private:
   static constexpr bool kTakesTurns = kShape.consumers == 2;
 
-  __device__ static int turn_of(int group) { return 1 + group; }  // __syncthreads() has 0.
-
   __device__ void start_step(bool has_sums) {
     pin(weights_);
     pin(parts_.sums);
-    if (kTakesTurns) await_turn(turn_of(parts_.group));
+    if (kTakesTurns) await_turn(barrier_of(parts_.group));
     parts_.start_products(products_, keys_);
     parts_.start_sums(weights_, values_, has_sums);
-    if (kTakesTurns) give_turn(turn_of(1 - parts_.group));
+    if (kTakesTurns) give_turn(barrier_of(1 - parts_.group));
   }
 
   template <bool kIsFirst = false, int kLeftRunning = 1>

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
-#include "optimized/attention/hopper/handover.cuh"
+#include "optimized/attention/decode_call.cuh"
 #include "optimized/attention/hopper/token_map.cuh"
 #include "optimized/attention/tile_walker.cuh"
 
 namespace kvassay::hopper {
 
-inline constexpr size_t kBytesInAPack = sizeof(uint4);
+inline constexpr int kLatentPanels = kMostLatentSize / kPanelColumns;
 
 struct Shape {
   int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
@@ -24,9 +24,10 @@ struct Shape {
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
 
   bool is_paged = false;
-  // For MLA, in which a key is k and then v. Two consumers have the same 64 rows, and each sums
-  // `value_dims` of the values' columns. The first forms the weights for both.
-  bool is_latent = false;
+  // Whether teams of blocks take equal shares of the call, as DecodeCall describes. That starts
+  // sooner than TileWalker does, and evens out ragged lengths better.
+  bool has_teams = false;
+  bool is_latent = false;  // For MLA, which latent_pipeline.cuh describes.
 };
 
 struct PackedParams {
@@ -36,23 +37,44 @@ struct PackedParams {
   TensorCoreCall call;
 };
 
-// The copy engine brings a paged call's keys this many at a time, if they always lie in one page.
-inline constexpr int kBoxKeys = 16;
+// The copy engine brings a paged call's keys in boxes, each of which must lie in one page.
+inline constexpr int kLeastBoxKeys = 16;
 
 struct PagedParams {
   TokenMap k;  // Of all the cache's slots. Both are valid only with `uses_engine`.
   TokenMap v;
   bool uses_engine;
+  int box_keys;
   CacheRows cache;
   TensorCoreCall call;
+};
+
+struct TeamParams : PagedParams {
+  TokenMap q;  // Valid only with `engine_has_queries`, and `qv` only for MLA.
+  TokenMap qv;
+  bool engine_has_queries;
+  bool streams_keys;
+  DecodeCall teams;
 };
 
 // Whether the producer's own threads copy the keys and values, and not the copy engine.
 __device__ inline bool gathers_keys(const PackedParams& /*params*/) { return false; }
 __device__ inline bool gathers_keys(const PagedParams& params) { return !params.uses_engine; }
 
+// The same for the queries.
+__device__ inline bool gathers_queries(const PackedParams& /*params*/) { return false; }
+__device__ inline bool gathers_queries(const PagedParams& /*params*/) { return true; }
+__device__ inline bool gathers_queries(const TeamParams& params) {
+  return !params.engine_has_queries;
+}
+
+__device__ inline const DecodeCall* teams_of(const PackedParams& /*params*/) { return nullptr; }
+__device__ inline const DecodeCall* teams_of(const PagedParams& /*params*/) { return nullptr; }
+__device__ inline const DecodeCall* teams_of(const TeamParams& params) { return &params.teams; }
+
 template <Shape kShape>
-using Params = std::conditional_t<kShape.is_paged, PagedParams, PackedParams>;
+using Params = std::conditional_t<kShape.has_teams, TeamParams,
+                                  std::conditional_t<kShape.is_paged, PagedParams, PackedParams>>;
 
 template <int kStages>
 struct Place {
@@ -91,37 +113,23 @@ struct Ring {
   Barrier emptied[kStages];
 };
 
-// A thread's share of a step's weights. `factor` is what the sums so far must be multiplied by. To
-// save shared memory, an even lane has only that of its first row, and an odd lane that of its
-// second.
-template <int kKeys>
-struct StepWeights {
-  uint32_t weights[kKeys / 4];
-  float factor;
-};
-
 template <Shape kShape>
 struct Shared {
   static constexpr int kPanels = ceil_div(kShape.dims, kPanelColumns);
   static constexpr int kValuePanels = ceil_div(kShape.value_dims, kPanelColumns);
   static constexpr int kQueryPanelBytes = kGroupRows * kPanelRowBytes;
   static constexpr int kKeyPanelBytes = kShape.keys * kPanelRowBytes;
-  // The panels of a key that come from k.
-  static constexpr int kOwnKeyPanels = kShape.is_latent ? kMostRotarySize / kPanelColumns : kPanels;
-  static constexpr int kCachedValuePanels =
-      kShape.is_latent ? kPanels - kOwnKeyPanels : kValuePanels;
-  static constexpr int kRowGroups = kShape.is_latent ? 1 : kShape.consumers;
+  static constexpr int kRowGroups = kShape.consumers;
 
-  // The values that a consumer sums.
-  __device__ uint4* values(Place<kShape.stages> place, int consumer) {
-    if (!kShape.is_latent) return v[place.stage];
-    return k[place.stage] +
-           (kOwnKeyPanels + consumer * kValuePanels) * kKeyPanelBytes / kBytesInAPack;
+  __device__ void reset_step_barriers(const Params<kShape>& params) {
+    const int writers = gathers_keys(params) ? kGroupThreads : kShape.is_paged ? kGroupWarps : 1;
+    k_ring.reset(writers, kShape.consumers * kGroupWarps);
+    v_ring.reset(writers, kShape.consumers * kGroupWarps);
   }
 
   uint4 q[kShape.query_stages][kRowGroups][kPanels * kQueryPanelBytes / sizeof(uint4)];
   uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
-  uint4 v[kShape.stages][kShape.is_latent ? 1 : kValuePanels * kKeyPanelBytes / sizeof(uint4)];
+  uint4 v[kShape.stages][kValuePanels * kKeyPanelBytes / sizeof(uint4)];
   // A consumer needs a tile after it has released its queries, though not after the next ones.
   Tile tiles[2 * kShape.query_stages];
   Tile gathered_tile;  // The one that the warps of a Gatherer are loading.
@@ -129,7 +137,6 @@ struct Shared {
   Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
   Ring<kShape.stages> k_ring;        // These two by each warp.
   Ring<kShape.stages> v_ring;
-  std::conditional_t<kShape.is_latent, Handover<sizeof(StepWeights<kShape.keys>)>, char> handover;
 };
 
 // Keys are taken from the last to the first, so that the step with a mask comes first. A tile that

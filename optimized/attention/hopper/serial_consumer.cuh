@@ -7,8 +7,7 @@
 
 namespace kvassay::hopper {
 
-// With `kFollows` it is MLA's second consumer, which is handed its weights by the first.
-template <DType kDtype, Shape kShape, bool kFollows = false>
+template <DType kDtype, Shape kShape>
 class SerialConsumer {
  public:
   __device__ explicit SerialConsumer(const ConsumerParts<kDtype, kShape>& parts) : parts_(parts) {}
@@ -27,7 +26,6 @@ class SerialConsumer {
         parts_.start -= kShape.keys;
         step<kShape.keys>(/*is_first=*/false);
       }
-      if constexpr (kShape.is_latent) hand_over(parts_.softmax);
       parts_.close_tile(tile).store(parts_.sums);
     }
   }
@@ -45,45 +43,16 @@ class SerialConsumer {
 
   template <int kKeys>
   __device__ __forceinline__ void step(bool is_first) {
-    StepWeights<kKeys> step;
-    if constexpr (kFollows) {
-      parts_.await_keys(stage_);
-      parts_.release_keys(stage_);
-    } else {
-      float products[kKeys / 2] = {};
-      parts_.start_products(products, stage_);
-      parts_.template finish_products<0>(products, stage_);
-      if constexpr (kShape.is_latent) {
-        float factors[kLaneRows];
-        parts_.softmax.template weigh</*kExpectsRebase=*/true>(products, parts_.p.scale, factors);
-        step.factor = lane_in_warp() % 2 == 0 ? factors[0] : factors[1];
-        pack_all<kDtype>(products, step.weights);
-      } else {
-        parts_.softmax.template weigh_into<kShape.keeps_products>(
-            step.weights, products, parts_.sums, parts_.p.scale, is_first);
-      }
-    }
-    if constexpr (kShape.is_latent) {
-      hand_over(step);
-      if (!is_first && __any_sync(kAllLanes, step.factor != 1)) {
-        const float factors[] = {__shfl_sync(kAllLanes, step.factor, 0, kLaneRows),
-                                 __shfl_sync(kAllLanes, step.factor, 1, kLaneRows)};
-        scale_rows(parts_.sums, factors);
-      }
-    }
-    pin(step.weights);
+    uint32_t weights[kKeys / 4];
+    float products[kKeys / 2] = {};
+    parts_.start_products(products, stage_);
+    parts_.template finish_products<0>(products, stage_);
+    parts_.softmax.template weigh_into<kShape.keeps_products>(weights, products, parts_.sums,
+                                                              parts_.p.scale, is_first);
+    pin(weights);
     if (!is_first) pin(parts_.sums);
-    parts_.start_sums(step.weights, stage_, !is_first);
-    parts_.finish_sums(step.weights, stage_);
-  }
-
-  template <class Value>
-  __device__ void hand_over(Value& value) {
-    if constexpr (kFollows) {
-      parts_.shared.handover.take(value, handovers_);
-    } else {
-      parts_.shared.handover.give(value, handovers_);
-    }
+    parts_.start_sums(weights, stage_, !is_first);
+    parts_.finish_sums(weights, stage_);
   }
 
   // Without rows in this tile. It may not release a stage that has yet to be filled.
@@ -100,7 +69,6 @@ class SerialConsumer {
 
   ConsumerParts<kDtype, kShape> parts_;
   Place<kShape.stages> stage_;
-  uint32_t handovers_ = 0;
 };
 
 }  // namespace kvassay::hopper

@@ -55,11 +55,15 @@ struct TokenMap {
   __device__ void copy(uint32_t to, int panel_bytes, int head, int first_token, int count,
                        Barrier& barrier) const {
 #pragma unroll
-    for (int panel = 0; panel < kPanels; ++panel) {
-      copy_box<kIsReadOnce>(
-          to + panel * panel_bytes, &map,
-          {panel * kPanelColumns, head, kWindow - count, first_token + count, kWindow}, barrier);
-    }
+    for (int panel = 0; panel < kPanels; ++panel)
+      copy_panel<kIsReadOnce>(to + panel * panel_bytes, panel, head, first_token, count, barrier);
+  }
+  template <bool kIsReadOnce = false>
+  __device__ void copy_panel(uint32_t to, int panel, int head, int first_token, int count,
+                             Barrier& barrier) const {
+    copy_box<kIsReadOnce>(
+        to, &map, {panel * kPanelColumns, head, kWindow - count, first_token + count, kWindow},
+        barrier);
   }
 
   CUtensorMap map;

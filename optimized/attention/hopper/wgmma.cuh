@@ -131,4 +131,26 @@ __device__ void multiply(float (&sums)[kCount], const uint32_t* left, Panels rig
   KVASSAY_FROM_REGISTERS(256, 128, "{%128, %129, %130, %131}, %132", "%133");
 }
 
+// sums += left right.
+template <DType kDtype, int kCount>
+__device__ void add_product(float (&sums)[kCount], Panels left, Panels right) {
+  static_assert(kCount == 128);
+  KVASSAY_IF_AS_WIDE(256, 128, "%128, %129", "1", "0, 1", "l"(left.descriptor()),
+                     "l"(right.descriptor()));
+}
+
+// Stores a warpgroup's fragments as a panel, which can then be the left side of a product.
+__device__ inline void store_in_panel(const uint32_t (&words)[kPanelColumns / 4], uint32_t panel) {
+  const int row = warp_in_group() * kFragmentRows + lane_in_warp() % kFragmentRows;
+#pragma unroll
+  for (int step = 0; step < kPanelColumns / kStepDepth; ++step) {
+    const int pack = 2 * step + lane_in_warp() / kFragmentRows;
+    const uint32_t* four = words + 4 * step;
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     panel + row * kPanelRowBytes + (pack ^ (row % 8)) * 16),
+                 "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3])
+                 : "memory");
+  }
+}
+
 }  // namespace kvassay::hopper
