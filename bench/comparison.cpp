@@ -66,9 +66,9 @@ void add_scatter_between_runs(std::vector<Change>& changes) {
 
 // These are in a run to measure the kernels by, and are no work of whoever compares.
 bool is_yardstick(std::string_view subject, const Results& run) {
-  constexpr auto kPeers =
-      std::to_array<std::string_view>({"sglang", "flash-attention", "flash-attention-3", "cudnn",
-                                       "cudnn-packed", "flashinfer", "flashinfer-xqa"});
+  constexpr auto kPeers = std::to_array<std::string_view>(
+      {"sglang", "flash-attention", "flash-attention-3", "cudnn", "cudnn-packed", "flashinfer",
+       "flashinfer-xqa", "flashmla", "sglang-triton"});
   if (!run.plugin.empty()) return false;
   return std::ranges::count(kPeers, subject) > 0 || (subject == kReference && !run.gpu.empty());
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "harness/generation/draw.h"
@@ -76,28 +77,37 @@ class Prober {
 
   // Larger calls take longest, so they come last, in case the time runs out.
   Needs run() {
-    std::vector<std::pair<const Dimension*, Knob>> sizes;
+    struct Along {
+      const Dimension& dimension;
+      Needs places;
+      std::optional<Knob> size = {};
+      std::optional<int64_t> low = {};
+    };
+    Needs layouts = std::exchange(needs_, {});
+    std::vector<Along> alongs;
     for (const Dimension& dimension : dimensions_) {
       // If the fault needs the last index, any larger size would pass for that reason alone.
-      if (probe_places(dimension)) continue;
-      if (const std::optional<Size> size = size_along(call_, dimension))
-        sizes.emplace_back(&dimension, knob_of(dimension, *size));
+      const bool needs_last = probe_places(dimension);
+      Along& along = alongs.emplace_back(dimension, std::exchange(needs_, {}));
+      const std::optional<Size> size = size_along(call_, dimension);
+      if (needs_last || !size) continue;
+      along.size = knob_of(dimension, *size);
+      along.low = ranges_.find_least(*along.size);
     }
-    std::vector<std::optional<int64_t>> lows;
-    lows.reserve(sizes.size());
-    for (const auto& [dimension, knob] : sizes) lows.push_back(ranges_.find_least(knob));
-    const auto first_of_others = std::ssize(needs_);
     probe_conditions();
     probe_optional_arguments();
     probe_scalars_and_dtypes();
     probe_values();
-    const auto first_of_sizes = std::ssize(needs_);
-    for (size_t i = 0; i < sizes.size(); ++i) probe_size(*sizes[i].first, sizes[i].second, lows[i]);
+    // A title names the dimensions before these.
+    const Needs others = std::exchange(needs_, std::move(layouts));
+    for (const Along& along : alongs) {
+      std::ranges::copy(along.places, std::back_inserter(needs_));
+      if (along.size) probe_size(along.dimension, *along.size, along.low);
+    }
     for (const Dimension& smaller : dimensions_) {
       for (const Dimension& larger : dimensions_) probe_relation(larger, smaller);
     }
-    // A title names the sizes first.
-    std::rotate(needs_.begin() + first_of_others, needs_.begin() + first_of_sizes, needs_.end());
+    std::ranges::copy(others, std::back_inserter(needs_));
     return needs_;
   }
 

@@ -21,6 +21,8 @@ ADAPTERS = {
     "flash-attention-3": "kvassay.adapters.flash_attention_3",
     "flashinfer": "kvassay.adapters.flashinfer",
     "flashinfer-xqa": "kvassay.adapters.flashinfer_xqa",
+    "flashmla": "kvassay.adapters.flashmla",
+    "sglang-triton": "kvassay.adapters.sglang_triton",
     "cudnn": "kvassay.adapters.cudnn",
     "cudnn-packed": "kvassay.adapters.cudnn_packed",
     "kvassay": "kvassay.adapters.own",
