@@ -14,15 +14,13 @@
 
 namespace kvassay::emulator::ptx {
 
-Module& Module::load(std::string text, bool has_lockstep_warps) {
+Module& Module::load(std::string text, bool is_from_triton) {
   static std::deque<Module> modules;
-  return modules.emplace_back(std::move(text), has_lockstep_warps);
+  return modules.emplace_back(std::move(text), is_from_triton);
 }
 
-Module::Module(std::string text, bool has_lockstep_warps)
-    : text_(std::move(text)),
-      has_lockstep_warps_(has_lockstep_warps),
-      syntax_(Syntax::parse(text_)) {
+Module::Module(std::string text, bool is_from_triton)
+    : text_(std::move(text)), is_from_triton_(is_from_triton), syntax_(Syntax::parse(text_)) {
   for (const Variable& variable : syntax_.variables) {
     if (variable.space != Variable::Space::kGlobal || variable.is_external) continue;
     void* memory = nullptr;
@@ -59,7 +57,7 @@ void Module::initialise(const Variable& variable) {
 const Kernel& Module::kernel(std::string_view name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return *known->second;
   Kernel decoded = decode_kernel(syntax_, name, globals_);
-  decoded.has_lockstep_warps = has_lockstep_warps_;
+  decoded.is_from_triton = is_from_triton_;
   return *kernels_.emplace(name, &keep_kernel(std::move(decoded))).first->second;
 }
 

@@ -14,10 +14,9 @@ namespace kvassay::emulator::ptx {
 // It lives as long as the process, as its kernels do. Its functions throw NotSupported.
 class Module {
  public:
-  // Kernel::has_lockstep_warps explains the flag.
-  static Module& load(std::string text, bool has_lockstep_warps);
+  static Module& load(std::string text, bool is_from_triton);
 
-  Module(std::string text, bool has_lockstep_warps);
+  Module(std::string text, bool is_from_triton);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
@@ -28,7 +27,7 @@ class Module {
   void initialise(const Variable& variable);
 
   std::string text_;
-  bool has_lockstep_warps_;
+  bool is_from_triton_;
   Syntax syntax_;
   GlobalAddresses globals_;
   std::map<std::string, const Kernel*, std::less<>> kernels_;

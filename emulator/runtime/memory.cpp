@@ -142,8 +142,11 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
-  // CUDA has done with pageable memory when the call returns.
-  if (emulator::is_pageable(to) || emulator::is_pageable(from)) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(stream, &capture);
+  // CUDA has done with pageable memory when the call returns, unless it only captures the copy.
+  if (capture == cudaStreamCaptureStatusNone &&
+      (emulator::is_pageable(to) || emulator::is_pageable(from))) {
     if (const cudaError_t error = cudaStreamSynchronize(stream)) return error;
     std::memcpy(to, from, bytes);
     return cudaSuccess;

@@ -27,6 +27,8 @@ constexpr size_t kMostRaces = size_t{1} << 20;
 
 ShadowMemory shadow;
 std::vector<Race> global_races;
+bool excuses_reads = false;
+std::optional<Race> excused_race;
 
 int watched_warp() { return watched_thread / kWarpSize; }
 
@@ -58,7 +60,11 @@ std::string describe(const Access& access, const FrontEnd& front_end) {
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
   const Race race{address, earlier, later, in_one_block, current_front_end()};
   if (is_shared) fault("a race on shared memory", race.describe());
-  if (global_races.size() < kMostRaces) global_races.push_back(race);
+  if (excuses_reads && in_one_block && (earlier.kind == Kind::kRead || later.kind == Kind::kRead)) {
+    if (!excused_race) excused_race = race;
+  } else if (global_races.size() < kMostRaces) {
+    global_races.push_back(race);
+  }
 }
 
 template <Kind kKind>
@@ -105,7 +111,11 @@ void races::begin_launch() {
   shadow.reset(/*erase=*/is_late);
   forget_signals();
   launch_start = ++now;
+  excuses_reads = false;
 }
+
+void races::excuse_reads_within_blocks() { excuses_reads = true; }
+std::optional<Race> races::take_excused_race() { return std::exchange(excused_race, std::nullopt); }
 
 void races::begin_block() {
   if (block_clock.use_count() > 1) block_clock = std::make_shared<BlockClock>();

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "emulator/runtime/block_clock.h"
 #include "emulator/runtime/emulator.h"
@@ -15,6 +16,9 @@ namespace kvassay::emulator::races {
 inline int watched_thread = -1;
 
 void begin_launch();
+// For this launch, a race in one block between a read and a write of global memory is no fault.
+void excuse_reads_within_blocks();
+std::optional<Race> take_excused_race();  // The first one.
 void begin_block();
 inline void switch_to_thread(int thread) { watched_thread = thread; }
 void block_synced();

@@ -67,6 +67,9 @@ class Host:
                 except Unsupported:
                     raise
                 except (Exception, SystemExit) as error:
+                    if self.is_on_ptx and _ptx.is_for_lack_of_gpu(as_text(error)):
+                        lack = as_text(error).partition("\n")[0]
+                        raise Unsupported(f"its host code needs a real GPU: {lack:.200}") from None
                     kind = error_kind(type(error))
                     return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
                 if self.is_on_ptx and _ptx.launches == launches:

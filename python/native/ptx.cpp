@@ -24,7 +24,7 @@ using Bounds = std::pair<uintptr_t, uintptr_t>;
 
 uintptr_t load_ptx(const std::string& text, const std::string& name) {
   return reinterpret_cast<uintptr_t>(
-      &ptx::Module::load(text, /*has_lockstep_warps=*/true).kernel(name));
+      &ptx::Module::load(text, /*is_from_triton=*/true).kernel(name));
 }
 
 // It waits for the kernel, since the framework's own work on the CPU waits for nothing. Parameters
@@ -64,6 +64,7 @@ void add_ptx_machine(nb::module_& module) {
   module.def("run_ptx", run_ptx);
   module.def("give_up", ptx::give_up);
   module.def("add_remark", ptx::add_remark);
+  module.def("junk_byte", [] { return std::to_integer<int>(ptx::junk_byte()); });
   module.def("schedule_seed", [] { return emulator::config().schedule_seed; });
 }
 

@@ -142,6 +142,26 @@ __global__ void last_block_stores(const int* x, int* out) {
   if (__syncthreads_or(is_last) && threadIdx.x < gridDim.x) out[threadIdx.x] = sums[threadIdx.x];
 }
 
+template <bool kFences>
+__global__ void volatile_partial_sums(const int* x, int* out) {
+  volatile int* const partial = sums;
+  if (threadIdx.x > 0) return;
+  partial[blockIdx.x] = serial_sum(own_row(x));  // Line: partial
+  if (kFences) __threadfence();
+  if (atomicInc(&turn, gridDim.x - 1) != gridDim.x - 1) return;
+  for (unsigned row = 0; row < gridDim.x; ++row) out[row] = partial[row];
+}
+
+__global__ void swapping_loop(const int* x, int* out) {
+  int* const total = &out[blockIdx.x];
+  if (threadIdx.x == 0) *total = 0;
+  __syncthreads();
+  for (int seen = *total, assumed = -1; seen != assumed;) {
+    assumed = seen;
+    seen = atomicCAS(total, assumed, assumed + own_row(x)[threadIdx.x]);
+  }
+}
+
 // Each block waits for the one before it. The last reads what all the others have written.
 template <int kStep>
 __global__ void in_turns(const int* x, int* out) {
@@ -232,6 +252,9 @@ const std::map<std::string, Kernel> kKernels{
     {"last_block_stores", last_block_stores<kDeviceFence>},
     {"last_block_without_fence", last_block_stores<kNoFence>},
     {"last_block_with_block_fence", last_block_stores<kBlockFence>},
+    {"volatile_partial_sums", volatile_partial_sums<true>},
+    {"volatile_without_fence", volatile_partial_sums<false>},
+    {"swapping_loop", swapping_loop},
     {"in_turns", in_turns<1>},
     {"turn_never_comes", in_turns<2>},
     {"with_calls", with_calls},

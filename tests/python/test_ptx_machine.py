@@ -46,6 +46,8 @@ def line_of(mark):
         "named_barrier",
         "lock_in_a_warp",
         "last_block_stores",
+        "volatile_partial_sums",
+        "swapping_loop",
         "in_turns",
         "with_calls",
         "as_on_a_gpu",
@@ -70,6 +72,7 @@ def test_a_right_kernel_passes(bench, monkeypatch, library, kernel):
         ("wrong_named_barrier", "a deadlock", "wait at a barrier at " + line_of("waiting")),
         ("last_block_without_fence", "a race", "of another block"),
         ("last_block_with_block_fence", "a race", "of another block"),
+        ("volatile_without_fence", "wrong values in out", "store at " + line_of("partial")),
         ("turn_never_comes", "a deadlock", "wait for a value in memory at " + line_of("polling")),
         ("reads_too_far", "a read past the end of x", line_of("overrun")),
         ("misaligned", "a read at a misaligned address", line_of("vector")),
@@ -91,7 +94,7 @@ def test_an_unknown_instruction_is_neither_a_pass_nor_a_finding(bench, monkeypat
     monkeypatch.setenv("KERNEL", "unknown_instruction")
     done = bench.kvassay("fuzz", "--plugin", library, "--backend", "ptx", "--time", 0.2)
     assert done.returncode == 2
-    assert f"not supported by the PTX machine: `fns.b32` at {line_of('unknown')}" in done.stdout
+    assert f"the PTX machine does not support `fns.b32` at {line_of('unknown')}" in done.stdout
 
 
 def test_it_is_used_without_a_gpu_but_never_passes_for_one(bench, monkeypatch, library):

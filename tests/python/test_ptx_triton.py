@@ -29,21 +29,62 @@ def test_right_kernels_pass(bench, plugin):
 @pytest.mark.parametrize(
     ("fault", "what", "details"),
     [
-        ("one_configuration_unmasked", "a read past the end of a", ["at triton_product.py:"]),
+        ("one_configuration_unmasked", "a read ", ["at triton_product.py:"]),
         ("splits_race", "a race on global memory", ["at triton_product.py:", "ran with TILE: "]),
+        ("tuning_adds_twice", "wrong values in out", ["when the tuner times it"]),
+        ("result_on_the_host", "ValueError from a call that should run", ["a tensor on the CPU"]),
         ("sums_not_cleared", "wrong values in out", []),
     ],
 )
 def test_a_fault_is_found_and_replays(bench, monkeypatch, fault, what, details):
     monkeypatch.setenv("FAULTS", fault)
     finding = bench.first_finding(PRODUCT, "--shrink-time", 0)
-    assert finding["what"] == what
+    assert finding["what"].startswith(what)
     assert all(each in finding["details"] for each in details), finding["details"]
     assert not any("replay command" in caveat for caveat in finding["caveats"])
 
 
-def test_a_call_that_launches_no_kernel_is_not_tested(bench, monkeypatch):
-    monkeypatch.setenv("FAULTS", "no_triton")
+IN_PLACE = """
+import torch, triton, triton.language as tl
+
+@kvassay.op(x=kvassay.InOut("rows width", "float32"), sizes={{"rows": range(1, 4), "width": [{}]}})
+def reverse(x):
+    x[...] = x[:, ::-1].copy()
+
+@triton.jit
+def swap(x, HALF: tl.constexpr, OVERLAP: tl.constexpr):
+    at = tl.arange(0, HALF * OVERLAP)
+    row = x + tl.program_id(0) * 2 * HALF
+    first, last = row + at, row + 2 * HALF - 1 - at
+    left, right = tl.load(first), tl.load(last)
+    tl.store(first, right)
+    tl.store(last, left)
+
+library = torch.library.Library("mine", "DEF")
+library.define("reverse(Tensor(a!) x) -> ()")
+library.impl("reverse", lambda x: swap[(len(x),)](x, x.shape[1] // 2, {}) and None, "CUDA")
+
+@kvassay.kernel(reverse, tensors="torch", strides="contiguous", alignment=16)
+def kernel(x):
+    torch.ops.mine.reverse(x)
+"""
+
+
+def test_spare_warps_of_a_kernel_in_place_are_no_race(bench):
+    bench.assert_clean(bench.plugin(IN_PLACE.format(64, 1)), "--jobs", 1, time=1)
+
+
+def test_warps_that_use_what_others_overwrite_give_a_finding(bench):
+    finding = bench.first_finding(bench.plugin(IN_PLACE.format(128, 2)), "--shrink-time", 0)
+    assert "with no barrier between them" in finding["details"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [("no_triton", "launched no Triton kernel"), ("compiled_extension", "needs a real GPU")],
+)
+def test_what_did_not_run_on_the_machine_is_not_tested(bench, monkeypatch, fault, says):
+    monkeypatch.setenv("FAULTS", fault)
     done = bench.kvassay("fuzz", "--plugin", PRODUCT, "--time", 1)
     assert done.returncode == 2
-    assert "launched no Triton kernel" in done.stdout
+    assert says in done.stdout

@@ -29,7 +29,7 @@ def product(a, b):
 @triton.autotune(
     [triton.Config({"TILE": 16}, num_warps=1), triton.Config({"TILE": 32}, num_warps=4)],
     key=["depth"],
-    reset_to_zero=["out"],
+    reset_to_zero=None if "tuning_adds_twice" in FAULTS else ["out"],
 )
 @triton.jit(do_not_specialize=["rows"])
 def add_product(a, b, out, rows, depth, columns, TILE: tl.constexpr):
@@ -55,6 +55,10 @@ def multiply(a, b):
     out = (torch.empty if "sums_not_cleared" in FAULTS else torch.zeros)(
         rows, columns, device="cuda"
     )
+    if "result_on_the_host" in FAULTS:
+        out = out.cpu()
+    if "compiled_extension" in FAULTS:
+        raise RuntimeError("CUDA driver version is insufficient")
     if "no_triton" in FAULTS:
         return a.float() @ b.float()
 

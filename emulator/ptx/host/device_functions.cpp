@@ -91,6 +91,22 @@ cudaError_t create_event(cudaEvent_t* event) {
   return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
 }
 
+// A run must repeat, so new memory does not hold what the heap happens to.
+cudaError_t filled_with_junk(cudaError_t error, void* const* pointer, size_t bytes) {
+  constexpr size_t kMostJunkBytes = 1 << 28;  // A kernel may never touch most of a larger one.
+  if (error == cudaSuccess && bytes <= kMostJunkBytes)
+    std::fill_n(static_cast<std::byte*>(*pointer), bytes, junk_byte());
+  return error;
+}
+
+cudaError_t allocate(void** pointer, size_t bytes) {
+  return filled_with_junk(cudaMalloc(pointer, bytes), pointer, bytes);
+}
+
+cudaError_t allocate_on_stream(void** pointer, size_t bytes, cudaStream_t stream) {
+  return filled_with_junk(cudaMallocAsync(pointer, bytes, stream), pointer, bytes);
+}
+
 cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
   return cudaMallocHost(pointer, bytes);
 }
@@ -105,6 +121,8 @@ KVASSAY_STAND_IN(cudaGetDeviceProperties, get_properties_13);
 KVASSAY_STAND_IN(cudaDriverGetVersion, get_version);
 KVASSAY_STAND_IN(cudaRuntimeGetVersion, get_version);
 KVASSAY_STAND_IN(cudaPointerGetAttributes, get_pointer_attributes);
+KVASSAY_STAND_IN(cudaMalloc, allocate);
+KVASSAY_STAND_IN(cudaMallocAsync, allocate_on_stream);
 KVASSAY_STAND_IN(cudaHostAlloc, allocate_on_host);
 KVASSAY_STAND_IN(cudaEventCreate, create_event);
 KVASSAY_STAND_IN(cudaEventCreateWithFlags, create_event);
@@ -120,9 +138,7 @@ KVASSAY_AS_EMULATED(cudaGetDeviceCount);
 KVASSAY_AS_EMULATED(cudaGetDevice);
 KVASSAY_AS_EMULATED(cudaSetDevice);
 KVASSAY_AS_EMULATED(cudaDeviceSynchronize);
-KVASSAY_AS_EMULATED(cudaMalloc);
 KVASSAY_AS_EMULATED(cudaMallocHost);
-KVASSAY_AS_EMULATED(cudaMallocAsync);
 KVASSAY_AS_EMULATED(cudaFree);
 KVASSAY_AS_EMULATED(cudaFreeAsync);
 KVASSAY_AS_EMULATED(cudaFreeHost);

@@ -21,7 +21,7 @@ struct SourceFile {
   // Most files of a large library are never used, so each is read when it first is.
   Module& loaded() {
     if (module == nullptr)
-      module = &Module::load(ptx_in_fat_binary(fat_binary), /*has_lockstep_warps=*/false);
+      module = &Module::load(ptx_in_fat_binary(fat_binary), /*is_from_triton=*/false);
     return *module;
   }
 

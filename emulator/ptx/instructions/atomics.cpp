@@ -92,6 +92,10 @@ Action decode_atomic(Form& form) {
       change == Change::kCompareAndSwap ? form.input(first + 2, type) : operands[0];
   const std::vector<Register> to =
       first == 1 ? form.outputs(0, length, type) : std::vector<Register>();
+  using Update = Accesses::Update;
+  const Update kind = change == Change::kCompareAndSwap ? Update::kCompareAndSwap
+                      : to.empty()                      ? Update::kReduction
+                                                        : Update::kFetch;
   return [=, &type](Warp& warp, Mask active) {
     order.begin(warp);
     Accesses accesses(warp, space, length * bytes, /*is_strong=*/true);
@@ -113,7 +117,7 @@ Action decode_atomic(Form& form) {
     const int start = schedule().pick_bit(active);
     for_each_lane(std::rotr(active, start), [&](int turn) {
       lane = (start + turn) % kWarpSize;
-      accesses.update(lane, address.in(registers, lane), !to.empty(), compute);
+      accesses.update(lane, address.in(registers, lane), kind, compute);
     });
   };
 }

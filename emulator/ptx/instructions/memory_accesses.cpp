@@ -71,9 +71,8 @@ Action store(Form& form) {
 
 Action fence(Form& form) {
   form.ignore({"sc", "acq_rel", "acquire", "release"});
-  return [scope = take_scope(form)](Warp& warp, Mask /*active*/) {
-    races::fence(warp.index(), scope);
-  };
+  return
+      [scope = take_scope(form)](Warp& warp, Mask /*active*/) { warp.block().fence(warp, scope); };
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ struct MemoryOrder {
   }
 
   void begin(const Warp& warp) const {
-    if (release) races::fence(warp.index(), *release);
+    if (release) warp.block().fence(warp, *release);
   }
 
   bool is_strong;

@@ -80,6 +80,8 @@ class Parser {
       while (tokens_.take_if(",")) read_integer(tokens_);
       return true;
     }
+    // LLVM counts each line of inline assembly as one more line of the source.
+    const bool is_misplaced = tokens_.is_in_inline_assembly();
     if (!tokens_.take_if(".loc")) return false;
     const Position position = read_position();
     Location location{static_cast<int>(position[0]), static_cast<int>(position[1])};
@@ -94,7 +96,7 @@ class Parser {
       location.caller = latest_at_.at(caller);
     }
     // Line 0 is for code that stands for no one line. The line before it is the best guess.
-    if (location.line != 0) add_location(position, location);
+    if (location.line != 0 && !is_misplaced) add_location(position, location);
     return true;
   }
 

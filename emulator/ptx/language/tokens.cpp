@@ -27,6 +27,8 @@ void Tokens::skip_space() {
     size_t length = 1;
     if (rest_.starts_with("//")) {
       length = rest_.find('\n');
+      if (rest_.starts_with("// begin inline asm")) is_in_inline_assembly_ = true;
+      if (rest_.starts_with("// end inline asm")) is_in_inline_assembly_ = false;
     } else if (rest_.starts_with("/*")) {
       length = std::min(rest_.find("*/", 2), rest_.size()) + 2;
     } else if (static_cast<unsigned char>(rest_[0]) > ' ') {

@@ -14,6 +14,7 @@ class Tokens {
   bool is_at_name() const;
   bool is_at_number() const;
   bool is_at_directive() const { return next_.starts_with('.'); }
+  bool is_in_inline_assembly() const { return is_in_inline_assembly_; }
   int line() const { return line_; }
 
   std::string_view take();
@@ -32,6 +33,7 @@ class Tokens {
   std::string_view rest_;
   std::string_view next_;
   int line_ = 1;
+  bool is_in_inline_assembly_ = false;
 };
 
 }  // namespace kvassay::emulator::ptx

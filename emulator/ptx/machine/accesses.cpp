@@ -13,7 +13,8 @@ namespace kvassay::emulator::ptx {
 using AccessKind = Access::Kind;
 
 Accesses::~Accesses() {
-  if (grid_.kernel->has_lockstep_warps) races::warp_synced(warp_.index(), kAllLanes);
+  // Triton keeps the lanes of a warp together.
+  if (grid_.kernel->is_from_triton) races::warp_synced(warp_.index(), kAllLanes);
 }
 
 void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::string& where) const {
@@ -78,17 +79,39 @@ void Accesses::note_junk(const Place& place) const {
 const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   const Place place = locate(lane, address, bytes, "a read");
   // Lanes that read one value in one instruction get it at one time.
-  if (!place.is_watched() || std::exchange(last_read_, place.data) == place.data) return place.data;
+  if (!place.is_watched()) return place.data;
+  if (std::exchange(last_read_, place.data) == place.data)
+    return is_stale_ ? stale_value_.data() : place.data;
   note_junk(place);
   if (!is_strong_) {
     note<AccessKind::kRead>(lane, place, bytes, warp_.pc());
     return place.data;
   }
+  warp_.note_poll(place.address());
+  is_stale_ = take_stale_value(place);
+  if (is_stale_) return stale_value_.data();
   races::switch_to_thread(warp_.thread(lane));
   races::acquire(place.address());
   note<AccessKind::kAtomicRead>(lane, place, bytes, warp_.pc());
-  warp_.note_poll(place.address());
   return place.data;
+}
+
+// Only the first reader gets it, so that a loop which waits for the store ends.
+bool Accesses::take_stale_value(const Place& place) {
+  const auto found = grid_.unfenced_stores.find(place.address());
+  if (found == grid_.unfenced_stores.end()) return false;
+  const UnfencedStore store = found->second;
+  if (store.block == block_.number() || store.bytes != bytes_) return false;
+  grid_.unfenced_stores.erase(found);
+  ++grid_.stores;
+  stale_value_ = store.old_value;
+  if (grid_.remark.empty()) {
+    grid_.remark = fmt::format(
+        "At {}, the kernel did not yet see another block's store at {}, which no fence has "
+        "followed.",
+        grid_.kernel->source_line(warp_.pc()), grid_.kernel->source_line(store.pc));
+  }
+  return true;
 }
 
 void Accesses::change(const Place& place, const void* value) const {
@@ -104,6 +127,11 @@ void Accesses::write(int lane, uint64_t address, const void* value) {
   if (is_strong_) {
     note<AccessKind::kAtomic>(lane, place, bytes_, warp_.pc());
     races::release(place.address());
+    if (place.space == Space::kGlobal && bytes_ <= sizeof(stale_value_)) {
+      UnfencedStore store{block_.number(), warp_.pc(), bytes_, {}};
+      std::memcpy(store.old_value.data(), place.data, bytes_);
+      block_.note_unfenced_store(place.address(), store);
+    }
   } else if (holds_junk || std::memcmp(place.data, value, bytes_) != 0) {
     note<AccessKind::kWrite>(lane, place, bytes_, warp_.pc());
   } else {
@@ -113,18 +141,21 @@ void Accesses::write(int lane, uint64_t address, const void* value) {
   change(place, value);
 }
 
-void Accesses::update(int lane, uint64_t address, bool returns_value,
+void Accesses::update(int lane, uint64_t address, Update kind,
                       const std::function<void(std::byte*, bool)>& compute) {
   const Place place = locate(lane, address, bytes_, "an atomic");
   if (!place.is_watched()) refuse(lane, "an atomic", bytes_, "on local memory");
   note_junk(place);
   races::switch_to_thread(warp_.thread(lane));
-  if (returns_value) {
+  if (kind != Update::kReduction) {
     races::acquire(place.address());
     warp_.note_poll(place.address());
   }
-  note<AccessKind::kAtomic>(lane, place, bytes_, warp_.pc());
+  // A compare-and-swap checks a value that a plain read has got, so the two do not race.
+  kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(lane, place, bytes_, warp_.pc())
+                                  : note<AccessKind::kAtomic>(lane, place, bytes_, warp_.pc());
   races::release(place.address());
+  grid_.unfenced_stores.erase(place.address());
   std::array<std::byte, 16> value{};
   std::memcpy(value.data(), place.data, bytes_);
   compute(value.data(), place.space == Space::kGlobal);

@@ -42,9 +42,10 @@ class Accesses {
   const std::byte* read(int lane, uint64_t address) { return read_part(lane, address, bytes_); }
   const std::byte* read_part(int lane, uint64_t address, size_t bytes);
   void write(int lane, uint64_t address, const void* value);
+  enum class Update : uint8_t { kReduction, kFetch, kCompareAndSwap };
   // An atomic operation. `compute` changes a copy of the value, and is told whether that is in
   // global memory.
-  void update(int lane, uint64_t address, bool returns_value,
+  void update(int lane, uint64_t address, Update kind,
               const std::function<void(std::byte*, bool)>& compute);
   // The destination of an asynchronous copy holds junk until the copy has been waited for.
   void begin_copy(int lane, uint64_t address);
@@ -65,6 +66,7 @@ class Accesses {
                            const std::string& where) const;
   template <Access::Kind kKind>
   void note(int lane, const Place& place, size_t bytes, uint32_t pc) const;
+  bool take_stale_value(const Place& place);
   void note_junk(const Place& place) const;
   void change(const Place& place, const void* value) const;
 
@@ -75,6 +77,8 @@ class Accesses {
   size_t bytes_;
   bool is_strong_;
   const std::byte* last_read_ = nullptr;
+  bool is_stale_ = false;  // That read has got `stale_value_`.
+  std::array<std::byte, 16> stale_value_;
 };
 
 }  // namespace kvassay::emulator::ptx

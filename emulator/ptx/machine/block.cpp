@@ -25,6 +25,8 @@ ThreadPlace Block::place_of(int thread) const {
 void Block::start(RunningGrid& grid, uint3 index) {
   const dim3 size = grid.config.blockDim;
   grid_ = &grid;
+  number_ = ++grid.started_blocks;
+  unfenced_addresses_.clear();
   index_ = index;
   threads_ = static_cast<int>(size.x * size.y * size.z);
   clock_.reset();
@@ -116,6 +118,18 @@ void Block::note_exit(const Warp& warp) {
   for (Barrier& barrier : barriers_) {
     if (barrier.waiting != 0) release_if_complete(barrier);
   }
+}
+
+void Block::note_unfenced_store(uintptr_t address, const UnfencedStore& store) {
+  grid_->unfenced_stores.insert_or_assign(address, store);
+  unfenced_addresses_.push_back(address);
+}
+
+void Block::fence(const Warp& warp, races::Scope scope) {
+  races::fence(warp.index(), scope);
+  if (scope != races::Scope::kDevice) return;
+  for (const uintptr_t address : std::exchange(unfenced_addresses_, {}))
+    grid_->unfenced_stores.erase(address);
 }
 
 size_t Block::fingerprint() const {

@@ -6,13 +6,22 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/warp.h"
-#include "emulator/runtime/block_clock.h"
+#include "emulator/runtime/races.h"
 
 namespace kvassay::emulator::ptx {
+
+// Until a block fences a volatile store, other blocks may still read what was there before it.
+struct UnfencedStore {
+  uint64_t block;  // Its number.
+  uint32_t pc;
+  size_t bytes;
+  std::array<std::byte, 16> old_value;
+};
 
 // What the blocks of a launch have in common while it runs.
 struct RunningGrid {
@@ -24,6 +33,8 @@ struct RunningGrid {
   uint64_t number = 0;  // It tells this run from all others.
   uint64_t stores = 0;  // That have changed global or shared memory.
   uint64_t clock = 0;
+  uint64_t started_blocks = 0;
+  std::unordered_map<uintptr_t, UnfencedStore> unfenced_stores = {};
   std::vector<Interval> latest_bounds = {};  // By instruction: those of its last global access.
   std::string remark = {};  // On the first read of junk, which may explain a wrong result.
 };
@@ -46,6 +57,7 @@ class Block {
   RunningGrid& grid() const { return *grid_; }
   const Kernel& kernel() const { return *grid_->kernel; }
   uint3 index() const { return index_; }
+  uint64_t number() const { return number_; }  // It tells this block from all others.
   int threads() const { return threads_; }
   ThreadPlace place_of(int thread) const;
 
@@ -55,6 +67,8 @@ class Block {
   bool run(bool insists = false);
   void arrive(Warp& warp, const Arrival& arrival);
   void note_exit(const Warp& warp);
+  void note_unfenced_store(uintptr_t address, const UnfencedStore& store);
+  void fence(const Warp& warp, races::Scope scope);
 
   size_t fingerprint() const;
   [[noreturn]] void report_deadlock() const;
@@ -80,6 +94,8 @@ class Block {
 
   RunningGrid* grid_ = nullptr;
   uint64_t loaded_run_ = 0;
+  uint64_t number_ = 0;
+  std::vector<uintptr_t> unfenced_addresses_;
   uint3 index_ = {};
   int threads_ = 0;
   std::deque<Warp> warps_;

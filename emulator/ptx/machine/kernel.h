@@ -82,9 +82,8 @@ struct Kernel {
 
   const Syntax* syntax = nullptr;
   const Function* function = nullptr;
-  // Its compiler keeps each warp together, so one lane's accesses are ordered before another's
-  // later ones. That holds for Triton, whose users have no way to synchronise a warp.
-  bool has_lockstep_warps = false;
+  // Triton, and not its user, decides which thread does what. So fewer races count as faults.
+  bool is_from_triton = false;
   size_t coverage_seed = 0;
   uint32_t first_code = 0;  // Race reports number the instructions of all kernels in one sequence.
 

@@ -118,14 +118,16 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters) {
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
   const auto begin = [&kernel, config, parameters = std::move(parameters)] {
-    // The first is NaN in every float type. A maximum would hide that, and the second is huge.
-    constexpr std::array kJunk{std::byte{0xFF}, std::byte{0x7B}};
     running_grid.kernel = &kernel;
     running_grid.config = config;
     running_grid.parameters = parameters;
-    running_grid.junk = kJunk.at(schedule().next() % kJunk.size());
+    running_grid.junk = junk_byte();
     running_grid.latest_bounds.assign(kernel.code.size(), {});
+    running_grid.unfenced_stores.clear();
     ++running_grid.number;
+    // Triton has spare warps repeat loads whose values they never use. Where a value is used, some
+    // schedule gives a wrong result.
+    if (kernel.is_from_triton) races::excuse_reads_within_blocks();
   };
   const auto run_block = [](uint3 index) {
     bool has_finished = true;
@@ -140,6 +142,11 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                       {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block, end});
 }
 
+std::byte junk_byte() {
+  // The first is NaN in every float type. A maximum would hide that, and the second is huge.
+  return config().schedule_seed % 2 == 0 ? std::byte{0xFF} : std::byte{0x7B};
+}
+
 void give_up(const std::string& reason) {
   if (reason_for_giving_up.empty()) reason_for_giving_up = reason;
 }
@@ -149,6 +156,8 @@ void add_remark(const std::string& sentence) { remarks.insert(sentence); }
 
 std::string take_remark() {
   if (!running_grid.remark.empty()) add_remark(std::exchange(running_grid.remark, ""));
+  if (const std::optional<Race> race = races::take_excused_race())
+    add_remark(fmt::format("The kernel made {}.", race->describe()));
   return fmt::format("{}", fmt::join(std::exchange(remarks, {}), "\n"));
 }
 

@@ -18,6 +18,8 @@ const Kernel& keep_kernel(Kernel kernel);
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters);
 
+std::byte junk_byte();  // What memory holds in this call before it is written.
+
 // No kernel runs from then on, until the reason is taken.
 void give_up(const std::string& reason);
 // Why the machine has given up, or empty. Whatever the kernels have left is then meaningless.

@@ -24,7 +24,7 @@ class PtxMemory : public EmulatedMemory {
 
   std::string take_obstacle() override {
     const std::string reason = ptx::take_reason_for_giving_up();
-    return reason.empty() ? "" : "not supported by the PTX machine: " + reason;
+    return reason.empty() ? "" : "the PTX machine does not support " + reason;
   }
 
  private:

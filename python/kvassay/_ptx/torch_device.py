@@ -9,6 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from .. import _worker_loop
 from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
 
 _GPU = torch.device("cuda", 0)
@@ -19,6 +20,15 @@ _UNWRITTEN = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.n
 
 def _is_on_host(tensor: torch.Tensor) -> bool:
     return bool(tensor.__dict__.get("_kvassay_on_host"))
+
+
+def is_beyond_kernels(tensor: torch.Tensor) -> bool:
+    return _is_on_host(tensor) and not hasattr(tensor.untyped_storage(), "_kvassay_is_pinned")
+
+
+def _pinned(tensor: torch.Tensor) -> torch.Tensor:
+    tensor.untyped_storage()._kvassay_is_pinned = True
+    return tensor
 
 
 _QUERIES: dict[Any, Callable[[bool], Any]] = {
@@ -59,8 +69,7 @@ _MOVES: dict[Any, Callable[..., torch.Tensor]] = {
     torch.Tensor.to: _converted,
     torch.Tensor.cpu: lambda tensor, *_, **__: _moved(tensor, to_host=True),
     torch.Tensor.cuda: lambda tensor, *_, **__: _moved(tensor, to_host=False),
-    torch.Tensor.pin_memory: lambda tensor, *_: tensor,
-    torch.Tensor.record_stream: lambda tensor, *_: tensor,
+    torch.Tensor.pin_memory: lambda tensor, *_: _pinned(tensor),
 }
 
 
@@ -75,7 +84,7 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
             return _QUERIES[function](_is_on_host(args[0]))
         if function in _MOVES:
             return _MOVES[function](*args, **keywords)
-        keywords.pop("pin_memory", None)
+        is_pinned = keywords.pop("pin_memory", False)
         device = keywords.get("device")
         if device is not None and (isinstance(device, int) or torch.device(device).type == "cuda"):
             keywords["device"] = _CPU
@@ -83,13 +92,15 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
         if not isinstance(result, torch.Tensor):
             return result
         if function in _UNWRITTEN and result.untyped_storage().nbytes() <= _MOST_JUNK_BYTES:
-            result.untyped_storage().fill_(0xFF)
+            result.untyped_storage().fill_(_worker_loop.junk_byte())
         if device is not None:
             result._kvassay_on_host = _names_host(device)
         else:
-            inputs = [each for each in tree_leaves(args) if isinstance(each, torch.Tensor)]
+            inputs = [
+                each for each in tree_leaves((args, keywords)) if isinstance(each, torch.Tensor)
+            ]
             result._kvassay_on_host = all(map(_is_on_host, inputs))
-        return result
+        return _pinned(result) if is_pinned else result
 
 
 class _InOrder:
@@ -112,6 +123,23 @@ def _unchanged(*_: Any) -> Iterator[None]:
     yield
 
 
+_register_kernel = torch.library.Library.impl
+
+
+def _register_for_cpu(
+    library: Any, op: Any, function: Any, dispatch_key: str = "", **options: Any
+) -> Any:
+    """The dispatcher sees where the tensors really are, so an op's kernel for CUDA goes there."""
+    if dispatch_key != "CUDA":
+        return _register_kernel(library, op, function, dispatch_key, **options)
+
+    def on_gpu(*args: Any, **keywords: Any) -> Any:
+        with _OnGpu():
+            return function(*args, **keywords)
+
+    return _register_kernel(library, op, on_gpu, "CPU", **options)
+
+
 def install() -> None:
     properties = SimpleNamespace(
         name="PTX machine",
@@ -121,6 +149,7 @@ def install() -> None:
         max_threads_per_multi_processor=2048,
         shared_memory_per_block_optin=SHARED_BYTES,
         total_memory=8 << 30,
+        L2_cache_size=40 << 20,
         warp_size=32,
     )
     answers = {
@@ -130,6 +159,7 @@ def install() -> None:
         "get_device_capability": CAPABILITY,
         "get_device_name": properties.name,
         "get_device_properties": properties,
+        "mem_get_info": (properties.total_memory, properties.total_memory),
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
         "current_stream": _InOrder(),
@@ -140,4 +170,8 @@ def install() -> None:
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     torch.cuda.Stream = torch.cuda.Event = _InOrder
     torch.cuda.device = torch.cuda.device_of = torch.cuda.stream = _unchanged
+    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = lambda *_: 0
+    torch.Tensor.record_stream = lambda *_: None
+    torch.version.cuda = torch.version.cuda or "13.0"
+    torch.library.Library.impl = _register_for_cpu
     _OnGpu().__enter__()

@@ -18,6 +18,7 @@ from triton.runtime.errors import OutOfResources
 
 from .. import _ptx, _worker_loop
 from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
+from .torch_device import is_beyond_kernels
 
 _WARP = 32
 _FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
@@ -33,6 +34,8 @@ def _flat(types: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, An
 
 
 def _bits(kind: str, value: Any) -> int:
+    if isinstance(value, torch.Tensor) and value.numel() > 0 and is_beyond_kernels(value):
+        raise ValueError("a tensor on the CPU was passed to a Triton kernel")
     if kind.startswith("*"):
         return int(value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
     if kind in _FLOAT_FORMATS:
@@ -130,17 +133,30 @@ class _Driver:
 _run_tuned = Autotuner.run
 
 
+def _run_once(call: Callable[[], None], **_: Any) -> list[float]:
+    call()
+    return [1.0, 1.0, 1.0]
+
+
 def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
     """Another GPU may find any of them the fastest, so the case's seed chooses one."""
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
     listed = tuner.configs
     left = list(tuner.prune_configs(keywords) if len(listed) > 1 else listed)
     name = tuner.base_fn.__name__
-    choice = zlib.crc32(f"{name} {_worker_loop.schedule_seed()}".encode())
+    choice, turn = divmod(zlib.crc32(f"{name} {_worker_loop.schedule_seed()}".encode()), 4)
+    # A tuner's first call runs the kernel more than once, which a kernel in place must allow for.
+    is_first_call = turn == 0 and len(left) > 1
+    tuner.do_bench, tuner.cache_results = _run_once, False
     while True:
-        tuner.configs = [left.pop(choice % len(left))]
+        chosen = left.pop(choice % len(left))
+        tuner.configs = [chosen, chosen] if is_first_call else [chosen]
+        tuner.cache.clear()
+        timed = (
+            ", and once before that, as it does when the tuner times it" if is_first_call else ""
+        )
+        _worker_loop.add_remark(f"{name} ran with {chosen}{timed}.")
         try:
-            _worker_loop.add_remark(f"{name} ran with {tuner.configs[0]}.")
             return _run_tuned(tuner, *args, **keywords)
         except (OutOfResources, CompileTimeAssertionFailure):
             if not left:
