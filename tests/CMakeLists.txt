@@ -68,8 +68,8 @@ add_dependencies(kvassay-test-cli ${exports})
 if(KVASSAY_PYTHON)
   kvassay_glob(python_tests python/test_*.py)
   set(slow_tests test_consumers test_findings test_github_action test_installation test_night_verdicts
-                 test_nightly_slow test_packaging test_ptx_reader test_report_page test_reproducers
-                 test_slurm)
+                 test_nightly_slow test_ptx_reader test_report_page test_reproducers
+                 test_slurm test_source_install test_wheel)
   set(environment
       PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR}
       KVASSAY_CXX=${CMAKE_CXX_COMPILER} KVASSAY_CUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}

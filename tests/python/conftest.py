@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("installations")
+
 ROOT = Path(__file__).resolve().parents[2]
 # It is taken out of the environment, or `assert_conforms` would refuse our kernels for the CPU.
 REQUIRES_GPU = os.environ.pop("KVASSAY_REQUIRE_GPU", "") not in ("", "0")

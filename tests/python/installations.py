@@ -45,3 +45,38 @@ def install(build, folder):
     """Gives the installation, which has been moved since it was made."""
     run("cmake", "--install", build, "--prefix", folder / "first place")
     return (folder / "first place").rename(folder / "second place")
+
+
+def assert_package_works(programs, folder):
+    """`programs` is the bin/ of an environment in which kvassay has been installed."""
+
+    def kvassay(*words, path=programs, **options):
+        # With nothing else on the PATH, the machine's LLVM cannot be found.
+        command = ("env", f"PATH={path}", programs / "kvassay", *words)
+        return run_without_checkout(*command, cwd=folder, **options)
+
+    modules = "kvassay._bench_loop, kvassay._guard, kvassay.kv_canary.verify, kvassay.guard"
+    version = run(programs / "python", "-c", f"import {modules}; print(kvassay.__version__)")
+    assert kvassay("--version") == f"kvassay {version}"
+    assert "No findings" in kvassay("fuzz", "--backend", "emulator", "--time", 2, "--until-tested")
+    assert " 0 failed" in kvassay("replay", "--backend", "emulator")
+    assert "No alarm" in kvassay("simulate", "--backend", "emulator", "--steps", 20)
+    assert "Saved in" in kvassay("bench", "--filter", "scatter/8x512")
+
+    example = (ROOT / "examples/scatter.py").read_text()
+    (folder / "right.py").write_text(example)
+    # A file in the current folder must not stand in for one of Python's modules.
+    (folder / "faulthandler.py").write_text("raise ImportError")
+    assert "No findings" in kvassay("fuzz", "--plugin", "right.py", "--time", 2, "--until-tested")
+
+    (folder / "own.py").write_text((ROOT / "examples/topk.py").read_text())
+    assert "No findings" in kvassay("fuzz", "--plugin", "own.py", "--time", 2, "--until-tested")
+    assert "topk/default" in kvassay("bench", "--plugin", "own.py")
+
+    example = (ROOT / "examples/scatter.cu").read_text()
+    (folder / "wrong.cu").write_text(example.replace("[bounds[0] + ", "[bounds[1] + "))
+    build = ("build", "wrong.cu", "-o", "wrong.so")
+    assert "conda install" in kvassay(*build, status=2)
+    kvassay(*build, path=os.environ["PATH"])
+    found = kvassay("fuzz", "--plugin", "wrong.so", "--time", 3, "--seed", 1, status=1)
+    assert "at wrong.cu:" in found
