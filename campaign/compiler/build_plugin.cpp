@@ -141,7 +141,7 @@ void build_plugin(const BuildOptions& options) {
   const bool has_target = std::ranges::any_of(flags, [](const std::string& flag) {
     return flag.find("arch") != std::string::npos && flag.starts_with('-');
   });
-  const bool is_for_ptx = harness::abilities_of(options.backend).is_emulated;
+  const bool is_for_ptx = harness::abilities_of(options.backend).interprets_ptx;
   support::Words target;
   if (!has_target)
     target = is_for_ptx ? support::Words{"-gencode=arch=compute_80,code=compute_80"}

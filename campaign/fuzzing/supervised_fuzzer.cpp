@@ -106,10 +106,8 @@ void SupervisedFuzzer::give_job_when_ready() {
 
 void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   Timeouts timeouts{timeout_};
-  // A GPU's kernels may compile at any call, so for those a large call gets the whole time too.
-  const bool may_compile = backend_.abilities().is_gpu ||
-                           (backend_.abilities().is_emulated && backend_.is_python_plugin());
-  if (state_->attempt.call.large && !may_compile) {
+  // Where kernels may compile at any call, a large call gets the whole time too.
+  if (state_->attempt.call.large && !backend_.abilities().compiles_late) {
     const auto most_patient =
         std::ranges::max_element(state_->shares, {}, &fuzz::TimeShares::patience);
     timeouts = {std::min(timeout_, support::Seconds(most_patient->patience()))};

@@ -146,7 +146,7 @@ OpenedBackend open_plugin(const BackendChoice& choice, const std::string& backen
   const std::string label = "plugin " + choice.plugin;
   const std::string flags = fmt::format("--plugin {}{}{}", support::shell_quoted(choice.plugin),
                                         backend.empty() ? "" : " --backend ", backend);
-  const bool is_for_ptx = backend == harness::kPtxBackend;
+  const bool is_for_ptx = harness::abilities_of(backend).interprets_ptx;
   OpenedBackend opened = open(label, flags, plugin_launcher(choice.plugin, is_for_ptx), choice);
   if (!backend.empty() && !is_for_ptx && opened.runs_on != backend)
     unavailable(label,

@@ -32,7 +32,14 @@ std::string take_unfetched_error();
 
 struct Access {
   // A volatile or relaxed store counts as an atomic, and such a load as an atomic read.
-  enum class Kind : uint8_t { kRead, kWrite, kAtomic, kAtomicRead };
+  enum class Kind : uint8_t {
+    kRead,
+    kWrite,
+    kAtomic,
+    kAtomicRead,
+    kBlockAtomic,  // It is atomic only for the threads of its own block.
+    kCachedRead    // It need not see a write of its own launch, whatever orders the two.
+  };
 
   uint32_t time = 0;
   uint32_t block = 0;  // The time at which its block began.

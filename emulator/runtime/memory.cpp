@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "emulator/runtime/device_address.h"
 #include "emulator/runtime/state.h"
 
 namespace kvassay::emulator {
@@ -45,6 +46,7 @@ cudaError_t check_can_free(void* pointer, bool pinned) {
 
 cudaError_t release(void* pointer, bool pinned) {
   if (pointer == nullptr) return cudaSuccess;
+  pointer = host_address(pointer);
   if (const cudaError_t error = check_can_free(pointer, pinned)) return error;
   if (const cudaError_t error = cudaDeviceSynchronize()) return error;
   allocations.erase(pointer);
@@ -53,6 +55,7 @@ cudaError_t release(void* pointer, bool pinned) {
 }
 
 cudaMemoryType type_of(const void* pointer) {
+  if (host_address(pointer) != pointer) return cudaMemoryTypeDevice;
   const std::span<const std::byte> bytes = allocation_around(pointer);
   if (bytes.empty()) return cudaMemoryTypeUnregistered;
   return allocations.at(bytes.data()).pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
@@ -93,6 +96,7 @@ cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t /*stream*
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   if (pointer == nullptr) return cudaSuccess;
+  pointer = emulator::host_address(pointer);
   if (const cudaError_t error = emulator::check_can_free(pointer, /*pinned=*/false)) return error;
   emulator::allocations.at(pointer).is_being_freed = true;
   const auto give_back = [](void* memory) {
@@ -144,14 +148,17 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (bytes == 0) return cudaSuccess;
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   cudaStreamIsCapturing(stream, &capture);
+  const auto copy = [=] {
+    std::memcpy(emulator::host_address(to), emulator::host_address(from), bytes);
+  };
   // CUDA has done with pageable memory when the call returns, unless it only captures the copy.
   if (capture == cudaStreamCaptureStatusNone &&
       (emulator::is_pageable(to) || emulator::is_pageable(from))) {
     if (const cudaError_t error = cudaStreamSynchronize(stream)) return error;
-    std::memcpy(to, from, bytes);
+    copy();
     return cudaSuccess;
   }
-  return emulator::enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  return emulator::enqueue(stream, copy);
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
@@ -161,7 +168,7 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
-  return emulator::enqueue(stream, [=] { std::memset(to, value, bytes); });
+  return emulator::enqueue(stream, [=] { std::memset(emulator::host_address(to), value, bytes); });
 }
 
 }  // namespace kvassay_emulated_cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <unordered_map>
 #include <utility>
 
 #include "emulator/runtime/device_limits.h"
@@ -26,6 +27,7 @@ std::shared_ptr<races::BlockClock> block_clock = std::make_shared<races::BlockCl
 constexpr size_t kMostRaces = size_t{1} << 20;
 
 ShadowMemory shadow;
+std::unordered_map<uintptr_t, Access> block_atomics;  // By address, the latest that wrote it.
 std::vector<Race> global_races;
 bool excuses_reads = false;
 std::optional<Race> excused_race;
@@ -47,7 +49,12 @@ bool is_ordered(const Access& earlier, uint32_t horizon) {
 }
 
 std::string describe(const Access& access, const FrontEnd& front_end) {
-  constexpr std::array kNames{"a read", "a write", "an atomic", "an atomic read"};
+  constexpr std::array kNames{"a read",
+                              "a write",
+                              "an atomic",
+                              "an atomic read",
+                              "an atomic of block scope",
+                              "a read through the read-only cache"};
   const std::string line = front_end.source_line(access.code);
   return kNames.at(static_cast<size_t>(access.kind)) + (line.empty() ? "" : " at " + line) +
          " by thread " + std::to_string(access.thread);
@@ -56,7 +63,9 @@ std::string describe(const Access& access, const FrontEnd& front_end) {
 [[gnu::noinline]] void report(uintptr_t word, const Access& earlier, const Access& later,
                               bool is_shared) {
   const bool in_one_block = earlier.block == later.block;
-  if (!in_one_block && races::has_acquired(*block_clock, watched_warp(), earlier)) return;
+  if (!in_one_block && later.kind != Kind::kCachedRead &&
+      races::has_acquired(*block_clock, watched_warp(), earlier))
+    return;
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
   const Race race{address, earlier, later, in_one_block, current_front_end()};
   if (is_shared) fault("a race on shared memory", race.describe());
@@ -92,12 +101,33 @@ void note_word(uintptr_t word, const Access& access, bool is_shared) {
   }
 }
 
+// Calls `visit` with each 4-byte word that the watched thread touches, and with its access to it.
+void for_each_word(uintptr_t begin, size_t bytes, uint32_t code, Kind kind, const auto& visit) {
+  Access access{.time = now,
+                .block = block_clock->start,
+                .code = code,
+                .thread = static_cast<int16_t>(watched_thread),
+                .kind = kind};
+  const uintptr_t stop = begin + bytes;
+  for (uintptr_t word = begin / 4 * 4; word < stop; word += 4) {
+    const unsigned from_begin = word < begin ? 0xFU << (begin - word) : 0xFU;
+    access.bytes = from_begin & (stop - word < 4 ? (1U << (stop - word)) - 1 : 0xFU);
+    visit(word, access);
+  }
+}
+
+bool overlaps_in_this_launch(const Access& earlier, const Access& later) {
+  return earlier.time >= launch_start && (earlier.bytes & later.bytes) != 0;
+}
+
 }  // namespace
 
 std::string Race::describe() const {
+  const char* const cause = later.kind == Kind::kCachedRead ? ", which may get the old value"
+                            : in_one_block                  ? ", with no barrier between them"
+                                                            : "";
   return emulator::describe(earlier, *front_end) + (in_one_block ? "" : " of another block") +
-         ", and then " + emulator::describe(later, *front_end) +
-         (in_one_block ? ", with no barrier between them" : "");
+         ", and then " + emulator::describe(later, *front_end) + cause;
 }
 
 std::vector<Race> take_races() { return std::exchange(global_races, {}); }
@@ -110,6 +140,7 @@ void races::begin_launch() {
   }
   shadow.reset(/*erase=*/is_late);
   forget_signals();
+  if (!block_atomics.empty()) block_atomics = decltype(block_atomics)();
   launch_start = ++now;
   excuses_reads = false;
 }
@@ -175,17 +206,34 @@ void races::warp_synced(int warp, unsigned lanes) {
 
 template <Kind kKind>
 void races::note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared) {
-  Access access{.time = now,
-                .block = block_clock->start,
-                .code = code,
-                .thread = static_cast<int16_t>(watched_thread),
-                .kind = kKind};
-  const uintptr_t stop = begin + bytes;
-  for (uintptr_t word = begin / 4 * 4; word < stop; word += 4) {
-    const unsigned from_begin = word < begin ? 0xFU << (begin - word) : 0xFU;
-    access.bytes = from_begin & (stop - word < 4 ? (1U << (stop - word)) - 1 : 0xFU);
+  for_each_word(begin, bytes, code, kKind, [&](uintptr_t word, const Access& access) {
     note_word<kKind>(word, access, is_shared);
-  }
+  });
+}
+
+void races::check_scope(uintptr_t address, uint32_t code, Scope scope, bool writes) {
+  const bool is_narrow = scope == Scope::kBlock;
+  const Kind kind = is_narrow ? Kind::kBlockAtomic : writes ? Kind::kAtomic : Kind::kAtomicRead;
+  for_each_word(address, 1, code, kind, [&](uintptr_t word, const Access& access) {
+    const auto narrow = block_atomics.find(address);
+    if (narrow != block_atomics.end() || is_narrow) {
+      const Access& earlier =
+          narrow != block_atomics.end() ? narrow->second : shadow.cell(word).atomic;
+      if (earlier.block != access.block && overlaps_in_this_launch(earlier, access))
+        report(word, earlier, access, /*is_shared=*/false);
+    }
+    if (is_narrow && writes) block_atomics[address] = access;
+  });
+}
+
+void races::check_cached_read(uintptr_t begin, size_t bytes, uint32_t code) {
+  for_each_word(begin, bytes, code, Kind::kCachedRead, [](uintptr_t word, const Access& access) {
+    const ShadowMemory::Cell& cell = shadow.cell(word);
+    for (const Access* earlier : {&cell.write, &cell.atomic}) {
+      if (overlaps_in_this_launch(*earlier, access))
+        report(word, *earlier, access, /*is_shared=*/false);
+    }
+  });
 }
 
 void races::note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared) {

@@ -43,6 +43,11 @@ void release(uintptr_t word);
 // instruction's source line.
 template <Access::Kind kKind>
 void note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared);
+// These two are about global memory, and come beside the access's `note_access`. An atomic of block
+// scope races with the atomics of other blocks, and a read through the read-only cache races with
+// any earlier write of its launch.
+void check_scope(uintptr_t address, uint32_t code, Scope scope, bool writes);
+void check_cached_read(uintptr_t begin, size_t bytes, uint32_t code);
 // A store of the values that are already there, which no thread can tell from an earlier one.
 void note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared);
 

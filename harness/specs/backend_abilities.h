@@ -20,7 +20,9 @@ struct BackendAbilities {
   bool samples_calls = false;      // It accepts a call that is too large to run whole.
   bool builds_plugins = false;     // `kvassay build` can compile a plug-in for it.
   bool is_timed = false;           // `kvassay bench` can time it.
-  bool has_one_memory = false;     // A kernel cannot tell a host tensor from a device tensor.
+  bool interprets_ptx = false;     // It is the PTX machine.
+  bool compiles_late = false;   // Any call may be the first of its kind, and wait for a compiler.
+  bool has_one_memory = false;  // A kernel cannot tell a host tensor from a device tensor.
 };
 
 // A plug-in has no row of its own. It has the abilities of the place where it runs.
@@ -44,11 +46,19 @@ inline constexpr std::array kBackendAbilities{
                      .has_hopper_kernels = true,
                      .is_gpu = true,
                      .builds_plugins = true,
-                     .is_timed = true},
-    BackendAbilities{
-        .name = "ptx", .has_worker = true, .is_emulated = true, .builds_plugins = true},
+                     .is_timed = true,
+                     .compiles_late = true},
+    BackendAbilities{.name = "ptx",
+                     .has_worker = true,
+                     .is_emulated = true,
+                     .builds_plugins = true,
+                     .interprets_ptx = true},
     // Where a Python plug-in's Triton kernels run without a GPU. Its other work is on the CPU.
-    BackendAbilities{.name = "ptx beside PyTorch", .is_emulated = true, .has_one_memory = true},
+    BackendAbilities{.name = "ptx beside PyTorch",
+                     .is_emulated = true,
+                     .interprets_ptx = true,
+                     .compiles_late = true,
+                     .has_one_memory = true},
     // Where a plug-in runs if it works on ordinary CPU memory.
     BackendAbilities{.name = "host", .has_one_memory = true},
     // Where such a plug-in runs if it was built for the emulator, to be checked by its sanitizers.

@@ -10,6 +10,7 @@ from ._errors import Unsupported, as_text, described, trace_of
 from ._frameworks import Tensor, added_dtype, dtype_name, numpy_view, on_stream
 from ._kernel import Kernel
 from ._loading import CannotLoad, Plugin
+from ._ptx.missing_gpu import is_for_lack_of_gpu
 from ._reference import Reference
 from ._reproducer_runtime import returned_results
 
@@ -67,7 +68,7 @@ class Host:
                 except Unsupported:
                     raise
                 except (Exception, SystemExit) as error:
-                    if self.is_on_ptx and _ptx.is_for_lack_of_gpu(as_text(error)):
+                    if self.is_on_ptx and is_for_lack_of_gpu(error):
                         lack = as_text(error).partition("\n")[0]
                         raise Unsupported(f"its host code needs a real GPU: {lack:.200}") from None
                     kind = error_kind(type(error))
@@ -99,6 +100,8 @@ class Host:
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """All of the call's arguments in the kernel's framework, and those that it takes."""
         arguments = {name: self._convert(kernel, value) for name, value in exported.items()}
+        if self.is_on_ptx:
+            importlib.import_module("kvassay._ptx.torch_device").place(arguments, kernel._on_host)
         arguments = kernel._decoded(arguments)
         taken = {name: arguments.get(name, empty) for name, empty in kernel._defaults.items()}
         return arguments, taken

@@ -60,6 +60,7 @@ class Kernel(Generic[Arguments, Returned]):
         self._arrange: Callable[[Any], Any] = lambda returned: returned
         parameters = _native.parameters(name_or_spec(op))
         self._results = [each["name"] for each in parameters if each["is_result"]]
+        self._on_host = {each["name"] for each in parameters if each["is_on_host"]}
         self._allocated = _native.returned(name_or_spec(op))
         taken, names_status = _taken_names(self.op, function, parameters)
         self._defaults = {

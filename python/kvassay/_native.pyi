@@ -6,6 +6,7 @@ class Parameter(TypedDict):
     is_optional: bool
     is_result: bool
     is_implied: bool
+    is_on_host: bool
     is_real: bool
     default: Any
 

@@ -16,16 +16,15 @@ def serve(plugin: str, socket: int) -> NoReturn:
     faulthandler.enable(all_threads=False)
     del sys.argv[1:]
 
+    obstacle = load(_ptx.stand_in_for_gpu) if _ptx.IS_CHOSEN else None
+
     def serve_from(find: Callable[[], Plugin]) -> NoReturn:
         name = Path(plugin.partition("::")[0]).name
-        _worker_loop.serve(socket, lambda: load(lambda: Host(find(), name)))
+        _worker_loop.serve(socket, lambda: obstacle or load(lambda: Host(find(), name)))
         sys.stdout.flush()
         os._exit(0)  # A framework takes seconds to shut down, and may hang on a dead GPU.
 
-    if _ptx.IS_CHOSEN and (obstacle := load(_ptx.stand_in_for_gpu)):
-        _worker_loop.serve(socket, lambda: obstacle)
-        os._exit(0)
-    if _test_kernels.names_a_test(plugin):
+    if not obstacle and _test_kernels.names_a_test(plugin):
         _test_kernels.serve_from_test(plugin, serve_from)
     serve_from(lambda: load_plugin(plugin))
 

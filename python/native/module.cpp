@@ -28,6 +28,7 @@ nb::list parameters(std::string_view op) {
     entry["is_optional"] = parameter.traits.has_default;
     entry["is_result"] = parameter.traits.is_result;
     entry["is_implied"] = parameter.traits.is_implied;
+    entry["is_on_host"] = parameter.traits.is_on_host;
     entry["is_real"] = parameter.type == harness::Parameter::Type::kReal;
     entry["default"] = default_of(parameter);
     result.append(entry);

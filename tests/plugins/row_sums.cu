@@ -6,6 +6,7 @@
 #include <cuda_pipeline.h>
 #include <kvassay/c_api.h>
 
+#include <algorithm>
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include <cuda/atomic>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -152,6 +154,50 @@ __global__ void volatile_partial_sums(const int* x, int* out) {
   for (unsigned row = 0; row < gridDim.x; ++row) out[row] = partial[row];
 }
 
+template <bool kSyncs>
+__global__ void volatile_lanes(const int* x, int* out) {
+  __shared__ volatile int row[kWidth];
+  row[threadIdx.x] = own_row(x)[threadIdx.x];
+  __syncthreads();
+  if (threadIdx.x >= 32) return;
+  int sum =
+      row[threadIdx.x] + row[threadIdx.x + 32] + row[threadIdx.x + 64] + row[threadIdx.x + 96];
+  for (int step = 16; step > 0; step /= 2) {
+    row[threadIdx.x] = sum;  // Line: lockstep
+    if (kSyncs) __syncwarp();
+    sum += row[threadIdx.x ^ step];
+    if (kSyncs) __syncwarp();
+  }
+  out[blockIdx.x] = __shfl_sync(kWholeWarp, sum, 0);
+}
+
+__global__ void lane_waits_for_lane(const int* x, int* out) {
+  __shared__ volatile int sum;
+  if (threadIdx.x == 0) sum = -1;
+  __syncthreads();
+  if (threadIdx.x == 1) sum = serial_sum(own_row(x));
+  if (threadIdx.x > 0) return;
+  while (sum < 0) {
+  }
+  out[blockIdx.x] = sum;
+}
+
+template <bool kCountsBlocks>
+__global__ void block_atomics(const int* x, int* out) {
+  if (threadIdx.x == 0) out[blockIdx.x] = 0;
+  __syncthreads();
+  atomicAdd_block(&out[blockIdx.x], own_row(x)[threadIdx.x]);
+  if (kCountsBlocks) atomicAdd_block(&turn, 1);  // Line: scope
+}
+
+template <bool kReadsItsOwn>
+__global__ void read_only_cache(const int* x, int* out) {
+  if (threadIdx.x == 0)
+    sums[blockIdx.x] = serial_sum(own_row(x)) - own_row(x)[0] + __ldg(own_row(x));
+  __syncthreads();
+  out[blockIdx.x] = kReadsItsOwn ? __ldg(&sums[blockIdx.x]) : sums[blockIdx.x];  // Line: cached
+}
+
 __global__ void swapping_loop(const int* x, int* out) {
   int* const total = &out[blockIdx.x];
   if (threadIdx.x == 0) *total = 0;
@@ -254,6 +300,13 @@ const std::map<std::string, Kernel> kKernels{
     {"last_block_with_block_fence", last_block_stores<kBlockFence>},
     {"volatile_partial_sums", volatile_partial_sums<true>},
     {"volatile_without_fence", volatile_partial_sums<false>},
+    {"volatile_lanes", volatile_lanes<true>},
+    {"volatile_lanes_in_lockstep", volatile_lanes<false>},
+    {"lane_waits_for_lane", lane_waits_for_lane},
+    {"block_atomics", block_atomics<false>},
+    {"block_atomics_across_blocks", block_atomics<true>},
+    {"read_only_cache", read_only_cache<false>},
+    {"read_only_cache_after_write", read_only_cache<true>},
     {"swapping_loop", swapping_loop},
     {"in_turns", in_turns<1>},
     {"turn_never_comes", in_turns<2>},
@@ -269,9 +322,33 @@ const std::map<std::string, Kernel> kKernels{
     {"unknown_instruction", unknown_instruction<true>},
     {"unknown_instruction_not_reached", unknown_instruction<false>}};
 
+// The host adds up each row, from a copy in pinned memory or from the tensor itself.
+KvassayStatus run_on_host(KvassayCall* call, const std::string& name) {
+  const auto stream = static_cast<cudaStream_t>(call->stream);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(stream, &capture);
+  if (capture != cudaStreamCaptureStatusNone)
+    return kvassay_refuse(call, KVASSAY_FAILED, "it waits for its stream");
+  const int64_t rows = kvassay_tensor(call, "out")->shape[0];
+  int* copy = nullptr;
+  cudaMallocHost(&copy, rows * kWidth * sizeof(int));
+  std::fill_n(copy, rows * kWidth, 0);
+  cudaMemcpyAsync(copy, data_of(call, "x"), rows * kWidth * sizeof(int), cudaMemcpyDefault, stream);
+  if (name != "on_host_without_wait") cudaStreamSynchronize(stream);
+  const int* const x = name == "on_host_without_copy" ? data_of(call, "x") : copy;
+  std::vector<int> totals(rows);
+  for (int64_t i = 0; i < rows * kWidth; ++i) totals[i / kWidth] += x[i];
+  cudaMemcpyAsync(data_of(call, "out"), totals.data(), rows * sizeof(int), cudaMemcpyDefault,
+                  stream);
+  cudaStreamSynchronize(stream);
+  cudaFreeHost(copy);
+  return KVASSAY_OK;
+}
+
 KvassayStatus run(const char* /*op*/, KvassayCall* call) {
   constexpr int kLargeBytes = 64 << 10;
   const std::string name = std::getenv("KERNEL");
+  if (name.starts_with("on_host")) return run_on_host(call, name);
   cudaFuncSetAttribute(needs_large_shared_memory<0>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                        kLargeBytes);
   const auto rows = static_cast<unsigned>(kvassay_tensor(call, "out")->shape[0]);

@@ -47,6 +47,11 @@ def line_of(mark):
         "lock_in_a_warp",
         "last_block_stores",
         "volatile_partial_sums",
+        "volatile_lanes",
+        "lane_waits_for_lane",
+        "block_atomics",
+        "read_only_cache",
+        "on_host",
         "swapping_loop",
         "in_turns",
         "with_calls",
@@ -59,7 +64,8 @@ def test_a_right_kernel_passes(bench, monkeypatch, library, kernel):
     monkeypatch.setenv("KERNEL", kernel)
     summary = bench.assert_clean(library, "--backend", "ptx", "--jobs", 1, time=0.1)
     assert "not on a GPU" in summary["device"]
-    assert summary["skipped"] == 0
+    skips = [each["reason"] for each in summary["skip_reasons"]]
+    assert all("refused capture" in reason for reason in skips), skips
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,15 @@ def test_a_right_kernel_passes(bench, monkeypatch, library, kernel):
         ("last_block_without_fence", "a race", "of another block"),
         ("last_block_with_block_fence", "a race", "of another block"),
         ("volatile_without_fence", "wrong values in out", "store at " + line_of("partial")),
+        (
+            "volatile_lanes_in_lockstep",
+            "wrong values in out",
+            "lane's store at " + line_of("lockstep"),
+        ),
+        ("block_atomics_across_blocks", "a race", "of block scope at " + line_of("scope")),
+        ("read_only_cache_after_write", "a race", "read-only cache at " + line_of("cached")),
+        ("on_host_without_wait", "wrong values in out", ""),
+        ("on_host_without_copy", "the worker died of SIG", ""),
         ("turn_never_comes", "a deadlock", "wait for a value in memory at " + line_of("polling")),
         ("reads_too_far", "a read past the end of x", line_of("overrun")),
         ("misaligned", "a read at a misaligned address", line_of("vector")),

@@ -33,6 +33,8 @@ def test_right_kernels_pass(bench, plugin):
         ("splits_race", "a race on global memory", ["at triton_product.py:", "ran with TILE: "]),
         ("tuning_adds_twice", "wrong values in out", ["when the tuner times it"]),
         ("result_on_the_host", "ValueError from a call that should run", ["a tensor on the CPU"]),
+        ("operand_on_the_host", "RuntimeError from a call that should run", ["two devices"]),
+        ("own_error_names_cuda", "RuntimeError from a call that should run", ["too many rows"]),
         ("sums_not_cleared", "wrong values in out", []),
     ],
 )
@@ -81,7 +83,11 @@ def test_warps_that_use_what_others_overwrite_give_a_finding(bench):
 
 @pytest.mark.parametrize(
     ("fault", "says"),
-    [("no_triton", "launched no Triton kernel"), ("compiled_extension", "needs a real GPU")],
+    [
+        ("no_triton", "launched no Triton kernel"),
+        ("compiled_extension", "needs a real GPU"),
+        ("real_graph", "needs a real GPU"),
+    ],
 )
 def test_what_did_not_run_on_the_machine_is_not_tested(bench, monkeypatch, fault, says):
     monkeypatch.setenv("FAULTS", fault)

@@ -59,6 +59,12 @@ def multiply(a, b):
         out = out.cpu()
     if "compiled_extension" in FAULTS:
         raise RuntimeError("CUDA driver version is insufficient")
+    if "operand_on_the_host" in FAULTS:
+        out += torch.zeros(columns)
+    if "own_error_names_cuda" in FAULTS and rows > 64:
+        raise RuntimeError("too many rows for this CUDA kernel")
+    if "real_graph" in FAULTS:
+        torch.cuda.CUDAGraph()
     if "no_triton" in FAULTS:
         return a.float() @ b.float()
 

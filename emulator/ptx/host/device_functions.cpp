@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "emulator/ptx/host/stand_in.h"
-#include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/launch.h"
+#include "emulator/runtime/device_address.h"
 #include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/state.h"
 
@@ -73,15 +73,6 @@ cudaError_t get_version(int* version) {
   return cudaSuccess;
 }
 
-// A call's tensors are on the device, although the runtime has not allocated them.
-cudaError_t get_pointer_attributes(cudaPointerAttributes* attributes, void* pointer) {
-  const cudaError_t error = cudaPointerGetAttributes(attributes, pointer);
-  const auto address = reinterpret_cast<uintptr_t>(pointer);
-  if (attributes->type == cudaMemoryTypeUnregistered && usable_bytes_around(address).holds(address))
-    *attributes = {cudaMemoryTypeDevice, 0, pointer, nullptr};
-  return error;
-}
-
 cudaError_t record_event(cudaEvent_t event, cudaStream_t stream) {
   return cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault);
 }
@@ -92,19 +83,20 @@ cudaError_t create_event(cudaEvent_t* event) {
 }
 
 // A run must repeat, so new memory does not hold what the heap happens to.
-cudaError_t filled_with_junk(cudaError_t error, void* const* pointer, size_t bytes) {
+cudaError_t handed_out(cudaError_t error, void** pointer, size_t bytes) {
   constexpr size_t kMostJunkBytes = 1 << 28;  // A kernel may never touch most of a larger one.
   if (error == cudaSuccess && bytes <= kMostJunkBytes)
     std::fill_n(static_cast<std::byte*>(*pointer), bytes, junk_byte());
+  *pointer = device_address(*pointer);
   return error;
 }
 
 cudaError_t allocate(void** pointer, size_t bytes) {
-  return filled_with_junk(cudaMalloc(pointer, bytes), pointer, bytes);
+  return handed_out(cudaMalloc(pointer, bytes), pointer, bytes);
 }
 
 cudaError_t allocate_on_stream(void** pointer, size_t bytes, cudaStream_t stream) {
-  return filled_with_junk(cudaMallocAsync(pointer, bytes, stream), pointer, bytes);
+  return handed_out(cudaMallocAsync(pointer, bytes, stream), pointer, bytes);
 }
 
 cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
@@ -120,7 +112,6 @@ KVASSAY_STAND_IN(cudaGetDeviceProperties_v2, get_properties_12);
 KVASSAY_STAND_IN(cudaGetDeviceProperties, get_properties_13);
 KVASSAY_STAND_IN(cudaDriverGetVersion, get_version);
 KVASSAY_STAND_IN(cudaRuntimeGetVersion, get_version);
-KVASSAY_STAND_IN(cudaPointerGetAttributes, get_pointer_attributes);
 KVASSAY_STAND_IN(cudaMalloc, allocate);
 KVASSAY_STAND_IN(cudaMallocAsync, allocate_on_stream);
 KVASSAY_STAND_IN(cudaHostAlloc, allocate_on_host);
@@ -138,6 +129,7 @@ KVASSAY_AS_EMULATED(cudaGetDeviceCount);
 KVASSAY_AS_EMULATED(cudaGetDevice);
 KVASSAY_AS_EMULATED(cudaSetDevice);
 KVASSAY_AS_EMULATED(cudaDeviceSynchronize);
+KVASSAY_AS_EMULATED(cudaPointerGetAttributes);
 KVASSAY_AS_EMULATED(cudaMallocHost);
 KVASSAY_AS_EMULATED(cudaFree);
 KVASSAY_AS_EMULATED(cudaFreeAsync);

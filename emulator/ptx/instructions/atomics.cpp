@@ -25,18 +25,10 @@ uint64_t changed_floats(Change change, const Type& type, uint64_t old, uint64_t 
                         bool is_global) {
   // In global memory, but not in shared memory, an addition of float32 flushes subnormal numbers.
   const FloatFinish finish{.flushes = is_global && type.format == kSingle};
-  uint64_t packed = 0;
-  for (int shift = 0; shift < type.width(); shift += type.bits) {
-    double a = type.format.decode(old >> shift);
-    double b = type.format.decode(operand >> shift);
-    if (finish.flushes) std::tie(a, b) = std::pair(type.format.flushed(a), type.format.flushed(b));
-    const double sum = type.bits == 64 ? a + b : sum_rounded_to_odd(a, b);
-    packed |= finish.encode(type.format, change == Change::kAdd   ? sum
-                                         : change == Change::kMin ? std::fmin(a, b)
-                                                                  : std::fmax(a, b))
-              << shift;
-  }
-  return packed;
+  return finish.each_element(type, {old, operand}, [&](double a, double b, double /*unused*/) {
+    if (change == Change::kAdd) return type.bits == 64 ? a + b : sum_rounded_to_odd(a, b);
+    return change == Change::kMin ? std::fmin(a, b) : std::fmax(a, b);
+  });
 }
 
 uint64_t changed_integer(Change change, const Type& type, uint64_t old, uint64_t operand,
@@ -98,7 +90,7 @@ Action decode_atomic(Form& form) {
                                                         : Update::kFetch;
   return [=, &type](Warp& warp, Mask active) {
     order.begin(warp);
-    Accesses accesses(warp, space, length * bytes, /*is_strong=*/true);
+    Accesses accesses(warp, space, length * bytes, order.coherence);
     Registers& registers = warp.registers;
     int lane = 0;
     const std::function compute = [&](std::byte* data, bool is_global) {

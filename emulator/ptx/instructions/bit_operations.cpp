@@ -7,10 +7,6 @@
 namespace kvassay::emulator::ptx {
 namespace {
 
-uint64_t low_bits(uint64_t count) {
-  return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
-}
-
 Action logic(Form& form, const Type& type, auto combine) {
   if (type.kind != Type::Kind::kPredicate)
     return for_cell_type(type, [&]<class T>(T) { return lanewise<T, T, T>(form, combine); });

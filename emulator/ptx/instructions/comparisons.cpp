@@ -124,7 +124,7 @@ Action set_value(Form& form) {
   const Type& result = form.take_type();
   const Type& type = form.take_type();
   const int bits = result.width() / type.count;
-  const uint64_t yes = result.is_float() ? result.format.encode(1) : ~uint64_t{0} >> (64 - bits);
+  const uint64_t yes = result.is_float() ? result.format.encode(1) : low_bits(bits);
   return [=, condition = Condition(form), compare = ordering_of(form, type), count = type.count,
           to = form.output(0, result)](Warp& warp, Mask active) {
     Lanes<uint64_t> values{};

@@ -23,7 +23,7 @@ long double number_of(const Type& type, uint64_t extended) {
 }
 
 uint64_t clamped_to(const Type& type, long double value) {
-  const uint64_t most = ~uint64_t{0} >> (64 - type.bits + (type.is_signed() ? 1 : 0));
+  const uint64_t most = low_bits(type.bits - (type.is_signed() ? 1 : 0));
   const uint64_t least = type.is_signed() ? ~most : 0;
   if (value >= most) return most;
   if (value <= number_of(type, least)) return least;
@@ -41,10 +41,9 @@ Action between_integers(Form& form, const Type& to, const Type& from) {
   const Register target = form.output(0, to, kAnyWidth);
   // The narrower type decides which bits are kept, and whether their sign fills the others.
   const Type& narrower = from.bits < to.bits ? from : to;
-  const auto mask_of = [](const Type& type) { return ~uint64_t{0} >> (64 - type.bits); };
-  const uint64_t kept = mask_of(narrower);
+  const uint64_t kept = low_bits(narrower.bits);
   const uint64_t sign = narrower.is_signed() ? kept / 2 + 1 : 0;
-  const uint64_t limit = to.is_signed() ? ~uint64_t{0} : mask_of(to);
+  const uint64_t limit = low_bits(to.is_signed() ? 64 : to.bits);
   return for_cell_type(Type::bits_of(source.is_wide ? 64 : 32), [&]<class From>(From) {
     return for_cell_type(Type::bits_of(target.is_wide ? 64 : 32), [&]<class To>(To) {
       return lanewise<To, From>(

@@ -14,20 +14,10 @@ using Formula = std::function<double(double, double, double)>;
 Action element_by_element(Form& form, const Type& type, size_t arity, Formula formula) {
   const FloatFinish finish = FloatFinish::take_from(form);
   if (finish.rounding != Rounding::kNearestEven) Form::refuse();
-  return lane_by_lane(
-      form, type, std::vector(arity, &type),
-      [&type, finish, formula = std::move(formula)](const LaneInputs& in) {
-        uint64_t packed = 0;
-        for (int shift = 0; shift < type.width(); shift += type.bits) {
-          const auto element = [&](size_t index) {
-            const double value = type.format.decode(in[index] >> shift);
-            return finish.flushes ? type.format.flushed(value) : value;
-          };
-          packed |= finish.encode(type.format, formula(element(0), element(1), element(2)))
-                    << shift;
-        }
-        return packed;
-      });
+  return lane_by_lane(form, type, std::vector(arity, &type),
+                      [&type, finish, formula = std::move(formula)](const LaneInputs& in) {
+                        return finish.each_element(type, in, formula);
+                      });
 }
 
 Action extreme(Form& form, const Type& type) {

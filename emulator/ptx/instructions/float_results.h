@@ -20,6 +20,19 @@ struct FloatFinish {
     return flushes ? format.encode(format.flushed(format.decode(bits))) : bits;
   }
 
+  // Applies `formula` to each of the elements that are packed into the operands.
+  uint64_t each_element(const Type& type, const LaneInputs& in, const auto& formula) const {
+    uint64_t packed = 0;
+    for (int shift = 0; shift < type.width(); shift += type.bits) {
+      const auto element = [&](size_t index) {
+        const double value = type.format.decode(in[index] >> shift);
+        return flushes ? type.format.flushed(value) : value;
+      };
+      packed |= encode(type.format, formula(element(0), element(1), element(2))) << shift;
+    }
+    return packed;
+  }
+
   Rounding rounding;
   bool flushes;
   bool clamps_to_unit;

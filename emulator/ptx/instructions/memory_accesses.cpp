@@ -35,7 +35,7 @@ Action load(Form& form) {
   const bool is_uniform =
       may_be_uniform && !base.empty() && form.symbols().find(base).space == Space::kParameter;
   return [=, type = Type{"", transfer.type.kind, transfer.type.width()}](Warp& warp, Mask active) {
-    Accesses accesses(warp, transfer.space, transfer.bytes(), transfer.order.is_strong);
+    Accesses accesses(warp, transfer.space, transfer.bytes(), transfer.order.coherence);
     const int bytes = transfer.element_bytes();
     const auto read = [&](int lane, const auto& put) {
       const std::byte* data = accesses.read(lane, address.in(warp.registers, lane));
@@ -56,7 +56,7 @@ Action store(Form& form) {
           from = form.inputs(1, transfer.length, transfer.type, Form::Width::kAny)](Warp& warp,
                                                                                     Mask active) {
     transfer.order.begin(warp);
-    Accesses accesses(warp, transfer.space, transfer.bytes(), transfer.order.is_strong);
+    Accesses accesses(warp, transfer.space, transfer.bytes(), transfer.order.coherence);
     for_each_lane(active, [&](int lane) {
       // Each element overwrites the spare bytes of the one before it.
       std::array<std::byte, 8 * sizeof(uint64_t)> data;

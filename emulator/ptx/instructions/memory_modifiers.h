@@ -28,7 +28,7 @@ inline size_t take_vector_length(Form& form) {
 }
 
 inline void ignore_cache_hints(Form& form) {
-  form.ignore({"nc", "ca", "cg", "cs", "lu", "wb", "wt"});
+  form.ignore({"ca", "cg", "cs", "lu", "wb", "wt"});
   form.ignore_with_prefix("L1::");
   form.ignore_with_prefix("L2::");
 }
@@ -39,14 +39,18 @@ struct MemoryOrder {
     const bool is_strong = form.take_one_of({"volatile", "relaxed", "acquire", "cv"}) || releases;
     form.ignore({"weak", "mmio"});
     const races::Scope scope = take_scope(form);
-    return {is_strong, releases ? std::optional(scope) : std::nullopt};
+    const Coherence strong = scope == races::Scope::kBlock ? Coherence::kBlock : Coherence::kDevice;
+    const Coherence weak =
+        form.take("nc") || form.is({"ldu"}) ? Coherence::kReadOnly : Coherence::kPlain;
+    return {is_strong || form.is({"atom", "red"}) ? strong : weak,
+            releases ? std::optional(scope) : std::nullopt};
   }
 
-  void begin(const Warp& warp) const {
+  void begin(Warp& warp) const {
     if (release) warp.block().fence(warp, *release);
   }
 
-  bool is_strong;
+  Coherence coherence;
   std::optional<races::Scope> release;
 };
 

@@ -41,8 +41,6 @@ constexpr std::array kTypes{Type{"b8", kBits, 8},
                             Type{"e5m2x2", kFloat, 8, 2, kE5m2},
                             Type{"pred", kPredicate, 1}};
 
-constexpr uint64_t ones(int count) { return (uint64_t{1} << count) - 1; }
-
 int least_exponent(const FloatFormat& format) { return 2 - (1 << (format.exponent_bits - 1)); }
 
 double power_of_two(int exponent) {
@@ -80,10 +78,10 @@ const Type& Type::bits_of(int width) {
 double FloatFormat::decode(uint64_t bits) const {
   if (exponent_bits == kDouble.exponent_bits) return std::bit_cast<double>(bits);
   bits >>= padding_bits;
-  const uint64_t fraction = bits & ones(fraction_bits);
-  const uint64_t exponent = bits >> fraction_bits & ones(exponent_bits);
+  const uint64_t fraction = bits & low_bits(fraction_bits);
+  const uint64_t exponent = bits >> fraction_bits & low_bits(exponent_bits);
   const double sign = (bits >> (fraction_bits + exponent_bits) & 1) != 0 ? -1 : 1;
-  if (exponent == ones(exponent_bits) && (has_infinity || fraction == ones(fraction_bits)))
+  if (exponent == low_bits(exponent_bits) && (has_infinity || fraction == low_bits(fraction_bits)))
     return std::copysign(fraction == 0 ? HUGE_VAL : NAN, sign);
   const uint64_t significand = exponent == 0 ? fraction : fraction | uint64_t{1} << fraction_bits;
   return sign * static_cast<double>(static_cast<int64_t>(significand)) *
@@ -94,21 +92,22 @@ double FloatFormat::decode(uint64_t bits) const {
 uint64_t FloatFormat::encode(double value, Rounding rounding, bool saturates) const {
   const auto bits = std::bit_cast<uint64_t>(value);
   if (exponent_bits == kDouble.exponent_bits) return bits;
-  const uint64_t not_a_number = ones(exponent_bits + fraction_bits);
+  const uint64_t not_a_number = low_bits(exponent_bits + fraction_bits);
   if (std::isnan(value)) return not_a_number << padding_bits;
   const bool is_negative = std::signbit(value);
-  const int exponent = static_cast<int>(bits >> 52 & ones(11)) - 1023;
-  const uint64_t significand = (bits & ones(52)) | (exponent > -1023 ? uint64_t{1} << 52 : 0);
+  const int exponent = static_cast<int>(bits >> 52 & low_bits(11)) - 1023;
+  const uint64_t significand = (bits & low_bits(52)) | (exponent > -1023 ? uint64_t{1} << 52 : 0);
   const int above_least = exponent - least_exponent(*this);
   const int dropped = std::min(52 - fraction_bits - std::min(above_least, 0), 63);
   const uint64_t half = uint64_t{1} << (dropped - 1);
   // The significand's leading one adds to the exponent, and so does a carry out of it.
   uint64_t magnitude =
       (static_cast<uint64_t>(std::max(above_least, 0)) << fraction_bits) + (significand >> dropped);
-  if (rounds_away(rounding, is_negative, (magnitude & 1) != 0, significand & ones(dropped), half))
+  if (rounds_away(rounding, is_negative, (magnitude & 1) != 0, significand & low_bits(dropped),
+                  half))
     ++magnitude;
 
-  const uint64_t beyond = has_infinity ? ones(exponent_bits) << fraction_bits : not_a_number;
+  const uint64_t beyond = has_infinity ? low_bits(exponent_bits) << fraction_bits : not_a_number;
   if (magnitude >= beyond) {
     const bool overflows =
         std::isinf(value) || rounds_away(rounding, is_negative, true, half, half);

@@ -6,6 +6,11 @@
 
 namespace kvassay::emulator::ptx {
 
+// A mask of the lowest `count` bits.
+constexpr uint64_t low_bits(uint64_t count) {
+  return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
+}
+
 enum class Rounding : uint8_t { kNearestEven, kTowardZero, kDown, kUp, kNearestAway };
 
 struct FloatFormat {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "emulator/runtime/device_address.h"
 #include "emulator/runtime/races.h"
 
 namespace kvassay::emulator::ptx {
@@ -26,12 +27,14 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
                                                                size_t bytes, const char* kind) {
   const Space space = space_ == Space::kGeneric ? space_of(address) : space_;
   const size_t offset = static_cast<uint32_t>(address);
+  races::switch_to_thread(warp_.thread(lane));
   if ((address & (bytes_ - 1)) != 0) [[unlikely]] {
     refuse(
         lane, kind, bytes_,
         fmt::format("at a misaligned address, {} past a multiple of {}", address % bytes_, bytes_));
   }
   if (space == Space::kGlobal) {
+    address = host_address(address);
     Interval& bounds = grid_.latest_bounds[warp_.pc()];
     if (!bounds.holds(address, bytes)) [[unlikely]] {
       bounds = usable_bytes_around(address);
@@ -58,8 +61,7 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
 }
 
 template <AccessKind kKind>
-void Accesses::note(int lane, const Place& place, size_t bytes, uint32_t pc) const {
-  races::switch_to_thread(warp_.thread(lane));
+void Accesses::note(const Place& place, size_t bytes, uint32_t pc) const {
   races::note_access<kKind>(place.address(), bytes, grid_.kernel->first_code + pc,
                             place.space == Space::kShared);
 }
@@ -76,69 +78,100 @@ void Accesses::note_junk(const Place& place) const {
                       : "before it had waited for an asynchronous copy to it");
 }
 
+void Accesses::check_scope(const Place& place, bool writes) const {
+  if (place.space != Space::kGlobal) return;
+  const auto scope = coherence_ == Coherence::kBlock ? races::Scope::kBlock : races::Scope::kDevice;
+  races::check_scope(place.address(), code(), scope, writes);
+}
+
 const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   const Place place = locate(lane, address, bytes, "a read");
-  // Lanes that read one value in one instruction get it at one time.
   if (!place.is_watched()) return place.data;
+  if (is_strong() && misses_store_of_lane(lane, place)) return stale_value_.data();
+  // Lanes that read one value in one instruction get it at one time.
   if (std::exchange(last_read_, place.data) == place.data)
     return is_stale_ ? stale_value_.data() : place.data;
   note_junk(place);
-  if (!is_strong_) {
-    note<AccessKind::kRead>(lane, place, bytes, warp_.pc());
+  if (!is_strong()) {
+    if (coherence_ == Coherence::kReadOnly)
+      races::check_cached_read(place.address(), bytes, code());
+    note<AccessKind::kRead>(place, bytes, warp_.pc());
     return place.data;
   }
   warp_.note_poll(place.address());
-  is_stale_ = take_stale_value(place);
+  is_stale_ = misses_store_of_block(place);
   if (is_stale_) return stale_value_.data();
-  races::switch_to_thread(warp_.thread(lane));
   races::acquire(place.address());
-  note<AccessKind::kAtomicRead>(lane, place, bytes, warp_.pc());
+  check_scope(place, /*writes=*/false);
+  note<AccessKind::kAtomicRead>(place, bytes, warp_.pc());
   return place.data;
 }
 
-// Only the first reader gets it, so that a loop which waits for the store ends.
-bool Accesses::take_stale_value(const Place& place) {
-  const auto found = grid_.unfenced_stores.find(place.address());
-  if (found == grid_.unfenced_stores.end()) return false;
-  const UnfencedStore store = found->second;
-  if (store.block == block_.number() || store.bytes != bytes_) return false;
-  grid_.unfenced_stores.erase(found);
+// Only the first reader misses a store, so that a loop which waits for it ends.
+void Accesses::miss(const UnseenStore& store, const char* writer, const char* order) {
   ++grid_.stores;
   stale_value_ = store.old_value;
-  if (grid_.remark.empty()) {
-    grid_.remark = fmt::format(
-        "At {}, the kernel did not yet see another block's store at {}, which no fence has "
-        "followed.",
-        grid_.kernel->source_line(warp_.pc()), grid_.kernel->source_line(store.pc));
-  }
+  if (!grid_.remark.empty()) return;
+  grid_.remark = fmt::format(
+      "At {}, the kernel did not yet see another {}'s store at {}, which no {} has followed.",
+      grid_.kernel->source_line(warp_.pc()), writer, grid_.kernel->source_line(store.pc), order);
+}
+
+bool Accesses::misses_store_of_lane(int lane, const Place& place) {
+  const auto found = warp_.unsynced_stores.find(place.address());
+  if (found == warp_.unsynced_stores.end() || std::cmp_equal(found->second.writer, lane))
+    return false;
+  const UnseenStore store = warp_.unsynced_stores.extract(found).mapped();
+  if (store.bytes != bytes_ || differs(place, store.new_value.data())) return false;
+  last_read_ = nullptr;
+  miss(store, "lane", "__syncwarp");
   return true;
 }
 
-void Accesses::change(const Place& place, const void* value) const {
-  if (std::memcmp(place.data, value, bytes_) != 0) ++grid_.stores;
+bool Accesses::misses_store_of_block(const Place& place) {
+  const auto found = grid_.unfenced_stores.find(place.address());
+  if (found == grid_.unfenced_stores.end() || found->second.writer == block_.number() ||
+      found->second.bytes != bytes_)
+    return false;
+  miss(grid_.unfenced_stores.extract(found).mapped(), "block", "fence");
+  return true;
+}
+
+bool Accesses::differs(const Place& place, const void* value) const {
+  return std::memcmp(place.data, value, bytes_) != 0;
+}
+
+void Accesses::put(const Place& place, const void* value, bool is_new) const {
+  if (is_new) ++grid_.stores;
   std::memcpy(place.data, value, bytes_);
   if (place.states != nullptr) std::fill_n(place.states, bytes_, SharedByte::kWritten);
+}
+
+void Accesses::note_strong_store(int lane, const Place& place, const void* value) const {
+  check_scope(place, /*writes=*/true);
+  note<AccessKind::kAtomic>(place, bytes_, warp_.pc());
+  races::release(place.address());
+  if (bytes_ > sizeof(stale_value_)) return;
+  UnseenStore store{.writer = static_cast<uint64_t>(lane), .pc = warp_.pc(), .bytes = bytes_};
+  std::memcpy(store.old_value.data(), place.data, bytes_);
+  std::memcpy(store.new_value.data(), value, bytes_);
+  if (!grid_.kernel->is_from_triton) warp_.unsynced_stores.insert_or_assign(place.address(), store);
+  store.writer = block_.number();
+  if (place.space == Space::kGlobal) block_.note_unfenced_store(place.address(), store);
 }
 
 void Accesses::write(int lane, uint64_t address, const void* value) {
   const Place place = locate(lane, address, bytes_, "a write");
   if (!place.is_watched()) return void(std::memcpy(place.data, value, bytes_));
-  const bool holds_junk = place.states != nullptr && *place.states != SharedByte::kWritten;
-  if (is_strong_) {
-    note<AccessKind::kAtomic>(lane, place, bytes_, warp_.pc());
-    races::release(place.address());
-    if (place.space == Space::kGlobal && bytes_ <= sizeof(stale_value_)) {
-      UnfencedStore store{block_.number(), warp_.pc(), bytes_, {}};
-      std::memcpy(store.old_value.data(), place.data, bytes_);
-      block_.note_unfenced_store(place.address(), store);
-    }
-  } else if (holds_junk || std::memcmp(place.data, value, bytes_) != 0) {
-    note<AccessKind::kWrite>(lane, place, bytes_, warp_.pc());
+  const bool is_new = differs(place, value);
+  if (is_strong()) {
+    note_strong_store(lane, place, value);
+  } else if (is_new || (place.states != nullptr && *place.states != SharedByte::kWritten)) {
+    note<AccessKind::kWrite>(place, bytes_, warp_.pc());
   } else {
-    races::switch_to_thread(warp_.thread(lane));
     races::note_repeated_write(place.address(), bytes_, place.space == Space::kShared);
   }
-  change(place, value);
+  put(place, value, is_new);
 }
 
 void Accesses::update(int lane, uint64_t address, Update kind,
@@ -146,25 +179,26 @@ void Accesses::update(int lane, uint64_t address, Update kind,
   const Place place = locate(lane, address, bytes_, "an atomic");
   if (!place.is_watched()) refuse(lane, "an atomic", bytes_, "on local memory");
   note_junk(place);
-  races::switch_to_thread(warp_.thread(lane));
   if (kind != Update::kReduction) {
     races::acquire(place.address());
     warp_.note_poll(place.address());
   }
+  check_scope(place, /*writes=*/true);
   // A compare-and-swap checks a value that a plain read has got, so the two do not race.
-  kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(lane, place, bytes_, warp_.pc())
-                                  : note<AccessKind::kAtomic>(lane, place, bytes_, warp_.pc());
+  kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(place, bytes_, warp_.pc())
+                                  : note<AccessKind::kAtomic>(place, bytes_, warp_.pc());
   races::release(place.address());
   grid_.unfenced_stores.erase(place.address());
+  warp_.unsynced_stores.erase(place.address());
   std::array<std::byte, 16> value{};
   std::memcpy(value.data(), place.data, bytes_);
   compute(value.data(), place.space == Space::kGlobal);
-  change(place, value.data());
+  put(place, value.data(), differs(place, value.data()));
 }
 
 void Accesses::begin_copy(int lane, uint64_t address) {
   const Place place = locate(lane, address, bytes_, "a write");
-  note<AccessKind::kWrite>(lane, place, bytes_, warp_.pc());
+  note<AccessKind::kWrite>(place, bytes_, warp_.pc());
   std::fill_n(place.data, bytes_, grid_.junk);
   std::fill_n(place.states, bytes_, SharedByte::kBeingCopied);
 }
@@ -172,8 +206,8 @@ void Accesses::begin_copy(int lane, uint64_t address) {
 void Accesses::finish_copy(const AsyncCopy& copy) {
   bytes_ = copy.bytes;
   const Place place = locate(copy.lane, copy.destination, bytes_, "a write");
-  note<AccessKind::kWrite>(copy.lane, place, bytes_, copy.pc);
-  change(place, copy.data.data());
+  note<AccessKind::kWrite>(place, bytes_, copy.pc);
+  put(place, copy.data.data(), differs(place, copy.data.data()));
 }
 
 }  // namespace kvassay::emulator::ptx

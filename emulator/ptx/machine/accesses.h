@@ -24,17 +24,26 @@ constexpr Space space_of(uint64_t generic_address) {
   return Space::kGlobal;
 }
 
+// What an access promises about the accesses of other threads.
+enum class Coherence : uint8_t {
+  kPlain,
+  kReadOnly,  // As `__ldg` is. Nothing may have written its bytes in this launch.
+  // These are strong: atomic, volatile or relaxed. They race with no other strong access in their
+  // scope.
+  kBlock,
+  kDevice
+};
+
 // Each access has `bytes` bytes, and must be aligned to that. A wrong one is a fault.
 class Accesses {
  public:
-  // A `strong` access is atomic, volatile or relaxed, and so races with no other such access.
-  Accesses(Warp& warp, Space space, size_t bytes, bool is_strong = false)
+  Accesses(Warp& warp, Space space, size_t bytes, Coherence coherence = Coherence::kPlain)
       : warp_(warp),
         block_(warp.block()),
         grid_(block_.grid()),
         space_(space),
         bytes_(bytes),
-        is_strong_(is_strong) {}
+        coherence_(coherence) {}
   ~Accesses();
   Accesses(const Accesses&) = delete;
   Accesses& operator=(const Accesses&) = delete;
@@ -61,21 +70,29 @@ class Accesses {
     SharedByte* states = nullptr;
   };
 
+  // It also makes the lane's thread the one that the race detector watches.
   Place locate(int lane, uint64_t address, size_t bytes, const char* kind);
   [[noreturn]] void refuse(int lane, const char* kind, size_t bytes,
                            const std::string& where) const;
   template <Access::Kind kKind>
-  void note(int lane, const Place& place, size_t bytes, uint32_t pc) const;
-  bool take_stale_value(const Place& place);
+  void note(const Place& place, size_t bytes, uint32_t pc) const;
+  bool is_strong() const { return coherence_ >= Coherence::kBlock; }
+  uint32_t code() const { return grid_.kernel->first_code + warp_.pc(); }
+  void check_scope(const Place& place, bool writes) const;
+  void note_strong_store(int lane, const Place& place, const void* value) const;
+  bool misses_store_of_lane(int lane, const Place& place);
+  bool misses_store_of_block(const Place& place);
+  void miss(const UnseenStore& store, const char* writer, const char* order);
   void note_junk(const Place& place) const;
-  void change(const Place& place, const void* value) const;
+  bool differs(const Place& place, const void* value) const;
+  void put(const Place& place, const void* value, bool is_new) const;
 
   Warp& warp_;
   Block& block_;
   RunningGrid& grid_;
   Space space_;
   size_t bytes_;
-  bool is_strong_;
+  Coherence coherence_;
   const std::byte* last_read_ = nullptr;
   bool is_stale_ = false;  // That read has got `stale_value_`.
   std::array<std::byte, 16> stale_value_;

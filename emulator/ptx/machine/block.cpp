@@ -120,12 +120,13 @@ void Block::note_exit(const Warp& warp) {
   }
 }
 
-void Block::note_unfenced_store(uintptr_t address, const UnfencedStore& store) {
+void Block::note_unfenced_store(uintptr_t address, const UnseenStore& store) {
   grid_->unfenced_stores.insert_or_assign(address, store);
   unfenced_addresses_.push_back(address);
 }
 
-void Block::fence(const Warp& warp, races::Scope scope) {
+void Block::fence(Warp& warp, races::Scope scope) {
+  warp.show_stores_of(kAllLanes);
   races::fence(warp.index(), scope);
   if (scope != races::Scope::kDevice) return;
   for (const uintptr_t address : std::exchange(unfenced_addresses_, {}))

@@ -6,7 +6,6 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "emulator/ptx/machine/global_memory.h"
@@ -14,14 +13,6 @@
 #include "emulator/runtime/races.h"
 
 namespace kvassay::emulator::ptx {
-
-// Until a block fences a volatile store, other blocks may still read what was there before it.
-struct UnfencedStore {
-  uint64_t block;  // Its number.
-  uint32_t pc;
-  size_t bytes;
-  std::array<std::byte, 16> old_value;
-};
 
 // What the blocks of a launch have in common while it runs.
 struct RunningGrid {
@@ -34,7 +25,7 @@ struct RunningGrid {
   uint64_t stores = 0;  // That have changed global or shared memory.
   uint64_t clock = 0;
   uint64_t started_blocks = 0;
-  std::unordered_map<uintptr_t, UnfencedStore> unfenced_stores = {};
+  UnseenStores unfenced_stores = {};
   std::vector<Interval> latest_bounds = {};  // By instruction: those of its last global access.
   std::string remark = {};  // On the first read of junk, which may explain a wrong result.
 };
@@ -67,8 +58,8 @@ class Block {
   bool run(bool insists = false);
   void arrive(Warp& warp, const Arrival& arrival);
   void note_exit(const Warp& warp);
-  void note_unfenced_store(uintptr_t address, const UnfencedStore& store);
-  void fence(const Warp& warp, races::Scope scope);
+  void note_unfenced_store(uintptr_t address, const UnseenStore& store);
+  void fence(Warp& warp, races::Scope scope);
 
   size_t fingerprint() const;
   [[noreturn]] void report_deadlock() const;

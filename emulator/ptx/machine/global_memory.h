@@ -1,4 +1,4 @@
-// Which addresses a kernel may touch. A global address is the host's own address of that byte.
+// Which bytes a kernel may touch, each named by the host's own address for it.
 #pragma once
 
 #include <cstddef>

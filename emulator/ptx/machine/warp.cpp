@@ -36,6 +36,7 @@ void Warp::start() {
   has_arrived_ = false;
   polled_ = polled_before_ = 0;
   copies.clear();
+  show_stores_of(kAllLanes);
   committed_groups = {};
 
   const std::byte junk = block_.grid().junk;
@@ -186,6 +187,7 @@ void Warp::arrive_if_complete() {
   }
   const BarrierUse& use = use_at(first);
   has_arrived_ = true;
+  show_stores_of(kAllLanes);
   block_.arrive(*this,
                 {.number = number_at(first),
                  .threads = use.threads ? static_cast<int>(registers.get(*use.threads, lane)) : 0,
@@ -241,7 +243,14 @@ bool Warp::release_warp_syncs() {
   return true;
 }
 
-void Warp::note_sync(Mask lanes) const {
+void Warp::show_stores_of(Mask lanes) {
+  std::erase_if(unsynced_stores, [&](const auto& entry) {
+    return has_lane(lanes, static_cast<int>(entry.second.writer));
+  });
+}
+
+void Warp::note_sync(Mask lanes) {
+  show_stores_of(lanes == live_ ? kAllLanes : lanes);
   races::warp_synced(index_, lanes == live_ ? kAllLanes : lanes);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "emulator/ptx/machine/kernel.h"
@@ -22,6 +23,17 @@ struct AsyncCopy {
   std::array<std::byte, 16> data;
 };
 
+// After a volatile store, other lanes may still read what was there before it until the warp syncs,
+// and other blocks may until its block has a fence.
+struct UnseenStore {
+  uint64_t writer;  // The lane, or the number of the block.
+  uint32_t pc;
+  size_t bytes;
+  std::array<std::byte, 16> old_value = {};
+  std::array<std::byte, 16> new_value = {};
+};
+using UnseenStores = std::unordered_map<uintptr_t, UnseenStore>;  // By address.
+
 class Warp {
  public:
   Warp(Block& block, int index) : block_(block), index_(index) {}
@@ -39,7 +51,8 @@ class Warp {
   bool run(int branches);
 
   // The lanes in `lanes` are ordered after each other's earlier accesses.
-  void note_sync(Mask lanes) const;
+  void note_sync(Mask lanes);
+  void show_stores_of(Mask lanes);  // No other lane misses them from now on.
   // It has read an address that another thread may be about to write.
   void note_poll(uint64_t address) { polled_ = address; }
   // Lets the loops that wait for memory go round again. Gives false if there is none.
@@ -56,6 +69,7 @@ class Warp {
   Registers registers;
   std::vector<AsyncCopy> copies;
   Lanes<uint32_t> committed_groups{};
+  UnseenStores unsynced_stores;
 
  private:
   struct Path {

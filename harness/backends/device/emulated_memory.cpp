@@ -32,7 +32,7 @@ Binding EmulatedMemory::upload(const Image& image, void* /*stream*/) {
     check_cuda(cudaHostRegister(base, bytes, 0), "cudaHostRegister");
   });
   emulator::take_races();
-  return image.binding();
+  return binding_for_kernels(image);
 }
 
 void EmulatedMemory::download(const Image& image, void* stream) {

@@ -25,6 +25,7 @@ class EmulatedMemory : public DeviceMemory {
   // In between these two, touching a byte of the image that is no element of a tensor is a fault.
   virtual void guard(const Image& image) = 0;
   virtual void stop_guarding(const Image& image) = 0;
+  virtual Binding binding_for_kernels(const Image& image) const { return image.binding(); }
 
   cudaStream_t side_stream_ = nullptr;
 };

@@ -2,7 +2,9 @@
 
 #include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/launch.h"
+#include "emulator/runtime/device_address.h"
 #include "harness/backends/device/emulated_memory.h"
+#include "harness/specs/backend_abilities.h"
 
 namespace kvassay::harness {
 namespace {
@@ -44,6 +46,16 @@ class PtxMemory : public EmulatedMemory {
   }
 
   void stop_guarding(const Image& /*image*/) override { ptx::set_call_memory({}); }
+
+  Binding binding_for_kernels(const Image& image) const override {
+    if (abilities_of(backend_name_).has_one_memory) return image.binding();
+    std::vector<std::byte*> bases = image.binding().bases();
+    for (size_t block = 0; block < bases.size(); ++block) {
+      if (!image.layout().blocks()[block].on_host)
+        bases[block] = emulator::device_address(bases[block]);
+    }
+    return {image.layout(), std::move(bases)};
+  }
 
   std::string_view backend_name_;
 };

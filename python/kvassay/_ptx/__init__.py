@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 
 from .._loading import CannotLoad
 
@@ -11,16 +10,7 @@ CAPABILITY = (8, 9)  # The oldest that has both float8 dtypes.
 MULTIPROCESSORS = 2
 SHARED_BYTES = 163 << 10
 
-_ABOUT_A_GPU = re.compile(
-    r"cuda|cublas|nvidia|nvtx|accelerator|'CPU' backend|SimpleNamespace|_InOrder", re.IGNORECASE
-)
-
 launches = 0
-
-
-def is_for_lack_of_gpu(message: str) -> bool:
-    """Whether an exception may have come only because the GPU is not real."""
-    return bool(_ABOUT_A_GPU.search(message)) and not message.startswith("Triton Error")
 
 
 def stand_in_for_gpu() -> None:

@@ -1,16 +1,18 @@
 """Makes PyTorch's tensors on the CPU pass for tensors on a GPU, so that host code runs as it is."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from .. import _worker_loop
 from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
+from .missing_gpu import StandIn
 
 _GPU = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
@@ -18,8 +20,40 @@ _MOST_JUNK_BYTES = 1 << 28  # Filling more would take memory that the kernel may
 _UNWRITTEN = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
 
 
+# These take tensors of the host beside those of the GPU.
+_MAY_MIX = {
+    "__set__", "__setitem__", "_foreach_copy_", "_has_compatible_shallow_copy_type", "copy_",
+    "expand_as", "index_put", "index_put_", "is_same_size", "is_set_to", "new_tensor", "reshape_as",
+    "resize_as_", "result_type", "tensor_split", "view_as",
+}  # fmt: skip
+
+
+def _place_of(tensor: torch.Tensor) -> torch.device | None:
+    """Its storage holds it, so that views share it. Compiled code makes tensors that have none."""
+    if tensor.layout != torch.strided:
+        return None
+    return getattr(tensor.untyped_storage(), "_kvassay_place", None)
+
+
+def _placed(tensor: torch.Tensor, on_host: bool) -> torch.Tensor:
+    if tensor.layout == torch.strided:
+        tensor.untyped_storage()._kvassay_place = _CPU if on_host else _GPU
+    return tensor
+
+
 def _is_on_host(tensor: torch.Tensor) -> bool:
-    return bool(tensor.__dict__.get("_kvassay_on_host"))
+    return _place_of(tensor) is _CPU
+
+
+def _tensors_in(values: Any) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
+
+
+def place(arguments: dict[str, Any], on_host: Container[str]) -> None:
+    """Puts a call's tensors on the GPU, but for those that its op has on the host."""
+    for name, value in arguments.items():
+        for tensor in _tensors_in(value):
+            _placed(tensor, name in on_host)
 
 
 def is_beyond_kernels(tensor: torch.Tensor) -> bool:
@@ -44,11 +78,7 @@ def _names_host(device: Any) -> bool:
 
 
 def _moved(tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
-    if _is_on_host(tensor) == to_host:
-        return tensor
-    copy = tensor.clone()
-    copy._kvassay_on_host = to_host
-    return copy
+    return tensor if _is_on_host(tensor) == to_host else _placed(tensor.clone(), to_host)
 
 
 def _converted(tensor: torch.Tensor, *options: Any, **keywords: Any) -> torch.Tensor:
@@ -60,17 +90,32 @@ def _converted(tensor: torch.Tensor, *options: Any, **keywords: Any) -> torch.Te
         to_host, options = _names_host(options[0]), (_CPU, *options[1:])
     elif keywords.get("device") is not None:
         to_host, keywords["device"] = _names_host(keywords["device"]), _CPU
-    result = _moved(tensor, to_host).to(*options, **keywords)
-    result._kvassay_on_host = to_host
-    return result
+    return _placed(_moved(tensor, to_host).to(*options, **keywords), to_host)
 
 
 _MOVES: dict[Any, Callable[..., torch.Tensor]] = {
     torch.Tensor.to: _converted,
+    torch.Tensor.type_as: _converted,
     torch.Tensor.cpu: lambda tensor, *_, **__: _moved(tensor, to_host=True),
     torch.Tensor.cuda: lambda tensor, *_, **__: _moved(tensor, to_host=False),
     torch.Tensor.pin_memory: lambda tensor, *_: _pinned(tensor),
 }
+
+
+def _check_devices(function: Any, inputs: list[torch.Tensor]) -> None:
+    """Raises what PyTorch would for tensors that are on the wrong side."""
+    name = getattr(function, "__name__", "")
+    if not any(_place_of(each) is _GPU for each in inputs):
+        return
+    if name in ("numpy", "__array__"):
+        raise TypeError("a tensor on the GPU cannot become a NumPy array; call .cpu() first")
+    # Indices may be on the host, and a user's own op decides for itself.
+    is_lookup = name == "__getitem__" and not _is_on_host(inputs[0])
+    if is_lookup or name in _MAY_MIX or isinstance(function, OpOverload | OpOverloadPacket):
+        return
+    # A number on the host, in a tensor with no axes, goes with any tensor.
+    if any(_is_on_host(each) and each.dim() > 0 for each in inputs):
+        raise RuntimeError(f"{name} was given tensors on two devices, the GPU and the CPU")
 
 
 class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
@@ -88,22 +133,26 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
         device = keywords.get("device")
         if device is not None and (isinstance(device, int) or torch.device(device).type == "cuda"):
             keywords["device"] = _CPU
+        inputs = _tensors_in((args, keywords))
+        if device is None:
+            _check_devices(function, inputs)
         result = function(*args, **keywords)
-        if not isinstance(result, torch.Tensor):
-            return result
         if function in _UNWRITTEN and result.untyped_storage().nbytes() <= _MOST_JUNK_BYTES:
             result.untyped_storage().fill_(_worker_loop.junk_byte())
-        if device is not None:
-            result._kvassay_on_host = _names_host(device)
-        else:
-            inputs = [
-                each for each in tree_leaves((args, keywords)) if isinstance(each, torch.Tensor)
-            ]
-            result._kvassay_on_host = all(map(_is_on_host, inputs))
+        on_host = all(map(_is_on_host, inputs)) if device is None else _names_host(device)
+        for tensor in _tensors_in(result):
+            if _place_of(tensor) is None:
+                _placed(tensor, on_host)
+        if device is not None and isinstance(result, torch.Tensor):
+            result = _moved(result, on_host)  # It may be the very tensor that was given.
         return _pinned(result) if is_pinned else result
 
 
-class _InOrder:
+class _Properties(SimpleNamespace, StandIn):
+    pass
+
+
+class _InOrder(StandIn):
     """A stream or an event. A launch has ended when it returns, so there is nothing to wait for."""
 
     cuda_stream = 0
@@ -141,7 +190,7 @@ def _register_for_cpu(
 
 
 def install() -> None:
-    properties = SimpleNamespace(
+    properties = _Properties(
         name="PTX machine",
         major=CAPABILITY[0],
         minor=CAPABILITY[1],
@@ -174,4 +223,6 @@ def install() -> None:
     torch.Tensor.record_stream = lambda *_: None
     torch.version.cuda = torch.version.cuda or "13.0"
     torch.library.Library.impl = _register_for_cpu
+    from_numpy = torch.from_numpy
+    torch.from_numpy = lambda array: _placed(from_numpy(array), on_host=True)
     _OnGpu().__enter__()
