@@ -7,6 +7,7 @@
 #include "campaign/compiler/build_plugin.h"
 #include "campaign/fuzzing/fuzz_run.h"
 #include "campaign/installation.h"
+#include "campaign/programs/run_on_machine.h"
 #include "campaign/reports/error_manual.h"
 #include "campaign/workers/compute_sanitizer.h"
 #include "cli/bench.h"
@@ -19,6 +20,7 @@
 #include "cli/shrink.h"
 #include "cli/simulate_options.h"
 #include "ops/built_in.h"
+#include "support/exec_log.h"
 #include "support/text.h"
 
 namespace kvassay::cli {
@@ -30,8 +32,8 @@ void add_require_gpu(CLI::App& command, bool& requires_gpu) {
 
 class Commands {
  public:
-  Commands(CLI::App& app, const char* program, support::Words compiler_flags) {
-    build_.flags = std::move(compiler_flags);
+  Commands(CLI::App& app, const char* program, const support::Words& after_dashes) {
+    build_.flags = exec_.command = after_dashes;
     fuzz_.command = campaign::own_command(program);
     add_fuzz(
         *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
@@ -40,6 +42,8 @@ class Commands {
     add_reproducer(
         *app.add_subcommand("reproducer", "Print a Python script that shows a case's fault"));
     add_build(*app.add_subcommand("build", "Build C, C++ or CUDA source into a plug-in"));
+    add_exec(
+        *app.add_subcommand("exec", "Check the kernels of the command after --, without a GPU"));
     add_bench(*app.add_subcommand("bench", "Time the kernels beside a peer's, and the reference"));
     add_compare(*app.add_subcommand("compare", "Find what has slowed between two runs of bench"));
     nightly_.emplace(app, fuzz_.command, KVASSAY_VERSION, status_);
@@ -148,13 +152,19 @@ class Commands {
         ->required()
         ->type_name("FILE");
     command
-        .add_option("--backend", build_.backend,
-                    "emulator: on the CPU, with ASan and coverage; cuda: with nvcc, for this GPU; "
-                    "ptx: with nvcc, for the PTX machine and any GPU")
+        .add_option(
+            "--backend", build_.backend,
+            "emulator: C or C++ with ASan; ptx: with nvcc, for the PTX machine and any GPU; "
+            "cuda: the same, for a GPU that must be there (default: ptx if a source is .cu)")
         ->check(backend_with(&BackendAbilities::builds_plugins))
-        ->type_name("B")
-        ->capture_default_str();
+        ->type_name("B");
     command.callback([this] { campaign::build_plugin(build_); });
+  }
+
+  void add_exec(CLI::App& command) {
+    add_seed(command, exec_.seed);
+    command.footer("For example: kvassay exec -- pytest tests/kernels");
+    command.callback([this] { status_ = campaign::run_on_machine(exec_); });
   }
 
   void add_bench(CLI::App& command) {
@@ -251,6 +261,7 @@ class Commands {
   ShrinkOptions shrink_;
   ReproducerOptions reproducer_;
   campaign::BuildOptions build_;
+  campaign::ExecOptions exec_;
   BenchOptions bench_;
   CompareOptions compare_;
   SimulateOptions simulate_;
@@ -271,9 +282,12 @@ campaign::ExitStatus run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   // CLI11 would hand what follows `--` back to the top level.
   char** const end = argv + argc;
-  char** const dashes = argc > 1 && argv[1] == std::string_view("build")
-                            ? std::find(argv, end, std::string_view("--"))
-                            : end;
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  char** const dashes =
+      name == "build" || name == "exec" ? std::find(argv, end, std::string_view("--")) : end;
+  // The workers have a machine of their own, which the one of `exec` would hide.
+  if (std::getenv(support::exec_log::kPathVariable) != nullptr && name != "build")
+    throw support::CannotRun("this command cannot run under `kvassay exec`");
   Commands commands(app, argv[0], support::Words(std::min(dashes + 1, end), end));
   try {
     app.parse(static_cast<int>(dashes - argv), argv);

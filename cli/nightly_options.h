@@ -102,7 +102,7 @@ class NightlyCommands {
         ->delimiter(',')
         ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
-    add_plugin(command, nightly_.plugin)->excludes("--backend");
+    add_plugin(command, nightly_.plugin);
     add_op_filter(command, nightly_.ops);
     command.add_option("--corpus", nightly_.corpus, "More case files, or folders of them")
         ->check(CLI::Validator(CLI::ExistingPath).description(""))

@@ -10,7 +10,7 @@ function(kvassay_ship source destination)
   cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
   kvassay_link(${source} ${destination})
   if(IS_DIRECTORY ${source})
-    install(DIRECTORY ${source}/ DESTINATION ${destination})
+    install(DIRECTORY ${source}/ DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
   else()
     cmake_path(GET destination PARENT_PATH folder)
     install(FILES ${source} DESTINATION ${folder})
@@ -18,8 +18,9 @@ function(kvassay_ship source destination)
 endfunction()
 
 kvassay_ship(corpus share/kvassay/corpus)
-kvassay_ship(emulator/include share/kvassay/emulator/include)
-kvassay_ship(emulator/source/shared_memory.ld share/kvassay/emulator/shared_memory.ld)
+# `kvassay exec` puts this folder on the path of a Python that need not have kvassay.
+kvassay_ship(python/kvassay/_ptx share/kvassay/exec/_kvassay_ptx)
+kvassay_ship(python/exec/sitecustomize.py share/kvassay/exec/sitecustomize.py)
 kvassay_ship(bindings/include/kvassay/c_api.h include/kvassay/c_api.h)
 # Outside a wheel, include/ may be the system's, and have a DLPack of its own.
 kvassay_ship(${KVASSAY_DLPACK_DIR}/dlpack/dlpack.h share/kvassay/include/dlpack/dlpack.h)
@@ -44,11 +45,11 @@ else()
 endif()
 
 set(programs kvassay_command kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator
-             kvassay-worker-ptx kvassay-simulator-emulator)
+             kvassay-worker-ptx kvassay-ptx-preload kvassay-simulator-emulator)
 if(KVASSAY_HAS_CUDA)
   list(APPEND programs kvassay-worker-cuda kvassay-simulator-cuda)
 endif()
-install(TARGETS ${programs} RUNTIME DESTINATION bin)
+install(TARGETS ${programs} RUNTIME DESTINATION bin LIBRARY DESTINATION bin)
 kvassay_make_portable(${programs})
 
 # The command, with every program that it starts.

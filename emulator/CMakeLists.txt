@@ -31,7 +31,15 @@ target_link_libraries(kvassay_ptx_host PUBLIC kvassay_ptx ${CMAKE_DL_LIBS})
 target_link_options(kvassay_ptx_host INTERFACE
   LINKER:--export-dynamic-symbol=cuda*,--export-dynamic-symbol=__cuda*)
 
-# Fake stacks would cost each fiber megabytes. Unrolling for a GPU only slows the compiler here.
+# The library that `kvassay exec` has each process of a command load first.
+add_library(kvassay-ptx-preload MODULE ptx/preload/exec_reports.cpp)
+target_link_libraries(kvassay-ptx-preload PRIVATE kvassay_ptx_host kvassay_own_format)
+target_link_options(kvassay-ptx-preload PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ptx/host/exports.map)
+set_target_properties(kvassay-ptx-preload PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
+# Fake stacks would cost each fiber megabytes.
 set(KVASSAY_EMULATED_FLAGS
   ${KVASSAY_SANITIZERS} -fsanitize-address-use-after-return=never -gline-tables-only
   -fno-omit-frame-pointer -fno-strict-aliasing -Wno-pass-failed CACHE INTERNAL "")

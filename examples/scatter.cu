@@ -1,6 +1,5 @@
-// A plug-in in CUDA. On the emulator, with ASan and coverage, and then on a GPU:
+// A plug-in in CUDA. It runs on a GPU, or without one on the PTX machine:
 //   kvassay build scatter.cu -o scatter.so && kvassay fuzz --plugin scatter.so
-//   kvassay build scatter.cu -o scatter.so --backend cuda && kvassay fuzz --plugin scatter.so
 #include <kvassay/c_api.h>
 
 namespace {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuzz/line_table.h"
 #include "fuzz/skip_counts.h"
 #include "fuzz/time_shares.h"
 #include "harness/generation/case_generator.h"
@@ -65,6 +66,7 @@ struct FuzzState {
   std::array<OpCounts, kMaxOps> ops;         // By op_index().
   std::array<Count, kMaxRules> refusals;     // By rule_index().
   std::array<Count, kMaxVariants> launches;  // By variant_index().
+  LineTable lines;
 };
 
 // Whether a generated call is one that the backend has no excuse to skip. Such a call is valid, has

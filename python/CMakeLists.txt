@@ -14,20 +14,17 @@ endif()
 nanobind_add_module(_native ${options}
   native/module.cpp native/calls.cpp native/cases.cpp)
 nanobind_add_module(_worker_loop ${options}
-  native/worker.cpp native/description.cpp native/ptx.cpp)
+  native/worker.cpp native/description.cpp)
 set_target_properties(${nanobind} PROPERTIES KVASSAY_NO_TIDY ON COMPILE_FLAGS -w)
 add_library(kvassay_python_values STATIC
   native/errors.cpp native/host_calls.cpp native/live_call.cpp native/values.cpp)
 target_link_libraries(kvassay_python_values PUBLIC kvassay_harness kvassay_c_header ${nanobind})
 # The process may hold other copies of the CUDA runtime, and of libFuzzer.
 target_link_options(kvassay_python_values INTERFACE LINKER:--exclude-libs,ALL)
-if(KVASSAY_TOOLCHAIN_DIR)
-  add_library(kvassay_own_format OBJECT native/own_format.cpp)
-  target_link_libraries(kvassay_own_format PRIVATE kvassay_options fmt::fmt)
-  target_sources(kvassay_python_values INTERFACE $<TARGET_OBJECTS:kvassay_own_format>)
-endif()
+target_link_libraries(kvassay_python_values INTERFACE kvassay_own_format)
 
-target_link_libraries(_worker_loop PRIVATE kvassay_python_values kvassay_jobs kvassay_backend_ptx)
+target_link_libraries(_worker_loop PRIVATE 
+  kvassay_python_values kvassay_jobs kvassay_backend_ptx kvassay_ptx_host)
 target_link_libraries(_native PRIVATE kvassay_python_values kvassay_ops)
 target_compile_definitions(_native PRIVATE KVASSAY_VERSION="${PROJECT_VERSION}")
 nanobind_add_module(_bench_loop ${options} native/bench.cpp)
@@ -46,8 +43,13 @@ add_custom_target(kvassay_python DEPENDS ${modules})
 
 set(package ${PROJECT_BINARY_DIR}/site-packages/kvassay)
 kvassay_make_portable(${modules})
-set_property(TARGET ${modules} APPEND PROPERTY LINK_OPTIONS
-             LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+foreach(module IN LISTS modules)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  if(module STREQUAL _worker_loop)
+    set(exports ${PROJECT_SOURCE_DIR}/emulator/ptx/host/exports.map)
+  endif()
+  target_link_options(${module} PRIVATE LINKER:--version-script=${exports})
+endforeach()
 set_target_properties(${modules} PROPERTIES
   INSTALL_RPATH $ORIGIN/lib/kvassay LIBRARY_OUTPUT_DIRECTORY ${package})
 if(SKBUILD)

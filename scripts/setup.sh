@@ -42,6 +42,12 @@ has_nvcc() {
     PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin command -v nvcc >/dev/null
 }
 
+# For `kvassay build` of CUDA source: fetches nvcc if the machine has none, which the command finds.
+provide_nvcc() {
+  has_nvcc || fetch_tools cuda
+  command -v g++ >/dev/null || export NVCC_CCBIN=$toolchain/compiler/bin/x86_64-conda-linux-gnu-g++
+}
+
 # Prints the CUDA architectures for this machine's GPUs and for the major version $1, if any.
 # Prints nothing, which stands for CMake's default, if a GPU is unknown or cannot be asked.
 architectures_here() {

@@ -5,3 +5,12 @@ target_include_directories(kvassay_support SYSTEM PRIVATE ${KVASSAY_RAPIDJSON_DI
 if(KVASSAY_SANITIZE)
   target_compile_options(kvassay_support PRIVATE ${KVASSAY_RAPIDJSON_IGNORED_CHECKS})
 endif()
+
+# For a module that has a libstdc++ of its own. With the system's libraries, none has.
+add_library(kvassay_own_format INTERFACE)
+if(KVASSAY_TOOLCHAIN_DIR)
+  add_library(kvassay_format_objects OBJECT own_format/own_format.cpp)
+  target_link_libraries(kvassay_format_objects PRIVATE kvassay_options fmt::fmt)
+  target_sources(kvassay_own_format INTERFACE $<TARGET_OBJECTS:kvassay_format_objects>)
+  target_link_options(kvassay_own_format INTERFACE LINKER:--as-needed)
+endif()

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "harness/specs/backend_abilities.h"
 #include "support/child_process.h"
 
 namespace kvassay::campaign {
@@ -12,7 +11,7 @@ struct BuildOptions {
   support::Words sources;
   support::Words flags;
   std::string out;
-  std::string backend = harness::kBackendWithoutGpu;
+  std::string backend;  // If it is empty, the sources decide.
 };
 
 // The compiler's messages go to standard error. Throws CannotRun.

@@ -142,6 +142,7 @@ class FuzzRun {
     std::vector<const fuzz::FuzzState*> states;
     for (const SupervisedFuzzer& fuzzer : fuzzers_) states.push_back(&fuzzer.state());
     FuzzSummary result(backend_, ops_, states, findings_);
+    if (stop_) result.add_lines(states);
     result.seed = seed_;
     result.seconds = elapsed();
     result.interrupted = was_cut_short_;

@@ -177,6 +177,38 @@ std::string reach(const FuzzSummary& summary) {
   return text.empty() ? "" : "  Large calls among the valid ones:\n" + text;
 }
 
+// Neighbours in the list that were both missed become a range, such as "12-15".
+std::vector<std::string> missed_ranges(const std::map<int64_t, bool>& lines) {
+  std::vector<std::string> ranges;
+  int64_t first = 0;
+  for (const auto& [line, has_run] : lines) {
+    if (has_run) {
+      first = 0;
+    } else if (first == 0) {
+      ranges.push_back(std::to_string(first = line));
+    } else {
+      ranges.back() = fmt::format("{}-{}", first, line);
+    }
+  }
+  return ranges;
+}
+
+std::string unreached_lines(const FuzzSummary& summary) {
+  int64_t total = 0;
+  int64_t reached = 0;
+  std::string missed;
+  for (const auto& [file, lines] : summary.lines) {
+    total += std::ssize(lines);
+    reached += std::ranges::count_if(lines, [](const auto& line) { return line.second; });
+    if (const std::vector<std::string> ranges = missed_ranges(lines); !ranges.empty())
+      missed += fmt::format("    {}: {}\n", file, fmt::join(ranges, ", "));
+  }
+  if (total == 0) return "";
+  return fmt::format("  The calls reached {} of the kernels' {}.{}\n{}", reached,
+                     support::counted(total, "line"),
+                     missed.empty() ? "" : " These never ran:", missed);
+}
+
 std::string legend(const FuzzSummary& summary) {
   const auto share = [&](int64_t cases) {
     return fmt::format("{:.0f}%",
@@ -195,7 +227,7 @@ std::string legend(const FuzzSummary& summary) {
     text += fmt::format("  refused  {:>4}  broke a rule, and had to raise its documented error\n",
                         share(summary.total.refused));
   }
-  text += reach(summary);
+  text += reach(summary) + unreached_lines(summary);
   if (summary.skipped > 0) {
     text += fmt::format("  Skipped, and so not counted: {}\n{}",
                         support::counted(summary.skipped, "case"),
@@ -315,6 +347,10 @@ FuzzSummary::FuzzSummary(const OpenedBackend& tested, std::span<const harness::O
   total.skips = skips.by_reason();
 }
 
+void FuzzSummary::add_lines(States states) {
+  for (const fuzz::FuzzState* state : states) state->lines.add_to(lines);
+}
+
 int64_t FuzzSummary::execs() const { return total.cases() + total.failed; }
 
 RunVerdict FuzzSummary::verdict() const {
@@ -405,6 +441,12 @@ std::string FuzzSummary::to_json() const {
     op["launches"] = Json::object();
     for (const auto& [variant, count] : tally.launches)
       op["launches"][std::string(variant)] = count;
+  }
+  for (const auto& [file, by_number] : lines) {
+    Json& entry = json["lines"][file] = {{"total", by_number.size()}, {"missed", Json::array()}};
+    for (const auto& [number, has_run] : by_number) {
+      if (!has_run) entry["missed"].push_back(number);
+    }
   }
   json["finding_list"] = Json::array();
   for (const Finding& finding : findings) {

@@ -48,6 +48,8 @@ struct FuzzSummary {
   int64_t execs() const;  // Failed ones too.
   int64_t rules_fired() const { return total.rules_total - std::ssize(total.rules_not_fired); }
 
+  void add_lines(std::span<const fuzz::FuzzState* const> states);
+
   RunVerdict verdict() const;
   // Whether an op is untested only for lack of time, and not because it fails or skips its calls.
   bool needs_more_time(std::string_view op) const;
@@ -68,6 +70,8 @@ struct FuzzSummary {
   int64_t skipped = 0;
   std::map<std::string_view, std::string> untested;  // By op: why it does not count as tested.
   std::vector<Finding> findings;
+  // By file and line: whether a call has reached it. Only the PTX machine can tell.
+  std::map<std::string, std::map<int64_t, bool>> lines;
 };
 
 }  // namespace kvassay::campaign

@@ -71,7 +71,10 @@ void require_gpus(const std::list<BackendUnderTest>& backends, const NightOption
 std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSummary& night) {
   std::list<BackendUnderTest> backends;
   if (!options.plugin.empty()) {
-    backends.push_back(open_for_night({.plugin = options.plugin}, options, night));
+    if (options.backends.size() > 1)
+      throw support::CannotRun("with --plugin, --backend takes one name");
+    const std::string place = options.backends.empty() ? "" : options.backends.front();
+    backends.push_back(open_for_night({.name = place, .plugin = options.plugin}, options, night));
   } else if (!options.backends.empty()) {
     for (const std::string& name : std::set(options.backends.begin(), options.backends.end()))
       backends.push_back(open_for_night({.name = name}, options, night));

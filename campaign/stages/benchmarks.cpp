@@ -266,6 +266,8 @@ void enter_workloads(StageContext& context, const Bench& bench) {
 void run_benchmarks(StageContext& context, support::Deadline deadline) {
   const auto is_declared = [](const harness::Op* op) { return !op->declaration().empty(); };
   const BackendUnderTest& first = context.backends.front();
+  if (first.backend().abilities().interprets_ptx)
+    return context.add_gap({"benchmarks", "the PTX machine keeps no time"});
   if (has_plugin(context) &&
       (!first.workers.front().is_python_plugin() || std::ranges::none_of(first.ops, is_declared)))
     return context.add_gap(

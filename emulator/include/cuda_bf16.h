@@ -11,6 +11,11 @@ struct __nv_bfloat16 {
     bits = std::isnan(value) ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
   }
   operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  // A GPU rounds these to 16 bits. Through the conversion above they would give a float.
+  friend void operator+(__nv_bfloat16, __nv_bfloat16) = delete;
+  friend void operator-(__nv_bfloat16, __nv_bfloat16) = delete;
+  friend void operator*(__nv_bfloat16, __nv_bfloat16) = delete;
+  friend void operator/(__nv_bfloat16, __nv_bfloat16) = delete;
 
   unsigned short bits;
 };

@@ -6,6 +6,11 @@ struct __half {
   __half() = default;
   __half(float value) : bits(std::bit_cast<unsigned short>(static_cast<_Float16>(value))) {}
   operator float() const { return std::bit_cast<_Float16>(bits); }
+  // A GPU rounds these to 16 bits. Through the conversion above they would give a float.
+  friend void operator+(__half, __half) = delete;
+  friend void operator-(__half, __half) = delete;
+  friend void operator*(__half, __half) = delete;
+  friend void operator/(__half, __half) = delete;
 
   unsigned short bits;
 };

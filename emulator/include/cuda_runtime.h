@@ -30,24 +30,6 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
       });
 }
 
-namespace kvassay::emulator {
-
-// What `kvassay build` makes of kernel<<<...>>>(arguments).
-struct Chevrons {
-  explicit Chevrons(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t stream = nullptr)
-      : config{grid, block, shared_bytes, stream} {}
-
-  auto of(auto call) const {
-    return [config = config, call](auto... arguments) {
-      launch(config, nullptr, (sizeof(arguments) + ... + 0), [=] { call(arguments...); });
-    };
-  }
-
-  cudaLaunchConfig_t config;
-};
-
-}  // namespace kvassay::emulator
-
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t bytes) {
   return cudaMalloc(reinterpret_cast<void**>(pointer), bytes);

@@ -268,6 +268,8 @@ Kernel decode_kernel(const Syntax& syntax, std::string_view name, const GlobalAd
                 .function = &function,
                 .coverage_seed = std::hash<std::string_view>()(name)};
   Decoder(kernel, globals).decode();
+  kernel.name = found->first;
+  kernel.has_run.resize(kernel.code.size());
   return kernel;
 }
 

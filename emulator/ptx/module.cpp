@@ -10,6 +10,7 @@
 #include "emulator/ptx/decoder.h"
 #include "emulator/ptx/language/not_supported.h"
 #include "emulator/ptx/machine/launch.h"
+#include "emulator/ptx/machine/reached_lines.h"
 #include "emulator/runtime/state.h"
 
 namespace kvassay::emulator::ptx {
@@ -21,6 +22,7 @@ Module& Module::load(std::string text, bool is_from_triton) {
 
 Module::Module(std::string text, bool is_from_triton)
     : text_(std::move(text)), is_from_triton_(is_from_triton), syntax_(Syntax::parse(text_)) {
+  note_lines_of(syntax_);
   for (const Variable& variable : syntax_.variables) {
     if (variable.space != Variable::Space::kGlobal || variable.is_external) continue;
     void* memory = nullptr;

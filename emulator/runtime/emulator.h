@@ -58,6 +58,7 @@ struct Race {
   Access earlier;
   Access later;
   bool in_one_block;
+  bool is_shared;
   const FrontEnd* front_end;
 };
 

@@ -96,9 +96,6 @@ cudaError_t set_dynamic_shared_limit(const void* kernel, int bytes) {
     return fail(cudaErrorInvalidValue, "a block can have at most 163 KiB of shared memory");
   }
   dynamic_shared_limits[kernel] = bytes;
-  // A launch with chevrons does not say which kernel it is of.
-  size_t& largest = dynamic_shared_limits[nullptr];
-  largest = std::max({largest, kDefaultSharedBytes, static_cast<size_t>(bytes)});
   return cudaSuccess;
 }
 

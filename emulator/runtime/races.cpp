@@ -28,8 +28,9 @@ constexpr size_t kMostRaces = size_t{1} << 20;
 
 ShadowMemory shadow;
 std::unordered_map<uintptr_t, Access> block_atomics;  // By address, the latest that wrote it.
-std::vector<Race> global_races;
+std::vector<Race> listed_races;
 bool excuses_reads = false;
+bool lists_shared_races = false;
 std::optional<Race> excused_race;
 
 int watched_warp() { return watched_thread / kWarpSize; }
@@ -67,12 +68,13 @@ std::string describe(const Access& access, const FrontEnd& front_end) {
       races::has_acquired(*block_clock, watched_warp(), earlier))
     return;
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
-  const Race race{address, earlier, later, in_one_block, current_front_end()};
-  if (is_shared) fault("a race on shared memory", race.describe());
-  if (excuses_reads && in_one_block && (earlier.kind == Kind::kRead || later.kind == Kind::kRead)) {
+  const Race race{address, earlier, later, in_one_block, is_shared, current_front_end()};
+  if (is_shared && !lists_shared_races) fault("a race on shared memory", race.describe());
+  if (excuses_reads && in_one_block && !is_shared &&
+      (earlier.kind == Kind::kRead || later.kind == Kind::kRead)) {
     if (!excused_race) excused_race = race;
-  } else if (global_races.size() < kMostRaces) {
-    global_races.push_back(race);
+  } else if (listed_races.size() < kMostRaces) {
+    listed_races.push_back(race);
   }
 }
 
@@ -130,7 +132,7 @@ std::string Race::describe() const {
          ", and then " + emulator::describe(later, *front_end) + cause;
 }
 
-std::vector<Race> take_races() { return std::exchange(global_races, {}); }
+std::vector<Race> take_races() { return std::exchange(listed_races, {}); }
 
 void races::begin_launch() {
   const bool is_late = now > uint32_t{1} << 31;
@@ -145,6 +147,7 @@ void races::begin_launch() {
   excuses_reads = false;
 }
 
+void races::list_shared_races() { lists_shared_races = true; }
 void races::excuse_reads_within_blocks() { excuses_reads = true; }
 std::optional<Race> races::take_excused_race() { return std::exchange(excused_race, std::nullopt); }
 

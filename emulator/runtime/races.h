@@ -16,6 +16,8 @@ namespace kvassay::emulator::races {
 inline int watched_thread = -1;
 
 void begin_launch();
+// From now on a race on shared memory is listed as one on global memory is, and the launch goes on.
+void list_shared_races();
 // For this launch, a race in one block between a read and a write of global memory is no fault.
 void excuse_reads_within_blocks();
 std::optional<Race> take_excused_race();  // The first one.

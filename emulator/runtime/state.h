@@ -24,6 +24,8 @@ cudaError_t fail(cudaError_t error, const char* reason);
 
 // Work runs only when the host waits for it, so that a missing wait shows.
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+// From now on it runs as soon as it is queued. A framework on the CPU never waits for a stream.
+void do_work_at_once();
 
 // cudaSuccess, unless a capture is under way, which is then invalidated. `call` says why.
 cudaError_t forbid_capture(const char* call);

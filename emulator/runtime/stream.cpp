@@ -1,4 +1,5 @@
-// Streams, events and graphs. Every stream is non-blocking: none waits for the default stream.
+// Streams, events and graphs. Where one stream has to wait for another, the other's work is done at
+// once, which a GPU may do too.
 #include <algorithm>
 #include <deque>
 #include <memory>
@@ -29,6 +30,7 @@ struct EmulatedStream {
   std::deque<std::function<void()>> queue;
   EmulatedGraph* capture = nullptr;
   bool capture_is_invalid = false;
+  bool is_blocking = false;  // It and the default stream wait for each other.
 };
 
 struct EmulatedEvent {
@@ -45,8 +47,18 @@ namespace {
 EmulatedStream default_stream;
 std::vector<EmulatedStream*> streams{&default_stream};
 
+bool works_at_once = false;
+
 EmulatedStream& resolve(cudaStream_t stream) {
-  return stream != nullptr ? *stream : default_stream;
+  constexpr uintptr_t kLastDefaultHandle = 2;  // Null, cudaStreamLegacy and cudaStreamPerThread.
+  return reinterpret_cast<uintptr_t>(stream) > kLastDefaultHandle ? *stream : default_stream;
+}
+
+void finish_what_blocks(const EmulatedStream& waiting) {
+  if (waiting.is_blocking) default_stream.drain();
+  for (EmulatedStream* other : streams) {
+    if (&waiting == &default_stream && other->is_blocking) other->drain();
+  }
 }
 
 }  // namespace
@@ -56,11 +68,15 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   if (target.capture != nullptr) {
     target.capture->nodes.emplace_back(
         [work = std::move(work)](cudaStream_t on) { enqueue(on, work); });
-  } else {
-    target.queue.push_back(std::move(work));
+    return cudaSuccess;
   }
+  finish_what_blocks(target);
+  target.queue.push_back(std::move(work));
+  if (works_at_once) target.drain();
   return cudaSuccess;
 }
+
+void do_work_at_once() { works_at_once = true; }
 
 bool has_pending_work() {
   return std::ranges::any_of(streams, [](const auto* stream) { return !stream->queue.empty(); });
@@ -83,10 +99,8 @@ inline namespace kvassay_emulated_cuda {
 namespace emulator = kvassay::emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  if (flags != cudaStreamNonBlocking) {
-    return emulator::fail(cudaErrorInvalidValue, "the emulator has only non-blocking streams");
-  }
   *stream = emulator::streams.emplace_back(new EmulatedStream);
+  (*stream)->is_blocking = flags != cudaStreamNonBlocking;
   return cudaSuccess;
 }
 
@@ -106,6 +120,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   EmulatedStream& target = emulator::resolve(stream);
   if (target.capture != nullptr)
     return emulator::forbid_capture("a captured stream was waited for");
+  emulator::finish_what_blocks(target);
   target.drain();
   return cudaSuccess;
 }
@@ -134,7 +149,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
     }
     const auto marker = std::make_shared<int>();
     *event = {&target, marker};
-    target.queue.emplace_back([marker] {});
+    emulator::enqueue(stream, [marker] {});
   } else if (flags == cudaEventRecordExternal) {
     target.capture->nodes.emplace_back(
         [event](cudaStream_t on) { cudaEventRecordWithFlags(event, on, cudaEventRecordDefault); });
@@ -167,7 +182,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
-  if (stream == nullptr) {
+  if (&emulator::resolve(stream) == &emulator::default_stream) {
     return emulator::fail(cudaErrorStreamCaptureUnsupported, "the default stream cannot capture");
   }
   if (stream->capture != nullptr) {

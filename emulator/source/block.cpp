@@ -90,14 +90,6 @@ void Block::run(const std::function<void()>& body, Schedule& schedule) {
   warps_run_ahead_ = schedule.next() % 4 != 0;
   prepare_threads();
   yield();
-  // PTX releases a barrier that waits only for threads that have exited. Plug-ins may rely on
-  // that. Our own kernels do not, so in them it is a mistake.
-  const auto is_in_collective = [](const Warp& warp) { return warp.in_collective != 0; };
-  while (kernels.is_plugin && barrier_arrivals_ != 0 &&
-         std::ranges::none_of(warps_, is_in_collective)) {
-    release_barrier();
-    yield();
-  }
   report_stuck_threads();
 }
 

@@ -26,7 +26,6 @@ void use_kernels_of(void* library) {
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(base);
   const auto* segments = reinterpret_cast<const ElfW(Phdr)*>(base + header->e_phoff);
   kernels.image = {base, base};
-  kernels.is_plugin = true;
   for (int i = 0; i < header->e_phnum; ++i)
     kernels.image.end =
         std::max(kernels.image.end, base + segments[i].p_vaddr + segments[i].p_memsz);

@@ -18,7 +18,6 @@ struct Span {
 struct Module {
   Span image;   // Its code and static data.
   Span shared;  // Its __shared__ variables.
-  bool is_plugin = false;
 };
 
 extern const Module program;

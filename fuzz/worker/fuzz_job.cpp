@@ -144,6 +144,8 @@ class Target {
   void count(const harness::Case& call, const Verdict& verdict) {
     state_->ops.at(op_index(call.op))
         .add(verdict, is_plain_call(call, intent(), backend_.supports()));
+    for (const auto& [line, has_run] : backend_.take_news_of_lines())
+      state_->lines.add(line, has_run);
     // Every failure is sent, since two that look alike may have different causes.
     if (verdict.status == Verdict::Status::kFailed) {
       const std::string_view bytes(reinterpret_cast<const char*>(&state_->attempt),

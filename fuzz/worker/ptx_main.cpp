@@ -14,11 +14,10 @@ std::unique_ptr<harness::Backend> make_backend(const std::string& plugin) {
   const SharedLibrary library(plugin);
   if (!library.is_for_gpu() || !emulator::ptx::has_registered_kernels()) {
     throw harness::Unsupported(
-        "it has no kernels that the PTX machine can reach; build it with `kvassay build --backend "
-        "ptx`");
+        "it has no kernels that the PTX machine can reach; build it with `kvassay build`");
   }
   const std::vector<std::string> missing =
-      emulator::ptx::functions_without_stand_in(library.handle());
+      emulator::ptx::functions_without_stand_in(&library.plugin());
   if (!missing.empty())
     throw harness::Unsupported(
         fmt::format("the PTX machine does not support {}", fmt::join(missing, ", ")));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -56,6 +57,9 @@ class BackendFault : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// By source line, such as "kernel.cu:12": whether a kernel has reached it.
+using SourceLines = std::map<std::string, bool>;
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -67,6 +71,9 @@ class Backend {
   virtual int64_t workspace_bytes(const Op& op, const Layout& layout) const = 0;
   // Makes the call on the tensors of `image`, and leaves in it what they hold afterwards.
   virtual Result run(const Op& op, const Image& image) = 0;
+
+  // The lines that it has met or reached since it was last asked, if it can tell.
+  virtual SourceLines take_news_of_lines() { return {}; }
 
   // Empty unless it is a plug-in: the others keep the whole contract of every op.
   virtual const Supports& supports() const {

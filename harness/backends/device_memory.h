@@ -37,6 +37,7 @@ class DeviceMemory {
   virtual std::string take_remark() { return ""; }
   // Why the device could not run all of the last call, or an empty text if it could.
   virtual std::string take_obstacle() { return ""; }
+  virtual SourceLines take_news_of_lines() { return {}; }
   virtual Races take_races() { return {}; }
 };
 

@@ -22,6 +22,7 @@ class Plugin : public Backend {
   const Supports& supports() const final { return supports_; }
   int64_t workspace_bytes(const Op& /*op*/, const Layout& /*layout*/) const override { return 0; }
   Result run(const Op& op, const Image& image) final;
+  SourceLines take_news_of_lines() final { return memory_->take_news_of_lines(); }
 
   std::string_view runs_on() const final { return memory_->backend_name(); }
   const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.

@@ -38,9 +38,7 @@ class Host:
         self.is_on_ptx = _ptx.IS_CHOSEN
         self.is_on_gpu = bool(for_gpu) and not self.is_on_ptx
         if self.is_on_ptx and for_gpu != {"torch"}:
-            raise CannotLoad(
-                "from Python, the PTX machine runs only Triton kernels on PyTorch's tensors"
-            )
+            raise CannotLoad("from Python, the PTX machine runs only kernels on PyTorch's tensors")
         self.declarations = {op: each._declaration for op, each in self._kernels.items()}
         declared = [each._declared for each in self._kernels.values() if each._declared]
         self.references = {op.spec: Reference(op) for op in declared}
@@ -52,6 +50,11 @@ class Host:
                 raise CannotLoad(TORCH_SEES_NO_GPU)
             self._frameworks["torch"].cuda.init()
 
+    def _count_launches(self) -> int:
+        if not self.is_on_ptx:
+            return 0
+        return int(importlib.import_module("kvassay._ptx.machine").count_launches())
+
     def takes_numpy(self, op: str) -> bool:
         return self._kernels[op]._tensors == "numpy"
 
@@ -62,21 +65,19 @@ class Host:
         try:
             arguments, keywords = self._bind(kernel, exported)
             with on_stream(framework, stream if kernel._device == "cuda" else 0):
-                launches = _ptx.launches
+                launches = self._count_launches()
                 try:
                     returned = kernel.function(**keywords)
                 except Unsupported:
                     raise
                 except (Exception, SystemExit) as error:
-                    if self.is_on_ptx and is_for_lack_of_gpu(error):
+                    if self.is_on_ptx and is_for_lack_of_gpu(error, as_text(error)):
                         lack = as_text(error).partition("\n")[0]
                         raise Unsupported(f"its host code needs a real GPU: {lack:.200}") from None
                     kind = error_kind(type(error))
                     return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
-                if self.is_on_ptx and _ptx.launches == launches:
-                    raise Unsupported(
-                        "it launched no Triton kernel, so nothing ran on the PTX machine"
-                    )
+                if self.is_on_ptx and self._count_launches() == launches:
+                    raise Unsupported("it launched no kernel, so nothing ran on the PTX machine")
                 store_results(kernel, arguments, returned, framework)
             return "ran", _allocated(kernel, returned)
         except Unsupported as reason:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import _frameworks, _native, _ptx
+from . import _frameworks, _native
 from ._errors import Unsupported
 from ._kernel import Kernel, register_with_json
 from ._op import Op
@@ -139,8 +139,6 @@ def load_kernel(library: str | os.PathLike[str], op: Op) -> Kernel[..., Any]:
     names = [each["name"] for each in _native.parameters(op.spec) if each["name"] not in left_out]
 
     def run(**arguments: Any) -> None:
-        if _ptx.IS_CHOSEN and plugin.device == _DLPACK_CUDA:
-            raise Unsupported("it needs a real GPU; the PTX machine takes the library as --plugin")
         _call(entry.run, op.name, op, arguments)
 
     place = ("torch", "cuda") if plugin.device == _DLPACK_CUDA else ("numpy", "cpu")

@@ -1,6 +1,8 @@
 """The process in which `kvassay` runs a Python plug-in. Its arguments are PLUGIN SOCKET."""
 
+import ctypes
 import faulthandler
+import importlib.util
 import os
 import sys
 from collections.abc import Callable
@@ -9,14 +11,24 @@ from typing import NoReturn
 
 from . import _ptx, _test_kernels, _worker_loop
 from ._host import Host, load
-from ._loading import Plugin, load_plugin
+from ._loading import CannotLoad, Plugin, load_plugin
+
+# Before any library that uses the CUDA runtime is loaded, so that its calls reach the PTX machine.
+if _ptx.IS_CHOSEN:
+    ctypes.CDLL(_worker_loop.__file__, ctypes.RTLD_GLOBAL)
+
+
+def _stand_in_for_gpu() -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise CannotLoad("the PTX machine needs torch for a Python plug-in")
+    _ptx.stand_in_for_gpu()
 
 
 def serve(plugin: str, socket: int) -> NoReturn:
     faulthandler.enable(all_threads=False)
     del sys.argv[1:]
 
-    obstacle = load(_ptx.stand_in_for_gpu) if _ptx.IS_CHOSEN else None
+    obstacle = load(_stand_in_for_gpu) if _ptx.IS_CHOSEN else None
 
     def serve_from(find: Callable[[], Plugin]) -> NoReturn:
         name = Path(plugin.partition("::")[0]).name

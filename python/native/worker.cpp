@@ -10,7 +10,6 @@
 #include "ops/built_in.h"
 #include "python/native/description.h"
 #include "python/native/host_calls.h"
-#include "python/native/ptx.h"
 
 namespace kvassay::python {
 namespace {
@@ -96,5 +95,4 @@ void serve(int socket, const nb::callable& load) {
 NB_MODULE(_worker_loop, module) {
   kvassay::ops::register_built_in_ops();
   module.def("serve", kvassay::python::serve);
-  kvassay::python::add_ptx_machine(module);
 }

@@ -1,3 +1,5 @@
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 #include <cuda_runtime.h>
 #include <gmock/gmock.h>
@@ -110,6 +112,17 @@ TEST(Emulator, RefusesTheLaunchesThatAGpuRefuses) {
   EXPECT_EQ(try_launch(do_nothing, 1, {32, 33}, nullptr), cudaErrorInvalidConfiguration);
   EXPECT_EQ(try_launch(do_nothing, {1, 65536}, 1, nullptr), cudaErrorInvalidConfiguration);
   EXPECT_EQ(try_launch(do_nothing, 1, 1, nullptr, (48 << 10) + 1), cudaErrorInvalidValue);
+}
+
+template <class T>
+constexpr bool kMultiplies = requires(T value) { value* value; };
+
+TEST(Emulator, GivesNoFloatResultThatAGpuWouldNot) {
+  EXPECT_EQ(max(NAN, 1.0F), 1);
+  EXPECT_EQ(min(1.0F, NAN), 1);
+  EXPECT_TRUE(kMultiplies<float>);
+  EXPECT_FALSE(kMultiplies<__half>);
+  EXPECT_FALSE(kMultiplies<__nv_bfloat16>);
 }
 
 TEST(Emulator, AllocatingSpoilsACapture) {

@@ -44,7 +44,7 @@ KvassayStatus reference(const char* /*op*/, KvassayCall* call) {
 
 __device__ int serial_sum(const int* row) {
   int sum = 0;
-  for (int i = 0; i < kWidth; ++i) sum += row[i];
+  for (int i = 0; i < kWidth; ++i) sum += row[i];  // Line: summing
   return sum;
 }
 

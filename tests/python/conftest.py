@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,11 @@ pytest.register_assert_rewrite("installations")
 ROOT = Path(__file__).resolve().parents[2]
 # It is taken out of the environment, or `assert_conforms` would refuse our kernels for the CPU.
 REQUIRES_GPU = os.environ.pop("KVASSAY_REQUIRE_GPU", "") not in ("", "0")
+
+
+# nvcc would look for gcc, and a bare system has only the compiler that the build has fetched.
+if not shutil.which("g++") and os.environ.get("KVASSAY_CUDA_HOST"):
+    os.environ["NVCC_CCBIN"] = os.environ["KVASSAY_CUDA_HOST"]
 
 
 class Workbench:
@@ -73,6 +79,12 @@ class Workbench:
 @pytest.fixture
 def bench(tmp_path):
     return Workbench(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    if not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
 
 
 @pytest.fixture

@@ -73,10 +73,18 @@ def assert_package_works(programs, folder):
     assert "No findings" in kvassay("fuzz", "--plugin", "own.py", "--time", 2, "--until-tested")
     assert "topk/default" in kvassay("bench", "--plugin", "own.py")
 
-    example = (ROOT / "examples/scatter.cu").read_text()
-    (folder / "wrong.cu").write_text(example.replace("[bounds[0] + ", "[bounds[1] + "))
-    build = ("build", "wrong.cu", "-o", "wrong.so")
+    example = (ROOT / "examples/topk_capture.c").read_text()
+    (folder / "mine.c").write_text(example)
+    build = ("build", "mine.c", "-o", "mine.so")
     assert "conda install" in kvassay(*build, status=2)
     kvassay(*build, path=os.environ["PATH"])
-    found = kvassay("fuzz", "--plugin", "wrong.so", "--time", 3, "--seed", 1, status=1)
+    assert "No findings" in kvassay("fuzz", "--plugin", "mine.so", "--time", 2, "--until-tested")
+
+    example = (ROOT / "examples/scatter.cu").read_text()
+    (folder / "wrong.cu").write_text(example.replace("[bounds[0] + ", "[bounds[1] + "))
+    kvassay("build", "wrong.cu", "-o", "wrong.so", path=os.environ["PATH"])
+    assert "none was launched" in kvassay("exec", "--", "python", "-c", "print(1)", status=2)
+    found = kvassay(
+        "fuzz", "--plugin", "wrong.so", "--backend", "ptx", "--time", 3, "--seed", 1, status=1
+    )
     assert "at wrong.cu:" in found

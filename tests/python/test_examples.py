@@ -1,9 +1,7 @@
 """The worked examples and the README's, as printed, and with faults planted in them."""
 
-import os
 import re
 import shlex
-import shutil
 
 import pytest
 
@@ -35,8 +33,22 @@ def test_the_c_example_is_clean(bench):
     assert summary["rules_fired"] == summary["rules_total"] == 1
 
 
-def test_the_cuda_example_is_clean_on_the_emulator(bench):
-    assert "not on a GPU" in bench.assert_clean(build(bench, "scatter.cu"))["device"]
+@pytest.fixture
+def without_a_gpu(nvcc, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+def test_the_cuda_example_is_clean_on_the_ptx_machine(bench, without_a_gpu):
+    summary = bench.assert_clean(build(bench, "scatter.cu"))
+    assert "not on a GPU" in summary["device"]
+    assert summary["lines"]["scatter.cu"]["missed"] == []
+
+
+def test_cuda_source_is_not_built_for_the_emulator(bench):
+    source = bench.root / "examples/scatter.cu"
+    refused = bench.kvassay("build", source, "-o", "mine.so", "--backend", "emulator")
+    assert refused.returncode == 2
+    assert "leave out --backend" in refused.stderr
 
 
 @pytest.mark.parametrize(
@@ -58,14 +70,14 @@ def test_the_cuda_example_is_clean_on_the_emulator(bench):
         ),
     ],
 )
-def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, old, new, what):
+def test_a_fault_in_cuda_source_is_found_without_a_gpu(bench, without_a_gpu, old, new, what):
     finding = bench.first_finding(build(bench, "scatter.cu", old, new), "--shrink-time", 2)
     assert re.match(what, finding["what"])
     if "threadIdx" in old or "sync" in old:
         assert re.search(r"scatter\.cu:[12]\d", finding["details"])
 
 
-def test_a_finding_names_a_launch_that_cuda_refused(bench):
+def test_a_finding_names_a_launch_that_cuda_refused(bench, without_a_gpu):
     source = (bench.root / "examples/scatter.cu").read_text()
     unchecked = source.replace("cudaGetLastError()", "cudaSuccess").replace(", 64, 0", ", 2048, 0")
     built = bench.kvassay("build", bench.write("mine.cu", unchecked), "-o", "mine.so")
@@ -74,7 +86,7 @@ def test_a_finding_names_a_launch_that_cuda_refused(bench):
     assert "a block must have from 1 to 1024 threads" in details
 
 
-def test_a_fault_behind_three_conditions_is_found(bench):
+def test_a_fault_behind_three_conditions_is_found(bench, without_a_gpu):
     maze = (
         "if (length == 23) if (blockIdx.x == 3) if (gridDim.x == 11) return;\n  for (int64_t column"
     )
@@ -84,24 +96,21 @@ def test_a_fault_behind_three_conditions_is_found(bench):
     assert finding["what"] == "wrong values in pool_out"
 
 
-def test_threads_may_exit_before_a_barrier(bench):
+def test_threads_may_exit_before_a_barrier(bench, without_a_gpu):
     early = "if (threadIdx.x >= 2 + columns) return;\n  __syncthreads();"
     bench.assert_clean(build(bench, "scatter.cu", "__syncthreads();", early))
 
 
-def test_dynamic_shared_memory_and_templates_build(bench):
+def test_dynamic_shared_memory_has_the_size_that_the_launch_gives(
+    bench, without_a_gpu, monkeypatch
+):
     source = (bench.root / "examples/scatter.cu").read_text()
-    source = source.replace(
-        "__shared__ int64_t bounds[2];", "extern __shared__ __align__(16) T bounds[];"
-    )
-    source = source.replace("__global__", "template <class T, int>\n__global__")
-    source = source.replace(
-        "copy_request<<<requests, 64, 0", "::copy_request<int64_t, (1 > 0)>\n<<<requests, 64, BYTES"
-    )
-    bench.write("dynamic.cu", source)
+    source = source.replace("__shared__ int64_t bounds[2];", "extern __shared__ int64_t bounds[];")
+    bench.write("dynamic.cu", source.replace(", 64, 0", ', 64, atoi(getenv("BYTES"))'))
+    built = bench.kvassay("build", "dynamic.cu", "-o", "mine.so")
+    assert built.returncode == 0, built.stderr
     for size, findings in ((16, 0), (8, 1)):
-        built = bench.kvassay("build", "dynamic.cu", "-o", "mine.so", "--", f"-DBYTES={size}")
-        assert built.returncode == 0, built.stderr
+        monkeypatch.setenv("BYTES", str(size))
         assert bench.fuzz("mine.so", "--shrink-time", 0, time=1)["findings"] == findings
 
 
@@ -124,13 +133,8 @@ def test_a_wrong_library_says_why(bench, old, new, message):
     assert message in done.stderr
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
-def test_a_build_for_a_gpu_that_is_not_there_needs_its_architecture(bench, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_a_build_for_a_gpu_that_is_not_there_needs_its_architecture(bench, without_a_gpu):
     command = ["build", bench.root / "examples/scatter.cu", "-o", "mine.so", "--backend", "cuda"]
-    # nvcc would look for gcc, and a bare system has only the compiler that the build has fetched.
-    if host_compiler := os.environ.get("KVASSAY_CUDA_HOST"):
-        monkeypatch.setenv("NVCC_PREPEND_FLAGS", f"-ccbin {host_compiler}")
     refused = bench.kvassay(*command)
     assert refused.returncode == 2
     assert "no GPU answers" in refused.stderr

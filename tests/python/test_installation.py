@@ -51,7 +51,9 @@ def test_a_finding_names_its_source_line(kvassay, prefix, tmp_path):
     example = (prefix / "share/doc/kvassay/examples/scatter.cu").read_text()
     (tmp_path / "wrong.cu").write_text(example.replace("[bounds[0] + ", "[bounds[1] + "))
     kvassay("build", "wrong.cu", "-o", "wrong.so")
-    found = kvassay("fuzz", "--plugin", "wrong.so", "--time", 3, "--seed", 1, status=1)
+    found = kvassay(
+        "fuzz", "--plugin", "wrong.so", "--backend", "ptx", "--time", 3, "--seed", 1, status=1
+    )
     assert "at wrong.cu:" in found
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import sys
 
 import pytest
 
@@ -56,16 +57,11 @@ print(json.dumps({each: outcome(each) for each in sys.argv[1:]}))
 """
 
 
-def outcomes(bench, preamble):
-    done = bench.python("-c", preamble + PROGRAM, *OUTCOMES)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
 def test_beside_the_machine(bench):
-    preamble = "from kvassay._ptx import torch_device; torch_device.install()"
-    assert outcomes(bench, preamble) == OUTCOMES
+    done = bench.kvassay("exec", "--", sys.executable, "-c", PROGRAM, *OUTCOMES)
+    assert json.loads(done.stdout or "null") == OUTCOMES, done.stderr
 
 
 def test_with_a_real_gpu(bench, torch_on_gpu):
-    assert outcomes(bench, "") == OUTCOMES
+    done = bench.python("-c", PROGRAM, *OUTCOMES)
+    assert json.loads(done.stdout or "null") == OUTCOMES, done.stderr

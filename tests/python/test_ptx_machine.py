@@ -1,8 +1,6 @@
 """CUDA that nvcc has built gets the right verdict on the PTX machine."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,21 +9,17 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "plugins/row_sums.cu"
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+pytestmark = pytest.mark.usefixtures("nvcc")
 
 
 def build(source, library, *flags):
-    # nvcc would look for gcc, and a bare system has only the compiler that the build has fetched.
-    host = os.environ.get("KVASSAY_CUDA_HOST")
-    command = ["build", "--backend", "ptx", source, "-o", library, "--", *flags]
-    subprocess.run(
-        [sys.executable, "-m", "kvassay", *command, *(["-ccbin", host] if host else [])], check=True
-    )
+    command = ["build", source, "-o", library, "--", *flags]
+    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
     return library
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
+def library(nvcc, tmp_path_factory):
     return build(SOURCE, tmp_path_factory.mktemp("ptx") / "row_sums.so")
 
 
@@ -110,6 +104,27 @@ def test_an_unknown_instruction_is_neither_a_pass_nor_a_finding(bench, monkeypat
     done = bench.kvassay("fuzz", "--plugin", library, "--backend", "ptx", "--time", 0.2)
     assert done.returncode == 2
     assert f"the PTX machine does not support `fns.b32` at {line_of('unknown')}" in done.stdout
+
+
+def test_the_summary_names_the_lines_that_never_ran(bench, monkeypatch, library):
+    monkeypatch.setenv("KERNEL", "unknown_instruction_not_reached")
+    lines = bench.assert_clean(library, "--backend", "ptx", time=0.1)["lines"]["row_sums.cu"]
+    missed = {f"row_sums.cu:{number}" for number in lines["missed"]}
+    # The first is in a branch of this kernel, and the second in another kernel.
+    assert {line_of("unknown"), line_of("staging")} <= missed
+    assert line_of("summing") not in missed
+    assert f"of the kernels' {lines['total']} lines. These never ran:" in bench.last.stdout
+
+
+def test_a_night_uses_it_when_asked_to(bench, monkeypatch, library):
+    night = ["nightly", "--plugin", library, "--backend", "ptx", "--time", 6, "--out", "nights"]
+    monkeypatch.setenv("KERNEL", "staged_without_barrier")
+    failed = bench.kvassay(*night)
+    assert failed.returncode == 1, failed.stdout + failed.stderr
+    assert "a race on shared memory" in failed.stdout
+    monkeypatch.setenv("KERNEL", "staged")
+    mended = bench.kvassay(*night)
+    assert mended.returncode == 0, mended.stdout + mended.stderr
 
 
 def test_it_is_used_without_a_gpu_but_never_passes_for_one(bench, monkeypatch, library):

@@ -84,7 +84,7 @@ def test_warps_that_use_what_others_overwrite_give_a_finding(bench):
 @pytest.mark.parametrize(
     ("fault", "says"),
     [
-        ("no_triton", "launched no Triton kernel"),
+        ("no_triton", "launched no kernel"),
         ("compiled_extension", "needs a real GPU"),
         ("real_graph", "needs a real GPU"),
     ],

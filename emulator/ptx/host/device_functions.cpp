@@ -1,4 +1,4 @@
-// The runtime's functions that are about the device, its memory and its streams.
+// The runtime's functions that are about the device and its memory.
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
@@ -73,15 +73,6 @@ cudaError_t get_version(int* version) {
   return cudaSuccess;
 }
 
-cudaError_t record_event(cudaEvent_t event, cudaStream_t stream) {
-  return cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault);
-}
-
-// Nothing can ask for an event's time, so it is made without one.
-cudaError_t create_event(cudaEvent_t* event) {
-  return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
-}
-
 // A run must repeat, so new memory does not hold what the heap happens to.
 cudaError_t handed_out(cudaError_t error, void** pointer, size_t bytes) {
   constexpr size_t kMostJunkBytes = 1 << 28;  // A kernel may never touch most of a larger one.
@@ -103,10 +94,19 @@ cudaError_t allocate_on_host(void** pointer, size_t bytes, unsigned /*flags*/) {
   return cudaMallocHost(pointer, bytes);
 }
 
+// The host and kernels both use it under its own address, as they do pinned memory.
+cudaError_t allocate_managed(void** pointer, size_t bytes, unsigned /*flags*/) {
+  return cudaMalloc(pointer, bytes);
+}
+
+cudaError_t get_device_pointer(void** on_device, void* on_host, unsigned /*flags*/) {
+  *on_device = on_host;
+  return cudaSuccess;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming)
-#define KVASSAY_AS_EMULATED(name) KVASSAY_STAND_IN(name, name)
 KVASSAY_STAND_IN(cudaDeviceGetAttribute, get_device_attribute);
 KVASSAY_STAND_IN(cudaGetDeviceProperties_v2, get_properties_12);
 KVASSAY_STAND_IN(cudaGetDeviceProperties, get_properties_13);
@@ -114,13 +114,11 @@ KVASSAY_STAND_IN(cudaDriverGetVersion, get_version);
 KVASSAY_STAND_IN(cudaRuntimeGetVersion, get_version);
 KVASSAY_STAND_IN(cudaMalloc, allocate);
 KVASSAY_STAND_IN(cudaMallocAsync, allocate_on_stream);
+KVASSAY_STAND_IN(cudaMallocManaged, allocate_managed);
 KVASSAY_STAND_IN(cudaHostAlloc, allocate_on_host);
-KVASSAY_STAND_IN(cudaEventCreate, create_event);
-KVASSAY_STAND_IN(cudaEventCreateWithFlags, create_event);
-KVASSAY_STAND_IN(cudaEventRecord, record_event);
-KVASSAY_AS_EMULATED(cudaEventRecordWithFlags);
-KVASSAY_AS_EMULATED(cudaEventSynchronize);
-KVASSAY_AS_EMULATED(cudaEventDestroy);
+KVASSAY_STAND_IN(cudaHostGetDevicePointer, get_device_pointer);
+KVASSAY_AS_EMULATED(cudaHostRegister);
+KVASSAY_AS_EMULATED(cudaHostUnregister);
 KVASSAY_AS_EMULATED(cudaGetErrorName);
 KVASSAY_AS_EMULATED(cudaGetErrorString);
 KVASSAY_AS_EMULATED(cudaGetLastError);
@@ -139,10 +137,6 @@ KVASSAY_AS_EMULATED(cudaMemcpyAsync);
 KVASSAY_AS_EMULATED(cudaMemcpy2DAsync);
 KVASSAY_AS_EMULATED(cudaMemset);
 KVASSAY_AS_EMULATED(cudaMemsetAsync);
-KVASSAY_AS_EMULATED(cudaStreamSynchronize);
-KVASSAY_AS_EMULATED(cudaStreamIsCapturing);
-KVASSAY_AS_EMULATED(cudaStreamGetId);
-#undef KVASSAY_AS_EMULATED
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace kvassay::emulator::ptx

@@ -52,8 +52,7 @@ std::string ptx_in_fat_binary(const void* wrapper) {
   }
   if (oldest == nullptr)
     throw NotSupported(
-        "a library that holds no uncompressed PTX; `kvassay build --backend ptx` makes one that "
-        "does");
+        "a library that holds no uncompressed PTX; `kvassay build` makes one that does");
   const std::string_view text(reinterpret_cast<const char*>(oldest) + oldest->header_bytes,
                               oldest->bytes);
   return std::string(text.substr(0, text.find('\0')));

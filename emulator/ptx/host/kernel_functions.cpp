@@ -1,5 +1,7 @@
 // The runtime's functions that are about a library's kernels and variables.
 #include <cuda_runtime_api.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <deque>
@@ -20,13 +22,17 @@ namespace {
 struct SourceFile {
   // Most files of a large library are never used, so each is read when it first is.
   Module& loaded() {
-    if (module == nullptr)
-      module = &Module::load(ptx_in_fat_binary(fat_binary), /*is_from_triton=*/false);
+    if (module != nullptr) return *module;
+    if (has_managed_variables) throw NotSupported("a __managed__ variable");
+    const std::vector<std::string> missing = functions_without_stand_in(fat_binary);
+    if (!missing.empty()) throw NotSupported(fmt::format("{}", fmt::join(missing, ", ")));
+    module = &Module::load(ptx_in_fat_binary(fat_binary), /*is_from_triton=*/false);
     return *module;
   }
 
   const void* fat_binary;
   Module* module = nullptr;
+  bool has_managed_variables = false;
 };
 
 struct DeviceName {
@@ -34,23 +40,37 @@ struct DeviceName {
   const char* name;
 };
 
-std::deque<SourceFile> source_files;
-std::map<const void*, DeviceName> device_names;  // By the address that stands for each on the host.
+// A library may register its kernels before this file's variables have been made.
+std::deque<SourceFile>& source_files() {
+  static std::deque<SourceFile> files;
+  return files;
+}
+
+// By the address that stands for each on the host.
+std::map<const void*, DeviceName>& device_names() {
+  static std::map<const void*, DeviceName> names;
+  return names;
+}
+
 std::vector<cudaLaunchConfig_t> pushed_launches;
 
-SourceFile* register_file(const void* fat_binary) { return &source_files.emplace_back(fat_binary); }
+SourceFile* register_file(const void* fat_binary) {
+  return &source_files().emplace_back(fat_binary);
+}
 
 void register_name(SourceFile* file, const void* on_host, const char* /*on_device*/,
                    const char* name) {
-  device_names[on_host] = {file, name};
+  device_names()[on_host] = {file, name};
 }
+
+void register_managed_variable(SourceFile* file) { file->has_managed_variables = true; }
 
 bool accept_file(SourceFile* /*file*/) { return true; }
 
 // What the machine cannot do is no error of the caller's, who is told that all went well.
 cudaError_t with_device_name(const void* on_host, const auto& use) {
-  const auto found = device_names.find(on_host);
-  if (found == device_names.end())
+  const auto found = device_names().find(on_host);
+  if (found == device_names().end())
     return fail(cudaErrorInvalidValue, "it is no kernel or variable of the device");
   try {
     return use(found->second.file->loaded(), found->second.name);
@@ -193,7 +213,7 @@ cudaError_t copy_from_variable(void* to, const void* on_host, size_t bytes, size
 
 }  // namespace
 
-bool has_registered_kernels() { return !device_names.empty(); }
+bool has_registered_kernels() { return !device_names().empty(); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 KVASSAY_STAND_IN(__cudaRegisterFatBinary, register_file);
@@ -202,6 +222,8 @@ KVASSAY_STAND_IN(__cudaUnregisterFatBinary, accept_file);
 KVASSAY_STAND_IN(__cudaInitModule, accept_file);
 KVASSAY_STAND_IN(__cudaRegisterFunction, register_name);
 KVASSAY_STAND_IN(__cudaRegisterVar, register_name);
+KVASSAY_STAND_IN(__cudaRegisterManagedVar, register_managed_variable);
+KVASSAY_STAND_IN(__cudaRegisterHostVar, accept_file);
 KVASSAY_STAND_IN(__cudaPushCallConfiguration, push_launch);
 KVASSAY_STAND_IN(__cudaPopCallConfiguration, pop_launch);
 KVASSAY_STAND_IN(__cudaGetKernel, get_kernel);

@@ -4,13 +4,24 @@
 #include <link.h>
 
 #include <bit>
+#include <memory>
 #include <string_view>
 
 namespace kvassay::emulator::ptx {
+namespace {
 
-std::vector<std::string> functions_without_stand_in(void* library) {
+bool is_nvidia_s(std::string_view file) {
+  return file.starts_with("libcu") && !file.starts_with("libcurl");
+}
+
+}  // namespace
+
+std::vector<std::string> functions_without_stand_in(const void* address) {
+  Dl_info holder{};
   link_map* loaded = nullptr;
-  dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  if (dladdr1(address, &holder, reinterpret_cast<void**>(&loaded), RTLD_DL_LINKMAP) == 0) return {};
+  const std::unique_ptr<void, int (*)(void*)> library(
+      dlopen(*loaded->l_name != '\0' ? loaded->l_name : nullptr, RTLD_LAZY | RTLD_NOLOAD), dlclose);
   const char* names = nullptr;
   size_t bytes = 0;
   for (const ElfW(Dyn)* entry = loaded->l_ld; entry->d_tag != DT_NULL; ++entry) {
@@ -22,12 +33,12 @@ std::vector<std::string> functions_without_stand_in(void* library) {
     const std::string name(names + offset);
     offset += name.size() + 1;
     Dl_info owner{};
-    if (dlsym(RTLD_DEFAULT, name.c_str()) != nullptr ||
-        dladdr(dlsym(library, name.c_str()), &owner) == 0)
+    void* const global = dlsym(RTLD_DEFAULT, name.c_str());
+    if (dladdr(global != nullptr ? global : dlsym(library.get(), name.c_str()), &owner) == 0)
       continue;
     const std::string_view path = owner.dli_fname;
-    if (path.substr(path.rfind('/') + 1).starts_with("libcu") &&
-        name.find("cu") != std::string::npos && !name.starts_with("libcu"))
+    if (owner.dli_fbase != holder.dli_fbase && is_nvidia_s(path.substr(path.rfind('/') + 1)) &&
+        name.find("cu") != std::string::npos)
       missing.push_back(name);
   }
   return missing;

@@ -11,12 +11,14 @@
   extern "C" void* kvassay_find_##name() { return reinterpret_cast<void*>(&(function)); } \
   [[gnu::ifunc("kvassay_find_" #name),                                                    \
     gnu::visibility("default")]] void stand_in_for_##name() __asm__(#name)
+#define KVASSAY_AS_EMULATED(name) KVASSAY_STAND_IN(name, name)
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace kvassay::emulator::ptx {
 
 bool has_registered_kernels();
-// The functions that a loaded library would call in the real runtime or driver.
-std::vector<std::string> functions_without_stand_in(void* library);
+// The functions that the program or library which holds this address would call in the real
+// runtime, in the driver or in another of NVIDIA's libraries.
+std::vector<std::string> functions_without_stand_in(const void* address);
 
 }  // namespace kvassay::emulator::ptx

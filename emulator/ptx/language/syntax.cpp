@@ -264,18 +264,30 @@ bool is_library_file(std::string_view path) {
       kFolders, [&](const char* folder) { return path.find(folder) != std::string_view::npos; });
 }
 
+std::string_view path_of(const Syntax& syntax, const Location& place) {
+  return syntax.files.contains(place.file) ? syntax.files.at(place.file) : std::string_view();
+}
+
+Location place_to_name(const Syntax& syntax, uint32_t location) {
+  Location place = syntax.locations.at(location);
+  while (place.caller != 0 && is_library_file(path_of(syntax, place)))
+    place = syntax.locations.at(place.caller);
+  return place;
+}
+
 }  // namespace
 
 Syntax Syntax::parse(std::string_view text) { return Parser(text).read_module(); }
 
 std::string Syntax::source_line(uint32_t location) const {
-  const auto path_of = [&](const Location& place) {
-    return files.contains(place.file) ? files.at(place.file) : std::string_view();
-  };
-  Location place = locations.at(location);
-  while (place.caller != 0 && is_library_file(path_of(place))) place = locations.at(place.caller);
-  const std::string_view path = path_of(place);
+  const Location place = place_to_name(*this, location);
+  const std::string_view path = path_of(*this, place);
   return path.empty() ? "" : fmt::format("{}:{}", path.substr(path.rfind('/') + 1), place.line);
+}
+
+std::string Syntax::users_line(uint32_t location) const {
+  const Location place = place_to_name(*this, location);
+  return place.line == 0 || is_library_file(path_of(*this, place)) ? "" : source_line(location);
 }
 
 }  // namespace kvassay::emulator::ptx

@@ -82,6 +82,8 @@ struct Syntax {
 
   // "kernel.cu:12". It names the user's line in place of one in a header of CUDA or of Triton.
   std::string source_line(uint32_t location) const;
+  // The same, but empty for a line of such a header that no line of the user's has called.
+  std::string users_line(uint32_t location) const;
 
   int architecture = 0;  // 80 for sm_80.
   std::map<std::string_view, Function, std::less<>> functions;

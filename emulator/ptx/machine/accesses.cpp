@@ -37,10 +37,11 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
     address = host_address(address);
     Interval& bounds = grid_.latest_bounds[warp_.pc()];
     if (!bounds.holds(address, bytes)) [[unlikely]] {
-      bounds = usable_bytes_around(address);
+      const Interval latest = std::exchange(bounds, usable_bytes_around(address));
       if (!bounds.holds(address, bytes))
         refuse(lane, kind, bytes,
-               describe_stray_address(bounds.holds(address) ? bounds.end : address));
+               bounds.holds(address) ? describe_stray_address(bounds.end, bounds)
+                                     : describe_stray_address(address, latest));
     }
     return {std::bit_cast<std::byte*>(address), space};
   }

@@ -1,5 +1,7 @@
 #include "emulator/ptx/machine/global_memory.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -10,11 +12,20 @@ namespace {
 
 CallMemory call_memory;
 std::function<Interval(uintptr_t)> find_tensor;
+std::vector<Interval> found_tensors;
+
+Interval tensor_around(uintptr_t address) {
+  for (const Interval& tensor : found_tensors) {
+    if (tensor.holds(address)) return tensor;
+  }
+  return find_tensor ? found_tensors.emplace_back(find_tensor(address)) : Interval();
+}
 
 }  // namespace
 
 void set_call_memory(CallMemory memory) { call_memory = std::move(memory); }
 void set_tensor_finder(std::function<Interval(uintptr_t)> find) { find_tensor = std::move(find); }
+void forget_found_tensors() { found_tensors.clear(); }
 
 Interval usable_bytes_around(uintptr_t address) {
   for (Interval usable : call_memory.blocks) {
@@ -27,13 +38,21 @@ Interval usable_bytes_around(uintptr_t address) {
   }
   const std::span<const std::byte> allocation =
       allocation_around(std::bit_cast<const void*>(address));
-  if (allocation.empty()) return find_tensor ? find_tensor(address) : Interval();
+  if (allocation.empty()) return tensor_around(address);
   const auto begin = reinterpret_cast<uintptr_t>(allocation.data());
   return {begin, begin + allocation.size()};
 }
 
-std::string describe_stray_address(uintptr_t address) {
-  return call_memory.describe ? call_memory.describe(address) : "outside every tensor";
+std::string describe_stray_address(uintptr_t address, Interval latest) {
+  constexpr uintptr_t kNearBytes = 1 << 20;
+  const std::string in_call = call_memory.describe ? call_memory.describe(address) : "";
+  if (!in_call.empty()) return in_call;
+  const bool is_past = address >= latest.end;
+  const uintptr_t distance = is_past ? address - latest.end : latest.begin - 1 - address;
+  if (latest.end == 0 || distance >= kNearBytes) return "outside every tensor";
+  return fmt::format("{} of a tensor or an allocation, at byte {}; it has {} bytes",
+                     is_past ? "past the end" : "before the start", distance,
+                     latest.end - latest.begin);
 }
 
 }  // namespace kvassay::emulator::ptx

@@ -23,16 +23,18 @@ struct CallMemory {
   std::vector<Interval> blocks = {};
   std::vector<Interval> gaps =
       {};  // The parts of the blocks that are no tensor's, in ascending order.
-  // Such as "past the end of out, at byte 0", for an address that may not be touched.
+  // Such as "past the end of out, at byte 0", for an address in a block. It is empty for any other.
   std::function<std::string(uintptr_t)> describe = {};
 };
 
 void set_call_memory(CallMemory memory);
 // Finds a framework's tensor for an address that is in none of those. Its result may be empty.
 void set_tensor_finder(std::function<Interval(uintptr_t)> find);
+void forget_found_tensors();  // Between two launches, the framework may free them.
 
 // The bytes round an address that may be touched. Empty if the address itself may not be.
 Interval usable_bytes_around(uintptr_t address);
-std::string describe_stray_address(uintptr_t address);
+// `latest` is where the same instruction has last been right, and may be empty.
+std::string describe_stray_address(uintptr_t address, Interval latest);
 
 }  // namespace kvassay::emulator::ptx

@@ -87,7 +87,9 @@ struct Kernel {
   size_t coverage_seed = 0;
   uint32_t first_code = 0;  // Race reports number the instructions of all kernels in one sequence.
 
+  std::string_view name;
   std::vector<Instruction> code;
+  mutable std::vector<uint8_t> has_run;  // By instruction: whether any lane has ever executed it.
   std::vector<BarrierUse> barrier_uses;
 
   uint32_t narrow_registers = 0;

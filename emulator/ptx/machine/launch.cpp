@@ -11,6 +11,7 @@
 
 #include "emulator/ptx/language/not_supported.h"
 #include "emulator/ptx/machine/block.h"
+#include "emulator/ptx/machine/reached_lines.h"
 #include "emulator/runtime/front_end.h"
 #include "emulator/runtime/races.h"
 #include "emulator/runtime/state.h"
@@ -22,8 +23,10 @@ namespace {
 constexpr size_t kMostWaitingBlocks = 132 * 32;
 
 std::deque<Kernel> kept_kernels;
-std::string reason_for_giving_up;
+std::string obstacle;
 std::set<std::string> remarks;
+uint64_t launches = 0;
+LaunchObserver launch_observer;
 
 // The runtime runs one grid at a time.
 RunningGrid running_grid;
@@ -83,9 +86,9 @@ void finish_waiting_blocks() {
 // Exceptions must not pass through the host code that waits for the kernel.
 void unless_given_up(const auto& run) {
   try {
-    if (reason_for_giving_up.empty()) run();
+    if (obstacle.empty()) run();
   } catch (const NotSupported& reason) {
-    give_up(reason.what());
+    obstacle = reason.what();
     waiting_blocks.clear();
   }
   current_block = nullptr;
@@ -116,14 +119,17 @@ const Kernel& keep_kernel(Kernel kernel) {
 
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters) {
+  ++launches;
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
   const auto begin = [&kernel, config, parameters = std::move(parameters)] {
+    launch_observer.before();
     running_grid.kernel = &kernel;
     running_grid.config = config;
     running_grid.parameters = parameters;
     running_grid.junk = junk_byte();
     running_grid.latest_bounds.assign(kernel.code.size(), {});
     running_grid.unfenced_stores.clear();
+    forget_found_tensors();
     ++running_grid.number;
     // Triton has spare warps repeat loads whose values they never use. Where a value is used, some
     // schedule gives a wrong result.
@@ -137,10 +143,16 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
   const auto end = [] {
     unless_given_up(finish_waiting_blocks);
     if (idle_blocks.size() > 1) idle_blocks.resize(1);
+    note_reached_lines(*running_grid.kernel);
+    launch_observer.after(running_grid.kernel);
   };
   return enqueue_grid(config,
                       {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block, end});
 }
+
+uint64_t count_launches() { return launches; }
+void note_empty_launch() { ++launches; }
+void observe_launches(LaunchObserver observer) { launch_observer = observer; }
 
 std::byte junk_byte() {
   // The first is NaN in every float type. A maximum would hide that, and the second is huge.
@@ -148,10 +160,14 @@ std::byte junk_byte() {
 }
 
 void give_up(const std::string& reason) {
-  if (reason_for_giving_up.empty()) reason_for_giving_up = reason;
+  ++launches;
+  launch_observer.before();
+  if (obstacle.empty()) obstacle = reason;
+  launch_observer.after(nullptr);
 }
 
-std::string take_reason_for_giving_up() { return std::exchange(reason_for_giving_up, ""); }
+const std::string& reason_for_giving_up() { return obstacle; }
+std::string take_reason_for_giving_up() { return std::exchange(obstacle, ""); }
 void add_remark(const std::string& sentence) { remarks.insert(sentence); }
 
 std::string take_remark() {

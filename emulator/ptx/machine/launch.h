@@ -18,11 +18,22 @@ const Kernel& keep_kernel(Kernel kernel);
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters);
 
+uint64_t count_launches();  // With those that were refused, given up or empty.
+void note_empty_launch();
+
+struct LaunchObserver {
+  void (*before)() = [] {};
+  // It is also called, with null, when the machine gives up outside a launch.
+  void (*after)(const Kernel* kernel) = [](const Kernel* /*kernel*/) {};
+};
+void observe_launches(LaunchObserver observer);
+
 std::byte junk_byte();  // What memory holds in this call before it is written.
 
 // No kernel runs from then on, until the reason is taken.
 void give_up(const std::string& reason);
 // Why the machine has given up, or empty. Whatever the kernels have left is then meaningless.
+const std::string& reason_for_giving_up();
 std::string take_reason_for_giving_up();
 // Sentences on what may explain a wrong result, each on a line.
 void add_remark(const std::string& sentence);

@@ -85,6 +85,7 @@ bool Warp::run(int branches) {
 void Warp::run_path(Path path, int& branches) {
   const Kernel& kernel = block_.kernel();
   const Instruction* const code = kernel.code.data();
+  uint8_t* const has_run = kernel.has_run.data();
   uint32_t meeting = std::numeric_limits<uint32_t>::max();
   for (const Path& other : paths_) {
     if (other.pc > path.pc) meeting = std::min(meeting, other.pc);
@@ -93,6 +94,7 @@ void Warp::run_path(Path path, int& branches) {
   for (pc_ = path.pc; pc_ != meeting;) {
     const Instruction& instruction = code[pc_];
     Mask active = lanes & registers.get(instruction.guard);
+    has_run[pc_] |= active != 0 || instruction.flow == Flow::kBranch ? 1 : 0;
     if (instruction.flow == Flow::kNext) [[likely]] {
       if (active != 0) instruction.action(*this, active);
     } else if (instruction.flow == Flow::kBranch) {

@@ -97,7 +97,7 @@ std::string describe_address(const Image& image, uintptr_t address) {
     const Layout::Neighbour neighbour = image.layout().neighbour(block, byte);
     return fmt::format("{}, at byte {}", neighbour.side, neighbour.distance);
   }
-  return "outside every tensor";
+  return "";
 }
 
 }  // namespace kvassay::harness

@@ -30,7 +30,8 @@ class EmulatedMemory : public DeviceMemory {
   cudaStream_t side_stream_ = nullptr;
 };
 
-// Such as "past the end of out, at byte 0".
+// Such as "past the end of out, at byte 0". It is empty for an address in none of the image's
+// blocks.
 std::string describe_address(const Image& image, uintptr_t address);
 
 }  // namespace kvassay::harness

@@ -2,6 +2,7 @@
 
 #include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/launch.h"
+#include "emulator/ptx/machine/reached_lines.h"
 #include "emulator/runtime/device_address.h"
 #include "harness/backends/device/emulated_memory.h"
 #include "harness/specs/backend_abilities.h"
@@ -28,6 +29,8 @@ class PtxMemory : public EmulatedMemory {
     const std::string reason = ptx::take_reason_for_giving_up();
     return reason.empty() ? "" : "the PTX machine does not support " + reason;
   }
+
+  SourceLines take_news_of_lines() override { return ptx::take_news_of_lines(); }
 
  private:
   void guard(const Image& image) override {

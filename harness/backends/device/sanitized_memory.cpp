@@ -65,10 +65,10 @@ extern "C" void __asan_on_error() {
   if (harness::image_in_use == nullptr) return;
   const auto* address = static_cast<const std::byte*>(__asan_get_report_address());
   if (address == nullptr) return;
-  fmt::print(
-      stderr, "access: {} {} bytes {}, by {}\n",
-      __asan_get_report_access_type() != 0 ? "a write of" : "a read of",
-      __asan_get_report_access_size(),
-      harness::describe_address(*harness::image_in_use, reinterpret_cast<uintptr_t>(address)),
-      thread.empty() ? "host code" : thread);
+  const std::string where =
+      harness::describe_address(*harness::image_in_use, reinterpret_cast<uintptr_t>(address));
+  fmt::print(stderr, "access: {} {} bytes {}, by {}\n",
+             __asan_get_report_access_type() != 0 ? "a write of" : "a read of",
+             __asan_get_report_access_size(), where.empty() ? "outside every tensor" : where,
+             thread.empty() ? "host code" : thread);
 }

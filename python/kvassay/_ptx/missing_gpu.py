@@ -5,10 +5,9 @@ import re
 from types import TracebackType
 from typing import cast
 
-from .._errors import as_text
-
 _NO_DRIVER = re.compile(
     r"CUDA driver version is insufficient|no NVIDIA driver|no CUDA-capable device|libcuda\.so"
+    r"|TVMFFIEnvTensorAlloc: allocator is nullptr"
 )
 _ABOUT_A_GPU = re.compile(r"cuda|cublas|nvidia|nvtx|accelerator|'CPU' backend", re.IGNORECASE)
 
@@ -21,6 +20,9 @@ def _has_seen_the_real_device(error: BaseException) -> bool:
     """Python code sees a GPU, and so means what it raises. Compiled code and torch.cuda do not."""
     last = cast(TracebackType, error.__traceback__)
     while last.tb_next is not None:
+        # A module of tvm-ffi's sees a GPU too.
+        if last.tb_frame.f_code.co_name == "call_on_machine":
+            return False
         last = last.tb_next
     frame = last.tb_frame
     module = frame.f_globals.get("__name__", "")
@@ -32,10 +34,9 @@ def _has_seen_the_real_device(error: BaseException) -> bool:
     )
 
 
-def is_for_lack_of_gpu(error: BaseException) -> bool:
+def is_for_lack_of_gpu(error: BaseException, message: str) -> bool:
     if isinstance(error, AttributeError) and isinstance(error.obj, StandIn):
         return True
-    message = as_text(error)
     return bool(
         _NO_DRIVER.search(message)
         or (_ABOUT_A_GPU.search(message) and _has_seen_the_real_device(error))

@@ -1,6 +1,7 @@
 """Makes PyTorch's tensors on the CPU pass for tensors on a GPU, so that host code runs as it is."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Container, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import torch
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import _device_constructors
 from torch.utils._pytree import tree_leaves
 
-from .. import _worker_loop
-from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
+from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES, machine, storages
 from .missing_gpu import StandIn
 
 _GPU = torch.device("cuda", 0)
@@ -38,6 +39,8 @@ def _place_of(tensor: torch.Tensor) -> torch.device | None:
 def _placed(tensor: torch.Tensor, on_host: bool) -> torch.Tensor:
     if tensor.layout == torch.strided:
         tensor.untyped_storage()._kvassay_place = _CPU if on_host else _GPU
+        if not on_host:
+            storages.add(tensor.untyped_storage())
     return tensor
 
 
@@ -54,14 +57,19 @@ def place(arguments: dict[str, Any], on_host: Container[str]) -> None:
     for name, value in arguments.items():
         for tensor in _tensors_in(value):
             _placed(tensor, name in on_host)
+            if name in on_host:
+                _pinned(tensor)
 
 
 def is_beyond_kernels(tensor: torch.Tensor) -> bool:
+    if _place_of(tensor) is None:
+        _placed(tensor, on_host=False)
     return _is_on_host(tensor) and not hasattr(tensor.untyped_storage(), "_kvassay_is_pinned")
 
 
 def _pinned(tensor: torch.Tensor) -> torch.Tensor:
     tensor.untyped_storage()._kvassay_is_pinned = True
+    storages.add(tensor.untyped_storage())
     return tensor
 
 
@@ -118,6 +126,18 @@ def _check_devices(function: Any, inputs: list[torch.Tensor]) -> None:
         raise RuntimeError(f"{name} was given tensors on two devices, the GPU and the CPU")
 
 
+_defaults: list[torch.device] = []  # The device that `set_default_device` has named, if any.
+
+
+def _set_default_device(device: Any) -> None:
+    _defaults[:] = [] if device is None else [_CPU if _names_host(device) else _GPU]
+
+
+class _Generator(torch.Generator):  # type: ignore[misc]
+    def __new__(cls, device: Any = None) -> Any:
+        return super().__new__(cls)
+
+
 class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
     """A tensor is on the GPU unless it was made for the host, or only from tensors that were."""
 
@@ -130,6 +150,8 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
         if function in _MOVES:
             return _MOVES[function](*args, **keywords)
         is_pinned = keywords.pop("pin_memory", False)
+        if keywords.get("device") is None and _defaults and function in _device_constructors():
+            keywords["device"] = _defaults[0]
         device = keywords.get("device")
         if device is not None and (isinstance(device, int) or torch.device(device).type == "cuda"):
             keywords["device"] = _CPU
@@ -138,7 +160,7 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
             _check_devices(function, inputs)
         result = function(*args, **keywords)
         if function in _UNWRITTEN and result.untyped_storage().nbytes() <= _MOST_JUNK_BYTES:
-            result.untyped_storage().fill_(_worker_loop.junk_byte())
+            result.untyped_storage().fill_(machine.junk_byte())
         on_host = all(map(_is_on_host, inputs)) if device is None else _names_host(device)
         for tensor in _tensors_in(result):
             if _place_of(tensor) is None:
@@ -186,7 +208,9 @@ def _register_for_cpu(
         with _OnGpu():
             return function(*args, **keywords)
 
-    return _register_kernel(library, op, on_gpu, "CPU", **options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # It may take the place of a kernel for the CPU.
+        return _register_kernel(library, op, on_gpu, "CPU", **options)
 
 
 def install() -> None:
@@ -225,4 +249,8 @@ def install() -> None:
     torch.library.Library.impl = _register_for_cpu
     from_numpy = torch.from_numpy
     torch.from_numpy = lambda array: _placed(from_numpy(array), on_host=True)
+    torch.set_default_device = _set_default_device
+    torch.get_default_device = lambda: _defaults[0] if _defaults else _CPU
+    torch.Generator = _Generator
+    machine.serve_framework(storages.bounds_around)
     _OnGpu().__enter__()

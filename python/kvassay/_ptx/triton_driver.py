@@ -1,8 +1,5 @@
 """A driver through which Triton hands its kernels' PTX and their launches to the PTX machine."""
 
-import functools
-import gc
-import itertools
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -16,12 +13,15 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
-from .. import _ptx, _worker_loop
-from . import CAPABILITY, MULTIPROCESSORS, SHARED_BYTES
+from . import CAPABILITY, IS_CHOSEN, MULTIPROCESSORS, SHARED_BYTES, machine
 from .torch_device import is_beyond_kernels
 
 _WARP = 32
 _FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
+
+
+class _NotSupported(Exception):
+    pass
 
 
 def _flat(types: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
@@ -43,20 +43,18 @@ def _bits(kind: str, value: Any) -> int:
         narrowed = value if kind == "fp64" else torch.tensor(float(value)).item()
         return int.from_bytes(struct.pack(f"<{_FLOAT_FORMATS[kind]}", narrowed), "little")
     if kind[0] not in "iu":
-        raise _worker_loop.NotSupported(f"an argument of the type {kind}")
+        raise _NotSupported(f"an argument of the type {kind}")
     return int(value) % 2**64
 
 
-def _storage_around(arguments: list[Any], address: int) -> tuple[int, int]:
-    def others() -> Iterator[Any]:
-        yield from gc.get_objects()  # A kernel may be given a table of pointers.
+class _Kernel:
+    def __init__(self, ptx: bytes, name: str) -> None:
+        self._source = ptx, name
+        self._handle: int | None = None
 
-    for each in itertools.chain(arguments, others()):
-        if issubclass(type(each), torch.Tensor):
-            storage = each.untyped_storage()
-            if 0 <= address - storage.data_ptr() < storage.nbytes():
-                return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
-    return 0, 0
+    def load(self) -> int | None:
+        self._handle = self._handle or machine.load_triton(*self._source)
+        return self._handle
 
 
 class _Launcher:
@@ -64,28 +62,20 @@ class _Launcher:
         self._types = list(source.signature.values())
         self._metadata = metadata
 
-    def __call__(
-        self, x: int, y: int, z: int, _stream: int, load: Callable[[], int], *others: Any
-    ) -> None:
-        _ptx.launches += 1
-        if x * y * z == 0:
-            return
-        # Triton puts two kinds of metadata and two hooks before the kernel's own arguments.
-        arguments = list(_flat(self._types, others[4:]))
+    def __call__(self, x: int, y: int, z: int, _stream: int, kernel: _Kernel, *others: Any) -> None:
         try:
             if self._metadata.global_scratch_size > 0 or self._metadata.num_ctas > 1:
-                raise _worker_loop.NotSupported("a kernel with scratch memory or clusters")
-            refusal = _worker_loop.run_ptx(
-                load(),
-                (x, y, z),
-                self._metadata.num_warps * _WARP,
-                self._metadata.shared,
-                [_bits(*each) for each in arguments],
-                functools.partial(_storage_around, [value for _, value in arguments]),
-            )
-        except _worker_loop.NotSupported as reason:
-            _worker_loop.give_up(str(reason))
+                raise _NotSupported("a kernel with scratch memory or clusters")
+            # Triton puts two kinds of metadata and two hooks before the kernel's own arguments.
+            arguments = [_bits(*each) for each in _flat(self._types, others[4:])]
+        except _NotSupported as reason:
+            machine.give_up(str(reason))
             return
+        handle = kernel.load()
+        threads = self._metadata.num_warps * _WARP
+        refusal = handle and machine.launch(
+            handle, (x, y, z), threads, self._metadata.shared, arguments
+        )
         if refusal:
             raise RuntimeError(f"Triton Error [CUDA]: {refusal}")
 
@@ -111,8 +101,8 @@ class _Driver:
     def get_device_interface(self) -> Any:
         return torch.cuda
 
-    def get_benchmarker(self) -> None:
-        """Nothing is timed."""
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        return _run_once
 
     def get_device_properties(self, _device: int) -> dict[str, int]:
         return {
@@ -124,7 +114,7 @@ class _Driver:
 
     def load_binary(self, name: str, ptx: bytes, *_: Any) -> tuple[Any, ...]:
         """Gives a module, a function, its registers, its spills and its most threads."""
-        return name, functools.cache(lambda: _worker_loop.load_ptx(ptx.decode(), name)), 32, 0, 1024
+        return name, _Kernel(ptx, name), 32, 0, 1024
 
     def unload_module(self, _module: str) -> None:
         """The machine keeps its kernels."""
@@ -144,7 +134,7 @@ def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
     listed = tuner.configs
     left = list(tuner.prune_configs(keywords) if len(listed) > 1 else listed)
     name = tuner.base_fn.__name__
-    choice, turn = divmod(zlib.crc32(f"{name} {_worker_loop.schedule_seed()}".encode()), 4)
+    choice, turn = divmod(zlib.crc32(f"{name} {machine.schedule_seed()}".encode()), 4)
     # A tuner's first call runs the kernel more than once, which a kernel in place must allow for.
     is_first_call = turn == 0 and len(left) > 1
     tuner.do_bench, tuner.cache_results = _run_once, False
@@ -155,7 +145,7 @@ def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
         timed = (
             ", and once before that, as it does when the tuner times it" if is_first_call else ""
         )
-        _worker_loop.add_remark(f"{name} ran with {chosen}{timed}.")
+        machine.add_remark(f"{name} ran with {chosen}{timed}.")
         try:
             return _run_tuned(tuner, *args, **keywords)
         except (OutOfResources, CompileTimeAssertionFailure):
@@ -165,10 +155,16 @@ def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
             tuner.configs = listed
 
 
+def _run_every_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
+    """The tuner runs each once, and must not keep times that mean nothing."""
+    tuner.do_bench, tuner.cache_results = _run_once, False
+    return _run_tuned(tuner, *args, **keywords)
+
+
 def install() -> None:
     # The binary is the PTX itself. The other hash keeps it apart from real ones in Triton's cache.
     real_hash = CUDABackend.hash
     CUDABackend.hash = lambda backend: real_hash(backend) + "-kvassay-ptx"
     CUDABackend.make_cubin = lambda _, ptx, *__: ptx.encode()
-    Autotuner.run = _run_any_configuration
+    Autotuner.run = _run_any_configuration if IS_CHOSEN else _run_every_configuration
     triton.runtime.driver.set_active(_Driver())

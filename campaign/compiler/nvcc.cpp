@@ -1,0 +1,87 @@
+#include "campaign/compiler/nvcc.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+#include "campaign/installation.h"
+#include "support/cannot_run.h"
+#include "support/text.h"
+
+namespace kvassay::campaign {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> folders_that_may_hold_nvcc() {
+  std::vector<fs::path> folders;
+  for (const auto& [variable, below] : {std::pair{"PATH", ""}, {"CUDA_HOME", "bin"}}) {
+    const char* value = std::getenv(variable);
+    for (const std::string_view folder : support::split(value != nullptr ? value : "", ':'))
+      folders.push_back(fs::path(folder) / below);
+  }
+  folders.emplace_back("/usr/local/cuda/bin");
+  // A wheel's package lies beside those of its extra, and a build folder beside the fetched tools.
+  folders.push_back(installed("../nvidia/cu13/bin"));
+  folders.push_back(installed("../toolchain/cuda/bin"));
+  return folders;
+}
+
+// The packages on PyPI and in conda may lack the name without a version, which `-lcudart` needs.
+fs::path runtime_in(const fs::path& folder) {
+  std::error_code error;
+  for (const fs::path& file : fs::directory_iterator(folder, error)) {
+    if (file.filename().string().starts_with("libcudart.so")) return file;
+  }
+  return {};
+}
+
+}  // namespace
+
+Nvcc Nvcc::find() {
+  if (const char* named = std::getenv("CUDACXX"); named != nullptr && *named != '\0')
+    return Nvcc(named);
+  for (const fs::path& folder : folders_that_may_hold_nvcc()) {
+    if (access((folder / "nvcc").c_str(), X_OK) == 0) return Nvcc(folder / "nvcc");
+  }
+  throw support::CannotRun(
+      "CUDA source needs nvcc, and there is none on the PATH or in CUDA_HOME. It comes with the "
+      "CUDA "
+      "Toolkit, and with kvassay's extra `nvcc`: pip install 'kvassay[nvcc]'");
+}
+
+std::string Nvcc::plan(const std::string& flag) const {
+  support::ChildProcess probe({"env", program_, "--dryrun", flag, "-x", "cu", "-c", "/dev/null"});
+  probe.wait_until(support::Deadline().within(60));
+  return probe.output();
+}
+
+// Without a GPU nvcc only warns, and builds for an architecture of its own choice.
+bool Nvcc::sees_gpu() const {
+  return plan("-arch=native").find("Cannot find valid GPU") == std::string::npos;
+}
+
+// The PTX machine stands in for a shared runtime, but the loader still has to find the real one.
+support::Words Nvcc::flags_for_shared_runtime() const {
+  constexpr std::string_view kTop = "#$ TOP=";
+  const std::string settings = plan("-lineinfo");
+  for (const std::string_view line : support::split(settings, '\n')) {
+    if (!line.starts_with(kTop)) continue;
+    for (const char* folder : {"lib64", "lib", "targets/x86_64-linux/lib"}) {
+      const fs::path runtime = runtime_in(fs::weakly_canonical(line.substr(kTop.size())) / folder);
+      if (runtime.empty()) continue;
+      return {"-cudart",
+              "none",
+              "-L" + runtime.parent_path().string(),
+              "-l:" + runtime.filename().string(),
+              "-Xlinker",
+              fmt::format("-rpath={}", runtime.parent_path().string())};
+    }
+  }
+  return {"-cudart", "shared"};
+}
+
+}  // namespace kvassay::campaign
