@@ -25,8 +25,10 @@ function(kvassay_test folder)
   kvassay_glob(sources ${pattern})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE kvassay_test_support ${arg_UNPARSED_ARGUMENTS})
-  gtest_discover_tests(${program} ${prefix} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       NO_PRETTY_VALUES PROPERTIES LABELS ${arg_NAME} TIMEOUT 900)
+  # A suite whose name begins with Slow runs only in `scripts/test --full`.
+  set(options ${prefix} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${program} ${options} TEST_FILTER -Slow* PROPERTIES LABELS ${arg_NAME} TIMEOUT 900)
+  gtest_discover_tests(${program} ${options} TEST_FILTER Slow* PROPERTIES LABELS slow TIMEOUT 900)
 endfunction()
 
 kvassay_glob(kernel_tests emulator/*.cu)
@@ -43,7 +45,7 @@ kvassay_test(slow)
 add_dependencies(kvassay-test-cli kvassay kvassay_mutant_workers)
 add_dependencies(kvassay-test-slow kvassay)
 
-# The C interface as a plug-in. 
+# The C interface as a plug-in.
 set(bindings ${PROJECT_SOURCE_DIR}/bindings)
 add_library(c-export-emulator MODULE
   plugins/c_export.cpp ${bindings}/c_api.cpp ${bindings}/launchers.cpp ${bindings}/named_launch.cpp
@@ -63,29 +65,40 @@ set_target_properties(${exports} PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(kvassay-test-cli ${exports})
 
-
-
-if(KVASSAY_PYTHON)
-  kvassay_glob(python_tests python/test_*.py)
-  set(slow_tests test_consumers test_findings test_github_action test_installation test_night_verdicts
-                 test_nightly_slow test_ptx_reader test_report_page test_reproducers
-                 test_slurm test_source_install test_wheel)
+# kvassay_python_test(NAME FILE LABEL PYTEST_ARGUMENT...)
+function(kvassay_python_test name file label)
   set(environment
       PYTHONPATH=${PROJECT_BINARY_DIR}/site-packages KVASSAY_BUILD_DIR=${PROJECT_BINARY_DIR}
       KVASSAY_CXX=${CMAKE_CXX_COMPILER} KVASSAY_CUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}
       KVASSAY_EIGEN=$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
+  # ctest starts the costliest tests first. A long test that started last would run alone.
+  file(SIZE ${file} cost)
+  if(name MATCHES "wheel|install|consumers")
+    set(cost 1000000)
+  endif()
+  add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file} ${ARGN})
+  set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 5400 COST ${cost}
+    ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ deselected)? in ")
+endfunction()
+
+# Only `scripts/test --full` runs these files, and the tests of other files that are marked as slow.
+set(slow_files test_consumers test_findings test_github_action test_installation test_machine_code
+               test_night_verdicts test_nightly_slow test_ptx_reader test_report_page
+               test_reproducers test_slurm test_source_install test_wheel)
+if(KVASSAY_PYTHON)
+  kvassay_glob(python_tests python/test_*.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${python_tests})
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
-    set(label python)
-    if(name IN_LIST slow_tests)
-      set(label slow)
+    file(STRINGS ${file} slow_marks REGEX "pytest\\.mark\\.slow")
+    if(name IN_LIST slow_files)
+      kvassay_python_test(${name} ${file} slow)
+      continue()
     endif()
-    # ctest starts the costliest tests first. A long test that started last would run alone.
-    file(SIZE ${file} cost)
-    add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${file})
-    set_tests_properties(python.${name} PROPERTIES LABELS ${label} TIMEOUT 3000 COST ${cost}
-      ENVIRONMENT "${environment}"
-      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+    kvassay_python_test(${name} ${file} python -m "not slow")
+    if(slow_marks)
+      kvassay_python_test(${name}.slow ${file} slow -m slow)
+    endif()
   endforeach()
 endif()
 

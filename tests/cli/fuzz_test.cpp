@@ -111,19 +111,25 @@ INSTANTIATE_TEST_SUITE_P(
         Mutant{"divergent_barrier", "plan", "not every (thread|lane)|a race on shared"},
         Mutant{"missing_warp_barrier", "write", "a race on shared memory"},
         Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
-        Mutant{"early_read", "verify", "violation"}, Mutant{"narrow_offset", "verify", "violation"},
+        Mutant{"early_read", "verify", "violation"},
         Mutant{"narrow_count", "attention_merge", "crash|SEGV|outside every|a (read|write)"},
-        Mutant{"wrong_scale", "attention_varlen", "wrong values"},
-        Mutant{"dropped_key", "attention_varlen", "wrong values"},
         Mutant{"neighbours_keys", "attention_varlen", "a read|wrong values"},
         Mutant{"unused_slot", "attention_paged", "a read|wrong values|status"},
-        Mutant{"short_window", "attention_paged", "wrong values"},
-        Mutant{"sink_lost_in_join", "attention_paged", "wrong values"},
-        Mutant{"undamped_weights", "attention_varlen", "wrong values"},
-        Mutant{"stale_chain", "guard_step", "wrong values in [kv]_tail"},
-        Mutant{"same_chains", "guard_step", "a race on|undefined behaviour|wrong values|a read"},
-        Mutant{"lost_atomic", "write", "a race on slot_run_counter"},
-        Mutant{"hang", "verify", "a hang"}),
+        Mutant{"lost_atomic", "write", "a race on slot_run_counter"}),
+    [](const auto& info) { return info.param.name; });
+
+INSTANTIATE_TEST_SUITE_P(
+    SlowMutants, BrokenKernel,
+    ::testing::Values(Mutant{"narrow_offset", "verify", "violation"},
+                      Mutant{"wrong_scale", "attention_varlen", "wrong values"},
+                      Mutant{"dropped_key", "attention_varlen", "wrong values"},
+                      Mutant{"short_window", "attention_paged", "wrong values"},
+                      Mutant{"sink_lost_in_join", "attention_paged", "wrong values"},
+                      Mutant{"undamped_weights", "attention_varlen", "wrong values"},
+                      Mutant{"stale_chain", "guard_step", "wrong values in [kv]_tail"},
+                      Mutant{"same_chains", "guard_step",
+                             "a race on|undefined behaviour|wrong values|a read"},
+                      Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {

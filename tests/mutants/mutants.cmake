@@ -91,7 +91,9 @@ endforeach()
 kvassay_emulate(kvassay_mutant_kernels COVERAGE SOURCES ${mutant_sources})
 target_include_directories(kvassay_mutant_kernels BEFORE PRIVATE ${mutant_root})
 target_compile_options(kvassay_mutant_kernels PRIVATE
-  -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h)
+  -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h
+  # Loops that are unrolled for a GPU take a third of the time to compile.
+  -fno-unroll-loops -mllvm -pragma-unroll-threshold=0)
 set_target_properties(kvassay_mutant_kernels PROPERTIES KVASSAY_NO_TIDY ON)
 
 add_executable(kvassay_mutant_worker ${PROJECT_SOURCE_DIR}/fuzz/worker/emulator_main.cpp)

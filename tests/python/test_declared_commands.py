@@ -135,6 +135,7 @@ def test_an_optional_result_and_a_size_that_only_a_result_has(bench):
     assert bench.first_finding(wrong, "--shrink-time", 0)["what"] == "wrong values in loads"
 
 
+@pytest.mark.slow
 def test_promises_about_calls_that_break_the_declaration(bench):
     for promises in ('errors="survives"', 'bad_data="survives"', 'strides="any", far_offsets=True'):
         bench.assert_clean(bench.plugin(with_promises(promises)), time=1)
@@ -211,6 +212,7 @@ def test_kernels_are_timed_against_each_other_and_compared(bench, monkeypatch):
     assert "kernel FAILED its check" in done.stdout
 
 
+@pytest.mark.slow
 def test_nights_keep_its_findings_and_time_it(bench, monkeypatch):
     plugin = bench.plugin(SCALE)
 
@@ -267,6 +269,7 @@ def softmax_library(bench):
     return build
 
 
+@pytest.mark.slow
 def test_ops_and_kernels_of_either_language_meet(bench, softmax_library):
     right = softmax_library("right.so")
     wrong = softmax_library("wrong.so", "float largest = -INFINITY", "float largest = 0")
@@ -334,6 +337,7 @@ TESTS = """
     """
 
 
+@pytest.mark.slow
 def test_pytest_takes_closures_and_expected_findings(bench):
     bench.plugin(SCALE)
     done = bench.python(

@@ -29,6 +29,7 @@ def test_right_kernels_raise_no_alarm(bench):
     assert (summary["rules_fired"], summary["rules_total"]) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turn", range(4))
 def test_planted_faults_are_found_and_their_cases_pass_without_them(bench, monkeypatch, turn):
     planted = {op: faults.split()[turn] for op, faults in FAULTS.items() if faults.split()[turn:]}

@@ -86,6 +86,7 @@ def test_a_finding_names_a_launch_that_cuda_refused(bench, without_a_gpu):
     assert "a block must have from 1 to 1024 threads" in details
 
 
+@pytest.mark.slow
 def test_a_fault_behind_three_conditions_is_found(bench, without_a_gpu):
     maze = (
         "if (length == 23) if (blockIdx.x == 3) if (gridDim.x == 11) return;\n  for (int64_t column"

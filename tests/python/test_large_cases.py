@@ -187,6 +187,7 @@ def test_each_command_reads_the_tensor_file_and_says_when_it_is_missing(bench):
         assert "a.safetensors is missing" in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_night_keeps_the_tensor_file_with_each_copy_of_a_finding(bench):
     bench.write("wrong.py", WRONG_PAST_9000_TOKENS)
     (bench.folder / "cases").mkdir()

@@ -11,6 +11,7 @@ def team(tmp_path):
     return Team(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_planted_bug_reads_as_clean_new_and_fixed(team):
     first = team.night(time=10)
     assert (first["verdict"], first["findings"]) == ("clean", 0)
@@ -62,6 +63,7 @@ def test_ctrl_c_ends_with_a_report_and_a_second_run_is_kept_out(team):
     assert page.read_text() == written
 
 
+@pytest.mark.slow
 def test_merge_names_a_missing_shard_and_is_idempotent(team):
     team.night("--shard", "1/2", time=8, out="a")
     team.night("--shard", "2/2", "--skip", "fuzzing", time=200, out="b", env=PLANTED_BUG, status=1)

@@ -116,6 +116,7 @@ def test_the_summary_names_the_lines_that_never_ran(bench, monkeypatch, library)
     assert f"of the kernels' {lines['total']} lines. These never ran:" in bench.last.stdout
 
 
+@pytest.mark.slow
 def test_a_night_uses_it_when_asked_to(bench, monkeypatch, library):
     night = ["nightly", "--plugin", library, "--backend", "ptx", "--time", 6, "--out", "nights"]
     monkeypatch.setenv("KERNEL", "staged_without_barrier")

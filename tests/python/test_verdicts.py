@@ -66,6 +66,7 @@ def test_two_faults_that_look_alike_are_two_findings(bench):
     assert status_in_a_shell(bench, by_cause["pool_out.shape[1] >= 9"]) == 1
 
 
+@pytest.mark.slow
 def test_a_fault_at_some_lengths_hides_none_at_another(bench):
     # A row's width caps the length, so growing either alone does not show that 8 tokens pass.
     fault = (
@@ -101,6 +102,7 @@ def test_one_fault_is_one_finding(bench, fault):
     assert "layout" not in finding["cause"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chance", [0.01, 0.7])
 def test_a_random_fault_is_one_finding_and_is_not_blamed_on_a_layout(bench, chance):
     fault = f"if random.SystemRandom().random() < {chance}: pool_out[0, 0] += 1"
@@ -113,6 +115,7 @@ def test_a_random_fault_is_one_finding_and_is_not_blamed_on_a_layout(bench, chan
     assert not any("replay command" in caveat for caveat in finding["caveats"])
 
 
+@pytest.mark.slow
 def test_a_wrong_grouping_of_heads_is_one_finding(bench):
     plugin = bench.plugin("""
         @kvassay.kernel("attention_varlen", dtypes=["float32", "int32"], compile_time=0)
@@ -124,6 +127,7 @@ def test_a_wrong_grouping_of_heads_is_one_finding(bench):
     assert "kv_heads" in finding["cause"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "cause"), [(">", "more keys than queries"), ("!=", "keys != queries")]
 )
@@ -157,6 +161,7 @@ def test_a_finding_says_so_if_its_replay_command_passes(bench):
     assert "Its replay command was run, and did not fail." in bench.last.stdout
 
 
+@pytest.mark.slow
 def test_a_kernel_that_deadlocks_in_one_call_of_a_hundred_fails(bench):
     plugin = scatter(bench, "if random.SystemRandom().random() < 0.01: time.sleep(1e6)")
     finding = bench.first_finding(plugin, "--timeout", 2, "--shrink-time", 1)

@@ -256,6 +256,7 @@ def test_a_slow_reference_is_a_skip_and_no_hang(bench):
     assert "a hang" not in shrunk.stderr
 
 
+@pytest.mark.slow
 def test_a_slow_reference_leaves_a_night_incomplete_and_no_finding(bench):
     (bench.folder / "cases").mkdir()
     slow = attention_case(bench, sequences=1, length=60_000)
