@@ -15,6 +15,7 @@ class SharedLibrary {
  public:
   explicit SharedLibrary(const std::string& path);
 
+  void* handle() const { return handle_; }
   const std::string& path() const { return path_; }
   const KvassayPlugin& plugin() const { return *plugin_; }
   const KvassayOp* ops() const;  // Null if it declares none.

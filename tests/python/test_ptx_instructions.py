@@ -1,5 +1,7 @@
 """Each form of an instruction gives on the PTX machine what it gave on a GPU."""
 
+import ctypes
+import importlib
 import json
 
 import numpy as np
@@ -13,21 +15,28 @@ from kvassay import _worker_loop
 RECORDED = json.loads(RECORD.read_text())
 
 
-def run(form):
-    trial = Trial(form)
-    begin = trial.cells.ctypes.data
-    kernel = _worker_loop.load_ptx(HEADER + trial.ptx, "trial")
-    grid, bounds = (COUNT // THREADS, 1, 1), (begin, begin + trial.cells.nbytes)
-    assert _worker_loop.run_ptx(kernel, grid, THREADS, 0, [begin], lambda _: bounds) == ""
-    return trial
+@pytest.fixture(scope="module")
+def run():
+    ctypes.CDLL(_worker_loop.__file__, ctypes.RTLD_GLOBAL)
+    machine = importlib.import_module("kvassay._ptx.machine")
+
+    def run_form(form):
+        trial = Trial(form)
+        begin = trial.cells.ctypes.data
+        machine.serve_framework(lambda _: (begin, begin + trial.cells.nbytes))
+        kernel = machine.load_triton((HEADER + trial.ptx).encode(), "trial")
+        assert machine.launch(kernel, (COUNT // THREADS, 1, 1), THREADS, 0, [begin]) == ""
+        return trial
+
+    return run_form
 
 
-def test_exact_forms_give_the_gpu_s_bits():
+def test_exact_forms_give_the_gpu_s_bits(run):
     assert [form for form in EXACT if run(form).digest() != RECORDED["digests"][form]] == []
 
 
 @pytest.mark.parametrize("form", APPROXIMATE)
-def test_an_approximate_form_is_within_its_documented_error_of_the_gpu(form):
+def test_an_approximate_form_is_within_its_documented_error_of_the_gpu(run, form):
     relative, absolute = APPROXIMATE[form]
     np.testing.assert_allclose(
         run(form).sample(), decode_sample(RECORDED["samples"][form]), relative, absolute
