@@ -163,6 +163,7 @@ class Commands {
 
   void add_exec(CLI::App& command) {
     add_seed(command, exec_.seed);
+    add_ptx_arch(command, exec_.ptx_arch);
     command.footer("For example: kvassay exec -- pytest tests/kernels");
     command.callback([this] { status_ = campaign::run_on_machine(exec_); });
   }

@@ -103,6 +103,7 @@ class NightlyCommands {
         ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
     add_plugin(command, nightly_.plugin);
+    add_ptx_arch(command, nightly_.ptx_arch);
     add_op_filter(command, nightly_.ops);
     command.add_option("--corpus", nightly_.corpus, "More case files, or folders of them")
         ->check(CLI::Validator(CLI::ExistingPath).description(""))

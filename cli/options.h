@@ -9,6 +9,7 @@
 
 #include "campaign/workers/backend_choice.h"
 #include "harness/specs/backend_abilities.h"
+#include "support/ptx_arch.h"
 
 namespace kvassay::cli {
 
@@ -77,6 +78,15 @@ inline void add_worker_memory(CLI::App& command, int64_t& bytes) {
       ->envname("KVASSAY_WORKER_MEMORY");
 }
 
+inline void add_ptx_arch(CLI::App& command, std::string& arch) {
+  command
+      .add_option("--ptx-arch", arch,
+                  "The GPU that the PTX machine plays (default: sm_80, or what a library needs)")
+      ->check(CLI::IsMember({support::kAmpereArch, support::kHopperArch}))
+      ->envname(support::kPtxArchVariable)
+      ->type_name("ARCH");
+}
+
 inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backend,
                                double& timeout) {
   command
@@ -86,6 +96,7 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
       ->check(backend_with(&BackendAbilities::has_worker))
       ->type_name("B");
   add_plugin(command, backend.plugin);
+  add_ptx_arch(command, backend.ptx_arch);
   add_timeout(command, timeout);
   add_worker_memory(command, backend.worker_memory);
 }

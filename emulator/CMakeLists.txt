@@ -29,7 +29,8 @@ add_library(kvassay_ptx_host OBJECT ${sources})
 set_target_properties(kvassay_ptx_host PROPERTIES KVASSAY_NO_SANITIZERS ON)
 target_link_libraries(kvassay_ptx_host PUBLIC kvassay_ptx ${CMAKE_DL_LIBS})
 target_link_options(kvassay_ptx_host INTERFACE
-  LINKER:--export-dynamic-symbol=cuda*,--export-dynamic-symbol=__cuda*)
+  LINKER:--export-dynamic-symbol=cuda*,--export-dynamic-symbol=__cuda*
+  LINKER:--export-dynamic-symbol=cuTensorMapEncodeTiled)
 
 # The library that `kvassay exec` has each process of a command load first.
 add_library(kvassay-ptx-preload MODULE ptx/preload/exec_reports.cpp)

@@ -11,6 +11,7 @@
 #include "campaign/programs/exec_report.h"
 #include "support/exec_log.h"
 #include "support/files.h"
+#include "support/ptx_arch.h"
 #include "support/scratch_folder.h"
 #include "support/text.h"
 #include "support/text_file.h"
@@ -27,12 +28,15 @@ std::string put_first(const fs::path& path, const char* variable) {
 }
 
 // LD_PRELOAD splits a path at any space, so it names a link in the scratch folder.
-support::Environment environment_for(const fs::path& scratch, uint64_t seed) {
+support::Environment environment_for(const fs::path& scratch, uint64_t seed,
+                                     const std::string& arch) {
   const fs::path library = installed("bin/kvassay-ptx-preload.so");
   if (!fs::exists(library)) throw support::CannotRun("there is no " + library.string());
   fs::create_symlink(library, scratch / library.filename());
   return {{"LD_PRELOAD", put_first(scratch / library.filename(), "LD_PRELOAD")},
           {"PYTHONPATH", put_first(installed("share/kvassay/exec"), "PYTHONPATH")},
+          {"PYTEST_CURRENT_TEST", ""},  // It must not name a test that has started this command.
+          {support::kPtxArchVariable, arch},
           {support::exec_log::kPathVariable, scratch / "log"},
           {support::exec_log::kSeedVariable, std::to_string(seed)}};
 }
@@ -51,8 +55,8 @@ ExitStatus run_on_machine(const ExecOptions& options) {
   const support::ScratchFolder scratch(fs::temp_directory_path());
   const fs::path log = fs::path(scratch.path()) / "log";
   support::save(log, "");
-  const int status =
-      support::run_program(options.command, "", {environment_for(scratch.path(), seed)});
+  const int status = support::run_program(
+      options.command, "", {environment_for(scratch.path(), seed, options.ptx_arch)});
 
   const ExecReport report(support::read_file(log), describe_end(status));
   support::print(report.to_text(seed), stderr);

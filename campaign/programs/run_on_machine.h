@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "campaign/exit_status.h"
 #include "support/child_process.h"
@@ -12,6 +13,7 @@ namespace kvassay::campaign {
 struct ExecOptions {
   support::Words command;
   std::optional<uint64_t> seed;
+  std::string ptx_arch;
 };
 
 ExitStatus run_on_machine(const ExecOptions& options);

@@ -74,7 +74,8 @@ std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSumm
     if (options.backends.size() > 1)
       throw support::CannotRun("with --plugin, --backend takes one name");
     const std::string place = options.backends.empty() ? "" : options.backends.front();
-    backends.push_back(open_for_night({.name = place, .plugin = options.plugin}, options, night));
+    backends.push_back(open_for_night(
+        {.name = place, .plugin = options.plugin, .ptx_arch = options.ptx_arch}, options, night));
   } else if (!options.backends.empty()) {
     for (const std::string& name : std::set(options.backends.begin(), options.backends.end()))
       backends.push_back(open_for_night({.name = name}, options, night));

@@ -25,6 +25,7 @@ struct NightOptions {
   int64_t shards = 0;  // 0 if the run is no shard.
   std::vector<std::string> backends;
   std::string plugin;
+  std::string ptx_arch;
   std::vector<std::string> ops;
   std::vector<std::string> corpus;  // Beside the one that is shipped.
   std::vector<std::string> skipped;

@@ -15,6 +15,7 @@
 #include "harness/backends/gpu_presence.h"
 #include "harness/declared/declared_op.h"
 #include "support/file_error.h"
+#include "support/ptx_arch.h"
 #include "support/text.h"
 #include "support/text_file.h"
 #include "support/threads.h"
@@ -79,6 +80,10 @@ Launcher worker_launcher(std::string_view name) {
 OpenedBackend open(const std::string& label, std::string flags, Launcher launcher,
                    const BackendChoice& choice) {
   if (!choice.gpu.empty()) launcher.environment["CUDA_VISIBLE_DEVICES"] = choice.gpu;
+  if (!choice.ptx_arch.empty()) {
+    launcher.environment[support::kPtxArchVariable] = choice.ptx_arch;
+    flags += " --ptx-arch " + choice.ptx_arch;
+  }
   if (choice.worker_memory > 0) {
     launcher.worker_memory = choice.worker_memory;
     flags += fmt::format(" --worker-memory {}", choice.worker_memory);

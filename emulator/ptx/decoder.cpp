@@ -16,10 +16,23 @@ namespace {
 constexpr size_t kMostInstructions = 1 << 22;
 constexpr size_t kDeepestCall = 64;
 
-constexpr std::array kFamilies{
-    decode_move,       decode_integer_arithmetic, decode_float_arithmetic, decode_bit_operation,
-    decode_comparison, decode_conversion,         decode_memory_access,    decode_atomic,
-    decode_async_copy, decode_collective,         decode_barrier,          decode_matrix_operation};
+constexpr std::array kFamilies{decode_move,
+                               decode_integer_arithmetic,
+                               decode_float_arithmetic,
+                               decode_bit_operation,
+                               decode_comparison,
+                               decode_conversion,
+                               decode_memory_access,
+                               decode_atomic,
+                               decode_async_copy,
+                               decode_collective,
+                               decode_barrier,
+                               decode_matrix_operation,
+                               decode_bulk_copy,
+                               decode_tensor_map,
+                               decode_memory_barrier,
+                               decode_opaque_fragments,
+                               decode_warpgroup_product};
 
 const Operation end_of_kernel{"exit"};
 
@@ -261,8 +274,8 @@ Kernel decode_kernel(const Syntax& syntax, std::string_view name, const GlobalAd
   if (found == syntax.functions.end() || !found->second.is_kernel || found->second.body.empty())
     throw NotSupported(fmt::format("the kernel {}, which is not in its PTX", name));
   const Function& function = found->second;
-  if (function.attributes.contains("explicitcluster") ||
-      function.attributes.contains("reqnctapercluster"))
+  const auto cluster = function.attributes.find("reqnctapercluster");
+  if (cluster != function.attributes.end() && cluster->second != std::array<uint64_t, 3>{1, 1, 1})
     throw NotSupported("a kernel with clusters of blocks");
   Kernel kernel{.syntax = &syntax,
                 .function = &function,

@@ -26,6 +26,8 @@ using Acquisitions = std::map<std::pair<const Signal*, int>, std::pair<uint32_t,
 struct BlockClock {
   uint32_t start = 1;
   uint32_t block_sync = 1;
+  uint32_t launches_ended =
+      1;  // Every launch that began before this time has ended, as it sees it.
   // By the warp that knows it. A warp's entry for itself orders its own lanes.
   std::array<WarpTimes, kMaxBlockWarps> known{};
   // By thread and lane: up to when that lane's accesses are ordered by syncs of part of the warp.

@@ -10,6 +10,7 @@ namespace {
 Config current_config;
 Schedule current_schedule;
 Usage current_usage;
+bool has_become_hopper = false;
 cudaError_t last_error = cudaSuccess;
 const char* last_reason = "";
 
@@ -21,12 +22,16 @@ cudaError_t check_device(int device) {
 
 void configure(const Config& config) {
   current_config = config;
+  separate_launches();
   current_schedule = Schedule(config.schedule_seed);
 }
 
 const Config& config() { return current_config; }
 Schedule& schedule() { return current_schedule; }
 Usage& usage() { return current_usage; }
+void become_hopper() { has_become_hopper = true; }
+bool is_hopper() { return has_become_hopper; }
+size_t most_shared_bytes() { return is_hopper() ? kMaxSharedBytesOfHopper : kMaxSharedBytes; }
 Usage take_usage() { return std::exchange(current_usage, {}); }
 
 std::string take_unfetched_error() {

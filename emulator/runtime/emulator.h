@@ -59,6 +59,7 @@ struct Race {
   Access later;
   bool in_one_block;
   bool is_shared;
+  bool is_across_launches;
   const FrontEnd* front_end;
 };
 

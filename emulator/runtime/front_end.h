@@ -28,6 +28,7 @@ struct Grid {
   // if the block waits for another. The front end then has to finish it later.
   std::function<bool(uint3 block)> run_block;
   std::function<void()> end = [] {};  // Called once every block has been started.
+  bool is_dependent = false;  // It may begin before the launch before it on its stream has ended.
 };
 
 // Refuses a launch that a GPU would refuse, and otherwise puts it on its stream.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -17,6 +18,7 @@ constexpr size_t kMaxParameterBytes = 32764;
 
 std::map<const void*, size_t> dynamic_shared_limits;
 const FrontEnd* latest_front_end = nullptr;
+std::optional<cudaStream_t> stream_of_last_launch;  // Unless something has come after it.
 
 uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
@@ -53,9 +55,10 @@ void start_blocks(uint64_t blocks, const std::function<bool(uint64_t)>& run) {
   }
 }
 
-void run_grid(dim3 size, const Grid& grid) {
+void run_grid(dim3 size, cudaStream_t stream, const Grid& grid) {
   latest_front_end = grid.front_end;
-  races::begin_launch();
+  const bool follows_launch = std::exchange(stream_of_last_launch, stream) == stream;
+  races::begin_launch(grid.is_dependent && follows_launch);
   grid.begin();
   start_blocks(volume(size), [&](uint64_t block) {
     races::begin_block();
@@ -87,13 +90,18 @@ cudaError_t enqueue_grid(const cudaLaunchConfig_t& config, Grid grid) {
     return fail(cudaErrorInvalidValue, "a kernel's parameters may take at most 32764 bytes");
   }
   usage().kernels.insert(grid.kernel);
-  return enqueue(config.stream,
-                 [size = config.gridDim, grid = std::move(grid)] { run_grid(size, grid); });
+  return enqueue(config.stream, [config, grid = std::move(grid)] {
+    run_grid(config.gridDim, config.stream, grid);
+  });
 }
 
+void separate_launches() { stream_of_last_launch.reset(); }
+
 cudaError_t set_dynamic_shared_limit(const void* kernel, int bytes) {
-  if (bytes < 0 || std::cmp_greater(bytes, kMaxSharedBytes)) {
-    return fail(cudaErrorInvalidValue, "a block can have at most 163 KiB of shared memory");
+  if (bytes < 0 || std::cmp_greater(bytes, most_shared_bytes())) {
+    return fail(cudaErrorInvalidValue, is_hopper()
+                                           ? "a block can have at most 227 KiB of shared memory"
+                                           : "a block can have at most 163 KiB of shared memory");
   }
   dynamic_shared_limits[kernel] = bytes;
   return cudaSuccess;
@@ -101,7 +109,7 @@ cudaError_t set_dynamic_shared_limit(const void* kernel, int bytes) {
 
 int count_resident_blocks(int threads, size_t dynamic_shared_bytes) {
   ++usage().occupancy_queries;
-  return threads <= kMaxBlockThreads && dynamic_shared_bytes <= kMaxSharedBytes ? 1 : 0;
+  return threads <= kMaxBlockThreads && dynamic_shared_bytes <= most_shared_bytes() ? 1 : 0;
 }
 
 const FrontEnd* current_front_end() { return latest_front_end; }

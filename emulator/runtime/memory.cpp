@@ -149,6 +149,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   cudaStreamIsCapturing(stream, &capture);
   const auto copy = [=] {
+    emulator::separate_launches();
     std::memcpy(emulator::host_address(to), emulator::host_address(from), bytes);
   };
   // CUDA has done with pageable memory when the call returns, unless it only captures the copy.
@@ -168,7 +169,10 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
-  return emulator::enqueue(stream, [=] { std::memset(emulator::host_address(to), value, bytes); });
+  return emulator::enqueue(stream, [=] {
+    emulator::separate_launches();
+    std::memset(emulator::host_address(to), value, bytes);
+  });
 }
 
 }  // namespace kvassay_emulated_cuda

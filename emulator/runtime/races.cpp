@@ -21,6 +21,8 @@ using races::watched_thread;
 
 uint32_t now = 1;
 uint32_t launch_start = 1;
+uint32_t overlap_start = 1;    // That of the launch before, if this one overlaps it.
+int overlapping_launches = 0;  // In a row.
 std::shared_ptr<races::BlockClock> block_clock = std::make_shared<races::BlockClock>();
 
 // Enough to tell of one fault, beside all the races that a contract may allow.
@@ -35,7 +37,9 @@ std::optional<Race> excused_race;
 
 int watched_warp() { return watched_thread / kWarpSize; }
 
-uint32_t horizon_of(bool is_shared) { return is_shared ? block_clock->start : launch_start; }
+uint32_t horizon_of(bool is_shared) {
+  return is_shared ? block_clock->start : block_clock->launches_ended;
+}
 
 // It leaves out what other blocks have signalled, which takes a search.
 bool is_ordered(const Access& earlier, uint32_t horizon) {
@@ -68,7 +72,13 @@ std::string describe(const Access& access, const FrontEnd& front_end) {
       races::has_acquired(*block_clock, watched_warp(), earlier))
     return;
   const uintptr_t address = word + std::countr_zero<unsigned>(earlier.bytes & later.bytes);
-  const Race race{address, earlier, later, in_one_block, is_shared, current_front_end()};
+  const Race race{address,
+                  earlier,
+                  later,
+                  in_one_block,
+                  is_shared,
+                  earlier.time < launch_start,
+                  current_front_end()};
   if (is_shared && !lists_shared_races) fault("a race on shared memory", race.describe());
   if (excuses_reads && in_one_block && !is_shared &&
       (earlier.kind == Kind::kRead || later.kind == Kind::kRead)) {
@@ -125,6 +135,10 @@ bool overlaps_in_this_launch(const Access& earlier, const Access& later) {
 }  // namespace
 
 std::string Race::describe() const {
+  if (is_across_launches) {
+    return emulator::describe(earlier, *front_end) + " of the launch before, and then " +
+           emulator::describe(later, *front_end) + ", whose block has not waited for that launch";
+  }
   const char* const cause = later.kind == Kind::kCachedRead ? ", which may get the old value"
                             : in_one_block                  ? ", with no barrier between them"
                                                             : "";
@@ -134,19 +148,23 @@ std::string Race::describe() const {
 
 std::vector<Race> take_races() { return std::exchange(listed_races, {}); }
 
-void races::begin_launch() {
+void races::begin_launch(bool overlaps) {
+  constexpr int kMostOverlaps = 64;  // The shadow grows for as long as launches overlap.
   const bool is_late = now > uint32_t{1} << 31;
   if (is_late) {
     now = 1;
     block_clock = std::make_shared<BlockClock>();
   }
-  shadow.reset(/*erase=*/is_late);
+  overlapping_launches = overlaps && !is_late ? (overlapping_launches + 1) % kMostOverlaps : 0;
+  if (overlapping_launches == 0) shadow.reset(/*erase=*/is_late);
   forget_signals();
   if (!block_atomics.empty()) block_atomics = decltype(block_atomics)();
-  launch_start = ++now;
+  const uint32_t last_start = std::exchange(launch_start, ++now);
+  overlap_start = overlapping_launches > 0 ? last_start : launch_start;
   excuses_reads = false;
 }
 
+void races::wait_for_last_launch() { block_clock->launches_ended = launch_start; }
 void races::list_shared_races() { lists_shared_races = true; }
 void races::excuse_reads_within_blocks() { excuses_reads = true; }
 std::optional<Race> races::take_excused_race() { return std::exchange(excused_race, std::nullopt); }
@@ -154,6 +172,7 @@ std::optional<Race> races::take_excused_race() { return std::exchange(excused_ra
 void races::begin_block() {
   if (block_clock.use_count() > 1) block_clock = std::make_shared<BlockClock>();
   block_clock->start = ++now;
+  block_clock->launches_ended = overlap_start;
   block_clock->acquisitions.reset();
 }
 

@@ -15,7 +15,9 @@ namespace kvassay::emulator::races {
 // The index in its block of the thread whose accesses are being reported, or -1 for the host.
 inline int watched_thread = -1;
 
-void begin_launch();
+// If it `overlaps`, it is not ordered after the launch before it until a block waits for that.
+void begin_launch(bool overlaps);
+void wait_for_last_launch();
 // From now on a race on shared memory is listed as one on global memory is, and the launch goes on.
 void list_shared_races();
 // For this launch, a race in one block between a read and a write of global memory is no fault.

@@ -122,12 +122,14 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return emulator::forbid_capture("a captured stream was waited for");
   emulator::finish_what_blocks(target);
   target.drain();
+  emulator::separate_launches();
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceSynchronize() {
   const cudaError_t error = emulator::forbid_capture("the device was waited for during a capture");
   if (error == cudaSuccess) std::ranges::for_each(emulator::streams, &EmulatedStream::drain);
+  emulator::separate_launches();
   return error;
 }
 
@@ -149,7 +151,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
     }
     const auto marker = std::make_shared<int>();
     *event = {&target, marker};
-    emulator::enqueue(stream, [marker] {});
+    emulator::enqueue(stream, [marker] { emulator::separate_launches(); });
   } else if (flags == cudaEventRecordExternal) {
     target.capture->nodes.emplace_back(
         [event](cudaStream_t on) { cudaEventRecordWithFlags(event, on, cudaEventRecordDefault); });

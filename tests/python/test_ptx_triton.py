@@ -1,6 +1,7 @@
 """Triton plug-ins that were written for a GPU run on the PTX machine as they are."""
 
 import importlib.util
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,41 @@ def test_what_did_not_run_on_the_machine_is_not_tested(bench, monkeypatch, fault
     done = bench.kvassay("fuzz", "--plugin", PRODUCT, "--time", 1)
     assert done.returncode == 2
     assert says in done.stdout
+
+
+DESCRIPTORS = """
+import torch, triton, triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+@triton.jit
+def product(a, b, out, rows, depth, TILE: tl.constexpr):
+    results = tl.make_tensor_descriptor(out, [rows, TILE], [TILE, 1], [TILE, TILE])
+    first = tl.program_id(0) * TILE
+    sums = tl.zeros([TILE, TILE], tl.float32)
+    for at in range(0, depth, TILE):
+        sums = tl.dot(a.load([first, at]), b.load([at, 0]), sums)
+    results.store([first, 0], sums)
+
+triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+a, b = (torch.randint(-3, 4, shape, device="cuda").half() for shape in ([100, 328], [328, 64]))
+out = torch.empty(100, 64, device="cuda")
+described = (TensorDescriptor.from_tensor(each, [64, 64]) for each in (a, b))
+kernel = product[(2,)](*described, out, 100, 328, 64, num_stages=3)
+assert torch.equal(out, a.float() @ b.float())
+print([word for word in ("wgmma", "cp.async.bulk.tensor") if word in kernel.asm["ptx"]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("arch", "uses"), [("sm_80", []), ("sm_90", ["wgmma", "cp.async.bulk.tensor"])]
+)
+def test_tensor_descriptors_of_the_host_and_of_the_kernel(bench, arch, uses):
+    script = bench.write("product.py", DESCRIPTORS)
+    done = bench.kvassay("exec", "--ptx-arch", arch, "--", sys.executable, script)
+    assert (done.returncode, done.stdout) == (0, f"{uses}\n"), done.stderr
+
+
+def test_a_finding_on_hopper_replays_there(bench, monkeypatch):
+    monkeypatch.setenv("FAULTS", "sums_not_cleared")
+    finding = bench.first_finding(PRODUCT, "--ptx-arch", "sm_90", "--shrink-time", 0)
+    assert "--ptx-arch sm_90" in finding["replay"]

@@ -180,6 +180,12 @@ void Form::gather_warp() {
   instruction.members = symbols_.constant(/*is_wide=*/false, kAllLanes);
 }
 
+void Form::make_barrier(const BarrierUse& use) {
+  instruction.flow = Instruction::Flow::kBarrier;
+  instruction.target = static_cast<uint32_t>(kernel_.barrier_uses.size());
+  kernel_.barrier_uses.push_back(use);
+}
+
 Instruction Form::finish(Action action) {
   if (!modifiers_.empty()) throw NotSupported(fmt::format("the modifier .{}", modifiers_.front()));
   for (const Register written : outputs_) {

@@ -67,6 +67,7 @@ class Form {
   // Makes it wait for the lanes that this operand names, or for the whole warp.
   void gather_members(size_t index);
   void gather_warp();
+  void make_barrier(const BarrierUse& use);
 
   Kernel& kernel() const { return kernel_; }
   Symbols& symbols() const { return symbols_; }

@@ -43,6 +43,10 @@ const std::map<std::string_view, SpecialValue> special_values{
     KVASSAY_SPECIAL_XYZ("%ctaid", block), KVASSAY_SPECIAL_XYZ("%nctaid", grid_size),
     // Each block is a cluster by itself.
     KVASSAY_SPECIAL_XYZ("%clusterid", block), KVASSAY_SPECIAL_XYZ("%nclusterid", grid_size),
+    KVASSAY_SPECIAL("%cluster_ctarank", 0), KVASSAY_SPECIAL("%cluster_nctarank", 1),
+    KVASSAY_SPECIAL("%cluster_ctaid.x", 0), KVASSAY_SPECIAL("%cluster_ctaid.y", 0),
+    KVASSAY_SPECIAL("%cluster_ctaid.z", 0), KVASSAY_SPECIAL("%cluster_nctaid.x", 1),
+    KVASSAY_SPECIAL("%cluster_nctaid.y", 1), KVASSAY_SPECIAL("%cluster_nctaid.z", 1),
     KVASSAY_SPECIAL("%laneid", at.index % kWarpSize),
     KVASSAY_SPECIAL("%warpid", at.index / kWarpSize), KVASSAY_SPECIAL("WARP_SZ", kWarpSize),
     KVASSAY_SPECIAL("%smid", at.block.x % config().multiprocessors),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "emulator/runtime/device_address.h"
 #include "emulator/runtime/device_limits.h"
 #include "emulator/runtime/state.h"
+#include "support/ptx_arch.h"
 
 namespace kvassay::emulator::ptx {
 namespace {
@@ -23,8 +25,15 @@ struct DeviceFact {
   int value;
 };
 
-// Those of an A100, but for the number of multiprocessors.
+[[maybe_unused]] const bool has_read_arch = [] {
+  const char* arch = std::getenv(support::kPtxArchVariable);
+  if (arch != nullptr && arch == std::string_view(support::kHopperArch)) become_hopper();
+  return true;
+}();
+
+// Those of an A100 or an H100, but for the number of multiprocessors.
 std::vector<DeviceFact> device_facts() {
+  const auto shared_bytes = static_cast<int>(most_shared_bytes());
   return {{1, 320, 320, kMaxBlockThreads},
           {2, 324, 324, 1024},
           {3, 328, 328, 1024},
@@ -37,10 +46,10 @@ std::vector<DeviceFact> device_facts() {
           {12, 304, 304, 65536},  // The registers of a block.
           {cudaDevAttrMultiProcessorCount, 388, 384, config().multiprocessors},
           {39, 624, 604, 2048},  // The threads of a multiprocessor.
-          {cudaDevAttrComputeCapabilityMajor, 360, 360, 8},
+          {cudaDevAttrComputeCapabilityMajor, 360, 360, is_hopper() ? 9 : 8},
           {cudaDevAttrComputeCapabilityMinor, 364, 364, 0},
-          {81, 640, 624, kMaxSharedBytes + 1024},  // The shared memory of a multiprocessor.
-          {cudaDevAttrMaxSharedMemoryPerBlockOptin, 696, 672, kMaxSharedBytes}};
+          {81, 640, 624, shared_bytes + 1024},  // The shared memory of a multiprocessor.
+          {cudaDevAttrMaxSharedMemoryPerBlockOptin, 696, 672, shared_bytes}};
 }
 
 cudaError_t get_device_attribute(int* value, int attribute, int device) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "emulator/ptx/language/not_supported.h"
+#include "emulator/runtime/state.h"
 
 namespace kvassay::emulator::ptx {
 namespace {
@@ -35,26 +36,41 @@ struct FatEntry {
 
 constexpr uint32_t kFatMagic = 0xBA55ED50;
 constexpr uint16_t kPtxEntry = 1;
+constexpr uint32_t kHopper = 90;
 
-}  // namespace
-
-std::string ptx_in_fat_binary(const void* wrapper) {
+// The oldest target uses the fewest instructions, but a Hopper takes its own.
+const FatEntry* chosen_entry(const void* wrapper) {
   const FatHeader& header = *static_cast<const FatWrapper*>(wrapper)->header;
-  if (header.magic != kFatMagic) throw NotSupported("the format of the library's device code");
+  if (header.magic != kFatMagic) return nullptr;
   const char* const entries = reinterpret_cast<const char*>(&header) + header.header_bytes;
-  const FatEntry* oldest = nullptr;
+  const auto rank = [](const FatEntry* entry) {
+    return is_hopper() && entry->architecture == kHopper ? 0 : entry->architecture;
+  };
+  const FatEntry* chosen = nullptr;
   for (uint64_t offset = 0; offset < header.bytes;) {
     const auto* entry = reinterpret_cast<const FatEntry*>(entries + offset);
     if (entry->kind == kPtxEntry && entry->compressed_bytes == 0 &&
-        (oldest == nullptr || entry->architecture < oldest->architecture))
-      oldest = entry;
+        (chosen == nullptr || rank(entry) < rank(chosen)))
+      chosen = entry;
     offset += entry->header_bytes + entry->bytes;
   }
-  if (oldest == nullptr)
+  return chosen;
+}
+
+}  // namespace
+
+bool needs_hopper(const void* wrapper) {
+  const FatEntry* chosen = chosen_entry(wrapper);
+  return chosen != nullptr && chosen->architecture >= kHopper;
+}
+
+std::string ptx_in_fat_binary(const void* wrapper) {
+  const FatEntry* chosen = chosen_entry(wrapper);
+  if (chosen == nullptr)
     throw NotSupported(
         "a library that holds no uncompressed PTX; `kvassay build` makes one that does");
-  const std::string_view text(reinterpret_cast<const char*>(oldest) + oldest->header_bytes,
-                              oldest->bytes);
+  const std::string_view text(reinterpret_cast<const char*>(chosen) + chosen->header_bytes,
+                              chosen->bytes);
   return std::string(text.substr(0, text.find('\0')));
 }
 

@@ -5,8 +5,9 @@
 
 namespace kvassay::emulator::ptx {
 
-// `wrapper` is what the library registers. Of several targets it gives the oldest, which uses the
-// fewest instructions. Throws NotSupported.
+// `wrapper` is what the library registers.
+bool needs_hopper(const void* wrapper);  // It has no PTX for an older GPU.
+// Throws NotSupported.
 std::string ptx_in_fat_binary(const void* wrapper);
 
 }  // namespace kvassay::emulator::ptx

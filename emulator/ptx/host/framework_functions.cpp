@@ -35,9 +35,11 @@ const Kernel* kvassay_ptx_load_triton(const char* text, const char* name) {
   }
 }
 
-// Parameters beyond `arguments` are zeros. The result is why the launch was refused, or null.
+// `arguments` holds each argument at the start of 128 bytes, which is the size of the largest.
+// Parameters beyond them are zeros. The result is why the launch was refused, or null.
 const char* kvassay_ptx_launch(const Kernel* kernel, const dim3* grid, unsigned threads,
-                               int shared_bytes, const uint64_t* arguments, size_t count) {
+                               int shared_bytes, bool is_dependent,
+                               const std::array<std::byte, 128>* arguments, size_t count) {
   // Triton launches nothing for an empty grid.
   if (grid->x == 0 || grid->y == 0 || grid->z == 0) {
     note_empty_launch();
@@ -51,14 +53,15 @@ const char* kvassay_ptx_launch(const Kernel* kernel, const dim3* grid, unsigned 
   for (size_t i = 0; i < count; ++i) {
     const Extent place = kernel->parameters[i];
     std::memcpy(parameters.data() + place.offset, &arguments[i],
-                std::min(place.bytes, sizeof(uint64_t)));
+                std::min(place.bytes, sizeof(*arguments)));
   }
   const cudaLaunchConfig_t config{*grid, threads, static_cast<size_t>(shared_bytes), nullptr};
   const bool has_run = set_dynamic_shared_limit(kernel, shared_bytes) == cudaSuccess &&
-                       launch(*kernel, config, std::move(parameters)) == cudaSuccess;
+                       launch(*kernel, config, std::move(parameters), is_dependent) == cudaSuccess;
   return has_run ? nullptr : cudaGetErrorString(cudaGetLastError());
 }
 
+void kvassay_ptx_separate_launches() { separate_launches(); }
 void kvassay_ptx_give_up(const char* reason) { give_up(reason); }
 void kvassay_ptx_add_remark(const char* sentence) { add_remark(sentence); }
 uint64_t kvassay_ptx_count_launches() { return count_launches(); }

@@ -55,6 +55,7 @@ std::map<const void*, DeviceName>& device_names() {
 std::vector<cudaLaunchConfig_t> pushed_launches;
 
 SourceFile* register_file(const void* fat_binary) {
+  if (needs_hopper(fat_binary)) become_hopper();
   return &source_files().emplace_back(fat_binary);
 }
 
@@ -100,15 +101,21 @@ cudaError_t get_kernel(const void** handle, const void* on_host) {
   return cudaSuccess;
 }
 
-cudaError_t launch_kernel(const void* on_host, dim3 grid, dim3 block, void** arguments,
-                          size_t shared_bytes, cudaStream_t stream) {
+cudaError_t launch_as_configured(const void* on_host, const cudaLaunchConfig_t& config,
+                                 void** arguments, bool is_dependent) {
   return with_device_name(on_host, [&](Module& module, const char* name) {
     const Kernel& kernel = module.kernel(name);
     std::vector<std::byte> parameters(kernel.parameter_bytes);
     for (const Extent& each : kernel.parameters)
       std::memcpy(parameters.data() + each.offset, *arguments++, each.bytes);
-    return launch(kernel, {grid, block, shared_bytes, stream}, std::move(parameters));
+    return launch(kernel, config, std::move(parameters), is_dependent);
   });
+}
+
+cudaError_t launch_kernel(const void* on_host, dim3 grid, dim3 block, void** arguments,
+                          size_t shared_bytes, cudaStream_t stream) {
+  return launch_as_configured(on_host, {grid, block, shared_bytes, stream}, arguments,
+                              /*is_dependent=*/false);
 }
 
 struct LaunchAttribute {
@@ -125,13 +132,15 @@ struct ExtendedLaunch {
 cudaError_t launch_with_attributes(const ExtendedLaunch* launch, const void* on_host,
                                    void** arguments) {
   constexpr int kClusterDimension = 4;
+  constexpr int kProgrammaticSerialization = 6;
+  bool is_dependent = false;
   for (const LaunchAttribute& attribute : std::span(launch->attributes, launch->attribute_count)) {
     if (attribute.id == kClusterDimension &&
         attribute.value[0] * attribute.value[1] * attribute.value[2] > 1)
       give_up("a launch with clusters of blocks");
+    is_dependent |= attribute.id == kProgrammaticSerialization && attribute.value[0] != 0;
   }
-  const auto [grid, block, shared_bytes, stream] = launch->config;
-  return launch_kernel(on_host, grid, block, arguments, shared_bytes, stream);
+  return launch_as_configured(on_host, launch->config, arguments, is_dependent && is_hopper());
 }
 
 // The other attributes change only how long a kernel takes.

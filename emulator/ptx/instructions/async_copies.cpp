@@ -55,21 +55,44 @@ void commit_group(Warp& warp, Mask active) {
   for_each_lane(active, [&](int lane) { ++warp.committed_groups[lane]; });
 }
 
-void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
+void finish_copies(Warp& warp, const auto& is_due) {
   Accesses destinations(warp, Space::kShared, 0);
   std::erase_if(warp.copies, [&](const AsyncCopy& copy) {
-    const bool is_due =
-        has_lane(active, copy.lane) && copy.group + left_running < warp.committed_groups[copy.lane];
-    if (is_due) destinations.finish_copy(copy);
-    return is_due;
+    if (is_due(copy)) destinations.finish_copy(copy);
+    return is_due(copy);
   });
+}
+
+void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
+  finish_copies(warp, [&](const AsyncCopy& copy) {
+    return has_lane(active, copy.lane) &&
+           copy.group + left_running < warp.committed_groups[copy.lane];
+  });
+}
+
+// The lanes' copies are finished at once, so that the arrival need not wait.
+Action arrive_after_copies(Form& form) {
+  form.ignore({"arrive", "b64"});
+  const Space space = take_space(form);
+  return [=, adds_itself = !form.take("noinc"), address = form.address(0, space)](Warp& warp,
+                                                                                  Mask active) {
+    finish_copies(warp, [&](const AsyncCopy& copy) { return has_lane(active, copy.lane); });
+    Accesses accesses(warp, space, sizeof(uint64_t));
+    for_each_lane(active, [&](int lane) {
+      MemoryBarrier& barrier = accesses.barrier(lane, address.in(warp.registers, lane));
+      if (adds_itself) barrier.expect_more_arrivals(1);
+      if (!barrier.arrive(warp.index(), 1))
+        warp.fault(lane, "more arrivals than an mbarrier expects");
+    });
+  };
 }
 
 }  // namespace
 
 Action decode_async_copy(Form& form) {
-  if (!form.is({"cp"})) return {};
-  if (!form.take("async") || form.has("bulk") || form.has("mbarrier")) Form::refuse();
+  if (!form.is({"cp"}) || form.has("bulk")) return {};
+  if (!form.take("async")) Form::refuse();
+  if (form.take("mbarrier")) return arrive_after_copies(form);
   if (form.take("commit_group")) return commit_group;
   if (form.take("wait_group"))
     return [count = form.integer(0)](Warp& warp, Mask active) {

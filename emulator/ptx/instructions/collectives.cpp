@@ -149,7 +149,13 @@ Action decode_barrier(Form& form) {
     form.instruction.flow = Instruction::Flow::kWarpSync;
     return action;
   }
-  if (form.has("cluster")) Form::refuse();
+  if (form.take("cluster")) {
+    // The wait stands for the arrival too.
+    if (form.require_one_of({"arrive", "wait"}) == 1)
+      form.make_barrier({.among = BarrierUse::Among::kCluster, .is_aligned = false});
+    form.ignore({"aligned", "release", "relaxed", "acquire"});
+    return do_nothing;
+  }
   form.ignore({"cta"});
   const size_t kind = form.require_one_of({"sync", "arrive", "red"});
   const size_t first = kind == 2 ? 1 : 0;
@@ -169,9 +175,7 @@ Action decode_barrier(Form& form) {
       use.outcome = form.predicate_output(0);
     }
   }
-  form.instruction.flow = Instruction::Flow::kBarrier;
-  form.instruction.target = static_cast<uint32_t>(form.kernel().barrier_uses.size());
-  form.kernel().barrier_uses.push_back(use);
+  form.make_barrier(use);
   return do_nothing;
 }
 

@@ -15,9 +15,14 @@ Action decode_conversion(Form& form);
 Action decode_memory_access(Form& form);
 Action decode_atomic(Form& form);
 Action decode_async_copy(Form& form);
+Action decode_bulk_copy(Form& form);
+Action decode_tensor_map(Form& form);
+Action decode_memory_barrier(Form& form);
 Action decode_collective(Form& form);
 Action decode_barrier(Form& form);
 Action decode_matrix_operation(Form& form);
+Action decode_opaque_fragments(Form& form);
+Action decode_warpgroup_product(Form& form);
 
 inline void do_nothing(Warp& /*warp*/, Mask /*active*/) {}
 

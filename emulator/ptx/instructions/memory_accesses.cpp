@@ -70,6 +70,11 @@ Action store(Form& form) {
 }
 
 Action fence(Form& form) {
+  // These order the copy engine's accesses, which the machine keeps in order anyway.
+  if (form.has("proxy") || form.has("mbarrier_init")) {
+    form.ignore_with_prefix("");
+    return do_nothing;
+  }
   form.ignore({"sc", "acq_rel", "acquire", "release"});
   return
       [scope = take_scope(form)](Warp& warp, Mask /*active*/) { warp.block().fence(warp, scope); };
@@ -81,9 +86,11 @@ Action decode_memory_access(Form& form) {
   if (form.is({"ld", "ldu"})) return load(form);
   if (form.is({"st"})) return store(form);
   if (form.is({"fence", "membar"})) return fence(form);
-  // These change only how long a kernel takes. Each launch ends before the next begins.
+  if (form.is({"griddepcontrol"}) && form.take("wait"))
+    return [](Warp& /*warp*/, Mask /*active*/) { races::wait_for_last_launch(); };
+  // These change only how long a kernel takes.
   if (!form.is({"prefetch", "prefetchu", "createpolicy", "applypriority", "nanosleep",
-                "griddepcontrol", "pmevent"}))
+                "griddepcontrol", "pmevent", "setmaxnreg"}))
     return {};
   form.ignore_with_prefix("");
   return do_nothing;

@@ -59,7 +59,9 @@ Action move(Form& form) {
 
 Action convert_address(Form& form) {
   const bool leaves_generic = form.take("to");
-  const uint64_t window = window_of(take_space(form));
+  // A parameter's address may have been held in 32 bits, without its window.
+  const uint64_t window =
+      window_of(!leaves_generic && form.take("param") ? Space::kParameter : take_space(form));
   if (form.take_type().bits != 64) Form::refuse();
   return lanewise<uint64_t, uint64_t>(form, [=](uint64_t address) {
     return window == 0 ? address : static_cast<uint32_t>(address) + (leaves_generic ? 0 : window);
@@ -83,6 +85,11 @@ Action test_space(Form& form) {
 
 Action decode_move(Form& form) {
   if (form.is({"mov"})) return move(form);
+  // A block is the only one of its cluster, so an address in the cluster is the block's own.
+  if (form.is({"mapa"})) {
+    take_space(form);
+    return move(form);
+  }
   if (form.is({"cvta"})) return convert_address(form);
   return form.is({"isspacep"}) ? test_space(form) : Action();
 }

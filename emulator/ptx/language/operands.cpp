@@ -86,6 +86,8 @@ Operand read_operand(Tokens& tokens, int depth) {
   if (tokens.take_if("[")) {
     Operand address = read_sum(tokens);
     address.kind = Operand::Kind::kAddress;
+    // A tensor map comes with coordinates.
+    if (tokens.take_if(",")) address.items = read_operand(tokens, depth + 1).items;
     tokens.expect("]");
     return address;
   }

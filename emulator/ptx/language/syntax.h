@@ -24,7 +24,7 @@ struct Operand {
   uint64_t value = 0;          // A number's bits, or what is added to the name.
   bool is_negated = false;
   std::string_view second_name = {};  // After a `|`.
-  std::vector<Operand> items = {};    // Of a list in braces or in round brackets.
+  std::vector<Operand> items = {};    // Of a list, or a tensor's coordinates.
 };
 
 // A place in the source from which the PTX was compiled.

@@ -35,7 +35,7 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
   }
   if (space == Space::kGlobal) {
     address = host_address(address);
-    Interval& bounds = grid_.latest_bounds[warp_.pc()];
+    Interval& bounds = grid_.latest_bounds[pc_];
     if (!bounds.holds(address, bytes)) [[unlikely]] {
       const Interval latest = std::exchange(bounds, usable_bytes_around(address));
       if (!bounds.holds(address, bytes))
@@ -62,9 +62,8 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
 }
 
 template <AccessKind kKind>
-void Accesses::note(const Place& place, size_t bytes, uint32_t pc) const {
-  races::note_access<kKind>(place.address(), bytes, grid_.kernel->first_code + pc,
-                            place.space == Space::kShared);
+void Accesses::note(const Place& place, size_t bytes) const {
+  races::note_access<kKind>(place.address(), bytes, code(), place.space == Space::kShared);
 }
 
 // Kernels often read junk that reaches no result, so this is no fault by itself.
@@ -73,7 +72,7 @@ void Accesses::note_junk(const Place& place) const {
       [[likely]]
     return;
   grid_.remark =
-      fmt::format("At {}, the kernel read shared memory {}.", grid_.kernel->source_line(warp_.pc()),
+      fmt::format("At {}, the kernel read shared memory {}.", grid_.kernel->source_line(pc_),
                   *place.states == SharedByte::kUnwritten
                       ? "that it had not written"
                       : "before it had waited for an asynchronous copy to it");
@@ -96,7 +95,7 @@ const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   if (!is_strong()) {
     if (coherence_ == Coherence::kReadOnly)
       races::check_cached_read(place.address(), bytes, code());
-    note<AccessKind::kRead>(place, bytes, warp_.pc());
+    note<AccessKind::kRead>(place, bytes);
     return place.data;
   }
   warp_.note_poll(place.address());
@@ -104,7 +103,7 @@ const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   if (is_stale_) return stale_value_.data();
   races::acquire(place.address());
   check_scope(place, /*writes=*/false);
-  note<AccessKind::kAtomicRead>(place, bytes, warp_.pc());
+  note<AccessKind::kAtomicRead>(place, bytes);
   return place.data;
 }
 
@@ -115,7 +114,7 @@ void Accesses::miss(const UnseenStore& store, const char* writer, const char* or
   if (!grid_.remark.empty()) return;
   grid_.remark = fmt::format(
       "At {}, the kernel did not yet see another {}'s store at {}, which no {} has followed.",
-      grid_.kernel->source_line(warp_.pc()), writer, grid_.kernel->source_line(store.pc), order);
+      grid_.kernel->source_line(pc_), writer, grid_.kernel->source_line(store.pc), order);
 }
 
 bool Accesses::misses_store_of_lane(int lane, const Place& place) {
@@ -150,10 +149,10 @@ void Accesses::put(const Place& place, const void* value, bool is_new) const {
 
 void Accesses::note_strong_store(int lane, const Place& place, const void* value) const {
   check_scope(place, /*writes=*/true);
-  note<AccessKind::kAtomic>(place, bytes_, warp_.pc());
+  note<AccessKind::kAtomic>(place, bytes_);
   races::release(place.address());
   if (bytes_ > sizeof(stale_value_)) return;
-  UnseenStore store{.writer = static_cast<uint64_t>(lane), .pc = warp_.pc(), .bytes = bytes_};
+  UnseenStore store{.writer = static_cast<uint64_t>(lane), .pc = pc_, .bytes = bytes_};
   std::memcpy(store.old_value.data(), place.data, bytes_);
   std::memcpy(store.new_value.data(), value, bytes_);
   if (!grid_.kernel->is_from_triton) warp_.unsynced_stores.insert_or_assign(place.address(), store);
@@ -168,7 +167,7 @@ void Accesses::write(int lane, uint64_t address, const void* value) {
   if (is_strong()) {
     note_strong_store(lane, place, value);
   } else if (is_new || (place.states != nullptr && *place.states != SharedByte::kWritten)) {
-    note<AccessKind::kWrite>(place, bytes_, warp_.pc());
+    note<AccessKind::kWrite>(place, bytes_);
   } else {
     races::note_repeated_write(place.address(), bytes_, place.space == Space::kShared);
   }
@@ -186,8 +185,8 @@ void Accesses::update(int lane, uint64_t address, Update kind,
   }
   check_scope(place, /*writes=*/true);
   // A compare-and-swap checks a value that a plain read has got, so the two do not race.
-  kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(place, bytes_, warp_.pc())
-                                  : note<AccessKind::kAtomic>(place, bytes_, warp_.pc());
+  kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(place, bytes_)
+                                  : note<AccessKind::kAtomic>(place, bytes_);
   races::release(place.address());
   grid_.unfenced_stores.erase(place.address());
   warp_.unsynced_stores.erase(place.address());
@@ -199,16 +198,35 @@ void Accesses::update(int lane, uint64_t address, Update kind,
 
 void Accesses::begin_copy(int lane, uint64_t address) {
   const Place place = locate(lane, address, bytes_, "a write");
-  note<AccessKind::kWrite>(place, bytes_, warp_.pc());
+  note<AccessKind::kWrite>(place, bytes_);
   std::fill_n(place.data, bytes_, grid_.junk);
   std::fill_n(place.states, bytes_, SharedByte::kBeingCopied);
 }
 
 void Accesses::finish_copy(const AsyncCopy& copy) {
   bytes_ = copy.bytes;
+  blame(copy.pc);
   const Place place = locate(copy.lane, copy.destination, bytes_, "a write");
-  note<AccessKind::kWrite>(place, bytes_, copy.pc);
+  note<AccessKind::kWrite>(place, bytes_);
   put(place, copy.data.data(), differs(place, copy.data.data()));
+}
+
+void Accesses::make_barrier(int lane, uint64_t address, int64_t arrivals) {
+  const Place place = locate(lane, address, bytes_, "a write");
+  if (place.space != Space::kShared) warp_.fault(lane, "an mbarrier outside shared memory");
+  if (arrivals < 1 || arrivals > MemoryBarrier::kMostCount)
+    warp_.fault(lane, "an mbarrier with an invalid count", fmt::format("it is {}", arrivals));
+  note<AccessKind::kAtomic>(place, bytes_);
+  block_.memory_barriers.insert_or_assign(static_cast<uint32_t>(address),
+                                          MemoryBarrier(block_, arrivals));
+}
+
+MemoryBarrier& Accesses::barrier(int lane, uint64_t address) {
+  const Place place = locate(lane, address, bytes_, "a read");
+  const auto found = block_.memory_barriers.find(static_cast<uint32_t>(address));
+  if (place.space != Space::kShared || found == block_.memory_barriers.end())
+    warp_.fault(lane, "a use of an mbarrier that has not been initialised");
+  return found->second;
 }
 
 }  // namespace kvassay::emulator::ptx

@@ -48,6 +48,9 @@ class Accesses {
   Accesses(const Accesses&) = delete;
   Accesses& operator=(const Accesses&) = delete;
 
+  // Reports name this earlier instruction, which has begun the work that is now ending.
+  void blame(uint32_t pc) { pc_ = pc; }
+
   const std::byte* read(int lane, uint64_t address) { return read_part(lane, address, bytes_); }
   const std::byte* read_part(int lane, uint64_t address, size_t bytes);
   void write(int lane, uint64_t address, const void* value);
@@ -59,6 +62,9 @@ class Accesses {
   // The destination of an asynchronous copy holds junk until the copy has been waited for.
   void begin_copy(int lane, uint64_t address);
   void finish_copy(const AsyncCopy& copy);
+  // Both need `bytes` to be 8.
+  void make_barrier(int lane, uint64_t address, int64_t arrivals);
+  MemoryBarrier& barrier(int lane, uint64_t address);
 
  private:
   struct Place {
@@ -75,9 +81,9 @@ class Accesses {
   [[noreturn]] void refuse(int lane, const char* kind, size_t bytes,
                            const std::string& where) const;
   template <Access::Kind kKind>
-  void note(const Place& place, size_t bytes, uint32_t pc) const;
+  void note(const Place& place, size_t bytes) const;
   bool is_strong() const { return coherence_ >= Coherence::kBlock; }
-  uint32_t code() const { return grid_.kernel->first_code + warp_.pc(); }
+  uint32_t code() const { return grid_.kernel->first_code + pc_; }
   void check_scope(const Place& place, bool writes) const;
   void note_strong_store(int lane, const Place& place, const void* value) const;
   bool misses_store_of_lane(int lane, const Place& place);
@@ -90,6 +96,7 @@ class Accesses {
   Warp& warp_;
   Block& block_;
   RunningGrid& grid_;
+  uint32_t pc_ = warp_.pc();
   Space space_;
   size_t bytes_;
   Coherence coherence_;

@@ -31,6 +31,7 @@ void Block::start(RunningGrid& grid, uint3 index) {
   threads_ = static_cast<int>(size.x * size.y * size.z);
   clock_.reset();
   barriers_ = {};
+  memory_barriers.clear();
 
   const Extent dynamic{kernel().dynamic_shared_offset, grid.config.dynamicSmemBytes};
   shared_memory.assign(dynamic.offset + dynamic.bytes, grid.junk);
@@ -78,13 +79,18 @@ bool Block::wake_polling_warps(bool insists) {
 }
 
 void Block::arrive(Warp& warp, const Arrival& arrival) {
-  if (arrival.number >= kBarriers || arrival.threads % kWarpSize != 0 || arrival.threads < 0) {
+  if (arrival.number >= kNamedBarriers || arrival.threads % kWarpSize != 0 || arrival.threads < 0) {
     warp.fault(std::countr_zero(warp.live()), "an invalid barrier",
                fmt::format("it is number {}, for {} threads; there are 16, each for whole warps",
                            arrival.number, arrival.threads));
   }
-  Barrier& barrier = barriers_.at(arrival.number);
-  barrier.expected_threads = arrival.threads;
+  using enum BarrierUse::Among;
+  Barrier& barrier = barriers_.at(arrival.among == kNamed ? arrival.number
+                                  : arrival.among == kCluster
+                                      ? kNamedBarriers
+                                      : kNamedBarriers + 1 + warp.index() / kWarpgroupWarps);
+  barrier.expected_threads =
+      arrival.among == kWarpgroup ? kWarpgroupWarps * kWarpSize : arrival.threads;
   barrier.arrived |= Mask{1} << warp.index();
   barrier.arrivals += 1;
   barrier.votes += arrival.votes;

@@ -4,11 +4,13 @@
 #include <cuda_runtime_api.h>
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "emulator/ptx/machine/global_memory.h"
+#include "emulator/ptx/machine/memory_barrier.h"
 #include "emulator/ptx/machine/warp.h"
 #include "emulator/runtime/races.h"
 
@@ -35,6 +37,7 @@ enum class SharedByte : uint8_t { kWritten, kUnwritten, kBeingCopied, kOutside }
 class Block {
  public:
   struct Arrival {
+    BarrierUse::Among among;
     uint64_t number;
     int threads;  // That the barrier waits for, or 0 for all.
     bool waits;
@@ -66,9 +69,11 @@ class Block {
 
   std::vector<std::byte> shared_memory;
   std::vector<SharedByte> shared_states;
+  std::map<uint32_t, MemoryBarrier> memory_barriers;  // By their place in shared memory.
 
  private:
-  static constexpr size_t kBarriers = 16;
+  static constexpr size_t kNamedBarriers = 16;
+  static constexpr size_t kBarriers = kNamedBarriers + 1 + races::kMaxBlockWarps / kWarpgroupWarps;
 
   struct Barrier {
     Mask arrived = 0;  // Both have a bit for each warp.
@@ -92,7 +97,7 @@ class Block {
   std::deque<Warp> warps_;
   Mask live_ = 0;
   Mask runnable_ = 0;
-  std::array<Barrier, kBarriers> barriers_;
+  std::array<Barrier, kBarriers> barriers_;   // The named ones, the cluster's, and the warpgroups'.
   std::shared_ptr<races::BlockClock> clock_;  // Only while it waits.
 };
 

@@ -22,7 +22,11 @@ using Action = std::function<void(Warp&, Mask)>;
 struct BarrierUse {
   enum class Reduction : uint8_t { kNone, kCount, kAll, kAny };
 
-  Register number;
+  // The last two are the machine's own, and have no `number`.
+  enum class Among : uint8_t { kNamed, kWarpgroup, kCluster };
+
+  Among among = Among::kNamed;
+  Register number = {};
   std::optional<Register> threads = {};  // If it is unset, the whole block takes part.
   bool waits = true;
   bool is_aligned = true;  // All of a warp's threads must be at the same instruction.

@@ -118,7 +118,7 @@ const Kernel& keep_kernel(Kernel kernel) {
 }
 
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
-                   std::vector<std::byte> parameters) {
+                   std::vector<std::byte> parameters, bool is_dependent) {
   ++launches;
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
   const auto begin = [&kernel, config, parameters = std::move(parameters)] {
@@ -146,8 +146,8 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
     note_reached_lines(*running_grid.kernel);
     launch_observer.after(running_grid.kernel);
   };
-  return enqueue_grid(config,
-                      {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block, end});
+  return enqueue_grid(config, {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block,
+                               end, is_dependent});
 }
 
 uint64_t count_launches() { return launches; }

@@ -36,6 +36,8 @@ void Warp::start() {
   has_arrived_ = false;
   polled_ = polled_before_ = 0;
   copies.clear();
+  bulk_stores.clear();
+  products.clear();
   show_stores_of(kAllLanes);
   committed_groups = {};
 
@@ -160,6 +162,11 @@ bool Warp::wake_polling_paths() {
 }
 
 void Warp::exit(Mask lanes) {
+  for (auto& [lane, stores] : bulk_stores) {
+    if (!has_lane(lanes, lane)) continue;
+    stores.commit();
+    stores.wait(0);
+  }
   live_ &= ~lanes;
   if (live_ == 0) return block_.note_exit(*this);
   for (Path& path : paths_) {
@@ -176,6 +183,7 @@ void Warp::arrive_if_complete() {
     return kernel.barrier_uses[kernel.code[path.pc].target];
   };
   const auto number_at = [&](const Path& path) {
+    if (use_at(path).among != BarrierUse::Among::kNamed) return uint64_t{0};
     return registers.get(use_at(path).number, std::countr_zero(path.lanes));
   };
   const Path first = paths_.front();
@@ -191,7 +199,8 @@ void Warp::arrive_if_complete() {
   has_arrived_ = true;
   show_stores_of(kAllLanes);
   block_.arrive(*this,
-                {.number = number_at(first),
+                {.among = use.among,
+                 .number = number_at(first),
                  .threads = use.threads ? static_cast<int>(registers.get(*use.threads, lane)) : 0,
                  .waits = use.waits,
                  .votes = votes});

@@ -3,15 +3,19 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "emulator/ptx/machine/kernel.h"
+#include "emulator/ptx/machine/work_groups.h"
 
 namespace kvassay::emulator::ptx {
 
 class Block;
+
+inline constexpr int kWarpgroupWarps = 4;
 
 // A copy to shared memory that a lane has begun, and has not yet waited for.
 struct AsyncCopy {
@@ -70,6 +74,8 @@ class Warp {
   std::vector<AsyncCopy> copies;
   Lanes<uint32_t> committed_groups{};
   UnseenStores unsynced_stores;
+  std::map<int, WorkGroups> bulk_stores;  // By lane.
+  WorkGroups products;                    // Of wgmma.
 
  private:
   struct Path {

@@ -14,9 +14,10 @@ from types import ModuleType
 from typing import Any
 
 IS_CHOSEN = bool(os.environ.get("KVASSAY_ON_PTX"))  # For a plug-in.
-CAPABILITY = (8, 9)  # The oldest that has both float8 dtypes.
+_IS_HOPPER = os.environ.get("KVASSAY_PTX_ARCH") == "sm_90"
+CAPABILITY = (9, 0) if _IS_HOPPER else (8, 9)  # The latter is the oldest with both float8 dtypes.
 MULTIPROCESSORS = 2
-SHARED_BYTES = 163 << 10
+SHARED_BYTES = (227 if _IS_HOPPER else 163) << 10
 
 # By package, the module here that adapts it.
 _ADAPTERS = {"torch": "torch_device", "triton": "triton_driver", "tvm_ffi": "ffi_modules"}
@@ -54,7 +55,8 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 
 def _ask_compilers_for_ptx() -> None:
     """What is compiled from now on holds PTX, and is cached apart from what is built for a GPU."""
-    target = "{}{}".format(*CAPABILITY)
+    version = "9.0a" if _IS_HOPPER else "8.9"
+    target = version.replace(".", "")
     flags = (
         f"-gencode=arch=compute_{target},code=compute_{target} -Xfatbin -compress=false -lineinfo"
     )
@@ -63,7 +65,7 @@ def _ask_compilers_for_ptx() -> None:
         return
     os.environ["NVCC_APPEND_FLAGS"] = f"{others} {flags}"
     for variable in ("TVM_FFI_CUDA_ARCH_LIST", "FLASHINFER_CUDA_ARCH_LIST"):
-        os.environ[variable] = "{}.{}".format(*CAPABILITY)
+        os.environ[variable] = version
     caches = {"TVM_FFI_CACHE_DIR": "~/.cache/tvm-ffi", "FLASHINFER_WORKSPACE_BASE": "~/.cache"}
     for variable, default in caches.items():
         os.environ[variable] = str(

@@ -21,6 +21,11 @@ _MOST_JUNK_BYTES = 1 << 28  # Filling more would take memory that the kernel may
 _UNWRITTEN = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
 
 
+# These put no work on the GPU, so a dependent launch after them may overlap the launch before.
+_WITHOUT_WORK = {
+    "__get__", "__len__", "data_ptr", "detach", "dim", "element_size", "empty", "empty_like",
+    "is_contiguous", "new_empty", "numel", "size", "stride", "untyped_storage", "view",
+}  # fmt: skip
 # These take tensors of the host beside those of the GPU.
 _MAY_MIX = {
     "__set__", "__setitem__", "_foreach_copy_", "_has_compatible_shallow_copy_type", "copy_",
@@ -147,6 +152,8 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
         keywords = dict(kwargs or {})
         if function in _QUERIES:
             return _QUERIES[function](_is_on_host(args[0]))
+        if getattr(function, "__name__", "") not in _WITHOUT_WORK:
+            machine.separate_launches()
         if function in _MOVES:
             return _MOVES[function](*args, **keywords)
         is_pinned = keywords.pop("pin_memory", False)
@@ -183,8 +190,8 @@ class _InOrder(StandIn):
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
 
-    def wait(self, *_: Any) -> None:
-        pass
+    def wait(self, *_: Any, **__: Any) -> None:
+        machine.separate_launches()
 
     synchronize = record = wait_stream = wait_event = wait
 
@@ -237,10 +244,11 @@ def install() -> None:
         "is_current_stream_capturing": False,
         "current_stream": _InOrder(),
         "default_stream": _InOrder(),
-        **dict.fromkeys(["init", "set_device", "synchronize", "empty_cache"]),
+        **dict.fromkeys(["init", "set_device", "empty_cache"]),
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
+    torch.cuda.synchronize = _InOrder().wait
     torch.cuda.Stream = torch.cuda.Event = _InOrder
     torch.cuda.device = torch.cuda.device_of = torch.cuda.stream = _unchanged
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = lambda *_: 0

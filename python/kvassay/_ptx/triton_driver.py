@@ -1,8 +1,7 @@
 """A driver through which Triton hands its kernels' PTX and their launches to the PTX machine."""
 
-import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,41 +9,15 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime import _allocation
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
 from . import CAPABILITY, IS_CHOSEN, MULTIPROCESSORS, SHARED_BYTES, machine
-from .torch_device import is_beyond_kernels
+from .triton_arguments import NotSupported, parameters
 
 _WARP = 32
-_FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
-
-
-class _NotSupported(Exception):
-    pass
-
-
-def _flat(types: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    """The arguments that the kernel gets at run time, each with its type."""
-    for kind, value in zip(types, values, strict=True):
-        if isinstance(kind, tuple):
-            yield from _flat(kind, value)
-        elif kind != "constexpr":
-            yield kind, value
-
-
-def _bits(kind: str, value: Any) -> int:
-    if isinstance(value, torch.Tensor) and value.numel() > 0 and is_beyond_kernels(value):
-        raise ValueError("a tensor on the CPU was passed to a Triton kernel")
-    if kind.startswith("*"):
-        return int(value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
-    if kind in _FLOAT_FORMATS:
-        # PyTorch rounds a float that is too large to infinity, where `struct` would raise.
-        narrowed = value if kind == "fp64" else torch.tensor(float(value)).item()
-        return int.from_bytes(struct.pack(f"<{_FLOAT_FORMATS[kind]}", narrowed), "little")
-    if kind[0] not in "iu":
-        raise _NotSupported(f"an argument of the type {kind}")
-    return int(value) % 2**64
+_SCRATCH_ALIGNMENT = 256
 
 
 class _Kernel:
@@ -63,18 +36,32 @@ class _Launcher:
         self._metadata = metadata
 
     def __call__(self, x: int, y: int, z: int, _stream: int, kernel: _Kernel, *others: Any) -> None:
+        metadata = self._metadata
+        layouts = iter(getattr(metadata, "tensordesc_meta", None) or [])
         try:
-            if self._metadata.global_scratch_size > 0 or self._metadata.num_ctas > 1:
-                raise _NotSupported("a kernel with scratch memory or clusters")
+            if metadata.num_ctas > 1:
+                raise NotSupported("a kernel with clusters of blocks")
             # Triton puts two kinds of metadata and two hooks before the kernel's own arguments.
-            arguments = [_bits(*each) for each in _flat(self._types, others[4:])]
-        except _NotSupported as reason:
+            arguments = list(parameters(self._types, others[4:], layouts))
+        except NotSupported as reason:
             machine.give_up(str(reason))
             return
+        if metadata.global_scratch_size > 0:
+            size = x * y * z * metadata.global_scratch_size
+            scratch = _allocation._allocator.get()(size, metadata.global_scratch_align, 0)
+            # A GPU's allocations are aligned to more than the CPU's.
+            scratch = torch.empty(
+                size + _SCRATCH_ALIGNMENT, dtype=torch.uint8, device=scratch.device
+            )
+            arguments.append(scratch.data_ptr() + -scratch.data_ptr() % _SCRATCH_ALIGNMENT)
         handle = kernel.load()
-        threads = self._metadata.num_warps * _WARP
         refusal = handle and machine.launch(
-            handle, (x, y, z), threads, self._metadata.shared, arguments
+            handle,
+            (x, y, z),
+            metadata.num_warps * _WARP,
+            metadata.shared,
+            arguments,
+            is_dependent=getattr(metadata, "launch_pdl", False),
         )
         if refusal:
             raise RuntimeError(f"Triton Error [CUDA]: {refusal}")

@@ -1,0 +1,62 @@
+"""The PTX machine runs Hopper's instructions as an H100 does, and finds mistakes in their use."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PLUGINS = Path(__file__).parents[1] / "plugins"
+RECORDED = Path(__file__).with_name("hopper_results.txt")
+
+
+def build(name, folder):
+    flags = "-std=c++20 -cudart shared -Xfatbin -compress=false -lineinfo"
+    target = "-gencode=arch=compute_90a,code=compute_90a"
+    subprocess.run(
+        ["nvcc", *flags.split(), target, PLUGINS / f"{name}.cu", "-o", folder / name], check=True
+    )
+    return folder / name
+
+
+@pytest.fixture(scope="module")
+def forms(nvcc, tmp_path_factory):
+    return build("hopper_forms", tmp_path_factory.mktemp("forms"))
+
+
+@pytest.fixture(scope="module")
+def pipeline(nvcc, tmp_path_factory):
+    return build("hopper_pipeline", tmp_path_factory.mktemp("pipeline"))
+
+
+def test_each_form_gives_what_it_gave_on_an_h100(bench, forms):
+    done = bench.kvassay("exec", "--", forms)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == RECORDED.read_text().splitlines()
+
+
+def test_a_gpu_still_gives_that(torch_on_gpu, forms):
+    if torch_on_gpu.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the GPU is no Hopper")
+    assert subprocess.check_output(forms, text=True) == RECORDED.read_text()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_right_pipeline_passes(bench, pipeline, seed):
+    done = bench.kvassay("exec", "--seed", seed, "--", pipeline, "none")
+    assert (done.returncode, done.stdout) == (0, f"{128 * 6 * 16}\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [
+        ("no_wait", "multiply_tiles: a race on shared memory"),
+        ("early_release", "multiply_tiles: a race on shared memory"),
+        ("wrong_bytes", "multiply_tiles: a deadlock"),
+        ("late_init", "an mbarrier that has not been initialised"),
+        ("no_dependency", "whose block has not waited for that launch"),
+        ("long_map", "multiply_tiles: a read past the end"),
+    ],
+)
+def test_a_fault_is_found(bench, pipeline, fault, says):
+    runs = (bench.kvassay("exec", "--seed", seed, "--", pipeline, fault) for seed in range(4))
+    assert any(done.returncode == 1 and says in done.stderr for done in runs)
