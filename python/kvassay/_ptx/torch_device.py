@@ -67,8 +67,6 @@ def place(arguments: dict[str, Any], on_host: Container[str]) -> None:
 
 
 def is_beyond_kernels(tensor: torch.Tensor) -> bool:
-    if _place_of(tensor) is None:
-        _placed(tensor, on_host=False)
     return _is_on_host(tensor) and not hasattr(tensor.untyped_storage(), "_kvassay_is_pinned")
 
 
@@ -163,6 +161,9 @@ class _OnGpu(TorchFunctionMode):  # type: ignore[misc]
         if device is not None and (isinstance(device, int) or torch.device(device).type == "cuda"):
             keywords["device"] = _CPU
         inputs = _tensors_in((args, keywords))
+        for tensor in inputs:
+            if _place_of(tensor) is None and tensor.layout == torch.strided:
+                storages.add(tensor.untyped_storage())
         if device is None:
             _check_devices(function, inputs)
         result = function(*args, **keywords)
