@@ -52,6 +52,8 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper,
                     bool has_teams) {
   constexpr int64_t kMostKeysBesideTeams = 16 << 10;
+  constexpr int64_t kMostFloat8KeysBesideTeams = 128 << 10;
+  constexpr int64_t kMostFloat8HeadsInTwoTiles = 128;
   constexpr int64_t kMostSmallTiles = 16;
   constexpr int64_t kLeastSplitKeys = 1024;
   constexpr int64_t kSmallElements = 32 << 20;
@@ -60,6 +62,10 @@ bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool 
   if (tiles <= (has_hopper ? 1 : 4)) return true;
   if (!is_paged || tiles > kMostSmallTiles) return false;
   const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
+  if (has_teams && is_float8) {
+    return tiles == 2 ? sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles
+                      : read_keys <= kMostFloat8KeysBesideTeams;
+  }
   if (has_teams) return read_keys <= kMostKeysBesideTeams;
   // Hopper's other paged kernels take longer to start, to split a request, and to widen 8-bit
   // elements.
@@ -160,8 +166,10 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view 
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
   const bool may_decode =
-      variant.empty() && prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false,
-                                        /*has_teams=*/false);
+      variant.empty() && (prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false,
+                                         /*has_teams=*/false) ||
+                          prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/true,
+                                         /*has_teams=*/true));
   const bool has_few_queries = sizes.queries / sizes.batch <= kGroupRows &&
                                (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
   const bool may_have_teams = is_paged && !variant.starts_with("mma") &&

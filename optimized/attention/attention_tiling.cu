@@ -26,6 +26,24 @@ float idle_step_time(float fill, int64_t sharing_blocks) {
   return std::lerp(kWhenEmpty, 0.1F + 0.85F / static_cast<float>(sharing_blocks), fill);
 }
 
+// How many blocks take two of the longest tiles, so that each pair is a fair share of the call. The
+// host knows the tiles' lengths only for one packed sequence, whose heads all go together.
+int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharing& sharing,
+                   int blocks) {
+  constexpr double kTileCost = 180;  // Starting and ending a tile takes as long as this many keys.
+  if (!p.causal || p.batch > 1 || p.is_paged() || sharing.most_pieces > 1 ||
+      p.key_count < p.query_count || p.key_count * p.kv_heads > tiling.keys_in_cache) {
+    return 0;
+  }
+  const auto tiles =
+      static_cast<double>(ceil_div(p.query_count, tiling.tile_tokens.value()) * tiling.head_sets);
+  const auto fall = static_cast<double>(p.query_count);  // From the first tile's cost to the last.
+  const double longest = static_cast<double>(p.key_count) + kTileCost;
+  const double fair_share = tiles * (longest - fall / 2) / blocks;
+  const double pairs = (longest - fair_share / 2) / fall * tiles;
+  return tiles > 2 * blocks ? static_cast<int>(std::clamp(pairs, 0.0, blocks - 1.0)) : 0;
+}
+
 }  // namespace
 
 Tiling Tiling::of(const AttentionProblem& p, int groups, int step_keys) {
@@ -59,11 +77,15 @@ TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling&
   const float fill = std::min(tokens / tile_tokens, 1.0F);
   const float rows_in_a_wave =
       fill * tile_tokens * static_cast<float>(tiling.tile_heads * resident_blocks);
+  const auto blocks = static_cast<int>(std::min(most_tiles * sharing.most_pieces, resident_blocks));
   return {.problem = problem,
           .tiling = tiling,
           .sharing = sharing,
           .scale = SoftmaxScale::of(problem.scale, problem.softcap),
-          .blocks = static_cast<int>(std::min(most_tiles * sharing.most_pieces, resident_blocks)),
+          .blocks = blocks,
+          .pairing_blocks = blocks == multiprocessors
+                                ? kvassay::pairing_blocks(problem, tiling, sharing, blocks)
+                                : 0,
           .multiprocessors = multiprocessors,
           .block_share = 1 / static_cast<float>(resident_blocks),
           .idle_step_time = kvassay::idle_step_time(fill, resident_blocks / multiprocessors),

@@ -62,33 +62,6 @@ class DecodeQueries {
 
   __device__ static int lane_dim() { return lane_in_warp() % kRowLanes * kRunDims; }
 
-  // Scales a row of bfloat16 by the power of two that takes its largest element to float16's top
-  // octave. Elements down to 2^-31 of that one stay exact.
-  __device__ static float fit_into_float16(uint4 (&packs)[kPacks]) {
-    constexpr int kBias = 127;
-    constexpr int kFractionBits = 23;
-    const auto low = [](uint32_t pair) { return __uint_as_float(pair << 16); };
-    const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xffff0000); };
-    float largest = 0x1p-64F;
-#pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      const uint4& words = packs[i];
-      for (const uint32_t pair : {words.x, words.y, words.z, words.w})
-        largest = fmaxf(largest, fmaxf(fabsf(low(pair)), fabsf(high(pair))));
-    }
-    const int octaves = (__float_as_int(row_maximum(largest)) >> kFractionBits) - kBias - 14;
-    const float factor = __int_as_float((kBias - octaves) << kFractionBits);
-    const auto fitted = [&](uint32_t pair) {
-      return pack<DType::kFloat16>(low(pair) * factor, high(pair) * factor);
-    };
-#pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      uint4& words = packs[i];
-      words = make_uint4(fitted(words.x), fitted(words.y), fitted(words.z), fitted(words.w));
-    }
-    return __int_as_float((kBias + octaves) << kFractionBits);
-  }
-
   uint4 packs_[kPacks];
 };
 

@@ -67,6 +67,35 @@ __device__ void scale_rows(float (&values)[kCount], const float (&factors)[kLane
   for (int i = 0; i < kCount; ++i) values[i] *= factors[row_of_value(i)];
 }
 
+// Turns a row of bfloat16, which four lanes share, into float16. It scales the row by the power of
+// two that takes its largest element to float16's top octave, and gives the factor that undoes
+// this. Elements down to 2^-31 of the largest stay exact.
+template <int kPacks>
+__device__ float fit_into_float16(uint4 (&packs)[kPacks]) {
+  constexpr int kBias = 127;
+  constexpr int kFractionBits = 23;
+  const auto low = [](uint32_t pair) { return __uint_as_float(pair << 16); };
+  const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xffff0000); };
+  float largest = 0x1p-64F;
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    const uint4& words = packs[i];
+    for (const uint32_t pair : {words.x, words.y, words.z, words.w})
+      largest = fmaxf(largest, fmaxf(fabsf(low(pair)), fabsf(high(pair))));
+  }
+  const int octaves = (__float_as_int(row_maximum(largest)) >> kFractionBits) - kBias - 14;
+  const float factor = __int_as_float((kBias - octaves) << kFractionBits);
+  const auto fitted = [&](uint32_t pair) {
+    return pack<DType::kFloat16>(low(pair) * factor, high(pair) * factor);
+  };
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    uint4& words = packs[i];
+    words = make_uint4(fitted(words.x), fitted(words.y), fitted(words.z), fitted(words.w));
+  }
+  return __int_as_float((kBias + octaves) << kFractionBits);
+}
+
 // Without a branch, which would keep one store's arithmetic from overlapping the next one's.
 template <class Element>
 __device__ void store_if(bool is_wanted, Element* row, int column, uint2 words) {

@@ -35,8 +35,8 @@ inline bool medium_tiles_end_sooner(const AttentionProblem& p, int multiprocesso
 // same few queries. The host does not know each request's, so it goes by whether they could.
 inline bool suits_teams(const AttentionProblem& p) {
   return p.is_paged() && !p.is_invariant && std::max(p.q.size, p.v.size) <= kMostMediumSize &&
-         p.v.dtype != DType::kFloat8E4m3fn && p.query_count % p.batch == 0 &&
-         p.query_count / p.batch <= kGroupRows && DecodeCall::takes_tall_tiles(p);
+         p.query_count % p.batch == 0 && p.query_count / p.batch <= kGroupRows &&
+         DecodeCall::takes_tall_tiles(p);
 }
 
 // Wider tiles need sequences that fill them, and enough of those to keep every multiprocessor busy.

@@ -50,8 +50,9 @@ class RowResults {
     }
   }
 
+  // With `gives_bfloat16`, `out` has that dtype, although the kernel works in float16.
   template <int kCount>
-  __device__ void store(float (&sums)[kCount]) const {
+  __device__ void store(float (&sums)[kCount], bool gives_bfloat16 = false) const {
     if (is_partial_) {
       if constexpr (kHasTeams) {
         return store_quads(sums, targets_);
@@ -60,7 +61,11 @@ class RowResults {
       }
     }
     uint32_t averages[kCount / 2];
-    pack_averages<kDtype>(sums, factors_, averages);
+    if (gives_bfloat16) {
+      pack_averages<DType::kBfloat16>(sums, factors_, averages);
+    } else {
+      pack_averages<kDtype>(sums, factors_, averages);
+    }
     store_halves(averages, targets_);
   }
 

@@ -54,26 +54,42 @@ __device__ void mask(float (&products)[kCount], int edge_of_first, int edge_of_s
   }
 }
 
+// What a lane's products have yet to be multiplied by, for each of its rows. The softmax can
+// usually make these part of its rate, which saves a multiplication for each product.
+struct RowDescales {
+  __device__ static bool takes(float descale, const SoftmaxScale& scale) {
+    const float rate = descale * scale.rate;
+    return fminf(descale, rate) >= 0x1p-120F && fmaxf(descale, rate) <= 0x1p120F;
+  }
+
+  float of[kLaneRows] = {1, 1};
+};
+
 template <DType kDtype, bool kIsTransposed = false>
 class RowSoftmax {
  public:
   // Turns products into weights. If it gives true, for all lanes alike, the sums so far must be
-  // multiplied by `factors` before these weights' are added.
+  // multiplied by `factors` before these weights' are added. Every row sees at least `least_keys`.
   template <bool kExpectsRebase = false, int kCount>
   __device__ bool weigh(float (&values)[kCount], const SoftmaxScale& scale,
-                        float (&factors)[kLaneRows]) {
+                        float (&factors)[kLaneRows], int least_keys = 0,
+                        RowDescales descales = {}) {
     factors[0] = factors[1] = 1;
-    const bool rebases =
-        (kExpectsRebase || may_pass_limits(values)) && rebase(values, scale, factors);
+    bool rebases = false;
+    if (kExpectsRebase || may_pass_limits(values, descales)) {
+      scale_rows(values, descales.of);
+      descales = {};
+      rebases = rebase(values, scale, factors);
+    }
 
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      values[i] = two_to_the(fmaf(values[i], scale.rate, -offsets_[row_of_value(i)]));
+      values[i] = weight_of(values[i], row_of_value(i), scale, descales);
       totals_[row_of_value(i)] += values[i];
     }
     const bool damps =
         kDamps && __any_sync(kAllLanes, fmaxf(totals_[0], totals_[1]) > kMostInALane);
-    if (damps) damp(values, factors);
+    if (damps) damp(values, factors, least_keys);
     return rebases || damps;
   }
 
@@ -81,12 +97,14 @@ class RowSoftmax {
   // tries the base as it is, and seldom has to look for their maximum.
   template <bool kKeepsProducts = true, int kCount, int kSums>
   __device__ void weigh_into(uint32_t (&weights)[kCount / 2], float (&products)[kCount],
-                             float (&sums)[kSums], const SoftmaxScale& scale, bool is_first) {
-    if (kKeepsProducts && !is_first && try_to_weigh(weights, products, scale)) return;
+                             float (&sums)[kSums], const SoftmaxScale& scale, bool is_first,
+                             int least_keys = 0, const RowDescales& descales = {}) {
+    if (kKeepsProducts && !is_first && try_to_weigh(weights, products, scale, descales)) return;
     float factors[kLaneRows];
-    const bool rescales = kKeepsProducts || is_first
-                              ? weigh</*kExpectsRebase=*/true>(products, scale, factors)
-                              : weigh(products, scale, factors);
+    const bool rescales =
+        kKeepsProducts || is_first
+            ? weigh</*kExpectsRebase=*/true>(products, scale, factors, least_keys, descales)
+            : weigh(products, scale, factors, least_keys, descales);
     if (rescales && !is_first) scale_rows(sums, factors);
     pack_all<kDtype>(products, weights);
   }
@@ -106,15 +124,20 @@ class RowSoftmax {
   // In octaves, before damping. It keeps weights within float16, and dampings from piling up.
   static constexpr float kMostInAStep = 8;
 
+  __device__ float weight_of(float product, int row, const SoftmaxScale& scale,
+                             const RowDescales& descales) const {
+    return two_to_the(fmaf(product, scale.rate * descales.of[row], -offsets_[row]));
+  }
+
   template <int kCount>
   __device__ bool try_to_weigh(uint32_t (&weights)[kCount / 2], const float (&products)[kCount],
-                               const SoftmaxScale& scale) {
+                               const SoftmaxScale& scale, const RowDescales& descales) {
     float added[kLaneRows];
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
       const int row = row_of_value(i);
-      const float low = two_to_the(fmaf(products[i], scale.rate, -offsets_[row]));
-      const float high = two_to_the(fmaf(products[i + 1], scale.rate, -offsets_[row]));
+      const float low = weight_of(products[i], row, scale, descales);
+      const float high = weight_of(products[i + 1], row, scale, descales);
       added[row] = (i < 2 * kLaneRows ? low : added[row] + low) + high;
       weights[i / 2] = pack<kDtype>(low, high);
     }
@@ -133,7 +156,8 @@ class RowSoftmax {
 
   // Hopper has a maximum of three integers, and floats from 0 up are in the order of their bits.
   template <int kCount>
-  __device__ bool may_pass_limits([[maybe_unused]] const float (&products)[kCount]) const {
+  __device__ bool may_pass_limits([[maybe_unused]] const float (&products)[kCount],
+                                  [[maybe_unused]] const RowDescales& descales) const {
 #if __CUDA_ARCH__ >= 900
     int tops[kLaneRows] = {};
 #pragma unroll
@@ -141,8 +165,8 @@ class RowSoftmax {
       int& top = tops[row_of_value(i)];
       top = __vimax3_s32(top, __float_as_int(products[i]), __float_as_int(products[i + 1]));
     }
-    return __any_sync(kAllLanes,
-                      __int_as_float(tops[0]) > limits_[0] || __int_as_float(tops[1]) > limits_[1]);
+    return __any_sync(kAllLanes, __int_as_float(tops[0]) * descales.of[0] > limits_[0] ||
+                                     __int_as_float(tops[1]) * descales.of[1] > limits_[1]);
 #else
     return true;
 #endif
@@ -177,17 +201,19 @@ class RowSoftmax {
     return true;
   }
 
-  // To a total from 1/32 to 1/16. Any less, and weights that still count would come out as 0.
+  // A row of n keys is damped to a total of at least 2/n, or 1/32 if that is less. This leaves room
+  // for the later weights. With any less, weights that still count would come out as 0.
   template <int kCount>
-  __device__ void damp(float (&weights)[kCount], float (&factors)[kLaneRows]) {
+  __device__ void damp(float (&weights)[kCount], float (&factors)[kLaneRows], int least_keys) {
     constexpr int kBias = 127;
     constexpr int kFractionBits = 23;
+    const int room = 30 - __clz(max(least_keys, 64));  // In octaves.
     float cuts[kLaneRows];
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       const int exponent =
           (__float_as_int(row_sum<kIsTransposed>(totals_[row])) >> kFractionBits) - kBias;
-      const int octaves = min(max(exponent + 5, 0), 64);
+      const int octaves = min(max(exponent + room, 0), 64);
       cuts[row] = __int_as_float((kBias - octaves) << kFractionBits);
       totals_[row] *= cuts[row];
       factors[row] *= cuts[row];

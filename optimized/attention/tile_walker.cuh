@@ -56,23 +56,32 @@ class TileWalker {
   }
 
  private:
+  // Under a causal mask, a call with about three tiles for each block would end unevenly, since
+  // the last tiles would still be long. So the first few blocks each take a pair of the longest
+  // tiles, and the others take many short ones.
   __device__ uint32_t draw() {
     const uint32_t round = lane_.rounds++;
+    const auto pairs = static_cast<uint32_t>(call_.pairing_blocks);
+    const bool is_pairing = blockIdx.x < pairs;
+    if (is_pairing && round < 2) return round == 0 ? blockIdx.x : 2 * pairs - 1 - blockIdx.x;
     if (round == 0 || !call_.sharing.draws_tiles) {
+      if (is_pairing) return UINT32_MAX;
       // There and back, since neighbouring causal tiles get shorter.
       // The same goes for the blocks that share a multiprocessor.
       const auto first_layer = static_cast<uint32_t>(call_.multiprocessors);
+      const uint32_t seats = gridDim.x - pairs;
       const uint32_t seat =
-          blockIdx.x < first_layer ? blockIdx.x : gridDim.x - 1 - blockIdx.x + first_layer;
-      return round * gridDim.x + (round % 2 == 0 ? seat : gridDim.x - 1 - seat);
+          blockIdx.x < first_layer ? blockIdx.x - pairs : gridDim.x - 1 - blockIdx.x + first_layer;
+      return 2 * pairs + round * seats + (round % 2 == 0 ? seat : seats - 1 - seat);
     }
-    if (!has_drawn_) start_drawing();
+    start_drawing();
     has_drawn_ = false;
-    return gridDim.x + __shfl_sync(kAllLanes, drawn_, 0);
+    return gridDim.x + pairs + __shfl_sync(kAllLanes, drawn_, 0);
   }
 
   __device__ void start_drawing() {
-    if (lane_in_warp() == 0) drawn_ = atomicAdd(&call_.sharing.scratch.header->drawn_tiles, 1);
+    if (!has_drawn_ && lane_in_warp() == 0)
+      drawn_ = atomicAdd(&call_.sharing.scratch.header->drawn_tiles, 1);
     has_drawn_ = true;
   }
 

@@ -40,9 +40,9 @@ struct Medium128 {
   static constexpr Shape kShape{.dims = kMostMediumSize,
                                 .value_dims = kMostMediumSize,
                                 .consumers = 2,
-                                .keys = 176,
+                                .keys = 128,
                                 .stages = 2,
-                                .query_stages = 1,
+                                .query_stages = 2,
                                 .overlaps = true};
 };
 struct Narrow64 {

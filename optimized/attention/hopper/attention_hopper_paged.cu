@@ -75,6 +75,15 @@ bool fits_engine(const Heads& tensor) {
          std::max(tensor.token_stride, tensor.head_stride) < kHopperStrideLimit;
 }
 
+// The copy engine takes each two 8-bit elements as one of 16 bits.
+Heads in_pairs(Heads cache) {
+  if (cache.dtype != DType::kFloat8E4m3fn) return cache;
+  for (int64_t* count : {&cache.size, &cache.page_stride, &cache.token_stride, &cache.head_stride})
+    *count /= 2;
+  cache.dtype = DType::kFloat16;
+  return cache;
+}
+
 // Nothing unless the cache is one run of slots, and every box of a tile's keys lies in one page.
 std::optional<TokenMap> map_of_slots(const AttentionProblem& p, const Heads& cache, int box_keys) {
   const int64_t slots = saturating_multiply(p.paging.pages, p.paging.page_size);
@@ -90,9 +99,30 @@ hopper::PagedParams paged_params(const Shape& shape, const TensorCoreCall& call)
   const AttentionProblem& p = call.problem;
   const auto box_keys = static_cast<int>(
       std::gcd(p.paging.page_size, shape.is_latent ? shape.keys : hopper::kLeastBoxKeys));
-  const auto k = map_of_slots(p, p.k, box_keys);
-  const auto v = map_of_slots(p, p.v, box_keys);
-  return {k.value_or(TokenMap{}), v.value_or(TokenMap{}), k && v, box_keys, CacheRows(p), call};
+  const auto k = map_of_slots(p, shape.is_latent ? p.k : in_pairs(p.k), box_keys);
+  const auto v = map_of_slots(p, shape.is_latent ? p.v : in_pairs(p.v), box_keys);
+  return {k.value_or(TokenMap{}),
+          v.value_or(TokenMap{}),
+          /*uses_engine=*/k && v,
+          /*is_float8=*/p.v.dtype == DType::kFloat8E4m3fn,
+          box_keys,
+          CacheRows(p),
+          call};
+}
+
+// Whether L2 can keep all that a call reads and writes. Keys that are marked to leave it first then
+// make room for nothing, and are lost to the next call that needs them.
+bool fits_l2(const AttentionProblem& p, const CurrentDevice& device) {
+  constexpr double kUsableShare = 0.7;
+  const auto bytes = [](const Heads& tensor, int64_t tokens, int64_t heads) {
+    return static_cast<double>(tokens) *
+           static_cast<double>(heads * tensor.size * element_bytes(tensor.dtype));
+  };
+  const int64_t heads = p.kv_heads * p.group;
+  return bytes(p.k, p.key_count, p.kv_heads) + bytes(p.v, p.key_count, p.kv_heads) +
+             bytes(p.q, p.query_count, heads) + bytes(p.qv, p.query_count, heads) +
+             bytes(p.out, p.query_count, heads) <=
+         kUsableShare * device.attribute(cudaDevAttrL2CacheSize);
 }
 
 hopper::TeamParams team_params(const Shape& shape, const DecodeCall& teams,
@@ -110,7 +140,7 @@ hopper::TeamParams team_params(const Shape& shape, const DecodeCall& teams,
           q.value_or(TokenMap{}),
           qv.value_or(TokenMap{}),
           /*engine_has_queries=*/q && (qv || !shape.is_latent),
-          /*streams_keys=*/p.query_count <= p.batch * tiling.group_tokens,
+          /*streams_keys=*/p.query_count <= p.batch * tiling.group_tokens && !fits_l2(p, device),
           teams};
 }
 
@@ -150,7 +180,8 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
 void launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
                                    const Sharing& sharing, const Workspace& workspace,
                                    const CurrentDevice& device, cudaStream_t stream) {
-  const auto launcher = problem.out.dtype == DType::kFloat16
+  const bool widens_to_float16 = problem.v.dtype == DType::kFloat8E4m3fn && problem.qv.size == 0;
+  const auto launcher = problem.out.dtype == DType::kFloat16 || widens_to_float16
                             ? launcher_for<DType::kFloat16>(problem, width)
                             : launcher_for<DType::kBfloat16>(problem, width);
   launcher(problem, sharing, workspace, device, stream);

@@ -15,6 +15,9 @@ struct ConsumerParts {
 
   using Results = RowResults<kDtype, kShape.is_paged, kShape.has_teams>;
 
+  // Other kernels seldom have descales, so they spend no registers on making those cheap.
+  static constexpr bool kFoldsDescales = kTakesAllFloat8<kDtype, kShape>;
+
   // Which of the tile's groups of rows the warpgroup has.
   __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
   // Among the warpgroup's.
@@ -35,6 +38,11 @@ struct ConsumerParts {
     return p.problem.descales(tile.request, p.tiling.group.quotient(tile.first_head));
   }
 
+  // Whether a float16 kernel has been given bfloat16 queries.
+  __device__ bool has_other_dtype() const {
+    return kTakesAllFloat8<kDtype, kShape> && p.problem.q.dtype == DType::kBfloat16;
+  }
+
   __device__ bool await_tile() {
     shared.q_ring.await(queries);
     return shared.tiles[queries.slot()].tokens > 0;
@@ -46,15 +54,53 @@ struct ConsumerParts {
     keys_of_first =
         tile.keys_of_first + (p.problem.causal ? row_group() * p.tiling.group_tokens : 0);
     if constexpr (kShape.is_paged) {
-      publish_to_async_units();  // The queries were gathered.
       slot = queries.slot();
       keys_of_first = min(keys_of_first, tile.keys);
-      descale = descales_of(tile).products;
-      const bool shapes_all = p.scale.before_cap != 0 || descale != 1;
-      first_plain_key = shapes_all ? INT_MAX : tile.seen_by(p.problem, tile.tokens - 1).first;
+      const float descale = descales_of(tile).products;
+      descales = {{descale, descale}};
+      if (has_other_dtype()) {
+        fit_queries();
+      } else {
+        publish_to_async_units();  // The queries were gathered.
+      }
+      const bool is_plain =
+          kFoldsDescales ? __all_sync(kAllLanes, RowDescales::takes(descales.of[0], p.scale) &&
+                                                     RowDescales::takes(descales.of[1], p.scale))
+                         : descale == 1;
+      first_plain_key = p.scale.before_cap == 0 && is_plain
+                            ? tile.seen_by(p.problem, tile.tokens - 1).first
+                            : INT_MAX;
     }
     return tile;
   }
+
+  // Turns the warp's own rows of queries from bfloat16 into float16, where they lie.
+  __device__ void fit_queries() {
+    constexpr int kRowPacks = kPanelRowBytes / sizeof(uint4);
+    constexpr int kPacks = Memory::kPanels * kRowPacks / kRowLanes;
+#pragma unroll 1
+    for (int row = 0; row < kLaneRows; ++row) {
+      uint4* own = shared.q[queries.stage][row_group()] +
+                   (warp_in_group() * kFragmentRows + lane_row(row)) * kRowPacks;
+      // The order of a row's packs does not matter. This one avoids bank conflicts.
+      const auto place = [&](int i) {
+        return i / 2 * kGroupRows * kRowPacks + (lane_in_warp() % kRowPacks ^ i % 2 * kRowLanes);
+      };
+      uint4 packs[kPacks];
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) packs[i] = own[place(i)];
+      const float factor = fit_into_float16(packs);
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) own[place(i)] = packs[i];
+      descales.of[0] *= row == 0 ? factor : 1;
+      descales.of[1] *= row == 1 ? factor : 1;
+    }
+    publish_to_async_units();
+    sync_group(queries_barrier_of(kShape.consumers == 1 ? 0 : group));
+  }
+
+  // Each of the warpgroup's rows sees this many keys, or more.
+  __device__ int least_keys() const { return max(keys_of_first, 0) - first_plain_key; }
 
   __device__ void await_keys(Stage keys) {
     shared.k_ring.await(keys);
@@ -84,29 +130,33 @@ struct ConsumerParts {
     queries.advance();
   }
 
-  // Most steps need nothing, and those find that out from two registers.
+  // Most steps need nothing, and those find that out from two registers. It gives the descales
+  // that it has left to the softmax.
   template <int kCount>
-  __device__ void shape_and_mask(float (&products)[kCount]) const {
-    if (start >= first_plain_key && start + 2 * kCount <= keys_of_first) return;
+  __device__ RowDescales shape_and_mask(float (&products)[kCount]) const {
+    if (start >= first_plain_key && start + 2 * kCount <= keys_of_first)
+      return kFoldsDescales ? descales : RowDescales{};
     const Tile& tile = shared.tiles[slot];
-    shape_products(products, {descale, descale}, p.scale);
+    shape_products(products, descales.of, p.scale);
     const int first_token = row_group() * p.tiling.group_tokens;
     const SeenKeys seen[] = {tile.seen_by(p.problem, first_token + token_of(0)),
                              tile.seen_by(p.problem, first_token + token_of(1))};
     mask_unseen(products, seen, start);
+    return {};
   }
 
   template <int kLeftRunning, int kCount>
-  __device__ void finish_products(float (&products)[kCount], Stage keys) {
+  __device__ RowDescales finish_products(float (&products)[kCount], Stage keys) {
     await_products<kLeftRunning>();
     pin(products);
     release_keys(keys);
     if constexpr (kShape.is_paged) {
-      shape_and_mask(products);
+      return shape_and_mask(products);
     } else if (const int end = keys_of_first - start; end < 2 * kCount) {
       const bool causal = p.problem.causal;
       mask(products, end + (causal ? token_of(0) : 0), end + (causal ? token_of(1) : 0));
     }
+    return {};
   }
 
   template <int kWords>
@@ -140,6 +190,10 @@ struct ConsumerParts {
     return results;
   }
 
+  __device__ void store(const Results& results) {
+    results.store(sums, kTakesAllFloat8<kDtype, kShape> && p.problem.out.dtype == DType::kBfloat16);
+  }
+
   const TensorCoreCall& p;
   Memory& shared;
   int group;
@@ -150,8 +204,8 @@ struct ConsumerParts {
   int keys_of_first = 0;  // That the warpgroup's first token sees.
   // These three are of a paged call's latest tile.
   uint32_t slot = 0;
-  float descale = 1;
-  int first_plain_key = 0;  // From here on, no window, descale or softcap changes a product.
+  RowDescales descales = {};
+  int first_plain_key = 0;  // From here on, the softmax can take the products as they are.
   RowSoftmax<kDtype> softmax = {};
   float sums[kShape.value_dims / 2] = {};
 };

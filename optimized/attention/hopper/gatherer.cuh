@@ -19,14 +19,12 @@ class Gatherer {
 
   __device__ void run() {
     feeder_.for_each_tile([&](const Tile& tile) {
-      if (params_.uses_engine) {
+      if (kTakesAllFloat8<kDtype, kShape> && params_.is_float8) {
+        copy_and_widen(tile);
+      } else if (params_.uses_engine) {
         have_engine_copy(tile);
-      } else if (kShape.has_teams || !is_float8(p_.v)) {  // Teams never get an 8-bit cache.
-        gather</*kWidens=*/false>(tile);
-      } else if constexpr (kShape.dims > kMostMediumSize) {
-        gather</*kWidens=*/true>(tile);  // For the largest heads, this is faster than the next.
       } else {
-        gather_and_widen_in_place(tile);
+        gather(tile);
       }
     });
   }
@@ -61,7 +59,6 @@ class Gatherer {
         warp_in_group() * kWarpKeys + lane_in_warp() / kRowCopiers};
   }
 
-  template <bool kWidens>
   __device__ void gather(const Tile& tile) {
     const int last_start = last_step_start<kShape>(tile);
     PendingRow pending = look_up_own(tile, last_start);
@@ -70,42 +67,79 @@ class Gatherer {
       pending = look_up_own(tile, start - kShape.keys);
       load_step(tile, start == last_start, [&](Barrier& filled, uint4* to, auto part) {
         using Copied = decltype(part);
-        rows_of_warp<Copied::kPanels>().template start_or_widen<kDtype>(
-            to, kWidens,
-            Copied::kKeys ? rows_in_lanes(p_.k, own.key) : rows_in_lanes(p_.v, own.value));
-        arrive_after_rows(filled, kWidens);
+        rows_of_warp<Copied::kPanels>().start(
+            to, Copied::kKeys ? rows_in_lanes(p_.k, own.key) : rows_in_lanes(p_.v, own.value));
+        filled.arrive_after_copies();
       });
     }
   }
 
-  // A step's values are on their way while its keys are widened, and the next step's keys while
-  // its values are. The first turn only starts copies.
-  __device__ void gather_and_widen_in_place(const Tile& tile) {
+  // Each warp copies its own quarter of a step, and widens it a turn later. The first turn only
+  // starts copies, and the last only widens.
+  __device__ void copy_and_widen(const Tile& tile) {
     static_assert(Memory::kPanels == Memory::kValuePanels);
-    const auto rows = rows_of_warp<Memory::kPanels>();
     const int last_start = last_step_start<kShape>(tile);
     PendingRow pending = look_up_own(tile, last_start);
     Place<kShape.stages> earlier;
     for (int start = last_start; start >= -kShape.keys; start -= kShape.keys) {
-      const CacheRow own = params_.cache.find(pending, feeder_.kv_head(tile), p_.status);
+      const PendingRow own = pending;
       pending = look_up_own(tile, start - kShape.keys);
-      const auto go_on = [&](Ring<kShape.stages>& ring, auto& stages, auto source_of) {
+      const auto go_on = [&](Ring<kShape.stages>& ring, auto& stages, auto part) {
         if (start < last_start) {
-          __pipeline_wait_prior(1);
-          rows.template widen_in_place<kDtype>(stages[earlier.stage]);
+          if (params_.uses_engine) {
+            shared_.unwidened[decltype(part)::kKeys][earlier.stage].wait(earlier.parity);
+          } else {
+            __pipeline_wait_prior(1);
+          }
+          widen_rows<kWarpKeys, Memory::kPanels, Memory::kKeyPanelBytes>(stages[earlier.stage]);
           ring.filled[earlier.stage].arrive();
         }
         if (start >= 0) {
           ring.claim(keys_);
-          rows.start_narrow(stages[keys_.stage], source_of);
+          copy_float8<decltype(part)::kKeys>(tile, start, own, stages[keys_.stage]);
         }
         __pipeline_commit();
       };
-      go_on(shared_.k_ring, shared_.k, rows_in_lanes(p_.k, own.key));
-      go_on(shared_.v_ring, shared_.v, rows_in_lanes(p_.v, own.value));
+      go_on(shared_.k_ring, shared_.k, Part<true>{});
+      go_on(shared_.v_ring, shared_.v, Part<false>{});
       if (start == last_start) feeder_.load_queries(tile);
       earlier = keys_;
       if (start >= 0) keys_.advance();
+    }
+  }
+
+  // Starts to copy the warp's 8-bit keys or values of a step. `own` is from `look_up_own`.
+  template <bool kIsKeys>
+  __device__ void copy_float8(const Tile& tile, int start, PendingRow own, uint4* to) {
+    constexpr int kPanels = float8_panels(Memory::kPanels);
+    if (!params_.uses_engine) {
+      const CacheRow row = params_.cache.find(own, feeder_.kv_head(tile), p_.status);
+      return rows_of_warp<kPanels>().start(
+          to,
+          rows_in_lanes</*kInPairs=*/true>(kIsKeys ? p_.k : p_.v, kIsKeys ? row.key : row.value));
+    }
+    Barrier& arrived = shared_.unwidened[kIsKeys][keys_.stage];
+    if (lane_in_warp() == 0) arrived.arrive_and_announce(kWarpKeys * kPanels * kPanelRowBytes);
+    __syncwarp();
+    if (lane_in_warp() % kLeastBoxKeys == 0 && lane_in_warp() < kWarpKeys) {
+      const int key = warp_in_group() * kWarpKeys + lane_in_warp();
+      copy_box<kPanels>(kIsKeys ? params_.k : params_.v, tile,
+                        feeder_.box_at(tile, start + key, own, kLeastBoxKeys), to, key, arrived);
+    }
+    __syncwarp();
+  }
+
+  // Has the copy engine bring a box to a step's panels, from their row `first_row` on.
+  template <int kPanels, class Box>
+  __device__ void copy_box(const TokenMap& map, const Tile& tile, Box box, uint4* panels,
+                           int first_row, Barrier& arrived) const {
+    const uint32_t to = shared_address(panels) + first_row * kPanelRowBytes;
+    const int head = feeder_.kv_head(tile);
+    if (tile.streams_keys) {
+      map.copy<kPanels, /*kIsReadOnce=*/true>(to, Memory::kKeyPanelBytes, head, box.slot, box.count,
+                                              arrived);
+    } else {
+      map.copy<kPanels>(to, Memory::kKeyPanelBytes, head, box.slot, box.count, arrived);
     }
   }
 
@@ -124,15 +158,9 @@ class Gatherer {
         if (lane_in_warp() == 0)
           filled.arrive_and_announce(boxes_of_warp() * kPanels * kLeastBoxKeys * kPanelRowBytes);
         __syncwarp();
-        const TokenMap& map = Copied::kKeys ? params_.k : params_.v;
-        const uint32_t address = shared_address(to) + box_start * kPanelRowBytes;
-        if (has_box && tile.streams_keys) {
-          map.copy<kPanels, /*kIsReadOnce=*/true>(
-              address, Memory::kKeyPanelBytes, feeder_.kv_head(tile), box.slot, box.count, filled);
-        } else if (has_box) {
-          map.copy<kPanels>(address, Memory::kKeyPanelBytes, feeder_.kv_head(tile), box.slot,
-                            box.count, filled);
-        }
+        if (has_box)
+          copy_box<kPanels>(Copied::kKeys ? params_.k : params_.v, tile, box, to, box_start,
+                            filled);
         __syncwarp();
       });
     }

@@ -69,13 +69,13 @@ __device__ void prepare_block(const Params<kShape>& params, Shared<kShape>& shar
   }
   // If a tile's heads do not divide 64, the copy engine never fills the last rows.
   const Tiling& tiling = params.call.tiling;
-  if (!kShape.is_paged ||
-      (kShape.has_teams && tiling.group_tokens * tiling.tile_heads < kGroupRows)) {
+  if ((!kShape.is_paged || kShape.has_teams) &&
+      tiling.group_tokens * tiling.tile_heads < kGroupRows) {
     auto* queries = reinterpret_cast<uint4*>(&shared);
     for (size_t i = thread_in_block(); i < sizeof(shared.q) / sizeof(uint4); i += kThreads<kShape>)
       queries[i] = {};
-    publish_to_async_units();
   }
+  publish_to_async_units();
   __syncthreads();
 }
 

@@ -28,9 +28,14 @@ class OverlappingConsumer {
       for (; parts_.start > 0; has_sums = true) {
         parts_.start -= kShape.keys;
         start_step(has_sums);
-        const bool rescales = weigh();
+        // The branch comes before the usual wait. Otherwise the assembler moves that wait ahead of
+        // the exponentials, which then do not overlap the sums.
+        if (weigh()) {
+          await_products<0>();
+          pin(parts_.sums);
+          scale_rows(parts_.sums, factors_);
+        }
         parts_.finish_sums(weights_, values_);
-        if (rescales) scale_rows(parts_.sums, factors_);
         pack_all<kDtype>(products_, weights_);
       }
       if (!parts_.await_tile()) break;
@@ -41,13 +46,13 @@ class OverlappingConsumer {
       weigh</*kIsFirst=*/true>();
       parts_.finish_sums(weights_, values_);
       pack_all<kDtype>(products_, weights_);
-      results.store(parts_.sums);
+      parts_.store(results);
       has_sums = false;
     }
     parts_.start_sums(weights_, values_, has_sums);
     const auto results = parts_.close_tile(*tile);
     parts_.finish_sums(weights_, values_);
-    results.store(parts_.sums);
+    parts_.store(results);
   }
 
  private:
@@ -64,10 +69,10 @@ class OverlappingConsumer {
 
   template <bool kIsFirst = false, int kLeftRunning = 1>
   __device__ bool weigh() {
-    parts_.template finish_products<kLeftRunning>(products_, keys_);
+    const RowDescales descales = parts_.template finish_products<kLeftRunning>(products_, keys_);
     keys_.advance();
-    const bool rescales =
-        parts_.softmax.template weigh<kIsFirst>(products_, parts_.p.scale, factors_);
+    const bool rescales = parts_.softmax.template weigh<kIsFirst>(
+        products_, parts_.p.scale, factors_, parts_.least_keys(), descales);
     pin(products_);
     return rescales;
   }

@@ -30,6 +30,13 @@ struct Shape {
   bool is_latent = false;  // For MLA, which latent_pipeline.cuh describes.
 };
 
+// An 8-bit cache goes to the float16 kernels, whatever the queries' dtype, since the GPU widens two
+// elements to float16 in one instruction, and to bfloat16 in four. MLA's kernels each widen to
+// their own dtype.
+template <DType kDtype, Shape kShape>
+inline constexpr bool kTakesAllFloat8 =
+    kDtype == DType::kFloat16 && kShape.is_paged && !kShape.is_latent;
+
 struct PackedParams {
   TokenMap q;
   TokenMap k;
@@ -44,6 +51,7 @@ struct PagedParams {
   TokenMap k;  // Of all the cache's slots. Both are valid only with `uses_engine`.
   TokenMap v;
   bool uses_engine;
+  bool is_float8;
   int box_keys;
   CacheRows cache;
   TensorCoreCall call;
@@ -57,9 +65,11 @@ struct TeamParams : PagedParams {
   DecodeCall teams;
 };
 
-// Whether the producer's own threads copy the keys and values, and not the copy engine.
+// Whether the producer's own threads write the keys and values, and not the copy engine.
 __device__ inline bool gathers_keys(const PackedParams& /*params*/) { return false; }
-__device__ inline bool gathers_keys(const PagedParams& params) { return !params.uses_engine; }
+__device__ inline bool gathers_keys(const PagedParams& params) {
+  return !params.uses_engine || params.is_float8;
+}
 
 // The same for the queries.
 __device__ inline bool gathers_queries(const PackedParams& /*params*/) { return false; }
@@ -125,6 +135,10 @@ struct Shared {
     const int writers = gathers_keys(params) ? kGroupThreads : kShape.is_paged ? kGroupWarps : 1;
     k_ring.reset(writers, kShape.consumers * kGroupWarps);
     v_ring.reset(writers, kShape.consumers * kGroupWarps);
+    if constexpr (kShape.is_paged) {
+      for (auto& barriers : unwidened)
+        for (Barrier& barrier : barriers) barrier.reset(kGroupWarps);
+    }
   }
 
   uint4 q[kShape.query_stages][kRowGroups][kPanels * kQueryPanelBytes / sizeof(uint4)];
@@ -133,10 +147,11 @@ struct Shared {
   // A consumer needs a tile after it has released its queries, though not after the next ones.
   Tile tiles[2 * kShape.query_stages];
   Tile gathered_tile;  // The one that the warps of a Gatherer are loading.
-  WalkerLane walker[kWarpSize];
+  WalkerLane walker[kShape.has_teams ? 1 : kWarpSize];  // Teams do not use it.
   Ring<kShape.query_stages> q_ring;  // Released by each thread, since each reads the tile.
   Ring<kShape.stages> k_ring;        // These two by each warp.
   Ring<kShape.stages> v_ring;
+  Barrier unwidened[2][kShape.stages];  // The copy engine has brought 8-bit keys, or values.
 };
 
 // Keys are taken from the last to the first, so that the step with a mask comes first. A tile that

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
+#include "optimized/attention/fragments.cuh"
 #include "optimized/attention/hopper/instructions.cuh"
 
 namespace kvassay::hopper {
@@ -20,13 +21,16 @@ struct RowSource {
   int size;
 };
 
-// The sources of a warp's keys or values, if lane l has row l's, as CacheRow gives it.
-__device__ inline auto rows_in_lanes(const Heads& tensor, uint32_t own_row) {
+// The sources of a warp's keys or values, if lane l has row l's, as CacheRow gives it. With
+// `kInPairs`, each two 8-bit elements count as one.
+template <bool kInPairs = false>
+__device__ auto rows_in_lanes(const Heads& tensor, uint32_t own_row) {
   return [&tensor, own_row](int i) {
     const uint32_t row =
         __shfl_sync(kAllLanes, own_row, lane_in_warp() / kRowCopiers + i * kRowsAtOnce);
-    return RowSource{pack_at(tensor.data, row),
-                     row == CacheRow::kNone ? 0 : static_cast<int>(tensor.size)};
+    return RowSource{
+        pack_at(tensor.data, row),
+        row == CacheRow::kNone ? 0 : static_cast<int>(tensor.size) / (kInPairs ? 2 : 1)};
   };
 }
 
@@ -42,30 +46,6 @@ struct RowCopy {
     });
   }
 
-  // Starts to copy 8-bit elements, each into the first half of the pack that they will fill.
-  template <class SourceOf>
-  __device__ void start_narrow(uint4* panels, SourceOf source_of) const {
-    for_each_pack(source_of, [&](int i, int panel, const uint4* row, int pack, bool is_real) {
-      asm volatile(
-          "{ .reg .pred skips; setp.eq.b32 skips, %2, 0;"
-          " cp.async.ca.shared.global [%0], [%1], 8, skips; }" ::"r"(
-              shared_address(target(panels, i, panel))),
-          "l"(reinterpret_cast<uintptr_t>(row) + pack * sizeof(uint2)), "r"(int{is_real})
-          : "memory");
-    });
-  }
-  // Once those copies have arrived.
-  template <DType kDtype>
-  __device__ void widen_in_place(uint4* panels) const {
-    uint2 bytes[kCount][kPanels];
-#pragma unroll
-    for (int i = 0; i < kCount * kPanels; ++i) {
-      bytes[i / kPanels][i % kPanels] =
-          *reinterpret_cast<const uint2*>(target(panels, i / kPanels, i % kPanels));
-    }
-    widen<kDtype>(panels, bytes);
-  }
-
   // Starts to copy 16-bit elements. 8-bit ones pass through registers, and are there on return.
   template <DType kDtype, class SourceOf>
   __device__ void start_or_widen(uint4* panels, bool widens, SourceOf source_of) const {
@@ -74,11 +54,6 @@ struct RowCopy {
     for_each_pack(source_of, [&](int i, int panel, const uint4* row, int pack, bool is_real) {
       bytes[i][panel] = is_real ? __ldg(reinterpret_cast<const uint2*>(row) + pack) : uint2{};
     });
-    widen<kDtype>(panels, bytes);
-  }
-
-  template <DType kDtype>
-  __device__ void widen(uint4* panels, const uint2 (&bytes)[kCount][kPanels]) const {
 #pragma unroll
     for (int i = 0; i < kCount * kPanels; ++i) {
       *target(panels, i / kPanels, i % kPanels) =
@@ -107,6 +82,42 @@ struct RowCopy {
   int first_row;
   int first_panel = 0;
 };
+
+// The panels that 8-bit rows fill, if 16-bit ones fill this many.
+__host__ __device__ constexpr int float8_panels(int panels) { return (panels + 1) / 2; }
+
+// Widens a warp's `kRows` rows of 8-bit elements to float16, where they lie. They were copied into
+// the first panels as if each two elements were one of 16 bits.
+template <int kRows, int kPanels, int kPanelBytes>
+__device__ void widen_rows(uint4* panels) {
+  constexpr int kRunRows = kWarpSize / kRowLanes;
+  constexpr int kRuns = kRows / kRunRows;
+  // Four lanes share a row. The eight that access shared memory together have rows that are 5
+  // apart in the swizzle, so that neither their loads nor their stores meet in a bank.
+  const int row = lane_in_warp() / 8 ^ lane_in_warp() / kRowLanes % 2 * 5;
+  const int place = lane_in_warp() % kRowLanes;
+  const auto at = [&](int run, int panel, int pack) -> uint4& {
+    return panels[(warp_in_group() * kRows + row) * kRowCopiers + (pack ^ row) +
+                  (run * kRunRows * kRowCopiers + panel * kPanelBytes / kBytesInAPack)];
+  };
+  uint4 bytes[kRuns][kPanels];
+  __syncwarp();  // Every lane's copies have arrived.
+#pragma unroll
+  for (int i = 0; i < kRuns * kPanels; ++i) {
+    const int run = i / kPanels;
+    const int panel = i % kPanels;
+    bytes[run][panel] = at(run, panel / 2, panel % 2 * kRowLanes + place);
+  }
+  __syncwarp();  // Every lane has read its bytes.
+#pragma unroll
+  for (int i = 0; i < kRuns * kPanels; ++i) {
+    const int run = i / kPanels;
+    const int panel = i % kPanels;
+    const uint4& own = bytes[run][panel];
+    at(run, panel, 2 * place) = widen_float8_pack<DType::kFloat16>({own.x, own.y});
+    at(run, panel, 2 * place + 1) = widen_float8_pack<DType::kFloat16>({own.z, own.w});
+  }
+}
 
 // Arrives once this thread's rows have.
 __device__ inline void arrive_after_rows(Barrier& filled, bool has_widened) {

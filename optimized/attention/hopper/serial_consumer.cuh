@@ -26,7 +26,7 @@ class SerialConsumer {
         parts_.start -= kShape.keys;
         step<kShape.keys>(/*is_first=*/false);
       }
-      parts_.close_tile(tile).store(parts_.sums);
+      parts_.store(parts_.close_tile(tile));
     }
   }
 
@@ -46,9 +46,9 @@ class SerialConsumer {
     uint32_t weights[kKeys / 4];
     float products[kKeys / 2] = {};
     parts_.start_products(products, stage_);
-    parts_.template finish_products<0>(products, stage_);
-    parts_.softmax.template weigh_into<kShape.keeps_products>(weights, products, parts_.sums,
-                                                              parts_.p.scale, is_first);
+    const RowDescales descales = parts_.template finish_products<0>(products, stage_);
+    parts_.softmax.template weigh_into<kShape.keeps_products>(
+        weights, products, parts_.sums, parts_.p.scale, is_first, parts_.least_keys(), descales);
     pin(weights);
     if (!is_first) pin(parts_.sums);
     parts_.start_sums(weights, stage_, !is_first);

@@ -81,6 +81,10 @@ class TileFeeder {
     }
   }
 
+  __device__ static bool widens(const Heads& queries) {
+    return (kShape.is_latent || kTakesAllFloat8<kDtype, kShape>) && is_float8(queries);
+  }
+
   // It is in the third warp, which in MLA copies no keys of a tile's first step.
   __device__ static bool is_announcer() {
     return thread_in_block() % kGroupThreads == 2 * kWarpSize;
@@ -119,7 +123,7 @@ class TileFeeder {
   // Hands the tile to the consumers, once the copies that this thread has started have arrived.
   __device__ void announce_gathered(const Tile& tile) {
     Barrier& filled = shared_.q_ring.filled[queries_.stage];
-    arrive_after_rows(filled, is_float8(params_.call.problem.q));
+    arrive_after_rows(filled, widens(params_.call.problem.q));
     if (!is_announcer()) return;
     shared_.tiles[queries_.slot()] = tile;
     filled.arrive();
@@ -152,12 +156,12 @@ class TileFeeder {
   __device__ static void copy_query(uint4* panels, int row, const Heads& tensor, int token,
                                     int head, bool is_real) {
     const auto source = [&](int /*unused*/) {
-      return RowSource{pack_at(tensor.data, tensor.index(token, head, 0) /
-                                                (is_float8(tensor) ? 2 * kPack : kPack)),
-                       is_real ? static_cast<int>(tensor.size) : 0};
+      return RowSource{
+          pack_at(tensor.data, tensor.index(token, head, 0) / (widens(tensor) ? 2 * kPack : kPack)),
+          is_real ? static_cast<int>(tensor.size) : 0};
     };
     RowCopy<1, kPanels, Memory::kQueryPanelBytes>{row}.template start_or_widen<kDtype>(
-        panels, is_float8(tensor), source);
+        panels, widens(tensor), source);
   }
 
   const Params<kShape>& params_;
