@@ -37,12 +37,12 @@ struct HeadSets {
         tile_tokens(bands * kBandRows / tile_heads),
         tile_rows(tile_heads * std::min(tile_tokens, sizes.queries)) {}
   // For tall tiles. `heads` must divide the group.
-  HeadSets(const CallSizes& sizes, int64_t heads)
+  HeadSets(const CallSizes& sizes, int64_t heads, int groups)
       : a_kv_head(sizes.heads / sizes.kv_heads / heads),
         all(sizes.heads / heads),
         tile_heads(heads),
-        bands(kGroupRows / kBandRows),
-        tile_tokens(kGroupRows / heads),
+        bands(groups * kGroupRows / kBandRows),
+        tile_tokens(kGroupRows / heads * groups),
         tile_rows(tile_heads * std::min(tile_tokens, sizes.queries)) {}
 
   int64_t a_kv_head;
@@ -155,14 +155,14 @@ class ScratchSize {
 
 // The heads in a tall tile. With fewer heads a tile has more tokens, and a team more blocks, so a
 // sequence's keys are read fewer times. But a large team may leave blocks of the card unused.
-int64_t heads_in_a_tall_tile(const CallSizes& sizes, int64_t resident_blocks) {
+int64_t heads_in_a_tall_tile(const CallSizes& sizes, int groups, int64_t resident_blocks) {
   constexpr double kTimeWithRereading = 1.1;
   const int64_t group = sizes.heads / sizes.kv_heads;
   int64_t best = 1;
   double least_time = INFINITY;
   for (int64_t heads = 1; heads <= std::min<int64_t>(group, kGroupRows); ++heads) {
     if (group % heads != 0) continue;
-    const HeadSets sets(sizes, heads);
+    const HeadSets sets(sizes, heads, groups);
     const int64_t runs = usual_runs(sizes, sets);
     const int64_t teams = std::max<int64_t>(resident_blocks / sets.all, 1);
     const double time = static_cast<double>(runs * ceil_div(sets.all, resident_blocks)) /
@@ -210,7 +210,7 @@ DecodeCall call_of(const AttentionProblem& problem, const HeadSets& sets, Decode
   const bool splits = splitting_teams > 1 && 2 * splitting_teams > whole_teams;
   // If every tile can have a team to itself, all count as equally long.
   if (!splits && most_tiles(sizes, sets) <= whole_teams) tiling.most_tile_keys = 1;
-  const bool is_tall = sets.bands * kBandRows == kGroupRows;
+  const bool is_tall = sets.bands * kBandRows >= kGroupRows;
   const bool joins_many_quads = (is_tall || sizes.value_size > kMostDecodeSize) &&
                                 sizes.value_size % (kManyQuads * kQuad) == 0;
   const int lane_quads = joins_many_quads ? kManyQuads : 1;
@@ -368,14 +368,17 @@ DecodeCall DecodeCall::of(const AttentionProblem& problem, int warp_keys, int64_
   return call_of(problem, sets, tiling, most_splitting, resident_blocks, workspace);
 }
 
-DecodeCall DecodeCall::of_tall_tiles(const AttentionProblem& problem, int64_t resident_blocks,
-                                     const Workspace& workspace, bool splits_finely) {
+DecodeCall DecodeCall::of_tall_tiles(const AttentionProblem& problem, int groups,
+                                     int64_t resident_blocks, const Workspace& workspace,
+                                     bool splits_finely) {
   const CallSizes sizes = CallSizes::of(problem);
   // In invariant mode, neither a tile's rows nor its keys may depend on the rest of the batch.
-  const HeadSets sets(sizes, problem.is_invariant ? Tiling::of(problem, 1, kTallStepKeys).tile_heads
-                                                  : heads_in_a_tall_tile(sizes, resident_blocks));
-  const int least_share = splits_finely ? 1 : 2;
-  const DecodeTiling tiling = tiling_of(problem, sets, 1, kTallStepKeys, least_share);
+  const HeadSets sets(sizes,
+                      problem.is_invariant ? Tiling::of(problem, 1, kTallStepKeys).tile_heads
+                                           : heads_in_a_tall_tile(sizes, groups, resident_blocks),
+                      groups);
+  const int least_share = splits_finely || groups > 1 ? 1 : 2;
+  const DecodeTiling tiling = tiling_of(problem, sets, 1, groups * kTallStepKeys, least_share);
   const int64_t steps = ceil_div(tiling.most_tile_keys, kTallStepKeys);
   const int64_t tiles = most_tiles(sizes, sets);
   const int64_t most_splitting = problem.is_invariant ? 1

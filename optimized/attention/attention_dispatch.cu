@@ -157,7 +157,8 @@ class Dispatch {
 
 // The sizes may come from a call that has not been checked yet. The variant is not known until the
 // device is, so this gives enough for any that could be chosen.
-int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view variant) {
+int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, bool is_float8,
+                        std::string_view variant) {
   const int64_t least = std::min(
       {sizes.batch, sizes.queries, sizes.heads, sizes.most_keys, sizes.kv_heads, sizes.value_size});
   if (least <= 0 || sizes.heads < sizes.kv_heads || sizes.value_size > kMaxHeadSize ||
@@ -166,12 +167,12 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view 
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
   const bool may_decode =
-      variant.empty() && (prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false,
-                                         /*has_teams=*/false) ||
-                          prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/true,
-                                         /*has_teams=*/true));
-  const bool has_few_queries = sizes.queries / sizes.batch <= kGroupRows &&
-                               (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
+      variant.empty() &&
+      (prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/false, /*has_teams=*/false) ||
+       prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/true, /*has_teams=*/true));
+  const bool has_few_queries =
+      sizes.queries / sizes.batch <= (is_float8 ? kMostWideTeamQueries : kGroupRows) &&
+      (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
   const bool may_have_teams = is_paged && !variant.starts_with("mma") &&
                               (has_few_queries || sizes.value_size > kMostDecodeSize);
   return std::max({sharing_workspace_bytes(sizes, variant),
@@ -205,7 +206,7 @@ int64_t workspace_bytes(const AttentionVarlenArgs& args, std::string_view varian
                           .most_keys = args.k.shape[0],
                           .kv_heads = args.k.shape[1],
                           .value_size = args.v.shape[2]},
-                         /*is_paged=*/false, variant);
+                         /*is_paged=*/false, /*is_float8=*/false, variant);
 }
 
 int64_t workspace_bytes(const AttentionPagedArgs& args, std::string_view variant) {
@@ -222,7 +223,7 @@ int64_t workspace_bytes(const AttentionPagedArgs& args, std::string_view variant
                           .most_keys = most_request_keys(args),
                           .kv_heads = args.v_cache->shape[2],
                           .value_size = args.v_cache->shape[3]},
-                         /*is_paged=*/true, variant);
+                         /*is_paged=*/true, args.v_cache->dtype == DType::kFloat8E4m3fn, variant);
 }
 
 }  // namespace kvassay

@@ -6,7 +6,7 @@
 // and each team takes an equal share of that line. So only a team's first and last tile can be
 // pieces.
 //
-// Hopper's kernels share out some paged calls in the same way, with tall tiles of 64 rows.
+// Hopper's kernels share out some paged calls in the same way, with tall tiles of 64 or 128 rows.
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
@@ -117,9 +117,11 @@ struct DecodeCall {
   // A warp has `warp_keys` keys in a step.
   static DecodeCall of(const AttentionProblem& problem, int warp_keys, int64_t resident_blocks,
                        const Workspace& workspace);
-  // For Hopper's tall tiles. With `splits_finely` a team may be given as little as one step.
-  static DecodeCall of_tall_tiles(const AttentionProblem& problem, int64_t resident_blocks,
-                                  const Workspace& workspace, bool splits_finely);
+  // For Hopper's tall tiles, which have `groups` groups of 64 rows, and 64 keys in a step for each.
+  // With `splits_finely` a team may be given as little as one step.
+  static DecodeCall of_tall_tiles(const AttentionProblem& problem, int groups,
+                                  int64_t resident_blocks, const Workspace& workspace,
+                                  bool splits_finely);
 
   // The places on the line of all steps are counted in 31 bits.
   static bool can_count_steps(const AttentionProblem& p, int step_keys) {

@@ -126,23 +126,28 @@ struct RowTarget {
   int columns;  // A multiple of 4; 0 for a row that is only padding.
 };
 
-// Rounds each sum times its row's factor to the dtype. It first cuts back any finite sum whose
-// average would be out of range.
-template <DType kDtype, int kCount>
-__device__ void pack_averages(float (&sums)[kCount], const float (&factors)[kLaneRows],
-                              uint32_t (&words)[kCount / 2]) {
+// Cuts back any finite sum that its row's factor would take past `largest`.
+template <int kCount>
+__device__ void limit_sums(float (&sums)[kCount], const float (&factors)[kLaneRows],
+                           float largest) {
   float sizes[kLaneRows] = {};
 #pragma unroll
   for (int i = 0; i < kCount; ++i)
     sizes[row_of_value(i)] = fmaxf(sizes[row_of_value(i)], fabsf(sums[i]));
-  if (__any_sync(kAllLanes, fmaxf(sizes[0] * fabsf(factors[0]), sizes[1] * fabsf(factors[1])) >
-                                largest_of(kDtype))) {
-    const float limits[] = {__fdividef(largest_of(kDtype), fabsf(factors[0])),
-                            __fdividef(largest_of(kDtype), fabsf(factors[1]))};
+  if (__any_sync(kAllLanes,
+                 fmaxf(sizes[0] * fabsf(factors[0]), sizes[1] * fabsf(factors[1])) > largest)) {
+    const float limits[] = {__fdividef(largest, fabsf(factors[0])),
+                            __fdividef(largest, fabsf(factors[1]))};
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       sums[i] = clamp_if_finite(sums[i], sums[i], limits[row_of_value(i)]);
   }
+}
+
+// Rounds each sum times its row's factor to the dtype.
+template <DType kDtype, int kCount>
+__device__ void pack_averages(const float (&sums)[kCount], const float (&factors)[kLaneRows],
+                              uint32_t (&words)[kCount / 2]) {
 #pragma unroll
   for (int i = 0; i < kCount; i += 2) {
     const float factor = factors[row_of_value(i)];

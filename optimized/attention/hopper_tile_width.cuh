@@ -31,12 +31,18 @@ inline bool medium_tiles_end_sooner(const AttentionProblem& p, int multiprocesso
          kMediumTimeForARow * time(kMediumRows) < time(kWideRows);
 }
 
-// Whether teams of blocks share out a call's narrow tiles. That suits requests that each have the
-// same few queries. The host does not know each request's, so it goes by whether they could.
-inline bool suits_teams(const AttentionProblem& p) {
+// Whether teams of blocks share out a call's tiles. That suits requests that each have the same few
+// queries. The host does not know each request's, so it goes by whether they could.
+inline bool suits_teams(const AttentionProblem& p, int most_queries = kGroupRows) {
   return p.is_paged() && !p.is_invariant && std::max(p.q.size, p.v.size) <= kMostMediumSize &&
-         p.query_count % p.batch == 0 && p.query_count / p.batch <= kGroupRows &&
+         p.query_count % p.batch == 0 && p.query_count / p.batch <= most_queries &&
          DecodeCall::takes_tall_tiles(p);
+}
+
+// Only an 8-bit cache has teams for wide tiles, which widen each key once for twice as many rows.
+inline constexpr int kMostWideTeamQueries = 256;
+inline bool suits_wide_teams(const AttentionProblem& p) {
+  return p.v.dtype == DType::kFloat8E4m3fn && suits_teams(p, kMostWideTeamQueries);
 }
 
 // Wider tiles need sequences that fill them, and enough of those to keep every multiprocessor busy.
@@ -55,6 +61,8 @@ inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sh
   // A paged call's narrow tiles are made for heads of 128, so smaller heads leave them sooner.
   if (size <= 64 && p.is_paged()) return wide_if(sequence_rows >= 128 && multiprocessor_rows >= 64);
   if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
+  if (suits_wide_teams(p) && sequence_rows > kGroupRows && p.most_keys >= kLongKeys / 2)
+    return TileWidth::kWide;
   // Teams start sooner. In a large call, wider tiles gain that back if a sequence has several.
   const bool is_small = p.key_count <= kMostSmallKeyHeads / p.kv_heads;
   if (suits_teams(p) && sequence_rows <= (is_small ? 4 : 2) * int64_t{kGroupRows})

@@ -35,7 +35,9 @@ class RowResults {
     const bool keeps_books = own.is_real && place < kLaneRows && first_dim == 0;
     if (kHasTeams && is_partial_) {
       const auto partial_of = [&](int row) {
-        return teams->own_partial(teams->head_set(0).number, group_row_of(row), tile.piece);
+        const int earlier_rows = group * call.tiling.group_tokens * call.tiling.tile_heads;
+        return teams->own_partial(teams->head_set(0).number, earlier_rows + group_row_of(row),
+                                  tile.piece);
       };
 #pragma unroll
       for (int row = 0; row < kLaneRows; ++row)
@@ -60,6 +62,7 @@ class RowResults {
         return store_floats(sums, targets_);
       }
     }
+    limit_sums(sums, factors_, largest_of(gives_bfloat16 ? DType::kBfloat16 : kDtype));
     uint32_t averages[kCount / 2];
     if (gives_bfloat16) {
       pack_averages<DType::kBfloat16>(sums, factors_, averages);

@@ -1,5 +1,6 @@
 // Paged calls that are larger than those which the fuzzer usually makes.
 #include <algorithm>
+#include <cmath>
 
 #include "harness/generation/reals.h"
 #include "harness/generation/tensors.h"
@@ -81,6 +82,34 @@ TEST_P(PagedAttention, WidensEveryFloat8ValueAtEachHeadSize) {
                  return 0.01 * static_cast<double>(i + 1);
                }));
       call.set("v_descale", normal(DType::kFloat32, {2, 1}));
+      expect_passes(call);
+    }
+  }
+}
+
+// Teams share out the requests that could each have equally many queries. With a group of 6, the
+// second 64 rows of a tile do not follow straight on from the first.
+TEST_P(PagedAttention, TakesSeveralQueriesOnAFloat8Cache) {
+  const int64_t longest = is_emulated() ? 200 : 2000;
+  for (const auto& [page_size, queries] : {std::pair{16, 24}, {5, 24}, {64, 25}}) {
+    Case call = paged({DType::kBfloat16, {queries, 3, 21}, {longest, 2, 130}, 6, 1, 96}, page_size);
+    for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(DType::kFloat8E4m3fn);
+    call.set("causal", true);
+    call.set("k_descale", normal(DType::kFloat32, {3, 1}));
+    expect_passes(call);
+  }
+}
+
+// Kernels hold such queries in float16, so each row needs a scale of its own.
+TEST_P(PagedAttention, TakesBfloat16QueriesOfAnySizeOnAFloat8Cache) {
+  for (const int64_t size : {64, 128, 256}) {
+    Case call = paged({DType::kBfloat16, {20}, {is_emulated() ? 150 : 700}, 4, 1, size}, 16);
+    for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(DType::kFloat8E4m3fn);
+    call.set("q", harness::real_tensor(DType::kBfloat16, {20, 4, size}, [&](int64_t i) {
+               return std::ldexp(about_normal(draw), static_cast<int>(i / size % 7) * 10 - 30);
+             }));
+    for (const double scale : {0x1p-33, 0.1, 0x1p27}) {
+      call.set("softmax_scale", scale);
       expect_passes(call);
     }
   }

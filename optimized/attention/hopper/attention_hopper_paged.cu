@@ -39,7 +39,8 @@ struct Wide256 {
                                 .stages = 2,
                                 .query_stages = 1,
                                 .overlaps = true,
-                                .is_paged = true};
+                                .is_paged = true,
+                                .has_landing = true};
 };
 struct Narrow128 {
   static constexpr Shape kShape{.dims = 128,
@@ -54,6 +55,13 @@ struct Narrow128 {
 struct Narrow128InTeams {
   static constexpr Shape kShape = [] {
     Shape shape = Narrow128::kShape;
+    shape.has_teams = true;
+    return shape;
+  }();
+};
+struct Wide128InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = Wide128::kShape;
     shape.has_teams = true;
     return shape;
   }();
@@ -112,23 +120,26 @@ hopper::PagedParams paged_params(const Shape& shape, const TensorCoreCall& call)
 
 // Whether L2 can keep all that a call reads and writes. Keys that are marked to leave it first then
 // make room for nothing, and are lost to the next call that needs them.
-bool fits_l2(const AttentionProblem& p, const CurrentDevice& device) {
+bool fits_l2(const DecodeCall& teams, const CurrentDevice& device) {
   constexpr double kUsableShare = 0.7;
+  const AttentionProblem& p = teams.problem;
   const auto bytes = [](const Heads& tensor, int64_t tokens, int64_t heads) {
     return static_cast<double>(tokens) *
            static_cast<double>(heads * tensor.size * element_bytes(tensor.dtype));
   };
   const int64_t heads = p.kv_heads * p.group;
+  const double partial_bytes =
+      static_cast<double>(p.v.size * sizeof(float)) * teams.blocks() * teams.scratch.rows;
   return bytes(p.k, p.key_count, p.kv_heads) + bytes(p.v, p.key_count, p.kv_heads) +
              bytes(p.q, p.query_count, heads) + bytes(p.qv, p.query_count, heads) +
-             bytes(p.out, p.query_count, heads) <=
+             bytes(p.out, p.query_count, heads) + partial_bytes <=
          kUsableShare * device.attribute(cudaDevAttrL2CacheSize);
 }
 
-hopper::TeamParams team_params(const Shape& shape, const DecodeCall& teams,
+hopper::TeamParams team_params(const Shape& shape, int groups, const DecodeCall& teams,
                                const CurrentDevice& device) {
   const AttentionProblem& p = teams.problem;
-  const Tiling tiling = Tiling::with_heads(p, teams.tiling.tile_heads.value(), 1, shape.keys);
+  const Tiling tiling = Tiling::with_heads(p, teams.tiling.tile_heads.value(), groups, shape.keys);
   const auto map_of = [&](const Heads& queries) {
     return fits_engine(queries) ? TokenMap::of(queries, p.query_count, p.kv_heads * p.group,
                                                tiling.group_tokens, tiling.tile_heads)
@@ -140,7 +151,8 @@ hopper::TeamParams team_params(const Shape& shape, const DecodeCall& teams,
           q.value_or(TokenMap{}),
           qv.value_or(TokenMap{}),
           /*engine_has_queries=*/q && (qv || !shape.is_latent),
-          /*streams_keys=*/p.query_count <= p.batch * tiling.group_tokens && !fits_l2(p, device),
+          /*streams_keys=*/p.query_count <= p.batch * tiling.tile_tokens.value() &&
+              !fits_l2(teams, device),
           teams};
 }
 
@@ -151,12 +163,13 @@ void launch(const AttentionProblem& problem, const Sharing& sharing, const Works
   const auto kernel = hopper::prepared_kernel<kDtype, Named>();
   const int64_t resident_blocks = kernel.resident_blocks(device);
   if constexpr (kShape.has_teams) {
-    static_assert(kShape.keys == kTallStepKeys && hopper::Shared<kShape>::kRowGroups == 1);
-    const DecodeCall teams =
-        DecodeCall::of_tall_tiles(problem, resident_blocks, workspace, sharing.splits_finely);
+    constexpr int kGroups = hopper::Shared<kShape>::kRowGroups;
+    static_assert(kShape.keys == kGroups * kTallStepKeys);
+    const DecodeCall teams = DecodeCall::of_tall_tiles(problem, kGroups, resident_blocks, workspace,
+                                                       sharing.splits_finely);
     constexpr int kCluster = kShape.is_latent ? hopper::kLatentClusterBlocks : 1;
     kernel.launch(int64_t{ceil_div(teams.blocks(), kCluster)} * kCluster, stream,
-                  team_params(kShape, teams, device));
+                  team_params(kShape, kGroups, teams, device));
     if (teams.scratch.rows > 0) teams.join_pieces(stream);
   } else {
     const TensorCoreCall call = hopper::call_of<kShape>(problem, sharing, resident_blocks, device);
@@ -172,7 +185,11 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
   if (size > Wide128::kShape.dims) return launch<kDtype, Wide256>;
   if (width == TileWidth::kNarrow)
     return suits_teams(problem) ? launch<kDtype, Narrow128InTeams> : launch<kDtype, Narrow128>;
-  return size <= Wide64::kShape.dims ? launch<kDtype, Wide64> : launch<kDtype, Wide128>;
+  if (size <= Wide64::kShape.dims) return launch<kDtype, Wide64>;
+  if constexpr (kDtype == DType::kFloat16) {
+    if (suits_wide_teams(problem)) return launch<kDtype, Wide128InTeams>;
+  }
+  return launch<kDtype, Wide128>;
 }
 
 }  // namespace

@@ -15,8 +15,9 @@ struct ConsumerParts {
 
   using Results = RowResults<kDtype, kShape.is_paged, kShape.has_teams>;
 
-  // Other kernels seldom have descales, so they spend no registers on making those cheap.
-  static constexpr bool kFoldsDescales = kTakesAllFloat8<kDtype, kShape>;
+  // Whether the softmax applies the descales. Other kernels seldom have any, or lack the registers.
+  static constexpr bool kFoldsDescales =
+      kTakesAllFloat8<kDtype, kShape> && kShape.dims <= kMostMediumSize;
 
   // Which of the tile's groups of rows the warpgroup has.
   __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
@@ -66,7 +67,7 @@ struct ConsumerParts {
       const bool is_plain =
           kFoldsDescales ? __all_sync(kAllLanes, RowDescales::takes(descales.of[0], p.scale) &&
                                                      RowDescales::takes(descales.of[1], p.scale))
-                         : descale == 1;
+                         : descale == 1 && !has_other_dtype();
       first_plain_key = p.scale.before_cap == 0 && is_plain
                             ? tile.seen_by(p.problem, tile.tokens - 1).first
                             : INT_MAX;
@@ -109,7 +110,10 @@ struct ConsumerParts {
 
   template <int kCount>
   __device__ void start_products(float (&products)[kCount], Stage keys) {
-    const Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
+    Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
+    // The compiler would keep all of a large head's descriptors from step to step, and spill them.
+    if constexpr (kShape.is_paged && kShape.dims > kMostMediumSize)
+      asm volatile("" : "+r"(q.low_word));
     const Panels k = Panels::at(shared_address(shared.k[keys.stage]));
     await_keys(keys);
     begin_products();

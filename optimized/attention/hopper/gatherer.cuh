@@ -85,18 +85,24 @@ class Gatherer {
       const PendingRow own = pending;
       pending = look_up_own(tile, start - kShape.keys);
       const auto go_on = [&](Ring<kShape.stages>& ring, auto& stages, auto part) {
+        constexpr bool kIsKeys = decltype(part)::kKeys;
+        const auto landing = [&](Place<kShape.stages> place) -> uint4* {
+          return kShape.has_landing ? +shared_.landing[kIsKeys] : +stages[place.stage];
+        };
         if (start < last_start) {
+          if (kShape.has_landing) ring.claim(earlier);
           if (params_.uses_engine) {
-            shared_.unwidened[decltype(part)::kKeys][earlier.stage].wait(earlier.parity);
+            shared_.unwidened[kIsKeys][earlier.stage].wait(earlier.parity);
           } else {
             __pipeline_wait_prior(1);
           }
-          widen_rows<kWarpKeys, Memory::kPanels, Memory::kKeyPanelBytes>(stages[earlier.stage]);
+          widen_rows<kWarpKeys, Memory::kPanels, Memory::kKeyPanelBytes>(landing(earlier),
+                                                                         stages[earlier.stage]);
           ring.filled[earlier.stage].arrive();
         }
         if (start >= 0) {
-          ring.claim(keys_);
-          copy_float8<decltype(part)::kKeys>(tile, start, own, stages[keys_.stage]);
+          if (!kShape.has_landing) ring.claim(keys_);
+          copy_float8<kIsKeys>(tile, start, own, landing(keys_));
         }
         __pipeline_commit();
       };
@@ -111,7 +117,7 @@ class Gatherer {
   // Starts to copy the warp's 8-bit keys or values of a step. `own` is from `look_up_own`.
   template <bool kIsKeys>
   __device__ void copy_float8(const Tile& tile, int start, PendingRow own, uint4* to) {
-    constexpr int kPanels = float8_panels(Memory::kPanels);
+    constexpr int kPanels = Memory::kFloat8Panels;
     if (!params_.uses_engine) {
       const CacheRow row = params_.cache.find(own, feeder_.kv_head(tile), p_.status);
       return rows_of_warp<kPanels>().start(

@@ -23,11 +23,10 @@ class OverlappingConsumer {
     weigh</*kIsFirst=*/true, /*kLeftRunning=*/0>();
     pack_all<kDtype>(products_, weights_);
 
-    bool has_sums = false;
     while (true) {
-      for (; parts_.start > 0; has_sums = true) {
+      while (parts_.start > 0) {
         parts_.start -= kShape.keys;
-        start_step(has_sums);
+        start_step();
         // The branch comes before the usual wait. Otherwise the assembler moves that wait ahead of
         // the exponentials, which then do not overlap the sums.
         if (weigh()) {
@@ -40,16 +39,18 @@ class OverlappingConsumer {
       }
       if (!parts_.await_tile()) break;
       const Tile& next = parts_.begin_tile();
-      start_step(has_sums);
+      start_step();
       const auto results = parts_.close_tile(*tile);
       tile = &next;
       weigh</*kIsFirst=*/true>();
       parts_.finish_sums(weights_, values_);
       pack_all<kDtype>(products_, weights_);
       parts_.store(results);
-      has_sums = false;
+      // The old sums must not stay live, or the assembler spills while it stores them.
+#pragma unroll
+      for (float& sum : parts_.sums) sum = 0;
     }
-    parts_.start_sums(weights_, values_, has_sums);
+    parts_.start_sums(weights_, values_, /*has_sums=*/true);
     const auto results = parts_.close_tile(*tile);
     parts_.finish_sums(weights_, values_);
     parts_.store(results);
@@ -58,12 +59,12 @@ class OverlappingConsumer {
  private:
   static constexpr bool kTakesTurns = kShape.consumers == 2;
 
-  __device__ void start_step(bool has_sums) {
+  __device__ void start_step() {
     pin(weights_);
     pin(parts_.sums);
     if (kTakesTurns) await_turn(barrier_of(parts_.group));
     parts_.start_products(products_, keys_);
-    parts_.start_sums(weights_, values_, has_sums);
+    parts_.start_sums(weights_, values_, /*has_sums=*/true);
     if (kTakesTurns) give_turn(barrier_of(1 - parts_.group));
   }
 

@@ -24,6 +24,9 @@ struct Shape {
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
 
   bool is_paged = false;
+  // Whether 8-bit keys and values arrive in a buffer of their own, and not in the stage that they
+  // will fill. Their copies then need not wait for a free stage.
+  bool has_landing = false;
   // Whether teams of blocks take equal shares of the call, as DecodeCall describes. That starts
   // sooner than TileWalker does, and evens out ragged lengths better.
   bool has_teams = false;
@@ -127,6 +130,7 @@ template <Shape kShape>
 struct Shared {
   static constexpr int kPanels = ceil_div(kShape.dims, kPanelColumns);
   static constexpr int kValuePanels = ceil_div(kShape.value_dims, kPanelColumns);
+  static constexpr int kFloat8Panels = ceil_div(kPanels, 2);  // Of keys that are not yet widened.
   static constexpr int kQueryPanelBytes = kGroupRows * kPanelRowBytes;
   static constexpr int kKeyPanelBytes = kShape.keys * kPanelRowBytes;
   static constexpr int kRowGroups = kShape.consumers;
@@ -144,6 +148,7 @@ struct Shared {
   uint4 q[kShape.query_stages][kRowGroups][kPanels * kQueryPanelBytes / sizeof(uint4)];
   uint4 k[kShape.stages][kPanels * kKeyPanelBytes / sizeof(uint4)];
   uint4 v[kShape.stages][kValuePanels * kKeyPanelBytes / sizeof(uint4)];
+  uint4 landing[2][kShape.has_landing ? kFloat8Panels * kKeyPanelBytes / sizeof(uint4) : 1];
   // A consumer needs a tile after it has released its queries, though not after the next ones.
   Tile tiles[2 * kShape.query_stages];
   Tile gathered_tile;  // The one that the warps of a Gatherer are loading.

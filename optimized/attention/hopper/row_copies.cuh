@@ -83,22 +83,19 @@ struct RowCopy {
   int first_panel = 0;
 };
 
-// The panels that 8-bit rows fill, if 16-bit ones fill this many.
-__host__ __device__ constexpr int float8_panels(int panels) { return (panels + 1) / 2; }
-
-// Widens a warp's `kRows` rows of 8-bit elements to float16, where they lie. They were copied into
-// the first panels as if each two elements were one of 16 bits.
+// Widens a warp's `kRows` rows of 8-bit elements to float16. They were copied into `from` as if
+// each two elements were one of 16 bits. `to` may be the same panels.
 template <int kRows, int kPanels, int kPanelBytes>
-__device__ void widen_rows(uint4* panels) {
+__device__ void widen_rows(const uint4* from, uint4* to) {
   constexpr int kRunRows = kWarpSize / kRowLanes;
   constexpr int kRuns = kRows / kRunRows;
   // Four lanes share a row. The eight that access shared memory together have rows that are 5
   // apart in the swizzle, so that neither their loads nor their stores meet in a bank.
   const int row = lane_in_warp() / 8 ^ lane_in_warp() / kRowLanes % 2 * 5;
   const int place = lane_in_warp() % kRowLanes;
-  const auto at = [&](int run, int panel, int pack) -> uint4& {
-    return panels[(warp_in_group() * kRows + row) * kRowCopiers + (pack ^ row) +
-                  (run * kRunRows * kRowCopiers + panel * kPanelBytes / kBytesInAPack)];
+  const auto at = [&](int run, int panel, int pack) {
+    return (warp_in_group() * kRows + row) * kRowCopiers + (pack ^ row) +
+           (run * kRunRows * kRowCopiers + panel * kPanelBytes / kBytesInAPack);
   };
   uint4 bytes[kRuns][kPanels];
   __syncwarp();  // Every lane's copies have arrived.
@@ -106,7 +103,7 @@ __device__ void widen_rows(uint4* panels) {
   for (int i = 0; i < kRuns * kPanels; ++i) {
     const int run = i / kPanels;
     const int panel = i % kPanels;
-    bytes[run][panel] = at(run, panel / 2, panel % 2 * kRowLanes + place);
+    bytes[run][panel] = from[at(run, panel / 2, panel % 2 * kRowLanes + place)];
   }
   __syncwarp();  // Every lane has read its bytes.
 #pragma unroll
@@ -114,8 +111,8 @@ __device__ void widen_rows(uint4* panels) {
     const int run = i / kPanels;
     const int panel = i % kPanels;
     const uint4& own = bytes[run][panel];
-    at(run, panel, 2 * place) = widen_float8_pack<DType::kFloat16>({own.x, own.y});
-    at(run, panel, 2 * place + 1) = widen_float8_pack<DType::kFloat16>({own.z, own.w});
+    to[at(run, panel, 2 * place)] = widen_float8_pack<DType::kFloat16>({own.x, own.y});
+    to[at(run, panel, 2 * place + 1)] = widen_float8_pack<DType::kFloat16>({own.z, own.w});
   }
 }
 

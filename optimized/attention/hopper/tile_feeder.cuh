@@ -110,10 +110,15 @@ class TileFeeder {
     constexpr int kBytes = Memory::kQueryPanelBytes;
     const Tiling& tiling = params_.call.tiling;
     Barrier& filled = announce_copied(
-        tile, tiling.group_tokens * tiling.tile_heads * Memory::kPanels * kPanelRowBytes);
+        tile, tiling.tile_tokens.value() * tiling.tile_heads * Memory::kPanels * kPanelRowBytes);
     const uint32_t to = shared_address(shared_.q[queries_.stage]);
-    params_.q.template copy<kOwnPanels>(to, kBytes, tile.first_head, tile.first_token, tile.tokens,
-                                        filled);
+#pragma unroll
+    for (int group = 0; group < Memory::kRowGroups; ++group) {
+      const int before = min(group * tiling.group_tokens, tile.tokens);
+      params_.q.template copy<kOwnPanels>(to + group * Memory::kPanels * kBytes, kBytes,
+                                          tile.first_head, tile.first_token + before,
+                                          min(tile.tokens - before, tiling.group_tokens), filled);
+    }
     if constexpr (kShape.is_latent) {
       params_.qv.template copy<kLatentPanels>(to + kOwnPanels * kBytes, kBytes, tile.first_head,
                                               tile.first_token, tile.tokens, filled);
