@@ -78,7 +78,7 @@ struct TensorCoreCall {
   Sharing sharing;
   SoftmaxScale scale;
   int blocks;
-  int pairing_blocks;  // TileWalker explains them. They are fewer than `blocks`.
+  int pairing_blocks;  // Each takes two of the longest tiles. They are fewer than `blocks`.
   int multiprocessors;
   float block_share;  // One over the number of blocks that the device holds at once.
   // The time of a block's step on an idle card, as a share of its time on a busy one.

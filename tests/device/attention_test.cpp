@@ -1,6 +1,7 @@
 #include "tests/support/attention.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/real.h"
 #include "harness/generation/reals.h"
@@ -218,6 +219,33 @@ TEST_P(TensorCores, FollowRowsThatRiseInTurn) {
                                          [](int64_t i) { return i % 7 == 0 ? -1e39 : 1e39; }));
       expect_passes(call);
     }
+  }
+}
+
+// A row of many keys is damped further. Weights that are nearly too small for a float32 still count
+// there, if their values are the largest.
+TEST_P(TensorCores, KeepTheSmallestWeightsOfTheLargestValues) {
+  for (const int64_t keys : {40, 128, 600}) {
+    Draw draw(1, Scale::kSmall);
+    Case call = attention_case({DType::kBfloat16, {12}, {keys}, 1, 1, 8}, draw);
+    const auto is_top = [&](int64_t i) { return i / 8 == keys - 12; };
+    call.set("softmax_scale", std::numbers::ln2);
+    call.set("q", harness::real_tensor(DType::kBfloat16, {12, 1, 8},
+                                       [](int64_t i) { return i % 8 == 0 ? 112 + i / 8 : 0; }));
+    call.set("k", harness::real_tensor(DType::kBfloat16, {keys, 1, 8},
+                                       [&](int64_t i) { return is_top(i) ? 0 : -1; }));
+    call.set("v", harness::real_tensor(DType::kBfloat16, {keys, 1, 8},
+                                       [&](int64_t i) { return is_top(i) ? 0 : 1e39; }));
+    expect_passes(call);
+  }
+}
+
+// With two to four causal tiles for each block, some blocks take a pair of the longest.
+TEST_P(TensorCores, TakeEveryTileOfOneLongSequence) {
+  if (is_emulated()) GTEST_SKIP() << "only a kernel with one block on a multiprocessor pairs tiles";
+  for (const int64_t tokens : {700, 1000}) {
+    Draw draw(1, Scale::kSmall);
+    expect_passes(attention_case({DType::kBfloat16, {tokens}, {tokens + 9}, 64, 2, 8}, draw));
   }
 }
 

@@ -1,5 +1,4 @@
-// The shapes of the Hopper kernel for paged calls. None has three consumers, which would leave the
-// producer too few registers to gather rows.
+// The shapes of the Hopper kernel for paged calls. docs/performance.md has those that were slower.
 #include <numeric>
 
 #include "optimized/attention/hopper/kernel.cuh"
@@ -18,7 +17,6 @@ struct Wide64 {
                                 .keys = 128,
                                 .stages = 4,
                                 .query_stages = 2,
-                                .overlaps = true,
                                 .is_paged = true};
 };
 struct Wide128 {
@@ -38,7 +36,6 @@ struct Wide256 {
                                 .keys = 64,
                                 .stages = 2,
                                 .query_stages = 1,
-                                .overlaps = true,
                                 .is_paged = true,
                                 .has_landing = true};
 };
@@ -59,9 +56,16 @@ struct Narrow128InTeams {
     return shape;
   }();
 };
-struct Wide128InTeams {
+struct WideFloat8 {
   static constexpr Shape kShape = [] {
     Shape shape = Wide128::kShape;
+    shape.overlaps = false;
+    return shape;
+  }();
+};
+struct WideFloat8InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = WideFloat8::kShape;
     shape.has_teams = true;
     return shape;
   }();
@@ -186,8 +190,9 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
   if (width == TileWidth::kNarrow)
     return suits_teams(problem) ? launch<kDtype, Narrow128InTeams> : launch<kDtype, Narrow128>;
   if (size <= Wide64::kShape.dims) return launch<kDtype, Wide64>;
-  if constexpr (kDtype == DType::kFloat16) {
-    if (suits_wide_teams(problem)) return launch<kDtype, Wide128InTeams>;
+  if (problem.v.dtype == DType::kFloat8E4m3fn) {
+    return suits_wide_teams(problem) ? launch<DType::kFloat16, WideFloat8InTeams>
+                                     : launch<DType::kFloat16, WideFloat8>;
   }
   return launch<kDtype, Wide128>;
 }

@@ -15,9 +15,8 @@ struct ConsumerParts {
 
   using Results = RowResults<kDtype, kShape.is_paged, kShape.has_teams>;
 
-  // Whether the softmax applies the descales. Other kernels seldom have any, or lack the registers.
-  static constexpr bool kFoldsDescales =
-      kTakesAllFloat8<kDtype, kShape> && kShape.dims <= kMostMediumSize;
+  // Whether the softmax applies the descales. The other kernels seldom have any.
+  static constexpr bool kFoldsDescales = kTakesFloat8<kDtype, kShape>;
 
   // Which of the tile's groups of rows the warpgroup has.
   __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
@@ -41,7 +40,7 @@ struct ConsumerParts {
 
   // Whether a float16 kernel has been given bfloat16 queries.
   __device__ bool has_other_dtype() const {
-    return kTakesAllFloat8<kDtype, kShape> && p.problem.q.dtype == DType::kBfloat16;
+    return kTakesFloat8<kDtype, kShape> && p.problem.q.dtype == DType::kBfloat16;
   }
 
   __device__ bool await_tile() {
@@ -67,7 +66,7 @@ struct ConsumerParts {
       const bool is_plain =
           kFoldsDescales ? __all_sync(kAllLanes, RowDescales::takes(descales.of[0], p.scale) &&
                                                      RowDescales::takes(descales.of[1], p.scale))
-                         : descale == 1 && !has_other_dtype();
+                         : descale == 1;
       first_plain_key = p.scale.before_cap == 0 && is_plain
                             ? tile.seen_by(p.problem, tile.tokens - 1).first
                             : INT_MAX;
@@ -110,10 +109,7 @@ struct ConsumerParts {
 
   template <int kCount>
   __device__ void start_products(float (&products)[kCount], Stage keys) {
-    Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
-    // The compiler would keep all of a large head's descriptors from step to step, and spill them.
-    if constexpr (kShape.is_paged && kShape.dims > kMostMediumSize)
-      asm volatile("" : "+r"(q.low_word));
+    const Panels q = Panels::at(shared_address(shared.q[queries.stage][row_group()]));
     const Panels k = Panels::at(shared_address(shared.k[keys.stage]));
     await_keys(keys);
     begin_products();
@@ -195,7 +191,7 @@ struct ConsumerParts {
   }
 
   __device__ void store(const Results& results) {
-    results.store(sums, kTakesAllFloat8<kDtype, kShape> && p.problem.out.dtype == DType::kBfloat16);
+    results.store(sums, kTakesFloat8<kDtype, kShape> && p.problem.out.dtype == DType::kBfloat16);
   }
 
   const TensorCoreCall& p;

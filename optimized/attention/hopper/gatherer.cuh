@@ -1,6 +1,6 @@
 // The producer of a paged call. Where the pages allow it, the copy engine brings the keys and
-// values. Otherwise the whole warpgroup gathers them 16 bytes at a time, and widens 8-bit elements
-// on their way. Either way, what lies outside a tile's keys is never read.
+// values. Otherwise the whole warpgroup gathers them 16 bytes at a time. Either way, what lies
+// outside a tile's keys is never read. 8-bit elements are widened once they are in shared memory.
 #pragma once
 
 #include "optimized/attention/hopper/tile_feeder.cuh"
@@ -19,7 +19,7 @@ class Gatherer {
 
   __device__ void run() {
     feeder_.for_each_tile([&](const Tile& tile) {
-      if (kTakesAllFloat8<kDtype, kShape> && params_.is_float8) {
+      if (kTakesFloat8<kDtype, kShape> && params_.is_float8) {
         copy_and_widen(tile);
       } else if (params_.uses_engine) {
         have_engine_copy(tile);

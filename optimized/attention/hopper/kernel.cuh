@@ -22,10 +22,12 @@ inline constexpr int kThreads =
 
 // What each thread has once the registers have moved.
 template <Shape kShape>
-inline constexpr int kProducerRegisters = kShape.has_teams        ? 104
-                                          : kShape.is_paged       ? 72
-                                          : kShape.consumers == 3 ? 32
-                                                                  : 40;
+inline constexpr int kProducerRegisters = [] {
+  if (!kShape.is_paged) return kShape.consumers == 3 ? 32 : 40;
+  const bool has_some_to_spare =
+      kShape.consumers == 2 && !kShape.overlaps && kShape.dims <= kMostMediumSize;
+  return kShape.has_teams || has_some_to_spare ? 104 : 72;
+}();
 template <Shape kShape>
 inline constexpr int kConsumerRegisters =
     ((kShape.consumers == 2 ? 504 : 512) / kShape.blocks - kProducerRegisters<kShape>) /

@@ -23,10 +23,11 @@ class OverlappingConsumer {
     weigh</*kIsFirst=*/true, /*kLeftRunning=*/0>();
     pack_all<kDtype>(products_, weights_);
 
+    bool has_sums = false;
     while (true) {
-      while (parts_.start > 0) {
+      for (; parts_.start > 0; has_sums = true) {
         parts_.start -= kShape.keys;
-        start_step();
+        start_step(has_sums);
         // The branch comes before the usual wait. Otherwise the assembler moves that wait ahead of
         // the exponentials, which then do not overlap the sums.
         if (weigh()) {
@@ -39,41 +40,40 @@ class OverlappingConsumer {
       }
       if (!parts_.await_tile()) break;
       const Tile& next = parts_.begin_tile();
-      start_step();
+      start_step(has_sums);
       const auto results = parts_.close_tile(*tile);
       tile = &next;
       weigh</*kIsFirst=*/true>();
       parts_.finish_sums(weights_, values_);
       pack_all<kDtype>(products_, weights_);
-      parts_.store(results);
-      // The old sums must not stay live, or the assembler spills while it stores them.
-#pragma unroll
-      for (float& sum : parts_.sums) sum = 0;
+      results.store(parts_.sums);
+      has_sums = false;
     }
-    parts_.start_sums(weights_, values_, /*has_sums=*/true);
+    parts_.start_sums(weights_, values_, has_sums);
     const auto results = parts_.close_tile(*tile);
     parts_.finish_sums(weights_, values_);
-    parts_.store(results);
+    results.store(parts_.sums);
   }
 
  private:
+  static_assert(!kTakesFloat8<kDtype, kShape>);
   static constexpr bool kTakesTurns = kShape.consumers == 2;
 
-  __device__ void start_step() {
+  __device__ void start_step(bool has_sums) {
     pin(weights_);
     pin(parts_.sums);
     if (kTakesTurns) await_turn(barrier_of(parts_.group));
     parts_.start_products(products_, keys_);
-    parts_.start_sums(weights_, values_, /*has_sums=*/true);
+    parts_.start_sums(weights_, values_, has_sums);
     if (kTakesTurns) give_turn(barrier_of(1 - parts_.group));
   }
 
   template <bool kIsFirst = false, int kLeftRunning = 1>
   __device__ bool weigh() {
-    const RowDescales descales = parts_.template finish_products<kLeftRunning>(products_, keys_);
+    parts_.template finish_products<kLeftRunning>(products_, keys_);
     keys_.advance();
-    const bool rescales = parts_.softmax.template weigh<kIsFirst>(
-        products_, parts_.p.scale, factors_, parts_.least_keys(), descales);
+    const bool rescales = parts_.softmax.template weigh<kIsFirst>(products_, parts_.p.scale,
+                                                                  factors_, parts_.least_keys());
     pin(products_);
     return rescales;
   }

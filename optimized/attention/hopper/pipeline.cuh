@@ -33,12 +33,12 @@ struct Shape {
   bool is_latent = false;  // For MLA, which latent_pipeline.cuh describes.
 };
 
-// An 8-bit cache goes to the float16 kernels, whatever the queries' dtype, since the GPU widens two
-// elements to float16 in one instruction, and to bfloat16 in four. MLA's kernels each widen to
-// their own dtype.
+// An 8-bit cache goes to a float16 kernel, whatever the queries' dtype, since the GPU widens two
+// elements to float16 in one instruction, and to bfloat16 in four. This does not cover MLA, whose
+// kernels each widen to their own dtype.
 template <DType kDtype, Shape kShape>
-inline constexpr bool kTakesAllFloat8 =
-    kDtype == DType::kFloat16 && kShape.is_paged && !kShape.is_latent;
+inline constexpr bool kTakesFloat8 =
+    kDtype == DType::kFloat16 && kShape.is_paged && !kShape.is_latent && !kShape.overlaps;
 
 struct PackedParams {
   TokenMap q;

@@ -23,7 +23,7 @@ class Producer {
       if (is_elected()) {
         if (!goes_on) {
           announce(tile, 0);
-          let_next_kernel_start();  // The block is nearly done, if it has not said so already.
+          let_next_kernel_start();  // A block of narrow tiles has put this off until now.
         } else if (tile.streams_keys) {
           load</*kIsOnlyReader=*/true>(tile);
         } else {

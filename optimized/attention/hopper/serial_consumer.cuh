@@ -34,7 +34,8 @@ class SerialConsumer {
   // Narrower if its last keys are past the end, or masked for every row.
   template <int kKeys>
   __device__ void first_step(int seen_keys) {
-    constexpr int kFewer = kKeys - 32;
+    // A paged call's steps have much more code, so it gets fewer widths.
+    constexpr int kFewer = kKeys - (kShape.is_paged ? kShape.keys / 2 : 32);
     if constexpr (kFewer > 0) {
       if (seen_keys <= kFewer) return first_step<kFewer>(seen_keys);
     }

@@ -24,8 +24,10 @@ class TeamWalker {
     if (block_in_grid() >= teams.blocks()) return {.tokens = 0};
     const int set = teams.head_set(0).number;
     const bool writes_job = teams.scratch.rows > 0 && set == 0 && lane_in_warp() == 0;
-    // The join reads its job as soon as it starts, so a fence comes first. That is left to the
-    // second call, where it holds up none of the first tile's copies.
+    // The join reads its job as soon as it starts. Letting it start publishes nothing, so a fence
+    // comes first, as CUDA's manual prescribes for cudaTriggerProgrammaticLaunchCompletion. No
+    // other warp of the block lets it start. This is left to the second call, where it holds up
+    // none of the first tile's copies.
     if (calls_ == 1) {
       if (writes_job) __threadfence();
       __syncwarp();

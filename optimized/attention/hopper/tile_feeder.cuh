@@ -82,7 +82,7 @@ class TileFeeder {
   }
 
   __device__ static bool widens(const Heads& queries) {
-    return (kShape.is_latent || kTakesAllFloat8<kDtype, kShape>) && is_float8(queries);
+    return (kShape.is_latent || kTakesFloat8<kDtype, kShape>) && is_float8(queries);
   }
 
   // It is in the third warp, which in MLA copies no keys of a tile's first step.
