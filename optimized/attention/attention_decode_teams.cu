@@ -156,7 +156,10 @@ class ScratchSize {
 // The heads in a tall tile. With fewer heads a tile has more tokens, and a team more blocks, so a
 // sequence's keys are read fewer times. But a large team may leave blocks of the card unused.
 int64_t heads_in_a_tall_tile(const CallSizes& sizes, int groups, int64_t resident_blocks) {
-  constexpr double kTimeWithRereading = 1.1;
+  // Reading keys again costs more if L2 cannot keep them.
+  constexpr int64_t kMostKeptValues = 8 << 20;
+  const bool are_kept = sizes.keys <= kMostKeptValues / (sizes.kv_heads * sizes.value_size);
+  const double time_with_rereading = are_kept ? 1.1 : 1.5;
   const int64_t group = sizes.heads / sizes.kv_heads;
   int64_t best = 1;
   double least_time = INFINITY;
@@ -166,7 +169,7 @@ int64_t heads_in_a_tall_tile(const CallSizes& sizes, int groups, int64_t residen
     const int64_t runs = usual_runs(sizes, sets);
     const int64_t teams = std::max<int64_t>(resident_blocks / sets.all, 1);
     const double time = static_cast<double>(runs * ceil_div(sets.all, resident_blocks)) /
-                        static_cast<double>(teams) * (runs > 1 ? kTimeWithRereading : 1);
+                        static_cast<double>(teams) * (runs > 1 ? time_with_rereading : 1);
     if (time > least_time) continue;
     least_time = time;
     best = heads;

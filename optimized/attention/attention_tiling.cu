@@ -30,7 +30,9 @@ float idle_step_time(float fill, int64_t sharing_blocks) {
 // host knows the tiles' lengths only for one packed sequence, whose heads all go together.
 int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharing& sharing,
                    int blocks) {
-  constexpr double kTileCost = 180;  // Starting and ending a tile takes as long as this many keys.
+  // Starting and ending a tile takes as long as this many keys. Blocks that draw tiles help each
+  // other with the last short ones, so there it is better to make the pairs too light.
+  const double tile_cost = sharing.draws_tiles ? 0 : 180;
   if (!p.causal || p.batch > 1 || p.is_paged() || sharing.most_pieces > 1 ||
       p.key_count < p.query_count || p.key_count * p.kv_heads > tiling.keys_in_cache) {
     return 0;
@@ -38,7 +40,7 @@ int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharin
   const auto tiles =
       static_cast<double>(ceil_div(p.query_count, tiling.tile_tokens.value()) * tiling.head_sets);
   const auto fall = static_cast<double>(p.query_count);  // From the first tile's cost to the last.
-  const double longest = static_cast<double>(p.key_count) + kTileCost;
+  const double longest = static_cast<double>(p.key_count) + tile_cost;
   const double fair_share = tiles * (longest - fall / 2) / blocks;
   const double pairs = (longest - fair_share / 2) / fall * tiles;
   return tiles > 2 * blocks ? static_cast<int>(std::clamp(pairs, 0.0, blocks - 1.0)) : 0;

@@ -243,9 +243,9 @@ TEST_P(TensorCores, KeepTheSmallestWeightsOfTheLargestValues) {
 // With two to four causal tiles for each block, some blocks take a pair of the longest.
 TEST_P(TensorCores, TakeEveryTileOfOneLongSequence) {
   if (is_emulated()) GTEST_SKIP() << "only a kernel with one block on a multiprocessor pairs tiles";
-  for (const int64_t tokens : {700, 1000}) {
+  for (const int64_t tokens : {140, 220}) {
     Draw draw(1, Scale::kSmall);
-    expect_passes(attention_case({DType::kBfloat16, {tokens}, {tokens + 9}, 64, 2, 8}, draw));
+    expect_passes(attention_case({DType::kBfloat16, {tokens}, {tokens + 9}, 256, 2, 8}, draw));
   }
 }
 

@@ -60,6 +60,7 @@ struct WideFloat8 {
   static constexpr Shape kShape = [] {
     Shape shape = Wide128::kShape;
     shape.overlaps = false;
+    shape.takes_only_float8 = true;
     return shape;
   }();
 };

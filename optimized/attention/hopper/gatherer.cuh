@@ -19,7 +19,7 @@ class Gatherer {
 
   __device__ void run() {
     feeder_.for_each_tile([&](const Tile& tile) {
-      if (kTakesFloat8<kDtype, kShape> && params_.is_float8) {
+      if (kShape.takes_only_float8 || (kTakesFloat8<kDtype, kShape> && params_.is_float8)) {
         copy_and_widen(tile);
       } else if (params_.uses_engine) {
         have_engine_copy(tile);

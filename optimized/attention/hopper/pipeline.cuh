@@ -24,6 +24,7 @@ struct Shape {
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
 
   bool is_paged = false;
+  bool takes_only_float8 = false;  // It then lacks the code for other caches.
   // Whether 8-bit keys and values arrive in a buffer of their own, and not in the stage that they
   // will fill. Their copies then need not wait for a free stage.
   bool has_landing = false;
