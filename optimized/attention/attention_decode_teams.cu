@@ -157,7 +157,7 @@ class ScratchSize {
 // sequence's keys are read fewer times. But a large team may leave blocks of the card unused.
 int64_t heads_in_a_tall_tile(const CallSizes& sizes, int groups, int64_t resident_blocks) {
   // Reading keys again costs more if L2 cannot keep them.
-  constexpr int64_t kMostKeptValues = 8 << 20;
+  constexpr int64_t kMostKeptValues = 6 << 20;
   const bool are_kept = sizes.keys <= kMostKeptValues / (sizes.kv_heads * sizes.value_size);
   const double time_with_rereading = are_kept ? 1.1 : 1.5;
   const int64_t group = sizes.heads / sizes.kv_heads;

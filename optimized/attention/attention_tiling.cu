@@ -30,9 +30,9 @@ float idle_step_time(float fill, int64_t sharing_blocks) {
 // host knows the tiles' lengths only for one packed sequence, whose heads all go together.
 int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharing& sharing,
                    int blocks) {
-  // Starting and ending a tile takes as long as this many keys. Blocks that draw tiles help each
-  // other with the last short ones, so there it is better to make the pairs too light.
-  const double tile_cost = sharing.draws_tiles ? 0 : 180;
+  // Starting and ending a tile takes as long as this many keys, which are quicker in small heads.
+  // Blocks that draw tiles help each other with the last short ones, so their pairs can be lighter.
+  const double tile_cost = sharing.draws_tiles ? 0 : p.k.size <= 80 ? 400 : 180;
   if (!p.causal || p.batch > 1 || p.is_paged() || sharing.most_pieces > 1 ||
       p.key_count < p.query_count || p.key_count * p.kv_heads > tiling.keys_in_cache) {
     return 0;

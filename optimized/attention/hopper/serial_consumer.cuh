@@ -35,7 +35,7 @@ class SerialConsumer {
   template <int kKeys>
   __device__ void first_step(int seen_keys) {
     // A paged call's steps have much more code, so it gets fewer widths.
-    constexpr int kFewer = kKeys - (kShape.is_paged ? kShape.keys / 2 : 32);
+    constexpr int kFewer = kKeys - (kShape.is_paged ? 64 : 32);
     if constexpr (kFewer > 0) {
       if (seen_keys <= kFewer) return first_step<kFewer>(seen_keys);
     }
