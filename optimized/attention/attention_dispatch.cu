@@ -52,6 +52,8 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper,
                     bool has_teams) {
   constexpr int64_t kMostKeysBesideTeams = 16 << 10;
+  constexpr int64_t kMostFloat8KeysBesideTeams = 128 << 10;
+  constexpr int64_t kMostFloat8HeadsInTwoTiles = 128;
   constexpr int64_t kMostSmallTiles = 16;
   constexpr int64_t kLeastSplitKeys = 1024;
   constexpr int64_t kSmallElements = 32 << 20;
@@ -60,6 +62,10 @@ bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool 
   if (tiles <= (has_hopper ? 1 : 4)) return true;
   if (!is_paged || tiles > kMostSmallTiles) return false;
   const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
+  if (has_teams && is_float8) {
+    return tiles == 2 ? sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles
+                      : read_keys <= kMostFloat8KeysBesideTeams;
+  }
   if (has_teams) return read_keys <= kMostKeysBesideTeams;
   // Hopper's other paged kernels take longer to start, to split a request, and to widen 8-bit
   // elements.
@@ -151,7 +157,8 @@ class Dispatch {
 
 // The sizes may come from a call that has not been checked yet. The variant is not known until the
 // device is, so this gives enough for any that could be chosen.
-int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view variant) {
+int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, bool is_float8,
+                        std::string_view variant) {
   const int64_t least = std::min(
       {sizes.batch, sizes.queries, sizes.heads, sizes.most_keys, sizes.kv_heads, sizes.value_size});
   if (least <= 0 || sizes.heads < sizes.kv_heads || sizes.value_size > kMaxHeadSize ||
@@ -160,10 +167,12 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, std::string_view 
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
   const bool may_decode =
-      variant.empty() && prefers_decode(sizes, is_paged, /*is_float8=*/true, /*has_hopper=*/false,
-                                        /*has_teams=*/false);
-  const bool has_few_queries = sizes.queries / sizes.batch <= kGroupRows &&
-                               (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
+      variant.empty() &&
+      (prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/false, /*has_teams=*/false) ||
+       prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/true, /*has_teams=*/true));
+  const bool has_few_queries =
+      sizes.queries / sizes.batch <= (is_float8 ? kMostWideTeamQueries : kGroupRows) &&
+      (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
   const bool may_have_teams = is_paged && !variant.starts_with("mma") &&
                               (has_few_queries || sizes.value_size > kMostDecodeSize);
   return std::max({sharing_workspace_bytes(sizes, variant),
@@ -197,7 +206,7 @@ int64_t workspace_bytes(const AttentionVarlenArgs& args, std::string_view varian
                           .most_keys = args.k.shape[0],
                           .kv_heads = args.k.shape[1],
                           .value_size = args.v.shape[2]},
-                         /*is_paged=*/false, variant);
+                         /*is_paged=*/false, /*is_float8=*/false, variant);
 }
 
 int64_t workspace_bytes(const AttentionPagedArgs& args, std::string_view variant) {
@@ -214,7 +223,7 @@ int64_t workspace_bytes(const AttentionPagedArgs& args, std::string_view variant
                           .most_keys = most_request_keys(args),
                           .kv_heads = args.v_cache->shape[2],
                           .value_size = args.v_cache->shape[3]},
-                         /*is_paged=*/true, variant);
+                         /*is_paged=*/true, args.v_cache->dtype == DType::kFloat8E4m3fn, variant);
 }
 
 }  // namespace kvassay

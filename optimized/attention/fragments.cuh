@@ -67,6 +67,35 @@ __device__ void scale_rows(float (&values)[kCount], const float (&factors)[kLane
   for (int i = 0; i < kCount; ++i) values[i] *= factors[row_of_value(i)];
 }
 
+// Turns a row of bfloat16, which four lanes share, into float16. It scales the row by the power of
+// two that takes its largest element to float16's top octave, and gives the factor that undoes
+// this. Elements down to 2^-31 of the largest stay exact.
+template <int kPacks>
+__device__ float fit_into_float16(uint4 (&packs)[kPacks]) {
+  constexpr int kBias = 127;
+  constexpr int kFractionBits = 23;
+  const auto low = [](uint32_t pair) { return __uint_as_float(pair << 16); };
+  const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xffff0000); };
+  float largest = 0x1p-64F;
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    const uint4& words = packs[i];
+    for (const uint32_t pair : {words.x, words.y, words.z, words.w})
+      largest = fmaxf(largest, fmaxf(fabsf(low(pair)), fabsf(high(pair))));
+  }
+  const int octaves = (__float_as_int(row_maximum(largest)) >> kFractionBits) - kBias - 14;
+  const float factor = __int_as_float((kBias - octaves) << kFractionBits);
+  const auto fitted = [&](uint32_t pair) {
+    return pack<DType::kFloat16>(low(pair) * factor, high(pair) * factor);
+  };
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    uint4& words = packs[i];
+    words = make_uint4(fitted(words.x), fitted(words.y), fitted(words.z), fitted(words.w));
+  }
+  return __int_as_float((kBias + octaves) << kFractionBits);
+}
+
 // Without a branch, which would keep one store's arithmetic from overlapping the next one's.
 template <class Element>
 __device__ void store_if(bool is_wanted, Element* row, int column, uint2 words) {
@@ -97,23 +126,28 @@ struct RowTarget {
   int columns;  // A multiple of 4; 0 for a row that is only padding.
 };
 
-// Rounds each sum times its row's factor to the dtype. It first cuts back any finite sum whose
-// average would be out of range.
-template <DType kDtype, int kCount>
-__device__ void pack_averages(float (&sums)[kCount], const float (&factors)[kLaneRows],
-                              uint32_t (&words)[kCount / 2]) {
+// Cuts back any finite sum that its row's factor would take past `largest`.
+template <int kCount>
+__device__ void limit_sums(float (&sums)[kCount], const float (&factors)[kLaneRows],
+                           float largest) {
   float sizes[kLaneRows] = {};
 #pragma unroll
   for (int i = 0; i < kCount; ++i)
     sizes[row_of_value(i)] = fmaxf(sizes[row_of_value(i)], fabsf(sums[i]));
-  if (__any_sync(kAllLanes, fmaxf(sizes[0] * fabsf(factors[0]), sizes[1] * fabsf(factors[1])) >
-                                largest_of(kDtype))) {
-    const float limits[] = {__fdividef(largest_of(kDtype), fabsf(factors[0])),
-                            __fdividef(largest_of(kDtype), fabsf(factors[1]))};
+  if (__any_sync(kAllLanes,
+                 fmaxf(sizes[0] * fabsf(factors[0]), sizes[1] * fabsf(factors[1])) > largest)) {
+    const float limits[] = {__fdividef(largest, fabsf(factors[0])),
+                            __fdividef(largest, fabsf(factors[1]))};
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       sums[i] = clamp_if_finite(sums[i], sums[i], limits[row_of_value(i)]);
   }
+}
+
+// Rounds each sum times its row's factor to the dtype.
+template <DType kDtype, int kCount>
+__device__ void pack_averages(const float (&sums)[kCount], const float (&factors)[kLaneRows],
+                              uint32_t (&words)[kCount / 2]) {
 #pragma unroll
   for (int i = 0; i < kCount; i += 2) {
     const float factor = factors[row_of_value(i)];

@@ -22,10 +22,12 @@ inline constexpr int kThreads =
 
 // What each thread has once the registers have moved.
 template <Shape kShape>
-inline constexpr int kProducerRegisters = kShape.has_teams        ? 104
-                                          : kShape.is_paged       ? 72
-                                          : kShape.consumers == 3 ? 32
-                                                                  : 40;
+inline constexpr int kProducerRegisters = [] {
+  if (!kShape.is_paged) return kShape.consumers == 3 ? 32 : 40;
+  const bool has_some_to_spare =
+      kShape.consumers == 2 && !kShape.overlaps && kShape.dims <= kMostMediumSize;
+  return kShape.has_teams || has_some_to_spare ? 104 : 72;
+}();
 template <Shape kShape>
 inline constexpr int kConsumerRegisters =
     ((kShape.consumers == 2 ? 504 : 512) / kShape.blocks - kProducerRegisters<kShape>) /
@@ -69,13 +71,13 @@ __device__ void prepare_block(const Params<kShape>& params, Shared<kShape>& shar
   }
   // If a tile's heads do not divide 64, the copy engine never fills the last rows.
   const Tiling& tiling = params.call.tiling;
-  if (!kShape.is_paged ||
-      (kShape.has_teams && tiling.group_tokens * tiling.tile_heads < kGroupRows)) {
+  if ((!kShape.is_paged || kShape.has_teams) &&
+      tiling.group_tokens * tiling.tile_heads < kGroupRows) {
     auto* queries = reinterpret_cast<uint4*>(&shared);
     for (size_t i = thread_in_block(); i < sizeof(shared.q) / sizeof(uint4); i += kThreads<kShape>)
       queries[i] = {};
-    publish_to_async_units();
   }
+  publish_to_async_units();
   __syncthreads();
 }
 

@@ -28,9 +28,14 @@ class OverlappingConsumer {
       for (; parts_.start > 0; has_sums = true) {
         parts_.start -= kShape.keys;
         start_step(has_sums);
-        const bool rescales = weigh();
+        // The branch comes before the usual wait. Otherwise the assembler moves that wait ahead of
+        // the exponentials, which then do not overlap the sums.
+        if (weigh()) {
+          await_products<0>();
+          pin(parts_.sums);
+          scale_rows(parts_.sums, factors_);
+        }
         parts_.finish_sums(weights_, values_);
-        if (rescales) scale_rows(parts_.sums, factors_);
         pack_all<kDtype>(products_, weights_);
       }
       if (!parts_.await_tile()) break;
@@ -51,6 +56,7 @@ class OverlappingConsumer {
   }
 
  private:
+  static_assert(!kTakesFloat8<kDtype, kShape>);
   static constexpr bool kTakesTurns = kShape.consumers == 2;
 
   __device__ void start_step(bool has_sums) {
@@ -66,8 +72,8 @@ class OverlappingConsumer {
   __device__ bool weigh() {
     parts_.template finish_products<kLeftRunning>(products_, keys_);
     keys_.advance();
-    const bool rescales =
-        parts_.softmax.template weigh<kIsFirst>(products_, parts_.p.scale, factors_);
+    const bool rescales = parts_.softmax.template weigh<kIsFirst>(products_, parts_.p.scale,
+                                                                  factors_, parts_.least_keys());
     pin(products_);
     return rescales;
   }

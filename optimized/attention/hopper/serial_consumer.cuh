@@ -26,7 +26,7 @@ class SerialConsumer {
         parts_.start -= kShape.keys;
         step<kShape.keys>(/*is_first=*/false);
       }
-      parts_.close_tile(tile).store(parts_.sums);
+      parts_.store(parts_.close_tile(tile));
     }
   }
 
@@ -34,7 +34,8 @@ class SerialConsumer {
   // Narrower if its last keys are past the end, or masked for every row.
   template <int kKeys>
   __device__ void first_step(int seen_keys) {
-    constexpr int kFewer = kKeys - 32;
+    // A paged call's steps have much more code, so it gets fewer widths.
+    constexpr int kFewer = kKeys - (kShape.is_paged ? 64 : 32);
     if constexpr (kFewer > 0) {
       if (seen_keys <= kFewer) return first_step<kFewer>(seen_keys);
     }
@@ -46,9 +47,9 @@ class SerialConsumer {
     uint32_t weights[kKeys / 4];
     float products[kKeys / 2] = {};
     parts_.start_products(products, stage_);
-    parts_.template finish_products<0>(products, stage_);
-    parts_.softmax.template weigh_into<kShape.keeps_products>(weights, products, parts_.sums,
-                                                              parts_.p.scale, is_first);
+    const RowDescales descales = parts_.template finish_products<0>(products, stage_);
+    parts_.softmax.template weigh_into<kShape.keeps_products>(
+        weights, products, parts_.sums, parts_.p.scale, is_first, parts_.least_keys(), descales);
     pin(weights);
     if (!is_first) pin(parts_.sums);
     parts_.start_sums(weights, stage_, !is_first);
