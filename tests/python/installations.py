@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,13 @@ def install(build, folder):
     """Gives the installation, which has been moved since it was made."""
     run("cmake", "--install", build, "--prefix", folder / "first place")
     return (folder / "first place").rename(folder / "second place")
+
+
+def fetch_python(folder, python):
+    """Gives the bin/ of a bare conda environment. The tests' own Python lies in the checkout."""
+    variables = CLEAN | {"PYTHONPATH": str(ROOT / "build/toolchain/rattler")}
+    run(sys.executable, ROOT / "scripts/fetch_tools.py", folder, python, env=variables)
+    return folder / python / "bin"
 
 
 def assert_package_works(programs, folder):

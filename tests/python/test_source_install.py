@@ -3,10 +3,9 @@
 import os
 import subprocess
 import sys
-import venv
 
 import pytest
-from installations import CLEAN, ROOT, assert_package_works, run
+from installations import CLEAN, ROOT, assert_package_works, fetch_python, run
 
 
 def pip_wheel(source, folder, *flags, **options):
@@ -24,9 +23,9 @@ def test_a_git_url_installs_with_fetched_tools_when_the_machine_s_nvcc_is_broken
     variables = {"PATH": f"{broken}:{os.environ['PATH']}", "CXX": "g++", "CUDAARCHS": "90-real"}
     pip_wheel(f"git+file://{clone}", tmp_path, env=CLEAN | variables)
     subprocess.run(["rm", "-rf", clone], check=True)
-    venv.create(tmp_path / "env", with_pip=True)
-    run(tmp_path / "env/bin/pip", "install", *tmp_path.glob("*.whl"))
-    assert_package_works(tmp_path / "env/bin", tmp_path)
+    programs = fetch_python(tmp_path, "python{}.{}".format(*sys.version_info))
+    run(programs / "python", "-m", "pip", "install", *tmp_path.glob("*.whl"))
+    assert_package_works(programs, tmp_path)
 
 
 @pytest.mark.parametrize(

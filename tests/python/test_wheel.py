@@ -5,15 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from installations import CLEAN, ROOT, assert_package_works, run
+from installations import ROOT, assert_package_works, fetch_python, run
 
 NEWEST_PYTHON = "python3.15"
-
-
-def fetch(folder, *groups):
-    """With the py-rattler that the scripts have installed."""
-    variables = CLEAN | {"PYTHONPATH": str(ROOT / "build/toolchain/rattler")}
-    run(sys.executable, ROOT / "scripts/fetch_tools.py", folder, *groups, env=variables)
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +29,7 @@ def test_the_released_wheel_is_for_manylinux_and_every_gpu(released_wheel, tmp_p
 
 @pytest.mark.parametrize("python", ["python3.10", "python3.11", NEWEST_PYTHON])
 def test_the_released_wheel_works_in_a_bare_conda_environment(released_wheel, python, tmp_path):
-    fetch(tmp_path, python)
-    programs = tmp_path / python / "bin"
+    programs = fetch_python(tmp_path, python)
     installed = run(programs / "python", "-m", "pip", "install", released_wheel)
     (line,) = (line for line in installed.splitlines() if line.startswith("Successfully installed"))
     assert [word.split("-")[0] for word in line.split()[2:]] == ["kvassay", "numpy"]
