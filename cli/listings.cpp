@@ -30,7 +30,7 @@ void list_ops(const Ops& ops) {
                                                   spec != nullptr ? describe_spec(*spec) : "")));
     for (const Variant& variant : kVariants) {
       if (variant.op != op->name()) continue;
-      support::print(fmt::format("  variant {:<15}{}\n", variant.name, variant.summary));
+      support::print(fmt::format("  variant {:<20} {}\n", variant.name, variant.summary));
     }
   }
 }

@@ -158,6 +158,8 @@ class Commands {
             "cuda: the same, for a GPU that must be there (default: ptx if a source is .cu)")
         ->check(backend_with(&BackendAbilities::builds_plugins))
         ->type_name("B");
+    command.add_flag("--program", build_.is_program,
+                     "Make a whole program of CUDA source, for exec");
     command.callback([this] { campaign::build_plugin(build_); });
   }
 

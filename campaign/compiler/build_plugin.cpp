@@ -77,6 +77,7 @@ void build_with_sanitizers(const support::Words& sources, support::Words flags,
 // The library holds PTX for the machine, and code for this machine's GPU if there is one.
 void build_with_nvcc(const BuildOptions& options, const support::Words& flags) {
   const Nvcc nvcc = Nvcc::find();
+  nvcc.require_host_compiler(options.flags);
   support::Words targets;
   if (std::ranges::none_of(flags, [](const std::string& flag) {
         return flag.starts_with('-') && flag.find("arch") != std::string::npos;
@@ -89,16 +90,15 @@ void build_with_nvcc(const BuildOptions& options, const support::Words& flags) {
           "no GPU answers, so name the one to build for, as in: -- -arch=sm_90");
     }
   }
-  run_tool(
-      joined(
-          {{nvcc.program()},
-           words_of("-std=c++20 -O3 -lineinfo -shared -Xcompiler -fPIC -Xfatbin -compress=false"),
-           targets,
-           {"-o", options.out},
-           options.sources,
-           nvcc.flags_for_shared_runtime(),
-           flags}),
-      "");
+  run_tool(joined({{nvcc.program()},
+                   words_of("-std=c++20 -O3 -lineinfo -Xcompiler -fPIC -Xfatbin -compress=false"),
+                   options.is_program ? support::Words{} : support::Words{"-shared"},
+                   targets,
+                   {"-o", options.out},
+                   options.sources,
+                   nvcc.flags_for_shared_runtime(),
+                   flags}),
+           "");
 }
 
 }  // namespace
@@ -116,6 +116,7 @@ void build_plugin(const BuildOptions& options) {
   }
   const bool has_cuda = std::ranges::any_of(
       sources, [](const std::string& source) { return source.ends_with(".cu"); });
+  if (options.is_program && !has_cuda) throw support::CannotRun("--program needs a .cu file");
   const bool wants_sanitizers = harness::abilities_of(options.backend).is_sanitized;
   if (has_cuda && wants_sanitizers)
     throw support::CannotRun(

@@ -11,7 +11,8 @@ struct BuildOptions {
   support::Words sources;
   support::Words flags;
   std::string out;
-  std::string backend;  // If it is empty, the sources decide.
+  bool is_program = false;  // For `kvassay exec`, in place of a plug-in.
+  std::string backend;      // If it is empty, the sources decide.
 };
 
 // The compiler's messages go to standard error. Throws CannotRun.

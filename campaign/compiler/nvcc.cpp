@@ -53,21 +53,31 @@ Nvcc Nvcc::find() {
       "Toolkit, and with kvassay's extra `nvcc`: pip install 'kvassay[nvcc]'");
 }
 
-std::string Nvcc::plan(const std::string& flag) const {
-  support::ChildProcess probe({"env", program_, "--dryrun", flag, "-x", "cu", "-c", "/dev/null"});
+std::string Nvcc::plan(const support::Words& flags) const {
+  support::Words command{"env", program_, "--dryrun", "-x", "cu", "-c", "/dev/null"};
+  command.insert(command.end(), flags.begin(), flags.end());
+  support::ChildProcess probe(command);
   probe.wait_until(support::Deadline().within(60));
   return probe.output();
 }
 
+void Nvcc::require_host_compiler(const support::Words& flags) const {
+  if (plan(flags).find("Failed to preprocess host compiler") == std::string::npos) return;
+  throw support::CannotRun(
+      "nvcc needs g++, and cannot run it. Install one that nvcc supports, as with `apt-get install "
+      "g++` or "
+      "`conda install -c conda-forge gxx=14`.");
+}
+
 // Without a GPU nvcc only warns, and builds for an architecture of its own choice.
 bool Nvcc::sees_gpu() const {
-  return plan("-arch=native").find("Cannot find valid GPU") == std::string::npos;
+  return plan({"-arch=native"}).find("Cannot find valid GPU") == std::string::npos;
 }
 
 // The PTX machine stands in for a shared runtime, but the loader still has to find the real one.
 support::Words Nvcc::flags_for_shared_runtime() const {
   constexpr std::string_view kTop = "#$ TOP=";
-  const std::string settings = plan("-lineinfo");
+  const std::string settings = plan({});
   for (const std::string_view line : support::split(settings, '\n')) {
     if (!line.starts_with(kTop)) continue;
     for (const char* folder : {"lib64", "lib", "targets/x86_64-linux/lib"}) {

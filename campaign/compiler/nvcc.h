@@ -14,6 +14,7 @@ class Nvcc {
   static Nvcc find();
 
   const std::string& program() const { return program_; }
+  void require_host_compiler(const support::Words& flags) const;  // Throws CannotRun.
   bool sees_gpu() const;
   support::Words flags_for_shared_runtime() const;
 
@@ -21,7 +22,7 @@ class Nvcc {
   explicit Nvcc(std::string program) : program_(std::move(program)) {}
 
   // The commands that it would run, with its settings and its warnings.
-  std::string plan(const std::string& flag) const;
+  std::string plan(const support::Words& flags) const;
 
   std::string program_;
 };

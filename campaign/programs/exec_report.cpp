@@ -64,10 +64,9 @@ RunVerdict ExecReport::verdict() const {
     evidence.untested.push_back({kernel, "the PTX machine does not support " + why});
   if (!failure_.empty()) evidence.untested.push_back({"the rest of the command", failure_});
   if (kernels_.empty() && obstacles_.empty()) {
-    evidence.untested.push_back(
-        {"any kernel",
-         "none was launched through Triton or through a shared CUDA runtime; build CUDA with "
-         "`-cudart shared -Xfatbin -compress=false -arch=compute_80 -lineinfo`"});
+    evidence.untested.push_back({"any kernel",
+                                 "none was launched through Triton or through a shared CUDA "
+                                 "runtime; `kvassay build --program` makes a program that does"});
   }
   return reach_verdict(evidence);
 }

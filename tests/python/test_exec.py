@@ -23,11 +23,17 @@ def line_of(mark):
 
 @pytest.fixture(scope="module")
 def program(nvcc, tmp_path_factory):
-    """Built with the flags that the manual gives."""
     path = tmp_path_factory.mktemp("exec") / "program"
-    flags = "-cudart shared -Xfatbin -compress=false -arch=compute_80 -lineinfo"
-    subprocess.run(["nvcc", *flags.split(), SOURCE, "-o", path], check=True)
+    command = ["build", "--program", SOURCE, "-o", path]
+    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
     return path
+
+
+def test_a_build_without_a_host_compiler_says_how_to_get_one(bench, nvcc, monkeypatch):
+    monkeypatch.setenv("NVCC_CCBIN", "absent-g++")
+    done = bench.kvassay("build", "--program", SOURCE, "-o", "program")
+    assert done.returncode == 2
+    assert "nvcc needs g++" in done.stderr
 
 
 def test_a_right_program_passes_and_gets_its_results(bench, program):

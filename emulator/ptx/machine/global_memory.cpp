@@ -47,6 +47,9 @@ std::string describe_stray_address(uintptr_t address, Interval latest) {
   constexpr uintptr_t kNearBytes = 1 << 20;
   const std::string in_call = call_memory.describe ? call_memory.describe(address) : "";
   if (!in_call.empty()) return in_call;
+  for (const intptr_t step : {-1, -16, -256, 16, 256}) {
+    if (latest.end == 0) latest = usable_bytes_around(address + step);
+  }
   const bool is_past = address >= latest.end;
   const uintptr_t distance = is_past ? address - latest.end : latest.begin - 1 - address;
   if (latest.end == 0 || distance >= kNearBytes) return "outside every tensor";

@@ -34,7 +34,8 @@ void forget_found_tensors();  // Between two launches, the framework may free th
 
 // The bytes round an address that may be touched. Empty if the address itself may not be.
 Interval usable_bytes_around(uintptr_t address);
-// `latest` is where the same instruction has last been right, and may be empty.
+// `latest` is where the same instruction has last been right, and may be empty. It is then
+// described by any tensor nearby.
 std::string describe_stray_address(uintptr_t address, Interval latest);
 
 }  // namespace kvassay::emulator::ptx
