@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "emulator/runtime/device_address.h"
 #include "emulator/runtime/state.h"
@@ -59,6 +60,16 @@ cudaMemoryType type_of(const void* pointer) {
   const std::span<const std::byte> bytes = allocation_around(pointer);
   if (bytes.empty()) return cudaMemoryTypeUnregistered;
   return allocations.at(bytes.data()).pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+}
+
+// CUDA refuses a copy or a fill that runs past the end of an allocation of the device.
+cudaError_t check_range(const void* pointer, size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(host_address(pointer));
+  const std::span<const std::byte> allocation = allocation_around(first);
+  if (first == pointer || allocation.empty() ||
+      std::cmp_less_equal(bytes, allocation.data() + allocation.size() - first))
+    return cudaSuccess;
+  return fail(cudaErrorInvalidValue, "the bytes run past the end of an allocation");
 }
 
 bool is_pageable(const void* pointer) { return type_of(pointer) == cudaMemoryTypeUnregistered; }
@@ -146,6 +157,9 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
+  for (const void* side : {static_cast<const void*>(to), from}) {
+    if (const cudaError_t error = emulator::check_range(side, bytes)) return error;
+  }
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   cudaStreamIsCapturing(stream, &capture);
   const auto copy = [=] {
@@ -169,6 +183,7 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
+  if (const cudaError_t error = emulator::check_range(to, bytes)) return error;
   return emulator::enqueue(stream, [=] {
     emulator::separate_launches();
     std::memset(emulator::host_address(to), value, bytes);

@@ -38,6 +38,8 @@ int main(int argc, char** argv) {
   cudaStreamCreate(&stream);
   cudaMemcpy(values, ones.data(), kCount * sizeof(int), cudaMemcpyHostToDevice);
   *total = 0;
+  if (fault == "long_fill" && cudaMemset(values, 0, kCount * sizeof(int) + 1) != cudaSuccess)
+    return 4;
 
   constexpr int kBlocks = (kCount + kThreads - 1) / kThreads;
   if (fault.find("unknown") != std::string::npos) unknown<<<1, 1>>>(values);

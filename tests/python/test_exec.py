@@ -49,6 +49,7 @@ def test_a_right_program_passes_and_gets_its_results(bench, program):
         ("race", 1, ["add_up: a race on global memory", line_of("summing")]),
         ("unknown", 2, ["unknown", "does not support `fns.b32`"]),
         ("unknown_then_overrun", 2, ["does not support `fns.b32`"]),
+        ("long_fill", 2, ["it ended with status 4"]),
         ("fails", 2, ["it ended with status 3"]),
     ],
 )

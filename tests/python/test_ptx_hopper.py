@@ -1,6 +1,7 @@
 """The PTX machine runs Hopper's instructions as an H100 does, and finds mistakes in their use."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,9 @@ RECORDED = Path(__file__).with_name("hopper_results.txt")
 
 
 def build(name, folder):
-    flags = "-std=c++20 -cudart shared -Xfatbin -compress=false -lineinfo"
+    command = ["build", "--program", PLUGINS / f"{name}.cu", "-o", folder / name]
     target = "-gencode=arch=compute_90a,code=compute_90a"
-    subprocess.run(
-        ["nvcc", *flags.split(), target, PLUGINS / f"{name}.cu", "-o", folder / name], check=True
-    )
+    subprocess.run([sys.executable, "-m", "kvassay", *command, "--", target], check=True)
     return folder / name
 
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "emulator/ptx/host/stand_in.h"
+#include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/launch.h"
 #include "emulator/runtime/device_address.h"
 #include "emulator/runtime/device_limits.h"
@@ -82,6 +83,15 @@ cudaError_t get_version(int* version) {
   return cudaSuccess;
 }
 
+// A framework's tensors are on the device, although the runtime has not allocated them.
+cudaError_t get_pointer_attributes(cudaPointerAttributes* attributes, void* pointer) {
+  const cudaError_t error = cudaPointerGetAttributes(attributes, pointer);
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  if (attributes->type == cudaMemoryTypeUnregistered && usable_bytes_around(address).holds(address))
+    *attributes = {cudaMemoryTypeDevice, 0, pointer, nullptr};
+  return error;
+}
+
 // A run must repeat, so new memory does not hold what the heap happens to.
 cudaError_t handed_out(cudaError_t error, void** pointer, size_t bytes) {
   constexpr size_t kMostJunkBytes = 1 << 28;  // A kernel may never touch most of a larger one.
@@ -136,7 +146,7 @@ KVASSAY_AS_EMULATED(cudaGetDeviceCount);
 KVASSAY_AS_EMULATED(cudaGetDevice);
 KVASSAY_AS_EMULATED(cudaSetDevice);
 KVASSAY_AS_EMULATED(cudaDeviceSynchronize);
-KVASSAY_AS_EMULATED(cudaPointerGetAttributes);
+KVASSAY_STAND_IN(cudaPointerGetAttributes, get_pointer_attributes);
 KVASSAY_AS_EMULATED(cudaMallocHost);
 KVASSAY_AS_EMULATED(cudaFree);
 KVASSAY_AS_EMULATED(cudaFreeAsync);
