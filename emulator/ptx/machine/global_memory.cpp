@@ -45,7 +45,7 @@ Interval usable_bytes_around(uintptr_t address) {
 
 std::string describe_stray_address(uintptr_t address, Interval latest) {
   constexpr uintptr_t kNearBytes = 1 << 20;
-  const std::string in_call = call_memory.describe ? call_memory.describe(address) : "";
+  std::string in_call = call_memory.describe ? call_memory.describe(address) : "";
   if (!in_call.empty()) return in_call;
   for (const intptr_t step : {-1, -16, -256, 16, 256}) {
     if (latest.end == 0) latest = usable_bytes_around(address + step);
