@@ -20,7 +20,7 @@ void expect_the_whole_contract(const std::string& library) {
   EXPECT_THAT(fuzzed.out, HasSubstr("No findings")) << fuzzed.err;
 }
 
-TEST(CInterface, KeepsTheContractOnTheEmulator) {
+TEST(SlowCInterface, KeepsTheContractOnTheEmulator) {
   expect_the_whole_contract("c-export-emulator.so");
 }
 

@@ -39,7 +39,7 @@ TEST(Simulate, AByteIsFlippedWhereItIsAskedFor) {
               AllOf(HasSubstr("byte 300 of layer 9's V"), HasSubstr("launch_tag=TAIL_V_SWA")));
 }
 
-TEST(Simulate, ACleanRunDoesAllThatAnEngineDoesAndRepeats) {
+TEST(SlowSimulate, ACleanRunDoesAllThatAnEngineDoesAndRepeats) {
   const Words words{"--steps", "300", "--seed", "25"};
   const Finished run = simulate(words);
   EXPECT_EQ(run.status, 0) << run.out << run.err;

@@ -51,6 +51,7 @@ def test_cuda_source_is_not_built_for_the_emulator(bench):
     assert "leave out --backend" in refused.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "what"),
     [
