@@ -16,10 +16,11 @@ if(KVASSAY_HAS_CUDA)
 
   # wgmma is in sm_90a alone, which CMake 3.25 cannot name.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all|native)")
-    add_library(kvassay_hopper OBJECT
-      attention/hopper/attention_hopper.cu attention/hopper/attention_hopper_paged.cu)
+    kvassay_glob(hopper_kernels attention/hopper/*.cu)
+    add_library(kvassay_hopper OBJECT ${hopper_kernels})
     set_target_properties(kvassay_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
     target_compile_options(kvassay_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+    target_compile_definitions(kvassay_hopper PRIVATE KVASSAY_HAS_HOPPER)
     target_link_libraries(kvassay_hopper PRIVATE kvassay_options)
     target_sources(kvassay_kernels PRIVATE $<TARGET_OBJECTS:kvassay_hopper>)
     target_compile_definitions(kvassay_kernels PRIVATE KVASSAY_HAS_HOPPER)

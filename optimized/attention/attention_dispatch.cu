@@ -2,18 +2,12 @@
 #include "core/arithmetic.h"
 #include "optimized/attention/call_sizes.cuh"
 #include "optimized/attention/decode_call.cuh"
-#include "optimized/attention/hopper_tile_width.cuh"
+#include "optimized/attention/hopper/offer.cuh"
 #include "optimized/attention/tensor_core_call.cuh"
 #include "optimized/ops.h"
 
 namespace kvassay {
 namespace {
-
-#ifdef KVASSAY_HAS_HOPPER
-constexpr bool kHasHopper = true;
-#else
-constexpr bool kHasHopper = false;
-#endif
 
 // The tensor-core kernels count in 32 bits. A window adds positions to each other, so a paged call
 // leaves two bits spare.
@@ -29,54 +23,10 @@ bool fits_tensor_cores(const AttentionProblem& p) {
          SoftmaxScale::takes(p.scale) && fits_counts(CallSizes::of(p), p.is_paged());
 }
 
-bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
-  if (!kHasHopper || device.attribute(cudaDevAttrComputeCapabilityMajor) != 9 ||
-      device.attribute(cudaDevAttrComputeCapabilityMinor) != 0) {
-    return false;
-  }
-  const bool has_usual_heads = p.qv.size == 0 && std::max(p.q.size, p.v.size) <= 256;
-  if (p.is_paged()) {
-    const bool has_latent_heads = p.qv.size > 0 && p.q.size <= kMostRotarySize &&
-                                  p.v.size <= kMostLatentSize && DecodeCall::takes_tall_tiles(p);
-    return (has_usual_heads || has_latent_heads) && CacheRows::can_address(p);
-  }
-  const auto fits_copies = [](const Heads& tensor) {
-    return std::max(tensor.token_stride, tensor.head_stride) < kHopperStrideLimit;
-  };
-  return has_usual_heads && fits_copies(p.q) && fits_copies(p.k) && fits_copies(p.v) &&
-         p.key_count > 0;
-}
-
-// The decode kernel reads a request's keys once for each of its tiles. These limits on that are
-// from a sweep on an H100. `has_teams` tells whether Hopper's kernel would use teams too.
-bool prefers_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_hopper,
-                    bool has_teams) {
-  constexpr int64_t kMostKeysBesideTeams = 16 << 10;
-  constexpr int64_t kMostFloat8KeysBesideTeams = 128 << 10;
-  constexpr int64_t kMostFloat8HeadsInTwoTiles = 128;
-  constexpr int64_t kMostSmallTiles = 16;
-  constexpr int64_t kLeastSplitKeys = 1024;
-  constexpr int64_t kSmallElements = 32 << 20;
-  const int64_t tiles = decode_tiles_a_kv_head(sizes);
-  // Hopper's kernels keep memory as busy as the decode kernel does, but `mma` does not.
-  if (tiles <= (has_hopper ? 1 : 4)) return true;
-  if (!is_paged || tiles > kMostSmallTiles) return false;
-  const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
-  if (has_teams && is_float8) {
-    return tiles == 2 ? sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles
-                      : read_keys <= kMostFloat8KeysBesideTeams;
-  }
-  if (has_teams) return read_keys <= kMostKeysBesideTeams;
-  // Hopper's other paged kernels take longer to start, to split a request, and to widen 8-bit
-  // elements.
-  const int64_t elements = saturating_multiply(read_keys, std::max<int64_t>(sizes.value_size, 64));
-  if (is_float8 && tiles == 2) return elements <= 4 * kSmallElements;
-  return elements <= kSmallElements / (sizes.most_keys >= kLeastSplitKeys ? 1 : 4);
-}
-
-[[maybe_unused]] TileWidth tile_width_of(std::string_view variant) {
-  if (variant.starts_with("hopper_narrow")) return TileWidth::kNarrow;
-  return variant.starts_with("hopper_medium") ? TileWidth::kMedium : TileWidth::kWide;
+// `mma` does not keep memory as busy as the decode kernel does, even if that reads each key a few
+// times. The limit is from a sweep on an H100.
+bool prefers_decode_to_mma(const CallSizes& sizes, bool is_paged) {
+  return decode_tiles_a_kv_head(sizes) <= 4 || (is_paged && is_small_enough_to_decode(sizes));
 }
 
 class Dispatch {
@@ -89,54 +39,12 @@ class Dispatch {
         sharing_(has_packs_ ? Sharing::of(problem, options) : Sharing{}) {}
 
   LaunchInfo run() const {
-    const std::string_view variant = choose(/*may_use_hopper=*/true);
-    if (problem_.query_count == 0 || launch(variant)) return {variant};
-    const std::string_view fallback = choose(/*may_use_hopper=*/false);
-    launch(fallback);
-    return {fallback};
-  }
-
- private:
-  // In invariant mode the choice depends on the heads alone, and on no count of the batch.
-  std::string_view choose(bool may_use_hopper) const {
-    const bool decode = has_packs_ && !problem_.is_invariant && fits_decode(problem_, device_);
-    const bool hopper = may_use_hopper && has_packs_ && fits_hopper(problem_, device_);
-    const bool mma = has_packs_ && mma_attention_shared_bytes(problem_) <=
-                                       device_.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    const bool medium = hopper && !problem_.is_paged() &&
-                        std::max(problem_.q.size, problem_.v.size) <= kMostMediumSize;
-    const TileWidth width = hopper && !problem_.is_invariant && problem_.qv.size == 0
-                                ? fastest_tile_width(problem_, sharing_, device_.multiprocessors())
-                                : TileWidth::kNarrow;
-    const bool is_float8 = problem_.v.dtype == DType::kFloat8E4m3fn;
-    const bool has_teams = hopper && (problem_.qv.size > 0 || suits_teams(problem_));
-    return choose_variant(
-        options_.variant,
-        {{"decode", decode,
-          decode && prefers_decode(CallSizes::of(problem_), problem_.is_paged(), is_float8, hopper,
-                                   has_teams)},
-         {"hopper", hopper, width == TileWidth::kWide || (width == TileWidth::kMedium && !medium)},
-         {"hopper_medium", medium, width == TileWidth::kMedium},
-         {"hopper_narrow", hopper},
-         {"mma", mma},
-         {"tiled"},
-         {"hopper_split", hopper},
-         {"hopper_medium_split", medium},
-         {"hopper_narrow_split", hopper},
-         {"mma_split", mma}});
-  }
-
-  // Gives false if the driver refuses what Hopper's kernels need.
-  bool launch(std::string_view variant) const {
-    if constexpr (kHasHopper) {
-      if (variant.starts_with("hopper") && problem_.is_paged()) {
-        launch_paged_hopper_attention(problem_, tile_width_of(variant), sharing_,
-                                      options_.workspace, device_, options_.stream);
-        return true;
-      }
-      if (variant.starts_with("hopper"))
-        return launch_hopper_attention(problem_, tile_width_of(variant), sharing_, device_,
-                                       options_.stream);
+    std::string_view variant =
+        choose(has_packs_ ? hopper::offer_for(problem_, sharing_, device_) : hopper::Offer{});
+    if (problem_.query_count == 0) return {variant};
+    if (variant.starts_with("hopper")) {
+      if (hopper::launch(variant, problem_, sharing_, options_, device_)) return {variant};
+      variant = choose(hopper::Offer{});
     }
     if (variant == "tiled") {
       launch_tiled_attention(problem_, device_, options_.stream);
@@ -145,7 +53,31 @@ class Dispatch {
     } else {
       launch_mma_attention(problem_, sharing_, device_, options_.stream);
     }
-    return true;
+    return {variant};
+  }
+
+ private:
+  // In invariant mode the choice depends on the heads alone, and on no count of the batch.
+  std::string_view choose(const hopper::Offer& hopper) const {
+    const bool decode = has_packs_ && !problem_.is_invariant && fits_decode(problem_, device_);
+    const bool mma = has_packs_ && mma_attention_shared_bytes(problem_) <=
+                                       device_.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    const bool prefers_decode =
+        decode &&
+        (hopper.fits ? hopper.yields_to_decode
+                     : prefers_decode_to_mma(CallSizes::of(problem_), problem_.is_paged()));
+    return choose_variant(
+        options_.variant,
+        {{"decode", decode, prefers_decode},
+         {"hopper", hopper.fits, hopper.fastest == TileWidth::kWide},
+         {"hopper_medium", hopper.fits_medium, hopper.fastest == TileWidth::kMedium},
+         {"hopper_narrow", hopper.fits},
+         {"mma", mma},
+         {"tiled"},
+         {"hopper_split", hopper.fits},
+         {"hopper_medium_split", hopper.fits_medium},
+         {"hopper_narrow_split", hopper.fits},
+         {"mma_split", mma}});
   }
 
   const LaunchOptions& options_;
@@ -166,18 +98,10 @@ int64_t workspace_bytes(const CallSizes& sizes, bool is_paged, bool is_float8,
     return 0;
   }
   if (variant == "decode") return decode_workspace_bytes(sizes);
-  const bool may_decode =
-      variant.empty() &&
-      (prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/false, /*has_teams=*/false) ||
-       prefers_decode(sizes, is_paged, is_float8, /*has_hopper=*/true, /*has_teams=*/true));
-  const bool has_few_queries =
-      sizes.queries / sizes.batch <= (is_float8 ? kMostWideTeamQueries : kGroupRows) &&
-      (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
-  const bool may_have_teams = is_paged && !variant.starts_with("mma") &&
-                              (has_few_queries || sizes.value_size > kMostDecodeSize);
+  const bool may_decode = variant.empty() && prefers_decode_to_mma(sizes, is_paged);
   return std::max({sharing_workspace_bytes(sizes, variant),
                    may_decode ? decode_workspace_bytes(sizes) : 0,
-                   may_have_teams ? tall_tiles_workspace_bytes(sizes) : 0});
+                   is_paged ? hopper::paged_workspace_bytes(sizes, is_float8, variant) : 0});
 }
 
 }  // namespace

@@ -73,24 +73,24 @@ class CacheRows {
     return {page, exists ? key - column * page_size_.value() : -1};
   }
 
-  // Whether the key exists, and the cache has its page. A page that it lacks is bad data.
-  __device__ bool accepts(PendingRow row, int32_t* status) const {
-    const bool has_page = static_cast<uint32_t>(row.page) < pages_;
-    if (row.slot >= 0 && !has_page) flag_bad_data(status);
-    return row.slot >= 0 && has_page;
+  // A key that exists, but whose page the cache lacks, is bad data.
+  __device__ bool has_page(PendingRow row) const {
+    return static_cast<uint32_t>(row.page) < pages_;
   }
 
-  __device__ CacheRow find(PendingRow row, int kv_head, int32_t* status) const {
-    if (!accepts(row, status)) return {};
+  // The key must exist, and the cache must have its page.
+  __device__ CacheRow locate(PendingRow row, int kv_head) const {
     return {keys_.packs_to(row, kv_head), values_.packs_to(row, kv_head)};
   }
 
-  // The same without a branch. It leaves the flagging to its caller, and only ever sets `has_bad`.
+  // For any key, without a branch. It leaves the flagging to its caller, and only ever sets
+  // `has_bad`.
   __device__ CacheRow find(PendingRow row, int kv_head, bool& has_bad) const {
-    const bool has_page = static_cast<uint32_t>(row.page) < pages_;
-    has_bad |= row.slot >= 0 && !has_page;
-    const uint32_t none = row.slot >= 0 && has_page ? 0 : CacheRow::kNone;
-    return {keys_.packs_to(row, kv_head) | none, values_.packs_to(row, kv_head) | none};
+    const bool is_held = has_page(row);
+    has_bad |= row.slot >= 0 && !is_held;
+    const uint32_t none = row.slot >= 0 && is_held ? 0 : CacheRow::kNone;
+    const CacheRow place = locate(row, kv_head);
+    return {place.key | none, place.value | none};
   }
 
  private:

@@ -19,13 +19,18 @@ inline constexpr int kDecodeWarps = 4;
 inline constexpr int kDecodeThreads = kDecodeWarps * kWarpSize;
 inline constexpr int kBandRows = 8;          // A tile has one or two bands of this many rows.
 inline constexpr int kMostDecodeSize = 256;  // Of a head.
-inline constexpr int kTallStepKeys = 64;
+inline constexpr int kManyQuads = 4;         // For each lane that joins long rows, or tall tiles.
+
+struct HeadSets;
 
 // The shuffle tells the compiler that all lanes agree, so it need not prepare for them to diverge.
 __device__ inline int uniform_warp() { return __shfl_sync(kAllLanes, warp_in_block(), 0); }
 
 // Row r of a tile is its token r / tile_heads, in its head r % tile_heads.
 struct DecodeTiling {
+  static DecodeTiling of(const AttentionProblem& p, const HeadSets& sets, int block_sets,
+                         int step_keys, int least_share);
+
   // A block has `block_sets` sets of heads, and `set_warps` warps for each.
   __host__ __device__ int set_warps() const { return 1 << set_warps_log2; }
   __host__ __device__ int block_sets() const { return kDecodeWarps >> set_warps_log2; }
@@ -117,22 +122,19 @@ struct DecodeCall {
   // A warp has `warp_keys` keys in a step.
   static DecodeCall of(const AttentionProblem& problem, int warp_keys, int64_t resident_blocks,
                        const Workspace& workspace);
-  // For Hopper's tall tiles, which have `groups` groups of 64 rows, and 64 keys in a step for each.
-  // With `splits_finely` a team may be given as little as one step.
-  static DecodeCall of_tall_tiles(const AttentionProblem& problem, int groups,
-                                  int64_t resident_blocks, const Workspace& workspace,
-                                  bool splits_finely);
+  // `most_splitting` is how many teams could gain by sharing tiles. With `joins_many_quads`, each
+  // lane of the join takes `kManyQuads` quads of a row, if the values' size allows that.
+  static DecodeCall in_teams(const AttentionProblem& problem, const HeadSets& sets,
+                             DecodeTiling tiling, int64_t most_splitting, int64_t resident_blocks,
+                             bool joins_many_quads, const Workspace& workspace);
 
   // The places on the line of all steps are counted in 31 bits.
   static bool can_count_steps(const AttentionProblem& p, int step_keys) {
     return p.query_count * (ceil_div(p.most_keys, step_keys) + 1 + kTileCost) < kInt32Max;
   }
 
-  static bool takes_tall_tiles(const AttentionProblem& p) {
-    return DecodeBatch::takes(p) && can_count_steps(p, kTallStepKeys);
-  }
-
   __host__ __device__ int blocks() const { return teams.value() * tiling.team_blocks.value(); }
+  bool joins_one_quad() const { return int64_t{row_parts.value()} * kQuad == problem.v.size; }
   void join_pieces(cudaStream_t stream) const;
 
   __device__ int team() const { return tiling.team_blocks.quotient(block_in_grid()); }
@@ -188,7 +190,6 @@ struct DecodeCall {
   DecodeScratch scratch;
   Divisor teams;
   Divisor row_parts;  // How many teams of lanes the join has for a row.
-  bool has_tall_tiles;
   bool has_descales;
 };
 

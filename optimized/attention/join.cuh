@@ -159,27 +159,4 @@ class JoinedQuads {
   int gap_;
 };
 
-// Tells L2 that the sums which a warp has just joined need never be written to memory. That leaves
-// it more room, and memory more time. It does so only if each eight lanes have read whole lines,
-// which no other warp needs. `start` is that of all sums, and `gap` as for JoinedQuads.
-template <int kQuads, int kPiecesALane>
-__device__ void discard_sums(const float* start, const PartialQuads& partials, int teams, int gap) {
-  constexpr int kLineQuads = 8;
-  if (teams < kLineQuads || gap % (kLineQuads * kQuad) != 0 ||
-      reinterpret_cast<uintptr_t>(start) % (kLineQuads * sizeof(float4)) != 0) {
-    return;
-  }
-  __syncwarp();  // Every lane has read its sums.
-  const int place = lane_in_warp() % kLineQuads;
-  for (int index = place; index < kPiecesALane * kQuads; index += kLineQuads) {
-    const int piece = lane_in_warp() / teams * kPiecesALane + index / kQuads;
-    if (piece >= partials.pieces) return;
-    [[maybe_unused]] const float* line =
-        partials.sums + (piece * partials.sums_stride + index % kQuads * gap - place * kQuad);
-#ifdef __CUDA_ARCH__
-    asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory");
-#endif
-  }
-}
-
 }  // namespace kvassay

@@ -33,19 +33,21 @@ class RowResults {
     const int place = lane_in_warp() % kRowLanes;
     const Row own = place == 0 ? Row(rows[0]) : Row(rows[1]);
     const bool keeps_books = own.is_real && place < kLaneRows && first_dim == 0;
-    if (kHasTeams && is_partial_) {
-      const auto partial_of = [&](int row) {
-        const int earlier_rows = group * call.tiling.group_tokens * call.tiling.tile_heads;
-        return teams->own_partial(teams->head_set(0).number, earlier_rows + group_row_of(row),
-                                  tile.piece);
-      };
+    if (is_partial_) {
+      if constexpr (kHasTeams) {
+        const auto partial_of = [&](int row) {
+          const int earlier_rows = group * call.tiling.group_tokens * call.tiling.tile_heads;
+          return teams->own_partial(teams->head_set(0).number, earlier_rows + group_row_of(row),
+                                    tile.piece);
+        };
 #pragma unroll
-      for (int row = 0; row < kLaneRows; ++row)
-        targets_[row].first = partial_of(row).sums + first_dim;
-      if (keeps_books) *partial_of(place).state = own.state;
-    } else if (is_partial_) {
-      aim_at_scratch(call, tile, rows, first_dim);
-      if (keeps_books) store_partial_state(call, tile, own, value_descale);
+        for (int row = 0; row < kLaneRows; ++row)
+          targets_[row].first = partial_of(row).sums + first_dim;
+        if (keeps_books) *partial_of(place).state = own.state;
+      } else {
+        aim_at_scratch(call, tile, rows, first_dim);
+        if (keeps_books) store_partial_state(call, tile, own, value_descale);
+      }
     } else {
       aim_at_out(call.problem, tile, rows, first_dim);
       if (keeps_books && call.problem.lse.data != nullptr) store_lse(call, tile, own);

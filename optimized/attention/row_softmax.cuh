@@ -75,11 +75,16 @@ class RowSoftmax {
                         float (&factors)[kLaneRows], int least_keys = 0,
                         RowDescales descales = {}) {
     factors[0] = factors[1] = 1;
-    bool rebases = false;
-    if (kExpectsRebase || may_pass_limits(values, descales)) {
+    const auto descale_and_rebase = [&] {
       scale_rows(values, descales.of);
       descales = {};
-      rebases = rebase(values, scale, factors);
+      return rebase(values, scale, factors);
+    };
+    bool rebases = false;
+    if constexpr (kExpectsRebase) {
+      rebases = descale_and_rebase();
+    } else {
+      rebases = may_pass_limits(values, descales) && descale_and_rebase();
     }
 
 #pragma unroll
@@ -99,12 +104,16 @@ class RowSoftmax {
   __device__ void weigh_into(uint32_t (&weights)[kCount / 2], float (&products)[kCount],
                              float (&sums)[kSums], const SoftmaxScale& scale, bool is_first,
                              int least_keys = 0, const RowDescales& descales = {}) {
-    if (kKeepsProducts && !is_first && try_to_weigh(weights, products, scale, descales)) return;
     float factors[kLaneRows];
-    const bool rescales =
-        kKeepsProducts || is_first
-            ? weigh</*kExpectsRebase=*/true>(products, scale, factors, least_keys, descales)
-            : weigh(products, scale, factors, least_keys, descales);
+    bool rescales = false;
+    if constexpr (kKeepsProducts) {
+      if (!is_first && try_to_weigh(weights, products, scale, descales)) return;
+      rescales = weigh</*kExpectsRebase=*/true>(products, scale, factors, least_keys, descales);
+    } else {
+      rescales =
+          is_first ? weigh</*kExpectsRebase=*/true>(products, scale, factors, least_keys, descales)
+                   : weigh(products, scale, factors, least_keys, descales);
+    }
     if (rescales && !is_first) scale_rows(sums, factors);
     pack_all<kDtype>(products, weights);
   }

@@ -87,29 +87,13 @@ struct TensorCoreCall {
   float most_waves;  // How often the card can be filled with pieces before the scratch is full.
 };
 
-// Each variant has a file of its own, and a launcher here.
 void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharing,
                           const CurrentDevice& device, cudaStream_t stream);
 int mma_attention_shared_bytes(const AttentionProblem& problem);
-
-// A narrow tile has 64 rows, a medium one 128, and a wide one as many as its heads leave room for.
-enum class TileWidth : uint8_t { kNarrow, kMedium, kWide };
-inline constexpr int kMostMediumSize = 128;  // Of a head.
-
-inline constexpr int64_t kHopperStrideLimit = int64_t{1} << 33;
-// Gives false, and launches nothing, if the driver refuses to describe the tensors to the copy
-// engine.
-[[nodiscard]] bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
-                                           const Sharing& sharing, const CurrentDevice& device,
-                                           cudaStream_t stream);
 
 // In multi-head latent attention (MLA), q and k have the rotary part of a head, and qv and v the
 // latent part.
 inline constexpr int kMostRotarySize = 64;
 inline constexpr int kMostLatentSize = 512;
-// It needs nothing of the driver. An MLA call must fit DecodeCall too.
-void launch_paged_hopper_attention(const AttentionProblem& problem, TileWidth width,
-                                   const Sharing& sharing, const Workspace& workspace,
-                                   const CurrentDevice& device, cudaStream_t stream);
 
 }  // namespace kvassay

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "optimized/attention/hopper/kernel.cuh"
-#include "optimized/attention/hopper_tile_width.cuh"
+#include "optimized/attention/hopper/tile_width.cuh"
 
 namespace kvassay {
 namespace {
@@ -169,13 +169,13 @@ void launch(const AttentionProblem& problem, const Sharing& sharing, const Works
   const int64_t resident_blocks = kernel.resident_blocks(device);
   if constexpr (kShape.has_teams) {
     constexpr int kGroups = hopper::Shared<kShape>::kRowGroups;
-    static_assert(kShape.keys == kGroups * kTallStepKeys);
-    const DecodeCall teams = DecodeCall::of_tall_tiles(problem, kGroups, resident_blocks, workspace,
-                                                       sharing.splits_finely);
+    static_assert(kShape.keys == kGroups * hopper::kTallStepKeys);
+    const DecodeCall teams =
+        hopper::tall_teams_of(problem, kGroups, resident_blocks, workspace, sharing.splits_finely);
     constexpr int kCluster = kShape.is_latent ? hopper::kLatentClusterBlocks : 1;
     kernel.launch(int64_t{ceil_div(teams.blocks(), kCluster)} * kCluster, stream,
                   team_params(kShape, kGroups, teams, device));
-    if (teams.scratch.rows > 0) teams.join_pieces(stream);
+    if (teams.scratch.rows > 0) hopper::join_tall_tiles(teams, stream);
   } else {
     const TensorCoreCall call = hopper::call_of<kShape>(problem, sharing, resident_blocks, device);
     call.launch(stream,

@@ -63,7 +63,7 @@ class Gatherer {
     const int last_start = last_step_start<kShape>(tile);
     PendingRow pending = look_up_own(tile, last_start);
     for (int start = last_start; start >= 0; start -= kShape.keys) {
-      const CacheRow own = params_.cache.find(pending, feeder_.kv_head(tile), p_.status);
+      const CacheRow own = feeder_.find(tile, pending);
       pending = look_up_own(tile, start - kShape.keys);
       load_step(tile, start == last_start, [&](Barrier& filled, uint4* to, auto part) {
         using Copied = decltype(part);
@@ -119,7 +119,7 @@ class Gatherer {
   __device__ void copy_float8(const Tile& tile, int start, PendingRow own, uint4* to) {
     constexpr int kPanels = Memory::kFloat8Panels;
     if (!params_.uses_engine) {
-      const CacheRow row = params_.cache.find(own, feeder_.kv_head(tile), p_.status);
+      const CacheRow row = feeder_.find(tile, own);
       return rows_of_warp<kPanels>().start(
           to,
           rows_in_lanes</*kInPairs=*/true>(kIsKeys ? p_.k : p_.v, kIsKeys ? row.key : row.value));

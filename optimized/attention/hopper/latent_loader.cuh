@@ -80,7 +80,7 @@ class LatentLoader {
   // Each warp has a quarter of every step's keys. The scorer's own part is always freed first.
   __device__ void gather(const Tile& tile, int start, PendingRow pending) {
     for (int stage = 0; start >= 0; start -= kShape.keys, stage ^= 1) {
-      const CacheRow own = params_.cache.find(pending, feeder_.kv_head(tile), p_.status);
+      const CacheRow own = feeder_.find(tile, pending);
       pending = look_up(tile, start - kShape.keys);
 #pragma unroll 1
       for (int turn = 0; turn < kShape.consumers; ++turn) {

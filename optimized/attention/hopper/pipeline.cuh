@@ -3,6 +3,7 @@
 
 #include "optimized/attention/cache_rows.cuh"
 #include "optimized/attention/decode_call.cuh"
+#include "optimized/attention/hopper/launchers.cuh"
 #include "optimized/attention/hopper/token_map.cuh"
 #include "optimized/attention/tile_walker.cuh"
 

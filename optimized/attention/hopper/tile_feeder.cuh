@@ -56,6 +56,11 @@ class TileFeeder {
                                  is_wanted && key >= 0 && key < tile.keys);
   }
 
+  __device__ CacheRow find(const Tile& tile, PendingRow row) const {
+    const int head = kv_head(tile);
+    return accepts(row) ? params_.cache.locate(row, head) : CacheRow{};
+  }
+
   // Some neighbouring slots of one page, as the copy engine numbers them.
   struct Box {
     int slot;
@@ -64,7 +69,7 @@ class TileFeeder {
   // The box of up to `most` keys that starts at a key which has been looked up.
   __device__ Box box_at(const Tile& tile, int key, PendingRow row, int most) const {
     const AttentionProblem& p = params_.call.problem;
-    if (!params_.cache.accepts(row, p.status)) return {};
+    if (!accepts(row)) return {};
     return {row.page * static_cast<int>(p.paging.page_size) + row.slot, min(tile.keys - key, most)};
   }
 
@@ -79,6 +84,14 @@ class TileFeeder {
     } else {
       return Walker(params.call, shared.walker[lane_in_warp()]);
     }
+  }
+
+  // Whether the key exists, and the cache has its page. A page that it lacks is flagged.
+  __device__ bool accepts(PendingRow row) const {
+    int32_t* status = params_.call.problem.status;
+    const bool has_page = params_.cache.has_page(row);
+    if (row.slot >= 0 && !has_page) flag_bad_data(status);
+    return row.slot >= 0 && has_page;
   }
 
   __device__ static bool widens(const Heads& queries) {

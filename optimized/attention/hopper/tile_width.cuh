@@ -1,11 +1,12 @@
-// The host's choice among Hopper's tiles. It uses nothing that only Hopper has.
+// The host's choice among Hopper's tiles. It is all in this header, so that a test can call it
+// without a GPU.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 
-#include "optimized/attention/decode_call.cuh"
-#include "optimized/attention/tensor_core_call.cuh"
+#include "optimized/attention/hopper/launchers.cuh"
+#include "optimized/attention/hopper/tall_teams.cuh"
 
 namespace kvassay {
 
@@ -36,7 +37,7 @@ inline bool medium_tiles_end_sooner(const AttentionProblem& p, int multiprocesso
 inline bool suits_teams(const AttentionProblem& p, int most_queries = kGroupRows) {
   return p.is_paged() && !p.is_invariant && std::max(p.q.size, p.v.size) <= kMostMediumSize &&
          p.query_count % p.batch == 0 && p.query_count / p.batch <= most_queries &&
-         DecodeCall::takes_tall_tiles(p);
+         hopper::takes_tall_tiles(p);
 }
 
 // Only an 8-bit cache has teams for wide tiles, which widen each key once for twice as many rows.
