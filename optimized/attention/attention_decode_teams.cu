@@ -163,20 +163,27 @@ DecodeTiling DecodeTiling::of(const AttentionProblem& p, const HeadSets& sets, i
           .least_share = least_share};
 }
 
+TeamCount TeamCount::of(const CallSizes& sizes, const HeadSets& sets, int64_t resident_teams,
+                        int64_t most_splitting, const Workspace& workspace) {
+  const int64_t fitting_teams = ScratchSize(sizes, sets).most_teams(workspace.bytes);
+  const int64_t splitting_teams =
+      even_teams(std::min({resident_teams, most_splitting, fitting_teams}),
+                 sizes.batch * usual_runs(sizes, sets));
+  const int64_t whole_teams = std::min(resident_teams, most_tiles(sizes, sets));
+  const bool splits = splitting_teams > 1 && 2 * splitting_teams > whole_teams;
+  return {splits ? splitting_teams : whole_teams, splits};
+}
+
 DecodeCall DecodeCall::in_teams(const AttentionProblem& problem, const HeadSets& sets,
                                 DecodeTiling tiling, int64_t most_splitting,
                                 int64_t resident_blocks, bool joins_many_quads,
                                 const Workspace& workspace) {
   const CallSizes sizes = CallSizes::of(problem);
-  const ScratchSize scratch(sizes, sets);
   const int64_t resident_teams = std::max<int64_t>(resident_blocks / tiling.team_blocks.value(), 1);
-  const int64_t splitting_teams =
-      even_teams(std::min({resident_teams, most_splitting, scratch.most_teams(workspace.bytes)}),
-                 sizes.batch * usual_runs(sizes, sets));
-  const int64_t whole_teams = std::min(resident_teams, most_tiles(sizes, sets));
-  const bool splits = splitting_teams > 1 && 2 * splitting_teams > whole_teams;
+  const auto [teams, splits] =
+      TeamCount::of(sizes, sets, resident_teams, most_splitting, workspace);
   // If every tile can have a team to itself, all count as equally long.
-  if (!splits && most_tiles(sizes, sets) <= whole_teams) tiling.most_tile_keys = 1;
+  if (!splits && most_tiles(sizes, sets) <= teams) tiling.most_tile_keys = 1;
   const bool has_whole_parts = sizes.value_size % (kManyQuads * kQuad) == 0;
   const int lane_quads = joins_many_quads && has_whole_parts ? kManyQuads : 1;
   return {.problem = problem,
@@ -184,8 +191,8 @@ DecodeCall DecodeCall::in_teams(const AttentionProblem& problem, const HeadSets&
           .tiling = tiling,
           .cache = CacheRows(problem),
           .scale = SoftmaxScale::of(problem.scale, problem.softcap),
-          .scratch = splits ? scratch.lay_out(workspace, splitting_teams) : DecodeScratch{},
-          .teams = Divisor(static_cast<int>(splits ? splitting_teams : whole_teams)),
+          .scratch = splits ? ScratchSize(sizes, sets).lay_out(workspace, teams) : DecodeScratch{},
+          .teams = Divisor(static_cast<int>(teams)),
           .row_parts = Divisor(static_cast<int>(sizes.value_size) / (lane_quads * kQuad)),
           .has_descales = problem.q_descale.data != nullptr || problem.k_descale.data != nullptr ||
                           problem.v_descale.data != nullptr};

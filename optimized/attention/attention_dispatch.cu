@@ -24,9 +24,16 @@ bool fits_tensor_cores(const AttentionProblem& p) {
 }
 
 // `mma` does not keep memory as busy as the decode kernel does, even if that reads each key a few
-// times. The limit is from a sweep on an H100.
+// times. In a paged call it also takes longer to start. The limits are from a sweep on an H100.
 bool prefers_decode_to_mma(const CallSizes& sizes, bool is_paged) {
-  return decode_tiles_a_kv_head(sizes) <= 4 || (is_paged && is_small_enough_to_decode(sizes));
+  constexpr int64_t kLeastSplitKeys = 1024;
+  constexpr int64_t kSmallElements = 32 << 20;
+  const int64_t tiles = decode_tiles_a_kv_head(sizes);
+  if (tiles <= 4) return true;
+  if (!is_paged || tiles > kMostDecodeTiles) return false;
+  const int64_t elements = saturating_multiply(
+      sizes.keys, tiles * sizes.kv_heads * std::max<int64_t>(sizes.value_size, 64));
+  return elements <= kSmallElements / (sizes.most_keys >= kLeastSplitKeys ? 1 : 4);
 }
 
 class Dispatch {
@@ -40,7 +47,8 @@ class Dispatch {
 
   LaunchInfo run() const {
     std::string_view variant =
-        choose(has_packs_ ? hopper::offer_for(problem_, sharing_, device_) : hopper::Offer{});
+        choose(has_packs_ ? hopper::offer_for(problem_, sharing_, options_.workspace, device_)
+                          : hopper::Offer{});
     if (problem_.query_count == 0) return {variant};
     if (variant.starts_with("hopper")) {
       if (hopper::launch(variant, problem_, sharing_, options_, device_)) return {variant};

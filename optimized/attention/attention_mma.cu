@@ -130,7 +130,7 @@ class TilePass {
     const AttentionProblem& p = p_.call.problem;
     const Tiling& tiling = p_.call.tiling;
     const int keys = tile_.keys;
-    const int rows = tile_.tokens * tiling.tile_heads;
+    const int rows = tile_.end_row - tile_.first_row;
     const auto rotary = static_cast<int>(p.q.size);
     const auto latent = static_cast<int>(p.qv.size);
     const auto copy_keys = [&](int start) {
@@ -139,9 +139,8 @@ class TilePass {
     // The last pass was done with its queries and keys before its last values arrived.
     if (keys > 0) {
       start_copy<kDtype>(queries_, rows, {p.q, 0, rotary}, {p.qv, 0, latent}, [&](int row) {
-        const int token = tiling.token_of(row);
-        return Origin{0, tile_.first_token + token,
-                      tile_.first_head + row - token * tiling.tile_heads};
+        const TileRow place = tiling.row_of</*kMayBeLoose=*/true>(tile_, 0, row);
+        return Origin{0, tile_.first_token + place.token, place.head};
       });
       copy_keys(0);
     }
@@ -164,8 +163,8 @@ class TilePass {
       add_values(weights, count);
     }
     if (!has_rows) return;
-    RowResults<kDtype, /*kMayBePaged=*/true>(p_.call, tile_, 0, first_dim_, softmax_,
-                                             descales.values)
+    RowResults<kDtype, /*kMayBePaged=*/true, /*kMayBeLoose=*/true>(p_.call, tile_, 0, first_dim_,
+                                                                   softmax_, descales.values)
         .store(sums_);
   }
 
@@ -175,7 +174,8 @@ class TilePass {
   __device__ static int first_row() { return warp_in_block() * kFragmentRows; }
   __device__ int kv_head() const { return p_.call.tiling.group.quotient(tile_.first_head); }
   __device__ SeenKeys seen_by(int row) const {
-    return tile_.seen_by(p_.call.problem, p_.call.tiling.token_of(first_row() + lane_row(row)));
+    return tile_.seen_by(p_.call.problem,
+                         p_.call.tiling.token_of(tile_.first_row + first_row() + lane_row(row)));
   }
 
   __device__ void copy_from_cache(Rows to, int start, Columns left, Columns right) const {
@@ -279,9 +279,9 @@ void launch_mma_attention(const AttentionProblem& problem, const Sharing& sharin
                                   : kernel_for<DType::kBfloat16>(width_for(problem)),
                               kThreads, static_cast<size_t>(mma_attention_shared_bytes(problem))};
   kernel.allow_shared_bytes(device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
-  const TensorCoreCall call =
-      TensorCoreCall::of(problem, Tiling::of(problem, 1, step_keys(width_for(problem))), sharing,
-                         kernel.resident_blocks(device), device);
+  const TensorCoreCall call = TensorCoreCall::of(
+      problem, Tiling::with_loose_rows(problem, 1, step_keys(width_for(problem))), sharing,
+      kernel.resident_blocks(device), device);
   call.launch(stream, [&](int blocks) {
     kernel.launch(
         blocks, stream,

@@ -19,7 +19,7 @@ int64_t capacity_of(const CallSizes& sizes, int64_t bytes) {
 // one sequence come in order of length, so taking turns serves them for longer.
 bool gains_by_drawing(const CallSizes& sizes) {
   constexpr int64_t kLeastPairs = 400 << 20;
-  constexpr int64_t kLeastRows = 32 << 10;
+  constexpr int64_t kLeastRows = 16 << 10;
   constexpr int64_t kLeastKeyHeads = 768 << 10;
   if (sizes.batch == 1) return saturating_multiply(sizes.rows(), sizes.keys) >= kLeastPairs;
   return sizes.rows() >= kLeastRows ||

@@ -4,21 +4,6 @@
 namespace kvassay {
 namespace {
 
-// The most heads that need hardly more tiles than any other number, for the average sequence. With
-// more heads a tile has fewer tokens, and a causal mask wastes less of it.
-int heads_in_a_tile(const AttentionProblem& p) {
-  int best = 1;
-  const int64_t tokens = p.is_invariant ? 1 : ceil_div(p.query_count, p.batch);
-  int64_t fewest_tiles = INT64_MAX;
-  for (int heads = 1; heads <= std::min<int64_t>(p.group, kGroupRows); ++heads) {
-    if (p.group % heads != 0) continue;
-    const int64_t tiles = p.group / heads * ceil_div(tokens, kGroupRows / heads);
-    fewest_tiles = std::min(fewest_tiles, tiles);
-    if (tiles <= fewest_tiles + fewest_tiles / 8) best = heads;
-  }
-  return best;
-}
-
 // Full tiles are limited by the tensor cores, which a block shares only with the others on its
 // multiprocessor. Nearly empty ones are limited by memory, which all blocks share.
 float idle_step_time(float fill, int64_t sharing_blocks) {
@@ -37,8 +22,7 @@ int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharin
       p.key_count < p.query_count || p.key_count * p.kv_heads > tiling.keys_in_cache) {
     return 0;
   }
-  const auto tiles =
-      static_cast<double>(ceil_div(p.query_count, tiling.tile_tokens.value()) * tiling.head_sets);
+  const auto tiles = static_cast<double>(tiling.usual_tiles(p));
   const auto fall = static_cast<double>(p.query_count);  // From the first tile's cost to the last.
   const double longest = static_cast<double>(p.key_count) + tile_cost;
   const double fair_share = tiles * (longest - fall / 2) / blocks;
@@ -48,15 +32,12 @@ int pairing_blocks(const AttentionProblem& p, const Tiling& tiling, const Sharin
 
 }  // namespace
 
-Tiling Tiling::of(const AttentionProblem& p, int groups, int step_keys) {
-  return with_heads(p, heads_in_a_tile(p), groups, step_keys);
-}
-
-Tiling Tiling::with_heads(const AttentionProblem& p, int tile_heads, int groups, int step_keys) {
+Tiling Tiling::with_rows(const AttentionProblem& p, int tile_heads, int group_rows, int tile_rows,
+                         int step_keys) {
   constexpr int kCacheBytes = 32 << 20;
-  const int group_tokens = kGroupRows / tile_heads;
-  return {.group_tokens = group_tokens,
-          .tile_tokens = Divisor(group_tokens * groups),
+  const int tile_tokens = tile_rows / tile_heads;
+  return {.group_tokens = group_rows / tile_heads,
+          .tile_tokens = Divisor(tile_tokens),
           .tile_heads = tile_heads,
           .head_reciprocal = ceil_div(1 << 16, tile_heads),
           .head_sets = static_cast<int>(p.kv_heads * p.group / tile_heads),
@@ -64,7 +45,16 @@ Tiling Tiling::with_heads(const AttentionProblem& p, int tile_heads, int groups,
           .step_keys = Divisor(step_keys),
           .group = Divisor(static_cast<int>(p.group)),
           .keys_in_cache = kCacheBytes / static_cast<int>(2 * (p.k.size + p.v.size)),
-          .most_tile_keys = kvassay::most_tile_keys(p, group_tokens * groups)};
+          .most_tile_keys = kvassay::most_tile_keys(p, tile_tokens),
+          .group_rows = group_rows,
+          .tile_rows = Divisor(tile_rows),
+          .token_rows = Divisor(tile_heads)};
+}
+
+Tiling Tiling::with_loose_rows(const AttentionProblem& p, int groups, int step_keys) {
+  auto heads = static_cast<int>(std::min<int64_t>(p.group, kGroupRows));
+  while (p.group % heads != 0) --heads;
+  return with_rows(p, heads, kGroupRows, groups * kGroupRows, step_keys);
 }
 
 TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling& tiling,
@@ -80,9 +70,14 @@ TensorCoreCall TensorCoreCall::of(const AttentionProblem& problem, const Tiling&
   const float rows_in_a_wave =
       fill * tile_tokens * static_cast<float>(tiling.tile_heads * resident_blocks);
   const auto blocks = static_cast<int>(std::min(most_tiles * sharing.most_pieces, resident_blocks));
+  // If the sequences are alike and every tile has a block to itself, there is nothing to draw.
+  const bool is_one_wave = problem.query_count % problem.batch == 0 && sharing.most_pieces == 1 &&
+                           problem.batch * tiling.usual_tiles(problem) <= resident_blocks;
+  Sharing chosen = sharing;
+  if (is_one_wave) chosen.draws_tiles = false;
   return {.problem = problem,
           .tiling = tiling,
-          .sharing = sharing,
+          .sharing = chosen,
           .scale = SoftmaxScale::of(problem.scale, problem.softcap),
           .blocks = blocks,
           .pairing_blocks = blocks == multiprocessors

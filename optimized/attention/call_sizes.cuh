@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/arithmetic.h"
 #include "optimized/attention/attention_problem.cuh"
 
 namespace kvassay {
@@ -44,21 +43,5 @@ int64_t decode_tiles_a_kv_head(const CallSizes& sizes);
 // The decode kernel reads a request's keys once for each of its tiles, but it starts sooner than
 // the kernels with taller tiles do. It never gains by that with more tiles than this.
 inline constexpr int64_t kMostDecodeTiles = 16;
-
-// How many elements of values the decode kernel would read. Small heads count as heads of 64.
-inline int64_t decode_elements(const CallSizes& sizes) {
-  return saturating_multiply(sizes.keys, decode_tiles_a_kv_head(sizes) * sizes.kv_heads *
-                                             std::max<int64_t>(sizes.value_size, 64));
-}
-
-// Whether a paged call is so small that the quicker start wins. The limits are from a sweep on an
-// H100.
-inline constexpr int64_t kSmallDecodeElements = 32 << 20;
-inline bool is_small_enough_to_decode(const CallSizes& sizes) {
-  constexpr int64_t kLeastSplitKeys = 1024;
-  return decode_tiles_a_kv_head(sizes) <= kMostDecodeTiles &&
-         decode_elements(sizes) <=
-             kSmallDecodeElements / (sizes.most_keys >= kLeastSplitKeys ? 1 : 4);
-}
 
 }  // namespace kvassay

@@ -6,7 +6,7 @@
 // and each team takes an equal share of that line. So only a team's first and last tile can be
 // pieces.
 //
-// Hopper's kernels share out some paged calls in the same way, with tall tiles of 64 or 128 rows.
+// Hopper's kernels share out some paged calls in the same way, with tall tiles of 64 to 192 rows.
 #pragma once
 
 #include "optimized/attention/cache_rows.cuh"
@@ -122,7 +122,7 @@ struct DecodeCall {
   // A warp has `warp_keys` keys in a step.
   static DecodeCall of(const AttentionProblem& problem, int warp_keys, int64_t resident_blocks,
                        const Workspace& workspace);
-  // `most_splitting` is how many teams could gain by sharing tiles. With `joins_many_quads`, each
+  // `most_splitting` is as for TeamCount. With `joins_many_quads`, each
   // lane of the join takes `kManyQuads` quads of a row, if the values' size allows that.
   static DecodeCall in_teams(const AttentionProblem& problem, const HeadSets& sets,
                              DecodeTiling tiling, int64_t most_splitting, int64_t resident_blocks,

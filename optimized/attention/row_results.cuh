@@ -9,7 +9,7 @@ namespace kvassay {
 
 // With `kHasTeams`, the tiles were shared out as DecodeCall describes, and the scratch is that
 // call's.
-template <DType kDtype, bool kMayBePaged, bool kHasTeams = false>
+template <DType kDtype, bool kMayBePaged, bool kMayBeLoose, bool kHasTeams = false>
 class RowResults {
  public:
   // Does all that needs no sums, so the last of those may still be running. `group` counts the
@@ -36,7 +36,7 @@ class RowResults {
     if (is_partial_) {
       if constexpr (kHasTeams) {
         const auto partial_of = [&](int row) {
-          const int earlier_rows = group * call.tiling.group_tokens * call.tiling.tile_heads;
+          const int earlier_rows = group * call.tiling.group_rows;
           return teams->own_partial(teams->head_set(0).number, earlier_rows + group_row_of(row),
                                     tile.piece);
         };
@@ -82,14 +82,11 @@ class RowResults {
   struct Row {
     __device__ static Row of(const TensorCoreCall& call, const Tile& tile, int group, int row,
                              const RowSoftmax<kDtype>& softmax) {
-      const Tiling& tiling = call.tiling;
-      const int group_row = group_row_of(row);
-      const int group_token = tiling.token_of(group_row);
-      const int token = group * tiling.group_tokens + group_token;
-      const int tokens = min(tile.tokens, (group + 1) * tiling.group_tokens);
-      return {.token = token < tokens ? token : 0,
-              .head = tile.first_head + group_row - group_token * tiling.tile_heads,
-              .is_real = token < tokens,
+      const auto [token, head, is_real] =
+          call.tiling.row_of<kMayBeLoose>(tile, group, group_row_of(row));
+      return {.token = is_real ? token : 0,
+              .head = head,
+              .is_real = is_real,
               .sees_keys = tile.keys_of_first + (call.problem.causal ? token : 0) > 0 &&
                            (!kMayBePaged || tile.keys > 0),
               .state = softmax.state(row)};

@@ -100,7 +100,7 @@ class SplitPlan {
       bool is_bad = false;
       const Sequence sequence =
           Sequence::read<kMayBePaged>(call.problem, first + lane_in_warp(), is_bad);
-      const auto tiles = static_cast<float>(sequence.runs(tiling) * tiling.head_sets);
+      const auto tiles = static_cast<float>(tiling.runs<kMayBePaged>(sequence) * tiling.head_sets);
       // Under a causal mask, the steps fall evenly from the last tile to the first.
       const int later_tokens =
           call.problem.causal ? max(sequence.queries - tiling.tile_tokens.value(), 0) : 0;

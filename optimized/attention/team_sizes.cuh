@@ -38,6 +38,15 @@ inline int64_t usual_runs(const CallSizes& sizes, const HeadSets& sets) {
   return ceil_div(ceil_div(sizes.queries, sizes.batch), sets.tile_tokens);
 }
 
+struct TeamCount {
+  // `most_splitting` is how many teams could gain by sharing tiles.
+  static TeamCount of(const CallSizes& sizes, const HeadSets& sets, int64_t resident_teams,
+                      int64_t most_splitting, const Workspace& workspace);
+
+  int64_t teams;
+  bool splits;  // Otherwise, the team that begins a tile takes all of it.
+};
+
 // What one piece of a tile leaves in the workspace for one row.
 inline int64_t partial_bytes(int64_t value_size) {
   return static_cast<int64_t>(sizeof(SoftmaxState) + value_size * sizeof(float));

@@ -3,6 +3,10 @@
 //
 // Row r of a tile is its token r / tile_heads, in its head r % tile_heads. A block attends to a
 // tile's keys a step at a time.
+//
+// If the heads do not divide 64, whole tokens leave some of a group's 64 rows unused. A kernel that
+// gathers its queries can have loose rows instead: a tile or a group may then begin or end in the
+// middle of a token's heads. Code with `kMayBeLoose` set serves both kinds of tile.
 #pragma once
 
 #include "optimized/attention/attention_problem.cuh"
@@ -33,19 +37,64 @@ struct Sharing {
   bool splits_finely = false;  // Into as many pieces as fit, whether or not that pays.
 };
 
-struct Tiling {
-  static Tiling of(const AttentionProblem& p, int groups, int step_keys);
-  static Tiling with_heads(const AttentionProblem& p, int tile_heads, int groups, int step_keys);
+struct TileRow {
+  int token;  // In the tile.
+  int head;
+  bool is_real;  // It is not padding.
+};
 
-  // The token of a group's row, without a division.
+struct Tiling {
+  // A tile has `tile_rows` rows, of which each group but the last has `group_rows`.
+  static Tiling with_rows(const AttentionProblem& p, int tile_heads, int group_rows, int tile_rows,
+                          int step_keys);
+  // A tile has `groups` full groups of rows.
+  static Tiling with_loose_rows(const AttentionProblem& p, int groups, int step_keys);
+
+  // How many tiles a sequence of the average length has, in all heads.
+  int64_t usual_tiles(const AttentionProblem& p) const {
+    return ceil_div(ceil_div(p.query_count, p.batch) * tile_heads, tile_rows.value()) * head_sets;
+  }
+
+  // The token of one of a tile's first 256 rows, without a division.
   __device__ int token_of(int row) const { return row * head_reciprocal >> 16; }
+
+  __device__ int first_row_of(const Tile& tile, int group) const {
+    return tile.first_row + group * group_rows;
+  }
+
+  // `row` counts within the group.
+  template <bool kMayBeLoose>
+  __device__ TileRow row_of(const Tile& tile, int group, int row) const {
+    if constexpr (kMayBeLoose) {
+      const int first = first_row_of(tile, group);
+      const int token = token_of(first + row);
+      return {token, tile.first_head + first + row - token * tile_heads,
+              row < min(group_rows, tile.end_row - first)};
+    } else {
+      const int group_token = token_of(row);
+      const int token = group * group_tokens + group_token;
+      return {token, tile.first_head + row - group_token * tile_heads,
+              token < min(tile.tokens, (group + 1) * group_tokens)};
+    }
+  }
+
+  // How many tiles a sequence has for each set of heads.
+  template <bool kMayBeLoose>
+  __device__ uint32_t runs(const Sequence& sequence) const {
+    if constexpr (kMayBeLoose) {
+      return sequence.queries == 0 ? 0
+                                   : tile_rows.quotient_rounded_up(sequence.queries * tile_heads);
+    } else {
+      return sequence.runs(*this);
+    }
+  }
 
   // Of a sequence, in all heads.
   __device__ int rows_of(const Sequence& sequence) const {
     return sequence.queries * head_sets * tile_heads;
   }
 
-  int group_tokens;
+  int group_tokens;  // With loose rows, these two are rounded down.
   Divisor tile_tokens;
   int tile_heads;
   int head_reciprocal;  // 2^16 / tile_heads, rounded up.
@@ -55,6 +104,9 @@ struct Tiling {
   Divisor group;      // The query heads of a K/V head.
   int keys_in_cache;  // Of one head, with their values.
   int most_tile_keys;
+  int group_rows;  // That are in use.
+  Divisor tile_rows;
+  Divisor token_rows;  // The same as `tile_heads`.
 };
 
 struct TensorCoreCall {

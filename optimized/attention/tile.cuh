@@ -38,6 +38,10 @@ struct Tile {
   int keys_of_first;      // The same for its first token. It may be more than `keys`, or negative.
   int hidden_from_first;  // The keys before the first token's window. It is 0 or negative.
   bool streams_keys;      // No other tile needs these keys, or only one that runs beside it.
+  // Only for loose rows, which tensor_core_call.cuh describes. They count from the first token's
+  // row in the first head.
+  uint8_t first_row;
+  uint16_t end_row;
 
   int pieces;  // 1 unless it is a piece. Only then do the others count.
   int piece;

@@ -21,7 +21,7 @@ struct WalkerLane {
   RunningSum partials;
 };
 
-// For one whole warp. A lane holds a sequence.
+// For one whole warp. A lane holds a sequence. With `kMayBePaged`, the rows may be loose too.
 template <bool kMayBePaged>
 class TileWalker {
  public:
@@ -118,7 +118,7 @@ class TileWalker {
     const int wanted = lane_.sequence.queries == 0 ? 1 : lane_.plan.pieces(steps);
     const bool splits_any = lane_.walks_long_ones && lane_.plan.most_pieces() > 1;
     lane_.pieces = splits_any ? reserve_partials(wanted) : 1;
-    lane_.tiles.go_on(lane_.sequence.runs(tiling) * tiling.head_sets * lane_.pieces);
+    lane_.tiles.go_on(tiling.runs<kMayBePaged>(lane_.sequence) * tiling.head_sets * lane_.pieces);
     if (splits_any) lane_.split_rows.go_on(lane_.pieces > 1 ? tiling.rows_of(lane_.sequence) : 0);
   }
 
@@ -156,18 +156,36 @@ class TileWalker {
     return {runs - 1 - place / sets, first_set + place % sets};
   }
 
+  __device__ Tile whole_tile(const Sequence& sequence, int later_runs) const {
+    const Tiling& tiling = call_.tiling;
+    if constexpr (kMayBePaged) {
+      const int end_row =
+          sequence.queries * tiling.tile_heads - later_runs * tiling.tile_rows.value();
+      const int first_row = max(end_row - tiling.tile_rows.value(), 0);
+      const int first_token = tiling.token_rows.quotient(first_row);
+      const int end_token = tiling.token_rows.quotient_rounded_up(end_row);
+      Tile tile =
+          sequence.tile<true>(call_.problem, sequence.queries - end_token, end_token - first_token);
+      tile.first_row = static_cast<uint8_t>(first_row - first_token * tiling.tile_heads);
+      tile.end_row = static_cast<uint16_t>(end_row - first_token * tiling.tile_heads);
+      return tile;
+    } else {
+      const int tokens = tiling.tile_tokens.value();
+      return sequence.tile<false>(call_.problem, later_runs * tokens, tokens);
+    }
+  }
+
   // A sequence's tiles go piece by piece.
   __device__ Tile tile_of(const Sequence& sequence, int pieces, uint32_t number,
                           int split_rows_before, int partials_before) const {
     const Tiling& tiling = call_.tiling;
-    const uint32_t runs = sequence.runs(tiling);
+    const uint32_t runs = tiling.runs<kMayBePaged>(sequence);
     const uint32_t tiles = runs * tiling.head_sets;
     const uint32_t piece = pieces == 1 ? 0 : number / tiles;
     const Position position =
         position_of((piece + 1) * tiles - 1 - number, runs, sequence.keys, pieces);
 
-    const int later_tokens = static_cast<int>(position.later_runs) * tiling.tile_tokens.value();
-    Tile tile = sequence.tile<kMayBePaged>(call_.problem, later_tokens, tiling.tile_tokens.value());
+    Tile tile = whole_tile(sequence, static_cast<int>(position.later_runs));
     tile.first_head = static_cast<int>(position.head_set) * tiling.tile_heads;
     tile.streams_keys = runs == 1 && tiling.sets_a_kv_head <= (kMayBePaged ? 2 : 1);
     tile.pieces = pieces;

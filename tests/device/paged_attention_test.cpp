@@ -180,6 +180,36 @@ TEST_P(PagedAttention, TakesRaggedRequestsOfSeveralQueries) {
   expect_passes(call);
 }
 
+// A group of 7 does not divide 64, so most tiles begin and end in the middle of a token's heads.
+TEST_P(PagedAttention, TakesTilesThatShareATokenAtEachHeadSize) {
+  for (const int64_t size : is_emulated() ? Integers{8} : Integers{64, 128, 256}) {
+    const Integers queries{is_emulated() ? 22 : 100, 11, 2};
+    Case call =
+        paged({DType::kBfloat16, queries, {is_emulated() ? 140 : 900, 8, 70}, 7, 1, size}, 16);
+    call.set("causal", true);
+    expect_passes(call);
+    call.set("window_left", int64_t{60});
+    expect_passes(call);
+    call.set("invariant", true);
+    if (GetParam() != std::string_view("decode")) expect_passes(call);
+  }
+}
+
+// Hopper's teams then have tiles of up to three groups of rows, of which the last may be empty.
+TEST_P(PagedAttention, TakesEquallyManyQueriesARequestAtEachHeadSize) {
+  if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernels have teams for so many queries";
+  for (const int64_t size : {64, 128, 256}) {
+    for (const auto& [page_size, queries] : {std::pair{16, 70}, {5, 50}, {16, 38}}) {
+      Case call = paged({DType::kFloat16, {queries, queries}, {1100, 60}, 5, 1, size}, page_size);
+      call.set("causal", true);
+      expect_passes(call);
+      for (const char* name : {"k_cache", "v_cache"})
+        call.tensor(name).convert(DType::kFloat8E4m3fn);
+      expect_passes(call);
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Variants, PagedAttention,
                          ::testing::Values("decode", "hopper", "hopper_narrow", "hopper_split",
                                            "hopper_narrow_split", "mma_split", "tiled"),

@@ -1,5 +1,6 @@
 // The shapes of the Hopper kernel. docs/performance.md has those that were slower.
 #include "optimized/attention/hopper/kernel.cuh"
+#include "optimized/attention/hopper/tile_width.cuh"
 
 namespace kvassay {
 namespace {
@@ -81,8 +82,8 @@ bool launch(const AttentionProblem& p, const Sharing& sharing, const CurrentDevi
   using hopper::TokenMap;
   constexpr Shape kShape = Named::kShape;
   const auto kernel = hopper::prepared_kernel<kDtype, Named>();
-  const TensorCoreCall call =
-      hopper::call_of<kShape>(p, sharing, kernel.resident_blocks(device), device);
+  const TensorCoreCall call = TensorCoreCall::of(p, packed_tiling(p, kShape.consumers, kShape.keys),
+                                                 sharing, kernel.resident_blocks(device), device);
   const auto q = TokenMap::of(p.q, p.query_count, p.kv_heads * p.group, call.tiling.group_tokens,
                               call.tiling.tile_heads);
   const auto k = TokenMap::of(p.k, p.key_count, p.kv_heads, kShape.keys, 1);

@@ -13,20 +13,41 @@ struct ConsumerParts {
   using Memory = Shared<kShape>;
   using Stage = Place<kShape.stages>;
 
-  using Results = RowResults<kDtype, kShape.is_paged, kShape.has_teams>;
+  using Results = RowResults<kDtype, kShape.is_paged, kMayBeLoose<kShape>, kShape.has_teams>;
 
   // Whether the softmax applies the descales. The other kernels seldom have any.
   static constexpr bool kFoldsDescales = kTakesFloat8<kDtype, kShape>;
 
   // Which of the tile's groups of rows the warpgroup has.
   __device__ int row_group() const { return kShape.is_latent ? 0 : group; }
-  // Among the warpgroup's.
+  // Among the warpgroup's. It does not serve loose rows.
   __device__ int token_of(int row) const {
     return p.tiling.token_of(warp_in_group() * kFragmentRows + lane_row(row));
   }
-  // The warpgroup's share of a tile. It may be none, or less.
+  // Among the tile's.
+  __device__ int token_of(const Tile& tile, int row) const {
+    return p.tiling
+        .row_of<kMayBeLoose<kShape>>(tile, row_group(),
+                                     warp_in_group() * kFragmentRows + lane_row(row))
+        .token;
+  }
+  // The warpgroup's first token, among the tile's.
+  __device__ int first_token_in(const Tile& tile) const {
+    if constexpr (kMayBeLoose<kShape>) {
+      return p.tiling.token_of(p.tiling.first_row_of(tile, row_group()));
+    } else {
+      return row_group() * p.tiling.group_tokens;
+    }
+  }
+  // How many tokens the warpgroup has rows of. It may be none, or less.
   __device__ int tokens_in(const Tile& tile) const {
-    return min(tile.tokens - row_group() * p.tiling.group_tokens, p.tiling.group_tokens);
+    if constexpr (kMayBeLoose<kShape>) {
+      const int first_row = p.tiling.first_row_of(tile, row_group());
+      const int end_row = min(first_row + p.tiling.group_rows, tile.end_row);
+      return end_row <= first_row ? 0 : p.tiling.token_of(end_row - 1) + 1 - first_token_in(tile);
+    } else {
+      return min(tile.tokens - first_token_in(tile), p.tiling.group_tokens);
+    }
   }
   __device__ static uint32_t depth_offset(int step, int panel_bytes) {
     constexpr int kStepsInAPanel = kPanelColumns / kStepDepth;
@@ -51,8 +72,7 @@ struct ConsumerParts {
   __device__ const Tile& begin_tile() {
     const Tile& tile = shared.tiles[queries.slot()];
     start = last_step_start<kShape>(tile);
-    keys_of_first =
-        tile.keys_of_first + (p.problem.causal ? row_group() * p.tiling.group_tokens : 0);
+    keys_of_first = tile.keys_of_first + (p.problem.causal ? first_token_in(tile) : 0);
     if constexpr (kShape.is_paged) {
       slot = queries.slot();
       keys_of_first = min(keys_of_first, tile.keys);
@@ -138,9 +158,8 @@ struct ConsumerParts {
       return kFoldsDescales ? descales : RowDescales{};
     const Tile& tile = shared.tiles[slot];
     shape_products(products, descales.of, p.scale);
-    const int first_token = row_group() * p.tiling.group_tokens;
-    const SeenKeys seen[] = {tile.seen_by(p.problem, first_token + token_of(0)),
-                             tile.seen_by(p.problem, first_token + token_of(1))};
+    const SeenKeys seen[] = {tile.seen_by(p.problem, token_of(tile, 0)),
+                             tile.seen_by(p.problem, token_of(tile, 1))};
     mask_unseen(products, seen, start);
     return {};
   }

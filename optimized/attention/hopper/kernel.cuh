@@ -24,9 +24,10 @@ inline constexpr int kThreads =
 template <Shape kShape>
 inline constexpr int kProducerRegisters = [] {
   if (!kShape.is_paged) return kShape.consumers == 3 ? 32 : 40;
-  const bool has_some_to_spare =
-      kShape.consumers == 2 && !kShape.overlaps && kShape.dims <= kMostMediumSize;
-  return kShape.has_teams || has_some_to_spare ? 104 : 72;
+  if (kShape.consumers == 3) return kShape.dims <= 64 ? 104 : 80;
+  if (kShape.is_latent) return 104;
+  if (kShape.overlaps || kShape.dims > kMostMediumSize) return 72;
+  return kShape.has_teams || kShape.consumers == 2 ? 104 : 72;
 }();
 template <Shape kShape>
 inline constexpr int kConsumerRegisters =
@@ -63,16 +64,12 @@ __device__ void prepare_block(const Params<kShape>& params, Shared<kShape>& shar
   if (thread_in_block() == kWarpSize && !gathers_keys(params)) {
     for (const TokenMap* tensor : {&params.k, &params.v}) prefetch_map(&tensor->map);
   }
-  if constexpr (!kShape.is_paged || kShape.has_teams) {
-    if (thread_in_block() == kWarpSize && !gathers_queries(params)) {
-      prefetch_map(&params.q.map);
-      if constexpr (kShape.is_latent) prefetch_map(&params.qv.map);
-    }
+  if (thread_in_block() == kWarpSize && !gathers_queries(params)) {
+    prefetch_map(&params.q.map);
+    if constexpr (kShape.is_latent) prefetch_map(&params.qv.map);
   }
-  // If a tile's heads do not divide 64, the copy engine never fills the last rows.
-  const Tiling& tiling = params.call.tiling;
-  if ((!kShape.is_paged || kShape.has_teams) &&
-      tiling.group_tokens * tiling.tile_heads < kGroupRows) {
+  // If a group does not use all its rows, the copy engine never fills the last ones.
+  if (params.call.tiling.group_rows < kGroupRows) {
     auto* queries = reinterpret_cast<uint4*>(&shared);
     for (size_t i = thread_in_block(); i < sizeof(shared.q) / sizeof(uint4); i += kThreads<kShape>)
       queries[i] = {};
@@ -142,13 +139,6 @@ auto prepared_kernel() {
   }
   kernel.allow_shared_bytes(sizeof(Shared<kShape>));
   return kernel;
-}
-
-template <Shape kShape>
-TensorCoreCall call_of(const AttentionProblem& problem, const Sharing& sharing,
-                       int64_t resident_blocks, const CurrentDevice& device) {
-  return TensorCoreCall::of(problem, Tiling::of(problem, Shared<kShape>::kRowGroups, kShape.keys),
-                            sharing, resident_blocks, device);
 }
 
 }  // namespace kvassay::hopper

@@ -1,5 +1,7 @@
 // Decides whether Hopper's kernels fit a call, and whether they are the fastest for it.
 #include "optimized/attention/hopper/offer.cuh"
+#include "optimized/attention/hopper/paged_plan.cuh"
+#include "optimized/attention/hopper/tall_teams.cuh"
 #include "optimized/attention/hopper/tile_width.cuh"
 
 namespace kvassay::hopper {
@@ -24,25 +26,18 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 }
 
 // The decode kernel reads a request's keys once for each of its tiles. These limits on that are
-// from a sweep on an H100. `has_teams` tells whether Hopper's kernel would use teams too.
-bool yields_to_decode(const CallSizes& sizes, bool is_paged, bool is_float8, bool has_teams) {
-  constexpr int64_t kMostKeysBesideTeams = 16 << 10;
-  constexpr int64_t kMostFloat8KeysBesideTeams = 128 << 10;
+// from a sweep on an H100.
+bool yields_to_decode(const CallSizes& sizes, bool is_paged, bool is_float8) {
+  constexpr int64_t kMostReadKeys = 16 << 10;
+  constexpr int64_t kMostReadFloat8Keys = 128 << 10;
   constexpr int64_t kMostFloat8HeadsInTwoTiles = 128;
   const int64_t tiles = decode_tiles_a_kv_head(sizes);
   // Hopper's kernels keep memory as busy as the decode kernel does.
   if (tiles <= 1) return true;
   if (!is_paged || tiles > kMostDecodeTiles) return false;
+  if (is_float8 && tiles == 2) return sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles;
   const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
-  if (has_teams && is_float8) {
-    return tiles == 2 ? sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles
-                      : read_keys <= kMostFloat8KeysBesideTeams;
-  }
-  if (has_teams) return read_keys <= kMostKeysBesideTeams;
-  // Hopper's other paged kernels take longer to start, to split a request, and to widen 8-bit
-  // elements.
-  if (is_float8 && tiles == 2) return decode_elements(sizes) <= 4 * kSmallDecodeElements;
-  return is_small_enough_to_decode(sizes);
+  return read_keys <= (is_float8 ? kMostReadFloat8Keys : kMostReadKeys);
 }
 
 TileWidth tile_width_of(std::string_view variant) {
@@ -52,22 +47,22 @@ TileWidth tile_width_of(std::string_view variant) {
 
 }  // namespace
 
-Offer offer_for(const AttentionProblem& problem, const Sharing& sharing,
+Offer offer_for(const AttentionProblem& problem, const Sharing& sharing, const Workspace& workspace,
                 const CurrentDevice& device) {
   if (!fits_hopper(problem, device)) return {};
-  const bool is_latent = problem.qv.size > 0;
-  const bool fits_medium =
-      !problem.is_paged() && std::max(problem.q.size, problem.v.size) <= kMostMediumSize;
-  // In invariant mode the width may depend on no count of the batch.
-  const TileWidth width = problem.is_invariant || is_latent
-                              ? TileWidth::kNarrow
-                              : fastest_tile_width(problem, sharing, device.multiprocessors());
-  return {.fits = true,
-          .fits_medium = fits_medium,
-          .fastest = width == TileWidth::kMedium && !fits_medium ? TileWidth::kWide : width,
-          .yields_to_decode = yields_to_decode(CallSizes::of(problem), problem.is_paged(),
-                                               problem.v.dtype == DType::kFloat8E4m3fn,
-                                               is_latent || suits_teams(problem))};
+  Offer offer{.fits = true,
+              .fits_medium = !problem.is_paged() &&
+                             std::max(problem.q.size, problem.v.size) <= kMostMediumSize,
+              .yields_to_decode = yields_to_decode(CallSizes::of(problem), problem.is_paged(),
+                                                   problem.v.dtype == DType::kFloat8E4m3fn)};
+  // MLA has only narrow tiles. In invariant mode the width may depend on no count of the batch.
+  if (offer.yields_to_decode || problem.is_invariant || problem.qv.size > 0) return offer;
+  const int multiprocessors = device.multiprocessors();
+  offer.fastest =
+      problem.is_paged()
+          ? PagedPlan::of(problem, sharing, workspace, multiprocessors, std::nullopt).width
+          : fastest_tile_width(problem, sharing, multiprocessors);
+  return offer;
 }
 
 bool launch(std::string_view variant, const AttentionProblem& problem, const Sharing& sharing,
@@ -80,13 +75,10 @@ bool launch(std::string_view variant, const AttentionProblem& problem, const Sha
 }
 
 int64_t paged_workspace_bytes(const CallSizes& sizes, bool is_float8, std::string_view variant) {
-  const bool may_decode =
-      variant.empty() && yields_to_decode(sizes, /*is_paged=*/true, is_float8, /*has_teams=*/true);
-  const bool has_few_queries =
-      sizes.queries / sizes.batch <= (is_float8 ? kMostWideTeamQueries : kGroupRows) &&
-      (!variant.empty() || decode_tiles_a_kv_head(sizes) > 1);
+  const bool may_decode = variant.empty() && yields_to_decode(sizes, /*is_paged=*/true, is_float8);
   const bool may_have_teams =
-      !variant.starts_with("mma") && (has_few_queries || sizes.value_size > kMostDecodeSize);
+      variant.empty() ? decode_tiles_a_kv_head(sizes) > 1 || sizes.value_size > kMostDecodeSize
+                      : variant.starts_with("hopper");
   return std::max(may_decode ? decode_workspace_bytes(sizes) : 0,
                   may_have_teams ? tall_tiles_workspace_bytes(sizes) : 0);
 }

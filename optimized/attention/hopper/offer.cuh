@@ -23,7 +23,7 @@ struct Offer {
 #ifdef KVASSAY_HAS_HOPPER
 
 // The call's tensors must be in aligned packs.
-Offer offer_for(const AttentionProblem& problem, const Sharing& sharing,
+Offer offer_for(const AttentionProblem& problem, const Sharing& sharing, const Workspace& workspace,
                 const CurrentDevice& device);
 
 // Gives false, and launches nothing, if the driver refuses to describe the tensors to the copy

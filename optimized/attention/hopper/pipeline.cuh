@@ -4,6 +4,7 @@
 #include "optimized/attention/cache_rows.cuh"
 #include "optimized/attention/decode_call.cuh"
 #include "optimized/attention/hopper/launchers.cuh"
+#include "optimized/attention/hopper/shape.cuh"
 #include "optimized/attention/hopper/token_map.cuh"
 #include "optimized/attention/tile_walker.cuh"
 
@@ -11,36 +12,17 @@ namespace kvassay::hopper {
 
 inline constexpr int kLatentPanels = kMostLatentSize / kPanelColumns;
 
-struct Shape {
-  int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
-  int value_dims;
-  int consumers;  // Up to three warpgroups, with 64 rows each.
-  int keys;       // In a step.
-  int stages;     // Of keys, and of values.
-  int query_stages;
-
-  int blocks = 1;  // On a multiprocessor.
-  // Whether a consumer overlaps its own softmax and products, which takes more registers.
-  bool overlaps = false;
-  bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
-
-  bool is_paged = false;
-  bool takes_only_float8 = false;  // It then lacks the code for other caches.
-  // Whether 8-bit keys and values arrive in a buffer of their own, and not in the stage that they
-  // will fill. Their copies then need not wait for a free stage.
-  bool has_landing = false;
-  // Whether teams of blocks take equal shares of the call, as DecodeCall describes. That starts
-  // sooner than TileWalker does, and evens out ragged lengths better.
-  bool has_teams = false;
-  bool is_latent = false;  // For MLA, which latent_pipeline.cuh describes.
-};
-
 // An 8-bit cache goes to a float16 kernel, whatever the queries' dtype, since the GPU widens two
 // elements to float16 in one instruction, and to bfloat16 in four. This does not cover MLA, whose
 // kernels each widen to their own dtype.
 template <DType kDtype, Shape kShape>
 inline constexpr bool kTakesFloat8 =
     kDtype == DType::kFloat16 && kShape.is_paged && !kShape.is_latent && !kShape.overlaps;
+
+// The tiles of teams have whole tokens, so their rows can be loose only from one group to the next.
+template <Shape kShape>
+inline constexpr bool kMayBeLoose =
+    kShape.is_paged && (!kShape.has_teams || (kShape.consumers > 1 && !kShape.is_latent));
 
 struct PackedParams {
   TokenMap q;
@@ -55,7 +37,9 @@ inline constexpr int kLeastBoxKeys = 16;
 struct PagedParams {
   TokenMap k;  // Of all the cache's slots. Both are valid only with `uses_engine`.
   TokenMap v;
+  TokenMap q;  // Valid only with `engine_has_queries`.
   bool uses_engine;
+  bool engine_has_queries;
   bool is_float8;
   int box_keys;
   CacheRows cache;
@@ -63,9 +47,7 @@ struct PagedParams {
 };
 
 struct TeamParams : PagedParams {
-  TokenMap q;  // Valid only with `engine_has_queries`, and `qv` only for MLA.
-  TokenMap qv;
-  bool engine_has_queries;
+  TokenMap qv;  // Valid only for MLA, and with `engine_has_queries`.
   bool streams_keys;
   DecodeCall teams;
 };
@@ -78,8 +60,7 @@ __device__ inline bool gathers_keys(const PagedParams& params) {
 
 // The same for the queries.
 __device__ inline bool gathers_queries(const PackedParams& /*params*/) { return false; }
-__device__ inline bool gathers_queries(const PagedParams& /*params*/) { return true; }
-__device__ inline bool gathers_queries(const TeamParams& params) {
+__device__ inline bool gathers_queries(const PagedParams& params) {
   return !params.engine_has_queries;
 }
 

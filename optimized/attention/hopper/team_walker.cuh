@@ -40,6 +40,7 @@ class TeamWalker {
     }
     Tile tile = static_cast<const Tile&>(found);
     tile.first_head = set * params_.call.tiling.tile_heads;
+    tile.end_row = static_cast<uint16_t>(tile.tokens * params_.call.tiling.tile_heads);
     tile.streams_keys = params_.streams_keys;
     return tile;
   }

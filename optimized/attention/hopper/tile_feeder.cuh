@@ -31,7 +31,7 @@ class TileFeeder {
       shared_.q_ring.claim(queries_);
       announce_gathered(shared_.gathered_tile);
     } else if (is_announcer()) {
-      announce_copied(shared_.gathered_tile, 0);
+      announce_copied(shared_.gathered_tile, shared_.q_ring.claim(queries_), 0);
     }
     __pipeline_commit();
     __pipeline_wait_prior(0);
@@ -40,8 +40,12 @@ class TileFeeder {
   __device__ void load_queries(const Tile& tile) {
     if (gathers_queries(params_)) {
       gather_queries(tile);
-    } else if constexpr (kShape.has_teams) {
-      if (is_announcer()) have_engine_copy_queries(tile);
+    } else if (uniform(warp_in_group()) == kAnnouncingWarp) {
+      // The whole warp waits for room. If one lane did, the assembler could no longer tell that the
+      // lanes keep together, and its code for widening keys would be slower.
+      Barrier& filled = shared_.q_ring.claim(queries_);
+      __syncwarp();
+      if (lane_in_warp() == 0) have_engine_copy_queries(tile, filled);
       __syncwarp();
     }
     queries_.advance();
@@ -88,9 +92,8 @@ class TileFeeder {
 
   // Whether the key exists, and the cache has its page. A page that it lacks is flagged.
   __device__ bool accepts(PendingRow row) const {
-    int32_t* status = params_.call.problem.status;
     const bool has_page = params_.cache.has_page(row);
-    if (row.slot >= 0 && !has_page) flag_bad_data(status);
+    if (row.slot >= 0 && !has_page) flag_bad_data(params_.call.problem.status);
     return row.slot >= 0 && has_page;
   }
 
@@ -98,9 +101,9 @@ class TileFeeder {
     return (kShape.is_latent || kTakesFloat8<kDtype, kShape>) && is_float8(queries);
   }
 
-  // It is in the third warp, which in MLA copies no keys of a tile's first step.
+  static constexpr int kAnnouncingWarp = 2;  // In MLA it copies no keys of a tile's first step.
   __device__ static bool is_announcer() {
-    return thread_in_block() % kGroupThreads == 2 * kWarpSize;
+    return thread_in_block() % kGroupThreads == kAnnouncingWarp * kWarpSize;
   }
 
   __device__ const Tile& next_tile() {
@@ -112,18 +115,17 @@ class TileFeeder {
   }
 
   // Hands the tile to the consumers, once the copy engine has brought this many bytes.
-  __device__ Barrier& announce_copied(const Tile& tile, int bytes) {
-    Barrier& filled = shared_.q_ring.claim(queries_);
+  __device__ void announce_copied(const Tile& tile, Barrier& filled, int bytes) {
     shared_.tiles[queries_.slot()] = tile;
     filled.arrive_and_announce(bytes);
-    return filled;
   }
 
-  __device__ void have_engine_copy_queries(const Tile& tile) {
+  __device__ void have_engine_copy_queries(const Tile& tile, Barrier& filled) {
     constexpr int kBytes = Memory::kQueryPanelBytes;
     const Tiling& tiling = params_.call.tiling;
-    Barrier& filled = announce_copied(
-        tile, tiling.tile_tokens.value() * tiling.tile_heads * Memory::kPanels * kPanelRowBytes);
+    announce_copied(
+        tile, filled,
+        tiling.tile_tokens.value() * tiling.tile_heads * Memory::kPanels * kPanelRowBytes);
     const uint32_t to = shared_address(shared_.q[queries_.stage]);
 #pragma unroll
     for (int group = 0; group < Memory::kRowGroups; ++group) {
@@ -156,10 +158,7 @@ class TileFeeder {
          index < Memory::kRowGroups * kGroupRows; index += kGroupThreads / kRowCopiers) {
       const int group = index / kGroupRows;
       const int row = index % kGroupRows;
-      const int group_token = tiling.token_of(row);
-      const int token = group * tiling.group_tokens + group_token;
-      const int head = tile.first_head + row - group_token * tiling.tile_heads;
-      const bool is_real = group_token < tiling.group_tokens && token < tile.tokens;
+      const auto [token, head, is_real] = tiling.row_of<kMayBeLoose<kShape>>(tile, group, row);
       uint4* panels = shared_.q[queries_.stage][group];
       copy_query<kOwnPanels>(panels, row, p.q, tile.first_token + token, head, is_real);
       if constexpr (kShape.is_latent) {

@@ -1,0 +1,265 @@
+// Estimates a paged call's time for each kernel and each way to share out its tiles, and takes the
+// shortest. Which one that is depends on how the tiles happen to fill the card, so no simple limits
+// would do.
+//
+// The host knows no request's length. So it supposes that all have equally many queries, and as
+// many keys as the page table has room for. The constants were fitted to 800 random calls on an
+// H100, and the estimates are usually within 7%. Times are in microseconds.
+#include "optimized/attention/hopper/paged_plan.cuh"
+
+#include <array>
+#include <cmath>
+
+#include "optimized/attention/hopper/paged_shapes.cuh"
+#include "optimized/attention/hopper/tall_teams.cuh"
+
+namespace kvassay::hopper {
+namespace {
+
+struct Candidate {
+  TileWidth width() const { return shape.consumers == 1 ? TileWidth::kNarrow : TileWidth::kWide; }
+
+  Shape shape;
+  paged::Times times;
+};
+
+constexpr auto kCandidates = std::apply(
+    [](auto... kernel) { return std::array{Candidate{kernel.kShape, kernel.kTimes}...}; },
+    paged::Kernels{});
+
+double real(int64_t count) { return static_cast<double>(count); }
+
+// Whether the requests could each have equally many queries.
+bool are_alike(const AttentionProblem& p) { return p.query_count % p.batch == 0; }
+
+// What a way of sharing out the tiles asks of the card.
+struct Load {
+  double steps = 0;  // These two are of the busiest block.
+  double tiles = 1;
+  double busy_share = 1;  // Of the card's blocks.
+  double groups = 1;      // How many of a tile's groups have any rows.
+  double partial_rows = 0;
+  double key_readings = 1;  // How often each key comes from memory.
+  double joining = 0;       // What it costs to be ready for split tiles, even if none is.
+};
+
+// For one kernel and one call.
+class Estimate {
+ public:
+  Estimate(const AttentionProblem& problem, const Candidate& kernel, int multiprocessors)
+      : p_(problem),
+        sizes_(CallSizes::of(problem)),
+        kernel_(kernel),
+        resident_blocks_(int64_t{multiprocessors} * kernel.shape.blocks),
+        queries_(ceil_div(problem.query_count, problem.batch)) {}
+
+  // Without teams, the kernel makes its own plan on the device. Only two such plans count here.
+  double without_teams(const Sharing& sharing) const {
+    constexpr double kPlanningAndJoining = 5;
+    constexpr double kRaggedEnd = 0.3;  // How much of a tile sticks out if their lengths differ.
+    constexpr double kLeastSavedSteps = 3;
+    const int64_t tile_rows = int64_t{kernel_.shape.consumers} * kGroupRows;
+    const int64_t tiles = parts_of(p_.group, tile_rows) * p_.kv_heads;
+    const Steps steps = steps_for(ceil_div(tile_rows, p_.group));
+    const double longest = real(steps.longest);
+    int64_t pieces =
+        std::min({resident_blocks_ / tiles, steps.longest / 2, int64_t{sharing.most_pieces}});
+    if (pieces < 2 || longest - longest / real(pieces) <= kLeastSavedSteps) pieces = 1;
+
+    const double waves = real(tiles * pieces) / real(resident_blocks_);
+    const double whole_waves = std::ceil(waves);
+    // Tiles of one length run in waves, and those of unlike lengths in a flow.
+    const double evenness = steps.mean / longest;
+    const double tiles_in_turn = std::lerp(waves + kRaggedEnd, whole_waves, evenness * evenness);
+    return time_of({.steps = waves <= 1 ? longest / real(pieces)
+                                        : std::max(longest, tiles_in_turn * steps.mean),
+                    .tiles = whole_waves,
+                    .busy_share = waves / whole_waves,
+                    .groups = groups_in_use(p_.group, tiles / p_.kv_heads, whole_waves),
+                    .partial_rows = pieces > 1 ? real(pieces * sizes_.rows()) : 0,
+                    .joining = sharing.most_pieces > 1 ? kPlanningAndJoining : 0});
+  }
+
+  struct Outcome {
+    int64_t most_splitting = 1;
+    double time = INFINITY;
+  };
+
+  Outcome best_teams(const Workspace& workspace) const {
+    constexpr int64_t kMostKeysOfWholeTiles = 1024;
+    const HeadSets sets = tall_sets(p_, kernel_.shape.consumers, resident_blocks_);
+    const int64_t teams = std::max<int64_t>(resident_blocks_ / sets.all, 1);
+    const int64_t tiles = parts_of(1, sets.tile_tokens);
+    const Steps steps = steps_for(sets.tile_tokens);
+    Outcome best;
+    const auto try_with = [&](int64_t most_splitting) {
+      const double time =
+          in_teams(sets, steps, TeamCount::of(sizes_, sets, teams, most_splitting, workspace));
+      if (time < best.time) best = {most_splitting, time};
+    };
+    // If one request might be much longer than the others, the teams must be able to share it.
+    if (p_.batch == 1 || steps.longest * kernel_.shape.keys <= kMostKeysOfWholeTiles) try_with(1);
+    // With as many teams for each tile, no team has two pieces.
+    if (const int64_t pieces = std::min(teams / tiles, steps.longest);
+        are_alike(p_) && pieces > 0) {
+      try_with(tiles * ceil_div(pieces, 2));
+      try_with(tiles * pieces);
+    }
+    try_with(tiles * steps.longest);
+    return best;
+  }
+
+ private:
+  // Of a tile.
+  struct Steps {
+    int64_t longest;
+    double mean;
+  };
+
+  // How many parts of `part_rows` rows the requests have in all, if a query has `query_rows` rows.
+  // In a batch whose requests are not alike, most are decodes.
+  int64_t parts_of(int64_t query_rows, int64_t part_rows) const {
+    if (are_alike(p_)) return p_.batch * ceil_div(queries_ * query_rows, part_rows);
+    return std::min(p_.batch, p_.query_count) - 1 +
+           ceil_div(p_.query_count * query_rows, part_rows);
+  }
+
+  // How many of a tile's groups have any rows, for the busiest block. `tiles` are those of one set
+  // of heads. Only a block that takes several tiles gains by the last and emptier one of a request.
+  double groups_in_use(int64_t query_rows, int64_t tiles, double tiles_a_block) const {
+    const double groups = real(parts_of(query_rows, kGroupRows));
+    return std::min<double>(groups / real(tiles_a_block >= 2 ? tiles : p_.batch),
+                            kernel_.shape.consumers);
+  }
+
+  Steps steps_for(int64_t tile_tokens) const {
+    const int64_t keys = std::clamp<int64_t>(most_tile_keys(p_, static_cast<int>(tile_tokens)), 1,
+                                             std::max<int64_t>(p_.most_keys, 1));
+    const int64_t steps = ceil_div(keys, kernel_.shape.keys);
+    // Under a causal mask, the keys fall evenly from a request's last tile to its first.
+    const int64_t fall =
+        p_.causal ? std::clamp<int64_t>(queries_ - tile_tokens - (p_.most_keys - keys), 0, keys)
+                  : 0;
+    return {steps, real(steps) * (1 - real(fall) / real(2 * keys))};
+  }
+
+  double in_teams(const HeadSets& sets, const Steps& steps, const TeamCount& count) const {
+    constexpr double kJoining = 0.9;
+    constexpr double kTimeOutOfStep = 1.06;
+    constexpr double kMostKeptBytes = 12e6;  // Of keys that L2 still has when they are read again.
+    const int64_t tiles = parts_of(1, sets.tile_tokens);
+    const int64_t teams = count.splits ? count.teams : std::min(count.teams, tiles);
+    const double tiles_a_team = real(tiles) / real(teams);
+    const double longest = real(steps.longest);
+    const double evenness = steps.mean / longest;
+    Load load{.busy_share = std::min(real(teams * sets.all) / real(resident_blocks_), 1.0),
+              .groups = groups_in_use(sets.tile_heads, tiles, tiles_a_team),
+              .joining = count.splits ? kJoining : 0};
+    if (!count.splits || tiles % teams == 0) {
+      load.tiles = std::ceil(tiles_a_team);
+      load.steps = longest + (load.tiles - 1) * steps.mean;
+      load.busy_share *= tiles_a_team / load.tiles;
+    } else {
+      const bool has_one_piece = teams % tiles == 0;
+      const double share =
+          real(std::max<int64_t>(ceil_div(tiles * (steps.longest + DecodeCall::kTileCost), teams),
+                                 least_tall_share(kernel_.shape.consumers)));
+      load.tiles = has_one_piece ? 1 : tiles_a_team + 1;
+      load.steps = has_one_piece   ? std::min(share, longest)
+                   : tiles < teams ? share
+                                   : share * (1 + evenness) / 2;
+      const int64_t pieces = has_one_piece ? teams : teams + std::min(tiles, teams);
+      load.partial_rows = real(pieces) * real(sizes_.rows()) / real(tiles);
+    }
+    // A team that takes several tiles of one request reads its keys again for each.
+    if (tiles > teams &&
+        key_bytes() * std::min(real(teams) / real(p_.batch), 1.0) >= kMostKeptBytes)
+      load.key_readings += (std::min(real(tiles) / real(p_.batch), tiles_a_team) - 1) * evenness;
+    // Without teams, the blocks that take a request's tiles read the same keys at the same time.
+    if (tiles > teams && tiles > p_.batch) load.steps *= kTimeOutOfStep;
+    // A team of more blocks than the card holds runs in several waves.
+    return time_of(load) * real(ceil_div(sets.all, resident_blocks_));
+  }
+
+  double key_bytes() const {
+    const int64_t keys =
+        std::min<int64_t>(p_.most_keys, most_tile_keys(p_, static_cast<int>(queries_)));
+    return real(p_.batch) * real(keys) *
+           real(p_.kv_heads * (p_.k.size + p_.v.size) * element_bytes(p_.v.dtype));
+  }
+
+  double time_of(const Load& load) const {
+    constexpr double kStart = 4;
+    constexpr double kBytesAMicrosecond = 2.95e6;
+    constexpr double kPartialBytesAMicrosecond = 2e6;
+    constexpr double kEmptyTileTime = 0.3;  // Of a step, as a share of a full tile's.
+    // A step is quicker on an idle card, and more so if its block would share a multiprocessor.
+    const double idle_time = kernel_.shape.blocks > 1 ? 0.64 : 0.83;
+    // With an 8-bit cache the widening sets the pace, which takes as long for any number of rows.
+    const double step = p_.v.dtype == DType::kFloat8E4m3fn
+                            ? kernel_.times.float8_step
+                            : kernel_.times.step * std::lerp(kEmptyTileTime, 1.0,
+                                                             load.groups / kernel_.shape.consumers);
+    const double computing = load.steps * step * std::lerp(idle_time, 1.0, load.busy_share) +
+                             load.tiles * kernel_.times.tile;
+    const double reading = key_bytes() * load.key_readings / kBytesAMicrosecond;
+    // The longer of the two hides most of the other.
+    const double attending = std::sqrt(std::hypot(computing * computing, reading * reading));
+    return kStart + attending + load.joining +
+           load.partial_rows * real(p_.v.size) * sizeof(float) / kPartialBytesAMicrosecond;
+  }
+
+  const AttentionProblem& p_;
+  CallSizes sizes_;
+  const Candidate& kernel_;
+  int64_t resident_blocks_;
+  int64_t queries_;  // Of a request.
+};
+
+bool fits(const Shape& shape, const AttentionProblem& p) {
+  const bool is_float8 = p.v.dtype == DType::kFloat8E4m3fn;
+  const int64_t size = std::max(p.q.size, p.v.size);
+  return size <= shape.dims && (size > kMostMediumSize) == (shape.dims > kMostMediumSize) &&
+         (is_float8 ? !shape.overlaps : !shape.takes_only_float8) &&
+         (!shape.has_teams || (!p.is_invariant && takes_tall_tiles(p)));
+}
+
+}  // namespace
+
+PagedPlan PagedPlan::of(const AttentionProblem& problem, const Sharing& sharing,
+                        const Workspace& workspace, int multiprocessors,
+                        std::optional<TileWidth> width) {
+  // Teams count all of a request's tiles as equally long. That is too rough for a large batch that
+  // mixes decodes with prefills, which gains little by their quicker start anyway.
+  constexpr double kMostTimeOfUnlikeTeams = 60;
+  if (std::max(problem.q.size, problem.v.size) > kMostMediumSize) {
+    width = TileWidth::kWide;
+  } else if (!width && problem.query_count * problem.group <= problem.batch * kGroupRows) {
+    width = TileWidth::kNarrow;
+  }
+
+  PagedPlan best;
+  double least_time = INFINITY;
+  for (size_t index = 0; index < kCandidates.size(); ++index) {
+    const Candidate& kernel = kCandidates[index];
+    if (!fits(kernel.shape, problem) || (width && kernel.width() != *width)) continue;
+    if (problem.is_invariant) return {index, kernel.width()};
+    // So that tests reach both kinds of kernel, only requests that are alike are split finely by
+    // teams.
+    if (sharing.splits_finely &&
+        kernel.shape.has_teams != (are_alike(problem) && takes_tall_tiles(problem)))
+      continue;
+    const Estimate estimate(problem, kernel, multiprocessors);
+    const Estimate::Outcome outcome =
+        kernel.shape.has_teams ? estimate.best_teams(workspace)
+                               : Estimate::Outcome{.time = estimate.without_teams(sharing)};
+    if (kernel.shape.has_teams && !are_alike(problem) && outcome.time > kMostTimeOfUnlikeTeams)
+      continue;
+    if (outcome.time >= least_time) continue;
+    least_time = outcome.time;
+    best = {index, kernel.width(), outcome.most_splitting};
+  }
+  return best;
+}
+
+}  // namespace kvassay::hopper

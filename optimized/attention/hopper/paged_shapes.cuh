@@ -1,0 +1,148 @@
+// The shapes of the Hopper kernel for paged calls. docs/performance.md has those that were slower.
+#pragma once
+
+#include <tuple>
+
+#include "optimized/attention/hopper/shape.cuh"
+#include "optimized/attention/tensor_core_call.cuh"
+
+namespace kvassay::hopper::paged {
+
+// What a block takes on a busy H100, in microseconds. paged_plan.cu estimates a call's time from
+// these.
+struct Times {
+  double step = 0;
+  double float8_step = 0;
+  double tile = 0;  // To start and end one.
+};
+
+struct Narrow64InTeams {
+  static constexpr Shape kShape{.dims = 64,
+                                .value_dims = 64,
+                                .consumers = 1,
+                                .keys = 64,
+                                .stages = 4,
+                                .query_stages = 2,
+                                .blocks = 2,
+                                .is_paged = true,
+                                .has_teams = true};
+  static constexpr Times kTimes{.step = 0.75, .float8_step = 1.22, .tile = 1.95};
+};
+struct Wide64 {
+  static constexpr Shape kShape{.dims = 64,
+                                .value_dims = 64,
+                                .consumers = 2,
+                                .keys = 128,
+                                .stages = 4,
+                                .query_stages = 2,
+                                .is_paged = true};
+  static constexpr Times kTimes{.step = 1.23, .float8_step = 1.39, .tile = 3.15};
+};
+struct Wide64InTeams {
+  static constexpr Shape kShape{.dims = 64,
+                                .value_dims = 64,
+                                .consumers = 3,
+                                .keys = 64,
+                                .stages = 8,
+                                .query_stages = 2,
+                                .is_paged = true,
+                                .has_teams = true};
+  static constexpr Times kTimes{.step = 0.93, .float8_step = 1.16, .tile = 2.45};
+};
+struct Narrow128 {
+  static constexpr Shape kShape{.dims = 128,
+                                .value_dims = 128,
+                                .consumers = 1,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 2,
+                                .blocks = 2,
+                                .is_paged = true};
+  static constexpr Times kTimes{.step = 1.06, .float8_step = 1.6, .tile = 3.35};
+};
+struct Narrow128InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = Narrow128::kShape;
+    shape.has_teams = true;
+    return shape;
+  }();
+  static constexpr Times kTimes{.step = 1.04, .float8_step = 1.57, .tile = 2.35};
+};
+struct Wide128 {
+  static constexpr Shape kShape{.dims = 128,
+                                .value_dims = 128,
+                                .consumers = 2,
+                                .keys = 128,
+                                .stages = 3,
+                                .query_stages = 1,
+                                .overlaps = true,
+                                .is_paged = true};
+  static constexpr Times kTimes{.step = 1.74, .tile = 5.3};
+};
+struct Wide128InTeams {
+  static constexpr Shape kShape{.dims = 128,
+                                .value_dims = 128,
+                                .consumers = 3,
+                                .keys = 64,
+                                .stages = 4,
+                                .query_stages = 2,
+                                .is_paged = true,
+                                .has_teams = true};
+  static constexpr Times kTimes{.step = 1.26, .float8_step = 1.44, .tile = 3.65};
+};
+struct Medium128InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = Wide128::kShape;
+    shape.overlaps = false;
+    shape.has_teams = true;
+    return shape;
+  }();
+  static constexpr Times kTimes{.step = 1.75, .float8_step = 1.85, .tile = 3.7};
+};
+struct WideFloat8 {
+  static constexpr Shape kShape = [] {
+    Shape shape = Wide128::kShape;
+    shape.overlaps = false;
+    shape.takes_only_float8 = true;
+    return shape;
+  }();
+  static constexpr Times kTimes{.float8_step = 1.85, .tile = 4.5};
+};
+struct Wide256 {
+  static constexpr Shape kShape{.dims = 256,
+                                .value_dims = 256,
+                                .consumers = 2,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .is_paged = true,
+                                .has_landing = true};
+  static constexpr Times kTimes{.step = 1.62, .float8_step = 2.3, .tile = 5.8};
+};
+struct Wide256InTeams {
+  static constexpr Shape kShape = [] {
+    Shape shape = Wide256::kShape;
+    shape.has_teams = true;
+    return shape;
+  }();
+  static constexpr Times kTimes{.step = 1.56, .float8_step = 2.2, .tile = 5.15};
+};
+
+// A call in invariant mode gets the first of these that fits it.
+using Kernels =
+    std::tuple<Narrow64InTeams, Narrow128, Narrow128InTeams, Wide64, Wide64InTeams, Wide128,
+               Wide128InTeams, WideFloat8, Medium128InTeams, Wide256, Wide256InTeams>;
+
+struct Latent {
+  static constexpr Shape kShape{.dims = kMostRotarySize + kMostLatentSize,
+                                .value_dims = kMostLatentSize / 2,
+                                .consumers = 2,
+                                .keys = 64,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .is_paged = true,
+                                .has_teams = true,
+                                .is_latent = true};
+};
+
+}  // namespace kvassay::hopper::paged

@@ -1,0 +1,30 @@
+// The sizes and the design of one of Hopper's attention kernels.
+#pragma once
+
+namespace kvassay::hopper {
+
+struct Shape {
+  int dims;  // Of queries and keys, in multiples of 16. Smaller heads are filled with zeros.
+  int value_dims;
+  int consumers;  // Up to three warpgroups, with 64 rows each.
+  int keys;       // In a step.
+  int stages;     // Of keys, and of values.
+  int query_stages;
+
+  int blocks = 1;  // On a multiprocessor.
+  // Whether a consumer overlaps its own softmax and products, which takes more registers.
+  bool overlaps = false;
+  bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
+
+  bool is_paged = false;
+  bool takes_only_float8 = false;  // It then lacks the code for other caches.
+  // Whether 8-bit keys and values arrive in a buffer of their own, and not in the stage that they
+  // will fill. Their copies then need not wait for a free stage.
+  bool has_landing = false;
+  // Whether teams of blocks take equal shares of the call, as DecodeCall describes. That starts
+  // sooner than TileWalker does, and evens out ragged lengths better.
+  bool has_teams = false;
+  bool is_latent = false;  // For MLA, which latent_pipeline.cuh describes.
+};
+
+}  // namespace kvassay::hopper
