@@ -3,12 +3,14 @@
 // would do.
 //
 // The host knows no request's length. So it supposes that all have equally many queries, and as
-// many keys as the page table has room for. The constants were fitted to 800 random calls on an
-// H100, and the estimates are usually within 7%. Times are in microseconds.
+// many keys as the page table has room for. The constants are from sweeps of random calls on an
+// H100. Times are in microseconds.
 #include "optimized/attention/hopper/paged_plan.cuh"
 
 #include <array>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "optimized/attention/hopper/paged_shapes.cuh"
 #include "optimized/attention/hopper/tall_teams.cuh"
@@ -55,6 +57,7 @@ class Estimate {
 
   // Without teams, the kernel makes its own plan on the device. Only two such plans count here.
   double without_teams(const Sharing& sharing) const {
+    constexpr double kWalking = 2;  // Its blocks take longer than teams to find their first tiles.
     constexpr double kPlanningAndJoining = 5;
     constexpr double kRaggedEnd = 0.3;  // How much of a tile sticks out if their lengths differ.
     constexpr double kLeastSavedSteps = 3;
@@ -71,13 +74,13 @@ class Estimate {
     // Tiles of one length run in waves, and those of unlike lengths in a flow.
     const double evenness = steps.mean / longest;
     const double tiles_in_turn = std::lerp(waves + kRaggedEnd, whole_waves, evenness * evenness);
-    return time_of({.steps = waves <= 1 ? longest / real(pieces)
-                                        : std::max(longest, tiles_in_turn * steps.mean),
-                    .tiles = whole_waves,
-                    .busy_share = waves / whole_waves,
-                    .groups = groups_in_use(p_.group, tiles / p_.kv_heads, whole_waves),
-                    .partial_rows = pieces > 1 ? real(pieces * sizes_.rows()) : 0,
-                    .joining = sharing.most_pieces > 1 ? kPlanningAndJoining : 0});
+    return kWalking + time_of({.steps = waves <= 1 ? longest / real(pieces)
+                                                   : std::max(longest, tiles_in_turn * steps.mean),
+                               .tiles = whole_waves,
+                               .busy_share = waves / whole_waves,
+                               .groups = groups_in_use(p_.group, tiles / p_.kv_heads, whole_waves),
+                               .partial_rows = pieces > 1 ? real(pieces * sizes_.rows()) : 0,
+                               .joining = sharing.most_pieces > 1 ? kPlanningAndJoining : 0});
   }
 
   struct Outcome {
@@ -102,7 +105,9 @@ class Estimate {
     // With as many teams for each tile, no team has two pieces.
     if (const int64_t pieces = std::min(teams / tiles, steps.longest);
         are_alike(p_) && pieces > 0) {
-      try_with(tiles * ceil_div(pieces, 2));
+      const auto round_pieces = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(pieces)));
+      try_with(tiles * ceil_div(round_pieces, 2));
+      try_with(tiles * round_pieces);
       try_with(tiles * pieces);
     }
     try_with(tiles * steps.longest);
@@ -145,6 +150,8 @@ class Estimate {
 
   double in_teams(const HeadSets& sets, const Steps& steps, const TeamCount& count) const {
     constexpr double kJoining = 0.9;
+    constexpr double kJoiningPieces = 0.7;
+    constexpr double kTimeWithSharedKeys = 1.1;
     constexpr double kTimeOutOfStep = 1.06;
     constexpr double kMostKeptBytes = 12e6;  // Of keys that L2 still has when they are read again.
     const int64_t tiles = parts_of(1, sets.tile_tokens);
@@ -169,14 +176,22 @@ class Estimate {
                    : tiles < teams ? share
                                    : share * (1 + evenness) / 2;
       const int64_t pieces = has_one_piece ? teams : teams + std::min(tiles, teams);
-      load.partial_rows = real(pieces) * real(sizes_.rows()) / real(tiles);
+      // The join takes as long as if a tile's pieces were rounded up to a power of two.
+      const auto joined = std::bit_ceil(static_cast<uint64_t>(ceil_div(pieces, tiles)));
+      load.partial_rows = real(sizes_.rows()) *
+                          std::midpoint(real(pieces) / real(tiles), static_cast<double>(joined));
+      load.joining += kJoiningPieces;
     }
-    // A team that takes several tiles of one request reads its keys again for each.
-    if (tiles > teams &&
-        key_bytes() * std::min(real(teams) / real(p_.batch), 1.0) >= kMostKeptBytes)
-      load.key_readings += (std::min(real(tiles) / real(p_.batch), tiles_a_team) - 1) * evenness;
-    // Without teams, the blocks that take a request's tiles read the same keys at the same time.
+    // A request's tiles each read its keys from memory, unless their teams do so at the same time.
+    if (key_bytes() * std::min(real(teams) / real(p_.batch), 1.0) >= kMostKeptBytes) {
+      const double runs = real(tiles) / real(p_.batch);
+      const bool are_in_step = !count.splits || tiles % teams == 0 || teams % tiles == 0;
+      const double readings = are_in_step ? std::min(runs, tiles_a_team) : runs;
+      load.key_readings += std::max(readings - 1, 0.0) * evenness;
+    }
+    // Over several tiles, the blocks that need the same keys drift apart, and gain less from L2.
     if (tiles > teams && tiles > p_.batch) load.steps *= kTimeOutOfStep;
+    if (tiles > teams && sets.a_kv_head > 1) load.steps *= kTimeWithSharedKeys;
     // A team of more blocks than the card holds runs in several waves.
     return time_of(load) * real(ceil_div(sets.all, resident_blocks_));
   }
@@ -191,6 +206,7 @@ class Estimate {
   double time_of(const Load& load) const {
     constexpr double kStart = 4;
     constexpr double kBytesAMicrosecond = 2.95e6;
+    constexpr double kIdleReadingRate = 0.6;  // Fewer blocks have fewer copies in flight.
     constexpr double kPartialBytesAMicrosecond = 2e6;
     constexpr double kEmptyTileTime = 0.3;  // Of a step, as a share of a full tile's.
     // A step is quicker on an idle card, and more so if its block would share a multiprocessor.
@@ -202,7 +218,8 @@ class Estimate {
                                                              load.groups / kernel_.shape.consumers);
     const double computing = load.steps * step * std::lerp(idle_time, 1.0, load.busy_share) +
                              load.tiles * kernel_.times.tile;
-    const double reading = key_bytes() * load.key_readings / kBytesAMicrosecond;
+    const double reading = key_bytes() * load.key_readings /
+                           (kBytesAMicrosecond * std::lerp(kIdleReadingRate, 1.0, load.busy_share));
     // The longer of the two hides most of the other.
     const double attending = std::sqrt(std::hypot(computing * computing, reading * reading));
     return kStart + attending + load.joining +

@@ -54,7 +54,7 @@ int64_t gaining_latent_teams(int64_t tiles, int64_t steps, int64_t resident_team
 // Whether L2 can keep all that a call reads and writes. Keys that are marked to leave it first then
 // make room for nothing, and are lost to the next call that needs them.
 bool fits_l2(const DecodeCall& teams, const CurrentDevice& device) {
-  constexpr double kUsableShare = 0.9;
+  constexpr double kUsableShare = 0.82;
   const AttentionProblem& p = teams.problem;
   const auto bytes = [](const Heads& tensor, int64_t tokens, int64_t heads) {
     return static_cast<double>(tokens) *
