@@ -69,5 +69,7 @@ function(kvassay_emulate target)
   if(arg_COVERAGE)
     set(coverage ${KVASSAY_GUIDING_COVERAGE})
   endif()
-  target_compile_options(${target} PRIVATE ${KVASSAY_EMULATED_FLAGS} ${coverage})
+  target_compile_options(${target} PRIVATE ${KVASSAY_EMULATED_FLAGS} ${coverage}
+    # Loops that are unrolled for a GPU take a third of the time to compile.
+    -fno-unroll-loops "SHELL:-mllvm -pragma-unroll-threshold=0")
 endfunction()

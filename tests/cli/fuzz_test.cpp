@@ -78,6 +78,8 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
   const TempFolder folder;
   const std::string out = folder / "it's $here";
   const bool hangs = mutant.name == "hang";
+  const std::string workers = mutant.op.starts_with("attention") ? "attention-mutants" : "mutants";
+  const Words with_fault = with_mutant(mutant.name, workers);
   const Words arguments{"--op",          mutant.op,
                         "--jobs",        "1",
                         "--shrink-time", hangs ? "40" : "300",
@@ -85,8 +87,8 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
                         "--timeout",     hangs ? "2" : "60",
                         "--first"};
   // An interrupted run still shrinks its findings, but it does not wait for a kernel that hangs.
-  const Finished run = hangs ? kvassay(long_fuzz(arguments), with_mutant(mutant.name))
-                             : fuzz_until("Found in", arguments, with_mutant(mutant.name));
+  const Finished run = hangs ? kvassay(long_fuzz(arguments), with_fault)
+                             : fuzz_until("Found in", arguments, with_fault);
   ASSERT_EQ(run.status, 1) << run.out << run.err;
 
   const json finding = read_summary(out)["finding_list"][0];
@@ -96,40 +98,40 @@ TEST_P(BrokenKernel, IsFoundAndItsCaseFailsOnlyThere) {
   EXPECT_THAT(run.out, HasSubstr(command));
   const std::string shown = kvassay({"show", out + "/" + std::string(finding["file"])}).out;
   EXPECT_LT(std::ranges::count(shown, '\n'), 40) << "it was not shrunk:\n" << shown;
-  const Finished broken = Command({"sh", "-c", command}, with_mutant(mutant.name)).wait();
+  const Finished broken = Command({"sh", "-c", command}, with_fault).wait();
   EXPECT_EQ(broken.status, 1) << broken.err;
   EXPECT_THAT(broken.out, HasSubstr(what));
-  EXPECT_EQ(Command({"sh", "-c", command}, with_mutant("none")).wait().status, 0);
+  EXPECT_EQ(Command({"sh", "-c", command}, with_mutant("none", workers)).wait().status, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(
     Mutants, BrokenKernel,
-    ::testing::Values(
-        Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
-        Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
-        Mutant{"missing_block_barrier", "plan", "a race on shared memory"},
-        Mutant{"divergent_barrier", "plan", "not every (thread|lane)|a race on shared"},
-        Mutant{"missing_warp_barrier", "write", "a race on shared memory"},
-        Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
-        Mutant{"early_read", "verify", "violation"},
-        Mutant{"narrow_count", "attention_merge", "crash|SEGV|outside every|a (read|write)"},
-        Mutant{"neighbours_keys", "attention_varlen", "a read|wrong values"},
-        Mutant{"unused_slot", "attention_paged", "a read|wrong values|status"},
-        Mutant{"lost_atomic", "write", "a race on slot_run_counter"}),
+    ::testing::Values(Mutant{"read_overrun", "scatter_req_token_ids", "a read .* flat_in"},
+                      Mutant{"write_overrun", "plan", "a write past the end of write_offsets"},
+                      Mutant{"missing_block_barrier", "plan", "a race on shared memory"},
+                      Mutant{"divergent_barrier", "plan",
+                             "not every (thread|lane)|a race on shared"},
+                      Mutant{"missing_warp_barrier", "write", "a race on shared memory"},
+                      Mutant{"wrong_hash", "write", "wrong values in canary_buf"},
+                      Mutant{"early_read", "verify", "violation"},
+                      Mutant{"lost_atomic", "write", "a race on slot_run_counter"}),
     [](const auto& info) { return info.param.name; });
 
 INSTANTIATE_TEST_SUITE_P(
     SlowMutants, BrokenKernel,
-    ::testing::Values(Mutant{"narrow_offset", "verify", "violation"},
-                      Mutant{"wrong_scale", "attention_varlen", "wrong values"},
-                      Mutant{"dropped_key", "attention_varlen", "wrong values"},
-                      Mutant{"short_window", "attention_paged", "wrong values"},
-                      Mutant{"sink_lost_in_join", "attention_paged", "wrong values"},
-                      Mutant{"undamped_weights", "attention_varlen", "wrong values"},
-                      Mutant{"stale_chain", "guard_step", "wrong values in [kv]_tail"},
-                      Mutant{"same_chains", "guard_step",
-                             "a race on|undefined behaviour|wrong values|a read"},
-                      Mutant{"hang", "verify", "a hang"}),
+    ::testing::Values(
+        Mutant{"narrow_offset", "verify", "violation"},
+        Mutant{"narrow_count", "attention_merge", "crash|SEGV|outside every|a (read|write)"},
+        Mutant{"neighbours_keys", "attention_varlen", "a read|wrong values"},
+        Mutant{"unused_slot", "attention_paged", "a read|wrong values|status"},
+        Mutant{"wrong_scale", "attention_varlen", "wrong values"},
+        Mutant{"dropped_key", "attention_varlen", "wrong values"},
+        Mutant{"short_window", "attention_paged", "wrong values"},
+        Mutant{"sink_lost_in_join", "attention_paged", "wrong values"},
+        Mutant{"undamped_weights", "attention_varlen", "wrong values"},
+        Mutant{"stale_chain", "guard_step", "wrong values in [kv]_tail"},
+        Mutant{"same_chains", "guard_step", "a race on|undefined behaviour|wrong values|a read"},
+        Mutant{"hang", "verify", "a hang"}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Fuzz, GoesOnAfterACrashAndLeavesEarlierFindingsAlone) {

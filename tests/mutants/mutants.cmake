@@ -1,5 +1,5 @@
-# An emulator worker built from patched copies of the real kernels. Each patch is a fault, which the
-# environment variable KVASSAY_MUTANT switches on by name.
+# Emulator workers that are built from patched copies of the real kernels. Each patch is a fault, which
+# the environment variable KVASSAY_MUTANT switches on by name.
 set(mutant_root ${CMAKE_CURRENT_BINARY_DIR}/mutants)
 
 # kvassay_mutate(FILE OLD NEW): OLD must stand exactly once in optimized/FILE.
@@ -78,29 +78,38 @@ kvassay_mutate(attention/attention_tiled.cu
 kvassay_mutate(attention/row_windows.cuh
   "int64_t{0}), keys) : keys;" "int64_t{0}), keys) : keys - (MUTANT(dropped_key) && keys >= 256);")
 
-set(mutant_sources ${KVASSAY_KERNEL_SOURCES})
-list(FILTER mutant_sources EXCLUDE REGEX "\\.cu$")
 foreach(file IN LISTS kernel_files)
   set(text "${text_of_${file}}")
   file(CONFIGURE OUTPUT ${mutant_root}/optimized/${file} CONTENT "@text@" @ONLY)
-  if(file MATCHES "\\.cu$")
-    list(APPEND mutant_sources ${mutant_root}/optimized/${file})
-  endif()
 endforeach()
 
-kvassay_emulate(kvassay_mutant_kernels COVERAGE SOURCES ${mutant_sources})
-target_include_directories(kvassay_mutant_kernels BEFORE PRIVATE ${mutant_root})
-target_compile_options(kvassay_mutant_kernels PRIVATE
-  -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h
-  # Loops that are unrolled for a GPU take a third of the time to compile.
-  -fno-unroll-loops -mllvm -pragma-unroll-threshold=0)
-set_target_properties(kvassay_mutant_kernels PROPERTIES KVASSAY_NO_TIDY ON)
+# kvassay_mutant_worker(NAME FOLDER PATTERN): a worker in bin/FOLDER. The kernels whose paths match
+# the pattern have the faults, and the others are the real ones.
+function(kvassay_mutant_worker name folder pattern)
+  set(patched ${kernel_files})
+  list(FILTER patched INCLUDE REGEX "${pattern}[^/]*\\.cu$")
+  list(TRANSFORM patched PREPEND ${mutant_root}/optimized/)
+  kvassay_emulate(${name}_kernels COVERAGE SOURCES ${patched})
+  target_include_directories(${name}_kernels BEFORE PRIVATE ${mutant_root})
+  target_compile_options(${name}_kernels PRIVATE -include ${CMAKE_CURRENT_LIST_DIR}/mutant.h)
+  set_target_properties(${name}_kernels PROPERTIES KVASSAY_NO_TIDY ON EXCLUDE_FROM_ALL ON)
 
-add_executable(kvassay_mutant_worker ${PROJECT_SOURCE_DIR}/fuzz/worker/emulator_main.cpp)
-target_link_libraries(kvassay_mutant_worker PRIVATE
-  kvassay_worker kvassay_backend_emulator kvassay_mutant_kernels)
-set_target_properties(kvassay_mutant_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator
-                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mutants)
+  list(TRANSFORM patched REPLACE ".*/" "/")
+  list(JOIN patched "|" replaced)
+  target_sources(${name}_kernels INTERFACE
+    "$<FILTER:$<TARGET_OBJECTS:kvassay_kernels_emulated>,EXCLUDE,${replaced}>")
+  target_link_libraries(${name}_kernels PUBLIC kvassay_core)
+
+  add_executable(${name}_worker EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/fuzz/worker/emulator_main.cpp)
+  target_link_libraries(${name}_worker PRIVATE kvassay_worker kvassay_backend_emulator ${name}_kernels)
+  set_target_properties(${name}_worker PROPERTIES OUTPUT_NAME kvassay-worker-emulator KVASSAY_NO_TIDY ON
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${folder})
+endfunction()
+
+kvassay_mutant_worker(kvassay_mutant mutants "^(canary|guard_step)/")
+# Attention's kernels take the longest to compile, so only `scripts/test --full` builds this one.
+kvassay_mutant_worker(kvassay_attention_mutant attention-mutants "^attention/")
+
 add_executable(kvassay_mutant_simulator)
 target_link_libraries(kvassay_mutant_simulator PRIVATE
   kvassay_simulator kvassay_model_emulator kvassay_mutant_kernels)

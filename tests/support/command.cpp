@@ -58,8 +58,8 @@ Finished Command::wait() {
           support::read_file(folder_ / "out"), support::read_file(folder_ / "err")};
 }
 
-Words with_mutant(const std::string& name) {
-  return {"KVASSAY_WORKER_DIR=" + (bin_dir() / "mutants").string(), "KVASSAY_MUTANT=" + name};
+Words with_mutant(const std::string& name, const std::string& worker_folder) {
+  return {"KVASSAY_WORKER_DIR=" + (bin_dir() / worker_folder).string(), "KVASSAY_MUTANT=" + name};
 }
 
 Words kvassay_words(Words arguments) {

@@ -40,7 +40,7 @@ class Command {
 };
 
 // The environment in which the workers have a fault from tests/mutants.
-Words with_mutant(const std::string& name);
+Words with_mutant(const std::string& name, const std::string& worker_folder = "mutants");
 
 Words kvassay_words(Words arguments);
 Finished kvassay(const Words& arguments, const Words& environment = {});
