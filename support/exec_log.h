@@ -7,7 +7,8 @@ namespace kvassay::support::exec_log {
 inline constexpr const char* kPathVariable = "KVASSAY_EXEC_LOG";
 inline constexpr const char* kSeedVariable = "KVASSAY_EXEC_SEED";
 
-// A record has these fields: its kind, the kernel's name, the running test, a title and details.
+// A record has these fields: its kind, the kernel's name, the running test, a title, the source
+// lines that tell it from others with that title, and details.
 inline constexpr char kBetweenFields = '\x1f';
 inline constexpr char kAfterRecord = '\x1e';
 

@@ -38,7 +38,7 @@ ExecReport::ExecReport(std::string_view log, std::string failure) : failure_(std
   for (const std::string_view record : support::split(log, exec_log::kAfterRecord)) {
     std::vector<std::string_view> fields = support::split(record, exec_log::kBetweenFields);
     if (fields.empty() || fields.front().empty()) continue;
-    fields.resize(5);
+    fields.resize(6);
     const auto kind = static_cast<exec_log::Kind>(fields[0].front());
     const std::string kernel = plain_name(fields[1]);
     const std::string title(fields[3]);
@@ -50,16 +50,15 @@ ExecReport::ExecReport(std::string_view log, std::string failure) : failure_(std
       kernels_.insert(kernel);
     }
     if (kind != exec_log::Kind::kFault) continue;
-    Fault& fault =
-        faults_.try_emplace(fmt::format("{}: {}", kernel, title), Fault{std::string(fields[4]), {}})
-            .first->second;
+    const std::pair key{fmt::format("{}: {}", kernel, title), std::string(fields[4])};
+    Fault& fault = faults_.try_emplace(key, Fault{std::string(fields[5]), {}}).first->second;
     if (!fields[2].empty()) fault.tests.emplace(fields[2]);
   }
 }
 
 RunVerdict ExecReport::verdict() const {
   Evidence evidence{.tested = kernels_};
-  for (const auto& [title, fault] : faults_) evidence.faults.push_back({title});
+  for (const auto& [key, fault] : faults_) evidence.faults.push_back({key.first});
   for (const auto& [kernel, why] : obstacles_)
     evidence.untested.push_back({kernel, "the PTX machine does not support " + why});
   if (!failure_.empty()) evidence.untested.push_back({"the rest of the command", failure_});
@@ -85,8 +84,8 @@ std::string ExecReport::to_text(uint64_t seed) const {
                        : "Incomplete: no fault was found, but the run does not pass.\n");
   }
   text += support::counted(std::ssize(faults_), "fault") + ":\n";
-  for (const auto& [title, fault] : faults_) {
-    text += fmt::format("\n  {}\n", title);
+  for (const auto& [key, fault] : faults_) {
+    text += fmt::format("\n  {}\n", key.first);
     for (const std::string_view line : support::split(fault.details, '\n')) {
       const size_t start = line.find_first_not_of(' ');
       if (start != std::string_view::npos) text += fmt::format("    {}\n", line.substr(start));

@@ -27,9 +27,9 @@ class ExecReport {
   };
 
   std::string failure_;
-  std::set<std::string> kernels_;        // Those that have run, to their end or to a fault.
-  std::map<std::string, Fault> faults_;  // By title.
-  std::map<std::string, std::string> obstacles_;  // By kernel.
+  std::set<std::string> kernels_;  // Those that have run, to their end or to a fault.
+  std::map<std::pair<std::string, std::string>, Fault> faults_;  // By title and source lines.
+  std::map<std::string, std::string> obstacles_;                 // By kernel.
   std::set<std::string> remarks_;
 };
 

@@ -23,6 +23,11 @@ __global__ void add_up(const int* values, int* total, bool is_atomic) {
   }
 }
 
+__global__ void race_twice(int* values) {
+  values[0] = static_cast<int>(blockIdx.x);  // Line: first race
+  values[1] = static_cast<int>(blockIdx.x);  // Line: second race
+}
+
 __global__ void unknown(int* values) { asm volatile("fns.b32 %0, 1, 0, 1;" : "=r"(*values)); }
 
 }  // namespace
@@ -43,6 +48,7 @@ int main(int argc, char** argv) {
 
   constexpr int kBlocks = (kCount + kThreads - 1) / kThreads;
   if (fault.find("unknown") != std::string::npos) unknown<<<1, 1>>>(values);
+  for (int i = 0; i < 2 && fault == "two_races"; ++i) race_twice<<<3, 1>>>(values);
   const int excess = fault.find("overrun") != std::string::npos ? 1 : 0;
   add_one<<<kBlocks, kThreads, 0, stream>>>(values, kCount + excess);
   add_up<<<kBlocks, kThreads>>>(values, total, fault != "race");

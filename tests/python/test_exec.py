@@ -1,11 +1,13 @@
 """`kvassay exec` checks the kernels of a user's own program or test suite."""
 
+import functools
 import importlib.util
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from marked_lines import marked_line
 
 SOURCE = Path(__file__).parents[1] / "plugins/program.cu"
 
@@ -15,10 +17,7 @@ def needs(*packages):
     return pytest.mark.skipif(bool(lacking), reason=f"it needs {', '.join(lacking)}")
 
 
-def line_of(mark):
-    lines = SOURCE.read_text().splitlines()
-    (number,) = (i for i, line in enumerate(lines, 1) if line.endswith(f"// Line: {mark}"))
-    return f"program.cu:{number}"
+line_of = functools.partial(marked_line, SOURCE)
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +46,7 @@ def test_a_right_program_passes_and_gets_its_results(bench, program):
     [
         ("overrun", 1, ["add_one: a read past the end", "it has 4000 bytes", line_of("adding")]),
         ("race", 1, ["add_up: a race on global memory", line_of("summing")]),
+        ("two_races", 1, ["2 faults:", line_of("first race"), line_of("second race")]),
         ("unknown", 2, ["unknown", "does not support `fns.b32`"]),
         ("unknown_then_overrun", 2, ["does not support `fns.b32`"]),
         ("long_fill", 2, ["it ended with status 4"]),

@@ -1,11 +1,13 @@
 """CUDA that nvcc has built gets the right verdict on the PTX machine."""
 
+import functools
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from marked_lines import marked_line
 
 SOURCE = Path(__file__).parents[1] / "plugins/row_sums.cu"
 
@@ -23,10 +25,7 @@ def library(nvcc, tmp_path_factory):
     return build(SOURCE, tmp_path_factory.mktemp("ptx") / "row_sums.so")
 
 
-def line_of(mark):
-    lines = SOURCE.read_text().splitlines()
-    (number,) = (i for i, line in enumerate(lines, 1) if line.endswith(f"// Line: {mark}"))
-    return f"row_sums.cu:{number}"
+line_of = functools.partial(marked_line, SOURCE)
 
 
 @pytest.mark.parametrize(

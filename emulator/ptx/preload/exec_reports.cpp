@@ -13,6 +13,7 @@
 #include "emulator/ptx/machine/launch.h"
 #include "emulator/runtime/emulator.h"
 #include "emulator/runtime/fault.h"
+#include "emulator/runtime/front_end.h"
 #include "emulator/runtime/races.h"
 #include "emulator/runtime/state.h"
 #include "support/exec_log.h"
@@ -26,6 +27,7 @@ using exec_log::Kind;
 struct Report {
   std::string title;
   std::string details;
+  std::string lines = {};
 };
 
 std::string log_path;
@@ -48,8 +50,9 @@ void append(Kind kind, const Kernel* kernel, const Report& report) {
   static std::set<std::string> logged;
   const std::string_view name = kernel != nullptr ? kernel->name : "";
   const std::string test = kind == Kind::kRan ? "" : running_test();
-  const std::string head = fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}", exec_log::kBetweenFields,
-                                       static_cast<char>(kind), name, test, report.title);
+  const std::string head =
+      fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}{5}{0}", exec_log::kBetweenFields,
+                  static_cast<char>(kind), name, test, report.title, report.lines);
   if (!logged.insert(head).second) return;
   const std::string record = head + report.details + exec_log::kAfterRecord;
   const int file = open(log_path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -71,6 +74,14 @@ void resume_in_new_test() {
   take_reason_for_giving_up();
 }
 
+// Two lines make one race, whichever has run first and however often a loop was unrolled.
+Report report_of(const Race& race) {
+  const std::set<std::string> lines{race.front_end->source_line(race.earlier.code),
+                                    race.front_end->source_line(race.later.code)};
+  return {fmt::format("a race on {} memory", race.is_shared ? "shared" : "global"), race.describe(),
+          *lines.begin() + " " + *lines.rbegin()};
+}
+
 void log_launch(const Kernel* kernel) {
   if (stopped_test) return;
   const std::string& obstacle = reason_for_giving_up();
@@ -78,9 +89,7 @@ void log_launch(const Kernel* kernel) {
   std::set<std::pair<uint32_t, uint32_t>> logged_races;
   for (const Race& race : take_races()) {
     if (logged_races.insert({race.earlier.code, race.later.code}).second)
-      append(Kind::kFault, kernel,
-             {fmt::format("a race on {} memory", race.is_shared ? "shared" : "global"),
-              race.describe()});
+      append(Kind::kFault, kernel, report_of(race));
   }
   if (const std::optional<Report> fault = std::exchange(fault_of_launch, std::nullopt)) {
     append(Kind::kFault, kernel, *fault);
