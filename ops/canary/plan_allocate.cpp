@@ -5,11 +5,10 @@
 #include <limits>
 
 #include "harness/generation/breakers.h"
+#include "ops/common/specs.h"
 
 namespace kvassay::ops {
 namespace {
-
-int64_t draw_capacity(Draw& draw) { return 1 + draw.extent({3, 100, 5000, 50'000, 4'000'000}); }
 
 // `entry_bytes` is what one more of capacity costs.
 void add_capacity_breakers(Breakers& breakers, const std::string& plan, const std::string& name,
@@ -38,16 +37,26 @@ void add_capacity_breakers(Breakers& breakers, const std::string& plan, const st
 
 }  // namespace
 
-void VerifyPlanAllocateOp::generate(Case& call, Draw& draw) {
-  call.set("verify_capacity", draw_capacity(draw));
+Spec VerifyPlanAllocateOp::spec() {
+  return read_spec(R"({
+    "name": "verify_plan_allocate",
+    "args": [
+      {"name": "verify_capacity", "is": "Int", "values": [1, 4194304]},
+      {"name": "verify_slot_indices", "is": "Out", "shape": "verify_capacity",
+       "dtypes": ["int64"]}]})");
 }
 
 void VerifyPlanAllocateOp::add_breakers(Breakers& breakers) {
   add_capacity_breakers(breakers, "VerifyPlan", "verify_capacity", 32);
 }
 
-void WritePlanAllocateOp::generate(Case& call, Draw& draw) {
-  call.set("write_req_capacity", draw_capacity(draw));
+Spec WritePlanAllocateOp::spec() {
+  return read_spec(R"({
+    "name": "write_plan_allocate",
+    "args": [
+      {"name": "write_req_capacity", "is": "Int", "values": [1, 4194304]},
+      {"name": "write_seed_slot_indices", "is": "Out", "shape": "write_req_capacity",
+       "dtypes": ["int64"]}]})");
 }
 
 void WritePlanAllocateOp::add_breakers(Breakers& breakers) {

@@ -6,17 +6,13 @@
 
 namespace kvassay::ops {
 
+// A spec names only one of the plan's tensors, which is enough to tell that the capacity is a size.
 template <class Plan>
 struct PlanAllocateOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 1;
 
   static std::vector<Dimension> dimensions(const Case& /*call*/) { return {}; }
-  static std::vector<Case> simpler_calls(const Case& call) {
-    std::vector<Case> calls;
-    for (const auto& [name, value] : call.args)
-      calls.emplace_back(call).set(name, std::get<int64_t>(value) / 2);
-    return calls;
-  }
+  static void complete(Case& /*call*/, Draw& /*draw*/) {}
   static bool can_capture(const Case& /*call*/) { return false; }
 
   static std::vector<std::string_view> returned() {
@@ -30,7 +26,7 @@ struct VerifyPlanAllocateOp : PlanAllocateOp<VerifyPlan> {
   using Args = VerifyPlanAllocateArgs;
   static constexpr std::string_view kSummary = "allocates the tensors of a VerifyPlan";
 
-  static void generate(Case& call, Draw& draw);
+  static Spec spec();
   static void add_breakers(Breakers& breakers);
 
   static void run_reference(const Args& args, Invocation& invocation) {
@@ -43,7 +39,7 @@ struct WritePlanAllocateOp : PlanAllocateOp<WritePlan> {
   using Args = WritePlanAllocateArgs;
   static constexpr std::string_view kSummary = "allocates the tensors of a WritePlan";
 
-  static void generate(Case& call, Draw& draw);
+  static Spec spec();
   static void add_breakers(Breakers& breakers);
 
   static void run_reference(const Args& args, Invocation& invocation) {
