@@ -102,7 +102,7 @@ class Host:
         """All of the call's arguments in the kernel's framework, and those that it takes."""
         arguments = {name: self._convert(kernel, value) for name, value in exported.items()}
         if self.is_on_ptx:
-            importlib.import_module("kvassay._ptx.torch_device").place(arguments, kernel._on_host)
+            importlib.import_module("kvassay._ptx.tensor_places").place(arguments, kernel._on_host)
         arguments = kernel._decoded(arguments)
         taken = {name: arguments.get(name, empty) for name, empty in kernel._defaults.items()}
         return arguments, taken

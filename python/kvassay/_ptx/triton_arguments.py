@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from . import machine
-from .torch_device import is_beyond_kernels
+from .tensor_places import is_beyond_kernels
 
 _FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
 # PTX and the driver number these three types of a tensor map differently.
