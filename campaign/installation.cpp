@@ -67,12 +67,16 @@ std::string own_command(const char* program) {
   return command;
 }
 
+std::string put_first(const fs::path& entry, const char* variable_name) {
+  const std::string others = variable(variable_name, "");
+  return entry.string() + (others.empty() ? "" : ":") + others;
+}
+
 support::Environment python_environment() {
   // In a build folder the package is not installed.
   const fs::path built = installed("site-packages");
   if (!fs::exists(built)) return {};
-  const std::string others = variable("PYTHONPATH", "");
-  return {{"PYTHONPATH", built.string() + (others.empty() ? "" : ":") + others}};
+  return {{"PYTHONPATH", put_first(built, "PYTHONPATH")}};
 }
 
 }  // namespace kvassay::campaign

@@ -26,6 +26,8 @@ void offer_own_symbolizer();
 
 // How the user starts kvassay, quoted for a shell. `program` is this process's argv[0].
 std::string own_command(const char* program);
+// The value of a search path such as PYTHONPATH, with this entry in front.
+std::string put_first(const std::filesystem::path& entry, const char* variable_name);
 support::Environment python_environment();
 
 }  // namespace kvassay::campaign

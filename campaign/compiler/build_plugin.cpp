@@ -76,8 +76,7 @@ void build_with_sanitizers(const support::Words& sources, support::Words flags,
 
 // The library holds PTX for the machine, and code for this machine's GPU if there is one.
 void build_with_nvcc(const BuildOptions& options, const support::Words& flags) {
-  const Nvcc nvcc = Nvcc::find();
-  nvcc.require_host_compiler(options.flags);
+  const Nvcc nvcc = Nvcc::find(options.flags);
   support::Words targets;
   if (std::ranges::none_of(flags, [](const std::string& flag) {
         return flag.starts_with('-') && flag.find("arch") != std::string::npos;

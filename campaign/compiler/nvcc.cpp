@@ -41,16 +41,15 @@ fs::path runtime_in(const fs::path& folder) {
 
 }  // namespace
 
-Nvcc Nvcc::find() {
+Nvcc Nvcc::find(const support::Words& flags) {
   if (const char* named = std::getenv("CUDACXX"); named != nullptr && *named != '\0')
-    return Nvcc(named);
+    return {named, flags};
   for (const fs::path& folder : folders_that_may_hold_nvcc()) {
-    if (access((folder / "nvcc").c_str(), X_OK) == 0) return Nvcc(folder / "nvcc");
+    if (access((folder / "nvcc").c_str(), X_OK) == 0) return {folder / "nvcc", flags};
   }
   throw support::CannotRun(
       "CUDA source needs nvcc, and there is none on the PATH or in CUDA_HOME. It comes with the "
-      "CUDA "
-      "Toolkit, and with kvassay's extra `nvcc`: pip install 'kvassay[nvcc]'");
+      "CUDA Toolkit, and with kvassay's extra `nvcc`: pip install 'kvassay[nvcc]'");
 }
 
 std::string Nvcc::plan(const support::Words& flags) const {
@@ -61,12 +60,12 @@ std::string Nvcc::plan(const support::Words& flags) const {
   return probe.output();
 }
 
-void Nvcc::require_host_compiler(const support::Words& flags) const {
-  if (plan(flags).find("Failed to preprocess host compiler") == std::string::npos) return;
+Nvcc::Nvcc(std::string program, const support::Words& flags)
+    : program_(std::move(program)), settings_(plan(flags)) {
+  if (settings_.find("Failed to preprocess host compiler") == std::string::npos) return;
   throw support::CannotRun(
       "nvcc needs g++, and cannot run it. Install one that nvcc supports, as with `apt-get install "
-      "g++` or "
-      "`conda install -c conda-forge gxx=14`.");
+      "g++` or `conda install -c conda-forge gxx=14`.");
 }
 
 // Without a GPU nvcc only warns, and builds for an architecture of its own choice.
@@ -77,8 +76,7 @@ bool Nvcc::sees_gpu() const {
 // The PTX machine stands in for a shared runtime, but the loader still has to find the real one.
 support::Words Nvcc::flags_for_shared_runtime() const {
   constexpr std::string_view kTop = "#$ TOP=";
-  const std::string settings = plan({});
-  for (const std::string_view line : support::split(settings, '\n')) {
+  for (const std::string_view line : support::split(settings_, '\n')) {
     if (!line.starts_with(kTop)) continue;
     for (const char* folder : {"lib64", "lib", "targets/x86_64-linux/lib"}) {
       const fs::path runtime = runtime_in(fs::weakly_canonical(line.substr(kTop.size())) / folder);

@@ -10,21 +10,21 @@ namespace kvassay::campaign {
 class Nvcc {
  public:
   // It takes CUDACXX, or else looks on the PATH, in the toolkit's usual places and among Python's
-  // packages. Throws CannotRun.
-  static Nvcc find();
+  // packages. Throws CannotRun, also if it has no host compiler with the user's flags.
+  static Nvcc find(const support::Words& flags);
 
   const std::string& program() const { return program_; }
-  void require_host_compiler(const support::Words& flags) const;  // Throws CannotRun.
   bool sees_gpu() const;
   support::Words flags_for_shared_runtime() const;
 
  private:
-  explicit Nvcc(std::string program) : program_(std::move(program)) {}
+  Nvcc(std::string program, const support::Words& flags);
 
   // The commands that it would run, with its settings and its warnings.
   std::string plan(const support::Words& flags) const;
 
   std::string program_;
+  std::string settings_;  // The plan for the user's flags.
 };
 
 }  // namespace kvassay::campaign

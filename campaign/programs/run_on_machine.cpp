@@ -21,12 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string put_first(const fs::path& path, const char* variable) {
-  const char* others = std::getenv(variable);
-  return others != nullptr && *others != '\0' ? fmt::format("{}:{}", path.string(), others)
-                                              : path.string();
-}
-
 // LD_PRELOAD splits a path at any space, so it names a link in the scratch folder.
 support::Environment environment_for(const fs::path& scratch, uint64_t seed,
                                      const std::string& arch) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/arithmetic.h"
 #include "harness/declared/call_sizes.h"
 
 namespace kvassay::harness {

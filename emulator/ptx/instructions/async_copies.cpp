@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "emulator/ptx/instructions/families.h"
+#include "emulator/ptx/instructions/memory_barriers.h"
 #include "emulator/ptx/instructions/memory_modifiers.h"
 
 namespace kvassay::emulator::ptx {
@@ -74,16 +75,15 @@ void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
 Action arrive_after_copies(Form& form) {
   form.ignore({"arrive", "b64"});
   const Space space = take_space(form);
-  return [=, adds_itself = !form.take("noinc"), address = form.address(0, space)](Warp& warp,
-                                                                                  Mask active) {
+  const Action arrive = on_each_barrier(
+      form, space, 0,
+      [adds_itself = !form.take("noinc")](Warp& warp, int lane, MemoryBarrier& barrier) {
+        if (adds_itself) barrier.expect_more_arrivals(1);
+        arrive_at(barrier, 1, warp, lane);
+      });
+  return [arrive](Warp& warp, Mask active) {
     finish_copies(warp, [&](const AsyncCopy& copy) { return has_lane(active, copy.lane); });
-    Accesses accesses(warp, space, sizeof(uint64_t));
-    for_each_lane(active, [&](int lane) {
-      MemoryBarrier& barrier = accesses.barrier(lane, address.in(warp.registers, lane));
-      if (adds_itself) barrier.expect_more_arrivals(1);
-      if (!barrier.arrive(warp.index(), 1))
-        warp.fault(lane, "more arrivals than an mbarrier expects");
-    });
+    arrive(warp, active);
   };
 }
 

@@ -65,11 +65,8 @@ Action multiply_matrices(Form& form) {
                          &form.take_type()};
   const Type& bits = Type::bits_of(32);
   const size_t pieces = depth * types[1]->bits / 128;
-  const auto is_sum_type = [](const Type* type) {
-    return type->name == "f32" || type->name == "f16" || type->name == "s32";
-  };
   if (pieces < 1 || pieces > 2 || types[1]->bits != types[2]->bits || types[1]->count != 1 ||
-      !is_sum_type(types[0]) || !is_sum_type(types[3]))
+      !is_sum_type(*types[0]) || !is_sum_type(*types[3]))
     Form::refuse();
   const Factor a{*types[1], form.inputs(1, 2 * pieces, bits)};
   const Factor b{*types[2], form.inputs(2, pieces, bits)};

@@ -11,6 +11,10 @@
 
 namespace kvassay::emulator::ptx {
 
+inline bool is_sum_type(const Type& type) {
+  return type.name == "f32" || type.name == "f16" || type.name == "s32";
+}
+
 inline constexpr int kPiece = 8;
 inline constexpr size_t kRows = 16;
 inline constexpr size_t kMostDepth = 32;

@@ -1,19 +1,10 @@
 // mbarrier.
+#include "emulator/ptx/instructions/memory_barriers.h"
 #include "emulator/ptx/instructions/families.h"
 #include "emulator/ptx/instructions/memory_modifiers.h"
 
 namespace kvassay::emulator::ptx {
 namespace {
-
-// `act` gets the warp, a lane, and the barrier that the lane names.
-Action on_each_barrier(Form& form, Space space, size_t operand, auto act) {
-  return [=, address = form.address(operand, space)](Warp& warp, Mask active) {
-    Accesses accesses(warp, space, sizeof(uint64_t));
-    for_each_lane(active, [&](int lane) {
-      act(warp, lane, accesses.barrier(lane, address.in(warp.registers, lane)));
-    });
-  };
-}
 
 Action initialise_barrier(Form& form, Space space) {
   return [=, address = form.address(0, space), count = form.input(1, Type::bits_of(32))](
@@ -40,8 +31,7 @@ Action arrive_at_barrier(Form& form, Space space, bool drops) {
         if (expects_bytes) barrier.expect_bytes(value);
         if (drops) barrier.drop(count);
         warp.registers.set(state, lane, barrier.phase());
-        if (!barrier.arrive(warp.index(), count))
-          warp.fault(lane, "more arrivals than an mbarrier expects");
+        arrive_at(barrier, count, warp, lane);
       });
 }
 

@@ -88,9 +88,6 @@ Action multiply_fragments(Form& form) {
   const Type& b_type = names_factors ? form.take_type() : a_type;
   const Type& addend_type = names_factors ? form.take_type() : second;
   const Type& bits = Type::bits_of(32);
-  const auto is_sum_type = [](const Type& type) {
-    return type.name == "f32" || type.name == "f16" || type.name == "s32";
-  };
   if (!is_sum_type(result_type) || !is_sum_type(addend_type) || a_type.bits != b_type.bits ||
       a_type.bits < 8 || a_type.bits > 32)
     Form::refuse();
