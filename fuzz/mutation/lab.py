@@ -21,6 +21,7 @@ OPS_OF_FILE = {
     "attention_mma": _ATTENTION,
     "attention_problem": _ATTENTION,
     "attention_sharing": _ATTENTION,
+    "attention_team_join": _ATTENTION,
     "attention_tiled": _ATTENTION,
     "attention_tiling": _ATTENTION,
     "guard_head": ["guard_step"],

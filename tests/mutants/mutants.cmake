@@ -70,7 +70,7 @@ kvassay_mutate(attention/attention_decode.cu
 kvassay_mutate(attention/sequence.cuh
   "first_position - static_cast<int>(p.window_left);"
   "first_position - static_cast<int>(p.window_left) + MUTANT(short_window);")
-kvassay_mutate(attention/attention_decode_teams.cu
+kvassay_mutate(attention/team_join.cuh
   "= p.sink(place.head);" "= MUTANT(sink_lost_in_join) ? -INFINITY : p.sink(place.head);")
 kvassay_mutate(attention/row_softmax.cuh "kDamps && __any" "kDamps && !MUTANT(undamped_weights) && __any")
 kvassay_mutate(attention/attention_tiled.cu
