@@ -14,20 +14,23 @@ using ::testing::HasSubstr;
 
 class Shrink : public ::testing::Test {
  protected:
-  Finished shrink(const std::string& text, const std::string& mutant) const {
+  Finished shrink(const std::string& text, const std::string& mutant,
+                  const std::string& workers = "mutants") const {
     return kvassay(
         {"shrink", "--backend", "emulator", "--time", "300", folder.write("case.json", text)},
-        with_mutant(mutant));
+        with_mutant(mutant, workers));
   }
 
   const TempFolder folder;
 };
 
-TEST_F(Shrink, CutsSequencesHeadsAndValuesDownToWhatTheFaultNeeds) {
+using SlowShrink = Shrink;
+
+TEST_F(SlowShrink, CutsSequencesHeadsAndValuesDownToWhatTheFaultNeeds) {
   harness::Draw draw(1, harness::Scale::kSmall);
   const Finished run =
       shrink(write_case(attention_case({DType::kFloat32, {9, 4, 2}, {20, 290, 7}, 4, 2, 16}, draw)),
-             "dropped_key");
+             "dropped_key", "attention-mutants");
   ASSERT_EQ(run.status, 0) << run.err;
   const Case call = harness::read_case(run.out);
   EXPECT_THAT(call.tensor("q").shape, ElementsAre(1, 1, 1));

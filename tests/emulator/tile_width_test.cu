@@ -1,4 +1,4 @@
-#include "optimized/attention/hopper_tile_width.cuh"
+#include "optimized/attention/hopper/tile_width.cuh"
 
 #include <gtest/gtest.h>
 
