@@ -15,7 +15,16 @@ constexpr int kDepth = 16;
 constexpr int kTileBytes = kRows * kDepth * sizeof(half);
 constexpr int kConsumers = 128;
 
-enum Fault { kNone, kNoWait, kEarlyRelease, kWrongBytes, kLateInit, kNoDependency, kLongMap };
+enum Fault {
+  kNone,
+  kNoWait,
+  kEarlyRelease,
+  kWrongBytes,
+  kLateInit,
+  kNoDependency,
+  kLongMap,
+  kNoFence
+};
 
 __global__ void multiply_tiles(const __grid_constant__ CUtensorMap map, float* out, Fault fault) {
   __shared__ __align__(1024) half tile[kRows * kDepth];
@@ -40,6 +49,12 @@ __global__ void multiply_tiles(const __grid_constant__ CUtensorMap map, float* o
   for (int step = 0; step < kTiles; ++step) {
     while (has_ended(full, step % 2) == 0 && (fault != kNoWait || threadIdx.x < 32)) {
     }
+    // The consumers write one element of the tile themselves, as they would write a mask.
+    if (step == 0) {
+      if (threadIdx.x == 0) tile[0] = 1;  // Line: masking
+      if (fault != kNoFence) show_to_copy_engine();
+      asm volatile("bar.sync 1, %0;" ::"n"(kConsumers) : "memory");
+    }
     begin_products();
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
@@ -61,7 +76,7 @@ __global__ void add_up(const float* sums, float* total, Fault fault) {
 
 int main(int /*argc*/, char** argv) {
   const std::vector<std::string> names{"none",      "no_wait",       "early_release", "wrong_bytes",
-                                       "late_init", "no_dependency", "long_map"};
+                                       "late_init", "no_dependency", "long_map",      "no_fence"};
   const auto fault =
       static_cast<Fault>(std::find(names.begin(), names.end(), argv[1]) - names.begin());
   const int count = (fault == kLongMap ? kTiles - 1 : kTiles) * kRows * kDepth;

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from marked_lines import marked_line
 
 PLUGINS = Path(__file__).parents[1] / "plugins"
 RECORDED = Path(__file__).with_name("hopper_results.txt")
@@ -54,6 +55,10 @@ def test_a_right_pipeline_passes(bench, pipeline, seed):
         ("late_init", "an mbarrier that has not been initialised"),
         ("no_dependency", "whose block has not waited for that launch"),
         ("long_map", "multiply_tiles: a read past the end"),
+        (
+            "no_fence",
+            "may miss the store at " + marked_line(PLUGINS / "hopper_pipeline.cu", "masking"),
+        ),
     ],
 )
 def test_a_fault_is_found(bench, pipeline, fault, says):

@@ -153,7 +153,7 @@ Action bulk_store(Router router) {
     for_each_lane(active, [&](int lane) {
       Route route = router(warp, lane);
       for (const Route::Leg& leg : route.legs) {
-        if (leg.bytes > 0) sources.read(lane, leg.shared);
+        if (leg.bytes > 0) sources.read_by_proxy(lane, leg.shared);
       }
       warp.bulk_stores[lane].add([&warp, lane, pc = warp.pc(), route = std::move(route)] {
         finish_store(warp, lane, pc, route);
@@ -185,6 +185,7 @@ Action decode_bulk_copy(Form& form) {
   ignore_cache_hints(form);
   if (take_space(form) != Space::kShared || !form.take("global")) Form::refuse();
   const bool loads = form.require_one_of({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
+  form.kernel().reads_by_proxy |= !loads;
   const bool has_map = form.take("tensor");
   Router router = (has_map ? route_of_tensor : route_of_bytes)(form, loads ? 0 : 1);
   return loads ? bulk_load(form, std::move(router), has_map ? 2 : 3)

@@ -70,10 +70,12 @@ Action store(Form& form) {
 }
 
 Action fence(Form& form) {
-  // These order the copy engine's accesses, which the machine keeps in order anyway.
   if (form.has("proxy") || form.has("mbarrier_init")) {
+    const bool covers_shared = form.has("async") && !form.has("global");
     form.ignore_with_prefix("");
-    return do_nothing;
+    // The others order what the machine keeps in order anyway.
+    if (!covers_shared) return do_nothing;
+    return [](Warp& warp, Mask /*active*/) { warp.block().proxy_fences.fence(); };
   }
   form.ignore({"sc", "acq_rel", "acquire", "release"});
   return

@@ -52,7 +52,7 @@ class SharedFactor {
               const auto& put) const {
     const int bytes = elements.type.bits / 8;
     for_each_unit(first_line, [&](uint32_t address, uint32_t line, uint32_t byte) {
-      const std::byte* data = accesses.read(0, address);
+      const std::byte* data = accesses.read_by_proxy(0, address);
       for (size_t i = 0; i < kUnitBytes / bytes; ++i) {
         put(line + (is_transposed_ ? i : 0), byte / bytes + (is_transposed_ ? 0 : i),
             elements.value_of(load_bits(data + i * bytes, bytes)));
@@ -183,6 +183,7 @@ Action decode_warpgroup_product(Form& form) {
   if (form.take("commit_group"))
     return by_whole_warp(form, [](Warp& warp, Mask /*active*/) { warp.products.commit(); });
   if (!form.take("mma_async")) Form::refuse();
+  form.kernel().reads_by_proxy = true;
   return by_whole_warp(form, multiply_in_warpgroup(form));
 }
 

@@ -107,6 +107,16 @@ const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   return place.data;
 }
 
+const std::byte* Accesses::read_by_proxy(int lane, uint64_t address) {
+  const std::byte* data = read(lane, address);
+  if (const auto store = block_.proxy_fences.unfenced_store_at(static_cast<uint32_t>(address))) {
+    warp_.fault(lane, "a missing fence.proxy.async",
+                fmt::format("an asynchronous read of shared memory may miss the store at {}",
+                            grid_.kernel->source_line(*store)));
+  }
+  return data;
+}
+
 // Only the first reader misses a store, so that a loop which waits for it ends.
 void Accesses::miss(const UnseenStore& store, const char* writer, const char* order) {
   ++grid_.stores;
@@ -164,6 +174,8 @@ void Accesses::write(int lane, uint64_t address, const void* value) {
   const Place place = locate(lane, address, bytes_, "a write");
   if (!place.is_watched()) return void(std::memcpy(place.data, value, bytes_));
   const bool is_new = differs(place, value);
+  if (place.space == Space::kShared)
+    block_.proxy_fences.note_store(static_cast<uint32_t>(address), pc_);
   if (is_strong()) {
     note_strong_store(lane, place, value);
   } else if (is_new || (place.states != nullptr && *place.states != SharedByte::kWritten)) {
@@ -199,6 +211,7 @@ void Accesses::update(int lane, uint64_t address, Update kind,
 void Accesses::begin_copy(int lane, uint64_t address) {
   const Place place = locate(lane, address, bytes_, "a write");
   note<AccessKind::kWrite>(place, bytes_);
+  block_.proxy_fences.note_copy(static_cast<uint32_t>(address));
   std::fill_n(place.data, bytes_, grid_.junk);
   std::fill_n(place.states, bytes_, SharedByte::kBeingCopied);
 }

@@ -53,6 +53,8 @@ class Accesses {
 
   const std::byte* read(int lane, uint64_t address) { return read_part(lane, address, bytes_); }
   const std::byte* read_part(int lane, uint64_t address, size_t bytes);
+  // The first read of 16 bytes of shared memory by wgmma or a bulk store.
+  const std::byte* read_by_proxy(int lane, uint64_t address);
   void write(int lane, uint64_t address, const void* value);
   enum class Update : uint8_t { kReduction, kFetch, kCompareAndSwap };
   // An atomic operation. `compute` changes a copy of the value, and is told whether that is in

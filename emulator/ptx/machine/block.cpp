@@ -41,6 +41,7 @@ void Block::start(RunningGrid& grid, uint3 index) {
   };
   std::ranges::for_each(kernel().shared_variables, open);
   open(dynamic);
+  proxy_fences.watch(kernel().reads_by_proxy ? shared_memory.size() : 0);
 
   const int warps = (threads_ + kWarpSize - 1) / kWarpSize;
   while (std::ssize(warps_) < warps) warps_.emplace_back(*this, static_cast<int>(warps_.size()));

@@ -11,6 +11,7 @@
 
 #include "emulator/ptx/machine/global_memory.h"
 #include "emulator/ptx/machine/memory_barrier.h"
+#include "emulator/ptx/machine/proxy_fences.h"
 #include "emulator/ptx/machine/warp.h"
 #include "emulator/runtime/races.h"
 
@@ -69,6 +70,7 @@ class Block {
 
   std::vector<std::byte> shared_memory;
   std::vector<SharedByte> shared_states;
+  ProxyFences proxy_fences;
   std::map<uint32_t, MemoryBarrier> memory_barriers;  // By their place in shared memory.
 
  private:

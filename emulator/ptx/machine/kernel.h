@@ -88,6 +88,7 @@ struct Kernel {
   const Function* function = nullptr;
   // Triton, and not its user, decides which thread does what. So fewer races count as faults.
   bool is_from_triton = false;
+  bool reads_by_proxy = false;  // It has wgmma or a bulk store.
   size_t coverage_seed = 0;
   uint32_t first_code = 0;  // Race reports number the instructions of all kernels in one sequence.
 
