@@ -42,6 +42,7 @@ function(kvassay_add_tidy_target)
         else()
           cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${folder} OUTPUT_VARIABLE name)
         endif()
+        string(REPLACE ../ __/ name ${name})  # As CMake names the object of another folder's file.
         set(object ${binary_dir}/CMakeFiles/${target}.dir/${name}.o)
         if(${object}.tidy IN_LIST stamps)
           continue()
