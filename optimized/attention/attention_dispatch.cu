@@ -2,7 +2,7 @@
 #include "core/arithmetic.h"
 #include "optimized/attention/call_sizes.cuh"
 #include "optimized/attention/decode_call.cuh"
-#include "optimized/attention/hopper/offer.cuh"
+#include "optimized/attention/hopper_offer.cuh"
 #include "optimized/attention/tensor_core_call.cuh"
 #include "optimized/ops.h"
 

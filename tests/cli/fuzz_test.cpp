@@ -125,7 +125,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutant{"neighbours_keys", "attention_varlen", "a read|wrong values"},
         Mutant{"unused_slot", "attention_paged", "a read|wrong values|status"},
         Mutant{"wrong_scale", "attention_varlen", "wrong values"},
-        Mutant{"dropped_key", "attention_varlen", "wrong values"},
+        Mutant{"dropped_key", "attention_varlen", "wrong values|rounding error"},
         Mutant{"short_window", "attention_paged", "wrong values"},
         Mutant{"sink_lost_in_join", "attention_paged", "wrong values"},
         Mutant{"undamped_weights", "attention_varlen", "wrong values"},

@@ -149,7 +149,8 @@ def test_a_gpu_that_dies_leaves_the_other_workers_going(team):
 
 
 def test_saved_inputs_keep_their_coverage_when_their_bytes_mean_something_else(team):
-    first = team.night("--skip", "corpus", time=10)
+    # A night measures its coverage only if a fifth of its time is enough to find the source lines.
+    first = team.night("--skip", "corpus", time=60)
     for path in team.files("out/state/inputs"):
         case = json.loads(path.read_text())
         case["note"] = case["note"][:-512] + random.randbytes(256).hex()

@@ -1,7 +1,7 @@
 // The launchers of Hopper's packed and paged kernels, each of which has a file of its own.
 #pragma once
 
-#include "optimized/attention/hopper/offer.cuh"
+#include "optimized/attention/hopper_offer.cuh"
 
 namespace kvassay {
 

@@ -1,8 +1,8 @@
 // Decides whether Hopper's kernels fit a call, and whether they are the fastest for it.
-#include "optimized/attention/hopper/offer.cuh"
 #include "optimized/attention/hopper/paged_plan.cuh"
 #include "optimized/attention/hopper/tall_teams.cuh"
 #include "optimized/attention/hopper/tile_width.cuh"
+#include "optimized/attention/hopper_offer.cuh"
 
 namespace kvassay::hopper {
 namespace {
