@@ -28,14 +28,10 @@ class OverlappingConsumer {
       for (; parts_.start > 0; has_sums = true) {
         parts_.start -= kShape.keys;
         start_step(has_sums);
-        // The branch comes before the usual wait. Otherwise the assembler moves that wait ahead of
-        // the exponentials, which then do not overlap the sums.
-        if (weigh()) {
-          await_products<0>();
-          pin(parts_.sums);
-          scale_rows(parts_.sums, factors_);
-        }
+        const bool rescales = weigh();
+        // All four warps must wait at the same instruction, whether or not they rescale.
         parts_.finish_sums(weights_, values_);
+        if (rescales) scale_rows(parts_.sums, factors_);
         pack_all<kDtype>(products_, weights_);
       }
       if (!parts_.await_tile()) break;
