@@ -9,7 +9,8 @@ namespace kvassay {
 
 // With `kHasTeams`, the tiles were shared out as DecodeCall describes, and the scratch is that
 // call's.
-template <DType kDtype, bool kMayBePaged, bool kMayBeLoose, bool kHasTeams = false>
+template <DType kDtype, bool kMayBePaged, bool kMayBeLoose, bool kHasTeams = false,
+          bool kMaySplit = true>
 class RowResults {
  public:
   // Does all that needs no sums, so the last of those may still be running. `group` counts the
@@ -17,7 +18,7 @@ class RowResults {
   __device__ RowResults(const TensorCoreCall& call, const Tile& tile, int group, int first_dim,
                         const RowSoftmax<kDtype>& softmax, float value_descale = 1,
                         const DecodeCall* teams = nullptr)
-      : is_partial_(tile.pieces > 1) {
+      : is_partial_(kMaySplit && tile.pieces > 1) {
     Row rows[] = {Row::of(call, tile, group, 0, softmax), Row::of(call, tile, group, 1, softmax)};
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {

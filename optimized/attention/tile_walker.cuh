@@ -22,13 +22,14 @@ struct WalkerLane {
 };
 
 // For one whole warp. A lane holds a sequence. With `kMayBePaged`, the rows may be loose too.
-template <bool kMayBePaged>
+// Without `kMaySplit`, the call must allow only one piece.
+template <bool kMayBePaged, bool kMaySplit = true>
 class TileWalker {
  public:
   __device__ TileWalker(const TensorCoreCall& call, WalkerLane& lane) : call_(call), lane_(lane) {}
 
   __device__ void begin() const {
-    const SplitPlan plan = SplitPlan::of<kMayBePaged>(call_);
+    const SplitPlan plan = kMaySplit ? SplitPlan::of<kMayBePaged>(call_) : SplitPlan();
     lane_ = {.plan = plan, .walks_long_ones = plan.has_long_sequences()};
   }
 
@@ -43,10 +44,10 @@ class TileWalker {
     }
     const int owner = __ffs(static_cast<int>(owners)) - 1;
     const auto its = [&](uint32_t value) { return __shfl_sync(kAllLanes, value, owner); };
-    Tile tile =
-        tile_of(lane_.sequence.of_lane(owner), static_cast<int>(its(lane_.pieces)),
-                number - its(lane_.tiles.before), static_cast<int>(its(lane_.split_rows.before)),
-                static_cast<int>(its(lane_.partials.before)));
+    const int pieces = kMaySplit ? static_cast<int>(its(lane_.pieces)) : 1;
+    Tile tile = tile_of(lane_.sequence.of_lane(owner), pieces, number - its(lane_.tiles.before),
+                        static_cast<int>(its(lane_.split_rows.before)),
+                        static_cast<int>(its(lane_.partials.before)));
     if (kMayBePaged) tile.request = lane_.next_sequence - kWarpSize + owner;
     // A short tile is copied sooner than a number is drawn. After a long one, the block should
     // draw only when it is free.

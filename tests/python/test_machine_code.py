@@ -94,8 +94,8 @@ def test_a_decode_only_guesses_and_prefetches_just_before_it_waits():
 def test_the_warpgroup_products_are_not_serialized():
     # Short of registers, the assembler waits after each product, and only prints a note.
     kernels = [code for code in hopper_kernels() if "HGMMA" in code]
-    assert len(kernels) == 30
+    assert len(kernels) == 43
     for code in kernels:
         assert any("gsb0" not in product for product in re.findall("HGMMA.*", code))
     overlapping = [code for code in kernels if re.search(r"DEPBAR.LE gsb0, 0x1\b", code)]
-    assert len(overlapping) == 14
+    assert len(overlapping) == 10

@@ -56,6 +56,13 @@ struct Narrow64 {
                                 .blocks = 4,
                                 .keeps_products = false};
 };
+struct UnsplitNarrow64 {
+  static constexpr Shape kShape = [] {
+    Shape shape = Narrow64::kShape;
+    shape.may_split = false;
+    return shape;
+  }();
+};
 struct Narrow128 {
   static constexpr Shape kShape{.dims = 128,
                                 .value_dims = 128,
@@ -94,13 +101,14 @@ bool launch(const AttentionProblem& p, const Sharing& sharing, const CurrentDevi
 }
 
 template <DType kDtype>
-auto launcher_for(const AttentionProblem& problem, TileWidth width) {
+auto launcher_for(const AttentionProblem& problem, TileWidth width, bool may_split) {
   const auto fits = [&](const Shape& shape) {
     return problem.q.size <= shape.dims && problem.v.size <= shape.value_dims;
   };
   if (width == TileWidth::kMedium && fits(Medium128::kShape)) return launch<kDtype, Medium128>;
   if (width == TileWidth::kNarrow) {
-    if (fits(Narrow64::kShape)) return launch<kDtype, Narrow64>;
+    if (fits(Narrow64::kShape))
+      return may_split ? launch<kDtype, Narrow64> : launch<kDtype, UnsplitNarrow64>;
     return fits(Narrow128::kShape) ? launch<kDtype, Narrow128> : launch<kDtype, Narrow256>;
   }
   if (fits(Wide64::kShape)) return launch<kDtype, Wide64>;
@@ -114,9 +122,10 @@ auto launcher_for(const AttentionProblem& problem, TileWidth width) {
 bool launch_hopper_attention(const AttentionProblem& problem, TileWidth width,
                              const Sharing& sharing, const CurrentDevice& device,
                              cudaStream_t stream) {
-  const auto launcher = problem.q.dtype == DType::kFloat16
-                            ? launcher_for<DType::kFloat16>(problem, width)
-                            : launcher_for<DType::kBfloat16>(problem, width);
+  const auto launcher =
+      problem.q.dtype == DType::kFloat16
+          ? launcher_for<DType::kFloat16>(problem, width, sharing.most_pieces > 1)
+          : launcher_for<DType::kBfloat16>(problem, width, sharing.most_pieces > 1);
   return launcher(problem, sharing, device, stream);
 }
 

@@ -13,7 +13,8 @@ struct ConsumerParts {
   using Memory = Shared<kShape>;
   using Stage = Place<kShape.stages>;
 
-  using Results = RowResults<kDtype, kShape.is_paged, kMayBeLoose<kShape>, kShape.has_teams>;
+  using Results =
+      RowResults<kDtype, kShape.is_paged, kMayBeLoose<kShape>, kShape.has_teams, kShape.may_split>;
 
   // Whether the softmax applies the descales. The other kernels seldom have any.
   static constexpr bool kFoldsDescales = kTakesFloat8<kDtype, kShape>;

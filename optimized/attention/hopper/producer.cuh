@@ -24,7 +24,7 @@ class Producer {
         if (!goes_on) {
           announce(tile, 0);
           let_next_kernel_start();  // A block of narrow tiles has put this off until now.
-        } else if (tile.streams_keys) {
+        } else if (kShape.may_split && tile.streams_keys) {
           load</*kIsOnlyReader=*/true>(tile);
         } else {
           load</*kIsOnlyReader=*/false>(tile);
@@ -77,7 +77,7 @@ class Producer {
 
   const PackedParams& p_;
   Memory& shared_;
-  TileWalker</*kMayBePaged=*/false> walker_;
+  TileWalker</*kMayBePaged=*/false, kShape.may_split> walker_;
   Place<kShape.query_stages> queries_;
   Place<kShape.stages> keys_;
 };

@@ -15,6 +15,9 @@ struct Shape {
   // Whether a consumer overlaps its own softmax and products, which takes more registers.
   bool overlaps = false;
   bool keeps_products = true;  // For a serial consumer's softmax, if it has the registers.
+  // Without the code for split keys, and for keys that pass by L2, a tile starts and ends sooner.
+  // That gains up to a tenth on short sequences.
+  bool may_split = true;
 
   bool is_paged = false;
   bool takes_only_float8 = false;  // It then lacks the code for other caches.
