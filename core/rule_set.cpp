@@ -12,7 +12,7 @@ size_t RuleSet::declare(std::string_view name, std::string message, ErrorKind ki
   return index;
 }
 
-void RuleSet::check(AnyArgs args) const {
+void RuleSet::check_any(AnyArgs args) const {
   for (const Group& group : groups_) {
     const size_t items = group.count ? group.count(args) : 1;
     for (size_t item = 0; item < items; ++item) {

@@ -56,12 +56,15 @@ class RuleSet {
     raise(rules_.at(index_of(name)), 0, {to_text(values)...});
   }
 
-  // Throws the Error of the first broken rule. A call that breaks none allocates nothing.
-  void check(AnyArgs args) const;
-
   const std::vector<Rule>& rules() const { return rules_; }
 
  protected:
+  template <class Args>
+  friend void check(const Args& args);
+
+  // Throws the Error of the first broken rule. A call that breaks none allocates nothing.
+  void check_any(AnyArgs args) const;
+
   // Appends a rule. `name` is "{argument}.{check}". A name may be added twice, to test one rule at
   // two points of the order.
   void append(std::string_view name, std::string message, Test test, ErrorKind kind);
@@ -93,7 +96,7 @@ class RuleSet {
 
 template <class Args>
 void check(const Args& args) {
-  rules_of<Args>().check(args);
+  rules_of<Args>().check_any(args);
 }
 
 }  // namespace kvassay

@@ -53,7 +53,7 @@ class TensorRules : public OperandRules {
   using Arg = Operand<Args>;
   using OperandRules::OperandRules;
 
-  void check(const Args& args) const { RuleSet::check(args); }
+  void check(const Args& args) const { check_any(args); }
 
   // Appends a rule, whose name is "{argument}.{check}". `test` takes the arguments and, if it
   // wants, the index of the item under for_each_item().

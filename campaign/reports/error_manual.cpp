@@ -98,6 +98,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
     {"Too many requests", "*.batch_limit *.sglang_batch_limit *.sglang_batch_range",
      "The batch is past the limits that the call chose.",
      "Split the batch. Under `sglang` limits, the default ones allow 1,048,576 requests."},
+    {"Too many heads", "*.head_limit", "The axes of `q` are in another order than the op takes.",
+     "Pass `q` as [tokens, heads, head_dim]."},
     {"Too many tokens for the top-k buffer", "topk_capture.*.batch topk_commit.*.batch",
      "One forward pass has more tokens than `device_buffer` has rows.",
      "Size `max_batch` for the largest prefill chunk, and not for the largest number of requests."},

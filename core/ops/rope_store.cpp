@@ -1,5 +1,6 @@
 #include "core/ops/rope_store.h"
 
+#include "core/arithmetic.h"
 #include "core/tensor_rules.h"
 
 namespace kvassay {
@@ -109,6 +110,12 @@ const RuleSet& rules_of<RopeStoreArgs>() {
           return broken_if(dims < 0 || dims > args.q.shape[2] || dims % 2 != 0, args.q.shape[2],
                            dims);
         });
+    rules.on(q, "head_limit",
+             "q and k may have at most " + to_text(kMostRotatedHeads) + " heads together, got {n}",
+             [](const Tensor& got, const Args& args) {
+               const int64_t heads = saturating_add(got.shape[1], args.k.shape[1]);
+               return broken_if(heads > kMostRotatedHeads, heads);
+             });
     rules.safe_on_one_gpu({q, {v, positions, slots, table}, {q, k, k_pool, v_pool}});
     return rules;
   }();

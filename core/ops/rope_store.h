@@ -9,6 +9,8 @@
 
 namespace kvassay {
 
+inline constexpr int64_t kMostRotatedHeads = 1 << 24;  // Of q and k together.
+
 // Rotates q and k in place, and then puts each token's k and v into its slot. Every tensor may have
 // any strides.
 struct RopeStoreArgs {

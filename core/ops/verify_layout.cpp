@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/ops/batch_limits.h"
 #include "core/python_text.h"
 #include "core/tensor_rules.h"
 
@@ -99,6 +100,9 @@ const RuleSet& rules_of<VerifyLayoutArgs>() {
         },
         ErrorKind::kAssertionError);
 
+    rules.add("padded_bs.batch_limit",
+              "verify_layout: a batch may have at most " + to_text(kMaxBatch) + " rows, got {n}",
+              [](const Args& args) { return broken_if(args.rows() > kMaxBatch, args.rows()); });
     rules.integers(verify_lens);
     on_host_list("verify_lens_cpu.length",
                  "verify_layout: verify_lens_cpu must have {n} entries, got {actual}",

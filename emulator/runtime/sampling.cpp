@@ -35,7 +35,7 @@ bool run_sample(uint64_t blocks, const std::function<bool(uint64_t)>& run) {
     return reaches[block];
   };
 
-  is_watching = true;
+  is_watching = !config().long_outputs.empty();
   double last_reach = 0;
   for (uint64_t block = blocks - kLastBlocks; block < blocks; ++block)
     last_reach = std::max(last_reach, run_once(block));
@@ -48,6 +48,8 @@ bool run_sample(uint64_t blocks, const std::function<bool(uint64_t)>& run) {
     const uint64_t middle = farthest + (past - farthest) / 2;
     (run_once(middle) >= first_reach ? farthest : past) = middle;
   }
+  // The last row may begin in the block before.
+  if (farthest > 0) run_once(farthest - 1);
   is_watching = false;
   return true;
 }

@@ -17,7 +17,7 @@ _GUARD_OBJECTS = "guard/CMakeFiles/kvassay_guard_emulated.dir/"
 _WORKER = "kvassay-worker-emulator"
 _SIMULATOR = "kvassay-simulator-emulator"
 _TESTS = "kvassay-test-device-emulator"
-_LONGEST_TEST_SECONDS = 120
+_LONGEST_TEST_SECONDS = 240
 _ATTENTION = ["attention_varlen", "attention_paged"]
 # Kernel files that serve ops of another name.
 OPS_OF_FILE = {
@@ -64,6 +64,7 @@ def ops_of(units: list[str]) -> list[str]:
 class Outcome:
     killed_by: str | None
     seconds: float
+    is_by_tests: bool = False  # The fuzzers have missed it, and a test has failed.
 
 
 class Lab:
@@ -107,13 +108,16 @@ class Lab:
         try:
             if not all(self._compile(folder, unit) for unit in units):
                 return None
-            if top == "guard":
-                return self._try_with_tests(folder, self._guard_units, seconds)
-            self._link(folder, _WORKER, units)
-            outcome = self._fuzz(folder, units, seconds)
-            if outcome.killed_by is None and mutant.file.endswith(".cpp"):
-                return self._try_with_tests(folder, units, seconds)
-            return outcome
+            units = self._guard_units if top == "guard" else units
+            # No op makes a Guard or a TopkCapturer. The simulator makes the first.
+            fuzzers = [] if top == "guard" else [self._fuzz]
+            if top == "guard" or "guard_step" in ops_of(units):
+                fuzzers.append(self._simulate)
+            start = time.monotonic()
+            for trial in [*fuzzers, self._run_tests]:
+                if killer := trial(folder, units, seconds):
+                    return Outcome(killer, time.monotonic() - start, trial not in fuzzers)
+            return Outcome(None, time.monotonic() - start)
         finally:
             shutil.rmtree(folder)
 
@@ -145,59 +149,48 @@ class Lab:
         link[place : place + 2] = [*objects, "-o", f"{folder}/{program}"]
         subprocess.run(link, cwd=self._scratch, check=True)
 
-    def _try_with_tests(self, folder: Path, units: list[str], seconds: float) -> Outcome:
-        """No op makes a Guard or a TopkCapturer, so their tests do, and then the simulator."""
-        start = time.monotonic()
-        simulate = [f"{self._scratch}/kvassay", "simulate", "--backend", "emulator"]
-        trials = {
-            _TESTS: ("its tests", [f"{folder}/{_TESTS}", "--gtest_filter=*Guard*:*Capturer*"]),
-            _SIMULATOR: ("the simulator", [*simulate, "--fuzz", str(seconds), "--seed", "1"]),
-        }
-        for program, (name, command) in trials.items():
-            self._link(folder, program, units)
-            try:
-                status = subprocess.run(
-                    command,
-                    cwd=folder,
-                    env={**os.environ, "KVASSAY_WORKER_DIR": str(folder)},
-                    capture_output=True,
-                    timeout=seconds + _LONGEST_TEST_SECONDS,
-                    check=False,
-                ).returncode
-            except subprocess.TimeoutExpired:
-                return Outcome(f"a hang in {name}", time.monotonic() - start)
-            # Status 2 says that too little was tested, which is no kill.
-            if status not in (0, 2):
-                return Outcome(f"a failure in {name}", time.monotonic() - start)
-        return Outcome(None, time.monotonic() - start)
+    def _run(
+        self, folder: Path, command: list[str], timeout: float | None
+    ) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, "KVASSAY_WORKER_DIR": str(folder)},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            check=False,
+        )
 
-    def _fuzz(self, folder: Path, units: list[str], seconds: float) -> Outcome:
-        command = [
-            f"{self._scratch}/kvassay",
-            "fuzz",
-            "--backend",
-            "emulator",
-            "--op",
-            ",".join(ops_of(units)),
-            "--jobs",
-            "1",
-        ]
-        command += [
-            "--seed",
-            "1",
-            "--time",
-            str(seconds),
-            "--until-tested",
-            "--first",
-            "--shrink-time",
-            "0",
-            "--out",
-            str(folder),
-        ]
-        environment = {**os.environ, "KVASSAY_WORKER_DIR": str(folder)}
-        run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    def _failure_of(
+        self, name: str, folder: Path, command: list[str], seconds: float
+    ) -> str | None:
+        try:
+            status = self._run(folder, command, seconds + _LONGEST_TEST_SECONDS).returncode
+        except subprocess.TimeoutExpired:
+            return f"a hang in {name}"
+        # Status 2 says that too little was tested, which is no kill.
+        return None if status in (0, 2) else f"a failure in {name}"
+
+    def _run_tests(self, folder: Path, units: list[str], seconds: float) -> str | None:
+        self._link(folder, _TESTS, units)
+        command = [f"{folder}/{_TESTS}", "--gtest_fail_fast"]
+        return self._failure_of("the device tests", folder, command, seconds)
+
+    def _simulate(self, folder: Path, units: list[str], seconds: float) -> str | None:
+        self._link(folder, _SIMULATOR, units)
+        command = [f"{self._scratch}/kvassay", "simulate", "--backend", "emulator"]
+        command += ["--fuzz", str(seconds), "--seed", "1"]
+        return self._failure_of("the simulator", folder, command, seconds)
+
+    def _fuzz(self, folder: Path, units: list[str], seconds: float) -> str | None:
+        self._link(folder, _WORKER, units)
+        command = [f"{self._scratch}/kvassay", "fuzz", "--backend", "emulator"]
+        command += ["--op", ",".join(ops_of(units)), "--jobs", "1", "--seed", "1"]
+        command += ["--time", str(seconds), "--until-tested", "--first", "--shrink-time", "0"]
+        run = self._run(folder, [*command, "--out", str(folder)], timeout=None)
         if run.returncode not in (0, 1):
             raise RuntimeError(f"fuzzing failed in {folder}:\n{run.stderr}")
-        summary = json.loads((folder / "summary.json").read_text())
-        findings = summary["finding_list"]
-        return Outcome(findings[0]["what"] if findings else None, summary["seconds"])
+        findings = json.loads((folder / "summary.json").read_text())["finding_list"]
+        return findings[0]["what"] if findings else None

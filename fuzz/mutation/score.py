@@ -1,7 +1,9 @@
-"""Turns outcomes into a score. survivors.toml says which mutants no input can tell apart."""
+"""Turns outcomes into a score. survivors.toml says why each surviving mutant survives."""
 
 import sys
+from collections import Counter
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from .edits import Mutant
@@ -15,60 +17,63 @@ else:
 TARGET = 0.95
 
 
+class Fate(Enum):
+    FUZZED = "Killed by fuzzing"
+    TESTED = "Killed by a test"
+    MISSED = "Missed"
+    RIGHT = "Still right"
+    EQUIVALENT = "Equivalent"
+
+
+_SURVIVORS = (Fate.MISSED, Fate.RIGHT, Fate.EQUIVALENT)
+
+
 @dataclass(frozen=True)
 class Verdict:
     mutant: Mutant
-    outcome: Outcome
-    is_equivalent: bool
+    fate: Fate
     reason: str
 
 
 def judge(outcomes: dict[Mutant, Outcome]) -> list[Verdict]:
-    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())
-    equivalent, missed = reasons["equivalent"], reasons["missed"]
+    tables = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())
+    labels = {
+        name: (fate, reason)
+        for fate in _SURVIVORS
+        for name, reason in tables[fate.name.lower()].items()
+    }
     return [
-        Verdict(
-            mutant,
-            outcome,
-            is_equivalent=outcome.killed_by is None and mutant.name in equivalent,
-            reason=equivalent.get(mutant.name, missed.get(mutant.name, "Not explained yet.")),
-        )
+        Verdict(mutant, Fate.TESTED if outcome.is_by_tests else Fate.FUZZED, outcome.killed_by)
+        if outcome.killed_by
+        else Verdict(mutant, *labels.get(mutant.name, (Fate.MISSED, "Not explained yet.")))
         for mutant, outcome in outcomes.items()
     ]
 
 
 def score(verdicts: list[Verdict]) -> float:
-    counted = [verdict for verdict in verdicts if not verdict.is_equivalent]
-    return (
-        sum(verdict.outcome.killed_by is not None for verdict in counted) / len(counted)
-        if counted
-        else 1
-    )
+    """The share of the faults that were killed. A mutant that is still right is no fault."""
+    fates = Counter(verdict.fate for verdict in verdicts)
+    killed = fates[Fate.FUZZED] + fates[Fate.TESTED]
+    return 1 - fates[Fate.MISSED] / max(killed + fates[Fate.MISSED], 1)
 
 
 def _row(name: str, verdicts: list[Verdict]) -> str:
-    killed = sum(verdict.outcome.killed_by is not None for verdict in verdicts)
-    equivalent = sum(verdict.is_equivalent for verdict in verdicts)
-    missed = len(verdicts) - killed - equivalent
-    return (
-        f"| {name} | {len(verdicts)} | {killed} | {equivalent} | {missed} | {score(verdicts):.1%} |"
-    )
+    fates = Counter(verdict.fate for verdict in verdicts)
+    cells = [name, len(verdicts), *(fates[fate] for fate in Fate), f"{score(verdicts):.1%}"]
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def report(verdicts: list[Verdict]) -> str:
-    lines = [
-        "| Class | Mutants | Killed | Equivalent | Missed | Score |",
-        "|---|---|---|---|---|---|",
-    ]
+    titles = ["Class", "Mutants", *(fate.value for fate in Fate), "Score"]
+    lines = [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
     for kind in sorted({verdict.mutant.kind for verdict in verdicts}):
         lines.append(_row(kind, [verdict for verdict in verdicts if verdict.mutant.kind == kind]))
     lines.append(_row("all", verdicts))
-    for verdict in sorted(
-        verdicts, key=lambda each: (each.is_equivalent, each.mutant.file, each.mutant.line)
-    ):
-        mutant = verdict.mutant
-        if verdict.outcome.killed_by is None:
-            label = "equivalent" if verdict.is_equivalent else "missed"
-            lines += ["", f"{mutant.name} {label}, {mutant.file}:{mutant.line}: {verdict.reason}"]
+    by_place = sorted(verdicts, key=lambda each: (each.mutant.file, each.mutant.line))
+    for fate in _SURVIVORS:
+        for verdict in (each for each in by_place if each.fate is fate):
+            mutant = verdict.mutant
+            place = f"{mutant.file}:{mutant.line}"
+            lines += ["", f"{mutant.name} {fate.value.lower()}, {place}: {verdict.reason}"]
             lines += [f"  - {mutant.old.strip()}", f"  + {mutant.new.strip()}"]
     return "\n".join(lines)

@@ -19,6 +19,8 @@ Conditions draw_conditions(const Op& op, Conditions conditions, Draw& draw) {
   conditions.schedule_seed = draw.bits() >> 32;
   // It takes eight for the guard's head to have two writing blocks for each of K and V.
   conditions.multiprocessors = draw.pick({1, 1, 2, 3, 8});
+  // Only on a whole H100 does a kernel split one row among dozens of blocks.
+  if (draw.one_in(16)) conditions.multiprocessors = 132;
   conditions.graph = draw.one_in(16);
   const std::vector<std::string_view> variants = op.variants();
   const int64_t variant = draw.below(3 * std::ssize(variants));

@@ -73,6 +73,33 @@ SequenceLengths draw_lengths(const HeadSizes& sizes, Draw& draw) {
   return lengths;
 }
 
+HeadSizes with_small_heads(HeadSizes sizes, Draw& draw) {
+  for (int64_t* size : {&sizes.head_size, &sizes.value_size})
+    *size = std::min(*size, draw.at_scale({16, 16, 32, 128, kMaxHeadSize}));
+  return sizes;
+}
+
+SequenceLengths draw_long_decodes(const HeadSizes& sizes, Draw& draw) {
+  const bool is_cheap = sizes.kv_heads * (sizes.head_size + sizes.value_size) <= 32;
+  const int64_t least = is_cheap && draw.one_in(3) ? 4000 : draw.at_scale({0, 0, 200, 500, 4000});
+  SequenceLengths lengths;
+  for (int64_t left = draw.pick({1, 1, 2, 3}); left > 0; --left) {
+    lengths.queries.push_back(1);
+    lengths.keys.push_back(least + draw.extent(2 * least));
+  }
+  return lengths;
+}
+
+void sink_some_keys(TensorData& q, TensorData& k, Draw& draw) {
+  if (k.count() == 0 || element_bytes(k.dtype) == 1) return;
+  const int64_t size = k.shape.back();
+  for (int64_t i = 0; i < q.count(); i += size) store_real(q.dtype, q.at(i), 1);
+  const int64_t first = draw.pick({0, 0, draw.extent(k.length())});
+  const int64_t end = draw.pick({k.length(), k.length(), draw.between(first, k.length())});
+  for (int64_t i = first * k.row_count(); i < end * k.row_count(); i += size)
+    store_real(k.dtype, k.at(i), -INFINITY);
+}
+
 // Scores that are ordinary, sharp, near 1e11, all below -5e4, rising from key to key, or all equal.
 QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DType k_dtype,
                                      const Integers& k_shape, Draw& draw) {

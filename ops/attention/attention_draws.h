@@ -29,6 +29,11 @@ HeadSizes draw_packed_sizes(Draw& draw);  // Heads that the tensor cores take.
 HeadSizes within_bounds(const HeadSizes& wanted,
                         Draw& draw);  // Of the plug-in that is being fuzzed.
 SequenceLengths draw_lengths(const HeadSizes& sizes, Draw& draw);
+// Kernels split the keys of a long decode. Small heads keep such a call affordable.
+HeadSizes with_small_heads(HeadSizes sizes, Draw& draw);
+SequenceLengths draw_long_decodes(const HeadSizes& sizes, Draw& draw);
+// Gives all keys, or a run of them, a score of minus infinity with every query.
+void sink_some_keys(TensorData& q, TensorData& k, Draw& draw);
 // Both shapes are [tokens, heads, size].
 QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DType k_dtype,
                                      const Integers& k_shape, Draw& draw);

@@ -21,7 +21,7 @@ struct Plan {
   DType cache_dtype;
   bool has_packs;  // The tensor cores can take it.
   bool has_qv;
-  bool is_long_decode;  // Kernels split so many keys. Small heads keep the call affordable.
+  bool is_long_decode;
   HeadSizes sizes;
   SequenceLengths lengths;
   int64_t page_size;
@@ -35,10 +35,7 @@ struct Pages {
 
 HeadSizes draw_head_sizes(const Plan& plan, Draw& draw) {
   HeadSizes sizes = plan.has_packs ? draw_packed_sizes(draw) : draw_sizes(draw);
-  if (plan.is_long_decode) {
-    for (int64_t* size : {&sizes.head_size, &sizes.value_size})
-      *size = std::min(*size, draw.at_scale({16, 16, 32, 128, kMaxHeadSize}));
-  }
+  if (plan.is_long_decode) sizes = with_small_heads(sizes, draw);
   if (plan.has_qv) {
     sizes.head_size = std::min(sizes.head_size, draw.pick({16, 64, 64, 96}));
     sizes.value_size = std::min(sizes.value_size, (kMaxHeadSize - sizes.head_size) / 32 * 32);
@@ -49,16 +46,6 @@ HeadSizes draw_head_sizes(const Plan& plan, Draw& draw) {
   return within_bounds(sizes, draw);
 }
 
-SequenceLengths draw_long_decodes(Draw& draw) {
-  const int64_t least = draw.at_scale({0, 0, 200, 500, 4000});
-  SequenceLengths lengths;
-  for (int64_t left = draw.pick({1, 1, 2, 3}); left > 0; --left) {
-    lengths.queries.push_back(1);
-    lengths.keys.push_back(least + draw.extent(2 * least));
-  }
-  return lengths;
-}
-
 Plan draw_plan(Draw& draw) {
   Plan plan{.query_dtype = draw_float_dtype(draw)};
   plan.cache_dtype = draw.dtype({plan.query_dtype, plan.query_dtype, kFloat8});
@@ -67,7 +54,8 @@ Plan draw_plan(Draw& draw) {
   plan.has_qv = draw.one_in(6);
   plan.is_long_decode = draw.one_in(draw.at_scale({0, 0, 5, 5, 8}));
   plan.sizes = draw_head_sizes(plan, draw);
-  plan.lengths = plan.is_long_decode ? draw_long_decodes(draw) : draw_lengths(plan.sizes, draw);
+  plan.lengths =
+      plan.is_long_decode ? draw_long_decodes(plan.sizes, draw) : draw_lengths(plan.sizes, draw);
   // Most of a server's calls have one query a request, or a few.
   if (draw.one_in(2)) std::ranges::fill(plan.lengths.queries, draw.pick({1, 1, 1, 2, 4}));
   draw.fit_sum("queries", plan.lengths.queries);
@@ -151,6 +139,7 @@ void set_heads(Case& call, const Plan& plan, const Pages& pages, int64_t tokens,
     auto [q, k] =
         draw_queries_and_keys(plan.query_dtype, {tokens, heads, sizes.head_size}, plan.cache_dtype,
                               {slots, sizes.kv_heads, sizes.head_size}, draw);
+    if (draw.one_in(24)) sink_some_keys(q, k, draw);
     call.set("q", std::move(q));
     call.set("k_cache", as_cache(std::move(k), plan, pages, draw));
   }

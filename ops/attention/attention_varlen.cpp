@@ -108,9 +108,12 @@ void AttentionVarlenOp::complete(Case& call, Draw& draw) {
 void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   const DType dtype = draw_float_dtype(draw);
   const bool is_packed = !draw.one_in(4) && dtype != DType::kFloat32;
+  const bool is_long_decode = draw.one_in(draw.at_scale({0, 0, 8, 8, 8}));
+  const HeadSizes wanted = is_packed ? draw_packed_sizes(draw) : draw_sizes(draw);
   const HeadSizes sizes =
-      within_bounds(is_packed ? draw_packed_sizes(draw) : draw_sizes(draw), draw);
-  SequenceLengths lengths = draw_lengths(sizes, draw);
+      within_bounds(is_long_decode ? with_small_heads(wanted, draw) : wanted, draw);
+  SequenceLengths lengths =
+      is_long_decode ? draw_long_decodes(sizes, draw) : draw_lengths(sizes, draw);
   const bool allow_empty = draw.one_in(3);
   for (size_t i = 0; i < lengths.keys.size() && !allow_empty; ++i) {
     if (lengths.queries[i] + lengths.keys[i] == 0) continue;
@@ -130,6 +133,7 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
   auto [q, k] = draw_queries_and_keys(
       dtype, {query_bounds.back(), sizes.kv_heads * sizes.group, sizes.head_size}, dtype,
       {key_bounds.back(), sizes.kv_heads, sizes.head_size}, draw);
+  if (draw.one_in(24)) sink_some_keys(q, k, draw);
   call.set("q", std::move(q));
   call.set("k", std::move(k));
   call.set("v", draw_values(dtype, {key_bounds.back(), sizes.kv_heads, sizes.value_size}, draw));

@@ -70,12 +70,26 @@ void change_shared_dtype(Case& call, const std::string& name, Draw& draw) {
   }
 }
 
+// The tensors lose their rows first, so that the call takes no memory.
+void make_an_extent_huge(Case& call, const std::string& name, Draw& draw) {
+  const int64_t rows = call.tensor(name).length();
+  for (auto& [other, value] : call.args) {
+    auto* tensor = std::get_if<TensorData>(&value);
+    if (tensor == nullptr || tensor->shape.empty() || tensor->length() != rows) continue;
+    Integers shape = tensor->shape;
+    shape[0] = 0;
+    if (other == name) shape[draw.between(1, std::ssize(shape) - 1)] = (1 << 24) + 1;
+    *tensor = TensorData::filled(tensor->dtype, shape);
+  }
+}
+
 void attack_tensor(Case& call, const Parameter& parameter, const std::string& check, Draw& draw) {
   const std::string name(parameter.name);
   const bool is_list = parameter.type == Parameter::Type::kList;
   if (!is_list && !call.has(name) && name != kStatus)
     return call.set(name, TensorData::filled(DType::kFloat32, {1}));
   if (!is_list && call.has(name) && call.tensor(name).shape.empty()) call.tensor(name).reshape({1});
+  if (check == "head_limit") return make_an_extent_huge(call, name, draw);
   const std::vector<Breaker> usual = usual_breakers(op_of(call), parameter);
   const auto same = std::ranges::find_if(
       usual, [&](const Breaker& each) { return each.rule.ends_with("." + check); });

@@ -1,6 +1,7 @@
 #include "ops/forward/moe_gate.h"
 
 #include "harness/generation/draw.h"
+#include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 
 namespace kvassay::ops {
@@ -23,6 +24,17 @@ void MoeGateOp::complete(Case& call, Draw& draw) {
       {draw.extent(tokens), draw.extent(tokens), tokens, tokens + 1, -1, int64_t{1} << 32});
   call.set("num_token_non_padded",
            TensorData::filled(dtype, Integers(draw.pick({1, 1, 0, 2}), 1), live));
+}
+
+void MoeGateOp::make_giant(Case& call, Draw& draw) {
+  const int64_t tokens = draw_giant_shape(1, draw)[0];
+  const int64_t experts = draw.pick({1, 4});
+  call.set("scores", TensorData::sparse_zeros(DType::kFloat32, {tokens, experts}));
+  call.set("bias", TensorData::filled(DType::kFloat32, {experts}));
+  call.set("topk", int64_t{1});
+  call.set("renormalize", true);
+  call.set("topk_weights", TensorData::sparse_zeros(DType::kFloat32, {tokens, 1}));
+  call.set("topk_ids", TensorData::sparse_zeros(DType::kInt32, {tokens, 1}));
 }
 
 }  // namespace kvassay::ops

@@ -32,6 +32,7 @@ struct MoeGateOp : FromSpec<MoeGateOp, MoeGateArgs, reference::moe_gate> {
                     "topk - num_fused_shared_experts <= topk_group * group_size"]})";
 
   static void complete(Case& call, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
 };
 
 }  // namespace kvassay::ops

@@ -5,6 +5,7 @@
 
 #include "harness/declared/data_values.h"
 #include "harness/generation/reals.h"
+#include "harness/generation/tensors.h"
 #include "harness/generation/views.h"
 
 namespace kvassay::ops {
@@ -27,6 +28,7 @@ Integers draw_broadcast_shape(const Integers& x, Draw& draw) {
 }  // namespace
 
 void NormScaleShiftOp::complete(Case& call, Draw& draw) {
+  call.erase("residual_out");  // It is supplied whenever there is a residual.
   const bool has_packs = draw.one_in(2) && draw.scale() != Scale::kVast;
   if (has_packs) pack_rows(call, {"x", "residual", "weight", "bias"}, "dim", draw);
   const TensorData& x = call.tensor("x");
@@ -38,6 +40,16 @@ void NormScaleShiftOp::complete(Case& call, Draw& draw) {
   }
   if (draw.one_in(8) && call.has("residual"))
     call.tensor("residual").convert(draw_float_dtype(draw));
+}
+
+void NormScaleShiftOp::make_giant(Case& call, Draw& draw) {
+  Integers shape = draw_giant_shape(2, draw);
+  shape.push_back(draw.pick({1, 8}));
+  for (const char* name : {"x", "out"})
+    call.set(name, TensorData::sparse_zeros(DType::kFloat16, shape));
+  for (const char* name : {"scale", "shift"})
+    call.set(name, TensorData::filled(DType::kFloat16, {shape[2]}));
+  call.set("norm_type", static_cast<int64_t>(NormType::kRms));
 }
 
 ByName<TensorData> NormScaleShiftOp::results(const Case& call) {

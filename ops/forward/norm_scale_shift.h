@@ -21,10 +21,13 @@ struct NormScaleShiftOp
        "dtypes": ["bfloat16", "float16", "float32"], "optional": true},
       {"name": "norm_type", "is": "Choice", "values": ["layer", "rms"]},
       {"name": "eps", "is": "Float", "values": [0, 0.001]},
-      {"name": "out", "is": "Out", "shape": "batch tokens dim", "like": "x"}],
+      {"name": "out", "is": "Out", "shape": "batch tokens dim", "like": "x"},
+      {"name": "residual_out", "is": "Out", "shape": "batch tokens dim", "like": "x",
+       "optional": true}],
     "sizes": {"tokens": {"min": 0, "max": 16777216}, "dim": {"min": 0, "max": 16777216}}})";
 
   static void complete(Case& call, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static ByName<TensorData> results(const Case& call);
   static Work work(const Case& call);
   static std::vector<Dimension> dimensions(const Case& call);

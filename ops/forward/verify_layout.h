@@ -13,7 +13,8 @@ struct VerifyLayoutOp : FromSpec<VerifyLayoutOp, VerifyLayoutArgs, reference::ve
     "args": [
       {"name": "verify_lens", "is": "Lengths", "shape": "requests", "dtypes": ["int32", "int64"],
        "most": 40},
-      {"name": "qo_indptr", "is": "Out", "shape": "requests+1", "dtypes": ["int32"]}]})";
+      {"name": "qo_indptr", "is": "Out", "shape": "requests+1", "dtypes": ["int32"]}],
+    "sizes": {"requests": {"min": 0, "max": 1047000}}})";
 
   static void complete(Case& call, Draw& draw);
   static ByName<TensorData> results(const Case& call);

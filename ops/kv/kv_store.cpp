@@ -1,6 +1,7 @@
 #include "ops/kv/kv_store.h"
 
 #include "harness/generation/reals.h"
+#include "harness/generation/tensors.h"
 
 namespace kvassay::ops {
 
@@ -29,6 +30,16 @@ void KvStoreOp::complete(Case& call, Draw& draw) {
     if (is_large && (slot == 0 || slot == reserved)) slots.set(token, -1);
     if (pads_with_reserved && slot < 0) slots.set(token, reserved);
   }
+}
+
+void KvStoreOp::make_giant(Case& call, Draw& draw) {
+  const Integers shape = draw_giant_shape(2, draw);
+  for (const std::string side : {"k", "v"}) {
+    call.set(side, TensorData::sparse_zeros(DType::kFloat16, shape));
+    call.set(side + "_cache", TensorData::sparse_zeros(DType::kFloat16, {1, shape[1]}));
+  }
+  call.set("indices", TensorData::sparse_zeros(DType::kInt32, {shape[0]}));
+  call.set("reserved_skip_index", int64_t{-1});
 }
 
 Work KvStoreOp::work(const Case& call) {

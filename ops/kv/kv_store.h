@@ -21,6 +21,7 @@ struct KvStoreOp : FromSpec<KvStoreOp, KvStoreArgs, reference::kv_store> {
     "sizes": {"k_width": {"min": 0, "max": 16777216}, "v_width": {"min": 0, "max": 16777216}}})";
 
   static void complete(Case& call, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static Work work(const Case& call);
 };
 

@@ -43,6 +43,24 @@ void RopeStoreOp::corrupt_indices(Case& call, Draw& draw) {
                  call.tensor(of_table ? "cos_sin_cache" : "k_pool").length(), draw);
 }
 
+// Either the tokens pass 2^31, or the pairs of one token do. The table's zeros rotate all to zero.
+void RopeStoreOp::make_giant(Case& call, Draw& draw) {
+  const Integers shape = draw.one_in(2) ? Integers{draw_giant_shape(1, draw)[0], 2, 2}
+                                        : Integers{1, kMostRotatedHeads - 1, draw.pick({258, 514})};
+  const auto zeros = [](const Integers& of) {
+    return TensorData::sparse_zeros(DType::kFloat16, of);
+  };
+  call.set("q", zeros(shape));
+  for (const std::string side : {"k", "v"}) {
+    call.set(side, zeros({shape[0], 1, shape[2]}));
+    call.set(side + "_pool", zeros({1, 1, shape[2]}));
+  }
+  for (const char* name : {"positions", "slots"})
+    call.set(name, TensorData::sparse_zeros(DType::kInt32, {shape[0]}));
+  call.set("cos_sin_cache", TensorData::filled(DType::kFloat32, {1, shape[2]}));
+  call.set("interleaved", draw.one_in(2));
+}
+
 Work RopeStoreOp::work(const Case& call) {
   const TensorData& q = call.tensor("q");
   const int64_t elements = 2 * q.row_count() + 5 * call.tensor("k").row_count();

@@ -24,10 +24,11 @@ struct RopeStoreOp : FromSpec<RopeStoreOp, RopeStoreArgs, reference::rope_store>
        "values": [-1, 1]},
       {"name": "interleaved", "is": "Choice", "values": [false, true]}],
     "sizes": {"rotated": [0, 2, 6, 16, 24, 32, 48, 64, 128, 256], "dim": "rotated + plain",
-              "plain": [0, 1, 8, 24, 64], "heads": {"min": 0, "max": 16777216},
-              "kv_heads": {"min": 0, "max": 16777216}}})";
+              "plain": [0, 1, 8, 24, 64], "heads": {"min": 0, "max": 8388608},
+              "kv_heads": {"min": 0, "max": 8388608}}})";
 
   static void complete(Case& call, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static void corrupt_indices(Case& call, Draw& draw);
   static Work work(const Case& call);
 };

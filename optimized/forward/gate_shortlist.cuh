@@ -74,11 +74,10 @@ __device__ inline float threshold_for(const Call& call, float own_best, BestTwo 
 // The sum over the lanes before this one, of counts that are at most kMost.
 template <int kMost>
 __device__ int count_before(int own) {
-  const unsigned earlier_lanes = (1U << lane_in_warp()) - 1;
   int sum = 0;
 #pragma unroll
   for (int bit = 1; bit <= kMost; bit *= 2)
-    sum += bit * __popc(__ballot_sync(kAllLanes, (own & bit) != 0) & earlier_lanes);
+    sum += bit * lanes_before(__ballot_sync(kAllLanes, (own & bit) != 0));
   return sum;
 }
 

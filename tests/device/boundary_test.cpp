@@ -2,10 +2,12 @@
 // right.
 #include <functional>
 
+#include "core/ops/batch_limits.h"
 #include "harness/files/case_file.h"
 #include "harness/generation/tensors.h"
 #include "harness/judging/run_case.h"
 #include "harness/specs/limits_argument.h"
+#include "optimized/ops.h"
 #include "tests/device/on_device.h"
 
 namespace kvassay::harness {
@@ -121,6 +123,7 @@ std::vector<Boundary> boundaries() {
       {"topk_commit.host_buffer.width", extent_past("host_buffer", 2, "device_buffer"), 0, 1},
       {"topk_get.req_pool_idx.range", integer_past("req_pool_idx", "req_to_token", 0), -1, 0},
       {"topk_get.start_len.negative", integer("start_len"), 0, -1},
+      {"verify_layout.padded_bs.batch_limit", integer("padded_bs"), 1 << 20, (1 << 20) + 1},
       {"attention_varlen.q.head_size", head_size, 1, 0},
       {"attention_varlen.q.head_size", head_size, 576, 577},
       {"attention_varlen.v.head_size", value_size, 1, 0},
@@ -165,6 +168,19 @@ TEST_F(Boundaries, ACallJustInsideRunsAndOneJustOutsideIsRefused) {
       }
     }
   }
+}
+
+TEST_F(Boundaries, TheGuardAsksForAWorkspaceOnlyForAStepThatItTakes) {
+  const auto bytes_for = [](int64_t requests, int64_t tokens) {
+    GuardStepArgs args;
+    args.batch.req_pool_indices = Tensor::contiguous(nullptr, DType::kInt64, {requests});
+    args.input_ids = Tensor::contiguous(nullptr, DType::kInt64, {tokens});
+    return workspace_bytes(args);
+  };
+  EXPECT_GT(bytes_for(0, 0), 0);
+  EXPECT_GT(bytes_for(kMaxBatch, kInt32Max), bytes_for(kMaxBatch, 0));
+  EXPECT_EQ(bytes_for(kMaxBatch + 1, 0), 0);
+  EXPECT_EQ(bytes_for(0, kInt32Max + 1), 0);
 }
 
 }  // namespace

@@ -192,5 +192,19 @@ TEST_F(Capturer, CommitRefusesMemoryThatIsNotPinned) {
               ThrowsMessage<std::invalid_argument>(HasSubstr("must be pinned")));
 }
 
+TEST_F(Capturer, CommitRefusesMemoryThatIsOnlyPartlyPinned) {
+  constexpr int64_t kSlots = 1 << 16;
+  Ints host(4 * kSlots);
+  const TopkCommitArgs args{
+      on_device<int32_t>({1, 2, 3, 4}, {1, 1, 4}), on_device<int64_t>({0}, {1}),
+      Tensor::contiguous(host.data(), DType::kInt32, {kSlots, 1, 4}, Device::host())};
+  for (int32_t* half : {host.data(), host.data() + 2 * kSlots}) {
+    ASSERT_EQ(cudaHostRegister(half, 2 * kSlots * sizeof(int32_t), 0), cudaSuccess);
+    EXPECT_THAT([&] { topk_commit(args); },
+                ThrowsMessage<std::invalid_argument>(HasSubstr("must be pinned")));
+    ASSERT_EQ(cudaHostUnregister(half), cudaSuccess);
+  }
+}
+
 }  // namespace
 }  // namespace kvassay::testing

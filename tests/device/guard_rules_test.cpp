@@ -1,4 +1,7 @@
 // What the guard refuses.
+#include <set>
+
+#include "guard/rule_list.h"
 #include "harness/backends/device/captured_graph.h"
 #include "tests/device/guarded_pool.h"
 
@@ -163,6 +166,14 @@ TEST_F(GuardRules, OtherCallsAreRefusedWithTheirCause) {
                 refused("sweep cannot be captured"));
   });
   EXPECT_GT(guard.stats().device_bytes, 0) << "a refused close leaves the guard open";
+}
+
+TEST(GuardRuleList, HasEachRuleOfTheSettingsAndOfTheCallsOnce) {
+  std::multiset<std::string> ids;
+  for (const Rule& rule : guard::all_rules()) ids.insert(rule.id);
+  for (const std::string& id : ids) EXPECT_EQ(ids.count(id), 1) << id;
+  for (const char* id : {"guard.mode.range", "guard.req_to_token.dtype", "guard.input_ids.dtype"})
+    EXPECT_TRUE(ids.contains(id)) << id;
 }
 
 }  // namespace

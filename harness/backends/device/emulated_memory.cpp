@@ -19,10 +19,12 @@ void for_each_host_block(const Image& image, const auto& visit) {
 
 std::vector<std::span<const std::byte>> long_outputs_of(const Image& image) {
   std::vector<std::span<const std::byte>> outputs;
+  const bool is_giant = image.layout().call().conditions.sampled;
+  if (!is_giant && !image.layout().has_long_batch()) return outputs;
   for (const auto& [name, placement] : image.layout().placements()) {
-    if (!image.layout().has_long_batch() || !placement.traits.is_output || !placement.far_dim)
-      continue;
+    if (!placement.traits.is_output) continue;
     const Tensor whole = image.binding().tensor_for_kernel(placement);
+    if (is_giant ? whole.element_count() <= kInt32Max : !placement.far_dim) continue;
     outputs.emplace_back(whole.as<std::byte>(), whole.element_count() * element_bytes(whole.dtype));
   }
   return outputs;
