@@ -23,9 +23,7 @@ def parse_arguments() -> argparse.Namespace:
         "names", nargs="*", help="only the mutants with these names, or in these files or folders"
     )
     parser.add_argument("--count", type=int, default=160, help="how many mutants (default: 160)")
-    parser.add_argument(
-        "--skip", type=int, default=0, help="pass over this many first, for a fresh sample"
-    )
+    parser.add_argument("--seed", type=int, default=1, help="chooses the sample (default: 1)")
     parser.add_argument(
         "--time", type=float, default=60, help="seconds of fuzzing for each (default: 60)"
     )
@@ -33,8 +31,8 @@ def parse_arguments() -> argparse.Namespace:
         "--jobs", type=int, default=len(os.sched_getaffinity(0)), help="mutants at once"
     )
     arguments = parser.parse_args()
-    if min(arguments.count, arguments.time, arguments.jobs) <= 0 or arguments.skip < 0:
-        parser.error("--count, --time and --jobs must be positive, and --skip not negative")
+    if min(arguments.count, arguments.time, arguments.jobs) <= 0:
+        parser.error("--count, --time and --jobs must be positive")
     return arguments
 
 
@@ -71,9 +69,9 @@ def main() -> int:
     arguments = parse_arguments()
     mutants = [
         mutant
-        for mutant in all_mutants(ROOT)
+        for mutant in all_mutants(ROOT, arguments.seed)
         if not arguments.names or {mutant.name, *Path(mutant.file).parts} & set(arguments.names)
-    ][arguments.skip :]
+    ]
     with tempfile.TemporaryDirectory(prefix="kvassay-mutants-") as scratch:
         lab = Lab(ROOT, ROOT / "build/default", Path(scratch))
         outcomes = test_mutants(lab, iter(mutants), arguments.count, arguments.time, arguments.jobs)

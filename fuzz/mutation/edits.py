@@ -92,13 +92,16 @@ def sources_of(root: Path) -> list[str]:
     )
 
 
-def all_mutants(root: Path) -> list[Mutant]:
+def all_mutants(root: Path, seed: int) -> list[Mutant]:
     """In an order that favours no file, but with the two rare kinds first, to be in any sample."""
     mutants = [
         mutant
         for file in sources_of(root)
         for mutant in mutants_of(file, (root / file).read_text())
     ]
-    return sorted(
-        mutants, key=lambda mutant: (mutant.kind not in ("barrier", "atomic"), mutant.name)
-    )
+
+    def place(mutant: Mutant) -> tuple[bool, bytes]:
+        is_common = mutant.kind not in ("barrier", "atomic")
+        return is_common, hashlib.sha256(f"{seed} {mutant.name}".encode()).digest()
+
+    return sorted(mutants, key=place)
