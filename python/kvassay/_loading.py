@@ -17,6 +17,7 @@ from ._registry import Entry, entries_in, registrars_of
 
 ADAPTERS = {
     "sglang": "kvassay.adapters.sglang",
+    "vllm": "kvassay.adapters.vllm",
     "flash-attention": "kvassay.adapters.flash_attention",
     "flash-attention-3": "kvassay.adapters.flash_attention_3",
     "flashinfer": "kvassay.adapters.flashinfer",

@@ -1,5 +1,6 @@
 """Declares an op from its arguments and its reference. docs/declaring-an-op.md is the manual."""
 
+import copy
 import functools
 import inspect
 import json
@@ -42,6 +43,13 @@ class Op:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def renamed(self, name: str) -> "Op":
+        """The same op under another name, so that one plug-in can have a second kernel for it."""
+        other = copy.copy(self)
+        other.name = name
+        other.spec = json.dumps(json.loads(self.spec) | {"name": name})
+        return other
 
     def _named(self, *words: str) -> list[str]:
         """The arguments that are declared with one of these words."""

@@ -190,14 +190,14 @@ def host_memory(torch):
     device = torch.get_default_device()
     capturer = BaseTopkCapturer(8, 4, 1, 2, device, "experts")
 
-    slots = torch.tensor([5, 2])
+    slots, pages = torch.tensor([5, 2]), torch.arange(2)
     batch = SimpleNamespace(out_cache_loc=slots)
     pool = SimpleNamespace(req_to_token=slots[None].int())
 
     def step(ids, layers, host):
         capturer.capture(0, ids)
         capturer.on_forward_end(batch, False, None)
-        store_kv([1, 2], slots, layers, host, torch.arange(2))
+        store_kv([1, 2], slots, layers, host, pages)
         return (capturer.get_topk(0, 3, pool),)
 
     host = torch.zeros(2, 2, 1, 4, device="cpu", pin_memory=device.type == "cuda")
