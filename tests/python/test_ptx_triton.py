@@ -65,6 +65,7 @@ def swap(x, HALF: tl.constexpr, OVERLAP: tl.constexpr):
 
 library = torch.library.Library("mine", "DEF")
 library.define("reverse(Tensor(a!) x) -> ()")
+library.impl("reverse", lambda x: None, "CPU")
 library.impl("reverse", lambda x: swap[(len(x),)](x, x.shape[1] // 2, {}) and None, "CUDA")
 
 @kvassay.kernel(reverse, tensors="torch", strides="contiguous", alignment=16)

@@ -43,14 +43,19 @@ def _unchanged(*_: Any) -> Iterator[None]:
 
 
 _register_kernel = torch.library.Library.impl
+_with_gpu_kernel: set[tuple[str, str]] = set()  # Each op's namespace and name.
 
 
 def _register_for_cpu(
     library: Any, op: Any, function: Any, dispatch_key: str = "", **options: Any
 ) -> Any:
     """The dispatcher sees where the tensors really are, so an op's kernel for CUDA goes there."""
+    key = (library.ns, (op if isinstance(op, str) else op.name()).rpartition("::")[2])
+    if dispatch_key == "CPU" and key in _with_gpu_kernel:
+        return None
     if dispatch_key != "CUDA":
         return _register_kernel(library, op, function, dispatch_key, **options)
+    _with_gpu_kernel.add(key)
 
     def on_gpu(*args: Any, **keywords: Any) -> Any:
         with OnGpu():
@@ -58,7 +63,7 @@ def _register_for_cpu(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It may take the place of a kernel for the CPU.
-        return _register_kernel(library, op, on_gpu, "CPU", **options)
+        return _register_kernel(library, op, on_gpu, "CPU", **options | {"allow_override": True})
 
 
 def install() -> None:
