@@ -22,6 +22,11 @@ class _Properties(SimpleNamespace, StandIn):
     pass
 
 
+class _MemoryPool(StandIn):
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+
 class _InOrder(StandIn):
     """A stream or an event. A launch has ended when it returns, so there is nothing to wait for."""
 
@@ -38,7 +43,7 @@ class _InOrder(StandIn):
 
 
 @contextlib.contextmanager
-def _unchanged(*_: Any) -> Iterator[None]:
+def _unchanged(*_: Any, **__: Any) -> Iterator[None]:
     yield
 
 
@@ -72,14 +77,18 @@ def install() -> None:
         major=CAPABILITY[0],
         minor=CAPABILITY[1],
         multi_processor_count=MULTIPROCESSORS,
+        max_threads_per_block=1024,
         max_threads_per_multi_processor=2048,
         shared_memory_per_block_optin=SHARED_BYTES,
+        shared_memory_per_multiprocessor=SHARED_BYTES + 1024,
+        regs_per_multiprocessor=1 << 16,
         total_memory=8 << 30,
         L2_cache_size=40 << 20,
         warp_size=32,
     )
     answers = {
         "is_available": True,
+        "is_initialized": True,
         "device_count": 1,
         "current_device": 0,
         "get_device_capability": CAPABILITY,
@@ -94,9 +103,15 @@ def install() -> None:
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
-    torch.cuda.synchronize = _InOrder().wait
+    torch.accelerator.is_available = lambda: True
+    torch.accelerator.current_accelerator = lambda *_, **__: torch.device("cuda")
+    torch.accelerator.current_device_index = torch.cuda.current_device
+    torch.accelerator.device_index = _unchanged
+    torch.cuda.synchronize = torch.accelerator.synchronize = _InOrder().wait
     torch.cuda.Stream = torch.cuda.Event = _InOrder
     torch.cuda.device = torch.cuda.device_of = torch.cuda.stream = _unchanged
+    torch.cuda.MemPool, torch.cuda.use_mem_pool = _MemoryPool, _unchanged
+    torch._C._cuda_getCurrentRawStream = lambda _: _InOrder.cuda_stream
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = lambda *_: 0
     torch.Tensor.record_stream = lambda *_: None
     torch.version.cuda = torch.version.cuda or "13.0"

@@ -1,13 +1,14 @@
 """Imports SGLang's kernels without its server, which takes long and needs dozens of packages."""
 
 import collections
+import contextlib
 import functools
 import importlib.metadata
 import importlib.util
 import re
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 # The releases that the adapters have been run against, from the oldest to the newest.
@@ -26,22 +27,48 @@ def _host_tensor(shape: tuple[int, ...], dtype: Any, **_: Any) -> Any:
     return _torch().empty(shape, dtype=dtype, pin_memory=_torch().cuda.is_available())
 
 
+def next_power_of_two(count: int) -> int:
+    return 1 << max(count - 1, 0).bit_length()
+
+
+_OTHER_DEVICES = ("hip", "cpu", "npu", "xpu", "musa", "gfx95_supported", "gfx1250_supported")
 _PACKAGES = ("sglang", "sglang.kernels", "sglang.kernels.ops")
 # The kernels' modules take a few names from each: for type annotations, for SGLang's own CI, and
-# to tell an NVIDIA GPU from an AMD one, to register with PyTorch and to pin memory.
+# to tell an NVIDIA GPU from an AMD one, to register with PyTorch and to pin memory. The settings
+# that they ask for are those of a server on one GPU, with no mode turned on.
 _STAND_INS: dict[str, dict[str, object]] = {
     "sglang.utils": {"is_in_ci": lambda: False},
     "sglang.srt.mem_cache.memory_pool": {"ReqToTokenPool": object},
     "sglang.srt.model_executor.forward_batch_info": {"ForwardBatch": object},
     "sglang.srt.utils": {
         "is_cuda": lambda: True,
-        "is_hip": lambda: False,
-        "is_gfx95_supported": lambda: False,
-        "is_gfx1250_supported": lambda: False,
+        **{f"is_{other}": lambda: False for other in _OTHER_DEVICES},
+        "cpu_has_amx_support": lambda: False,
+        "get_device_capability": lambda index=0: _torch().cuda.get_device_capability(index),
+        "is_sm100_supported": lambda: _torch().cuda.get_device_capability()[0] == 10,
+        "device_context": lambda _: contextlib.nullcontext(),
+        "cdiv": lambda count, step: -(-count // step),
+        "next_power_of_2": next_power_of_two,
         "get_device_core_count": lambda index=0: (
             _torch().cuda.get_device_properties(index).multi_processor_count
         ),
     },
+    "sglang.srt.utils.triton_utils": {"next_power_of_2": next_power_of_two},
+    "sglang.srt.batch_invariant_ops": {"is_batch_invariant_mode_enabled": lambda: False},
+    "sglang.srt.model_executor.cuda_graph_config": {
+        "Backend": SimpleNamespace(TC_PIECEWISE=None),
+        "Phase": SimpleNamespace(PREFILL=None),
+        "check_cuda_graph_backend": lambda *_: False,
+    },
+    "sglang.srt.runtime_context": {
+        "get_parallel": lambda: SimpleNamespace(dcp_enabled=False, attn_dcp_rank=0, attn_dcp_size=1)
+    },
+    "sglang.srt.platforms": {
+        "current_platform": SimpleNamespace(
+            capabilities=SimpleNamespace(supports_triton=True), is_out_of_tree=lambda: False
+        )
+    },
+    "sglang.srt.platforms.interface": {"reject_out_of_tree_path": lambda *_, **__: None},
     "sglang.srt.utils.device": {
         "is_cuda": lambda: True,
         "get_cuda_version": lambda: tuple(map(int, (_torch().version.cuda or "0.0").split("."))),

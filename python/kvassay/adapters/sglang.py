@@ -1,13 +1,16 @@
 """SGLang's kernels for our ops, all but attention and the norm: `--plugin sglang`.
 
-It is held to more than it promises, on bad data, so that the findings show what an engine's own
-mistake would do. docs/findings.md keeps the two apart.
+The kernels for the catalogue's ops are in _sglang_catalogue, and those for the built-in ops here.
+
+The latter are held to more than they promise, on bad data, so that the findings show what an
+engine's own mistake would do. docs/findings.md keeps the two apart.
 """
 
 from typing import Any
 
 from .. import kernel
 from . import _sglang_calls as calls
+from . import _sglang_catalogue as catalogue  # noqa: F401
 from . import _sglang_forward as forward
 from ._sglang_import import bypass_top_level_imports, is_newest_interface
 from ._sglang_step import Step

@@ -1,0 +1,46 @@
+"""SGLang's rotary embeddings, and its merge of attention states."""
+
+from typing import Any
+
+from ... import Unsupported, kernel
+from ...catalogue import rotary, states
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+
+
+@kernel(
+    rotary.rope_from_table,
+    **CUDA,
+    **BFLOAT16,
+    limits={"tokens": POSITIVE},
+    recompiles={"rotary": [64, 96]},
+)
+def rope_from_table(q: Any, k: Any, table: Any, positions: Any, interleaved: bool) -> None:
+    parts = (each[:, :, : table.shape[1]] for each in (q, k))
+    ops("attention.rope").apply_rope_inplace(*parts, table, positions, is_neox=not interleaved)
+
+
+# This is the fallback for other head sizes. It reads the table in the dtype of q.
+@kernel(
+    rotary.rope_from_table.renamed("rope_from_table_any_size"),
+    **CUDA,
+    strides="contiguous",
+    dtypes="float32|int64",
+    limits={"tokens": POSITIVE},
+)
+def rope_from_table_any_size(q: Any, k: Any, table: Any, positions: Any, interleaved: bool) -> None:
+    if q.shape[1] % k.shape[1]:
+        raise Unsupported("each head of k serves as many heads of q")
+    ops("attention.rope").rotary_embedding(positions, q, k, q.shape[2], table, not interleaved)
+
+
+@kernel(
+    states.merge_two_states,
+    **TRITON,
+    **BFLOAT16,
+    limits={"base_two": [False]},
+    recompiles={"dim": [96, 128, 512]},
+)
+def merge_two_states(
+    state: Any, lse: Any, other: Any, other_lse: Any, base_two: bool, out: Any, out_lse: Any
+) -> None:
+    ops("attention.merge_state").merge_state_triton(state, lse, other, other_lse, out, out_lse)

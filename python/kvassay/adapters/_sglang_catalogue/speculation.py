@@ -1,0 +1,103 @@
+"""SGLang's kernels that verify draft tokens."""
+
+from typing import Any
+
+import torch
+
+from ... import kernel
+from ...catalogue import speculation
+from .common import CUDA, TRITON, ops
+
+# The adapters make most of the tensors that these kernels get, so strides would test little.
+_CUDA: dict[str, Any] = CUDA | {"strides": "contiguous"}
+
+
+def _flat_indices(nodes: Any) -> Any:
+    return torch.arange(nodes.numel(), device=nodes.device).view(nodes.shape)
+
+
+def _tree(forks: Any) -> list[Any]:
+    """Each node's flat index, its first child and its next sibling."""
+    links = speculation.links_of(forks.cpu().numpy())
+    return [_flat_indices(forks), *(torch.tensor(each, device=forks.device) for each in links)]
+
+
+def _probabilities(weights: Any) -> Any:
+    exact = speculation.distribution_of(weights.cpu().double().numpy())
+    return torch.tensor(exact, dtype=torch.float32, device=weights.device)
+
+
+def _unset(like: Any, *shape: int) -> Any:
+    return torch.full(shape, -1, dtype=torch.int32, device=like.device)
+
+
+@kernel(speculation.link_draft_tree, **_CUDA)
+def link_draft_tree(forks: Any, lengths: Any, positions: Any, children: Any, siblings: Any) -> None:
+    mask = torch.tensor(speculation.ancestry_of(forks.cpu().numpy()), device=forks.device)
+    links = (torch.empty_like(forks), children, siblings)
+    ops("speculative.tree").reconstruct_indices_from_tree_mask(
+        mask.view(-1), lengths, positions.view(-1), *links, *forks.shape
+    )
+
+
+@kernel(speculation.verify_tree_greedy, **_CUDA)
+def verify_tree_greedy(
+    forks: Any, drafts: Any, targets: Any, next_tokens: Any, path: Any, accepted: Any
+) -> None:
+    verify = ops("speculative.tree").verify_tree_greedy
+    verify(next_tokens.view(-1), path, accepted, drafts, *_tree(forks), targets)
+
+
+@kernel(
+    speculation.verify_tree_greedy.renamed("verify_tree_greedy_triton"),
+    **TRITON,
+    recompiles={"batch": [1, 5], "nodes": [4, 13], "depth": [2, 5]},
+)
+def verify_tree_greedy_triton(
+    forks: Any, drafts: Any, targets: Any, next_tokens: Any, path: Any, accepted: Any
+) -> None:
+    launch = ops("speculative.spec_tree").verify_tree_greedy_kernel_triton[(len(forks),)]
+    launch(next_tokens, path, accepted, drafts, *_tree(forks), targets, *path.shape, forks.shape[1])
+
+
+def _last(predictions: Any, path: Any, accepted: Any) -> tuple[Any, Any]:
+    """The flat index of the node at which each path ends, and the token that was drawn there."""
+    nodes = path.gather(1, accepted[:, None].long())[:, 0]
+    return nodes, predictions[nodes.long()]
+
+
+@kernel(
+    speculation.verify_chain_by_sampling,
+    **TRITON,
+    # Since 1.0, a small batch with over 4096 tokens in its vocabulary takes two other kernels.
+    recompiles={"steps": [1, 3], "vocab": [7, 5000]},
+)
+def verify_chain_by_sampling(
+    drafts: Any, target_weights: Any, draft_weights: Any, coins: Any, last_coins: Any, accepted: Any
+) -> Any:
+    predictions, path = _unset(drafts, drafts.numel()), _unset(drafts, *drafts.shape)
+    ops("speculative.reject_sampling").chain_speculative_sampling_triton(
+        *(predictions, path, accepted),
+        *(drafts, _flat_indices(drafts), None, None),
+        *(coins, last_coins, _probabilities(target_weights), _probabilities(draft_weights)),
+        threshold_single=1.0,
+        threshold_acc=1.0,
+        deterministic=True,
+    )
+    return _last(predictions, path, accepted)[1]
+
+
+@kernel(speculation.verify_tree_by_sampling, **_CUDA, limits={"vocab": range(4, 262145, 4)})
+def verify_tree_by_sampling(
+    forks: Any, drafts: Any, target_weights: Any, coins: Any, last_coins: Any, depth: int
+) -> Any:
+    batch, nodes = forks.shape
+    predictions, path = _unset(forks, forks.numel()), _unset(forks, batch, depth)
+    accepted, targets = _unset(forks, batch), _probabilities(target_weights)
+    ops("speculative.sampling").tree_speculative_sampling_target_only(
+        *(predictions, path, accepted),
+        *(drafts, *_tree(forks)),
+        *(coins, last_coins, targets, torch.zeros_like(targets)),
+    )
+    last_nodes, last_tokens = _last(predictions, path, accepted)
+    return last_nodes % nodes, last_tokens
