@@ -1,4 +1,4 @@
-"""FlashInfer's paged attention on its `fa2` backend, and its MLA: `--plugin flashinfer`."""
+"""FlashInfer's paged attention, MLA and kernels for the catalogue: `--plugin flashinfer`."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,15 @@ import torch
 
 import kvassay
 
+from ._flashinfer_catalogue import (  # noqa: F401
+    activations,
+    bits,
+    norms,
+    pages,
+    rotary,
+    sampling,
+    states,
+)
 from ._paged import (
     PAGED_SUPPORT,
     TIMED_SUPPORT,
@@ -17,8 +26,6 @@ from ._paged import (
     planned,
     query_bounds,
 )
-
-__all__ = ["paged"]
 
 
 @functools.cache
@@ -53,7 +60,7 @@ def _paged(
         _, heads, size = q.shape
         left = -1 if window_left >= 2**30 else window_left
         bounds = query_bounds(q, cache_seqlens, cu_seqlens_q)
-        starts, pages, last_keys = _page_lists(cache_seqlens, page_table, page_size)
+        starts, page_list, last_keys = _page_lists(cache_seqlens, page_table, page_size)
         if qv is not None:
             if (kv_heads, size, value_size, left) != (1, 64, 512, -1):
                 raise kvassay.Unsupported("MLA has one K/V head of 64 and 512, and no window")
@@ -61,12 +68,20 @@ def _paged(
             sizes = (heads, value_size, size, page_size)
             scale = (size + value_size) ** -0.5
             latent.plan(
-                bounds, starts, pages, cache_seqlens, *sizes, causal, scale, q.dtype, v_cache.dtype
+                bounds,
+                starts,
+                page_list,
+                cache_seqlens,
+                *sizes,
+                causal,
+                scale,
+                q.dtype,
+                v_cache.dtype,
             )
             return lambda q, qv, k, v: latent.run(qv, q, v[:, :, 0], k[:, :, 0])
         if size != value_size:
             raise kvassay.Unsupported("it is given one head size")
-        call = (starts, pages, last_keys, heads, kv_heads, size, page_size)
+        call = (starts, page_list, last_keys, heads, kv_heads, size, page_size)
         options = {"window_left": left, "q_data_type": q.dtype, "kv_data_type": v_cache.dtype}
         if len(q) == len(cache_seqlens):
             wrapper = flashinfer.decode.BatchDecodeWithPagedKVCacheWrapper(

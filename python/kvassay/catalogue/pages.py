@@ -15,8 +15,13 @@ _PLACES: dict[str, Any] = {
     "places": Index("tokens", "int32", into="capacity", unique=True),
     "table": Index("batch width", "int32", into="pages", unique=True),
 }
-_SIZES = {"page": [1, 3, 16, 64], "capacity": "batch * width * page"}
-_DECODE = {"tokens": 256, "batch": 256, "width": 4, "pages": 1024, "page": 16}
+_SIZES = {
+    "page": [1, 3, 16],
+    "spare": range(9),
+    "pages": "batch * width + spare",
+    "capacity": "batch * width * page",
+}
+_DECODE = {"tokens": 256, "batch": 256, "width": 4, "spare": 0, "page": 16}
 
 
 def _slots(places: Any, table: Any, page: int) -> tuple[Any, Any]:
