@@ -105,7 +105,7 @@ def quantize_int8_groups(x: Any, group: int) -> Any:
 
 
 def _awq_nibbles(words: Any) -> Any:
-    """A word holds its four even columns in its low half, and its four odd ones in its high half."""
+    """A word holds its four even columns in its low half, and the odd ones in its high half."""
     column = np.arange(8)
     shifts = 4 * (column // 2) + 16 * (column % 2)
     return (words[:, :, None] >> shifts & 15).reshape(len(words), 8 * words.shape[1])
