@@ -111,10 +111,13 @@ const RuleSet& rules_of<RopeStoreArgs>() {
                            dims);
         });
     rules.on(q, "head_limit",
-             "q and k may have at most " + to_text(kMostRotatedHeads) + " heads together, got {n}",
+             "q and k may have at most " + to_text(kMostRotatedHeads) +
+                 " heads together, of up to " + to_text(kMostRotatedHeadSize) +
+                 " elements, got {n} of {d}",
              [](const Tensor& got, const Args& args) {
                const int64_t heads = saturating_add(got.shape[1], args.k.shape[1]);
-               return broken_if(heads > kMostRotatedHeads, heads);
+               return broken_if(heads > kMostRotatedHeads || got.shape[2] > kMostRotatedHeadSize,
+                                heads, got.shape[2]);
              });
     rules.safe_on_one_gpu({q, {v, positions, slots, table}, {q, k, k_pool, v_pool}});
     return rules;

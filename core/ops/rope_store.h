@@ -10,6 +10,7 @@
 namespace kvassay {
 
 inline constexpr int64_t kMostRotatedHeads = 1 << 24;  // Of q and k together.
+inline constexpr int64_t kMostRotatedHeadSize = 1 << 24;
 
 // Rotates q and k in place, and then puts each token's k and v into its slot. Every tensor may have
 // any strides.

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +75,7 @@ class Lab:
         self._root = root
         self._build = build
         self._scratch = scratch
+        self._compiling_originals = threading.Lock()
         for folder in ("core", "emulator", "guard", "optimized"):
             shutil.copytree(root / folder, scratch / "source" / folder)
         (scratch / "prelude.h").write_text(PRELUDE)
@@ -97,7 +99,7 @@ class Lab:
             raise RuntimeError("the guard does not compile")
 
     def test(self, mutant: Mutant, seconds: float) -> Outcome | None:
-        """None if the mutant does not compile."""
+        """None if the mutant does not compile, or is in code that the emulator does not have."""
         folder, source = self._scratch / mutant.name, self._scratch / "source"
         top = Path(mutant.file).parts[0]
         shutil.copytree(source / top, folder / top)
@@ -108,6 +110,7 @@ class Lab:
         try:
             if not all(self._compile(folder, unit) for unit in units):
                 return None
+            edited = units
             units = self._guard_units if top == "guard" else units
             # No op makes a Guard or a TopkCapturer. The simulator makes the first.
             fuzzers = [] if top == "guard" else [self._fuzz]
@@ -117,6 +120,8 @@ class Lab:
             for trial in [*fuzzers, self._run_tests]:
                 if killer := trial(folder, units, seconds):
                     return Outcome(killer, time.monotonic() - start, trial not in fuzzers)
+            if all(self._is_unchanged(folder, unit) for unit in edited):
+                return None
             return Outcome(None, time.monotonic() - start)
         finally:
             shutil.rmtree(folder)
@@ -136,8 +141,16 @@ class Lab:
     def _compile(self, folder: Path, unit: str) -> bool:
         compiler, *flags = self._compiler
         command = [compiler, f"-I{folder}", *flags, "-w", "-include", f"{self._scratch}/prelude.h"]
-        command += ["-x", "c++", "-c", unit, "-o", f"{unit}.o"]
+        command += [f"-ffile-prefix-map={folder}=.", "-x", "c++", "-c", unit, "-o", f"{unit}.o"]
         return subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0
+
+    def _is_unchanged(self, folder: Path, unit: str) -> bool:
+        """An edit under `#if __CUDA_ARCH__`, or in a template that only Hopper uses, gives this."""
+        original = self._scratch / "source" / f"{unit}.o"
+        with self._compiling_originals:
+            if not original.exists():
+                self._compile(self._scratch / "source", unit)
+        return original.read_bytes() == (folder / f"{unit}.o").read_bytes()
 
     def _link(self, folder: Path, program: str, units: list[str]) -> None:
         """Links the program with the folder's objects of these units, in place of the build's."""

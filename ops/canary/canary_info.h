@@ -26,6 +26,7 @@ struct CanaryInfoOp : FromSpec<CanaryInfoOp, CanaryInfoArgs, reference::canary_i
     "sizes": {"stride": [32, 40]}})";
 
   static void complete(Case& call, Draw& draw);
+  static void make_giant(Case& call, Draw& draw);
   static constexpr int kFuzzWeight = 3;
   static void add_far_offsets(Case& call, int64_t address_space, Draw& draw);
 };

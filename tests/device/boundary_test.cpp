@@ -179,6 +179,10 @@ TEST_F(Boundaries, TheGuardAsksForAWorkspaceOnlyForAStepThatItTakes) {
   };
   EXPECT_GT(bytes_for(0, 0), 0);
   EXPECT_GT(bytes_for(kMaxBatch, kInt32Max), bytes_for(kMaxBatch, 0));
+  for (const int64_t far : {int64_t{-1}, int64_t{1} << 32}) {
+    EXPECT_EQ(bytes_for(far, 0), 0);
+    EXPECT_EQ(bytes_for(0, far), 0);
+  }
   EXPECT_EQ(bytes_for(kMaxBatch + 1, 0), 0);
   EXPECT_EQ(bytes_for(0, kInt32Max + 1), 0);
 }

@@ -178,6 +178,38 @@ TEST_F(GuardReports, TheSameWrongEntryIsReportedForEachRequest) {
   EXPECT_EQ(reports(), 4);
 }
 
+// Several warps then meet the same damage in one launch.
+TEST_F(GuardReports, DamageInASharedPrefixIsLoggedOnce) {
+  config.mode = GuardMode::kLog;
+  for (const int64_t ring_capacity : {1, 1024}) {
+    config.ring_capacity = ring_capacity;
+    for (int64_t cell = 2 * kContext; cell < kSlots; ++cell)
+      poke(config.req_to_token, cell, static_cast<int32_t>(kContext + cell % kContext));
+    Guard guard(config);
+    warnings.clear();
+    const GuardBatch all{
+        list({1, 2, 3, 4}),  list({}), list({}), list({}), list(Integers(4, kContext)),
+        list(Integers(4, 0))};
+    step(guard, extend(1, 0, kContext));
+    for (const Tensor& buffer : guard.canary_buffers(0))
+      poke<int64_t>(buffer, 4 * (2 * kContext - 1) + 1, -7);  // The last slot's position.
+    for (int i = 0; i < 3; ++i) {
+      step(guard, all);
+      guard.flush(stream);
+    }
+    EXPECT_EQ(reports(), 2) << "one by the head and one by the tail";
+    EXPECT_EQ(guard.stats().violations, 3 * 4 * 2);
+  }
+}
+
+TEST_F(GuardReports, CallsThatKeepFailingAreSummedUpByTheHundred) {
+  config.mode = GuardMode::kLog;
+  Guard guard(config);
+  for (int i = 0; i < 201; ++i) guard.sweep({}, stream);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("slots must"), HasSubstr(" 100 more calls failed"),
+                                    HasSubstr(" 100 more calls failed")));
+}
+
 TEST_F(GuardReports, LogModeNeverThrows) {
   config.mode = GuardMode::kLog;
   Guard guard(config);

@@ -168,6 +168,18 @@ TEST_F(GuardRules, OtherCallsAreRefusedWithTheirCause) {
   EXPECT_GT(guard.stats().device_bytes, 0) << "a refused close leaves the guard open";
 }
 
+TEST_F(GuardRules, ALayerMayHaveAnyRankFromTwo) {
+  config.real_kv_hash_mode = RealKvHashMode::kAll;
+  Tensor& layer = group().k_layers[0].tensor;
+  for (int rank = 2; rank <= kMaxRank; ++rank) {
+    Integers shape(rank, 1);
+    shape.front() = kSlots;
+    shape.back() = kSlotBytes;
+    layer = Tensor::contiguous(layer.data, DType::kUint8, shape);
+    EXPECT_NO_THROW(Guard{config}) << rank;
+  }
+}
+
 TEST(GuardRuleList, HasEachRuleOfTheSettingsAndOfTheCallsOnce) {
   std::multiset<std::string> ids;
   for (const Rule& rule : guard::all_rules()) ids.insert(rule.id);
