@@ -30,6 +30,8 @@ _PACKAGES = (
     "vllm.model_executor.layers.quantization.utils",
     "vllm.model_executor.layers.rotary_embedding",
     "vllm.third_party.flash_linear_attention.ops",
+    "vllm.v1.watermarking",
+    "vllm.v1.watermarking.prfs",
     "vllm.v1.worker.gpu.sample.logits_processor",
 )
 # The kernels' files also hold classes of the server, which take names from these modules. The

@@ -222,3 +222,17 @@ def token_ranks(logits: Any, token_ids: Any) -> Any:
 def greedy_tokens(logits: Any) -> Any:
     """The likeliest token, and the first of them at a tie."""
     return logits.argmax(axis=1)
+
+
+@op(
+    logits=In("batch steps vocab", "float32"),
+    drafts=Index("batch steps", "int32", into="vocab"),
+    tokens=Out("batch steps", "int64"),
+    sizes={"steps": range(2, 9)},
+    workloads={"step": {"batch": 16, "steps": 4, "vocab": 128256}},
+)
+def verify_drafts_greedily(logits: Any, drafts: Any) -> Any:
+    """The likeliest tokens, up to the first that the drafts did not foresee, and then -1."""
+    tokens = logits.argmax(axis=2)
+    tokens[:, 1:][(tokens[:, :-1] != drafts[:, 1:]).cumsum(axis=1) > 0] = -1
+    return tokens

@@ -1,5 +1,6 @@
 """What the adapters of vLLM's kernels share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,9 @@ import kvassay
 BATCH_INVARIANT = "model_executor.determinism.batch_invariant"
 
 
-def triton_kernel(op: Any, *, rows: str = "", **promises: Any) -> Any:
+def triton_kernel(
+    op: Any, *, rows: str = "", **promises: Any
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Registers a kernel whose tensors are contiguous, but for the row strides of those in `rows`.
 
     vLLM's launchers pass on only the strides that the server needs. Triton compiles another kernel

@@ -13,6 +13,7 @@ from .common import multiples, triton_kernel
 # The sampler works on a float32 copy of the logits. Only logprobs may come from the model's own.
 _IN_FLOAT32: dict[str, Any] = {"dtypes": "float32"}
 _IN_EITHER: dict[str, Any] = {"dtypes": "float32|bfloat16"}
+_FILTER: dict[str, Any] = {"recompiles": {"vocab": [50, 5000]}, **_IN_FLOAT32}
 
 
 def _sampler(module: str, name: str) -> Any:
@@ -146,9 +147,31 @@ def greedy_tokens_gumbel(logits: Any) -> Any:
     )
 
 
-@triton_kernel(sampling.top_k_mask, recompiles={"vocab": [50, 5000]}, **_IN_FLOAT32)
-def top_k_mask(logits: Any, top_k: Any) -> Any:
+@triton_kernel(ops.verify_drafts_greedily, recompiles={"steps": [4], "vocab": [3, 8200]})
+def verify_drafts_greedily(logits: Any, drafts: Any) -> Any:
+    batch, steps, _ = logits.shape
+    rows = multiples(1, batch, logits).long()
+    logits, own_rows, own_steps = _for_each_step(logits, rows)
+    verify = from_vllm("v1.worker.gpu.spec_decode.rejection_sampler_utils", "rejection_sample")
+    tokens, counts = verify(
+        *(logits, None, drafts.flatten(), multiples(steps, batch + 1, rows), own_steps.long()),
+        *(rows, own_rows, own_steps, logits.new_zeros(batch), rows, steps - 1),
+    )
+    return tokens.masked_fill(multiples(1, steps, rows) >= counts[:, None], -1)
+
+
+def _filtered(logits: Any, top_k: Any, top_p: Any) -> Any:
     module = "v1.sample.ops.topk_topp_triton"
     if not from_vllm(module, "is_supported")(logits.shape[1]):
         raise Unsupported("it leaves this vocabulary to PyTorch")
-    return from_vllm(module, "apply_top_k_top_p_triton")(logits.clone(), top_k, None)
+    return from_vllm(module, "apply_top_k_top_p_triton")(logits.clone(), top_k, top_p)
+
+
+@triton_kernel(sampling.top_k_mask, **_FILTER)
+def top_k_mask(logits: Any, top_k: Any) -> Any:
+    return _filtered(logits, top_k, None)
+
+
+@triton_kernel(sampling.top_p_renorm, **_FILTER)
+def top_p_renorm(logits: Any, top_p: Any) -> Any:
+    return _filtered(logits, None, top_p).softmax(1)

@@ -60,6 +60,21 @@ def causal_conv_decode(
 
 
 @triton_kernel(
+    ops.causal_conv_decode.renamed("causal_conv_decode_no_slots"),
+    dtypes="bfloat16",
+    recompiles={"channels": [8], "width": [4], "steps": [1], "silu": [True]},
+)
+def causal_conv_decode_no_slots(
+    x: Any, weight: Any, bias: Any, states: Any, slots: Any, silu: bool, out: Any
+) -> None:
+    """The launcher's docstring and checks allow a state for each request, in place of a pool."""
+    own = states[slots]
+    update = from_vllm(f"{_MAMBA}.causal_conv1d", "causal_conv1d_update")
+    update(x.mT, own.mT, weight, bias, silu, out=out.mT)
+    states[slots[slots >= 0]] = own[slots >= 0]
+
+
+@triton_kernel(
     ops.selective_state_update,
     dtypes="bfloat16",
     recompiles={"groups": [2], "group": [3], "dim": [5, 64], "size": [12, 128]},

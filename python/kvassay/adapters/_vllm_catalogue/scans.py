@@ -1,4 +1,4 @@
-"""vLLM's chunked kernels for Mamba-2 and the gated delta rule. Each op launches five or more."""
+"""vLLM's kernels that take whole prompts through Mamba-2 and the gated delta rule."""
 
 import itertools
 from typing import Any
@@ -9,6 +9,7 @@ from ...catalogue import scans as ops
 from .._vllm_import import from_vllm
 from .common import on_device, triton_kernel
 
+_DELTA = "third_party.flash_linear_attention.ops"
 _CHUNK = 64
 # The server gives a prompt to these kernels only in a step in which it has tokens.
 _PROMPTS: dict[str, Any] = {"dtypes": "bfloat16", "limits": {"starts": range(1, 2049)}}
@@ -48,7 +49,7 @@ def selective_scan(
 def gated_delta_prefill(
     q: Any, k: Any, v: Any, log_decay: Any, strength: Any, starts: Any, states: Any
 ) -> Any:
-    scan = from_vllm("third_party.flash_linear_attention.ops.chunk", "chunk_gated_delta_rule")
+    scan = from_vllm(f"{_DELTA}.chunk", "chunk_gated_delta_rule")
     out, states[...] = scan(
         *(each[None] for each in (q, k, v, log_decay, strength)),
         initial_state=states,
@@ -56,4 +57,25 @@ def gated_delta_prefill(
         cu_seqlens=starts.clone(),  # It remembers a tensor's chunks by that tensor's identity.
         use_qk_l2norm_in_kernel=True,
     )
+    return out[0]
+
+
+@triton_kernel(
+    ops.gated_delta_prefill.renamed("gated_delta_prefill_by_token"),
+    recompiles={"key_heads": [1], "group": [2], "key_dim": [24], "dim": [8]},
+    **_PROMPTS,
+)
+def gated_delta_prefill_by_token(
+    q: Any, k: Any, v: Any, log_decay: Any, strength: Any, starts: Any, states: Any
+) -> Any:
+    """The kernel that has no chunks, with a state for each request as its docstring asks."""
+    scan = from_vllm(f"{_DELTA}.fused_recurrent", "fused_recurrent_gated_delta_rule")
+    out, after_each_token = scan(
+        *(each[None] for each in (q, k, v, log_decay, strength)),
+        initial_state=states,
+        inplace_final_state=False,
+        cu_seqlens=starts,
+        use_qk_l2norm_in_kernel=True,
+    )
+    states[...] = after_each_token[starts[1:] - 1]
     return out[0]
