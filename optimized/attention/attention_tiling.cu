@@ -46,6 +46,7 @@ Tiling Tiling::with_rows(const AttentionProblem& p, int tile_heads, int group_ro
           .group = Divisor(static_cast<int>(p.group)),
           .keys_in_cache = kCacheBytes / static_cast<int>(2 * (p.k.size + p.v.size)),
           .most_tile_keys = kvassay::most_tile_keys(p, tile_tokens),
+          .has_own_lines = heads_have_own_lines(p),
           .group_rows = group_rows,
           .tile_rows = Divisor(tile_rows),
           .token_rows = Divisor(tile_heads)};

@@ -79,6 +79,13 @@ inline int most_tile_keys(const AttentionProblem& p, int tokens) {
   return static_cast<int>(is_limited ? p.window_left + p.window_right + tokens : p.most_keys);
 }
 
+// If neighbouring K/V heads share lines of L2, two blocks need each of those lines. So neither may
+// mark them to leave L2 first.
+inline bool heads_have_own_lines(const AttentionProblem& p) {
+  constexpr int64_t kLineBytes = 128;
+  return p.kv_heads == 1 || p.v.size * element_bytes(p.v.dtype) % kLineBytes == 0;
+}
+
 // A count for each lane's sequence, with the sum of those for all earlier sequences.
 struct RunningSum {
   __device__ uint32_t total() const { return __shfl_sync(kAllLanes, before + own, kWarpSize - 1); }

@@ -104,6 +104,7 @@ struct Tiling {
   Divisor group;      // The query heads of a K/V head.
   int keys_in_cache;  // Of one head, with their values.
   int most_tile_keys;
+  bool has_own_lines;
   int group_rows;  // That are in use.
   Divisor tile_rows;
   Divisor token_rows;  // The same as `tile_heads`.

@@ -188,7 +188,8 @@ class TileWalker {
 
     Tile tile = whole_tile(sequence, static_cast<int>(position.later_runs));
     tile.first_head = static_cast<int>(position.head_set) * tiling.tile_heads;
-    tile.streams_keys = runs == 1 && tiling.sets_a_kv_head <= (kMayBePaged ? 2 : 1);
+    tile.streams_keys =
+        runs == 1 && tiling.has_own_lines && tiling.sets_a_kv_head <= (kMayBePaged ? 2 : 1);
     tile.pieces = pieces;
     tile.piece = static_cast<int>(piece);
     if (pieces == 1) return tile;

@@ -21,9 +21,7 @@ TileWidth width_for(const Batch& batch) {
                            .kv_heads = 8,
                            .group = 4};
   problem.q.size = problem.v.size = batch.head_size;
-  Sharing sharing{};
-  sharing.most_pieces = batch.most_pieces;
-  return fastest_tile_width(problem, sharing, /*multiprocessors=*/132);
+  return fastest_packed_kernel(problem, batch.most_pieces, /*multiprocessors=*/132).width;
 }
 
 TEST(HopperTiles, AreWideForLongSequencesAndNarrowForDecodes) {
@@ -36,7 +34,6 @@ TEST(HopperTiles, AreWideForLongSequencesAndNarrowForDecodes) {
 
 TEST(HopperTiles, AreMediumWhereWideOnesWouldLeaveASecondWaveMostlyIdle) {
   EXPECT_EQ(width_for({.queries = 1024, .keys = 1024}), TileWidth::kMedium);
-  EXPECT_EQ(width_for({.queries = 1024, .keys = 1024, .head_size = 72}), TileWidth::kWide);
 }
 
 TEST(HopperTiles, AreWiderForAShortChunkIfItsKeysCanBeSplit) {

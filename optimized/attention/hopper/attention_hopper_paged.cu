@@ -47,6 +47,16 @@ std::optional<TokenMap> map_of_queries(const TensorCoreCall& call, const Heads& 
                       call.tiling.tile_heads);
 }
 
+// The copy engine reads memory up to 40% slower if a head ends inside a panel. That counts only in
+// a call that memory limits, which reads more than L2 holds and has few rows for each key.
+bool is_gathered_sooner(const AttentionProblem& p) {
+  constexpr int64_t kLeastKeyElements = 24 << 20;
+  constexpr int64_t kMostRows = 128;
+  return p.v.size % hopper::kPanelColumns != 0 && p.v.size < kMostMediumSize && p.qv.size == 0 &&
+         p.v.dtype != DType::kFloat8E4m3fn && p.query_count * p.group <= kMostRows * p.batch &&
+         p.key_count >= kLeastKeyElements / (p.kv_heads * p.v.size);
+}
+
 hopper::PagedParams paged_params(const Shape& shape, const TensorCoreCall& call) {
   const AttentionProblem& p = call.problem;
   const auto box_keys = static_cast<int>(std::gcd(
@@ -57,7 +67,7 @@ hopper::PagedParams paged_params(const Shape& shape, const TensorCoreCall& call)
   return {k.value_or(TokenMap{}),
           v.value_or(TokenMap{}),
           q.value_or(TokenMap{}),
-          /*uses_engine=*/k && v,
+          /*uses_engine=*/k && v && !is_gathered_sooner(p),
           /*engine_has_queries=*/q.has_value(),
           /*is_float8=*/p.v.dtype == DType::kFloat8E4m3fn,
           box_keys,

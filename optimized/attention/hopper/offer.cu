@@ -30,15 +30,16 @@ bool fits_hopper(const AttentionProblem& p, const CurrentDevice& device) {
 bool yields_to_decode(const CallSizes& sizes, bool is_paged, bool is_float8) {
   constexpr int64_t kMostReadKeys = 16 << 10;
   constexpr int64_t kMostReadFloat8Keys = 64 << 10;
-  constexpr int64_t kMostFloat8HeadsInTwoTiles = 128;
+  constexpr int64_t kMostRowsOfWideHeads = 8;
   const int64_t tiles = decode_tiles_a_kv_head(sizes);
-  // Hopper's kernels keep memory as busy as the decode kernel does.
-  if (tiles <= 1) return true;
+  const int64_t rows = ceil_div(sizes.queries, sizes.batch) * (sizes.heads / sizes.kv_heads);
+  // With more rows of such heads, the decode kernel's products are slower than memory.
+  const bool has_wide_heads =
+      sizes.value_size > kMostMediumSize && sizes.value_size <= kMostDecodeSize;
+  if (has_wide_heads ? rows <= kMostRowsOfWideHeads : tiles <= 1) return true;
   if (!is_paged || tiles > kMostDecodeTiles) return false;
-  if (is_float8 && tiles == 2) return sizes.batch * sizes.kv_heads <= kMostFloat8HeadsInTwoTiles;
   const int64_t read_keys = saturating_multiply(sizes.keys, tiles * sizes.kv_heads);
-  if (!is_float8) return read_keys <= kMostReadKeys;
-  return read_keys <= kMostReadFloat8Keys / (sizes.value_size > kMostMediumSize ? 2 : 1);
+  return read_keys <= (is_float8 && !has_wide_heads ? kMostReadFloat8Keys : kMostReadKeys);
 }
 
 TileWidth tile_width_of(std::string_view variant) {
@@ -65,9 +66,11 @@ Offer offer_for(const AttentionProblem& problem, const Sharing& sharing,
     offer.plan =
         plan_paged_call(problem, sharing, options.workspace, multiprocessors, std::nullopt);
   } else {
-    offer.fastest = fastest_tile_width(problem, sharing, multiprocessors);
-    offer.plan = plan_in_place_of_packed(problem, sharing, options.workspace, multiprocessors,
-                                         offer.fastest);
+    const PackedChoice packed =
+        fastest_packed_kernel(problem, sharing.most_pieces, multiprocessors);
+    offer.fastest = packed.width;
+    offer.plan =
+        plan_in_place_of_packed(problem, sharing, options.workspace, multiprocessors, packed);
   }
   if (offer.plan) offer.fastest = offer.plan->width;
   return offer;
@@ -83,7 +86,7 @@ bool launch(std::string_view variant, const Offer& offer, const AttentionProblem
   } else if (problem.is_paged() && !plan) {
     plan = plan_paged_call(problem, sharing, options.workspace, multiprocessors, width);
   } else if (sharing.splits_finely) {
-    plan = plan_in_place_of_packed(problem, sharing, options.workspace, multiprocessors, width);
+    plan = plan_in_place_of_packed(problem, sharing, options.workspace, multiprocessors, {width});
   }
   if (!plan) return launch_hopper_attention(problem, width, sharing, device, options.stream);
   launch_paged_hopper_attention(problem, *plan, sharing, options.workspace, device, options.stream);
@@ -92,9 +95,8 @@ bool launch(std::string_view variant, const Offer& offer, const AttentionProblem
 
 int64_t paged_workspace_bytes(const CallSizes& sizes, bool is_float8, std::string_view variant) {
   const bool may_decode = variant.empty() && yields_to_decode(sizes, /*is_paged=*/true, is_float8);
-  const bool may_have_teams =
-      variant.empty() ? decode_tiles_a_kv_head(sizes) > 1 || sizes.value_size > kMostDecodeSize
-                      : variant.starts_with("hopper");
+  const bool may_have_teams = variant.empty() ? !may_decode || sizes.value_size > kMostDecodeSize
+                                              : variant.starts_with("hopper");
   return std::max(may_decode ? decode_workspace_bytes(sizes) : 0,
                   may_have_teams ? tall_tiles_workspace_bytes(sizes) : 0);
 }

@@ -32,9 +32,6 @@ constexpr auto kCandidates = std::apply(
 
 double real(int64_t count) { return static_cast<double>(count); }
 
-// Whether the requests could each have equally many queries.
-bool are_alike(const AttentionProblem& p) { return p.query_count % p.batch == 0; }
-
 // What a way of sharing out the tiles asks of the card.
 struct Load {
   double steps = 0;  // These two are of the busiest block.
@@ -62,15 +59,12 @@ class Estimate {
   // Without teams, the kernel makes its own plan on the device. Only two such plans count here.
   double without_teams(const Sharing& sharing) const {
     const int64_t tile_rows = int64_t{kernel_.shape.consumers} * kGroupRows;
-    return without_teams(sharing, parts_of(p_.group, tile_rows) * p_.kv_heads,
-                         ceil_div(tile_rows, p_.group));
-  }
-  double without_teams(const Sharing& sharing, int64_t tiles, int64_t tile_tokens) const {
+    const int64_t tiles = parts_of(p_.group, tile_rows) * p_.kv_heads;
     constexpr double kWalking = 2;  // Its blocks take longer than teams to find their first tiles.
     constexpr double kPlanningAndJoining = 5;
     constexpr double kRaggedEnd = 0.3;  // How much of a tile sticks out if their lengths differ.
     constexpr double kLeastSavedSteps = 3;
-    const Steps steps = steps_for(tile_tokens);
+    const Steps steps = steps_for(ceil_div(tile_rows, p_.group));
     const double longest = real(steps.longest);
     int64_t pieces =
         std::min({resident_blocks_ / tiles, steps.longest / 2, int64_t{sharing.most_pieces}});
@@ -243,9 +237,7 @@ class Estimate {
                              load.tiles * (kernel_.times.tile + (is_float8 ? float8_start : 0));
     const double reading = key_bytes() * load.key_readings /
                            (kBytesAMicrosecond * std::lerp(kIdleReadingRate, 1.0, load.busy_share));
-    // The longer of the two hides most of the other.
-    const double attending = std::sqrt(std::hypot(computing * computing, reading * reading));
-    return kStart + attending + load.joining +
+    return kStart + overlapped(computing, reading) + load.joining +
            load.partial_rows * real(p_.v.size) * sizeof(float) / kPartialBytesAMicrosecond;
   }
 
@@ -324,41 +316,22 @@ PagedPlan plan_paged_call(const AttentionProblem& problem, const Sharing& sharin
   return choose(problem, sharing, workspace, multiprocessors, width).plan;
 }
 
-// The packed kernel's time is estimated with the constants of the paged kernel whose tiles are as
-// tall. It is somewhat faster than that one, so the paged kernels must lead by a margin.
 std::optional<PagedPlan> plan_in_place_of_packed(const AttentionProblem& problem,
                                                  const Sharing& sharing, const Workspace& workspace,
-                                                 int multiprocessors, TileWidth width) {
-  constexpr double kMostTimeShare = 0.88;
-  constexpr int64_t kLeastKeys = 2048;  // Of a sequence. The packed kernels end short tiles sooner.
-  const int64_t size = problem.q.size;
-  const bool has_own_kernel = size != problem.v.size || (size > 64 && size <= 80);
-  // With fewer earlier keys the tiles differ in length, and so fill the card evenly.
-  const bool has_long_tiles = problem.key_count >= 2 * problem.query_count;
-  if (has_own_kernel || !has_long_tiles || !are_alike(problem) || sharing.most_pieces == 1 ||
-      !CacheRows::can_address(problem)) {
-    return std::nullopt;
-  }
+                                                 int multiprocessors, PackedChoice packed) {
+  // In a longer call the start and the end count for little, and the packed kernels' steps are
+  // quicker.
+  constexpr double kMostTime = 400;
+  if (!are_alike(problem) || !CacheRows::can_address(problem)) return std::nullopt;
   // So that tests reach both kinds of kernel, they split some calls finely with each.
   if (sharing.splits_finely) {
-    if (problem.batch == 1 || width == TileWidth::kMedium) return std::nullopt;
-    return plan_paged_call(problem, sharing, workspace, multiprocessors, width);
+    if (problem.batch == 1 || packed.width == TileWidth::kMedium || sharing.most_pieces == 1 ||
+        problem.key_count < problem.query_count)
+      return std::nullopt;
+    return plan_paged_call(problem, sharing, workspace, multiprocessors, packed.width);
   }
-  if (problem.key_count / problem.batch < kLeastKeys) return std::nullopt;
-  const int groups = width == TileWidth::kNarrow                             ? 1
-                     : width == TileWidth::kMedium || size > kMostMediumSize ? 2
-                                                                             : 3;
-  const auto* like = std::ranges::find_if(kCandidates, [&](const Candidate& kernel) {
-    return kernel.shape.consumers == groups && fits(kernel.shape, problem);
-  });
-  if (like == kCandidates.end()) return std::nullopt;
-  const Tiling tiling = packed_tiling(problem, groups, like->shape.keys);
-  const double packed_time =
-      Estimate(problem, *like, multiprocessors, problem.key_count / problem.batch)
-          .without_teams(sharing, problem.batch * tiling.usual_tiles(problem),
-                         tiling.tile_tokens.value());
   const Choice paged = choose(problem, sharing, workspace, multiprocessors, std::nullopt);
-  if (paged.time > kMostTimeShare * packed_time) return std::nullopt;
+  if (paged.time > std::min(packed.time, kMostTime)) return std::nullopt;
   return paged.plan;
 }
 

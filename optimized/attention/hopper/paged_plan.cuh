@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "optimized/attention/hopper/launchers.cuh"
+#include "optimized/attention/hopper/tile_width.cuh"
 
 namespace kvassay::hopper {
 
@@ -13,9 +13,9 @@ PagedPlan plan_paged_call(const AttentionProblem& problem, const Sharing& sharin
                           std::optional<TileWidth> width);
 
 // The paged kernels can take a packed call too, as if all its keys lay in one page. They share out
-// a few long tiles more evenly. This gives a plan if that beats the packed kernel of this width.
+// a few long tiles more evenly. This gives a plan if that beats the given packed kernel.
 std::optional<PagedPlan> plan_in_place_of_packed(const AttentionProblem& problem,
                                                  const Sharing& sharing, const Workspace& workspace,
-                                                 int multiprocessors, TileWidth width);
+                                                 int multiprocessors, PackedChoice packed);
 
 }  // namespace kvassay::hopper

@@ -93,6 +93,27 @@ struct Medium128InTeams {
                                 .has_teams = true};
   static constexpr Times kTimes{.step = 1.28, .float8_step = 1.14, .tile = 3.0};
 };
+struct Wide192 {
+  static constexpr Shape kShape{.dims = 192,
+                                .value_dims = 192,
+                                .consumers = 2,
+                                .keys = 96,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .is_paged = true};
+  static constexpr Times kTimes{.step = 1.85, .float8_step = 2.3, .tile = 5.2};
+};
+struct Wide192InTeams {
+  static constexpr Shape kShape{.dims = 192,
+                                .value_dims = 192,
+                                .consumers = 2,
+                                .keys = 64,
+                                .stages = 3,
+                                .query_stages = 1,
+                                .is_paged = true,
+                                .has_teams = true};
+  static constexpr Times kTimes{.step = 1.38, .float8_step = 1.38, .tile = 4.6};
+};
 struct Wide256 {
   static constexpr Shape kShape{.dims = 256,
                                 .value_dims = 256,
@@ -121,9 +142,9 @@ struct Float8Wide256InTeams {
 };
 
 // A call in invariant mode gets the first of these that fits it.
-using Kernels =
-    std::tuple<Narrow64InTeams, Narrow128, Narrow128InTeams, Wide64, Wide64InTeams, Wide128,
-               Wide128InTeams, Medium128InTeams, Wide256, Wide256InTeams, Float8Wide256InTeams>;
+using Kernels = std::tuple<Narrow64InTeams, Narrow128, Narrow128InTeams, Wide64, Wide64InTeams,
+                           Wide128, Wide128InTeams, Medium128InTeams, Wide192, Wide192InTeams,
+                           Wide256, Wide256InTeams, Float8Wide256InTeams>;
 
 struct Latent {
   static constexpr Shape kShape{.dims = kMostRotarySize + kMostLatentSize,

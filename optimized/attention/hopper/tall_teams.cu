@@ -100,13 +100,9 @@ DecodeCall tall_teams_of(const AttentionProblem& problem, int groups, int step_k
 }
 
 bool streams_keys(const DecodeCall& teams, const CurrentDevice& device) {
-  constexpr int64_t kLineBytes = 128;
   const AttentionProblem& p = teams.problem;
   const bool has_one_reader = p.query_count <= p.batch * teams.tiling.tile_tokens.value();
-  // If neighbouring heads share lines of L2, two blocks need each of those.
-  const bool has_own_lines =
-      p.kv_heads == 1 || p.v.size * element_bytes(p.v.dtype) % kLineBytes == 0;
-  return has_one_reader && has_own_lines && !fits_l2(teams, device);
+  return has_one_reader && heads_have_own_lines(p) && !fits_l2(teams, device);
 }
 
 // It does not know the device, on which the tiles' heads depend, so it counts every row twice.

@@ -5,9 +5,24 @@
 #include <algorithm>
 #include <cmath>
 
-#include "optimized/attention/hopper/launchers.cuh"
+#include "optimized/attention/hopper/packed_shapes.cuh"
 
 namespace kvassay {
+
+// Whether the sequences could each have equally many queries.
+inline bool are_alike(const AttentionProblem& p) { return p.query_count % p.batch == 0; }
+
+// How many runs of this many tokens a sequence's queries take on average.
+inline double runs_of_a_sequence(const AttentionProblem& p, int run_tokens) {
+  const double runs =
+      static_cast<double>(p.query_count) / static_cast<double>(p.batch) / run_tokens;
+  return are_alike(p) ? std::ceil(runs) : std::max(runs + 0.5, 1.0);
+}
+
+// The time of two things that go on at once. The longer hides most of the other.
+inline double overlapped(double one, double other) {
+  return std::sqrt(std::hypot(one * one, other * other));
+}
 
 // The copy engine brings a packed call's queries, so each group of rows has whole tokens. The tiles
 // get the number of heads that takes the least work for the average sequence. With more heads a
@@ -17,13 +32,12 @@ inline Tiling packed_tiling(const AttentionProblem& p, int groups, int step_keys
   constexpr double kSlack = 1.02;
   const double tokens = static_cast<double>(p.query_count) / static_cast<double>(p.batch);
   const double keys = static_cast<double>(p.key_count) / static_cast<double>(p.batch);
-  const bool are_alike = p.query_count % p.batch == 0;
   int best = 1;
   double least_work = INFINITY;
   for (int heads = 1; heads <= std::min<int64_t>(p.group, kGroupRows); ++heads) {
     if (p.group % heads != 0) continue;
     const int tile_tokens = kGroupRows / heads * groups;
-    const double runs = are_alike ? std::ceil(tokens / tile_tokens) : tokens / tile_tokens + 0.5;
+    const double runs = runs_of_a_sequence(p, tile_tokens);
     const double hidden_keys = p.causal ? std::clamp(tokens - tile_tokens, 0.0, keys) / 2 : 0;
     const double work = runs * (keys - hidden_keys + step_keys) / heads;
     least_work = std::min(least_work, work);
@@ -34,53 +48,92 @@ inline Tiling packed_tiling(const AttentionProblem& p, int groups, int step_keys
   return Tiling::with_rows(p, best, group_rows, groups * group_rows, step_keys);
 }
 
-// Wide tiles take the least time for each row. But if there are only a few for each multiprocessor,
-// medium ones may leave fewer of them idle at the end.
-inline bool medium_tiles_end_sooner(const AttentionProblem& p, int most_pieces,
-                                    int multiprocessors) {
-  constexpr int kWideGroups = 3;
-  constexpr int kMediumGroups = 2;
-  constexpr double kMediumTimeForARow = 1.11;
-  constexpr double kEnoughWaves = 4;
-  const auto waves = [&](int groups) {
-    const int64_t tiles = p.batch * packed_tiling(p, groups, kGroupRows).usual_tiles(p);
-    return static_cast<double>(tiles) / multiprocessors;
-  };
-  // Under a causal mask with no earlier keys, the tiles are half as long on average, and even out.
-  const bool is_triangle = p.causal && p.key_count < 2 * p.query_count;
-  const auto time = [&](int groups) {
-    const double whole = waves(groups);
-    if (is_triangle) return groups * std::max(whole / 2, 1.0);
-    return groups * std::ceil(whole) / std::clamp<double>(std::floor(1 / whole), 1, most_pieces);
-  };
-  return waves(kWideGroups) < kEnoughWaves &&
-         kMediumTimeForARow * time(kMediumGroups) < time(kWideGroups);
+// A packed kernel's time in microseconds, if all sequences had the average length. The constants
+// were fitted to 2,400 random calls on an H100, and the estimates are off by 8% on average.
+inline double packed_time(const AttentionProblem& p, const hopper::packed::Candidate& kernel,
+                          int most_pieces, int multiprocessors) {
+  constexpr double kStart = 4.4;
+  constexpr double kPlanningAndJoining = 3;
+  constexpr double kEmptyTileTime = 0.61;  // Of a step, as a share of a full tile's.
+  constexpr double kBytesAMicrosecond = 3.39e6;
+  constexpr double kIdleReadingRate = 0.65;  // Fewer blocks have fewer copies in flight.
+  constexpr double kTimeWithSharedKeys = 1.16;
+  constexpr double kBytesOfARowElement = 2.7;  // Of a query or a result, with its latency.
+  constexpr double kPartialElementsAMicrosecond = 0.26e6;
+  constexpr double kSoonerIdle = 0.19;  // Short tiles soon leave the card to the long ones.
+  constexpr double kTimeInAFlow = 0.93;
+  constexpr double kRaggedEnd = 0.55;   // How much of the longest tile sticks out of a flow.
+  constexpr double kEndOfPairs = 0.15;  // The same, if the first blocks take pairs of tiles.
+  constexpr int kMostWavesOfPieces = 3;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const hopper::Shape& shape = kernel.shape;
+  // A step is quicker on an idle card, and more so if its block would share a multiprocessor.
+  const double idle_time = shape.blocks > 1 ? 0.46 : 0.9;
+
+  const Tiling tiling = packed_tiling(p, shape.consumers, shape.keys);
+  const double tokens = real(p.query_count) / real(p.batch);
+  const double keys = std::max(real(p.key_count) / real(p.batch), 1.0);
+  const double runs = runs_of_a_sequence(p, tiling.tile_tokens.value());
+  const double tiles = real(p.batch) * runs * tiling.head_sets;
+  const double fill = runs_of_a_sequence(p, tiling.group_tokens) / (runs * shape.consumers);
+  const double longest = std::ceil(keys / shape.keys);
+  // Under a causal mask, the keys fall evenly from a sequence's last tile to its first.
+  const double fall = p.causal ? std::clamp(tokens - tiling.tile_tokens.value(), 0.0, keys) : 0;
+  const double slope = fall / keys;
+  const double step = kernel.traits.step * std::lerp(kEmptyTileTime, 1.0, fill);
+  const double resident_blocks = real(int64_t{multiprocessors} * shape.blocks);
+  const double rows = real(p.query_count) * real(p.kv_heads * p.group);
+  const double sizes = real(p.k.size + p.v.size);
+  const double key_bytes = real(p.key_count) * real(p.kv_heads) * sizes * 2;
+  const double bytes = key_bytes * (runs * tiling.sets_a_kv_head > 1 ? kTimeWithSharedKeys : 1) +
+                       rows * sizes * kBytesOfARowElement;
+
+  double least = INFINITY;
+  for (int filled_waves = 0; filled_waves <= kMostWavesOfPieces; ++filled_waves) {
+    const double wanted = std::min(resident_blocks * filled_waves / tiles, longest / 2);
+    const double pieces = std::clamp<double>(std::floor(wanted), 1, most_pieces);
+    const double waves = tiles * pieces / resident_blocks;
+    const double whole_waves = std::ceil(waves);
+    const double busy_share = waves / whole_waves;
+    const double tile_time = std::ceil(longest / pieces) * step;
+    const double alone =
+        tile_time * std::lerp(idle_time, 1.0, std::min(waves, 1.0) * (1 - kSoonerIdle * slope)) +
+        kernel.traits.tile;
+    // Tiles of one length run in waves, and those of unlike lengths in a flow with a ragged end.
+    const bool has_pairs = p.batch == 1 && most_pieces == 1 && shape.blocks == 1 && waves > 2;
+    const double flow =
+        waves * (1 - slope / 2) * kTimeInAFlow + (has_pairs ? kEndOfPairs : kRaggedEnd);
+    const double in_turn = std::lerp(whole_waves, flow, std::cbrt(slope)) * tile_time *
+                               std::lerp(idle_time, 1.0, busy_share) +
+                           std::lerp(whole_waves, waves, slope) * kernel.traits.tile;
+    const double computing = waves <= 1 ? alone : std::max(alone, in_turn);
+    const double reading =
+        bytes / (kBytesAMicrosecond * std::lerp(kIdleReadingRate, 1.0, busy_share));
+    const double joining =
+        pieces > 1 ? pieces * rows * real(p.v.size) / kPartialElementsAMicrosecond : 0;
+    least = std::min(least, overlapped(computing, reading) + joining);
+  }
+  return kStart + least + (most_pieces > 1 ? kPlanningAndJoining : 0);
 }
 
-// Wider tiles need sequences that fill them, and enough of those to keep every multiprocessor busy.
-// Long tiles count several times over, since they can be split.
-inline TileWidth fastest_tile_width(const AttentionProblem& p, const Sharing& sharing,
-                                    int multiprocessors) {
-  constexpr int64_t kLongKeys = 1024;
-  const int64_t size = std::max(p.q.size, p.v.size);
-  const int64_t long_runs = p.key_count / p.batch / kLongKeys;
-  const int64_t sequence_rows = p.query_count * p.group / p.batch;
-  const auto pieces = static_cast<int>(std::clamp<int64_t>(long_runs, 1, sharing.most_pieces));
-  const int64_t multiprocessor_rows =
-      p.query_count * p.group * p.kv_heads * pieces / multiprocessors;
-  const auto wide_if = [](bool is_wide) { return is_wide ? TileWidth::kWide : TileWidth::kNarrow; };
-  if (size <= 64) return wide_if(sequence_rows >= 2048 && multiprocessor_rows >= 768);
-  if (size > kMostMediumSize) return wide_if(sequence_rows >= 512 && multiprocessor_rows >= 64);
-  // A few very long tiles are split over the whole card, and with fewer blocks into fewer pieces.
-  if (long_runs >= 8 && p.batch * p.kv_heads * ceil_div(sequence_rows, kGroupRows) <= 8 &&
-      sharing.most_pieces > 1)
-    return TileWidth::kMedium;
-  const int64_t least_rows = long_runs >= 4 ? kGroupRows + 1 : 2 * kGroupRows;
-  if (sequence_rows < least_rows || multiprocessor_rows < (long_runs > 0 ? 96 : 384))
-    return TileWidth::kNarrow;
-  // Heads up to 80 have wide tiles of their own size, but no medium ones.
-  return size > 80 && medium_tiles_end_sooner(p, pieces, multiprocessors) ? TileWidth::kMedium
-                                                                          : TileWidth::kWide;
+struct PackedChoice {
+  TileWidth width = TileWidth::kNarrow;
+  double time = INFINITY;
+};
+
+// Wider tiles take less time for each row. But they need sequences that fill them, and enough of
+// those to keep every multiprocessor busy.
+inline PackedChoice fastest_packed_kernel(const AttentionProblem& p, int most_pieces,
+                                          int multiprocessors) {
+  using hopper::packed::kCandidates;
+  PackedChoice best;
+  for (const TileWidth width : {TileWidth::kNarrow, TileWidth::kMedium, TileWidth::kWide}) {
+    const size_t kernel = hopper::packed::kernel_for(p, width);
+    if (kernel == kCandidates.size()) continue;
+    const double time = packed_time(p, kCandidates.at(kernel), most_pieces, multiprocessors);
+    if (time < best.time) best = {width, time};
+  }
+  return best;
 }
 
 }  // namespace kvassay
