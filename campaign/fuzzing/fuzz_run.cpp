@@ -32,7 +32,7 @@ namespace fs = std::filesystem;
 
 // How far --until-tested may go past --time.
 constexpr double kMostTimesLonger = 10;
-constexpr double kMostSecondsMore = 60;
+constexpr double kMostSecondsMoreForAnOp = 60;
 constexpr int kMostAnnouncements = 100;  // Of new symptoms, while the fuzzing goes on.
 
 // Keeps other runs out of the folder for as long as the lock lives.
@@ -146,6 +146,7 @@ class FuzzRun {
     result.seed = seed_;
     result.seconds = elapsed();
     result.interrupted = was_cut_short_;
+    result.went_on_until_tested = options_.goes_on_until_tested;
     return result;
   }
 
@@ -158,9 +159,9 @@ class FuzzRun {
     was_cut_short_ |= support::was_interrupted();
     if (was_cut_short_ || (options_.stops_at_first && triage_.count() > 0)) return true;
     if (elapsed() < options_.time) return false;
-    const double longest = kMostTimesLonger * options_.time + kMostSecondsMore;
-    return !options_.goes_on_until_tested || elapsed() >= longest || triage_.count() > 0 ||
-           !summary().needs_more_time();
+    const double longest = kMostTimesLonger * options_.time +
+                           kMostSecondsMoreForAnOp * static_cast<double>(ops_.size());
+    return !options_.goes_on_until_tested || elapsed() >= longest || !summary().needs_more_time();
   }
 
   void ask_to_stop() {

@@ -82,7 +82,7 @@ Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) 
   return result;
 }
 
-std::string table_row(std::string_view name, const Tally& tally) {
+std::string table_row(std::string_view name, size_t name_width, const Tally& tally) {
   std::vector<std::string> kernels;
   for (const auto& [variant, launches] : tally.launches) {
     if (launches > 0)
@@ -93,18 +93,20 @@ std::string table_row(std::string_view name, const Tally& tally) {
           ? "none promised"
           : fmt::format("{} of {}", tally.rules_total - std::ssize(tally.rules_not_fired),
                         tally.rules_total);
-  return fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>15}{}{}\n", name,
+  return fmt::format("  {:<{}}{:>11}{:>11}{:>11}{:>9}{:>15}{}{}\n", name, name_width,
                      support::with_commas(tally.valid), support::with_commas(tally.bad_data),
                      support::with_commas(tally.refused), support::with_commas(tally.failed), fired,
                      kernels.empty() ? "" : "  ", fmt::join(kernels, ", "));
 }
 
 std::string table(const FuzzSummary& summary) {
-  std::string text =
-      fmt::format("  {:<22}{:>11}{:>11}{:>11}{:>9}{:>15}{}\n", "op", "valid", "bad data", "refused",
-                  "failed", "errors fired", summary.backend.is_plugin() ? "" : "  kernels run");
-  for (const auto& [name, tally] : summary.by_op) text += table_row(name, tally);
-  return text + table_row("all", summary.total);
+  size_t width = 22;
+  for (const auto& [name, tally] : summary.by_op) width = std::max(width, name.size());
+  std::string text = fmt::format("  {:<{}}{:>11}{:>11}{:>11}{:>9}{:>15}{}\n", "op", width, "valid",
+                                 "bad data", "refused", "failed", "errors fired",
+                                 summary.backend.is_plugin() ? "" : "  kernels run");
+  for (const auto& [name, tally] : summary.by_op) text += table_row(name, width, tally);
+  return text + table_row("all", width, summary.total);
 }
 
 // What a clean run of this kernel says nothing about, each with the option that would test it.
@@ -264,9 +266,9 @@ std::string conclusion(const FuzzSummary& summary) {
     if (verdict.status != ExitStatus::kAllWell)
       return verdict.untested_text() +
              "Incomplete: no fault was found, but the run does not pass.\n" +
-             (summary.needs_more_time() && summary.breakdown.empty()
-                  ? "Raise --time, or add --until-tested.\n"
-                  : "");
+             (!summary.needs_more_time() || !summary.breakdown.empty() ? ""
+              : summary.went_on_until_tested ? "Raise --time: --until-tested reached its limit.\n"
+                                             : "Raise --time, or add --until-tested.\n");
     return summary.backend.abilities().is_reference
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case that ran.\n";

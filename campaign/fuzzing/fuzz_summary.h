@@ -64,6 +64,7 @@ struct FuzzSummary {
   int jobs = 0;
   double seconds = 0;
   bool interrupted = false;
+  bool went_on_until_tested = false;
   std::string breakdown;  // What ended the run early, if the backend or the disk did.
   std::vector<std::pair<std::string_view, Tally>> by_op;
   Tally total;

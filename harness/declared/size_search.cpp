@@ -249,12 +249,18 @@ std::optional<SizeSearch::Unmet> SizeSearch::mend(Sizes& sizes, Draw& draw,
 }
 
 std::optional<Sizes> SizeSearch::draw_sizes(Draw& draw) const {
+  constexpr int64_t kMostGrowth = 32;
   Draw again = draw.fork();
   for (int attempt = 0; attempt < kSizeAttempts; ++attempt) {
     // Some constraints hold only for small sizes, and some only for large ones.
     if (attempt > 8) again = again.fork(static_cast<Scale>(attempt % 4));
     Sizes sizes = draw_freely(attempt == 0 ? draw : again);
-    if (!mend(sizes, again) && cost(sizes) <= kMostValuesInACall) return sizes;
+    // Meeting a constraint can make a small call huge, so the first attempts must stay near their
+    // size.
+    const int64_t near =
+        saturating_multiply(std::max(cost(sizes), draw.at_scale(kValueBudget)), kMostGrowth);
+    const int64_t most = attempt < 8 ? std::min(near, kMostValuesInACall) : kMostValuesInACall;
+    if (!mend(sizes, again) && cost(sizes) <= most) return sizes;
   }
   return std::nullopt;
 }

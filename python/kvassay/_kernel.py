@@ -168,6 +168,16 @@ def _allowed(values: int | Iterable[int | str]) -> object:
     return _listed(values) if isinstance(values, Iterable) else operator.index(values)
 
 
+def _recompiled(name: str, values: Iterable[int | str]) -> list[int | str]:
+    values = list(values)
+    if reals := [each for each in values if isinstance(each, float)]:
+        raise TypeError(
+            f"`recompiles` takes integers and strings, and {name} has {reals[0]}. Keep a real "
+            f'argument to one value with limits={{"{name}": ({reals[0]}, {reals[0]})}}'
+        )
+    return _listed(values)
+
+
 def _listed(values: Iterable[int | str]) -> list[int | str]:
     return [each if isinstance(each, str) else operator.index(each) for each in values]
 
@@ -267,7 +277,7 @@ def kernel(
         "keeps_non_finite": keeps_non_finite,
         "limits": _limits(op, limits or {}),
         "sglang_limits": sglang_limits,
-        "recompiles": {name: _listed(each) for name, each in (recompiles or {}).items()},
+        "recompiles": {name: _recompiled(name, each) for name, each in (recompiles or {}).items()},
         "compile_time": compile_time,
         "errors": dict(errors) if isinstance(errors, Mapping) else errors,
         "refusal_may_write": refusal_may_write,

@@ -72,6 +72,19 @@ def test_a_wrong_declaration_names_its_argument(declaration, message):
         kvassay.op(**{"x": X, "out": OUT} | declaration)(reference)
 
 
+def test_a_real_argument_in_recompiles_is_sent_to_limits():
+    with pytest.raises(TypeError, match=re.escape('limits={"eps": (1e-06, 1e-06)}')):
+        kvassay.kernel("norm_scale_shift", recompiles={"eps": [1e-6]})
+
+
+def test_a_renamed_op_keeps_its_reference_and_leaves_the_first_alone():
+    first = kvassay.op(x=X, out=OUT)(reference)
+    second = first.renamed("second")
+    assert (first.name, second.name) == ("reference", "second")
+    assert second.spec == first.spec.replace('"name": "reference"', '"name": "second"')
+    assert second.function is reference
+
+
 def test_signatures_must_fit_the_declaration():
     with pytest.raises(TypeError, match="`eps` is 1e-05. An argument is an In"):
         kvassay.op(x=X, eps=1e-5, out=OUT)
