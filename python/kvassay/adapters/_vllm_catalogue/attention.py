@@ -86,6 +86,7 @@ def merge_two_states(
 @triton_kernel(
     "attention_varlen",
     rows="q k v out",
+    far_offsets=False,  # Its offsets have 32 bits, and the server gives it only one step's tokens.
     dtypes="bfloat16|int32",
     recompiles={"head_dim": [48], "value_dim": [48], "heads": [2], "kv_heads": [1, 2]},
 )
@@ -156,14 +157,7 @@ def attention_paged(
     )
 
 
-@triton_kernel(
-    decoding.decode_attention,
-    dtypes="bfloat16",
-    recompiles={"page": [16], "kv_heads": [2], "group": [1, 5], "dim": [96], "value_dim": [64]},
-)
-def decode_attention(
-    q: Any, k_cache: Any, v_cache: Any, lengths: Any, table: Any, out: Any
-) -> None:
+def _decode(q: Any, k_cache: Any, v_cache: Any, lengths: Any, table: Any, out: Any) -> None:
     """The kernels of the server's Triton backend for MLA."""
     splits = 4
     lse = q.new_empty(q.shape[:2])
@@ -173,3 +167,15 @@ def decode_attention(
         sm_scale=q.shape[2] ** -0.5,
         page_size=k_cache.shape[1],
     )
+
+
+_DECODE_SIZES = {"page": [16], "kv_heads": [2], "dim": [96], "value_dim": [64]}
+decode_attention = triton_kernel(
+    decoding.decode_attention, dtypes="bfloat16", recompiles=_DECODE_SIZES | {"group": [5, 20]}
+)(_decode)
+# A K/V head with only one query head gets another kernel, which uses no tensor cores.
+decode_attention_ungrouped = triton_kernel(
+    decoding.decode_attention.renamed("decode_attention_ungrouped"),
+    dtypes="bfloat16",
+    recompiles=_DECODE_SIZES | {"group": [1]},
+)(_decode)

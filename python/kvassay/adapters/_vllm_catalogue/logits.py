@@ -147,7 +147,7 @@ def greedy_tokens_gumbel(logits: Any) -> Any:
     )
 
 
-@triton_kernel(ops.verify_drafts_greedily, recompiles={"steps": [4], "vocab": [3, 8200]})
+@triton_kernel(ops.verify_drafts_greedily, recompiles={"steps": [2, 4], "vocab": [2, 8200]})
 def verify_drafts_greedily(logits: Any, drafts: Any) -> Any:
     batch, steps, _ = logits.shape
     rows = multiples(1, batch, logits).long()
