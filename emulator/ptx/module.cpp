@@ -22,7 +22,7 @@ Module& Module::load(std::string text, bool is_from_triton) {
 
 Module::Module(std::string text, bool is_from_triton)
     : text_(std::move(text)), is_from_triton_(is_from_triton), syntax_(Syntax::parse(text_)) {
-  note_lines_of(syntax_);
+  for (const auto& [name, function] : syntax_.functions) note_lines_of(syntax_, function);
   for (const Variable& variable : syntax_.variables) {
     if (variable.space != Variable::Space::kGlobal || variable.is_external) continue;
     void* memory = nullptr;
@@ -58,6 +58,11 @@ void Module::initialise(const Variable& variable) {
 
 const Kernel& Module::kernel(std::string_view name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return *known->second;
+  const auto found = syntax_.functions.find(name);
+  if (found != syntax_.functions.end() && !found->second.unread_body.empty()) {
+    syntax_.read_body(found->second);
+    note_lines_of(syntax_, found->second);
+  }
   Kernel decoded = decode_kernel(syntax_, name, globals_);
   decoded.is_from_triton = is_from_triton_;
   return *kernels_.emplace(name, &keep_kernel(std::move(decoded))).first->second;

@@ -210,6 +210,13 @@ void races::release(uintptr_t word) {
     release_signal(word, *block_clock, watched_warp(), now);
 }
 
+void races::forget_atomics(uintptr_t begin, size_t bytes) {
+  for_each_word(begin, bytes, 0, Kind::kAtomic, [](uintptr_t word, const Access& access) {
+    Access& earlier = shadow.cell(word).atomic;
+    if (earlier.bytes == access.bytes && earlier.time >= launch_start) earlier = {};
+  });
+}
+
 void races::warp_synced(int warp, unsigned lanes) {
   ++now;
   if (lanes == ~0U) {

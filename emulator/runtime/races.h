@@ -42,6 +42,8 @@ void fence(int warp, Scope scope);
 // The watched thread has read or written this word atomically. signals.h says what that orders.
 void acquire(uintptr_t word);
 void release(uintptr_t word);
+// An atomic that fetches has seen the earlier atomics of its bytes, and so stands for them all.
+void forget_atomics(uintptr_t begin, size_t bytes);
 
 // An access by the watched thread. `code` is any number by which the front end can later find the
 // instruction's source line.

@@ -144,6 +144,31 @@ __global__ void last_block_stores(const int* x, int* out) {
   if (__syncthreads_or(is_last) && threadIdx.x < gridDim.x) out[threadIdx.x] = sums[threadIdx.x];
 }
 
+// The last block to count itself resets the counter, with a plain store.
+__global__ void last_block_resets(const int* x, int* out) {
+  if (threadIdx.x > 0) return;
+  store_sum(own_row(x), out);
+  const cuda::atomic_ref<unsigned, cuda::thread_scope_device> arrived(turn);
+  if (arrived.fetch_add(1, cuda::memory_order_acq_rel) == gridDim.x - 1) turn = 0;
+}
+
+// The same with a relaxed atomic, which orders the counter's own accesses without any fence.
+template <bool kIsLast>
+__global__ void relaxed_reset(const int* x, int* out) {
+  if (threadIdx.x > 0) return;
+  store_sum(own_row(x), out);
+  if (atomicAdd(&turn, 1) == (kIsLast ? gridDim.x - 1 : 0)) turn = 0;
+}
+
+// Each block stores the sum that its neighbour has made.
+template <bool kSyncs>
+__global__ void with_grid_sync(const int* x, int* out) {
+  store_sum(own_row(x), sums);
+  if (kSyncs) cooperative_groups::this_grid().sync();
+  const unsigned next = (blockIdx.x + 1) % gridDim.x;
+  if (threadIdx.x == 0) out[next] = sums[next];
+}
+
 template <bool kFences>
 __global__ void volatile_partial_sums(const int* x, int* out) {
   volatile int* const partial = sums;
@@ -298,6 +323,12 @@ const std::map<std::string, Kernel> kKernels{
     {"last_block_stores", last_block_stores<kDeviceFence>},
     {"last_block_without_fence", last_block_stores<kNoFence>},
     {"last_block_with_block_fence", last_block_stores<kBlockFence>},
+    {"last_block_resets", last_block_resets},
+    {"relaxed_reset", relaxed_reset<true>},
+    {"reset_by_the_first_block", relaxed_reset<false>},
+    {"cooperative", with_grid_sync<true>},
+    {"cooperative_without_sync", with_grid_sync<false>},
+    {"grid_sync_in_a_plain_launch", with_grid_sync<true>},
     {"volatile_partial_sums", volatile_partial_sums<true>},
     {"volatile_without_fence", volatile_partial_sums<false>},
     {"volatile_lanes", volatile_lanes<true>},
@@ -353,8 +384,15 @@ KvassayStatus run(const char* /*op*/, KvassayCall* call) {
                        kLargeBytes);
   const auto rows = static_cast<unsigned>(kvassay_tensor(call, "out")->shape[0]);
   const size_t shared_bytes = name.starts_with("large_shared_memory") ? kLargeBytes : 0;
-  kKernels.at(name)<<<rows, kWidth, shared_bytes, static_cast<cudaStream_t>(call->stream)>>>(
-      data_of(call, "x"), data_of(call, "out"));
+  const auto stream = static_cast<cudaStream_t>(call->stream);
+  int* x = data_of(call, "x");
+  int* out = data_of(call, "out");
+  if (name.starts_with("cooperative")) {
+    void* arguments[] = {&x, &out};
+    cudaLaunchCooperativeKernel(kKernels.at(name), rows, kWidth, arguments, 0, stream);
+  } else {
+    kKernels.at(name)<<<rows, kWidth, shared_bytes, stream>>>(x, out);
+  }
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? KVASSAY_OK
                               : kvassay_refuse(call, KVASSAY_FAILED, cudaGetErrorString(error));

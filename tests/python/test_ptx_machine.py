@@ -39,6 +39,9 @@ line_of = functools.partial(marked_line, SOURCE)
         "named_barrier",
         "lock_in_a_warp",
         "last_block_stores",
+        "last_block_resets",
+        "relaxed_reset",
+        "cooperative",
         "volatile_partial_sums",
         "volatile_lanes",
         "lane_waits_for_lane",
@@ -71,6 +74,9 @@ def test_a_right_kernel_passes(bench, monkeypatch, library, kernel):
         ("wrong_named_barrier", "a deadlock", "wait at a barrier at " + line_of("waiting")),
         ("last_block_without_fence", "a race", "of another block"),
         ("last_block_with_block_fence", "a race", "of another block"),
+        ("reset_by_the_first_block", "a race", "of another block"),
+        ("cooperative_without_sync", "a race", "of another block"),
+        ("grid_sync_in_a_plain_launch", "a trap", ""),
         ("volatile_without_fence", "wrong values in out", "store at " + line_of("partial")),
         (
             "volatile_lanes_in_lockstep",
@@ -113,6 +119,39 @@ def test_the_summary_names_the_lines_that_never_ran(bench, monkeypatch, library)
     assert {line_of("unknown"), line_of("staging")} <= missed
     assert line_of("summing") not in missed
     assert f"of the kernels' {lines['total']} lines. These never ran:" in bench.last.stdout
+
+
+def test_the_log_names_each_launched_kernel(bench, monkeypatch, library):
+    log = bench.folder / "launches"
+    monkeypatch.setenv("KERNEL", "with_cub")
+    monkeypatch.setenv("KVASSAY_PTX_LAUNCH_LOG", str(log))
+    bench.assert_clean(library, "--backend", "ptx", "--jobs", 1, time=0.1)
+    names = log.read_text().splitlines()
+    assert len(names) >= 100
+    assert all("with_cub" in name for name in names)
+
+
+def test_a_long_file_is_read_a_kernel_at_a_time(bench, monkeypatch):
+    padding = 'asm volatile("{ .reg .b32 ' + "x" * 1000 + '; }");'
+    unused = f"__global__ void unused() {{ {padding * 1100} }}"
+    source = SOURCE.read_text().replace("namespace {", f"{unused} namespace {{", 1)
+    built = build(bench.folder / bench.write("row_sums.cu", source), bench.folder / "long.so")
+    monkeypatch.setenv("KERNEL", "unknown_instruction_not_reached")
+    lines = bench.assert_clean(built, "--backend", "ptx", time=0.1)["lines"]["row_sums.cu"]
+    missed = {f"row_sums.cu:{number}" for number in lines["missed"]}
+    assert line_of("unknown") in missed
+    assert line_of("staging") not in missed
+
+
+def test_a_fault_in_a_helper_names_the_kernels_line_too(bench, monkeypatch):
+    bench.write("helper.cuh", "__device__ int load(const int2* pair) { return __ldg(pair).y; }")
+    source = SOURCE.read_text().replace("#include <algorithm>", '#include "helper.cuh"')
+    vector = "(reinterpret_cast<const int2*>(own_row(x) + 1))"
+    source = source.replace(f"__ldg{vector}.y", f"load{vector}")
+    built = build(bench.folder / bench.write("row_sums.cu", source), bench.folder / "helped.so")
+    monkeypatch.setenv("KERNEL", "misaligned")
+    finding = bench.first_finding(built, "--backend", "ptx", "--shrink-time", 0)
+    assert f"helper.cuh:1 (inlined at {line_of('vector')})" in finding["details"]
 
 
 @pytest.mark.slow

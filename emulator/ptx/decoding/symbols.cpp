@@ -52,6 +52,9 @@ const std::map<std::string_view, SpecialValue> special_values{
     KVASSAY_SPECIAL("%smid", at.block.x % config().multiprocessors),
     KVASSAY_SPECIAL("%nsmid", config().multiprocessors),
     KVASSAY_SPECIAL("%dynamic_smem_size", at.dynamic_shared_bytes),
+    // This is where cooperative groups look for the barrier of the whole grid.
+    KVASSAY_SPECIAL("%envreg1", at.grid_barrier >> 32),
+    KVASSAY_SPECIAL("%envreg2", at.grid_barrier& UINT32_MAX),
     KVASSAY_SPECIAL("%lanemask_eq", own_lane(at)),
     KVASSAY_SPECIAL("%lanemask_lt", own_lane(at) - 1),
     KVASSAY_SPECIAL("%lanemask_le", 2 * own_lane(at) - 1),

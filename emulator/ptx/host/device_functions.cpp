@@ -46,11 +46,16 @@ std::vector<DeviceFact> device_facts() {
           {10, 308, 308, kWarpSize},
           {12, 304, 304, 65536},  // The registers of a block.
           {cudaDevAttrMultiProcessorCount, 388, 384, config().multiprocessors},
-          {39, 624, 604, 2048},  // The threads of a multiprocessor.
+          {38, 616, 596, (is_hopper() ? 50 : 40) << 20},  // The L2 cache.
+          {39, 624, 604, 2048},                           // The threads of a multiprocessor.
           {cudaDevAttrComputeCapabilityMajor, 360, 360, is_hopper() ? 9 : 8},
           {cudaDevAttrComputeCapabilityMinor, 364, 364, 0},
           {81, 640, 624, shared_bytes + 1024},  // The shared memory of a multiprocessor.
-          {cudaDevAttrMaxSharedMemoryPerBlockOptin, 696, 672, shared_bytes}};
+          {82, 648, 632, 65536},                // The registers of a multiprocessor.
+          {95, 688, 668, 1},                    // It has cooperative launches.
+          {cudaDevAttrMaxSharedMemoryPerBlockOptin, 696, 672, shared_bytes},
+          {106, 712, 688, 32},     // The blocks of a multiprocessor.
+          {111, 720, 696, 1024}};  // The shared memory that CUDA keeps of each block.
 }
 
 cudaError_t get_device_attribute(int* value, int attribute, int device) {

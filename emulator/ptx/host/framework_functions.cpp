@@ -56,8 +56,9 @@ const char* kvassay_ptx_launch(const Kernel* kernel, const dim3* grid, unsigned 
                 std::min(place.bytes, sizeof(*arguments)));
   }
   const cudaLaunchConfig_t config{*grid, threads, static_cast<size_t>(shared_bytes), nullptr};
-  const bool has_run = set_dynamic_shared_limit(kernel, shared_bytes) == cudaSuccess &&
-                       launch(*kernel, config, std::move(parameters), is_dependent) == cudaSuccess;
+  const bool has_run =
+      set_dynamic_shared_limit(kernel, shared_bytes) == cudaSuccess &&
+      launch(*kernel, config, std::move(parameters), {.is_dependent = is_dependent}) == cudaSuccess;
   return has_run ? nullptr : cudaGetErrorString(cudaGetLastError());
 }
 

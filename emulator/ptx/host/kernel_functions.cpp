@@ -102,20 +102,25 @@ cudaError_t get_kernel(const void** handle, const void* on_host) {
 }
 
 cudaError_t launch_as_configured(const void* on_host, const cudaLaunchConfig_t& config,
-                                 void** arguments, bool is_dependent) {
+                                 void** arguments, LaunchKind kind) {
   return with_device_name(on_host, [&](Module& module, const char* name) {
     const Kernel& kernel = module.kernel(name);
     std::vector<std::byte> parameters(kernel.parameter_bytes);
     for (const Extent& each : kernel.parameters)
       std::memcpy(parameters.data() + each.offset, *arguments++, each.bytes);
-    return launch(kernel, config, std::move(parameters), is_dependent);
+    return launch(kernel, config, std::move(parameters), kind);
   });
 }
 
 cudaError_t launch_kernel(const void* on_host, dim3 grid, dim3 block, void** arguments,
                           size_t shared_bytes, cudaStream_t stream) {
+  return launch_as_configured(on_host, {grid, block, shared_bytes, stream}, arguments, {});
+}
+
+cudaError_t launch_cooperatively(const void* on_host, dim3 grid, dim3 block, void** arguments,
+                                 size_t shared_bytes, cudaStream_t stream) {
   return launch_as_configured(on_host, {grid, block, shared_bytes, stream}, arguments,
-                              /*is_dependent=*/false);
+                              {.is_cooperative = true});
 }
 
 struct LaunchAttribute {
@@ -131,16 +136,19 @@ struct ExtendedLaunch {
 
 cudaError_t launch_with_attributes(const ExtendedLaunch* launch, const void* on_host,
                                    void** arguments) {
+  constexpr int kCooperative = 2;
   constexpr int kClusterDimension = 4;
   constexpr int kProgrammaticSerialization = 6;
-  bool is_dependent = false;
+  LaunchKind kind;
   for (const LaunchAttribute& attribute : std::span(launch->attributes, launch->attribute_count)) {
     if (attribute.id == kClusterDimension &&
         attribute.value[0] * attribute.value[1] * attribute.value[2] > 1)
       give_up("a launch with clusters of blocks");
-    is_dependent |= attribute.id == kProgrammaticSerialization && attribute.value[0] != 0;
+    if (attribute.value[0] == 0) continue;
+    kind.is_dependent |= attribute.id == kProgrammaticSerialization && is_hopper();
+    kind.is_cooperative |= attribute.id == kCooperative;
   }
-  return launch_as_configured(on_host, launch->config, arguments, is_dependent && is_hopper());
+  return launch_as_configured(on_host, launch->config, arguments, kind);
 }
 
 // The other attributes change only how long a kernel takes.
@@ -238,6 +246,7 @@ KVASSAY_STAND_IN(__cudaPopCallConfiguration, pop_launch);
 KVASSAY_STAND_IN(__cudaGetKernel, get_kernel);
 KVASSAY_STAND_IN(__cudaLaunchKernel, launch_kernel);
 KVASSAY_STAND_IN(cudaLaunchKernel, launch_kernel);
+KVASSAY_STAND_IN(cudaLaunchCooperativeKernel, launch_cooperatively);
 KVASSAY_STAND_IN(cudaLaunchKernelExC, launch_with_attributes);
 KVASSAY_STAND_IN(cudaFuncGetAttributes, get_kernel_attributes);
 KVASSAY_STAND_IN(cudaFuncSetAttribute, set_kernel_attribute);

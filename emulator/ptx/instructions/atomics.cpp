@@ -89,8 +89,8 @@ Action decode_atomic(Form& form) {
                       : to.empty()                      ? Update::kReduction
                                                         : Update::kFetch;
   return [=, &type](Warp& warp, Mask active) {
-    order.begin(warp);
     Accesses accesses(warp, space, length * bytes, order.coherence);
+    order.begin(accesses);
     Registers& registers = warp.registers;
     int lane = 0;
     const std::function compute = [&](std::byte* data, bool is_global) {

@@ -55,8 +55,8 @@ Action store(Form& form) {
   return [=, address = form.address(0, transfer.space),
           from = form.inputs(1, transfer.length, transfer.type, Form::Width::kAny)](Warp& warp,
                                                                                     Mask active) {
-    transfer.order.begin(warp);
     Accesses accesses(warp, transfer.space, transfer.bytes(), transfer.order.coherence);
+    transfer.order.begin(accesses);
     for_each_lane(active, [&](int lane) {
       // Each element overwrites the spare bytes of the one before it.
       std::array<std::byte, 8 * sizeof(uint64_t)> data;

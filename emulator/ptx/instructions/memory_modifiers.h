@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "emulator/ptx/decoding/form.h"
+#include "emulator/ptx/machine/accesses.h"
 #include "emulator/runtime/races.h"
 
 namespace kvassay::emulator::ptx {
@@ -46,8 +47,8 @@ struct MemoryOrder {
             releases ? std::optional(scope) : std::nullopt};
   }
 
-  void begin(Warp& warp) const {
-    if (release) warp.block().fence(warp, *release);
+  void begin(Accesses& accesses) const {
+    if (release) accesses.begin_release(*release);
   }
 
   Coherence coherence;

@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMostElements = size_t{1} << 32;
 constexpr size_t kLargestAlignment = 1 << 16;
+constexpr size_t kLongTextBytes = 1 << 20;
 
 std::optional<Variable::Space> space_named(std::string_view directive) {
   using enum Variable::Space;
@@ -32,11 +33,32 @@ void append_flat(Operand value, std::vector<Operand>& values) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : tokens_(text) {}
+  Parser(Tokens tokens, Syntax& syntax) : tokens_(tokens), syntax_(syntax) {}
 
-  Syntax read_module() && {
+  void read_module(bool defers_kernels) {
+    defers_kernels_ = defers_kernels;
     while (!tokens_.peek().empty()) read_directive();
-    return std::move(syntax_);
+  }
+
+  std::vector<Statement> read_body() {
+    location_ = 0;
+    tokens_.expect("{");
+    std::vector<Statement> body{Brace::kOpening};
+    for (int depth = 1; depth > 0;) {
+      if (tokens_.peek().empty()) tokens_.refuse("`}`");
+      if (tokens_.peek() == "{" || tokens_.peek() == "}") {
+        const bool opens = tokens_.take() == "{";
+        body.emplace_back(opens ? Brace::kOpening : Brace::kClosing);
+        depth += opens ? 1 : -1;
+      } else if (tokens_.take_if(".pragma")) {
+        tokens_.skip_past(";");
+      } else if (space_named(tokens_.peek())) {
+        for (Variable& variable : read_variables()) body.emplace_back(std::move(variable));
+      } else if (!tokens_.take_if(";") && !read_debugging_directive()) {
+        body.push_back(read_operation_or_label());
+      }
+    }
+    return body;
   }
 
  private:
@@ -195,29 +217,13 @@ class Parser {
       }
     }
     if (tokens_.take_if(";")) return void(syntax_.functions.try_emplace(name, std::move(function)));
-    location_ = 0;
-    function.body = read_body();
-    syntax_.functions[name] = std::move(function);
-  }
-
-  std::vector<Statement> read_body() {
-    tokens_.expect("{");
-    std::vector<Statement> body{Brace::kOpening};
-    for (int depth = 1; depth > 0;) {
-      if (tokens_.peek().empty()) tokens_.refuse("`}`");
-      if (tokens_.peek() == "{" || tokens_.peek() == "}") {
-        const bool opens = tokens_.take() == "{";
-        body.emplace_back(opens ? Brace::kOpening : Brace::kClosing);
-        depth += opens ? 1 : -1;
-      } else if (tokens_.take_if(".pragma")) {
-        tokens_.skip_past(";");
-      } else if (space_named(tokens_.peek())) {
-        for (Variable& variable : read_variables()) body.emplace_back(std::move(variable));
-      } else if (!tokens_.take_if(";") && !read_debugging_directive()) {
-        body.push_back(read_operation_or_label());
-      }
+    function.first_line = tokens_.line();
+    if (function.is_kernel && defers_kernels_) {
+      function.unread_body = tokens_.take_block();
+    } else {
+      function.body = read_body();
     }
-    return body;
+    syntax_.functions[name] = std::move(function);
   }
 
   Label read_label(std::string_view name) {
@@ -252,7 +258,8 @@ class Parser {
   }
 
   Tokens tokens_;
-  Syntax syntax_;
+  Syntax& syntax_;
+  bool defers_kernels_ = false;
   uint32_t location_ = 0;
   std::map<Position, uint32_t> latest_at_;
 };
@@ -275,19 +282,36 @@ Location place_to_name(const Syntax& syntax, uint32_t location) {
   return place;
 }
 
+std::string text_of(const Syntax& syntax, const Location& place) {
+  const std::string_view path = path_of(syntax, place);
+  return path.empty() ? "" : fmt::format("{}:{}", path.substr(path.rfind('/') + 1), place.line);
+}
+
 }  // namespace
 
-Syntax Syntax::parse(std::string_view text) { return Parser(text).read_module(); }
+Syntax Syntax::parse(std::string_view text) {
+  Syntax syntax;
+  Parser(Tokens(text), syntax).read_module(text.size() > kLongTextBytes);
+  return syntax;
+}
+
+void Syntax::read_body(Function& function) {
+  function.body = Parser(Tokens(function.unread_body, function.first_line), *this).read_body();
+  function.unread_body = {};
+}
 
 std::string Syntax::source_line(uint32_t location) const {
   const Location place = place_to_name(*this, location);
-  const std::string_view path = path_of(*this, place);
-  return path.empty() ? "" : fmt::format("{}:{}", path.substr(path.rfind('/') + 1), place.line);
+  Location outermost = place;
+  while (outermost.caller != 0) outermost = locations.at(outermost.caller);
+  if (outermost.file == place.file || is_library_file(path_of(*this, outermost)))
+    return text_of(*this, place);
+  return fmt::format("{} (inlined at {})", text_of(*this, place), text_of(*this, outermost));
 }
 
 std::string Syntax::users_line(uint32_t location) const {
   const Location place = place_to_name(*this, location);
-  return place.line == 0 || is_library_file(path_of(*this, place)) ? "" : source_line(location);
+  return place.line == 0 || is_library_file(path_of(*this, place)) ? "" : text_of(*this, place);
 }
 
 }  // namespace kvassay::emulator::ptx

@@ -72,17 +72,25 @@ struct Function {
   bool is_kernel = false;
   std::vector<Variable> results;
   std::vector<Variable> parameters;
-  std::vector<Statement> body;  // With its outer braces. It is empty if the function is elsewhere.
+  // With its outer braces. It is empty if the function is elsewhere, or has not been read yet.
+  std::vector<Statement> body;
+  std::string_view unread_body;
+  int first_line = 0;                                              // Of its body, in the PTX.
   std::map<std::string_view, std::array<uint64_t, 3>> attributes;  // Such as "maxntid".
 };
 
 struct Syntax {
   // Throws NotSupported. An operation that cannot be read is kept with its problem.
+  // A library of templates holds thousands of kernels, of which a run launches few. So the kernels
+  // of a long text are left unread, until `read_body` is called for one.
   static Syntax parse(std::string_view text);
+  void read_body(Function& function);
 
   // "kernel.cu:12". It names the user's line in place of one in a header of CUDA or of Triton.
+  // After a line of a helper in another file, it adds the kernel's own line.
   std::string source_line(uint32_t location) const;
-  // The same, but empty for a line of such a header that no line of the user's has called.
+  // The first of those lines. It is empty for a line of such a header that no line of the user's
+  // has called.
   std::string users_line(uint32_t location) const;
 
   int architecture = 0;  // 80 for sm_80.

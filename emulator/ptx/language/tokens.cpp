@@ -90,6 +90,29 @@ std::string_view Tokens::take_name() {
   return take();
 }
 
+std::string_view Tokens::take_block() {
+  if (next_ != "{") refuse("`{`");
+  size_t length = 0;
+  for (int depth = 1; depth > 0; ++length) {
+    if (length >= rest_.size()) refuse("a closed block");
+    const char letter = rest_[length];
+    if (letter == '{' || letter == '}') {
+      depth += letter == '{' ? 1 : -1;
+    } else if (letter == '"') {
+      length = std::min(rest_.find('"', length + 1), rest_.size());
+    } else if (letter == '/' && rest_.substr(length).starts_with("//")) {
+      length = std::min(rest_.find('\n', length), rest_.size());
+    } else if (letter == '/' && rest_.substr(length).starts_with("/*")) {
+      length = std::min(rest_.find("*/", length + 2), rest_.size()) + 1;
+    }
+  }
+  const std::string_view block(next_.begin(), rest_.begin() + length);
+  line_ += static_cast<int>(std::ranges::count(block, '\n'));
+  rest_.remove_prefix(length);
+  take();
+  return block;
+}
+
 void Tokens::refuse(std::string_view wanted) const {
   throw NotSupported(
       fmt::format("line {} of the PTX has `{:.40}` where {} should be", line_, next_, wanted));

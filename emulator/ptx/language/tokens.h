@@ -8,7 +8,7 @@ namespace kvassay::emulator::ptx {
 
 class Tokens {
  public:
-  explicit Tokens(std::string_view text) : rest_(text) { take(); }
+  explicit Tokens(std::string_view text, int line = 1) : rest_(text), line_(line) { take(); }
 
   std::string_view peek() const { return next_; }  // Empty at the end.
   bool is_at_name() const;
@@ -24,6 +24,7 @@ class Tokens {
   // These throw NotSupported.
   void expect(std::string_view token);
   std::string_view take_name();
+  std::string_view take_block();  // The text from a `{` to its `}`, which is not split into tokens.
   [[noreturn]] void refuse(std::string_view wanted) const;
 
  private:
@@ -32,7 +33,7 @@ class Tokens {
 
   std::string_view rest_;
   std::string_view next_;
-  int line_ = 1;
+  int line_;
   bool is_in_inline_assembly_ = false;
 };
 

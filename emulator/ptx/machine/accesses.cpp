@@ -157,10 +157,21 @@ void Accesses::put(const Place& place, const void* value, bool is_new) const {
   if (place.states != nullptr) std::fill_n(place.states, bytes_, SharedByte::kWritten);
 }
 
+void Accesses::begin_release(races::Scope scope) {
+  release_ = scope;
+  block_.fence(warp_, scope);
+}
+
+void Accesses::signal(const Place& place) const {
+  // A thread that sees a release is ordered after that store too, and so may reset the word.
+  if (release_) races::fence(warp_.index(), *release_);
+  races::release(place.address());
+}
+
 void Accesses::note_strong_store(int lane, const Place& place, const void* value) const {
   check_scope(place, /*writes=*/true);
   note<AccessKind::kAtomic>(place, bytes_);
-  races::release(place.address());
+  signal(place);
   if (bytes_ > sizeof(stale_value_)) return;
   UnseenStore store{.writer = static_cast<uint64_t>(lane), .pc = pc_, .bytes = bytes_};
   std::memcpy(store.old_value.data(), place.data, bytes_);
@@ -196,10 +207,11 @@ void Accesses::update(int lane, uint64_t address, Update kind,
     warp_.note_poll(place.address());
   }
   check_scope(place, /*writes=*/true);
+  if (kind == Update::kFetch) races::forget_atomics(place.address(), bytes_);
   // A compare-and-swap checks a value that a plain read has got, so the two do not race.
   kind == Update::kCompareAndSwap ? note<AccessKind::kAtomicRead>(place, bytes_)
                                   : note<AccessKind::kAtomic>(place, bytes_);
-  races::release(place.address());
+  signal(place);
   grid_.unfenced_stores.erase(place.address());
   warp_.unsynced_stores.erase(place.address());
   std::array<std::byte, 16> value{};

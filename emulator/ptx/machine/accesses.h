@@ -50,6 +50,8 @@ class Accesses {
 
   // Reports name this earlier instruction, which has begun the work that is now ending.
   void blame(uint32_t pc) { pc_ = pc; }
+  // The stores or atomics that follow have release semantics.
+  void begin_release(races::Scope scope);
 
   const std::byte* read(int lane, uint64_t address) { return read_part(lane, address, bytes_); }
   const std::byte* read_part(int lane, uint64_t address, size_t bytes);
@@ -87,6 +89,7 @@ class Accesses {
   bool is_strong() const { return coherence_ >= Coherence::kBlock; }
   uint32_t code() const { return grid_.kernel->first_code + pc_; }
   void check_scope(const Place& place, bool writes) const;
+  void signal(const Place& place) const;
   void note_strong_store(int lane, const Place& place, const void* value) const;
   bool misses_store_of_lane(int lane, const Place& place);
   bool misses_store_of_block(const Place& place);
@@ -102,6 +105,7 @@ class Accesses {
   Space space_;
   size_t bytes_;
   Coherence coherence_;
+  std::optional<races::Scope> release_;
   const std::byte* last_read_ = nullptr;
   bool is_stale_ = false;  // That read has got `stale_value_`.
   std::array<std::byte, 16> stale_value_;

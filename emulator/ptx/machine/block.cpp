@@ -19,7 +19,8 @@ ThreadPlace Block::place_of(int thread) const {
           size,
           grid_->config.gridDim,
           thread,
-          grid_->config.dynamicSmemBytes};
+          grid_->config.dynamicSmemBytes,
+          grid_->grid_barrier};
 }
 
 void Block::start(RunningGrid& grid, uint3 index) {

@@ -22,7 +22,8 @@ struct RunningGrid {
   const Kernel* kernel = nullptr;
   cudaLaunchConfig_t config = {};
   std::vector<std::byte> parameters = {};
-  std::byte junk = {};  // What memory and registers hold before they are written.
+  uint64_t grid_barrier = 0;  // Its address, in a cooperative launch.
+  std::byte junk = {};        // What memory and registers hold before they are written.
 
   uint64_t number = 0;  // It tells this run from all others.
   uint64_t stores = 0;  // That have changed global or shared memory.

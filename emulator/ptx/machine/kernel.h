@@ -62,6 +62,7 @@ struct ThreadPlace {
   dim3 grid_size;
   int index;  // In its block.
   size_t dynamic_shared_bytes;
+  uint64_t grid_barrier;
 };
 
 struct Extent {

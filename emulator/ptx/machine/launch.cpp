@@ -4,7 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <deque>
+#include <fstream>
 #include <list>
 #include <set>
 #include <utility>
@@ -21,6 +24,7 @@ namespace {
 
 // No GPU holds more blocks at once.
 constexpr size_t kMostWaitingBlocks = 132 * 32;
+constexpr size_t kGridBarrierBytes = 8;
 
 std::deque<Kernel> kept_kernels;
 std::string obstacle;
@@ -33,6 +37,7 @@ RunningGrid running_grid;
 std::list<Block> idle_blocks;  // They keep their memory for the next block.
 std::list<Block> waiting_blocks;
 const Block* current_block = nullptr;
+void* grid_barrier = nullptr;
 
 std::string describe_thread() {
   if (current_block == nullptr || races::watched_thread < 0) return "";
@@ -95,6 +100,17 @@ void unless_given_up(const auto& run) {
   races::switch_to_thread(-1);
 }
 
+// A launch that the machine has given up may have left blocks counted in it.
+uint64_t cleared_grid_barrier() {
+  return reinterpret_cast<uintptr_t>(std::memset(grid_barrier, 0, kGridBarrierBytes));
+}
+
+// It tells a user which of a library's kernels the calls have reached.
+void log_launch(const Kernel& kernel) {
+  static const char* const path = std::getenv("KVASSAY_PTX_LAUNCH_LOG");
+  if (path != nullptr) std::ofstream(path, std::ios::app) << fmt::format("{}\n", kernel.name);
+}
+
 cudaError_t check_block_size(const Kernel& kernel, dim3 size) {
   const Function& function = *kernel.function;
   if (function.attributes.contains("maxntid") &&
@@ -118,14 +134,21 @@ const Kernel& keep_kernel(Kernel kernel) {
 }
 
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
-                   std::vector<std::byte> parameters, bool is_dependent) {
+                   std::vector<std::byte> parameters, LaunchKind kind) {
   ++launches;
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
-  const auto begin = [&kernel, config, parameters = std::move(parameters)] {
+  if (kind.is_cooperative && grid_barrier == nullptr) {
+    // Unlike cudaMalloc, this is allowed while a graph is being captured.
+    if (const cudaError_t error = cudaMallocAsync(&grid_barrier, kGridBarrierBytes, nullptr))
+      return error;
+  }
+  const auto begin = [&kernel, config, kind, parameters = std::move(parameters)] {
     launch_observer.before();
+    log_launch(kernel);
     running_grid.kernel = &kernel;
     running_grid.config = config;
     running_grid.parameters = parameters;
+    running_grid.grid_barrier = kind.is_cooperative ? cleared_grid_barrier() : 0;
     running_grid.junk = junk_byte();
     running_grid.latest_bounds.assign(kernel.code.size(), {});
     running_grid.unfenced_stores.clear();
@@ -147,7 +170,7 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
     launch_observer.after(running_grid.kernel);
   };
   return enqueue_grid(config, {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block,
-                               end, is_dependent});
+                               end, kind.is_dependent});
 }
 
 uint64_t count_launches() { return launches; }

@@ -14,9 +14,14 @@ namespace kvassay::emulator::ptx {
 // Keeps the kernel for as long as the process lives, since graphs and reports may name it.
 const Kernel& keep_kernel(Kernel kernel);
 
-// `parameters` holds each argument at its offset. A dependent launch may overlap the one before it.
+struct LaunchKind {
+  bool is_dependent = false;    // It may overlap the launch before it.
+  bool is_cooperative = false;  // Its blocks may all wait for each other.
+};
+
+// `parameters` holds each argument at its offset.
 cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
-                   std::vector<std::byte> parameters, bool is_dependent);
+                   std::vector<std::byte> parameters, LaunchKind kind);
 
 uint64_t count_launches();  // With those that were refused, given up or empty.
 void note_empty_launch();

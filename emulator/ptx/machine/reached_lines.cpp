@@ -15,12 +15,10 @@ void note_line(const Syntax& syntax, const Operation& operation, bool has_run) {
 
 }  // namespace
 
-void note_lines_of(const Syntax& syntax) {
-  for (const auto& [name, function] : syntax.functions) {
-    for (const Statement& statement : function.body) {
-      if (const auto* operation = std::get_if<Operation>(&statement))
-        note_line(syntax, *operation, /*has_run=*/false);
-    }
+void note_lines_of(const Syntax& syntax, const Function& function) {
+  for (const Statement& statement : function.body) {
+    if (const auto* operation = std::get_if<Operation>(&statement))
+      note_line(syntax, *operation, /*has_run=*/false);
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace kvassay::emulator::ptx {
 
-void note_lines_of(const Syntax& syntax);
+void note_lines_of(const Syntax& syntax, const Function& function);
 void note_reached_lines(const Kernel& kernel);  // After each of its launches.
 
 // By line, such as "kernel.cu:12", whether it has run. It has those that are new or newly reached.
