@@ -14,6 +14,7 @@ from ._flashinfer_catalogue import (  # noqa: F401
     bits,
     norms,
     pages,
+    quantization,
     rotary,
     sampling,
     states,

@@ -7,7 +7,11 @@ from kvassay.catalogue import activations
 
 from ._shared import CUDA, HALVES, NOT_EMPTY, TRITON, function
 
-_GATED = CUDA | {"dtypes": HALVES, "strides": "contiguous", "limits": {"tokens": NOT_EMPTY}}
+_GATED: dict[str, Any] = CUDA | {
+    "dtypes": HALVES,
+    "strides": "contiguous",
+    "limits": {"tokens": NOT_EMPTY},
+}
 
 
 @kvassay.kernel(activations.silu_and_mul, **_GATED)

@@ -9,7 +9,7 @@ from kvassay.catalogue import bits
 
 from ._shared import CUDA, NOT_EMPTY, function
 
-_FLAGS = CUDA | {"alignment": 1, "limits": {"count": NOT_EMPTY}}
+_FLAGS: dict[str, Any] = CUDA | {"alignment": 1, "limits": {"count": NOT_EMPTY}}
 
 
 @kvassay.kernel(bits.pack_bits, **_FLAGS)

@@ -7,8 +7,13 @@ from kvassay.catalogue import norms
 
 from ._shared import CUDA, HALVES, NOT_EMPTY, TRITON, function
 
-_ROWS = CUDA | {"dtypes": HALVES, "strides": "rows", "limits": {"tokens": NOT_EMPTY}}
-_TRITON_ROWS = TRITON | {
+_ROWS: dict[str, Any] = CUDA | {
+    "dtypes": HALVES,
+    "strides": "rows",
+    "limits": {"tokens": NOT_EMPTY},
+}
+_BFLOAT16_ROWS: dict[str, Any] = _ROWS | {"dtypes": ["bfloat16"]}
+_TRITON_ROWS: dict[str, Any] = TRITON | {
     "dtypes": ["bfloat16"],
     "strides": "rows",
     "recompiles": {"hidden": [100, 1024, 5120]},
@@ -47,7 +52,7 @@ def qk_norm(q: Any, k: Any, q_weight: Any, k_weight: Any, eps: float) -> None:
         heads.copy_(function("norm.rmsnorm")(heads, weight, eps))
 
 
-@kvassay.kernel(norms.layer_norm, **_ROWS | {"dtypes": ["bfloat16"]})
+@kvassay.kernel(norms.layer_norm, **_BFLOAT16_ROWS)
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     return function("norm.layernorm")(x, weight.float(), bias.float(), eps)

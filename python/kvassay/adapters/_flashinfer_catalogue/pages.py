@@ -9,7 +9,7 @@ from kvassay.catalogue import pages
 
 from ._shared import CUDA, NOT_EMPTY, TRITON, function
 
-_APPEND = CUDA | {"far_offsets": True, "limits": {"tokens": NOT_EMPTY}}
+_APPEND: dict[str, Any] = CUDA | {"far_offsets": True, "limits": {"tokens": NOT_EMPTY}}
 
 
 def _page_lists(places: Any, table: Any, page: int) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

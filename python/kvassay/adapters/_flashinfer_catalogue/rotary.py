@@ -8,8 +8,12 @@ from kvassay.catalogue import rotary as ops
 from ._shared import CUDA, HALVES, NOT_EMPTY, function
 
 # The functions for a table take the heads of a token as one row.
-_FROM_TABLE = CUDA | {"dtypes": HALVES, "strides": "contiguous", "limits": {"tokens": NOT_EMPTY}}
-_FROM_BASE = CUDA | {
+_FROM_TABLE: dict[str, Any] = CUDA | {
+    "dtypes": HALVES,
+    "strides": "contiguous",
+    "limits": {"tokens": NOT_EMPTY},
+}
+_FROM_BASE: dict[str, Any] = CUDA | {
     "dtypes": HALVES,
     "strides": {"q": "rows", "k": "rows", "*": "contiguous"},
     "limits": {"tokens": NOT_EMPTY, "dim": [64, 128, 256]},

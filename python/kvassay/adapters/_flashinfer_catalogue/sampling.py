@@ -7,7 +7,7 @@ from kvassay.catalogue import sampling
 
 from ._shared import CUDA, NOT_EMPTY, function
 
-_ROWS = CUDA | {"strides": "contiguous", "limits": {"rows": NOT_EMPTY}}
+_ROWS: dict[str, Any] = CUDA | {"strides": "contiguous", "limits": {"rows": NOT_EMPTY}}
 
 
 @kvassay.kernel(sampling.softmax, **_ROWS)
@@ -33,6 +33,17 @@ def top_k_renorm(probs: Any, top_k: Any) -> Any:
 @kvassay.kernel(sampling.top_p_renorm, **_ROWS)
 def top_p_renorm(logits: Any, top_p: Any) -> Any:
     return function("sampling.top_p_renorm_probs")(logits.softmax(1), top_p)
+
+
+# The flag matters only to the radix search, which shorter rows do not get.
+@kvassay.kernel(
+    sampling.top_p_renorm.renamed("top_p_renorm_deterministic"),
+    **CUDA,
+    strides="contiguous",
+    limits={"rows": NOT_EMPTY, "vocab": range(2048, 262145)},
+)
+def top_p_renorm_deterministic(logits: Any, top_p: Any) -> Any:
+    return function("sampling.top_p_renorm_probs")(logits.softmax(1), top_p, is_deterministic=True)
 
 
 @kvassay.kernel(sampling.top_k_select, **_ROWS)
