@@ -65,3 +65,48 @@ def test_beside_the_machine(bench):
 def test_with_a_real_gpu(bench, torch_on_gpu):
     done = bench.python("-c", PROGRAM, *OUTCOMES)
     assert json.loads(done.stdout or "null") == OUTCOMES, done.stderr
+
+
+ALLOCATING_PLUGIN = '''
+    import functools, os
+
+    SOURCE = """
+    #include <tvm/ffi/extra/c_env_api.h>
+    __global__ void negate(const float* x, float* out) { out[threadIdx.x] = -x[threadIdx.x]; }
+    tvm::ffi::Tensor negated(tvm::ffi::TensorView x, int64_t room) {
+      using tvm::ffi::Tensor;
+      Tensor out = Tensor::FromEnvAlloc(TVMFFIEnvTensorAlloc, {room}, x.dtype(), x.device());
+      negate<<<1, x.size(0)>>>(
+          static_cast<float*>(x.data_ptr()), static_cast<float*>(out.data_ptr()));
+      return out;
+    }"""
+
+    @functools.cache
+    def module():
+        import tvm_ffi.cpp
+        return tvm_ffi.cpp.load_inline("negation", functions="negated", cuda_sources=SOURCE)
+
+    @kvassay.op(
+        x=kvassay.In("count", "float32"),
+        out=kvassay.Out("count", "float32"),
+        sizes={"count": range(2, 129)},
+    )
+    def negate(x):
+        return -x
+
+    @kvassay.kernel(negate, tensors="torch", strides="contiguous", far_offsets=False)
+    def kernel(x):
+        out = module().negated(x, len(x) - int(os.environ.get("MISSING", 0)))
+        assert out.is_cuda
+        return out
+    '''
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tvm_ffi"), reason="it needs tvm_ffi")
+def test_a_module_of_tvm_ffi_may_allocate_tensors(bench, nvcc, monkeypatch):
+    monkeypatch.setenv("TVM_FFI_CACHE_DIR", str(bench.folder / "cache"))
+    plugin = bench.plugin(ALLOCATING_PLUGIN)
+    bench.assert_clean(plugin, "--backend", "ptx", "--jobs", 1, time=1)
+    monkeypatch.setenv("MISSING", "1")
+    finding = bench.first_finding(plugin, "--backend", "ptx", "--shrink-time", 0)
+    assert finding["what"].startswith("a write "), bench.last.stdout
