@@ -315,10 +315,16 @@ TEST_P(TensorCores, TakeManyRaggedTiles) {
 }
 
 // On a Hopper the paged kernels split such calls, in teams if the boundaries have 32 bits.
+// Under the causal mask, whole tiles then see no key.
+TEST_P(TensorCores, TakeFarMoreQueriesThanKeys) {
+  Draw draw(1, Scale::kSmall);
+  expect_passes(attention_case({DType::kBfloat16, {400, 2}, {140, 70}, 2, 1, 8}, draw));
+}
+
 TEST_P(TensorCores, TakeEquallyManyQueriesOnEarlierKeys) {
   if (!std::string_view(GetParam()).starts_with("hopper"))
     GTEST_SKIP() << "only Hopper has other kernels for such calls";
-  for (const int64_t size : head_sizes({64, 128, 256})) {
+  for (const int64_t size : head_sizes({64, 128, 192, 256})) {
     Draw draw(size, Scale::kSmall);
     Case call = attention_case({DType::kBfloat16, {30, 30, 30}, {701, 7, 150}, 7, 1, size}, draw);
     for (const DType dtype : {DType::kInt32, DType::kInt64}) {

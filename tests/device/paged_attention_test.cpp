@@ -69,7 +69,7 @@ TEST_P(PagedAttention, TakesDecodesAndAChunkInOneBatchWithEveryOption) {
 }
 
 TEST_P(PagedAttention, WidensEveryFloat8ValueAtEachHeadSize) {
-  for (const int64_t size : {64, 128, 256}) {
+  for (const int64_t size : {64, 128, 192, 256}) {
     for (const DType dtype : {DType::kBfloat16, DType::kFloat16, DType::kFloat8E4m3fn}) {
       Case call = paged({DType::kFloat8E4m3fn, {2, 1}, {144, 16}, 2, 1, size}, 16);
       call.tensor("q").convert(dtype);
@@ -102,7 +102,7 @@ TEST_P(PagedAttention, TakesSeveralQueriesOnAFloat8Cache) {
 
 // Kernels hold such queries in float16, so each row needs a scale of its own.
 TEST_P(PagedAttention, TakesBfloat16QueriesOfAnySizeOnAFloat8Cache) {
-  for (const int64_t size : {64, 128, 256}) {
+  for (const int64_t size : {64, 128, 192, 256}) {
     Case call = paged({DType::kBfloat16, {20}, {is_emulated() ? 150 : 700}, 4, 1, size}, 16);
     for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(DType::kFloat8E4m3fn);
     call.set("q", harness::real_tensor(DType::kBfloat16, {20, 4, size}, [&](int64_t i) {
@@ -182,7 +182,7 @@ TEST_P(PagedAttention, TakesRaggedRequestsOfSeveralQueries) {
 
 // A group of 7 does not divide 64, so most tiles begin and end in the middle of a token's heads.
 TEST_P(PagedAttention, TakesTilesThatShareATokenAtEachHeadSize) {
-  for (const int64_t size : is_emulated() ? Integers{8} : Integers{64, 128, 256}) {
+  for (const int64_t size : is_emulated() ? Integers{8} : Integers{64, 128, 192, 256}) {
     const Integers queries{is_emulated() ? 22 : 100, 11, 2};
     Case call =
         paged({DType::kBfloat16, queries, {is_emulated() ? 140 : 900, 8, 70}, 7, 1, size}, 16);
@@ -198,7 +198,7 @@ TEST_P(PagedAttention, TakesTilesThatShareATokenAtEachHeadSize) {
 // Hopper's teams then have tiles of up to three groups of rows, of which the last may be empty.
 TEST_P(PagedAttention, TakesEquallyManyQueriesARequestAtEachHeadSize) {
   if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernels have teams for so many queries";
-  for (const int64_t size : {64, 128, 256}) {
+  for (const int64_t size : {64, 128, 192, 256}) {
     for (const auto& [page_size, queries] : {std::pair{16, 70}, {5, 50}, {16, 38}}) {
       Case call = paged({DType::kFloat16, {queries, queries}, {1100, 60}, 5, 1, size}, page_size);
       call.set("causal", true);
@@ -213,7 +213,7 @@ TEST_P(PagedAttention, TakesEquallyManyQueriesARequestAtEachHeadSize) {
 // A block then has many tiles of one or two steps, whose copies run ahead of the widening.
 TEST_P(PagedAttention, TakesManyShortTilesOnAFloat8Cache) {
   if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernels have warps that do nothing but widen";
-  for (const int64_t size : {64, 128, 256}) {
+  for (const int64_t size : {64, 128, 192, 256}) {
     for (const auto& [page_size, heads] : {std::pair{16, 16}, {1, 14}}) {
       Integers keys(200);
       for (size_t i = 0; i < keys.size(); ++i) keys[i] = draw.below(i % 16 == 0 ? 300 : 20);
