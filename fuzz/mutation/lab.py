@@ -110,7 +110,8 @@ class Lab:
         try:
             if not all(self._compile(folder, unit) for unit in units):
                 return None
-            edited = units
+            if all(self._is_unchanged(folder, unit) for unit in units):
+                return None
             units = self._guard_units if top == "guard" else units
             # No op makes a Guard or a TopkCapturer. The simulator makes the first.
             fuzzers = [] if top == "guard" else [self._fuzz]
@@ -120,8 +121,6 @@ class Lab:
             for trial in [*fuzzers, self._run_tests]:
                 if killer := trial(folder, units, seconds):
                     return Outcome(killer, time.monotonic() - start, trial not in fuzzers)
-            if all(self._is_unchanged(folder, unit) for unit in edited):
-                return None
             return Outcome(None, time.monotonic() - start)
         finally:
             shutil.rmtree(folder)
@@ -141,7 +140,9 @@ class Lab:
     def _compile(self, folder: Path, unit: str) -> bool:
         compiler, *flags = self._compiler
         command = [compiler, f"-I{folder}", *flags, "-w", "-include", f"{self._scratch}/prelude.h"]
-        command += [f"-ffile-prefix-map={folder}=.", "-x", "c++", "-c", unit, "-o", f"{unit}.o"]
+        # So that an object holds neither its folder nor the checksums of its sources.
+        command += [f"-ffile-prefix-map={folder}=.", "-gdwarf-4"]
+        command += ["-x", "c++", "-c", unit, "-o", f"{unit}.o"]
         return subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0
 
     def _is_unchanged(self, folder: Path, unit: str) -> bool:
