@@ -91,19 +91,6 @@ def quantize_int8_tokens(x: Any, hidden: int) -> Any:
     return np.rint(values), scales
 
 
-@op(
-    x=In("tokens hidden", _FLOATS),
-    out=Out("tokens hidden", "int8"),
-    scales=Out("tokens groups", "float32"),
-    sizes=_IN_GROUPS,
-    workloads=_STEP_IN_GROUPS,
-)
-def quantize_int8_groups(x: Any, group: int) -> Any:
-    """Scales each group of a token's values to at most 127, and rounds to the nearest."""
-    values, scales = _scaled(x, group, _INT8_MAX)
-    return np.rint(values), scales
-
-
 def _awq_nibbles(words: Any) -> Any:
     """A word holds its four even columns in its low half, and the odd ones in its high half."""
     column = np.arange(8)
