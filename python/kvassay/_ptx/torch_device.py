@@ -110,6 +110,8 @@ def install() -> None:
     torch.cuda.synchronize = torch.accelerator.synchronize = _InOrder().wait
     torch.cuda.Stream = torch.cuda.Event = _InOrder
     torch.cuda.device = torch.cuda.device_of = torch.cuda.stream = _unchanged
+    # Random tensors are made on the CPU, so its generator is the GPU's too.
+    torch.cuda.default_generators = (torch.default_generator,)
     torch.cuda.MemPool, torch.cuda.use_mem_pool = _MemoryPool, _unchanged
     torch._C._cuda_getCurrentRawStream = lambda _: _InOrder.cuda_stream
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = lambda *_: 0

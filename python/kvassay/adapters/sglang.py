@@ -1,7 +1,6 @@
 """SGLang's kernels for our ops, all but attention and the norm: `--plugin sglang`.
 
 The kernels for the catalogue's ops are in _sglang_catalogue, and those for the built-in ops here.
-
 The latter are held to more than they promise, on bad data, so that the findings show what an
 engine's own mistake would do. docs/findings.md keeps the two apart.
 """

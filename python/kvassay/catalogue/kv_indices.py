@@ -17,14 +17,14 @@ _PAGE = Choice(16, 1, 4, 64, 256)
 _CONTEXTS = [16, 700, 4096, 40960]
 _TABLE: dict[str, Any] = {
     "rows": Index("batch", _INTEGERS, into="requests"),
-    "table": Lengths("requests context", "int32", most=_MOST_SLOTS),
+    "table": In("requests context", "int32", values=(0, _MOST_SLOTS)),
 }
 _ALLOCATOR: dict[str, Any] = {
     "last_pages": Lengths("batch", "int64", least=1, most=_MOST_TOKENS),
     "free_pages": Lengths("free", "int64", least=1, most=_MOST_TOKENS),
     "page": _PAGE,
 }
-_LATENT_SIZES = {"latent": [512, 256, 128, 36], "rope": [64, 32, 4], "row": "latent + rope"}
+_LATENT_SIZES = {"latent": [512, 256, 128, 40], "rope": [64, 32, 8], "row": "latent + rope"}
 
 
 @op(

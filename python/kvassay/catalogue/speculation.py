@@ -16,7 +16,7 @@ _FORKS = Lengths("batch nodes", "int64", most=63)
 _LAST_COIN = 1 - 2.0**-24
 _COINS: dict[str, Any] = {
     "coins": In("batch nodes", "float32", values=(0.0, _LAST_COIN)),
-    "last_coins": In("batch", "float32", values=(0.0, _LAST_COIN)),
+    "last_coins": In("batch", "float32", values=(0.0, 1.25)),
 }
 _WEIGHTS = In("batch nodes vocab", "float32", values=(-1.0, 1.0))
 # How far a float32 sum of probabilities may be off.
@@ -55,6 +55,11 @@ def distribution_of(weights: Any) -> Any:
     return kept / kept.sum(axis=-1, keepdims=True)
 
 
+def below_one(last_coins: Any) -> Any:
+    """A fifth of them become the largest coin there is, at which the rounding of sums matters."""
+    return last_coins.clip(None, _LAST_COIN)
+
+
 @op(
     forks=_FORKS,
     lengths=Lengths("batch", "int64", most=1 << 20),
@@ -66,6 +71,12 @@ def distribution_of(weights: Any) -> Any:
 def link_draft_tree(forks: Any, lengths: Any) -> tuple[Any, Any, Any]:
     """Gives each node's position after its request's tokens, its first child and next sibling."""
     return lengths[:, None] + ancestry_of(forks).sum(axis=2) - 1, *links_of(forks)
+
+
+@op(forks=_FORKS, mask=Out("batch nodes nodes", "bool"), sizes={"nodes": _NODES})
+def mask_draft_tree(forks: Any) -> Any:
+    """Lets each node attend to itself and to the nodes above it."""
+    return ancestry_of(forks)
 
 
 @op(
@@ -97,16 +108,16 @@ def verify_tree_greedy(
     return accepted
 
 
-def _drawn(masses: Any, coin: float) -> int:
+def _drawn(masses: Any, coin: Any) -> int:
     """The first token at which the running sum passes the coin's share of the whole."""
     sums = masses.cumsum()
-    return int(min(np.searchsorted(sums, coin * sums[-1], "right"), sums.argmax()))
+    return int(min(np.searchsorted(sums, below_one(coin) * sums[-1], "right"), sums.argmax()))
 
 
-def _check_draw(token: int, masses: Any, target: Any, coin: float) -> None:
+def _check_draw(token: int, masses: Any, target: Any, coin: Any) -> None:
     assert 0 <= token < len(masses), "the drawn token is out of range"
     assert target[token] > 0, "the drawn token has a probability of 0"
-    before, point = masses[:token].sum(), coin * masses.sum()
+    before, point = masses[:token].sum(), below_one(coin) * masses.sum()
     is_hit = before - _MASS_ERROR <= point <= before + masses[token] + _MASS_ERROR
     assert is_hit, "the drawn token is not the one that the coin points to"
 

@@ -10,7 +10,7 @@ from .._sglang_import import is_newest_interface, next_power_of_two
 from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
 
 _CONTEXTS = {"context": [16, 700, 40960]}
-_LATENTS: dict[str, Any] = {"recompiles": {"latent": [512, 36], "rope": [64, 4]}}
+_LATENTS: dict[str, Any] = {"recompiles": {"latent": [512, 40], "rope": [64, 8]}}
 _PAGES: dict[str, Any] = {"recompiles": {"page": [1, 16, 64]}}
 
 
@@ -22,12 +22,12 @@ def _addresses(tensors: Any, device: Any) -> Any:
     kv_indices.move_kv_rows,
     **TRITON,
     dtypes="bfloat16|int64",
-    recompiles={"moves": [2, 7, 40, 256], "width": [64, 576, 2048]},
+    recompiles={"moves": [2, 7, 128], "width": [64, 576, 2048, 4096]},
 )
 def move_kv_rows(targets: Any, sources: Any, caches: Any) -> None:
     row_bytes = caches.shape[2] * caches.element_size()
-    # These are the tiles that the server's pool chooses for rows under 8 KiB.
-    tile = 256 if row_bytes >= 4096 else 128
+    # These are the tiles that the server's pool chooses.
+    tile, warps = (512, 8) if row_bytes >= 8192 else (256 if row_bytes >= 4096 else 128, 4)
     ops("kvcache.cache_move").copy_all_layer_kv_cache_func(
         _addresses(caches, caches.device),
         torch.full((len(caches),), row_bytes, device=caches.device),
@@ -35,7 +35,7 @@ def move_kv_rows(targets: Any, sources: Any, caches: Any) -> None:
         sources,
         len(targets),
         next_power_of_two(len(targets)),
-        {"bytes_per_tile": tile, "byte_tiles": -(-row_bytes // tile), "num_warps": 4},
+        {"bytes_per_tile": tile, "byte_tiles": -(-row_bytes // tile), "num_warps": warps},
     )
 
 
@@ -73,7 +73,7 @@ def list_kv_pages(rows: Any, table: Any, lengths: Any, page: int, pages: Any) ->
     launch(table, rows, lengths, None, pages, table.stride(0), pages.stride(0), page)
 
 
-@kernel(kv_indices.last_kv_slots, **TRITON)
+@kernel(kv_indices.last_kv_slots, **TRITON, dtypes="int64")
 def last_kv_slots(rows: Any, table: Any, lengths: Any) -> Any:
     return ops("memory.common").get_last_loc_triton(table, rows, lengths)
 
@@ -132,8 +132,6 @@ def _every_slot() -> dict[str, int]:
 def store_latent_rows(latents: Any, ropes: Any, slots: Any, cache: Any) -> None:
     if torch.cuda.get_device_capability() < (9, 0):
         raise Unsupported("its bulk stores need sm_90")
-    if cache.shape[1] * cache.element_size() % 16:
-        raise Unsupported("a row is a multiple of 16 bytes")
     store = ops("kvcache.set_mla_kv_buffer").set_mla_kv_buffer
     store(cache, slots, latents, ropes, **_every_slot())
 

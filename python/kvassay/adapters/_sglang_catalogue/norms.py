@@ -13,23 +13,17 @@ _SOME_TOKENS: dict[str, Any] = {"limits": {"tokens": POSITIVE}}
 _WIDTHS = {"hidden": [128, 768, 4096]}
 
 
-@kernel(norms.rms_norm, **CUDA, **BFLOAT16, **_SOME_TOKENS, recompiles=_WIDTHS)
+@kernel(norms.rms_norm, **CUDA, **BFLOAT16, recompiles=_WIDTHS)
 def rms_norm(x: Any, weight: Any, eps: float, out: Any) -> None:
     ops("layernorm.norm").rmsnorm(x, weight, out, eps)
 
 
-@kernel(
-    norms.fused_add_rms_norm,
-    **CUDA,
-    **BFLOAT16,
-    **_SOME_TOKENS,
-    recompiles={"hidden": [48, 2880, 8192]},
-)
+@kernel(norms.fused_add_rms_norm, **CUDA, **BFLOAT16, recompiles={"hidden": [48, 2880, 8192]})
 def fused_add_rms_norm(x: Any, residual: Any, weight: Any, eps: float) -> None:
     ops("layernorm.norm").fused_add_rmsnorm(x, residual, weight, eps)
 
 
-@kernel(norms.rms_norm_to_fp8, **CUDA, **BFLOAT16, **_SOME_TOKENS, recompiles={"hidden": [2880]})
+@kernel(norms.rms_norm_to_fp8, **CUDA, **BFLOAT16, recompiles={"hidden": [2880]})
 def rms_norm_to_fp8(x: Any, weight: Any, scale: Any, eps: float, out: Any) -> None:
     if not is_newest_interface():
         raise Unsupported("this release of SGLang has no rmsnorm_quant")
@@ -41,7 +35,7 @@ def qk_norm(q: Any, k: Any, q_weight: Any, k_weight: Any, eps: float) -> None:
     ops("layernorm.norm").fused_inplace_qknorm(q, k, q_weight, k_weight, eps)
 
 
-@kernel(norms.gemma_rms_norm, **CUDA, **BFLOAT16, **_SOME_TOKENS, recompiles={"hidden": [2560]})
+@kernel(norms.gemma_rms_norm, **CUDA, **BFLOAT16, recompiles={"hidden": [2560]})
 def gemma_rms_norm(x: Any, weight: Any, eps: float) -> Any:
     norm = ops("layernorm.grouped_gemma_rmsnorm").grouped_gemma_rmsnorm
     return norm(x, weight, x.shape[1], eps)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ... import Unsupported, kernel
+from ... import kernel
 from ...catalogue import rotary, states
 from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
 
@@ -19,17 +19,16 @@ def rope_from_table(q: Any, k: Any, table: Any, positions: Any, interleaved: boo
     ops("attention.rope").apply_rope_inplace(*parts, table, positions, is_neox=not interleaved)
 
 
-# This is the fallback for other head sizes. It reads the table in the dtype of q.
+# This is the fallback for other head sizes. It reads the table in the dtype of q, and wants
+# the heads of q to be a multiple of those of k.
 @kernel(
     rotary.rope_from_table.renamed("rope_from_table_any_size"),
     **CUDA,
     strides="contiguous",
     dtypes="float32|int64",
-    limits={"tokens": POSITIVE},
+    limits={"tokens": POSITIVE, "heads": range(4, 129, 4), "kv_heads": [1, 2, 4]},
 )
 def rope_from_table_any_size(q: Any, k: Any, table: Any, positions: Any, interleaved: bool) -> None:
-    if q.shape[1] % k.shape[1]:
-        raise Unsupported("each head of k serves as many heads of q")
     ops("attention.rope").rotary_embedding(positions, q, k, q.shape[2], table, not interleaved)
 
 

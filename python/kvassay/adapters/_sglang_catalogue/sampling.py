@@ -10,15 +10,15 @@ from ...catalogue import sampling
 from .common import CUDA, TRITON, ops
 
 # The renormalisers copy what is not contiguous, and are compiled for each size of vocabulary.
-_RENORM: dict[str, Any] = CUDA | {"dtypes": "float32", "recompiles": {"vocab": [7, 1000, 5000]}}
+_RENORM: dict[str, Any] = CUDA | {"dtypes": "float32"}
 
 
-@kernel(sampling.top_k_renorm, **_RENORM)
+@kernel(sampling.top_k_renorm, **_RENORM, recompiles={"vocab": [7, 1000, 5000]})
 def top_k_renorm(probs: Any, top_k: Any) -> Any:
     return ops("sampling.renorm_triton").top_k_renorm_probs_triton(probs, top_k)
 
 
-@kernel(sampling.top_p_renorm, **_RENORM | {"recompiles": {"vocab": [7, 5000], "rows": [3]}})
+@kernel(sampling.top_p_renorm, **_RENORM, recompiles={"vocab": [7, 5000], "rows": [3]})
 def top_p_renorm(logits: Any, top_p: Any) -> Any:
     return ops("sampling.renorm_triton").top_p_renorm_probs_triton(logits.softmax(1), top_p)
 

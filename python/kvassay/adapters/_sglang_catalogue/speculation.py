@@ -6,10 +6,12 @@ import torch
 
 from ... import kernel
 from ...catalogue import speculation
-from .common import CUDA, TRITON, ops
+from .common import CUDA, POSITIVE, TRITON, ops
 
 # The adapters make most of the tensors that these kernels get, so strides would test little.
 _CUDA: dict[str, Any] = CUDA | {"strides": "contiguous"}
+_SOME = {"batch": POSITIVE}
+_ONLY_DRAFTS = 1  # The kind of mask that has no columns for a request's earlier tokens.
 
 
 def _flat_indices(nodes: Any) -> Any:
@@ -31,7 +33,7 @@ def _unset(like: Any, *shape: int) -> Any:
     return torch.full(shape, -1, dtype=torch.int32, device=like.device)
 
 
-@kernel(speculation.link_draft_tree, **_CUDA)
+@kernel(speculation.link_draft_tree, **_CUDA, limits=_SOME)
 def link_draft_tree(forks: Any, lengths: Any, positions: Any, children: Any, siblings: Any) -> None:
     mask = torch.tensor(speculation.ancestry_of(forks.cpu().numpy()), device=forks.device)
     links = (torch.empty_like(forks), children, siblings)
@@ -40,7 +42,28 @@ def link_draft_tree(forks: Any, lengths: Any, positions: Any, children: Any, sib
     )
 
 
-@kernel(speculation.verify_tree_greedy, **_CUDA)
+@kernel(speculation.mask_draft_tree, **_CUDA, limits=_SOME | {"nodes": range(2, 65)})
+def mask_draft_tree(forks: Any, mask: Any) -> None:
+    # It numbers the candidates in groups of `nodes`, with one group for each parent.
+    batch, nodes = forks.shape
+    parents = torch.tensor(speculation.parents_of(forks.cpu().numpy()), device=forks.device)
+    numbers = parents * nodes + torch.arange(nodes, device=forks.device)
+    group_parents = torch.nn.functional.pad(numbers, (0, 1))
+    ops("speculative.tree").build_tree_kernel_efficient(
+        group_parents,
+        numbers[:, 1:].clone(memory_format=torch.contiguous_format),
+        forks.new_zeros(batch),
+        mask.view(-1),
+        forks.new_empty(batch * nodes),
+        *forks.new_full((3, batch, nodes), -1),
+        topk=nodes,
+        depth=2,
+        draft_token_num=nodes,
+        tree_mask_mode=_ONLY_DRAFTS,
+    )
+
+
+@kernel(speculation.verify_tree_greedy, **_CUDA, limits=_SOME)
 def verify_tree_greedy(
     forks: Any, drafts: Any, targets: Any, next_tokens: Any, path: Any, accepted: Any
 ) -> None:
@@ -79,7 +102,8 @@ def verify_chain_by_sampling(
     ops("speculative.reject_sampling").chain_speculative_sampling_triton(
         *(predictions, path, accepted),
         *(drafts, _flat_indices(drafts), None, None),
-        *(coins, last_coins, _probabilities(target_weights), _probabilities(draft_weights)),
+        *(coins, speculation.below_one(last_coins)),
+        *(_probabilities(target_weights), _probabilities(draft_weights)),
         threshold_single=1.0,
         threshold_acc=1.0,
         deterministic=True,
@@ -87,7 +111,7 @@ def verify_chain_by_sampling(
     return _last(predictions, path, accepted)[1]
 
 
-@kernel(speculation.verify_tree_by_sampling, **_CUDA, limits={"vocab": range(4, 262145, 4)})
+@kernel(speculation.verify_tree_by_sampling, **_CUDA, limits=_SOME | {"vocab": range(4, 262145, 4)})
 def verify_tree_by_sampling(
     forks: Any, drafts: Any, target_weights: Any, coins: Any, last_coins: Any, depth: int
 ) -> Any:
@@ -97,7 +121,7 @@ def verify_tree_by_sampling(
     ops("speculative.sampling").tree_speculative_sampling_target_only(
         *(predictions, path, accepted),
         *(drafts, *_tree(forks)),
-        *(coins, last_coins, targets, torch.zeros_like(targets)),
+        *(coins, speculation.below_one(last_coins), targets, torch.zeros_like(targets)),
     )
     last_nodes, last_tokens = _last(predictions, path, accepted)
     return last_nodes % nodes, last_tokens
