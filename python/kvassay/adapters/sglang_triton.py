@@ -164,11 +164,12 @@ def _paged(
     return out
 
 
-# Triton compiles a kernel for each head size and each number of heads in a group.
+# Triton compiles a kernel for each head size and each number of heads in a group. A group of 20
+# ends in a tile of heads that is only partly filled.
 paged = kvassay.kernel(
     "attention_paged",
     **PAGED_SUPPORT,
-    recompiles={"head_dim": [128], "value_dim": [128], "heads": [4], "kv_heads": [1, 4]},
+    recompiles={"head_dim": [128], "value_dim": [128], "heads": [4, 40], "kv_heads": [1, 2, 4]},
     compile_time=120,
 )(_paged)
 paged._when_timed = kvassay.kernel("attention_paged", **TIMED_SUPPORT)(_paged)
