@@ -241,6 +241,9 @@ std::string legend(const FuzzSummary& summary) {
       text += fmt::format("  Not covered: the {} kernel of {}, which needs a Hopper GPU.\n",
                           variant, op);
   }
+  if (const auto place = summary.backend.abilities(); place.interprets_ptx && place.has_one_memory)
+    text +=
+        "  Not tested: side streams and CUDA graphs, which a Python plug-in gets only on a GPU.\n";
   text += unpromised(summary);
   return text;
 }

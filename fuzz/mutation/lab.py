@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,7 +74,6 @@ class Lab:
         self._root = root
         self._build = build
         self._scratch = scratch
-        self._compiling_originals = threading.Lock()
         for folder in ("core", "emulator", "guard", "optimized"):
             shutil.copytree(root / folder, scratch / "source" / folder)
         (scratch / "prelude.h").write_text(PRELUDE)
@@ -110,8 +108,7 @@ class Lab:
         try:
             if not all(self._compile(folder, unit) for unit in units):
                 return None
-            if all(self._is_unchanged(folder, unit) for unit in units):
-                return None
+            edited = units
             units = self._guard_units if top == "guard" else units
             # No op makes a Guard or a TopkCapturer. The simulator makes the first.
             fuzzers = [] if top == "guard" else [self._fuzz]
@@ -121,7 +118,8 @@ class Lab:
             for trial in [*fuzzers, self._run_tests]:
                 if killer := trial(folder, units, seconds):
                     return Outcome(killer, time.monotonic() - start, trial not in fuzzers)
-            return Outcome(None, time.monotonic() - start)
+            survival = Outcome(None, time.monotonic() - start)
+            return survival if self._changes_objects(folder, mutant, edited) else None
         finally:
             shutil.rmtree(folder)
 
@@ -140,18 +138,19 @@ class Lab:
     def _compile(self, folder: Path, unit: str) -> bool:
         compiler, *flags = self._compiler
         command = [compiler, f"-I{folder}", *flags, "-w", "-include", f"{self._scratch}/prelude.h"]
-        # So that an object holds neither its folder nor the checksums of its sources.
-        command += [f"-ffile-prefix-map={folder}=.", "-gdwarf-4"]
+        command += ["-gdwarf-4"]  # Its objects hold no checksums of their sources.
         command += ["-x", "c++", "-c", unit, "-o", f"{unit}.o"]
         return subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0
 
-    def _is_unchanged(self, folder: Path, unit: str) -> bool:
-        """An edit under `#if __CUDA_ARCH__`, or in a template that only Hopper uses, gives this."""
-        original = self._scratch / "source" / f"{unit}.o"
-        with self._compiling_originals:
-            if not original.exists():
-                self._compile(self._scratch / "source", unit)
-        return original.read_bytes() == (folder / f"{unit}.o").read_bytes()
+    def _changes_objects(self, folder: Path, mutant: Mutant, units: list[str]) -> bool:
+        """An edit under `#if __CUDA_ARCH__`, or in a template that only Hopper uses, does not."""
+        shutil.copy(self._scratch / "source" / mutant.file, folder / mutant.file)
+        for unit in units:
+            mutated = (folder / f"{unit}.o").read_bytes()
+            self._compile(folder, unit)
+            if (folder / f"{unit}.o").read_bytes() != mutated:
+                return True
+        return False
 
     def _link(self, folder: Path, program: str, units: list[str]) -> None:
         """Links the program with the folder's objects of these units, in place of the build's."""

@@ -185,6 +185,37 @@ std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search
   return with_roomy_pools(spec, search, *sizes, 2 * budget, spared, draw);
 }
 
+std::vector<std::string> lengths_of(const Spec& spec, const SizeSearch& search) {
+  std::vector<std::string> names;
+  for (const SizeSpec* size : search.growing()) {
+    const auto is_its_pool = [&](const TensorSpec& index) {
+      return index.into == size->name && index.batch.empty();
+    };
+    if (model_sizes_of(size->name) == nullptr && std::ranges::none_of(spec.tensors, is_its_pool))
+      names.push_back(size->name);
+  }
+  return names;
+}
+
+std::optional<Sizes> draw_long_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
+                                     Draw& draw) {
+  constexpr int64_t kLeastLength = 48;
+  std::optional<Sizes> sizes = draw_small_sizes(search, draw);
+  if (!sizes) return std::nullopt;
+  // Half of the calls have nothing else to pay for, and so get the longest.
+  for (const SizeSpec* size : draw.one_in(2) ? search.growing() : std::vector<const SizeSpec*>())
+    sizes = search.with_kept(*sizes, size->name, 1, draw).value_or(*sizes);
+  for (int64_t length = kLeastLength + draw.below(kLeastLength); length < budget;
+       length += length / 4) {
+    Sizes longer = *sizes;
+    for (const std::string& name : lengths_of(spec, search))
+      longer = search.with_kept(longer, name, length, draw).value_or(longer);
+    if (search.cost(longer) > budget) break;
+    sizes = std::move(longer);
+  }
+  return with_roomy_pools(spec, search, *sizes, 2 * budget, "", draw);
+}
+
 std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& search,
                                          const std::string& name, int64_t capacity, Draw& draw) {
   constexpr int64_t kMostValues = 1 << 24;

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "harness/declared/size_search.h"
 
@@ -14,6 +15,13 @@ inline constexpr int64_t kLeastCapacity = 1 << 10;
 // `spared` size stays small.
 std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
                                       std::string_view spared, Draw& draw);
+
+// The sizes that are lengths, such as a number of queries or of keys. A pool is none.
+std::vector<std::string> lengths_of(const Spec& spec, const SizeSearch& search);
+
+// Makes all the lengths as long together as `budget` has room for, and keeps the others small.
+std::optional<Sizes> draw_long_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
+                                     Draw& draw);
 
 // Takes one size to `capacity` or past it, or else to its largest value, and keeps the others
 // small.

@@ -126,7 +126,9 @@ std::vector<Case> SpecOp::simpler_calls(const Case& call) const {
 int SpecOp::lanes(LargeCallPlan::Kind kind) const {
   if (kind == LargeCallPlan::Kind::kFar) return static_cast<int>(far_axes_.size());
   const auto growing = static_cast<int>(unbounded_.growing().size());
-  return kind == LargeCallPlan::Kind::kModel ? std::min(growing, 1) : growing;
+  if (kind == LargeCallPlan::Kind::kCapacity) return growing;
+  // A model's heads leave no room for two long lengths, so those have a lane of their own.
+  return lengths_of(spec_, unbounded_).size() > 1 ? 2 : std::min(growing, 1);
 }
 
 // Wide slices keep the lead, and so the batch or the pool, of a size that a server may have.
@@ -147,11 +149,13 @@ std::optional<Case> SpecOp::large_call(const LargeCallPlan& plan, const FarRoom&
   const SizeSearch search(spec_, draw.bounds());
   if (plan.kind == LargeCallPlan::Kind::kFar)
     return far_call(search, far_axes_.at(plan.lane), room, draw);
+  const int64_t budget = at_rung(kLeastModelBudget, plan.rung);
   const std::optional<Sizes> sizes =
-      plan.kind == LargeCallPlan::Kind::kModel
-          ? draw_model_sizes(spec_, search, at_rung(kLeastModelBudget, plan.rung), "", draw)
-          : draw_capacity_sizes(spec_, search, unbounded_.growing().at(plan.lane)->name,
-                                at_rung(kLeastCapacity, plan.rung), draw);
+      plan.kind == LargeCallPlan::Kind::kCapacity
+          ? draw_capacity_sizes(spec_, search, unbounded_.growing().at(plan.lane)->name,
+                                at_rung(kLeastCapacity, plan.rung), draw)
+      : plan.lane == 0 ? draw_model_sizes(spec_, search, budget, "", draw)
+                       : draw_long_sizes(spec_, search, budget, draw);
   return sizes ? std::optional(call_with(*sizes, draw)) : std::nullopt;
 }
 

@@ -78,9 +78,18 @@ std::string argument_text(const Argument& value, const Parameter& parameter) {
              : std::to_string(integer);
 }
 
+constexpr int64_t kMostListed = 4;
+
+// The values of a shrunk call's few floats are often what makes it fail.
+std::string few_floats_text(const TensorData& tensor) {
+  if (!tensor.has_values || tensor.rows || tensor.count() == 0 || tensor.count() > kMostListed)
+    return "";
+  const auto text_of = [&](int64_t i) { return element_text(tensor.dtype, tensor.at(i)); };
+  return fmt::format(" holding {}", fmt::join(abridged(tensor.count(), kMostListed, text_of), " "));
+}
+
 // Lengths, offsets and indices say as much about a call as its shapes do.
 std::string places_text(const TensorData& tensor) {
-  constexpr int64_t kMostListed = 4;
   if (!tensor.has_values || tensor.count() == 0) return "";
   const Integers values = tensor.integers();
   if (std::ssize(values) <= kMostListed) return fmt::format(" holding {}", fmt::join(values, " "));
@@ -95,8 +104,9 @@ std::string launch_text(const Conditions& conditions) {
   if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);
   if (conditions.graph) text += ", from a CUDA graph";
   if (conditions.far_lead > 0) {
-    text += fmt::format(", with {} more {} in front of these", conditions.far_lead,
-                        conditions.far_axis);
+    text += fmt::format(
+        ", with {} more {} in front of these, which the kernel's shapes and indices include",
+        conditions.far_lead, conditions.far_axis);
   }
   return text;
 }
@@ -138,10 +148,11 @@ std::string outline_text(const Case& call) {
     const Argument& value = call.args.at(key);
     const auto* tensor = std::get_if<TensorData>(&value);
     if (tensor == nullptr) return parts.push_back(key + "=" + argument_text(value, parameter));
-    const bool may_hold_places = !parameter.traits.is_output &&
-                                 (tensor->dtype == DType::kInt32 || tensor->dtype == DType::kInt64);
-    parts.push_back(key + " " + header_text(*tensor) +
-                    (may_hold_places ? places_text(*tensor) : ""));
+    const bool may_hold_places = tensor->dtype == DType::kInt32 || tensor->dtype == DType::kInt64;
+    parts.push_back(key + " " + header_text(*tensor));
+    if (parameter.traits.is_output) return;
+    if (may_hold_places) parts.back() += places_text(*tensor);
+    if (is_float(tensor->dtype)) parts.back() += few_floats_text(*tensor);
   });
   return fmt::to_string(fmt::join(parts, ", ")) + launch_text(call.conditions);
 }

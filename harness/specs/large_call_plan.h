@@ -7,7 +7,7 @@ namespace kvassay::harness {
 
 struct LargeCallPlan {
   enum class Kind : uint8_t {
-    kModel,     // Several sizes are those of real models.
+    kModel,     // Several sizes are those of real models, or in lane 1 all lengths are long.
     kCapacity,  // One size is past a likely capacity, and the others are small.
     kFar,       // Offsets pass 2^31 or 2^32 elements, in tensors that hold few values.
   };

@@ -185,14 +185,16 @@ void set_score_options(Case& call, const Plan& plan, Draw& draw) {
     call.set("sinks", with_any_strides(std::move(sinks), draw));
   }
   if (draw.one_in(4)) call.set("softcap", draw.pick<double>({50, 30, 1, 0.3, 0, 0x1p-20, 0x1p20}));
+  // No server passes a window that overflows when a position is added, so no plug-in gets one.
+  const int64_t widest = draw.bounds() != nullptr ? 1 << 30 : draw.pick({kInt32Max, kInt64Max});
   if (plan.window_left >= 0) {
     call.set("window_left", plan.window_left);
   } else if (draw.one_in(8)) {
-    call.set("window_left", draw.pick({-1, kInt32Max, kInt64Max}));
+    call.set("window_left", draw.pick({-1, widest, widest}));
   }
   if (draw.one_in(4))
     call.set("window_right",
-             draw.pick({-1, 0, 1, draw.extent(largest(plan.lengths.queries)), kInt64Max}));
+             draw.pick({-1, 0, 1, draw.extent(largest(plan.lengths.queries)), widest}));
 }
 
 }  // namespace
@@ -236,8 +238,9 @@ void AttentionPagedOp::complete(Case& call, Draw& draw) {
   if (plan.cache_dtype == kFloat8) {
     for (const char* name : {"k_cache", "v_cache"}) call.tensor(name).convert(kFloat8);
   }
-  if (draw.one_in(4))
-    plan.window_left = draw.size("window_left", draw.extent(largest(plan.lengths.keys) + 1));
+  // A model's window is often far shorter than its requests.
+  const int64_t window = draw.extent((largest(plan.lengths.keys) + 1) / draw.pick({1, 8}));
+  if (draw.one_in(3)) call.set("window_left", plan.window_left = draw.size("window_left", window));
   draw_ordinary_options(call, draw);
   if (draw.one_in(2)) set_score_options(call, plan, draw);
 }

@@ -97,6 +97,22 @@ INSTANTIATE_TEST_SUITE_P(Ops, LargeCalls,
                                            "attention_merge"),
                          [](const auto& info) { return std::string(info.param); });
 
+TEST(ModelCalls, HaveLongPrefillsUnderAShortWindow) {
+  const Op* op = &require_op("attention_paged");
+  const CaseGenerator generator({&op, 1}, FuzzProfile::of("emulator"));
+  ASSERT_EQ(generator.lanes(*op, Kind::kModel), 2);
+  int found = 0;
+  for (uint8_t seed = 0; seed < 60; ++seed) {
+    const Case call = generator.make({.input = {seed}, .large = {{Kind::kModel, 1, 4}}}).value();
+    const Integers keys = call.tensor("cache_seqlens").integers();
+    const int64_t window = call.has("window_left") ? call.integer("window_left") : -1;
+    if (keys.size() == 1 && window >= 0 &&
+        std::min(call.tensor("q").length(), keys[0] - window) > 512)
+      ++found;
+  }
+  EXPECT_GE(found, 3);
+}
+
 TEST(ModelCalls, HaveTheHeadsOfOneModelTogether) {
   const Op* op = &require_op("attention_paged");
   const CaseGenerator generator({&op, 1}, FuzzProfile::of("emulator"));
