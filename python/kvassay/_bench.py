@@ -61,7 +61,12 @@ class Timed(Host):
 def _timed_on_gpu(plugin: str) -> Timed:
     if importlib.util.find_spec("torch") is None:
         raise CannotLoad("timing a peer needs PyTorch")
-    timed = Timed(load_plugin(plugin), Path(plugin).name)
+    loaded = load_plugin(plugin)
+    # A peer may have kernels for declared ops too, beside which we have none to time.
+    built_in = {op: each for op, each in loaded.entries.items() if not each.kernel._declared}
+    if not built_in:
+        raise CannotLoad("it has no kernel for a built-in op; time it with --plugin")
+    timed = Timed(Plugin(loaded.module, built_in), Path(plugin).name)
     if not timed.is_on_gpu:
         raise CannotLoad("its kernels are not for a GPU")
     return timed

@@ -314,13 +314,13 @@ TEST_P(TensorCores, TakeManyRaggedTiles) {
   }
 }
 
-// On a Hopper the paged kernels split such calls, in teams if the boundaries have 32 bits.
 // Under the causal mask, whole tiles then see no key.
 TEST_P(TensorCores, TakeFarMoreQueriesThanKeys) {
   Draw draw(1, Scale::kSmall);
   expect_passes(attention_case({DType::kBfloat16, {400, 2}, {140, 70}, 2, 1, 8}, draw));
 }
 
+// On a Hopper the paged kernels split such calls, in teams if the boundaries have 32 bits.
 TEST_P(TensorCores, TakeEquallyManyQueriesOnEarlierKeys) {
   if (!std::string_view(GetParam()).starts_with("hopper"))
     GTEST_SKIP() << "only Hopper has other kernels for such calls";

@@ -7,7 +7,6 @@ from typing import cast
 
 _NO_DRIVER = re.compile(
     r"CUDA driver version is insufficient|no NVIDIA driver|no CUDA-capable device|libcuda\.so"
-    r"|TVMFFIEnvTensorAlloc: allocator is nullptr"
 )
 _ABOUT_A_GPU = re.compile(r"cuda|cublas|nvidia|nvtx|accelerator|'CPU' backend", re.IGNORECASE)
 
