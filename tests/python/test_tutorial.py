@@ -24,7 +24,6 @@ def run(bench, line):
     )
 
 
-@pytest.mark.slow
 def test_the_tutorial_goes_from_a_finding_to_a_clean_night(bench):
     text = (bench.root / "docs/tutorial.md").read_text()
     last_run, last_file = None, None
