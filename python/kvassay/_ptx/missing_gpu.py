@@ -7,6 +7,7 @@ from typing import cast
 
 _NO_DRIVER = re.compile(
     r"CUDA driver version is insufficient|no NVIDIA driver|no CUDA-capable device|libcuda\.so"
+    r"|Tried to instantiate dummy base class"  # A PyTorch for the CPU says so of CUDA's classes.
 )
 _ABOUT_A_GPU = re.compile(r"cuda|cublas|nvidia|nvtx|accelerator|'CPU' backend", re.IGNORECASE)
 

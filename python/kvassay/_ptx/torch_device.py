@@ -113,6 +113,7 @@ def install() -> None:
     # Random tensors are made on the CPU, so its generator is the GPU's too.
     torch.cuda.default_generators = (torch.default_generator,)
     torch.cuda.MemPool, torch.cuda.use_mem_pool = _MemoryPool, _unchanged
+    torch._C._cuda_getDevice = lambda: 0
     torch._C._cuda_getCurrentRawStream = lambda _: _InOrder.cuda_stream
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = lambda *_: 0
     torch.Tensor.record_stream = lambda *_: None
