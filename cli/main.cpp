@@ -40,7 +40,7 @@ class Commands {
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
     add_shrink(*app.add_subcommand("shrink", "Make a failing case as small as it can be"));
     add_reproducer(
-        *app.add_subcommand("reproducer", "Print a Python script that shows a case's fault"));
+        *app.add_subcommand("reproducer", "Print a short bug report, with a script, for a case"));
     add_build(*app.add_subcommand("build", "Build C, C++ or CUDA source into a plug-in"));
     add_exec(
         *app.add_subcommand("exec", "Check the kernels of the command after --, without a GPU"));
@@ -137,6 +137,12 @@ class Commands {
         ->required()
         ->type_name("");
     add_plugin(command, reproducer_.backend.plugin)->required();
+    command.add_flag("--full", reproducer_.is_full,
+                     "Print the long script that checks every value, in place of the report");
+    command.add_option("--out", reproducer_.out, "Where to save the report's script and data")
+        ->type_name("DIR")
+        ->capture_default_str();
+    add_ptx_arch(command, reproducer_.backend.ptx_arch);
     add_timeout(command, reproducer_.timeout);
     add_worker_memory(command, reproducer_.backend.worker_memory);
     command.callback([this] { status_ = print_reproducer(reproducer_); });

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "campaign/cases/case_storage.h"
 #include "campaign/findings/reproducer.h"
 #include "campaign/verdict.h"
@@ -14,6 +17,7 @@ namespace kvassay::cli {
 campaign::ExitStatus print_reproducer(const ReproducerOptions& options) {
   using Status = harness::Verdict::Status;
   const harness::Case call = campaign::load_case(options.path, harness::kDefaultMaxMemory);
+  if (!options.is_full) setenv(campaign::kDraftsReportVariable, "1", /*replace=*/1);
   const campaign::OpenedBackend backend = campaign::open_backend(options.backend);
   if (!backend.is_python_plugin())
     throw support::CannotRun(
@@ -28,8 +32,11 @@ campaign::ExitStatus print_reproducer(const ReproducerOptions& options) {
         fmt::format("{} does not fail on the {}, so there is nothing to reproduce", options.path,
                     backend.name));
   }
+  const std::filesystem::path stem = options.out / std::filesystem::path(options.path).stem();
   const campaign::Reproducer reproducer =
-      campaign::make_reproducer(call, verdict.fault, runner, timeout);
+      options.is_full ? campaign::make_reproducer(call, verdict.fault, runner, timeout)
+                      : campaign::make_report(call, verdict.fault, runner, timeout,
+                                              options.backend.plugin, stem);
   support::print(reproducer.script);
   campaign::Evidence evidence{.tested = {options.path}};
   if (!reproducer.caveat.empty()) evidence.untested.push_back({"the script", reproducer.caveat});

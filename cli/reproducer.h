@@ -1,4 +1,4 @@
-// Declares `kvassay reproducer`, which prints a Python script that shows a case's fault.
+// Declares `kvassay reproducer`, which prints a bug report or a script for a case's fault.
 #pragma once
 
 #include <string>
@@ -12,6 +12,8 @@ struct ReproducerOptions {
   std::string path;
   campaign::BackendChoice backend;
   double timeout = 20;
+  std::string out = "kvassay-out/reports";
+  bool is_full = false;
 };
 
 campaign::ExitStatus print_reproducer(const ReproducerOptions& options);

@@ -44,14 +44,13 @@ std::optional<int> wait_within_time_and_memory(support::ChildProcess& trial, int
   return std::nullopt;
 }
 
-// Has python/kvassay/_reproducer_trial.py finish the worker's draft and run it. That program keeps
-// its best result so far in a file, so it can be ended at any time.
-Reproducer run_trial(const std::string& draft, support::Seconds timeout, int64_t worker_memory,
-                     const support::Deadline& deadline) {
+// Has the Python program `command` finish the worker's draft and run it. That program keeps its
+// best result so far in a file, so it can be ended at any time.
+Reproducer run_trial(support::Words command, const std::string& draft, support::Seconds timeout,
+                     int64_t worker_memory, const support::Deadline& deadline) {
   const support::ScratchFolder folder(fs::temp_directory_path());
   const fs::path result = fs::path(folder.path()) / "result.json";
   support::save(fs::path(folder.path()) / "draft.json", draft);
-  support::Words command = python_command("kvassay._reproducer_trial");
   command.insert(command.end(), {folder.path(), fmt::format("{}", timeout.count())});
   support::ChildProcess trial(command, {python_environment()});
   const std::optional<int> status = wait_within_time_and_memory(trial, worker_memory, deadline);
@@ -66,9 +65,9 @@ Reproducer run_trial(const std::string& draft, support::Seconds timeout, int64_t
   return reproducer;
 }
 
-Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault, CaseRunner& runner,
+Reproducer draft_and_try(const support::Words& trial, const harness::Case& call,
+                         const harness::Fault& fault, CaseRunner& runner,
                          support::Seconds timeout) {
-  if (runner.backend().abilities().is_emulated) return no_script("it could be tried only on a GPU");
   if (!call.calls.empty()) return no_script("the case is a sequence of calls");
   if (call.conditions.graph || call.conditions.stream != 0)
     return no_script("the call needs a stream or a graph of its own");
@@ -90,17 +89,44 @@ Reproducer draft_and_try(const harness::Case& call, const harness::Fault& fault,
   constexpr double kSecondsToImport = 60;
   const double compile_time = runner.backend().supports.at(call.op).compile_time;
   const double limit = kRuns * (kSecondsToImport + compile_time + timeout.count());
-  return run_trial(reply.text, timeout, runner.backend().launcher.worker_memory,
+  return run_trial(trial, reply.text, timeout, runner.backend().launcher.worker_memory,
                    runner.deadline().within(limit));
+}
+
+// Variants of the call whose long tensors follow a formula, with the plainest first.
+std::vector<std::string> patterned_cases(const harness::Case& call) {
+  const support::ScratchFolder folder(fs::temp_directory_path());
+  const std::string file = fs::path(folder.path()) / "case.json";
+  support::save(file, write_case(call));
+  support::Words command = python_command("kvassay._report.patterns");
+  command.push_back(file);
+  if (support::run_program(command, "", {python_environment()}) != 0) return {};
+  return nlohmann::json::parse(support::load(file));
 }
 
 }  // namespace
 
+Reproducer make_report(harness::Case call, harness::Fault fault, CaseRunner& runner,
+                       support::Seconds timeout, const std::string& plugin,
+                       const std::string& stem) {
+  for (const std::string& text : patterned_cases(call)) {
+    const harness::Verdict verdict = runner.run({text}, timeout).verdict;
+    if (verdict.status != Status::kFailed || verdict.fault.what != fault.what) continue;
+    call = harness::read_case(text, harness::kDefaultMaxMemory);
+    fault = verdict.fault;
+    break;
+  }
+  support::Words trial = python_command("kvassay._report.trial");
+  trial.insert(trial.end(), {plugin, stem, std::to_string(call.conditions.schedule_seed)});
+  return draft_and_try(trial, call, fault, runner, timeout);
+}
+
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
                            CaseRunner& runner, support::Seconds timeout) {
   if (!runner.backend().is_python_plugin()) return {};
+  if (runner.backend().abilities().is_emulated) return no_script("it could be tried only on a GPU");
   try {
-    return draft_and_try(call, fault, runner, timeout);
+    return draft_and_try(python_command("kvassay._reproducer_trial"), call, fault, runner, timeout);
   } catch (const std::exception& error) {
     // A finding must outlive any trouble with its script.
     return no_script(error.what());

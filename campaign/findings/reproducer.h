@@ -24,4 +24,14 @@ struct Reproducer {
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
                            CaseRunner& runner, support::Seconds timeout);
 
+// A worker drafts a short report in place of a script if this environment variable is set.
+inline constexpr const char* kDraftsReportVariable = "KVASSAY_DRAFTS_REPORT";
+
+// Writes a short report for the tracker of the project whose kernel `plugin` calls, and gives it as
+// the `script`. The report's own script and any data file are saved under `stem`, with a suffix.
+// The runner's workers must have been started with kDraftsReportVariable.
+Reproducer make_report(harness::Case call, harness::Fault fault, CaseRunner& runner,
+                       support::Seconds timeout, const std::string& plugin,
+                       const std::string& stem);
+
 }  // namespace kvassay::campaign
