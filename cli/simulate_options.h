@@ -39,7 +39,7 @@ inline void add_simulate_options(CLI::App& command, SimulateOptions& options) {
       add_whole("--byte", options.site.byte, 0, Site::kMostBytes - 1,
                 "The byte of the slot that is flipped (default: any)")};
   add_seed(command, options.seed);
-  add_word("--backend", options.backend.name, backend_with(&BackendAbilities::has_own_kernels),
+  add_word("--backend", options.backend.name, backend_with(&BackendAbilities::has_test_programs),
            "Where to run (default: cuda if a GPU answers, else emulator)")
       ->type_name("B");
   CLI::Option* fuzz = add_whole("--fuzz", options.fuzz_seconds, 1, 100'000'000,

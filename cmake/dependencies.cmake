@@ -18,6 +18,11 @@ find_package(Threads QUIET)
 find_package(nlohmann_json 3.11 QUIET)
 find_path(KVASSAY_RAPIDJSON_DIR rapidjson/reader.h)
 find_library(KVASSAY_BOOST_CONTEXT NAMES libboost_context.a boost_context)
+# nvcc compresses PTX with one of these two. They are linked statically, since the PTX machine is
+# also loaded into users' processes, which may have other versions of them.
+find_library(KVASSAY_LZ4 NAMES liblz4.a lz4)
+find_library(KVASSAY_ZSTD NAMES libzstd.a zstd)
+find_path(KVASSAY_COMPRESSION_DIR zstd.h)
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir ERROR_QUIET
                 OUTPUT_VARIABLE resource_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_library(KVASSAY_LIBFUZZER NO_DEFAULT_PATH
@@ -33,8 +38,10 @@ kvassay_require("DLPack" libdlpack-dev KVASSAY_DLPACK_DIR)
 kvassay_require("Eigen 3.4 or later" libeigen3-dev Eigen3_FOUND)
 kvassay_require("fmt" libfmt-dev fmt_FOUND)
 kvassay_require("Google Benchmark" libbenchmark-dev benchmark_FOUND)
+kvassay_require("LZ4" liblz4-dev KVASSAY_LZ4)
 kvassay_require("nlohmann/json 3.11" nlohmann-json3-dev nlohmann_json_FOUND)
 kvassay_require("RapidJSON 1.1" rapidjson-dev KVASSAY_RAPIDJSON_DIR)
+kvassay_require("Zstandard" libzstd-dev KVASSAY_ZSTD)
 if(KVASSAY_PYTHON)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
   kvassay_require("the headers of Python 3.10 or later" python3-dev Python_FOUND)

@@ -37,8 +37,8 @@ else()
   file(WRITE ${why_no_cuda} "${KVASSAY_WHY_NO_CUDA}")
   install(FILES ${why_no_cuda} DESTINATION share/kvassay)
   # An earlier configuration may have left these, and nothing keeps them up to date now.
-  file(GLOB stale ${PROJECT_BINARY_DIR}/bin/*-cuda ${PROJECT_BINARY_DIR}/lib/libkvassay.so
-       ${PROJECT_BINARY_DIR}/site-packages/kvassay/_guard.*)
+  file(GLOB stale ${PROJECT_BINARY_DIR}/bin/*-cuda ${PROJECT_BINARY_DIR}/bin/*-ptx-built-in
+       ${PROJECT_BINARY_DIR}/lib/libkvassay.so ${PROJECT_BINARY_DIR}/site-packages/kvassay/_guard.*)
   if(stale)
     file(REMOVE ${stale})
   endif()
@@ -47,7 +47,7 @@ endif()
 set(programs kvassay_command kvassay-worker-bench kvassay-worker-reference kvassay-worker-emulator
              kvassay-worker-ptx kvassay-ptx-preload kvassay-simulator-emulator)
 if(KVASSAY_HAS_CUDA)
-  list(APPEND programs kvassay-worker-cuda kvassay-simulator-cuda)
+  list(APPEND programs kvassay-worker-cuda kvassay-worker-ptx-built-in kvassay-simulator-cuda)
 endif()
 install(TARGETS ${programs} RUNTIME DESTINATION bin LIBRARY DESTINATION bin)
 kvassay_make_portable(${programs})

@@ -20,7 +20,8 @@ string(REGEX MATCH "^[0-9]+" clang_major ${CMAKE_CXX_COMPILER_VERSION})
 # cmake/portable.cmake installs the licences of fetched libraries.
 if(NOT KVASSAY_TOOLCHAIN_DIR)
   foreach(package libboost-context-dev libclang-rt-${clang_major}-dev libcli11-dev libdlpack-dev
-                  libeigen3-dev libgtest-dev librapidcheck-dev nlohmann-json3-dev rapidjson-dev)
+                  libeigen3-dev libgtest-dev liblz4-dev librapidcheck-dev libzstd-dev
+                  nlohmann-json3-dev rapidjson-dev)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc}/third-party
             RENAME ${package} OPTIONAL)
   endforeach()

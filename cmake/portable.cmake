@@ -33,7 +33,7 @@ endfunction()
 if(KVASSAY_TOOLCHAIN_DIR AND KVASSAY_TOOLS)
   set(libraries benchmark boost_context fmt z zstd)
   set(packages benchmark cli11 compiler-rt_linux-64 dlpack eigen fmt libboost libzlib llvmdev
-               nlohmann_json rapidjson zstd)
+               lz4-c-static nlohmann_json rapidjson zstd)
   # The property programs share C++ objects with their libraries, so those need one libstdc++.
   if(KVASSAY_TESTS)
     list(APPEND libraries gmock gtest gtest_main rapidcheck stdc++)

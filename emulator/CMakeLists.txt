@@ -27,7 +27,8 @@ target_compile_options(kvassay_ptx PRIVATE -ffp-contract=off -fno-math-errno)
 kvassay_glob(sources ptx/host/*.cpp)
 add_library(kvassay_ptx_host OBJECT ${sources})
 set_target_properties(kvassay_ptx_host PROPERTIES KVASSAY_NO_SANITIZERS ON)
-target_link_libraries(kvassay_ptx_host PUBLIC kvassay_ptx ${CMAKE_DL_LIBS})
+target_link_libraries(kvassay_ptx_host PUBLIC kvassay_ptx ${KVASSAY_LZ4} ${KVASSAY_ZSTD} ${CMAKE_DL_LIBS})
+target_include_directories(kvassay_ptx_host SYSTEM PRIVATE ${KVASSAY_COMPRESSION_DIR})
 target_link_options(kvassay_ptx_host INTERFACE
   LINKER:--export-dynamic-symbol=cuda*,--export-dynamic-symbol=__cuda*
   LINKER:--export-dynamic-symbol=cuTensorMapEncodeTiled)

@@ -30,9 +30,11 @@ add_custom_target(kvassay_workers)
 add_dependencies(kvassay_workers kvassay_cpu_workers)
 
 if(KVASSAY_HAS_CUDA)
-  add_executable(kvassay-worker-cuda worker/cuda_main.cpp)
+  add_executable(kvassay-worker-cuda worker/built_in_main.cpp)
   target_link_libraries(kvassay-worker-cuda PRIVATE kvassay_worker kvassay_backend_cuda)
-  add_dependencies(kvassay_workers kvassay-worker-cuda)
+  add_executable(kvassay-worker-ptx-built-in worker/built_in_main.cpp)
+  target_link_libraries(kvassay-worker-ptx-built-in PRIVATE kvassay_worker kvassay_backend_built_in_ptx)
+  add_dependencies(kvassay_workers kvassay-worker-cuda kvassay-worker-ptx-built-in)
 endif()
 
 # For scripts/coverage.

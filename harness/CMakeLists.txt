@@ -23,4 +23,13 @@ target_link_libraries(kvassay_backend_ptx PUBLIC kvassay_harness kvassay_ptx)
 if(KVASSAY_HAS_CUDA)
   add_library(kvassay_backend_cuda OBJECT ${device_sources})
   target_link_libraries(kvassay_backend_cuda PUBLIC kvassay_harness kvassay_named_launch)
+
+  # The kernels are the very objects that a GPU gets. The linker takes the machine's stand-ins in
+  # place of the CUDA runtime, and the machine's copies of CUDA's headers stay out of sight.
+  add_library(kvassay_backend_built_in_ptx OBJECT
+    ${device_sources} ${PROJECT_SOURCE_DIR}/optimized/current_device.cpp)
+  target_compile_definitions(kvassay_backend_built_in_ptx PUBLIC KVASSAY_ON_PTX_MACHINE)
+  target_link_libraries(kvassay_backend_built_in_ptx PUBLIC kvassay_harness kvassay_named_launch
+    INTERFACE $<TARGET_OBJECTS:kvassay_ptx_host> $<LINK_ONLY:kvassay_ptx_host>
+              $<LINK_ONLY:kvassay_backend_ptx>)
 endif()

@@ -6,11 +6,11 @@
 // the thread back exactly what it had: no context, a primary one, or one that the caller has made.
 #include "optimized/runtime.h"
 
-#ifdef KVASSAY_EMULATOR
+#if defined(KVASSAY_EMULATOR) || defined(KVASSAY_ON_PTX_MACHINE)
 
 namespace kvassay {
 
-// The emulator has one device and no contexts, so this only checks the index.
+// The emulator and the PTX machine have one device and no contexts, so this only checks the index.
 CurrentDevice::CurrentDevice(Device device) : index_(device.index) {
   check_cuda(cudaSetDevice(index_), "cudaSetDevice");
 }

@@ -35,9 +35,12 @@ GROUPS = {
         "gmock=1.17.0",
         "gtest=1.17.0",
         "libboost-devel=1.85.0",
+        "lz4-c=1.9.4",
+        "lz4-c-static=1.9.4",
         "nlohmann_json=3.11.3",
         "rapidcheck=2023.4.13",
         "rapidjson==1.1.0",
+        "zstd-static=1.5",
     ],
     # The last CUDA 12. It knows sm_100 and sm_120, and its code runs with any driver for CUDA 12.
     "cuda": ["cuda-nvcc-impl=12.9.86", "cuda-nvcc-tools=12.9.86"],

@@ -59,7 +59,17 @@ architectures_here() {
   for major in "${majors[@]}"; do
     [[ $major =~ ^(8|9|10|12)$ ]] || return 0
   done
+  ((${#majors[@]} > 0)) || return 0
   printf '%s0-real\n' "${majors[@]}" | sort -nu | paste -sd';'
+}
+
+# The same, and also the PTX of sm_90, with which our own kernels run on the PTX machine.
+architectures_with_ptx() {
+  local architectures
+  architectures=$(architectures_here "$1")
+  # An unknown GPU gets CMake's default, which has that PTX already.
+  [[ -n $architectures ]] || ! has_gpu || return 0
+  echo "${architectures:+$architectures;}90-virtual"
 }
 
 # with_cuda ARCHITECTURES: an empty list stands for CMake's default. The user's CUDAARCHS wins.

@@ -8,12 +8,15 @@ target_link_libraries(kvassay_test_support PUBLIC kvassay_ops GTest::gmock)
 target_compile_definitions(kvassay_test_support PRIVATE
   KVASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KVASSAY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
-# kvassay_test(FOLDER [NAME NAME] [BACKEND NAME] LIBRARY...): a program of the folder's C++ files,
-# named and labelled for the folder unless NAME is given.
+# kvassay_test(FOLDER [NAME NAME] [BACKEND NAME] [FILES PATTERN] LIBRARY...): a program of the
+# folder's C++ files, named and labelled for the folder unless NAME is given.
 function(kvassay_test folder)
-  cmake_parse_arguments(arg "" "NAME;BACKEND" "" ${ARGN})
+  cmake_parse_arguments(arg "" "NAME;BACKEND;FILES" "" ${ARGN})
   if(NOT arg_NAME)
     set(arg_NAME ${folder})
+  endif()
+  if(NOT arg_FILES)
+    set(arg_FILES *.cpp)
   endif()
   set(program kvassay-test-${arg_NAME})
   if(arg_BACKEND)
@@ -21,7 +24,7 @@ function(kvassay_test folder)
     set(prefix TEST_PREFIX ${arg_BACKEND}.)
   endif()
   cmake_path(ABSOLUTE_PATH folder NORMALIZE)
-  cmake_path(APPEND folder *.cpp OUTPUT_VARIABLE pattern)
+  cmake_path(APPEND folder ${arg_FILES} OUTPUT_VARIABLE pattern)
   kvassay_glob(sources ${pattern})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE kvassay_test_support ${arg_UNPARSED_ARGUMENTS})
@@ -109,6 +112,7 @@ set_tests_properties(TheReaderSurvivesFuzzing PROPERTIES LABELS slow)
 
 if(KVASSAY_HAS_CUDA)
   kvassay_test(device BACKEND cuda kvassay_backend_cuda kvassay_bench)
+  kvassay_test(device BACKEND ptx FILES *attention_test.cpp kvassay_backend_built_in_ptx kvassay_bench)
   set_property(SOURCE support/gpu.cpp PROPERTY COMPILE_DEFINITIONS KVASSAY_HAS_CUDA)
   # So that a test can play a driver that refuses Hopper's tensor maps.
   target_link_options(kvassay-test-device-cuda PRIVATE LINKER:--wrap=cudaGetDriverEntryPointByVersion)

@@ -90,7 +90,7 @@ void build_with_nvcc(const BuildOptions& options, const support::Words& flags) {
     }
   }
   run_tool(joined({{nvcc.program()},
-                   words_of("-std=c++20 -O3 -lineinfo -Xcompiler -fPIC -Xfatbin -compress=false"),
+                   words_of("-std=c++20 -O3 -lineinfo -Xcompiler -fPIC"),
                    options.is_program ? support::Words{} : support::Words{"-shared"},
                    targets,
                    {"-o", options.out},

@@ -122,7 +122,7 @@ void run_properties(StageContext& context, BackendUnderTest& tested, support::De
   const bool is_there = access(program.c_str(), X_OK) == 0;
   context.scope().note_search(tested.name + "/properties", is_there);
   if (!is_there) {
-    const bool has_properties = harness::abilities_of(tested.name).has_own_kernels;
+    const bool has_properties = harness::abilities_of(tested.name).has_test_programs;
     return context.add_gap(
         {"properties on " + tested.name, has_properties ? "this build has no " + program.string()
                                                         : "they test kvassay's own kernels"});

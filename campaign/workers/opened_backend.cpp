@@ -24,6 +24,7 @@ namespace kvassay::campaign {
 namespace {
 
 constexpr std::string_view kPythonWorker = "kvassay._worker";
+constexpr std::string_view kBuiltInPtxWorker = "ptx-built-in";
 
 template <class Error = support::CannotRun>
 [[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
@@ -110,8 +111,21 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
   return backend;
 }
 
+// The PTX machine has a worker of its own for the built-in kernels, since only nvcc can build that.
+Launcher built_in_ptx_launcher() {
+  if (const std::optional<std::string> cause = why_built_without_cuda()) {
+    unavailable(harness::kPtxBackend,
+                "without --plugin it runs kvassay's own kernels as nvcc has compiled them, and "
+                "this kvassay was built without CUDA, because " +
+                    *cause);
+  }
+  return worker_launcher(kBuiltInPtxWorker);
+}
+
 OpenedBackend open_named(const std::string& name, const BackendChoice& choice) {
-  return open(name, "--backend " + name, worker_launcher(name), choice);
+  const bool is_for_ptx = harness::abilities_of(name).interprets_ptx;
+  return open(name, "--backend " + name,
+              is_for_ptx ? built_in_ptx_launcher() : worker_launcher(name), choice);
 }
 
 Launcher plugin_launcher(const std::string& plugin, bool is_for_ptx) {

@@ -21,6 +21,7 @@ enum cudaError_t {
   cudaErrorStreamCaptureUnsupported = 900,
   cudaErrorStreamCaptureInvalidated = 901,
   cudaErrorCapturedEvent = 907,
+  cudaErrorInvalidClusterSize = 912,
 };
 
 enum cudaMemcpyKind {

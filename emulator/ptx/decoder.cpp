@@ -144,6 +144,8 @@ class Decoder {
   void decode_operation(const Operation& operation) {
     if (kernel_.code.size() > kMostInstructions)
       throw NotSupported("a kernel of over 2^22 instructions");
+    kernel_.uses_cluster |= std::ranges::any_of(
+        operation.words, [](std::string_view word) { return word == "mapa" || word == "cluster"; });
     Predicate guard;
     std::optional<Inlining> inlining;
     try {
@@ -274,9 +276,6 @@ Kernel decode_kernel(const Syntax& syntax, std::string_view name, const GlobalAd
   if (found == syntax.functions.end() || !found->second.is_kernel || found->second.body.empty())
     throw NotSupported(fmt::format("the kernel {}, which is not in its PTX", name));
   const Function& function = found->second;
-  const auto cluster = function.attributes.find("reqnctapercluster");
-  if (cluster != function.attributes.end() && cluster->second != std::array<uint64_t, 3>{1, 1, 1})
-    throw NotSupported("a kernel with clusters of blocks");
   Kernel kernel{.syntax = &syntax,
                 .function = &function,
                 .coverage_seed = std::hash<std::string_view>()(name)};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "emulator/runtime/block_clock.h"
 #include "emulator/runtime/emulator.h"
@@ -18,6 +19,10 @@ inline int watched_thread = -1;
 // If it `overlaps`, it is not ordered after the launch before it until a block waits for that.
 void begin_launch(bool overlaps);
 void wait_for_last_launch();
+// The warp lets the next launch start. That launch is then ordered after whatever the warp knows a
+// fence of its block to have covered. Only a block's first call counts.
+void let_next_launch_start(int warp);
+void end_block();  // A block that has not let the next launch start does so by ending.
 // From now on a race on shared memory is listed as one on global memory is, and the launch goes on.
 void list_shared_races();
 // For this launch, a race in one block between a read and a write of global memory is no fault.
@@ -49,6 +54,14 @@ void forget_atomics(uintptr_t begin, size_t bytes);
 // instruction's source line.
 template <Access::Kind kKind>
 void note_access(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared);
+// The same for the aligned accesses of one instruction, whose threads are all of one warp.
+struct ThreadAccess {
+  uintptr_t begin;
+  int thread;
+};
+template <Access::Kind kKind>
+void note_accesses(std::span<const ThreadAccess> accesses, size_t bytes, uint32_t code,
+                   bool is_shared);
 // These two are about global memory, and come beside the access's `note_access`. An atomic of block
 // scope races with the atomics of other blocks, and a read through the read-only cache races with
 // any earlier write of its launch.

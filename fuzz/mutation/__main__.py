@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .edits import Mutant, all_mutants
+from .emulator_lab import EmulatorLab
+from .hopper_lab import HopperLab
 from .lab import Lab, Outcome
 from .score import TARGET, judge, report, score
 
@@ -21,6 +23,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "names", nargs="*", help="only the mutants with these names, or in these files or folders"
+    )
+    parser.add_argument(
+        "--hopper", action="store_true", help="edit Hopper's kernels, and run on the PTX machine"
     )
     parser.add_argument("--count", type=int, default=160, help="how many mutants (default: 160)")
     parser.add_argument("--seed", type=int, default=1, help="chooses the sample (default: 1)")
@@ -69,11 +74,13 @@ def main() -> int:
     arguments = parse_arguments()
     mutants = [
         mutant
-        for mutant in all_mutants(ROOT, arguments.seed)
+        for mutant in all_mutants(ROOT, arguments.seed, arguments.hopper)
         if not arguments.names or {mutant.name, *Path(mutant.file).parts} & set(arguments.names)
     ]
     with tempfile.TemporaryDirectory(prefix="kvassay-mutants-") as scratch:
-        lab = Lab(ROOT, ROOT / "build/default", Path(scratch))
+        lab = (HopperLab if arguments.hopper else EmulatorLab)(
+            ROOT, ROOT / "build/default", Path(scratch)
+        )
         outcomes = test_mutants(lab, iter(mutants), arguments.count, arguments.time, arguments.jobs)
     if not outcomes:
         print("scripts/mutate: no mutant matches and compiles", file=sys.stderr)

@@ -13,6 +13,8 @@ Replacement = Callable[[re.Match[str]], str]
 _INNER = r"(?:[^(){};\n]|\([^()\n]*\)|\{[^{}\n]*\})*"
 _OPERAND = rf"(?:[^(){{}},;\n]|\({_INNER}\)|\{{{_INNER}\}})+"
 _NEIGHBOUR = {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "=="}
+# These only choose among kernels that are all right, by how long each would take.
+_HOPPER_ESTIMATES = ("offer", "packed_shapes", "paged_plan", "paged_shapes", "tile_width")
 
 RULES: list[tuple[str, str, Replacement]] = [
     ("comparison", r"(?<= )(<=?|>=?|[=!]=)(?= )", lambda m: _NEIGHBOUR[m[1]]),
@@ -37,6 +39,12 @@ RULES: list[tuple[str, str, Replacement]] = [
         lambda m: f"int32_t({m[1]} * {m[2]})",
     ),
     ("atomic", r"\batomic(Add|Exch|CAS)\(", lambda m: f"plain_{m[1].lower()}("),
+]
+# Hopper's kernels also have barriers and fences of their own.
+_WAITS = r"a?wait|await_\w+(?:<\w+>)?|sync_group|publish_to_async_units|__threadfence"
+HOPPER_RULES: list[tuple[str, str, Replacement]] = [
+    *RULES,
+    ("barrier", rf"(?<= )(?:[\w.\[\]]+\.)?(?:{_WAITS})\({_INNER}\);", lambda m: "{}"),
 ]
 
 PRELUDE = """
@@ -75,7 +83,7 @@ def mutants_of(file: str, source: str) -> Iterator[Mutant]:
         code = line.split("//")[0].rstrip()
         if code.lstrip().startswith(("#", "static_assert")):
             continue
-        for kind, pattern, replace in RULES:
+        for kind, pattern, replace in HOPPER_RULES if Path(file).parent.name == "hopper" else RULES:
             for match in re.finditer(pattern, code):
                 new = code[: match.start()] + replace(match) + code[match.end() :]
                 yield Mutant(file, kind, number, code, new, seen[code.strip(), new.strip()])
@@ -92,16 +100,25 @@ def sources_of(root: Path) -> list[str]:
     )
 
 
-def all_mutants(root: Path, seed: int) -> list[Mutant]:
-    """In an order that favours no file, but with the two rare kinds first, to be in any sample."""
+def hopper_sources_of(root: Path) -> list[str]:
+    return sorted(
+        str(path.relative_to(root))
+        for path in (root / "optimized/attention/hopper").iterdir()
+        if path.stem not in _HOPPER_ESTIMATES
+    )
+
+
+def all_mutants(root: Path, seed: int, of_hopper: bool) -> list[Mutant]:
+    """In an order that favours no file. Outside Hopper's kernels, barriers and atomics are so rare
+    that they come first, to be in any sample."""
     mutants = [
         mutant
-        for file in sources_of(root)
+        for file in (hopper_sources_of if of_hopper else sources_of)(root)
         for mutant in mutants_of(file, (root / file).read_text())
     ]
 
     def place(mutant: Mutant) -> tuple[bool, bytes]:
-        is_common = mutant.kind not in ("barrier", "atomic")
+        is_common = of_hopper or mutant.kind not in ("barrier", "atomic")
         return is_common, hashlib.sha256(f"{seed} {mutant.name}".encode()).digest()
 
     return sorted(mutants, key=place)

@@ -9,8 +9,6 @@
 namespace kvassay::fuzz {
 
 std::unique_ptr<harness::Backend> make_backend(const std::string& plugin) {
-  if (plugin.empty())
-    throw harness::Unsupported("it runs only a plug-in, which --plugin must name");
   const SharedLibrary library(plugin);
   if (!library.is_for_gpu() || !emulator::ptx::has_registered_kernels()) {
     throw harness::Unsupported(

@@ -135,7 +135,7 @@ Verdict run_call(const Case& given, const Setting& setting) {
     return run_call(whole, setting);
   }
   if (given.conditions.sampled && !abilities_of(backend.name()).samples_calls)
-    throw Unsupported("only the emulator can sample a call");
+    throw Unsupported("only the emulator and the PTX machine can sample a call");
   const Op& op = op_of(given);
   const Support* support = support_of(backend, op);
   const bool is_ready = support == nullptr || is_adapted(given, *support);

@@ -9,9 +9,10 @@ namespace kvassay::harness {
 
 struct BackendAbilities {
   std::string_view name;
-  bool has_worker = false;       // There is a kvassay-worker-NAME, and --backend can choose it.
-  bool is_reference = false;     // It runs no kernel, only the CPU reference.
-  bool has_own_kernels = false;  // It runs kvassay's kernels, their properties and the simulator.
+  bool has_worker = false;         // There is a kvassay-worker-NAME, and --backend can choose it.
+  bool is_reference = false;       // It runs no kernel, only the CPU reference.
+  bool has_own_kernels = false;    // It runs kvassay's own kernels.
+  bool has_test_programs = false;  // The properties and the simulator are built for it.
   bool has_hopper_kernels = false;
   bool is_gpu = false;             // Kernels run on a real GPU, which processes take turns on.
   bool is_emulated = false;        // GPU kernels run on the CPU, which takes more time and memory.
@@ -35,6 +36,7 @@ inline constexpr std::array kBackendAbilities{
     BackendAbilities{.name = "emulator",
                      .has_worker = true,
                      .has_own_kernels = true,
+                     .has_test_programs = true,
                      .is_emulated = true,
                      .is_sanitized = true,
                      .measures_coverage = true,
@@ -43,6 +45,7 @@ inline constexpr std::array kBackendAbilities{
     BackendAbilities{.name = "cuda",
                      .has_worker = true,
                      .has_own_kernels = true,
+                     .has_test_programs = true,
                      .has_hopper_kernels = true,
                      .is_gpu = true,
                      .builds_plugins = true,
@@ -50,7 +53,10 @@ inline constexpr std::array kBackendAbilities{
                      .compiles_late = true},
     BackendAbilities{.name = "ptx",
                      .has_worker = true,
+                     .has_own_kernels = true,
+                     .has_hopper_kernels = true,
                      .is_emulated = true,
+                     .samples_calls = true,
                      .builds_plugins = true,
                      .interprets_ptx = true},
     // Where a Python plug-in's Triton kernels run without a GPU. Its other work is on the CPU.

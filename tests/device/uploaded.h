@@ -20,6 +20,8 @@ struct Uploaded {
   harness::Image image{layout};
 #ifdef KVASSAY_EMULATOR
   std::unique_ptr<harness::DeviceMemory> memory = harness::make_emulator_memory();
+#elif defined(KVASSAY_ON_PTX_MACHINE)
+  std::unique_ptr<harness::DeviceMemory> memory = harness::make_ptx_memory(harness::kPtxBackend);
 #else
   std::unique_ptr<harness::DeviceMemory> memory = harness::make_gpu_memory();
 #endif

@@ -122,7 +122,7 @@ if(KVASSAY_HAS_CUDA)
   string(REPLACE "MUTANT(read_overrun)" "1" text "${text_of_canary/scatter_req_token_ids.cu}")
   file(CONFIGURE OUTPUT ${mutant_root}/read_overrun.cu CONTENT "@text@" @ONLY)
   add_executable(kvassay_mutant_cuda_worker
-    ${PROJECT_SOURCE_DIR}/fuzz/worker/cuda_main.cpp  ${mutant_root}/read_overrun.cu)
+    ${PROJECT_SOURCE_DIR}/fuzz/worker/built_in_main.cpp  ${mutant_root}/read_overrun.cu)
   target_link_libraries(kvassay_mutant_cuda_worker PRIVATE kvassay_worker kvassay_backend_cuda)
   set_target_properties(kvassay_mutant_cuda_worker PROPERTIES OUTPUT_NAME kvassay-worker-cuda
                         LINKER_LANGUAGE CXX

@@ -64,3 +64,36 @@ def test_a_right_pipeline_passes(bench, pipeline, seed):
 def test_a_fault_is_found(bench, pipeline, fault, says):
     runs = (bench.kvassay("exec", "--seed", seed, "--", pipeline, fault) for seed in range(4))
     assert any(done.returncode == 1 and says in done.stderr for done in runs)
+
+
+@pytest.fixture(scope="module")
+def launches(nvcc, tmp_path_factory):
+    return build("hopper_launches", tmp_path_factory.mktemp("launches"))
+
+
+@pytest.mark.parametrize("launch", ["pairs", "fence_then_trigger", "fence_then_exit"])
+def test_a_right_launch_passes(bench, launches, launch):
+    done = bench.kvassay("exec", "--", launches, launch)
+    assert (done.returncode, done.stdout) == (0, "cudaSuccess 7\n"), done.stderr
+
+
+@pytest.mark.parametrize("launch", ["trigger_then_fence", "no_fence"])
+def test_a_store_that_is_not_fenced_before_the_next_launch_starts_races(bench, launches, launch):
+    done = bench.kvassay("exec", "--", launches, launch)
+    assert done.returncode == 1
+    assert "whose block has not waited for that launch" in done.stderr
+
+
+def test_a_grid_must_be_made_of_whole_clusters(bench, launches):
+    done = bench.kvassay("exec", "--", launches, "half_a_pair")
+    assert done.stdout == "cudaErrorInvalidClusterSize 0\n"
+
+
+def test_blocks_that_use_their_cluster_are_not_supported(bench, launches):
+    done = bench.kvassay("exec", "--", launches, "rank")
+    assert done.returncode == 2
+    assert "blocks of a cluster that work together" in done.stderr
+
+
+def test_a_discarded_line_holds_junk(bench, launches):
+    assert bench.kvassay("exec", "--seed", 0, "--", launches, "discard").stdout != "cudaSuccess 7\n"

@@ -126,9 +126,22 @@ def test_the_log_names_each_launched_kernel(bench, monkeypatch, library):
     monkeypatch.setenv("KERNEL", "with_cub")
     monkeypatch.setenv("KVASSAY_PTX_LAUNCH_LOG", str(log))
     bench.assert_clean(library, "--backend", "ptx", "--jobs", 1, time=0.1)
-    names = log.read_text().splitlines()
-    assert len(names) >= 100
-    assert all("with_cub" in name for name in names)
+    launches = [line.split() for line in log.read_text().splitlines()]
+    assert len(launches) >= 100
+    for name, instructions, seconds in launches:
+        assert "with_cub" in name
+        assert int(instructions) > 0
+        assert float(seconds) >= 0
+
+
+# These are plain text, LZ4 and Zstandard.
+@pytest.mark.parametrize("mode", ["none", "speed", "size"])
+def test_ptx_is_read_however_it_is_compressed(bench, nvcc, mode):
+    if "--compress-mode" not in subprocess.check_output(["nvcc", "--help"], text=True):
+        pytest.skip("this nvcc has only one way to compress")
+    source = bench.root / "examples/scatter.cu"
+    built = build(source, bench.folder / "mine.so", f"--compress-mode={mode}")
+    bench.assert_clean(built, "--backend", "ptx", "--jobs", 1, time=0.1)
 
 
 def test_a_long_file_is_read_a_kernel_at_a_time(bench, monkeypatch):
@@ -190,7 +203,7 @@ def test_it_is_used_without_a_gpu_but_never_passes_for_one(bench, monkeypatch, l
             [],
             "does not support cudaDeviceReset",
         ),
-        ("", "", ["-gencode=arch=compute_80,code=sm_80"], "holds no uncompressed PTX"),
+        ("", "", ["-gencode=arch=compute_80,code=sm_80"], "holds no PTX"),
     ],
 )
 def test_a_library_that_it_cannot_run_says_why(bench, old, new, flags, says):

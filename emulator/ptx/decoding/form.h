@@ -16,6 +16,12 @@ struct Address {
     return registers.get(base, lane) + offset;
   }
 
+  Lanes<uint64_t> in_lanes(const Registers& registers) const {
+    Lanes<uint64_t> addresses = registers.widened(base);
+    for (uint64_t& address : addresses) address += offset;
+    return addresses;
+  }
+
   Register base;
   uint64_t offset;
 };

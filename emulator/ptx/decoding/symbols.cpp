@@ -147,6 +147,7 @@ Symbol Symbols::find(std::string_view name) {
 
 Symbol Symbols::find_outside_function(std::string_view name) {
   if (const auto special = special_values.find(name); special != special_values.end()) {
+    kernel_.uses_cluster |= name.find("cluster") != std::string_view::npos;
     const auto [entry, is_new] =
         special_registers_.try_emplace(name, Symbol{Symbol::Kind::kRegister});
     if (is_new) {

@@ -1,8 +1,11 @@
 #include "emulator/ptx/host/fat_binary.h"
 
+#include <lz4.h>
+#include <zstd.h>
+
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
+#include <cstring>
 
 #include "emulator/ptx/language/not_supported.h"
 #include "emulator/runtime/state.h"
@@ -32,11 +35,17 @@ struct FatEntry {
   uint32_t options_offset;
   uint32_t code_version;
   uint32_t architecture;
+  uint32_t name_offset;
+  uint32_t name_bytes;
+  uint64_t flags;
+  uint64_t unused;
+  uint64_t uncompressed_bytes;
 };
 
 constexpr uint32_t kFatMagic = 0xBA55ED50;
 constexpr uint16_t kPtxEntry = 1;
 constexpr uint32_t kHopper = 90;
+constexpr uint64_t kLz4Flag = 0x2000;  // CUDA 12 compresses with LZ4, and CUDA 13 with Zstandard.
 
 // The oldest target uses the fewest instructions, but a Hopper takes its own.
 const FatEntry* chosen_entry(const void* wrapper) {
@@ -49,12 +58,24 @@ const FatEntry* chosen_entry(const void* wrapper) {
   const FatEntry* chosen = nullptr;
   for (uint64_t offset = 0; offset < header.bytes;) {
     const auto* entry = reinterpret_cast<const FatEntry*>(entries + offset);
-    if (entry->kind == kPtxEntry && entry->compressed_bytes == 0 &&
-        (chosen == nullptr || rank(entry) < rank(chosen)))
+    if (entry->kind == kPtxEntry && (chosen == nullptr || rank(entry) < rank(chosen)))
       chosen = entry;
     offset += entry->header_bytes + entry->bytes;
   }
   return chosen;
+}
+
+std::string contents_of(const FatEntry& entry) {
+  const char* const stored = reinterpret_cast<const char*>(&entry) + entry.header_bytes;
+  if (entry.compressed_bytes == 0) return {stored, entry.bytes};
+  std::string text(entry.uncompressed_bytes, '\0');
+  const size_t bytes =
+      (entry.flags & kLz4Flag) != 0
+          ? LZ4_decompress_safe(stored, text.data(), static_cast<int>(entry.compressed_bytes),
+                                static_cast<int>(text.size()))
+          : ZSTD_decompress(text.data(), text.size(), stored, entry.compressed_bytes);
+  if (bytes != text.size()) throw NotSupported("PTX that is compressed in an unknown way");
+  return text;
 }
 
 }  // namespace
@@ -67,11 +88,10 @@ bool needs_hopper(const void* wrapper) {
 std::string ptx_in_fat_binary(const void* wrapper) {
   const FatEntry* chosen = chosen_entry(wrapper);
   if (chosen == nullptr)
-    throw NotSupported(
-        "a library that holds no uncompressed PTX; `kvassay build` makes one that does");
-  const std::string_view text(reinterpret_cast<const char*>(chosen) + chosen->header_bytes,
-                              chosen->bytes);
-  return std::string(text.substr(0, text.find('\0')));
+    throw NotSupported("a library that holds no PTX; `kvassay build` makes one that does");
+  std::string text = contents_of(*chosen);
+  text.resize(std::strlen(text.c_str()));  // nvcc pads it with zeros.
+  return text;
 }
 
 }  // namespace kvassay::emulator::ptx

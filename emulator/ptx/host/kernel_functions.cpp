@@ -141,10 +141,9 @@ cudaError_t launch_with_attributes(const ExtendedLaunch* launch, const void* on_
   constexpr int kProgrammaticSerialization = 6;
   LaunchKind kind;
   for (const LaunchAttribute& attribute : std::span(launch->attributes, launch->attribute_count)) {
-    if (attribute.id == kClusterDimension &&
-        attribute.value[0] * attribute.value[1] * attribute.value[2] > 1)
-      give_up("a launch with clusters of blocks");
     if (attribute.value[0] == 0) continue;
+    if (attribute.id == kClusterDimension)
+      kind.cluster = {attribute.value[0], attribute.value[1], attribute.value[2]};
     kind.is_dependent |= attribute.id == kProgrammaticSerialization && is_hopper();
     kind.is_cooperative |= attribute.id == kCooperative;
   }

@@ -32,23 +32,27 @@ Action begin_copies(Form& form) {
     Accesses sources(warp, Space::kGlobal, bytes);
     Accesses destinations(warp, Space::kShared, bytes);
     const Registers& registers = warp.registers;
-    for_each_lane(active, [&](int lane) {
-      AsyncCopy copy{lane,
-                     warp.committed_groups[lane],
-                     warp.pc(),
-                     static_cast<uint32_t>(to.in(registers, lane)),
-                     static_cast<uint32_t>(bytes),
-                     {}};
-      const uint64_t wanted =
-          has_lane(registers.get(reads_nothing), lane) ? 0 : registers.get(read_bytes, lane);
-      if (wanted > bytes)
+    const Mask reading = active & ~registers.get(reads_nothing);
+    const Lanes<uint64_t> wanted = registers.widened(read_bytes);
+    Mask reading_all = 0;
+    for_each_lane(reading, [&](int lane) {
+      if (wanted[lane] > bytes)
         warp.fault(lane, "an asynchronous copy whose source is larger than the copy");
-      if (wanted > 0)
-        std::memcpy(copy.data.data(), sources.read_part(lane, from.in(registers, lane), wanted),
-                    wanted);
-      destinations.begin_copy(lane, copy.destination);
-      warp.copies.push_back(copy);
+      reading_all |= Mask{wanted[lane] == bytes} << lane;
     });
+    const Lanes<uint64_t> origins = from.in_lanes(registers);
+    const Lanes<uint64_t> targets = to.in_lanes(registers);
+    const Lanes<const std::byte*> data = sources.read_lanes(reading_all, origins);
+    AsyncCopies& copies =
+        warp.copies.emplace_back(active, warp.pc(), bytes, warp.committed_groups, targets);
+    for_each_lane(reading, [&](int lane) {
+      if (wanted[lane] == 0) return;
+      const std::byte* source = has_lane(reading_all, lane)
+                                    ? data[lane]
+                                    : sources.read_part(lane, origins[lane], wanted[lane]);
+      std::memcpy(copies.data[lane].data(), source, wanted[lane]);
+    });
+    destinations.begin_copies(active, targets);
   };
 }
 
@@ -56,18 +60,21 @@ void commit_group(Warp& warp, Mask active) {
   for_each_lane(active, [&](int lane) { ++warp.committed_groups[lane]; });
 }
 
-void finish_copies(Warp& warp, const auto& is_due) {
-  Accesses destinations(warp, Space::kShared, 0);
-  std::erase_if(warp.copies, [&](const AsyncCopy& copy) {
-    if (is_due(copy)) destinations.finish_copy(copy);
-    return is_due(copy);
-  });
+// `is_due` gets a lane and the group of its copy.
+void finish_copies(Warp& warp, Mask active, const auto& is_due) {
+  for (AsyncCopies& copies : warp.copies) {
+    Mask due = 0;
+    for_each_lane(copies.lanes & active,
+                  [&](int lane) { due |= Mask{is_due(lane, copies.groups[lane])} << lane; });
+    if (due != 0) Accesses(warp, Space::kShared, copies.bytes).finish_copies(due, copies);
+    copies.lanes &= ~due;
+  }
+  std::erase_if(warp.copies, [](const AsyncCopies& copies) { return copies.lanes == 0; });
 }
 
 void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
-  finish_copies(warp, [&](const AsyncCopy& copy) {
-    return has_lane(active, copy.lane) &&
-           copy.group + left_running < warp.committed_groups[copy.lane];
+  finish_copies(warp, active, [&](int lane, uint32_t group) {
+    return group + left_running < warp.committed_groups[lane];
   });
 }
 
@@ -82,7 +89,7 @@ Action arrive_after_copies(Form& form) {
         arrive_at(barrier, 1, warp, lane);
       });
   return [arrive](Warp& warp, Mask active) {
-    finish_copies(warp, [&](const AsyncCopy& copy) { return has_lane(active, copy.lane); });
+    finish_copies(warp, active, [](int /*lane*/, uint32_t /*group*/) { return true; });
     arrive(warp, active);
   };
 }

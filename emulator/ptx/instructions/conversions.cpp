@@ -3,6 +3,7 @@
 
 #include "emulator/ptx/instructions/families.h"
 #include "emulator/ptx/instructions/float_results.h"
+#include "emulator/ptx/instructions/half_floats.h"
 
 namespace kvassay::emulator::ptx {
 namespace {
@@ -88,9 +89,30 @@ Action float_to_integer(Form& form, const Type& to, const Type& from) {
       kAnyWidth);
 }
 
+// The conversions that kernels make most often. It is empty for any other two types.
+template <float (*kWiden)(uint32_t), uint32_t (*kNarrow)(float)>
+Action between_single_and(const FloatFormat& half, Form& form, const Type& to, const Type& from) {
+  const bool has_narrow_output = !form.output(0, to, kAnyWidth).is_wide;
+  if (!has_narrow_output) return {};
+  if (from.format == half && from.count == 1 && to.format == kSingle &&
+      !form.input(1, from, kAnyWidth).is_wide)
+    return lanewise<float, uint32_t>(form, [](uint32_t bits) { return kWiden(bits); });
+  if (from.format != kSingle || to.format != half || form.input(1, from, kAnyWidth).is_wide)
+    return {};
+  if (to.count == 1) return lanewise<uint32_t, float>(form, [](float x) { return kNarrow(x); });
+  return lanewise<uint32_t, float, float>(
+      form, [](float upper, float lower) { return kNarrow(upper) << 16 | kNarrow(lower); });
+}
+
 Action between_floats(Form& form, const Type& to, const Type& from) {
   const Integral rounded = take_integral_rounding(form);
   FloatFinish finish = FloatFinish::take_from(form);
+  if (rounded == nullptr && finish == FloatFinish{.rounding = Rounding::kNearestEven}) {
+    if (Action quick = between_single_and<from_half, to_half>(kHalf, form, to, from)) return quick;
+    if (Action quick =
+            between_single_and<from_brain_float, to_brain_float>(kBrainFloat, form, to, from))
+      return quick;
+  }
   // Only float32 is flushed.
   const bool flushes_input = finish.flushes && from.format == kSingle;
   finish.flushes = finish.flushes && to.format == kSingle;

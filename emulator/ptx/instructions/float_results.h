@@ -8,6 +8,8 @@
 namespace kvassay::emulator::ptx {
 
 struct FloatFinish {
+  bool operator==(const FloatFinish&) const = default;
+
   static FloatFinish take_from(Form& form) {
     return {form.take("rna") ? Rounding::kNearestAway : take_rounding(form), form.take("ftz"),
             form.take("sat"), form.take("relu"), form.take("satfinite")};

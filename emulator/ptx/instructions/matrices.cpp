@@ -11,11 +11,26 @@ namespace {
 using Piece = std::array<std::array<uint16_t, kPiece>, kPiece>;
 
 Piece transposed(const Piece& piece) {
-  Piece result;
-  for (int row = 0; row < kPiece; ++row) {
-    for (int column = 0; column < kPiece; ++column) result[column][row] = piece[row][column];
+  // Three rounds that interleave the two halves of the rows, which the compiler does with vectors.
+  using Row [[gnu::vector_size(sizeof(Piece::value_type))]] = uint16_t;
+  auto rows = std::bit_cast<std::array<Row, kPiece>>(piece);
+  for (int round = 0; round < 3; ++round) {
+    const auto old = rows;
+    for (size_t row = 0; row < kPiece / 2; ++row) {
+      const Row upper = old[row];
+      const Row lower = old[row + kPiece / 2];
+      rows[2 * row] = __builtin_shufflevector(upper, lower, 0, 8, 1, 9, 2, 10, 3, 11);
+      rows[2 * row + 1] = __builtin_shufflevector(upper, lower, 4, 12, 5, 13, 6, 14, 7, 15);
+    }
   }
-  return result;
+  return std::bit_cast<Piece>(rows);
+}
+
+void require_shared(const Warp& warp, Mask lanes, const Lanes<uint64_t>& generic_addresses) {
+  for_each_lane(lanes, [&](int lane) {
+    if (space_of(generic_addresses[lane]) != Space::kShared)
+      warp.fault(lane, "a matrix transfer outside shared memory");
+  });
 }
 
 // ldmatrix and stmatrix. Each of the first lanes gives the address of one row.
@@ -23,26 +38,33 @@ Action transfer_pieces(Form& form) {
   const size_t count = size_t{1} << form.require_one_of({"x1", "x2", "x4"});
   const bool transposes = form.take("trans");
   const Space space = take_space(form);
-  if (!form.take("m8n8") || !form.take("b16")) Form::refuse();
+  if (!form.take("m8n8") || !form.take("b16") ||
+      (space != Space::kShared && space != Space::kGeneric))
+    Form::refuse();
   const bool loads = form.is({"ldmatrix"});
   const Address address = form.address(loads ? 1 : 0, space);
   const std::vector<Register> pieces =
       loads ? form.outputs(0, count, Type::bits_of(32)) : form.inputs(1, count, Type::bits_of(32));
   return [=](Warp& warp, Mask /*active*/) {
-    Accesses accesses(warp, space, sizeof(Piece::value_type));
-    Lanes<uint64_t> addresses;
-    for (int lane = 0; lane < kWarpSize; ++lane) addresses[lane] = address.in(warp.registers, lane);
-    int lane = 0;
-    for (const Register each : pieces) {
-      Lanes<uint32_t>& cells = warp.registers.lanes<uint32_t>(each);
-      auto piece = std::bit_cast<Piece>(cells);
-      if (!loads && transposes) piece = transposed(piece);
-      for (auto& row : piece) {
-        loads ? void(std::memcpy(&row, accesses.read(lane, addresses[lane]), sizeof(row)))
-              : accesses.write(lane, addresses[lane], &row);
-        ++lane;
+    Accesses accesses(warp, Space::kShared, sizeof(Piece::value_type));
+    const Lanes<uint64_t> addresses = address.in_lanes(warp.registers);
+    const Mask givers = kAllLanes >> (kWarpSize - count * kPiece);
+    if (space == Space::kGeneric) require_shared(warp, givers, addresses);
+    std::array<Piece, 4> values;
+    if (!loads) {
+      for (size_t i = 0; i < count; ++i) {
+        const auto piece = std::bit_cast<Piece>(warp.registers.lanes<uint32_t>(pieces[i]));
+        values[i] = transposes ? transposed(piece) : piece;
       }
-      if (loads) cells = std::bit_cast<Lanes<uint32_t>>(transposes ? transposed(piece) : piece);
+      return accesses.write_lanes(givers, addresses, reinterpret_cast<std::byte*>(values.data()),
+                                  sizeof(Piece::value_type));
+    }
+    const Lanes<const std::byte*> rows = accesses.read_lanes(givers, addresses);
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t row = 0; row < kPiece; ++row)
+        std::memcpy(&values[i][row], rows[i * kPiece + row], sizeof(Piece::value_type));
+      warp.registers.lanes<uint32_t>(pieces[i]) =
+          std::bit_cast<Lanes<uint32_t>>(transposes ? transposed(values[i]) : values[i]);
     }
   };
 }

@@ -20,6 +20,13 @@ inline constexpr size_t kRows = 16;
 inline constexpr size_t kMostDepth = 32;
 using LeftFactor = std::array<std::array<double, kMostDepth>, kRows>;
 using RightFactor = std::array<std::array<double, kPiece>, kMostDepth>;
+using Product = std::array<double, kRows * kPiece>;  // Row by row.
+
+using HalfPiece = std::array<uint16_t, size_t{kPiece} * kPiece>;
+using WidePiece = std::array<double, size_t{kPiece} * kPiece>;
+
+WidePiece widened(const HalfPiece& piece, const FloatFormat& format);
+Product product_of(const LeftFactor& left, const RightFactor& right, size_t depth);
 
 inline Action by_whole_warp(Form& form, Action action) {
   if (!form.take("sync") || !form.take("aligned")) Form::refuse();
@@ -34,11 +41,11 @@ inline Action by_whole_warp(Form& form, Action action) {
   };
 }
 
-// The value of each element of 8 or 16 bits, which is far quicker to look up than to work out.
+// The value of each element of 8 bits, which is far quicker to look up than to work out.
 inline const std::vector<float>& values_of(const Type& type) {
   static std::map<const Type*, std::vector<float>> tables;
   std::vector<float>& table = tables[&type];
-  for (uint64_t bits = table.size(); type.bits <= 16 && bits >> type.bits == 0; ++bits) {
+  for (uint64_t bits = table.size(); type.bits <= 8 && bits >> type.bits == 0; ++bits) {
     table.push_back(static_cast<float>(
         type.is_float() ? type.format.decode(bits)
                         : static_cast<double>(static_cast<int64_t>(type.extended(bits)))));
@@ -49,6 +56,7 @@ inline const std::vector<float>& values_of(const Type& type) {
 // One of the two factors. Each of its registers holds a piece of 8 rows of A, or 8 columns of B.
 struct Factor {
   void unpack(Registers& registers, size_t pieces_across, const auto& put) const {
+    if (has_half_floats()) return unpack_half_floats(registers, pieces_across, put);
     const size_t in_a_cell = 32 / type.bits;
     for (size_t piece = 0; piece < pieces.size(); ++piece) {
       for (size_t lane = 0; lane < kWarpSize; ++lane) {
@@ -60,7 +68,22 @@ struct Factor {
     }
   }
 
-  // Of the element in the lowest bits.
+  bool has_half_floats() const { return type.format == kHalf || type.format == kBrainFloat; }
+
+  // The lanes of a register then hold a piece line by line, which is widened as a whole.
+  void unpack_half_floats(Registers& registers, size_t pieces_across, const auto& put) const {
+    for (size_t piece = 0; piece < pieces.size(); ++piece) {
+      const auto halves = std::bit_cast<HalfPiece>(registers.lanes<uint32_t>(pieces[piece]));
+      const WidePiece values = widened(halves, type.format);
+      for (size_t line = 0; line < kPiece; ++line) {
+        for (size_t k = 0; k < kPiece; ++k)
+          put(piece % pieces_across * kPiece + line, piece / pieces_across * kPiece + k,
+              values[line * kPiece + k]);
+      }
+    }
+  }
+
+  // Of any other element, which lies in the lowest bits.
   double value_of(uint64_t bits) const {
     return values.empty() ? type.format.decode(bits) : values[bits & (values.size() - 1)];
   }
@@ -97,22 +120,21 @@ struct Sums {
     }
   }
 
+  // The commonest case, in which both are float32 and every lane adds.
+  void add_in_singles(Registers& registers, const Product& product, const Sums& addend) const;
+
   // PTX leaves the order and the rounding of the sums open. These round once. Only the lanes in
   // `adding` add the addend.
   void set_to_product(Registers& registers, const LeftFactor& left, const RightFactor& right,
                       size_t depth, const Sums& addend, Mask adding, bool saturates) const {
-    std::array<std::array<double, kPiece>, kRows> product{};
-    for (size_t row = 0; row < kRows; ++row) {
-      for (size_t k = 0; k < depth; ++k) {
-        for (size_t column = 0; column < kPiece; ++column)
-          product[row][column] += left[row][k] * right[k][column];
-      }
-    }
+    const Product product = product_of(left, right, depth);
+    if (type.format == kSingle && addend.type.format == kSingle && adding == kAllLanes)
+      return add_in_singles(registers, product, addend);
     for (int lane = 0; lane < kWarpSize; ++lane) {
       std::array<double, 4> sums;
       for (size_t i = 0; i < sums.size(); ++i)
         sums[i] = (has_lane(adding, lane) ? addend.get(registers, lane, i) : 0) +
-                  product[lane / 4 + i / 2 * kPiece][lane % 4 * 2 + i % 2];
+                  product[i / 2 * kPiece * kPiece + 2 * lane + i % 2];
       set(registers, lane, sums, saturates);
     }
   }

@@ -11,12 +11,13 @@ Action pack(Form& form, const Type& type) {
   const Type& part = Type::bits_of(type.width() / static_cast<int>(count));
   return [&part, parts = form.inputs(1, count, part), to = form.output(0, type)](Warp& warp,
                                                                                  Mask active) {
-    for_each_lane(active, [&](int lane) {
-      uint64_t whole = 0;
-      for (size_t i = 0; i < parts.size(); ++i)
-        whole |= part.extended(warp.registers.get(parts[i], lane)) << i * part.bits;
-      warp.registers.set(to, lane, whole);
-    });
+    Lanes<uint64_t> wholes{};
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const Lanes<uint64_t> values = warp.registers.widened(parts[i]);
+      for (int lane = 0; lane < kWarpSize; ++lane)
+        wholes[lane] |= (values[lane] & low_bits(part.bits)) << i * part.bits;
+    }
+    warp.registers.store_any_width(to, wholes, active);
   };
 }
 
@@ -25,11 +26,11 @@ Action unpack(Form& form, const Type& type) {
   const Type& part = Type::bits_of(type.width() / static_cast<int>(count));
   return [&part, from = form.input(1, type), parts = form.outputs(0, count, part)](Warp& warp,
                                                                                    Mask active) {
-    for_each_lane(active, [&](int lane) {
-      const uint64_t whole = warp.registers.get(from, lane);
-      for (size_t i = 0; i < parts.size(); ++i)
-        warp.registers.set(parts[i], lane, whole >> i * part.bits);
-    });
+    Lanes<uint64_t> rests = warp.registers.widened(from);
+    for (const Register each : parts) {
+      warp.registers.store_any_width(each, rests, active);
+      for (uint64_t& rest : rests) rest >>= part.bits;
+    }
   };
 }
 

@@ -27,37 +27,19 @@ class SharedFactor {
     if ((descriptor >> 49 & 7) != 0) throw NotSupported("a matrix descriptor with a base offset");
   }
 
-  // Calls `visit` with the address of each unit of 16 bytes of eight lines, and with the line and
-  // the byte along it at which the unit starts.
-  void for_each_unit(uint32_t first_line, const auto& visit) const {
-    const bool is_swizzled = row_bytes_ > kUnitBytes;
-    for (uint32_t unit = 0; unit < kPiece * kDepthBytes / kUnitBytes; ++unit) {
-      const uint32_t row = unit % kPiece;
-      const uint32_t half = unit / kPiece;
-      uint32_t offset = row * row_bytes_;
-      if (is_transposed_) {
-        const uint32_t across = 2 * first_line;
-        offset += across % row_bytes_ + across / row_bytes_ * (is_swizzled ? leading_ : stride_) +
-                  half * (is_swizzled ? stride_ : leading_);
-      } else {
-        offset += first_line / kPiece * stride_ + half * (is_swizzled ? kUnitBytes : leading_);
-      }
-      visit(swizzled(start_ + offset, row_bytes_), is_transposed_ ? 0 : row,
-            is_transposed_ ? 2 * unit : half * kUnitBytes);
-    }
-  }
-
   // `put` gets a line among the eight, a place along it, and the value there.
   void unpack(Accesses& accesses, const Factor& elements, uint32_t first_line,
               const auto& put) const {
+    const Lanes<const std::byte*> units = accesses.read_by_proxy(units_of(first_line), kUnits);
+    if (elements.has_half_floats()) return unpack_half_floats(units, elements.type.format, put);
+    // Only floats of 16 bits can be transposed.
     const int bytes = elements.type.bits / 8;
-    for_each_unit(first_line, [&](uint32_t address, uint32_t line, uint32_t byte) {
-      const std::byte* data = accesses.read_by_proxy(0, address);
+    for (size_t unit = 0; unit < kUnits; ++unit) {
       for (size_t i = 0; i < kUnitBytes / bytes; ++i) {
-        put(line + (is_transposed_ ? i : 0), byte / bytes + (is_transposed_ ? 0 : i),
-            elements.value_of(load_bits(data + i * bytes, bytes)));
+        put(unit % kPiece, unit / kPiece * kUnitBytes / bytes + i,
+            elements.value_of(load_bits(units[unit] + i * bytes, bytes)));
       }
-    });
+    }
   }
 
   void read_again_at_wait(Warp& warp, uint32_t first_line, uint32_t lines) const {
@@ -65,13 +47,46 @@ class SharedFactor {
       Accesses accesses(warp, Space::kShared, kUnitBytes);
       accesses.blame(pc);
       for (uint32_t line = first_line; line < first_line + lines; line += kPiece)
-        for_each_unit(line, [&](uint32_t address, uint32_t /*line*/, uint32_t /*byte*/) {
-          accesses.read(0, address);
-        });
+        accesses.read_as_first_lane(units_of(line), kUnits);
     });
   }
 
  private:
+  static constexpr uint32_t kUnits = kPiece * kDepthBytes / kUnitBytes;
+
+  // The addresses of the units of 16 bytes that make up eight lines. The first eight units hold the
+  // first half of each line.
+  Lanes<uint64_t> units_of(uint32_t first_line) const {
+    const bool is_swizzled = row_bytes_ > kUnitBytes;
+    const uint32_t across = 2 * first_line;
+    const uint32_t first =
+        is_transposed_
+            ? across % row_bytes_ + across / row_bytes_ * (is_swizzled ? leading_ : stride_)
+            : first_line / kPiece * stride_;
+    const uint32_t to_second_half =
+        is_transposed_ ? (is_swizzled ? stride_ : leading_) : (is_swizzled ? kUnitBytes : leading_);
+    Lanes<uint64_t> addresses;
+    for (uint32_t unit = 0; unit < kUnits; ++unit) {
+      const uint32_t offset = first + unit % kPiece * row_bytes_ + unit / kPiece * to_second_half;
+      addresses[unit] = swizzled(start_ + offset, row_bytes_);
+    }
+    return addresses;
+  }
+
+  void unpack_half_floats(const Lanes<const std::byte*>& units, const FloatFormat& format,
+                          const auto& put) const {
+    for (size_t first = 0; first < kUnits; first += kPiece) {
+      HalfPiece piece;
+      for (size_t row = 0; row < kPiece; ++row)
+        std::memcpy(&piece[row * kPiece], units[first + row], kUnitBytes);
+      const WidePiece values = widened(piece, format);
+      for (size_t k = 0; k < kPiece; ++k) {
+        for (size_t line = 0; line < kPiece; ++line)
+          put(line, first + k, values[is_transposed_ ? k * kPiece + line : line * kPiece + k]);
+      }
+    }
+  }
+
   static uint32_t field(uint64_t descriptor, int shift) {
     return static_cast<uint32_t>(descriptor >> shift & low_bits(14)) * kUnitBytes;
   }

@@ -13,6 +13,17 @@ namespace kvassay::emulator::ptx {
 
 using AccessKind = Access::Kind;
 
+namespace {
+
+// With a size that it knows, the compiler copies and compares without a call.
+[[gnu::always_inline]] inline auto with_common_sizes(size_t bytes, const auto& act) {
+  if (bytes == 16) return act(std::integral_constant<size_t, 16>());
+  if (bytes == 4) return act(std::integral_constant<size_t, 4>());
+  return act(bytes);
+}
+
+}  // namespace
+
 Accesses::~Accesses() {
   // Triton keeps the lanes of a warp together.
   if (grid_.kernel->is_from_triton) races::warp_synced(warp_.index(), kAllLanes);
@@ -23,11 +34,13 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
               fmt::format("{} of {} bytes {}", kind, bytes, where));
 }
 
-[[gnu::always_inline]] inline Accesses::Place Accesses::locate(int lane, uint64_t address,
-                                                               size_t bytes, const char* kind) {
-  const Space space = space_ == Space::kGeneric ? space_of(address) : space_;
+// With kGeneric it takes the space from the instruction, or else from the address.
+template <Space kSpace>
+[[gnu::always_inline]] inline Accesses::Place Accesses::locate_in(int lane, uint64_t address,
+                                                                  size_t bytes, const char* kind) {
+  const Space given = kSpace == Space::kGeneric ? space_ : kSpace;
+  const Space space = given == Space::kGeneric ? space_of(address) : given;
   const size_t offset = static_cast<uint32_t>(address);
-  races::switch_to_thread(warp_.thread(lane));
   if ((address & (bytes_ - 1)) != 0) [[unlikely]] {
     refuse(
         lane, kind, bytes_,
@@ -59,6 +72,12 @@ void Accesses::refuse(int lane, const char* kind, size_t bytes, const std::strin
     refuse(lane, kind, bytes,
            is_local ? "outside the thread's local memory" : "outside the kernel's parameters");
   return {(is_local ? warp_.local_memory(lane) : grid_.parameters.data()) + offset, space};
+}
+
+[[gnu::always_inline]] inline Accesses::Place Accesses::locate(int lane, uint64_t address,
+                                                               size_t bytes, const char* kind) {
+  races::switch_to_thread(warp_.thread(lane));
+  return locate_in<Space::kGeneric>(lane, address, bytes, kind);
 }
 
 template <AccessKind kKind>
@@ -107,13 +126,59 @@ const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
   return place.data;
 }
 
-const std::byte* Accesses::read_by_proxy(int lane, uint64_t address) {
-  const std::byte* data = read(lane, address);
+void Accesses::check_proxy_fence(int lane, uint64_t address) const {
   if (const auto store = block_.proxy_fences.unfenced_store_at(static_cast<uint32_t>(address))) {
     warp_.fault(lane, "a missing fence.proxy.async",
                 fmt::format("an asynchronous read of shared memory may miss the store at {}",
                             grid_.kernel->source_line(*store)));
   }
+}
+
+const std::byte* Accesses::read_by_proxy(int lane, uint64_t address) {
+  const std::byte* data = read(lane, address);
+  check_proxy_fence(lane, address);
+  return data;
+}
+
+// The lane of each place is its index under `lane_mask`.
+template <Space kSpace>
+Lanes<const std::byte*> Accesses::read_many(Mask places, const Lanes<uint64_t>& addresses,
+                                            int lane_mask) {
+  Lanes<const std::byte*> data;
+  Lanes<races::ThreadAccess> reads;
+  size_t count = 0;
+  const int first_thread = warp_.thread(0);
+  const std::byte* last = nullptr;
+  for (; places != 0; places &= places - 1) {
+    const int index = std::countr_zero(places);
+    const Place place = locate_in<kSpace>(index & lane_mask, addresses[index], bytes_, "a read");
+    data[index] = place.data;
+    // Lanes that read one value in one instruction get it at one time.
+    if (std::exchange(last, place.data) == place.data) continue;
+    if (kSpace == Space::kShared && *place.states != SharedByte::kWritten) note_junk(place);
+    reads[count++] = {place.address(), first_thread + (index & lane_mask)};
+  }
+  const std::span noted(reads.data(), count);
+  for (const auto& [begin, thread] : coherence_ == Coherence::kReadOnly ? noted : noted.first(0)) {
+    races::switch_to_thread(thread);
+    races::check_cached_read(begin, bytes_, code());
+  }
+  races::note_accesses<AccessKind::kRead>(noted, bytes_, code(), kSpace == Space::kShared);
+  return data;
+}
+
+Lanes<const std::byte*> Accesses::read_lanes(Mask lanes, const Lanes<uint64_t>& addresses) {
+  return space_ == Space::kShared ? read_many<Space::kShared>(lanes, addresses, kWarpSize - 1)
+                                  : read_many<Space::kGlobal>(lanes, addresses, kWarpSize - 1);
+}
+
+Lanes<const std::byte*> Accesses::read_as_first_lane(const Lanes<uint64_t>& addresses, int count) {
+  return read_many<Space::kShared>(kAllLanes >> (kWarpSize - count), addresses, 0);
+}
+
+Lanes<const std::byte*> Accesses::read_by_proxy(const Lanes<uint64_t>& addresses, int count) {
+  const Lanes<const std::byte*> data = read_as_first_lane(addresses, count);
+  for (int index = 0; index < count; ++index) check_proxy_fence(0, addresses[index]);
   return data;
 }
 
@@ -148,13 +213,16 @@ bool Accesses::misses_store_of_block(const Place& place) {
 }
 
 bool Accesses::differs(const Place& place, const void* value) const {
-  return std::memcmp(place.data, value, bytes_) != 0;
+  return with_common_sizes(bytes_,
+                           [&](auto bytes) { return std::memcmp(place.data, value, bytes) != 0; });
 }
 
 void Accesses::put(const Place& place, const void* value, bool is_new) const {
   if (is_new) ++grid_.stores;
-  std::memcpy(place.data, value, bytes_);
-  if (place.states != nullptr) std::fill_n(place.states, bytes_, SharedByte::kWritten);
+  with_common_sizes(bytes_, [&](auto bytes) {
+    std::memcpy(place.data, value, bytes);
+    if (place.states != nullptr) std::fill_n(place.states, size_t{bytes}, SharedByte::kWritten);
+  });
 }
 
 void Accesses::begin_release(races::Scope scope) {
@@ -197,6 +265,32 @@ void Accesses::write(int lane, uint64_t address, const void* value) {
   put(place, value, is_new);
 }
 
+void Accesses::write_lanes(Mask lanes, const Lanes<uint64_t>& addresses, const std::byte* values,
+                           size_t stride) {
+  const bool is_shared = space_ == Space::kShared;
+  Lanes<races::ThreadAccess> writes;
+  size_t count = 0;
+  const auto note_writes = [&] {
+    races::note_accesses<AccessKind::kWrite>({writes.data(), std::exchange(count, 0)}, bytes_,
+                                             code(), is_shared);
+  };
+  for_each_lane(lanes, [&](int lane) {
+    const Place place = locate_in<Space::kGeneric>(lane, addresses[lane], bytes_, "a write");
+    const std::byte* value = values + lane * stride;
+    const bool is_new = differs(place, value);
+    if (is_shared) block_.proxy_fences.note_store(static_cast<uint32_t>(addresses[lane]), pc_);
+    if (is_new || (is_shared && *place.states != SharedByte::kWritten)) {
+      writes[count++] = {place.address(), warp_.thread(lane)};
+    } else {
+      if (count > 0) note_writes();  // The write that this one repeats may be among them.
+      races::switch_to_thread(warp_.thread(lane));
+      races::note_repeated_write(place.address(), bytes_, is_shared);
+    }
+    put(place, value, is_new);
+  });
+  note_writes();
+}
+
 void Accesses::update(int lane, uint64_t address, Update kind,
                       const std::function<void(std::byte*, bool)>& compute) {
   const Place place = locate(lane, address, bytes_, "an atomic");
@@ -220,20 +314,42 @@ void Accesses::update(int lane, uint64_t address, Update kind,
   put(place, value.data(), differs(place, value.data()));
 }
 
+void Accesses::fill_with_junk(const Place& place, uint64_t address) const {
+  block_.proxy_fences.note_copy(static_cast<uint32_t>(address));
+  with_common_sizes(bytes_, [&](auto bytes) {
+    std::fill_n(place.data, size_t{bytes}, grid_.junk);
+    std::fill_n(place.states, size_t{bytes}, SharedByte::kBeingCopied);
+  });
+}
+
 void Accesses::begin_copy(int lane, uint64_t address) {
   const Place place = locate(lane, address, bytes_, "a write");
   note<AccessKind::kWrite>(place, bytes_);
-  block_.proxy_fences.note_copy(static_cast<uint32_t>(address));
-  std::fill_n(place.data, bytes_, grid_.junk);
-  std::fill_n(place.states, bytes_, SharedByte::kBeingCopied);
+  fill_with_junk(place, address);
 }
 
-void Accesses::finish_copy(const AsyncCopy& copy) {
-  bytes_ = copy.bytes;
-  blame(copy.pc);
-  const Place place = locate(copy.lane, copy.destination, bytes_, "a write");
-  note<AccessKind::kWrite>(place, bytes_);
-  put(place, copy.data.data(), differs(place, copy.data.data()));
+void Accesses::write_shared(Mask lanes, const Lanes<uint64_t>& addresses, const auto& act) {
+  Lanes<races::ThreadAccess> writes;
+  size_t count = 0;
+  for_each_lane(lanes, [&](int lane) {
+    const Place place = locate_in<Space::kShared>(lane, addresses[lane], bytes_, "a write");
+    writes[count++] = {place.address(), warp_.thread(lane)};
+    act(lane, place);
+  });
+  races::note_accesses<AccessKind::kWrite>({writes.data(), count}, bytes_, code(),
+                                           /*is_shared=*/true);
+}
+
+void Accesses::begin_copies(Mask lanes, const Lanes<uint64_t>& addresses) {
+  write_shared(lanes, addresses,
+               [&](int lane, const Place& place) { fill_with_junk(place, addresses[lane]); });
+}
+
+void Accesses::finish_copies(Mask lanes, const AsyncCopies& copies) {
+  blame(copies.pc);
+  write_shared(lanes, copies.destinations, [&](int lane, const Place& place) {
+    put(place, copies.data[lane].data(), differs(place, copies.data[lane].data()));
+  });
 }
 
 void Accesses::make_barrier(int lane, uint64_t address, int64_t arrivals) {

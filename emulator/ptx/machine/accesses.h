@@ -57,6 +57,19 @@ class Accesses {
   const std::byte* read_part(int lane, uint64_t address, size_t bytes);
   // The first read of 16 bytes of shared memory by wgmma or a bulk store.
   const std::byte* read_by_proxy(int lane, uint64_t address);
+
+  // These make many accesses at once, which is several times quicker. They need `is_ordinary`.
+  bool is_ordinary() const {
+    return !is_strong() && (space_ == Space::kGlobal || space_ == Space::kShared);
+  }
+  Lanes<const std::byte*> read_lanes(Mask lanes, const Lanes<uint64_t>& addresses);
+  // Each lane's value starts `stride` bytes after that of the lane before it.
+  void write_lanes(Mask lanes, const Lanes<uint64_t>& addresses, const std::byte* values,
+                   size_t stride);
+  // The reads of the first `count` addresses all count as the first lane's.
+  Lanes<const std::byte*> read_as_first_lane(const Lanes<uint64_t>& addresses, int count);
+  Lanes<const std::byte*> read_by_proxy(const Lanes<uint64_t>& addresses, int count);
+
   void write(int lane, uint64_t address, const void* value);
   enum class Update : uint8_t { kReduction, kFetch, kCompareAndSwap };
   // An atomic operation. `compute` changes a copy of the value, and is told whether that is in
@@ -65,7 +78,8 @@ class Accesses {
               const std::function<void(std::byte*, bool)>& compute);
   // The destination of an asynchronous copy holds junk until the copy has been waited for.
   void begin_copy(int lane, uint64_t address);
-  void finish_copy(const AsyncCopy& copy);
+  void begin_copies(Mask lanes, const Lanes<uint64_t>& addresses);
+  void finish_copies(Mask lanes, const AsyncCopies& copies);
   // Both need `bytes` to be 8.
   void make_barrier(int lane, uint64_t address, int64_t arrivals);
   MemoryBarrier& barrier(int lane, uint64_t address);
@@ -82,6 +96,14 @@ class Accesses {
 
   // It also makes the lane's thread the one that the race detector watches.
   Place locate(int lane, uint64_t address, size_t bytes, const char* kind);
+  template <Space kSpace>
+  Place locate_in(int lane, uint64_t address, size_t bytes, const char* kind);
+  template <Space kSpace>
+  Lanes<const std::byte*> read_many(Mask places, const Lanes<uint64_t>& addresses, int lane_mask);
+  // Calls `act` with each lane and its place in shared memory, which counts as written.
+  void write_shared(Mask lanes, const Lanes<uint64_t>& addresses, const auto& act);
+  void fill_with_junk(const Place& place, uint64_t address) const;
+  void check_proxy_fence(int lane, uint64_t address) const;
   [[noreturn]] void refuse(int lane, const char* kind, size_t bytes,
                            const std::string& where) const;
   template <Access::Kind kKind>

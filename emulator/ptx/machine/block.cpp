@@ -63,7 +63,10 @@ bool Block::run(bool insists) {
     if (!warps_[warp].run(kBranchesOfATurn.at(schedule().next() % kBranchesOfATurn.size())))
       runnable_ &= ~(Mask{1} << warp);
   }
-  if (live_ == 0) return true;
+  if (live_ == 0) {
+    races::end_block();
+    return true;
+  }
   bool is_polling = false;
   for_each_lane(live_, [&](int warp) { is_polling |= warps_[warp].is_polling(); });
   if (!is_polling) report_deadlock();

@@ -90,6 +90,9 @@ struct Kernel {
   // Triton, and not its user, decides which thread does what. So fewer races count as faults.
   bool is_from_triton = false;
   bool reads_by_proxy = false;  // It has wgmma or a bulk store.
+  // It asks for its place in a cluster, or reaches the cluster's other blocks. The machine can run
+  // such a kernel only in clusters of one block.
+  bool uses_cluster = false;
   size_t coverage_seed = 0;
   uint32_t first_code = 0;  // Race reports number the instructions of all kernels in one sequence.
 

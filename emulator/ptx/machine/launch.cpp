@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -34,6 +35,7 @@ LaunchObserver launch_observer;
 
 // The runtime runs one grid at a time.
 RunningGrid running_grid;
+std::chrono::steady_clock::time_point launch_began;
 std::list<Block> idle_blocks;  // They keep their memory for the next block.
 std::list<Block> waiting_blocks;
 const Block* current_block = nullptr;
@@ -105,10 +107,13 @@ uint64_t cleared_grid_barrier() {
   return reinterpret_cast<uintptr_t>(std::memset(grid_barrier, 0, kGridBarrierBytes));
 }
 
-// It tells a user which of a library's kernels the calls have reached.
-void log_launch(const Kernel& kernel) {
+// It tells a user which of a library's kernels the calls have reached, and what each has cost.
+void log_launch() {
   static const char* const path = std::getenv("KVASSAY_PTX_LAUNCH_LOG");
-  if (path != nullptr) std::ofstream(path, std::ios::app) << fmt::format("{}\n", kernel.name);
+  if (path == nullptr) return;
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - launch_began;
+  std::ofstream(path, std::ios::app) << fmt::format("{} {} {:.6f}\n", running_grid.kernel->name,
+                                                    running_grid.instructions, took.count());
 }
 
 cudaError_t check_block_size(const Kernel& kernel, dim3 size) {
@@ -121,6 +126,18 @@ cudaError_t check_block_size(const Kernel& kernel, dim3 size) {
   if (required != function.attributes.end() &&
       required->second != std::array<uint64_t, 3>{size.x, size.y, size.z})
     return fail(cudaErrorInvalidValue, "a block does not have the size that the kernel requires");
+  return cudaSuccess;
+}
+
+// Blocks that never ask about their cluster cannot tell that they are in one, and so run as others.
+cudaError_t check_clusters(const Kernel& kernel, dim3 grid, dim3 requested) {
+  const auto required = kernel.function->attributes.find("reqnctapercluster");
+  const auto [x, y, z] = required != kernel.function->attributes.end()
+                             ? required->second
+                             : std::array<uint64_t, 3>{requested.x, requested.y, requested.z};
+  if (x * y * z == 0 || grid.x % x != 0 || grid.y % y != 0 || grid.z % z != 0)
+    return fail(cudaErrorInvalidClusterSize, "a grid must be made of whole clusters");
+  if (x * y * z > 1 && kernel.uses_cluster) give_up("blocks of a cluster that work together");
   return cudaSuccess;
 }
 
@@ -137,6 +154,7 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
                    std::vector<std::byte> parameters, LaunchKind kind) {
   ++launches;
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
+  if (const cudaError_t error = check_clusters(kernel, config.gridDim, kind.cluster)) return error;
   if (kind.is_cooperative && grid_barrier == nullptr) {
     // Unlike cudaMalloc, this is allowed while a graph is being captured.
     if (const cudaError_t error = cudaMallocAsync(&grid_barrier, kGridBarrierBytes, nullptr))
@@ -144,7 +162,8 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
   }
   const auto begin = [&kernel, config, kind, parameters = std::move(parameters)] {
     launch_observer.before();
-    log_launch(kernel);
+    launch_began = std::chrono::steady_clock::now();
+    running_grid.instructions = 0;
     running_grid.kernel = &kernel;
     running_grid.config = config;
     running_grid.parameters = parameters;
@@ -166,6 +185,7 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
   const auto end = [] {
     unless_given_up(finish_waiting_blocks);
     if (idle_blocks.size() > 1) idle_blocks.resize(1);
+    log_launch();
     note_reached_lines(*running_grid.kernel);
     launch_observer.after(running_grid.kernel);
   };

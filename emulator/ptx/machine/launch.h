@@ -17,6 +17,7 @@ const Kernel& keep_kernel(Kernel kernel);
 struct LaunchKind {
   bool is_dependent = false;    // It may overlap the launch before it.
   bool is_cooperative = false;  // Its blocks may all wait for each other.
+  dim3 cluster = {};  // In blocks. A size that the kernel itself requires takes its place.
 };
 
 // `parameters` holds each argument at its offset.

@@ -2,6 +2,7 @@
 // loop.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -68,6 +69,19 @@ struct Registers {
     Lanes<T>& target = lanes<T>(which);
     if (active == kAllLanes) return void(target = values);
     for_each_lane(active, [&](int lane) { target[lane] = values[lane]; });
+  }
+
+  Lanes<uint64_t> widened(Register which) const {
+    if (which.is_wide) return wide[which.index];
+    Lanes<uint64_t> values;
+    std::ranges::copy(narrow[which.index], values.begin());
+    return values;
+  }
+  void store_any_width(Register which, const Lanes<uint64_t>& values, Mask active) {
+    if (which.is_wide) return store(which, values, active);
+    Lanes<uint32_t> narrowed;
+    std::ranges::copy(values, narrowed.begin());
+    store(which, narrowed, active);
   }
 
   Mask get(Predicate which) const { return predicates[which.index] ^ which.flip; }

@@ -93,7 +93,9 @@ void Warp::run_path(Path path, int& branches) {
     if (other.pc > path.pc) meeting = std::min(meeting, other.pc);
   }
   Mask lanes = path.lanes;
+  uint64_t& instructions = block_.grid().instructions;
   for (pc_ = path.pc; pc_ != meeting;) {
+    ++instructions;
     const Instruction& instruction = code[pc_];
     Mask active = lanes & registers.get(instruction.guard);
     has_run[pc_] |= active != 0 || instruction.flow == Flow::kBranch ? 1 : 0;
@@ -255,6 +257,7 @@ bool Warp::release_warp_syncs() {
 }
 
 void Warp::show_stores_of(Mask lanes) {
+  if (unsynced_stores.empty()) return;
   std::erase_if(unsynced_stores, [&](const auto& entry) {
     return has_lane(lanes, static_cast<int>(entry.second.writer));
   });

@@ -17,14 +17,14 @@ class Block;
 
 inline constexpr int kWarpgroupWarps = 4;
 
-// A copy to shared memory that a lane has begun, and has not yet waited for.
-struct AsyncCopy {
-  int lane;
-  uint32_t group;
+// The copies to shared memory that one instruction has begun.
+struct AsyncCopies {
+  Mask lanes;  // Those that have not yet waited for theirs.
   uint32_t pc;
-  uint32_t destination;
-  uint32_t bytes;
-  std::array<std::byte, 16> data;
+  size_t bytes;
+  Lanes<uint32_t> groups;
+  Lanes<uint64_t> destinations;
+  Lanes<std::array<std::byte, 16>> data = {};
 };
 
 // After a volatile store, other lanes may still read what was there before it until the warp syncs,
@@ -71,7 +71,7 @@ class Warp {
   [[noreturn]] void fault(int lane, const std::string& what, const std::string& details = "") const;
 
   Registers registers;
-  std::vector<AsyncCopy> copies;
+  std::vector<AsyncCopies> copies;
   Lanes<uint32_t> committed_groups{};
   UnseenStores unsynced_stores;
   std::map<int, WorkGroups> bulk_stores;  // By lane.

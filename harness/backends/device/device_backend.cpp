@@ -1,4 +1,4 @@
-// Compiled twice: against the emulator's headers and against CUDA's.
+// Compiled against the emulator's headers, and against CUDA's for a GPU and for the PTX machine.
 #include <algorithm>
 #include <array>
 #include <exception>
@@ -11,6 +11,7 @@
 #include "harness/backends/device_memory.h"
 #include "harness/backends/gpu_driver.h"
 #include "harness/backends/kernel_call.h"
+#include "harness/specs/backend_abilities.h"
 #include "optimized/device_allocator.h"
 #include "optimized/runtime.h"
 
@@ -20,6 +21,8 @@ namespace {
 std::unique_ptr<DeviceMemory> make_device_memory() {
 #ifdef KVASSAY_EMULATOR
   return make_emulator_memory();
+#elif defined(KVASSAY_ON_PTX_MACHINE)
+  return make_ptx_memory(kPtxBackend);
 #else
   std::unique_ptr<DeviceMemory> memory = make_gpu_memory();
   if (memory->compute_capability() < 80)

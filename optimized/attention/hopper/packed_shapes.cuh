@@ -42,6 +42,16 @@ struct Wide192To128 {
                                 .overlaps = true};
   static constexpr Traits kTraits{TileWidth::kWide, /*step=*/1.7, /*tile=*/3.7};
 };
+struct Wide192 {
+  static constexpr Shape kShape{.dims = 192,
+                                .value_dims = 192,
+                                .consumers = 2,
+                                .keys = 112,
+                                .stages = 2,
+                                .query_stages = 1,
+                                .overlaps = true};
+  static constexpr Traits kTraits{TileWidth::kWide, /*step=*/1.78, /*tile=*/4.0};
+};
 struct Wide256 {
   static constexpr Shape kShape{.dims = 256,
                                 .value_dims = 256,
@@ -93,7 +103,7 @@ struct Narrow256 {
 };
 
 using Kernels = std::tuple<Narrow64, Narrow128, Narrow256, Medium128, Wide64, Wide80, Wide128,
-                           Wide192To128, Wide256>;
+                           Wide192To128, Wide192, Wide256>;
 
 struct Candidate {
   Shape shape;
