@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .. import Float, In, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _ROWS: dict[str, Any] = {
     "sizes": {"dim": range(1, 32769)},
     "workloads": {"decode": {"tokens": 64}, "prefill": {"tokens": 2048}},
 }
-_GATED: dict[str, Any] = {"x": In("tokens 2*dim", _FLOATS), "out": Out("tokens dim", like="x")}
-_PLAIN: dict[str, Any] = {"x": In("tokens dim", _FLOATS), "out": Out("tokens dim", like="x")}
+_GATED: dict[str, Any] = {"x": In("tokens 2*dim", FLOATS), "out": Out("tokens dim", like="x")}
+_PLAIN: dict[str, Any] = {"x": In("tokens dim", FLOATS), "out": Out("tokens dim", like="x")}
 
 
 def sigmoid(x: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, Float, In, Index, InOut, Int, Out, op
+from ._dtypes import FLOATS
 from .activations import sigmoid, silu_and_mul
 
-_FLOATS = "bfloat16|float16|float32"
 _NO_EXPERT = -1
 # Scores that are this near, as a share of the largest, may have either order in float32.
 _NEAR = 1e-5
@@ -95,7 +95,8 @@ def _are_the_best(logits: Any, bias: Any, scoring: str, k: int, ids: Any) -> Non
     assert np.diff(np.sort(ids), axis=1).all(), "an expert is chosen twice"
     scores = _scores(logits, bias, scoring)
     least = np.sort(scores)[:, -k] - _NEAR * np.abs(scores).max(axis=1)
-    assert (np.take_along_axis(scores, ids, 1).min(axis=1) >= least).all(), "a better one is left"
+    worst = np.take_along_axis(scores, ids, 1).min(axis=1)
+    assert (worst >= least).all(), "an expert with a higher score is left out"
 
 
 def _are_the_gates(logits: Any, scoring: str, renormalize: bool, ids: Any, weights: Any) -> None:
@@ -124,7 +125,7 @@ def choose_experts(
 
 
 @op(
-    x=In("tokens 2*dim", _FLOATS),
+    x=In("tokens 2*dim", FLOATS),
     block_experts=Index("blocks", "int32", into="experts", skip=_NO_EXPERT),
     block=Choice(1, 4, 16, 64),
     out=InOut("tokens dim", like="x"),
@@ -137,7 +138,7 @@ def silu_and_mul_for_experts(x: Any, block_experts: Any, block: int, out: Any, d
 
 
 @op(
-    parts=In("tokens k hidden", _FLOATS),
+    parts=In("tokens k hidden", FLOATS),
     weights=In("tokens k", "float32", values=(0.0, 1.0), optional=True),
     ids=Index("tokens k", "int32|int64", into="experts", skip=_NO_EXPERT, optional=True),
     scale=Float(1.0, 2.5),

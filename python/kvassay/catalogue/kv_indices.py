@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, In, Index, InOut, Lengths, Offsets, Out, op
+from ._dtypes import FLOATS
 
 _INTEGERS = "int64|int32"
-_FLOATS = "bfloat16|float16|float32"
 _MOST_SLOTS = 2**31 - 1
 _MOST_TOKENS = 1 << 20
 _PAGE = Choice(16, 1, 4, 64, 256)
@@ -30,7 +30,7 @@ _LATENT_SIZES = {"latent": [512, 256, 128, 40], "rope": [64, 32, 8], "row": "lat
 @op(
     targets=Index("moves", _INTEGERS, into="slots", unique=True),
     sources=Index("moves", like="targets", into="slots"),
-    caches=InOut("layers slots width", _FLOATS),
+    caches=InOut("layers slots width", FLOATS),
     sizes={"layers": range(1, 129), "width": range(8, 8193, 8)},
     workloads={"verify": {"moves": 256, "layers": 32, "slots": 1024, "width": 1024}},
 )
@@ -137,7 +137,7 @@ def allocate_for_decode(cached: Any, last_pages: Any, free_pages: Any, page: int
 
 
 @op(
-    latents=In("tokens latent", _FLOATS),
+    latents=In("tokens latent", FLOATS),
     ropes=In("tokens rope", like="latents"),
     slots=Index("tokens", _INTEGERS, into="pool", unique=True),
     cache=InOut("pool row", like="latents"),
@@ -151,7 +151,7 @@ def store_latent_rows(latents: Any, ropes: Any, slots: Any, cache: Any) -> None:
 
 @op(
     slots=Index("tokens", _INTEGERS, into="pool"),
-    cache=In("pool row", _FLOATS),
+    cache=In("pool row", FLOATS),
     latents=Out("tokens latent", like="cache"),
     ropes=Out("tokens rope", like="cache"),
     sizes=_LATENT_SIZES,
@@ -162,7 +162,7 @@ def load_latent_rows(slots: Any, cache: Any, latent: int) -> tuple[Any, Any]:
 
 
 @op(
-    latents=In("tokens heads latent", _FLOATS),
+    latents=In("tokens heads latent", FLOATS),
     ropes=In("tokens rope_heads rope", like="latents"),
     out=Out("tokens heads row", like="latents"),
     sizes=_LATENT_SIZES

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import In, Index, InOut, Lengths, Out, op
+from ._dtypes import LOGIT_FLOATS
 
-_FLOATS = "float32|bfloat16|float16"
-_LOGITS = InOut("tokens vocab", _FLOATS)
+_LOGITS = InOut("tokens vocab", LOGIT_FLOATS)
 _ROWS = Index("tokens", "int64", into="pool")
 _STEP = {"step": {"tokens": 64, "vocab": 128256}}
 _STEP_WITH_POOL = {"step": {"tokens": 64, "vocab": 128256, "pool": 64}}
@@ -190,14 +190,16 @@ def ban_phrases(
                     logits[request, step, last] = -np.inf
 
 
-@op(logits=In("tokens vocab", _FLOATS), out=Out("tokens vocab", like="logits"), workloads=_STEP)
+@op(
+    logits=In("tokens vocab", LOGIT_FLOATS), out=Out("tokens vocab", like="logits"), workloads=_STEP
+)
 def log_softmax(logits: Any) -> Any:
     """The logarithm of each token's probability."""
     return _log_softmax(logits)
 
 
 @op(
-    logits=In("tokens vocab", _FLOATS),
+    logits=In("tokens vocab", LOGIT_FLOATS),
     token_ids=Index("tokens asked", "int64", into="vocab"),
     out=Out("tokens asked", "float32"),
     workloads={"step": {"tokens": 64, "vocab": 128256, "asked": 6}},
@@ -208,7 +210,7 @@ def token_logprobs(logits: Any, token_ids: Any) -> Any:
 
 
 @op(
-    logits=In("tokens vocab", _FLOATS),
+    logits=In("tokens vocab", LOGIT_FLOATS),
     token_ids=Index("tokens", "int64", into="vocab"),
     out=Out("tokens", "int64"),
     workloads=_STEP,
@@ -218,7 +220,7 @@ def token_ranks(logits: Any, token_ids: Any) -> Any:
     return (logits >= np.take_along_axis(logits, token_ids[:, None], axis=1)).sum(axis=1)
 
 
-@op(logits=In("tokens vocab", _FLOATS), out=Out("tokens", "int64"), workloads=_STEP)
+@op(logits=In("tokens vocab", LOGIT_FLOATS), out=Out("tokens", "int64"), workloads=_STEP)
 def greedy_tokens(logits: Any) -> Any:
     """The likeliest token, and the first of them at a tie."""
     return logits.argmax(axis=1)

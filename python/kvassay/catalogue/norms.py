@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, Float, In, InOut, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _FLOAT8_MAX = 448.0
 _EPS = Float(1e-6, 1e-5)
 _ROWS: dict[str, Any] = {
@@ -14,13 +14,13 @@ _ROWS: dict[str, Any] = {
     "workloads": {"decode": {"tokens": 64}, "prefill": {"tokens": 2048}},
 }
 _PLAIN: dict[str, Any] = {
-    "x": In("tokens hidden", _FLOATS),
+    "x": In("tokens hidden", FLOATS),
     "weight": In("hidden", like="x"),
     "eps": _EPS,
     "out": Out("tokens hidden", like="x"),
 }
 _WITH_RESIDUAL: dict[str, Any] = {
-    "x": InOut("tokens hidden", _FLOATS),
+    "x": InOut("tokens hidden", FLOATS),
     "residual": InOut("tokens hidden", like="x"),
     "weight": In("hidden", like="x"),
     "eps": _EPS,
@@ -59,7 +59,7 @@ def gemma_fused_add_rms_norm(x: Any, residual: Any, weight: Any, eps: float) -> 
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     weight=In("hidden", like="x"),
     scale=In("1", "float32", values=(0.002, 2.0)),
     eps=_EPS,
@@ -72,7 +72,7 @@ def rms_norm_to_fp8(x: Any, weight: Any, scale: Any, eps: float) -> Any:
 
 
 @op(
-    q=InOut("tokens heads dim", _FLOATS),
+    q=InOut("tokens heads dim", FLOATS),
     k=InOut("tokens kv_heads dim", like="q"),
     q_weight=In("dim", like="q"),
     k_weight=In("dim", like="q"),
@@ -87,7 +87,7 @@ def qk_norm(q: Any, k: Any, q_weight: Any, k_weight: Any, eps: float) -> None:
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     weight=In("hidden", like="x"),
     bias=In("hidden", like="x", optional=True),
     eps=_EPS,
@@ -101,7 +101,7 @@ def layer_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     gate=In("tokens hidden", like="x"),
     weight=In("hidden", like="x"),
     eps=_EPS,

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import In, Index, InOut, Offsets, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32|float8_e4m3fn"
+_CACHE_FLOATS = f"{FLOATS}|float8_e4m3fn"
 _PLACES: dict[str, Any] = {
     "places": Index("tokens", "int32", into="capacity", unique=True),
     "table": Index("batch width", "int32", into="pages", unique=True),
@@ -30,7 +31,7 @@ def _slots(places: Any, table: Any, page: int) -> tuple[Any, Any]:
 
 
 @op(
-    k=In("tokens heads dim", _FLOATS),
+    k=In("tokens heads dim", _CACHE_FLOATS),
     v=In("tokens heads dim", like="k"),
     **_PLACES,
     k_cache=InOut("pages page heads dim", like="k"),
@@ -47,7 +48,7 @@ def append_to_pages(
 
 
 @op(
-    latent=In("tokens 512", _FLOATS),
+    latent=In("tokens 512", _CACHE_FLOATS),
     rope=In("tokens 64", like="latent"),
     **_PLACES,
     latent_cache=InOut("pages page 512", like="latent"),

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, In, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _FP8 = "float8_e4m3fn"
 _FP8_MAX = 448
 _INT8_MAX = 127
@@ -30,7 +30,7 @@ def _scaled(x: Any, group: int, largest: int, power_of_two: bool = False) -> tup
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     scale=In("1", "float32", values=(1e-3, 10)),
     out=Out("tokens hidden", _FP8),
     workloads=_STEP,
@@ -41,7 +41,7 @@ def quantize_fp8_static(x: Any, scale: Any) -> Any:
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     out=Out("tokens hidden", _FP8),
     scales=Out("tokens 1", "float32"),
     sizes={"hidden": range(1, 16385)},
@@ -53,7 +53,7 @@ def quantize_fp8_tokens(x: Any, hidden: int) -> Any:
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     power_of_two=Choice(False, True),
     out=Out("tokens hidden", _FP8),
     scales=Out("tokens groups", "float32"),
@@ -79,7 +79,7 @@ def silu_and_mul_fp8_groups(x: Any, group: int) -> Any:
 
 
 @op(
-    x=In("tokens hidden", _FLOATS),
+    x=In("tokens hidden", FLOATS),
     out=Out("tokens hidden", "int8"),
     scales=Out("tokens 1", "float32"),
     sizes={"hidden": range(1, 16385)},

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, Float, In, Index, InOut, Offsets, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _SLOTS = Index("batch", "int32", into="pool", unique=True, skip=-1)
 _CONVOLUTION: dict[str, Any] = {
     "weight": In("channels width", like="x"),
@@ -40,7 +40,7 @@ def _convolved(x: Any, weight: Any, bias: Any, state: Any, silu: bool) -> Any:
 
 
 @op(
-    x=In("tokens channels", _FLOATS),
+    x=In("tokens channels", FLOATS),
     starts=Offsets("batch", "int32", total="tokens"),
     has_state=In("batch", "bool"),
     **_CONVOLUTION,
@@ -62,7 +62,7 @@ def causal_conv_prefill(
 
 
 @op(
-    x=In("batch steps channels", _FLOATS),
+    x=In("batch steps channels", FLOATS),
     **_CONVOLUTION,
     out=Out("batch steps channels", like="x"),
     sizes=_WIDTH | {"steps": range(1, 9)},
@@ -77,7 +77,7 @@ def causal_conv_decode(x: Any, weight: Any, bias: Any, states: Any, slots: Any, 
 
 
 @op(
-    x=In("batch heads dim", _FLOATS),
+    x=In("batch heads dim", FLOATS),
     step=In("batch heads", like="x", values=(-8, 30)),
     step_bias=In("heads", "float32", values=(-4, 4)),
     rate=In("heads", "float32", values=(-16, -0.01)),
@@ -116,7 +116,7 @@ def selective_state_update(
 
 
 @op(
-    x=In("rows dim", _FLOATS),
+    x=In("rows dim", FLOATS),
     eps=Float(1e-6, 1e-5),
     out=Out("rows dim", like="x"),
     sizes={"dim": range(1, 1025)},
@@ -145,7 +145,7 @@ def chunk_cumsum(x: Any, starts: Any, chunk: int) -> Any:
 
 
 @op(
-    q=In("batch key_heads key_dim", _FLOATS),
+    q=In("batch key_heads key_dim", FLOATS),
     k=In("batch key_heads key_dim", like="q"),
     v=In("batch heads dim", like="q"),
     step=In("batch heads", like="q", values=(-8, 30)),

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, Float, In, Index, InOut, Offsets, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _INTEGERS = "int64|int32"
 _HEADS: dict[str, Any] = {
     "sizes": {
@@ -19,7 +19,7 @@ _HEADS: dict[str, Any] = {
 }
 _PREFILL = {"tokens": 2048, "heads": 32, "kv_heads": 8, "dim": 128, "rotary": 128}
 _INPUTS: dict[str, Any] = {
-    "q": In("tokens heads dim", _FLOATS),
+    "q": In("tokens heads dim", FLOATS),
     "k": In("tokens kv_heads dim", like="q"),
 }
 _FROM_BASE: dict[str, Any] = {
@@ -51,7 +51,7 @@ def _rotated_from_base(
 
 
 @op(
-    q=InOut("tokens heads dim", _FLOATS),
+    q=InOut("tokens heads dim", FLOATS),
     k=InOut("tokens kv_heads dim", like="q"),
     table=In("context rotary", "float32", values=(-1.0, 1.0)),
     positions=Index("tokens", _INTEGERS, into="context"),

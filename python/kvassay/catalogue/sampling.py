@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, In, Int, Out, op
+from ._dtypes import LOGIT_FLOATS
 
-_FLOATS = "float32|bfloat16|float16"
 _VOCAB = {"vocab": range(1, 262145)}
 _DECODE = {"rows": 32, "vocab": 131072}
 _ROWS: dict[str, Any] = {"sizes": _VOCAB, "workloads": {"decode": _DECODE}}
@@ -49,14 +49,19 @@ def softmax(logits: Any, temperature: Any) -> Any:
     return _softmax(logits if temperature is None else logits / temperature[:, None])
 
 
-@op(logits=In("rows vocab", _FLOATS), top_k=_TOP_K, out=Out("rows vocab", like="logits"), **_ROWS)
+@op(
+    logits=In("rows vocab", LOGIT_FLOATS),
+    top_k=_TOP_K,
+    out=Out("rows vocab", like="logits"),
+    **_ROWS,
+)
 def top_k_mask(logits: Any, top_k: Any) -> Any:
     """Sets the logits below each row's k-th largest to minus infinity. Ties are kept."""
     return np.where(logits >= _kth_largest(logits, top_k), logits, -np.inf)
 
 
 @op(
-    probs=In("rows vocab", _FLOATS, values=(1e-4, 1.0)),
+    probs=In("rows vocab", LOGIT_FLOATS, values=(1e-4, 1.0)),
     top_k=_TOP_K,
     out=Out("rows vocab", like="probs"),
     **_ROWS,
@@ -106,7 +111,7 @@ def _point_to_the_values(scores: Any, values: Any, indices: Any) -> None:
 
 
 @op(
-    scores=In("rows vocab", _FLOATS),
+    scores=In("rows vocab", LOGIT_FLOATS),
     k=Int(1, 4096),
     is_sorted=Choice(False, True),
     values=Out("rows k", like="scores", judge=_are_the_largest),

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import Choice, In, InOut, Offsets, Out, op
+from ._dtypes import FLOATS
 
-_FLOATS = "bfloat16|float16|float32"
 _BASE = Choice(False, True)
 _SIZES = {"heads": range(1, 129), "dim": [32, 64, 96, 128, 256, 512]}
 _OTHER: dict[str, Any] = {
@@ -34,7 +34,7 @@ def _merged(states: Any, lses: Any, base_two: bool) -> tuple[Any, Any]:
 
 
 @op(
-    state=In("tokens heads dim", _FLOATS),
+    state=In("tokens heads dim", FLOATS),
     lse=In("tokens heads", "float32"),
     **_OTHER,
     base_two=_BASE,
@@ -50,7 +50,7 @@ def merge_two_states(
 
 
 @op(
-    state=InOut("tokens heads dim", _FLOATS),
+    state=InOut("tokens heads dim", FLOATS),
     lse=InOut("tokens heads", "float32"),
     **_OTHER,
     mask=In("tokens", "bool", optional=True),
@@ -67,7 +67,7 @@ def merge_state_in_place(
 
 
 @op(
-    state=In("tokens parts heads dim", _FLOATS),
+    state=In("tokens parts heads dim", FLOATS),
     lse=In("tokens parts heads", "float32"),
     base_two=_BASE,
     **_MERGED,
@@ -80,7 +80,7 @@ def merge_many_states(state: Any, lse: Any, base_two: bool) -> tuple[Any, Any]:
 
 
 @op(
-    state=In("parts heads dim", _FLOATS),
+    state=In("parts heads dim", FLOATS),
     lse=In("parts heads", "float32"),
     offsets=Offsets("tokens", "int32", total="parts"),
     base_two=_BASE,
