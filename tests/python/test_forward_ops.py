@@ -119,3 +119,14 @@ def test_a_source_may_have_gaps_between_its_rows():
 
 def test_the_errors_of_the_guard_are_listed(bench):
     assert "guard.layers.coverage  ValueError" in bench.kvassay("errors").stdout
+
+
+@pytest.mark.parametrize("shape", [(1,), (256,), (2, 256), (1, 6, 256), (2, 3, 1, 256)], ids=str)
+def test_sglang_s_rms_norm_is_given_each_token_s_own_modulation(shape):
+    torch = pytest.importorskip("torch")
+    from kvassay.adapters._sglang_forward import _for_each_token
+
+    x, shift = torch.zeros(2, 6, 256), torch.randn(shape)
+    # The norm of zeros is zero, so the op's result is its shift.
+    expected = fused_norm_scale_shift(x, None, None, shift, shift, "rms")
+    assert torch.equal(_for_each_token(shift, x), expected)

@@ -15,7 +15,6 @@ _FILES = {
     "vllm/platforms/__init__.py": "_current_platform = None",
     "vllm/platforms/interface.py": "class Platform: pass\nclass PlatformEnum: CUDA = 1",
     "vllm/kernel.py": "from vllm.config import VllmConfig\ndef launch(): return 'launched'",
-    "vllm/needy.py": "import a_package_that_is_missing",
 }
 _PRELUDE = """
 import sys
@@ -49,13 +48,13 @@ def test_the_server_is_left_out_and_what_is_missing_skips_the_call(tmp_path: Pat
 print(outcome("kernel", "launch"), hasattr(sys.modules["vllm"], "has_server"))
 print(outcome("kernel", "VllmConfig"))
 print(outcome("kernel", "gone"))
-print(outcome("needy", "launch"))
+print(outcome("gone.too", "launch"))
 """
     assert _run(tmp_path, code).stdout.splitlines() == [
         "launched False",
         "skipped: it needs vllm.config.VllmConfig: import vllm before the plug-in",
         "skipped: this release has no vllm.kernel.gone",
-        "skipped: vllm.needy cannot be imported: No module named 'a_package_that_is_missing'",
+        "skipped: this release has no vllm.gone.too.launch",
     ]
 
 

@@ -5,17 +5,12 @@ That waits for the GPU, so a benchmark times the other one.
 """
 
 import functools
-import importlib
 from typing import Any
 
 import torch
 
 from .. import Unsupported
-from ._sglang_import import is_newest_interface
-
-
-def _ops(module: str) -> Any:
-    return importlib.import_module(f"sglang.kernels.ops.{module}")
+from ._sglang_import import is_newest_interface, ops
 
 
 def kv_store(
@@ -30,9 +25,9 @@ def kv_store(
 ) -> None:
     skip = {"reserved_skip_index": reserved_skip_index}
     if k_cache.dtype == k.dtype:
-        _ops("kvcache.kvcache").store_cache(k, v, k_cache, v_cache, indices, **skip)
+        ops("kvcache.kvcache").store_cache(k, v, k_cache, v_cache, indices, **skip)
         return
-    store = _ops("kvcache.fused_fp8_qkv_kv_cache").fused_fp8_qkv_kv_cache
+    store = ops("kvcache.fused_fp8_qkv_kv_cache").fused_fp8_qkv_kv_cache
     options = skip if is_newest_interface() else {}
     store(None, k, v, k_cache, v_cache, indices, k_scale, v_scale, **options)
 
@@ -62,7 +57,7 @@ def rope_store(
     interleaved: bool,
 ) -> None:
     pools = (k_pool.flatten(1), v_pool.flatten(1))
-    _ops("attention.rope").apply_rope_inplace_with_kvcache(
+    ops("attention.rope").apply_rope_inplace_with_kvcache(
         q, k, v, *pools, cos_sin_cache, positions, slots, is_neox=not interleaved
     )
 
@@ -102,7 +97,7 @@ class Offload:
             (*self._gpu, kv_indices, row_bytes),
         ]
         to, source = sides if direction == "to_host" else reversed(sides)
-        _ops("kvcache.hicache").transfer_hicache_all_layer(
+        ops("kvcache.hicache").transfer_hicache_all_layer(
             *to[:3],
             *source[:3],
             kv_cache_dst_stride_bytes=to[3],
@@ -116,7 +111,7 @@ def verify_layout(
 ) -> Any:
     if graph_num_tokens is None or padded_bs is None or len(verify_lens) == 0:
         raise Unsupported("its kernel pads some requests to a given tier")
-    padded = _ops("speculative.ragged_verify_kernels").PadVerifyLayout.execute(
+    padded = ops("speculative.ragged_verify_kernels").PadVerifyLayout.execute(
         verify_lens=verify_lens, graph_num_tokens=graph_num_tokens, padded_bs=padded_bs, cap=cap
     )
     return padded.verify_lens, padded.qo_indptr, padded.extend_start_loc
@@ -139,7 +134,7 @@ def moe_gate(
     call = locals() | {"moe_softcapping": moe_softcapping or 0.0}
     call["routed_scaling_factor"] = routed_scaling_factor or 1.0
     del call["num_token_non_padded"]
-    gate = _ops("moe.moe_fused_gate").moe_fused_gate
+    gate = ops("moe.moe_fused_gate").moe_fused_gate
     if is_newest_interface():
         return gate(**call, num_token_non_padded=num_token_non_padded)
     if bias is None or bias.dtype != torch.float32:
@@ -149,5 +144,39 @@ def moe_gate(
     results = gate(**call)
     for result, fill in zip(results, (0.0, -1), strict=True):
         if num_token_non_padded is not None:
-            _ops("moe.fill_padded_rows")._fill_padded_rows(result, num_token_non_padded, fill)
+            ops("moe.fill_padded_rows")._fill_padded_rows(result, num_token_non_padded, fill)
     return results
+
+
+def _for_each_token(modulation: Any, x: Any) -> Any:
+    if modulation.ndim == 4:
+        modulation = modulation[:, :, 0].repeat_interleave(x.shape[1] // modulation.shape[1], 1)
+    modulation = modulation[:, None] if modulation.ndim == 2 else modulation
+    return modulation.expand_as(x).clone(memory_format=torch.contiguous_format)
+
+
+def norm_scale_shift(
+    x: Any,
+    residual: Any,
+    gate: Any,
+    weight: Any,
+    bias: Any,
+    scale: Any,
+    shift: Any,
+    norm_type: str,
+    eps: float | None,
+) -> Any:
+    """Its two Triton kernels. The one for the whole op is in CuTe DSL, and needs that compiler."""
+    eps = 1e-5 if eps is None else eps
+    if norm_type == "layer":
+        # The server uses this one on AMD's GPUs, but nothing in it is specific to them.
+        norm = ops("diffusion.norm.rocm_norm_scale_shift_triton").rocm_norm_scale_shift
+        results = norm(x, weight, bias, scale, shift, eps, residual, 1 if gate is None else gate)
+        if results is None:
+            raise Unsupported("its layer norm takes one row of modulation, and no weight alone")
+        return results
+    if residual is not None or bias is not None:
+        raise Unsupported("its RMS norm has no residual and no bias")
+    weight = x.new_ones(x.shape[2]) if weight is None else weight
+    norm = ops("diffusion.norm.rmsnorm_scale_shift_triton").rmsnorm_scale_shift_per_token
+    return norm(x, weight, _for_each_token(scale, x), _for_each_token(shift, x), eps)

@@ -4,12 +4,13 @@ import collections
 import contextlib
 import functools
 import importlib.metadata
-import importlib.util
 import re
 import sys
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
+
+from ._imports import Kernels, skip_init, skipped_inits
 
 # The releases that the adapters have been run against, from the oldest to the newest.
 _TRIED = ((0, 5, 17), (1, 0, 1))
@@ -80,18 +81,6 @@ _STAND_INS: dict[str, dict[str, object]] = {
         "_cuda_host_unregister": lambda _: None,
     },
 }
-_skipped: set[str] = set()
-
-
-def skip_init(package: str, requirement: str) -> None:
-    """Makes a package's modules importable without its __init__, which would import them all."""
-    if package in sys.modules:
-        return
-    spec = importlib.util.find_spec(package)
-    if spec is None:
-        raise ModuleNotFoundError(f"there is no {package}: pip install {requirement}")
-    sys.modules[package] = importlib.util.module_from_spec(spec)
-    _skipped.add(package)
 
 
 @functools.cache
@@ -117,9 +106,16 @@ def is_newest_interface() -> bool:
 
 def bypass_top_level_imports(*ops: str) -> None:
     """`ops` are the packages of kernels that are wanted, under sglang.kernels.ops."""
-    if "sglang" in sys.modules and "sglang" not in _skipped:
+    if "sglang" in sys.modules and "sglang" not in skipped_inits:
         return
     for name in (*_PACKAGES, *(f"sglang.kernels.ops.{each}" for each in ops)):
         skip_init(name, "sglang")
     for name, attributes in _STAND_INS.items():
         vars(sys.modules.setdefault(name, ModuleType(name))).update(attributes)
+
+
+@functools.cache
+def ops(module: str) -> Kernels:
+    """The functions and kernels of a module under sglang.kernels.ops."""
+    bypass_top_level_imports(module.partition(".")[0])
+    return Kernels(f"sglang.kernels.ops.{module}")

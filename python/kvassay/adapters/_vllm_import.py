@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import Unsupported
-from ._sglang_import import skip_init
+from ._imports import Kernels, skip_init
 
 _TRIED = "0.36.0"
 
@@ -116,16 +116,13 @@ def check_release() -> None:
 
 
 @functools.cache
-def _bypass_server() -> None:
+def bypass_server() -> None:
     if "vllm" in sys.modules:
         return
     if importlib.util.find_spec("regex") is None:
         sys.modules["regex"] = re  # The modules that are needed use nothing that `re` lacks.
     for package in _PACKAGES:
-        try:
-            skip_init(package, "vllm")
-        except ModuleNotFoundError:
-            continue  # Another release may lack it.
+        skip_init(package, "vllm")
     for name, values in _LEFT_OUT.items():
         vars(sys.modules.setdefault(name, _LeftOut(name))).update(values)
     vars(importlib.import_module("vllm.platforms"))["_current_platform"] = _platform_from_torch()
@@ -134,11 +131,5 @@ def _bypass_server() -> None:
 @functools.cache
 def from_vllm(module: str, name: str) -> Any:
     """A function or a kernel of `vllm.MODULE`. The call is skipped if this release lacks it."""
-    _bypass_server()
-    try:
-        imported = importlib.import_module(f"vllm.{module}")
-    except ImportError as error:
-        raise Unsupported(f"vllm.{module} cannot be imported: {error}") from None
-    if not hasattr(imported, name):
-        raise Unsupported(f"this release has no vllm.{module}.{name}")
-    return getattr(imported, name)
+    bypass_server()
+    return getattr(Kernels(f"vllm.{module}"), name)

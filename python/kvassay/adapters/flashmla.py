@@ -7,8 +7,8 @@ import torch
 
 import kvassay
 
+from ._imports import skip_init
 from ._paged import PAGED_SUPPORT, TIMED_SUPPORT, decline_unusual_call, joined_for_mla, planned
-from ._sglang_import import skip_init
 
 __all__ = ["paged"]
 

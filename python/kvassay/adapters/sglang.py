@@ -1,4 +1,4 @@
-"""SGLang's kernels for our ops, all but attention and the norm: `--plugin sglang`.
+"""SGLang's kernels for our ops, all but attention: `--plugin sglang`.
 
 The kernels for the catalogue's ops are in _sglang_catalogue, and those for the built-in ops here.
 The latter are held to more than they promise, on bad data, so that the findings show what an
@@ -120,6 +120,16 @@ moe_gate = kernel(
 )(forward.moe_gate)
 if _IS_NEWEST:
     canary_info = kernel("canary_info", **_JIT, bad_data="survives")(calls.canary_info)
+    norm_scale_shift = kernel(
+        "norm_scale_shift",
+        **_JIT,
+        dtypes="bfloat16",
+        strides="contiguous",
+        alignment=16,
+        # The RMS norm is compiled for each eps, and the layer norm takes one sequence.
+        limits={"batch": [1], "tokens": range(1, 1 << 20), "eps": (1e-5, 1e-5)},
+        recompiles={"dim": [100, 1536]},
+    )(forward.norm_scale_shift)
 
 # A benchmark needs no limit on the shapes that get compiled, and must not time the adapter's test.
 plan._when_timed = kernel("plan", **_CANARY)(calls.plan)

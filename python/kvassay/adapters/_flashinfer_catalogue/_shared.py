@@ -1,10 +1,9 @@
 """What FlashInfer's kernels have in common."""
 
 import functools
-import importlib
 from typing import Any
 
-import kvassay
+from .._imports import Kernels
 
 HALVES = ["float16", "bfloat16"]
 
@@ -26,7 +25,4 @@ TRITON: dict[str, Any] = {"tensors": "torch", "compile_time": 60}
 def function(path: str) -> Any:
     """The function at a path such as `norm.rmsnorm`. Not every release has them all."""
     module, _, name = f"flashinfer.{path}".rpartition(".")
-    try:
-        return getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError):
-        raise kvassay.Unsupported(f"this FlashInfer has no {path}") from None
+    return getattr(Kernels(module), name)

@@ -4,7 +4,8 @@ from typing import Any
 
 from ... import kernel
 from ...catalogue import activations
-from .common import BFLOAT16, CUDA, TRITON, ops
+from .._sglang_import import ops
+from .common import BFLOAT16, CUDA, TRITON
 
 _WHOLE_VECTORS: dict[str, Any] = CUDA | BFLOAT16 | {"limits": {"dim": range(16, 32769, 16)}}
 

@@ -6,8 +6,8 @@ import torch
 
 from ... import Unsupported, kernel
 from ...catalogue import experts as catalogue
-from .._sglang_import import is_newest_interface
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import is_newest_interface, ops
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON
 
 # These launchers take bare pointers.
 _CONTIGUOUS: dict[str, Any] = CUDA | {"strides": "contiguous"}

@@ -6,8 +6,8 @@ import torch
 
 from ... import Unsupported, kernel
 from ...catalogue import kv_indices
-from .._sglang_import import is_newest_interface, next_power_of_two
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import is_newest_interface, next_power_of_two, ops
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON
 
 _CONTEXTS = {"context": [16, 700, 40960]}
 _LATENTS: dict[str, Any] = {"recompiles": {"latent": [512, 40], "rope": [64, 8]}}

@@ -4,8 +4,8 @@ from typing import Any
 
 from ... import Unsupported, kernel
 from ...catalogue import norms
-from .._sglang_import import is_newest_interface
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import is_newest_interface, ops
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON
 
 # The server's layers return before they reach a norm if there are no tokens.
 _SOME_TOKENS: dict[str, Any] = {"limits": {"tokens": POSITIVE}}

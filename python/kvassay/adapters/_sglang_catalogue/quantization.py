@@ -4,7 +4,8 @@ from typing import Any
 
 from ... import Unsupported, kernel
 from ...catalogue import quantization
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import ops
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON
 
 _SOME_TOKENS = {"tokens": POSITIVE}
 

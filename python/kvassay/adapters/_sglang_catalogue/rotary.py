@@ -4,7 +4,8 @@ from typing import Any
 
 from ... import kernel
 from ...catalogue import rotary, states
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import ops
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON
 
 
 @kernel(

@@ -7,7 +7,8 @@ import torch
 from ... import kernel
 from ...catalogue import logits as logit_ops
 from ...catalogue import sampling
-from .common import CUDA, TRITON, ops
+from .._sglang_import import ops
+from .common import CUDA, TRITON
 
 # The renormalisers copy what is not contiguous, and are compiled for each size of vocabulary.
 _RENORM: dict[str, Any] = CUDA | {"dtypes": "float32"}

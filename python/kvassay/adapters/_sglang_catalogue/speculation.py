@@ -6,7 +6,8 @@ import torch
 
 from ... import kernel
 from ...catalogue import speculation
-from .common import CUDA, POSITIVE, TRITON, ops
+from .._sglang_import import ops
+from .common import CUDA, POSITIVE, TRITON
 
 # The adapters make most of the tensors that these kernels get, so strides would test little.
 _CUDA: dict[str, Any] = CUDA | {"strides": "contiguous"}
