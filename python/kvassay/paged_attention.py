@@ -109,25 +109,33 @@ def flash_attn_with_kvcache(
     `num_splits=1` means `invariant=True`. `max_seqlen_q` is not needed, since the kernels read the
     lengths themselves, and `rotary_interleaved` has no meaning without `rotary_cos`.
     """
-    _refuse_lacked(
-        None,
-        k=k,
-        v=v,
-        rotary_cos=rotary_cos,
-        rotary_sin=rotary_sin,
-        cache_batch_idx=cache_batch_idx,
-        cache_leftpad=cache_leftpad,
-        cu_seqlens_k_new=cu_seqlens_k_new,
-        rotary_seqlens=rotary_seqlens,
-        scheduler_metadata=scheduler_metadata,
-        score_mod=score_mod,
-        aux_tensors=aux_tensors,
-    )
-    _refuse_lacked(None, 0, attention_chunk=attention_chunk)
-    _refuse_lacked(0, 1, num_splits=num_splits)
-    _refuse_lacked(None, True, pack_gqa=pack_gqa)
-    _refuse_lacked(0, sm_margin=sm_margin)
-    _refuse_lacked(3, ver=ver)
+    # Nearly every call leaves these as they are, and testing that takes a tenth of the time.
+    if not (
+        k is v is rotary_cos is rotary_sin is cache_batch_idx is cache_leftpad is None
+        and cu_seqlens_k_new is rotary_seqlens is scheduler_metadata is score_mod is None
+        and aux_tensors is attention_chunk is pack_gqa is None
+        and type(num_splits) is type(sm_margin) is type(ver) is int
+        and (num_splits, sm_margin, ver) in ((0, 0, 3), (1, 0, 3))
+    ):
+        _refuse_lacked(
+            None,
+            k=k,
+            v=v,
+            rotary_cos=rotary_cos,
+            rotary_sin=rotary_sin,
+            cache_batch_idx=cache_batch_idx,
+            cache_leftpad=cache_leftpad,
+            cu_seqlens_k_new=cu_seqlens_k_new,
+            rotary_seqlens=rotary_seqlens,
+            scheduler_metadata=scheduler_metadata,
+            score_mod=score_mod,
+            aux_tensors=aux_tensors,
+        )
+        _refuse_lacked(None, 0, attention_chunk=attention_chunk)
+        _refuse_lacked(0, 1, num_splits=num_splits)
+        _refuse_lacked(None, True, pack_gqa=pack_gqa)
+        _refuse_lacked(0, sm_margin=sm_margin)
+        _refuse_lacked(3, ver=ver)
     if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
         raise ValueError(
             f"flash_attn_with_kvcache: window_size must be (left, right), got {window_size!r}"

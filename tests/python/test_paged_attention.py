@@ -89,6 +89,22 @@ def test_what_it_cannot_do_is_refused(changes, kind, message):
         flash_attn_with_kvcache(**call | changes)
 
 
+LACKED = """k v rotary_cos rotary_sin cache_batch_idx cache_leftpad cu_seqlens_k_new rotary_seqlens
+    scheduler_metadata score_mod aux_tensors attention_chunk num_splits pack_gqa sm_margin ver"""
+
+
+@pytest.mark.parametrize("name", LACKED.split())
+@pytest.mark.parametrize("value", [7, LENGTHS], ids=["a number", "a tensor"])
+def test_each_argument_that_we_lack_is_refused(name, value):
+    with pytest.raises(NotImplementedError, match=f": {name} can only be"):
+        flash_attn_with_kvcache(*arrays(), **{name: value})
+
+
+def test_an_ordinary_call_does_not_go_through_the_arguments_that_we_lack(monkeypatch):
+    monkeypatch.delattr("kvassay.paged_attention._refuse_lacked")
+    flash_attn_with_kvcache(*arrays(), cache_seqlens=LENGTHS, page_table=TABLE, num_splits=1)
+
+
 @pytest.mark.parametrize("windows", ["", "window_left, window_right"])
 def test_a_plug_in_may_take_the_windows_or_not(bench, windows):
     plugin = bench.plugin(f"""
