@@ -123,3 +123,19 @@ def test_a_call_that_cannot_be_saved_leaves_no_file(tmp_path):
     with pytest.raises(OSError, match="absent"):
         kvassay.save_case(tmp_path / "absent/a.json", "scatter_req_token_ids", **scatter_call())
     assert not list(tmp_path.iterdir())
+
+
+def test_the_scatter_s_batch_block_is_its_real_limit():
+    from kvassay.kv_canary import scatter_req_token_ids as scatter
+
+    def scatter_nothing(requests):
+        scatter.launch_scatter_req_token_ids_kernel(
+            flat_in=numpy.zeros(0, "int64"),
+            offsets=numpy.zeros(requests + 1, "int64"),
+            req_pool_indices=numpy.zeros(requests, "int64"),
+            pool_out=numpy.zeros((4, 4), "int32"),
+        )
+
+    scatter_nothing(scatter._SCATTER_BATCH_BLOCK - 1)
+    with pytest.raises(ValueError):
+        scatter_nothing(scatter._SCATTER_BATCH_BLOCK)
