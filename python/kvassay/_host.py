@@ -12,6 +12,7 @@ from ._kernel import Kernel
 from ._loading import CannotLoad, Plugin
 from ._ptx.missing_gpu import is_for_lack_of_gpu
 from ._reference import Reference
+from ._report import draft
 from ._reproducer_runtime import returned_results
 
 Made = TypeVar("Made")
@@ -90,7 +91,7 @@ class Host:
         judged = entry.kernel._declared._judges if entry.kernel._declared else {}
         if not entry.path:
             return "the kernel was made inside a test, and a script could not import it"
-        if what.removeprefix("wrong values in ") in judged:
+        if what.removeprefix("wrong values in ") in judged and not draft.IS_WANTED:
             return "a script cannot hold the judge that turned the result down"
         return ""
 
@@ -98,6 +99,8 @@ class Host:
         self, call: dict[str, Any], kind: str, what: str, details: str, device: str
     ) -> str:
         fault = _reproducer.Fault(kind, what, details, device)
+        if draft.IS_WANTED:
+            return draft.Draft(call, fault, self.is_on_ptx).as_text()
         return _reproducer.draft(self._plugin, call, fault)
 
     def _bind(

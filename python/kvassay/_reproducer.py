@@ -10,6 +10,7 @@ import os
 import pprint
 import re
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -26,6 +27,12 @@ class Fault(NamedTuple):
     what: str
     details: str
     device: str
+
+    def named(self, tensors: Iterable[str]) -> list[str]:
+        """Those of the tensors that the fault's title names."""
+        return [
+            name for name in tensors if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", self.what)
+        ]
 
 
 class Draft(TypedDict):
@@ -74,11 +81,11 @@ def _check(call: dict[str, Any], fault: Fault, named: list[str]) -> str:
     return f"require_values(kernel, call, expected={_literal(expected)})"
 
 
-def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
-    """It is one function, so that none of its names can clash with the plug-in's."""
+def for_runtime(kernel: Kernel[..., Any], call: dict[str, Any]) -> dict[str, Any]:
+    """The harness's description of a call, in the form that _reproducer_runtime.py takes."""
     scalars = kernel._decoded(call["scalars"])
     promises = json.loads(kernel._declaration)
-    description = {
+    return {
         "on": (kernel._tensors, kernel._device),
         "tensors": {name: written_tensor(each) for name, each in call["tensors"].items()},
         "keywords": {name: scalars.get(name, empty) for name, empty in kernel._defaults.items()},
@@ -88,10 +95,14 @@ def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
         "unordered": call["unordered"],
         "compile_time": promises["compile_time"],
     }
+
+
+def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
+    """It is one function, so that none of its names can clash with the plug-in's."""
     parts = [
         '"""Makes the call, and fails if the result is wrong or takes over `timeout` seconds."""',
         "from math import inf, nan",
-        f'call = {_literal(description)}\ncall["timeout"] = timeout',
+        f'call = {_literal(for_runtime(kernel, call))}\ncall["timeout"] = timeout',
         f"def check():\n{textwrap.indent(check, '    ')}",
         f"# ---- The rest of this function is alike in all reproducers. ----\n{_runtime(check)}",
         "repeat(check, call, times, seconds)",
@@ -103,11 +114,7 @@ def _checker(kernel: Kernel[..., Any], call: dict[str, Any], check: str) -> str:
 def draft(plugin: Plugin, call: dict[str, Any], fault: Fault) -> str:
     """A Draft, as JSON."""
     entry = plugin.entries[call["op"]]
-    named = [
-        name
-        for name in call["tensors"]
-        if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", fault.what)
-    ]
+    named = fault.named(call["tensors"])
     data = "holds a wrong index or length" if call["is_bad_data"] else "is valid"
     heading = (
         f"{call['op']}: {fault.what}\n\n{fault.details}\n\n"

@@ -15,7 +15,7 @@ _MOST_LISTED = 4096
 _NARROW = {"float32", "float16", *HELD_AS}
 
 
-def _array(data: bytes, dtype: str) -> Any:
+def array_of(data: bytes, dtype: str) -> Any:
     return from_bits(numpy.frombuffer(data, HELD_AS.get(dtype, dtype)), dtype)
 
 
@@ -34,25 +34,25 @@ def _narrowed(bounds: Any, inward: float) -> Any:
 
 
 def written_doubles(data: bytes) -> Any:
-    return _written(_array(data, "float64"))
+    return _written(array_of(data, "float64"))
 
 
 def written_tensor(tensor: dict[str, Any]) -> dict[str, Any]:
     if "values" not in tensor:
         return tensor
-    return tensor | {"values": _written(_array(tensor["values"], tensor["dtype"]))}
+    return tensor | {"values": _written(array_of(tensor["values"], tensor["dtype"]))}
 
 
 def written_expectation(expected: dict[str, bytes], dtype: str) -> dict[str, Any]:
     """Of an output whose dtype is `dtype`. `require_values` in the runtime explains the keys."""
     written = {}
     if "values" in expected:
-        written["values"] = _written(_array(expected["values"], dtype))
+        written["values"] = _written(array_of(expected["values"], dtype))
     else:
         for key, inward in [("low", numpy.inf), ("high", -numpy.inf)]:
-            bounds = _array(expected[key], "float64")
+            bounds = array_of(expected[key], "float64")
             written[key] = _written(_narrowed(bounds, inward) if dtype in _NARROW else bounds)
     for key in ("unspecified", "non_finite"):
         if expected.get(key):
-            written[key] = _written(_array(expected[key], "int64"))
+            written[key] = _written(array_of(expected[key], "int64"))
     return written

@@ -146,11 +146,8 @@ def check_for_stray_writes(placed: dict[str, Guarded], outputs: list[str]) -> No
         raise StrayWrite("; ".join(complaints))
 
 
-def run(
-    kernel: Callable[..., Any], call: dict[str, Any], filler: bytes = b"\xf5\x7f"
-) -> dict[str, Any]:
-    """Calls the kernel, requires it to write only its outputs, and gives their values."""
-    placed = {name: Guarded(spec, filler, *call["on"]) for name, spec in call["tensors"].items()}
+def call_with(kernel: Callable[..., Any], call: dict[str, Any], placed: dict[str, Guarded]) -> None:
+    """Calls the kernel, and copies the results that it returns into their tensors."""
     keywords = dict(call["keywords"])
     for name, value in [*call["items"].items(), *((n, each.tensor) for n, each in placed.items())]:
         if "[" in name:  # As in real_kv_sources[0].tensor
@@ -160,18 +157,26 @@ def run(
             items[int(index)][member] = value
         elif name in keywords:
             keywords[name] = value
+    returned = returned_results(kernel(**keywords), call["results"], keywords)
+    wait_for_all_streams(*call["on"])
+    for name in set(call["results"]) & set(placed):
+        got: Any = returned.get(name)
+        tensor = placed[name].tensor
+        if got is not None or name not in keywords:
+            assert hasattr(got, "shape"), f"{name} was neither written nor returned"
+            is_alike = (got.dtype, got.shape) == (tensor.dtype, tensor.shape)
+            assert is_alike, f"{name} has the wrong dtype or shape"
+            tensor[...] = got
+
+
+def run(
+    kernel: Callable[..., Any], call: dict[str, Any], filler: bytes = b"\xf5\x7f"
+) -> dict[str, Any]:
+    """Calls the kernel, requires it to write only its outputs, and gives their values."""
+    placed = {name: Guarded(spec, filler, *call["on"]) for name, spec in call["tensors"].items()}
     faulthandler.dump_traceback_later(call["timeout"] + call["compile_time"], exit=True)
     try:
-        returned = returned_results(kernel(**keywords), call["results"], keywords)
-        wait_for_all_streams(*call["on"])
-        for name in set(call["results"]) & set(placed):
-            got: Any = returned.get(name)
-            tensor = placed[name].tensor
-            if got is not None or name not in keywords:
-                assert hasattr(got, "shape"), f"{name} was neither written nor returned"
-                is_alike = (got.dtype, got.shape) == (tensor.dtype, tensor.shape)
-                assert is_alike, f"{name} has the wrong dtype or shape"
-                tensor[...] = got
+        call_with(kernel, call, placed)
     except SystemExit as error:
         raise RuntimeError("the kernel called exit()") from error
     finally:

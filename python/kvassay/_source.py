@@ -182,7 +182,7 @@ def _smallest(entry: Entry) -> Source:
     return Source(f"import functools\n{source.statements}", partial)
 
 
-def _with_search_path(source: Source, plugin: ModuleType) -> Source:
+def with_search_path(source: Source, plugin: ModuleType) -> Source:
     """Lets the statements import the modules that lie beside the plug-in."""
     depth = plugin.__name__.count(".") + hasattr(plugin, "__path__")
     folder = Path(inspect.getfile(plugin)).parents[depth]
@@ -207,4 +207,4 @@ def sources_of(entry: Entry, plugin: ModuleType) -> list[Source]:
     if entry.module is not plugin:
         imports.insert(0, f"import {plugin.__name__}")
     sources.append(Source("\n".join(imports), entry.path))
-    return [_with_search_path(each, plugin) for each in dict.fromkeys(sources)]
+    return [with_search_path(each, plugin) for each in dict.fromkeys(sources)]

@@ -259,7 +259,7 @@ def test_it_is_a_backend_for_replay_shrink_and_reproducer(bench):
     assert "the plug-in has no kernel for plan" in replayed.stdout
     case = re.search(r"FAIL (\S+):", replayed.stdout)[1]
     assert bench.kvassay("shrink", case, "--plugin", plugin, "--out", "small.json").returncode == 0
-    script = bench.kvassay("reproducer", "small.json", "--plugin", plugin).stdout
+    script = bench.kvassay("reproducer", "--full", "small.json", "--plugin", plugin).stdout
     assert "pool_out[0] is" in bench.python(bench.write("report.py", script)).stderr
     assert bench.kvassay("replay", "--plugin", scatter(bench)).returncode == 0
 

@@ -173,7 +173,7 @@ def test_each_command_reads_the_tensor_file_and_says_when_it_is_missing(bench):
         ("show", "moved/a.json"): 0,
         ("replay", *plugin): 1,
         ("shrink", *plugin, "--time", "1", "--out", "small.json"): 0,
-        ("reproducer", *plugin): 0,
+        ("reproducer", "--full", *plugin): 0,
     }
     for command, status in commands.items():
         done = bench.kvassay(*command)

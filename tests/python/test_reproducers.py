@@ -35,7 +35,7 @@ def make(bench, top, fault, *flags):
     top = textwrap.dedent(top)
     top = top if "kvassay" in top else f"import kvassay\n{top}"
     bench.write("mine.py", top + KERNEL.format(fault=fault))
-    return bench.kvassay("reproducer", "case.json", "--plugin", "mine.py", *flags)
+    return bench.kvassay("reproducer", "--full", "case.json", "--plugin", "mine.py", *flags)
 
 
 def script_for(bench, top, fault, *flags):
@@ -169,7 +169,7 @@ def test_a_script_shows_that_a_call_ran_which_should_be_refused(bench):
             pool_out[...] = 12345
     """)
     case = bench.root / "corpus/scatter_req_token_ids/error-pool_out-3d.json"
-    done = bench.kvassay("reproducer", case, "--plugin", plugin)
+    done = bench.kvassay("reproducer", "--full", case, "--plugin", plugin)
     assert done.returncode == 0, done.stderr
     assert "the call ran, but should raise" in run_elsewhere(bench, done.stdout).stderr
 
@@ -223,7 +223,7 @@ def save_merge(bench, out_a):
 
 def merge_script(bench, fault, promise=""):
     plugin = bench.write("mine.py", MERGE.format(fault=fault, promise=promise))
-    return bench.kvassay("reproducer", "case.json", "--plugin", plugin)
+    return bench.kvassay("reproducer", "--full", "case.json", "--plugin", plugin)
 
 
 def test_a_script_holds_the_large_tensors_that_lie_beside_a_case(bench):
