@@ -136,15 +136,13 @@ class Commands {
     command.add_option("CASE", reproducer_.path, "A case file that fails")
         ->required()
         ->type_name("");
-    add_plugin(command, reproducer_.backend.plugin)->required();
+    add_worker_options(command, reproducer_.backend, reproducer_.timeout);
+    command.get_option("--plugin")->required();
     command.add_flag("--full", reproducer_.is_full,
                      "Print the long script that checks every value, in place of the report");
     command.add_option("--out", reproducer_.out, "Where to save the report's script and data")
         ->type_name("DIR")
         ->capture_default_str();
-    add_ptx_arch(command, reproducer_.backend.ptx_arch);
-    add_timeout(command, reproducer_.timeout);
-    add_worker_memory(command, reproducer_.backend.worker_memory);
     command.callback([this] { status_ = print_reproducer(reproducer_); });
   }
 
