@@ -34,6 +34,8 @@ class Outcome:
     machine_faults: tuple[MachineFault, ...] = ()
 
     def __str__(self) -> str:
+        if stop := self.stopping_fault():
+            return stop.title
         if self.error_kinds:
             lines = text_without_secrets(self.message).strip().splitlines() or [""]
             # A compiler's message starts with a place and a quote, and ends with its complaint.
@@ -48,6 +50,10 @@ class Outcome:
             return self.machine_faults[0].title
         return f"exit status {self.status}"
 
+    def stopping_fault(self) -> MachineFault | None:
+        """After any fault but a race the machine runs no more, and so the results mean nothing."""
+        return next((each for each in self.machine_faults if not each.is_race), None)
+
     def fault_like(self, fault: Fault) -> MachineFault | None:
         """The one of the machine's that is of the finding's sort, and at one of its lines."""
         lines = set(SOURCE_LINE.findall(fault.details))
@@ -58,11 +64,9 @@ class Outcome:
         return None
 
     def shows(self, fault: Fault, script: Script, *, should_refuse: bool) -> bool:
-        # After any fault but a race the machine runs no more, and so the results mean nothing.
         if script.checks:
-            has_stopped = not all(each.is_race for each in self.machine_faults)
             is_failed_check = self.line in script.checks and "AssertionError" in self.error_kinds
-            return is_failed_check and not has_stopped
+            return is_failed_check and not self.stopping_fault()
         if self.fault_like(fault):
             return True
         if named := re.search(r"\bSIG[A-Z]+\b", fault.what):

@@ -6,7 +6,6 @@ the call may crash.
 """
 
 import contextlib
-import dataclasses
 import importlib.metadata
 import inspect
 import os
@@ -21,49 +20,28 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import numpy
-
-from .._frameworks import dtype_name, framework_of
 from .._loading import load_plugin
 from .._reproducer import for_runtime
-from .._reproducer_runtime import Guarded, call_with, from_bits, on_host
+from .._reproducer_runtime import Guarded, call_with, from_bits
 from .._secrets import source_without_secrets
 from .._source import Source, sources_of, with_search_path
 from . import NoReport
-from .arguments import Arguments, address_of, is_tensor, values_of
+from .arguments import Arguments, is_tensor, values_of
 from .boundary import arguments_of, callee_of, watching
 from .draft import Draft
+from .locating import Run, traced, with_stray_writes
 from .recording import Demand, Recording
-from .wrong_values import MOST_DEMANDS, outside_bounds, turned_down
+from .wrong_values import outside_bounds, turned_down
 
 # Zeros make the plainest script. The other filler is -1 or NaN, and shows where a zero is written.
 _FILLERS = (b"\0\0", b"\xff\xff")
 _SECONDS_FOR_A_RARE_FAULT = 5
 
 
-@dataclasses.dataclass
-class Run:
-    """One call of the plug-in's kernel."""
-
-    placed: dict[str, Guarded]
-    filler: bytes
-    recording: Recording | None = None
-    live: dict[str, Any] = dataclasses.field(default_factory=dict)  # Arguments, and then results.
-    after: dict[str, Any] = dataclasses.field(default_factory=dict)  # Their values at the return.
-
-
 def _results_in(returned: Any) -> dict[str, Any]:
     if isinstance(returned, (tuple, list)):
         return {f"result[{at}]": each for at, each in enumerate(returned) if is_tensor(each)}
     return {"result": returned} if is_tensor(returned) else {}
-
-
-def _paint(tensor: Any, values: Any) -> None:
-    values = values.reshape(tuple(tensor.shape))
-    if framework_of(tensor) == "torch":
-        tensor.copy_(sys.modules["torch"].from_numpy(values))
-    else:
-        tensor[...] = values
 
 
 def _versions(module: str, framework: str) -> list[str]:
@@ -107,8 +85,10 @@ class Recorder:
         if fault.kind == "result":
             self._record_wrong_values(first)
         elif fault.kind in ("stray access", "crash"):
-            if "write" in fault.what and any(map(self._record_stray_writes, self._runs(first))):
-                return
+            for run in self._runs(first) if "write" in fault.what else ():
+                if recording := with_stray_writes(run, self._call["outputs"]):
+                    self.save(recording)
+                    return
             # The harness puts huge indices into a tensor's gaps. Where a kernel takes them for
             # elements, the zeros of a script give wrong values in place of a stray access.
             try:
@@ -229,69 +209,14 @@ class Recorder:
             if demands and run.recording:
                 run.recording.wrong_count = count
                 for name in sorted(run.after, key=lambda name: not name.startswith("result")):
-                    if traced := self._traced(demands, run, name):
-                        run.recording.demands = traced
+                    if located := traced(demands, run, name, self._run):
+                        run.recording.demands = located
                         self.save(run.recording)
                         return
                 raise NoReport(
                     f"the wrong values are not copies of what {run.recording.function} gave"
                 )
         raise NoReport("no single value was wrong when the call was made without the harness")
-
-    def _traced(self, demands: list[Demand], run: Run, name: str) -> list[Demand]:
-        """The demands on the project's tensor `name`, if the plug-in copies their elements from it.
-
-        A plug-in may slice, transpose or gather what it gets. So the tensor is overwritten with
-        two marks, once for each bit of a position, and the marks that arrive spell the positions.
-        """
-        values, tensor = run.after[name], run.live[name]
-        got = numpy.array([each.got for each in demands])
-        if not (numpy.isin(got, values) | (numpy.isnan(got) & numpy.isnan(values).any())).all():
-            return []
-        marks = numpy.array([0, 1] if dtype_name(tensor) == "bool" else [2, 5])
-        positions = numpy.arange(len(values))
-
-        def arriving(bits: Any) -> Any:
-            painted = self._run(run.filler, at_return=lambda live: _paint(live[name], marks[bits]))
-            return painted.placed[demands[0].tensor].values()[[each.index[0] for each in demands]]
-
-        if any((arriving(positions * 0 + bit) != marks[bit]).any() for bit in (0, 1)):
-            return []
-        found = numpy.zeros(len(demands), "int64")
-        for bit in range((len(values) - 1).bit_length()):
-            found |= (arriving(positions >> bit & 1) == marks[1]).astype("int64") << bit
-        if found.max() >= len(values) or not numpy.array_equal(values[found], got, equal_nan=True):
-            return []
-        indices = [tuple(map(int, numpy.unravel_index(at, tuple(tensor.shape)))) for at in found]
-        return [
-            dataclasses.replace(each, tensor=name, index=index)
-            for each, index in zip(demands, indices, strict=True)
-        ]
-
-    def _record_stray_writes(self, run: Run) -> bool:
-        for name, placed in run.placed.items():
-            changed = numpy.unique(placed.changed_elements())
-            if name in self._call["outputs"]:
-                changed = changed[~numpy.isin(changed, placed.cells)]
-            start, size = address_of(placed.buffer), placed.dtype.itemsize
-            for tensor in run.recording.tensors if run.recording and len(changed) else ():
-                first = (tensor.address - start) // size
-                if tensor.dtype != placed.name or not 0 <= first < len(placed.before) // size:
-                    continue
-                was, now = (
-                    from_bits(each.view(placed.dtype), placed.name)
-                    for each in (placed.before, on_host(placed.buffer))
-                )
-                nearest = sorted(changed.tolist(), key=lambda at: abs(at - first))[:MOST_DEMANDS]
-                assert run.recording
-                run.recording.demands = [
-                    Demand(tensor.name, (at - first,), now[at], was[at], was[at]) for at in nearest
-                ]
-                run.recording.stray_writes = (int(changed[0]) - first, int(changed[-1]) - first)
-                run.recording.wrong_count = len(changed)
-                self.save(run.recording)
-                return True
-        return False
 
 
 def main(plugin: str, folder: Path) -> None:
