@@ -1,6 +1,7 @@
-// What the two ways of choosing a token's experts share. A warp routes one token. Each group of
+// What the ways of choosing a token's experts share. Where a warp routes one token, each group of
 // experts has a run of lanes, and each lane a run of its group's experts, so lanes are in the order
-// of ids.
+// of ids. The other ways divide the experts into chunks: each group is a chunk if only some groups
+// are kept, and otherwise each 32 experts are one.
 #pragma once
 
 #include <cmath>
@@ -14,6 +15,7 @@
 namespace kvassay::gate {
 
 inline constexpr float kKeyOfNan = -1e30F;
+inline constexpr int kMostChunks = 8;
 
 // One row of the scores, or the bias.
 struct Floats {
@@ -45,6 +47,9 @@ struct Call {
   int group_size;
   int group_lanes_log2;
   int lane_experts;
+  int chunks;
+  int kept_chunks;
+  int chunk_size;
   int routed;
   int topk;
   int scoring;  // A Scoring.
@@ -146,6 +151,12 @@ __device__ inline int warp_count(int count) {
 
 // A lane's best two keys. They start at minus infinity.
 struct BestTwo {
+  static __device__ BestTwo of(float one, float other) {
+    return {fmaxf(one, other), fminf(one, other)};
+  }
+  __device__ BestTwo with(const BestTwo& other) const {
+    return {fmaxf(best, other.best), fmaxf(fminf(best, other.best), fmaxf(second, other.second))};
+  }
   __device__ void add(float key) {
     second = fmaxf(second, fminf(best, key));
     best = fmaxf(best, key);
@@ -155,9 +166,24 @@ struct BestTwo {
   float second = -INFINITY;
 };
 
+__device__ inline float group_score(const Call& call, const BestTwo& keys) {
+  return key_of(keys.best + (call.group_size > 1 ? keys.second : 0));
+}
+
+// Of two groups with equal scores, the lower one ranks first.
+__device__ inline bool ranks_before(float score, int group, float other_score, int other_group) {
+  return (score > other_score) | ((score == other_score) & (group < other_group));
+}
+
 // An expert and its key as one number, which is larger if the expert ranks first. None is 0.
 __device__ inline uint64_t entry_of(float key, int expert) {
   return uint64_t{ordered(key)} << 32 | ~static_cast<uint32_t>(expert);
+}
+
+// A multiprocessor adds floats faster than integers.
+__device__ inline float count_above(float4 keys, float own) {
+  return (static_cast<float>(keys.x > own) + static_cast<float>(keys.y > own)) +
+         (static_cast<float>(keys.z > own) + static_cast<float>(keys.w > own));
 }
 
 // The largest of the lanes' entries. Of equal keys, the first lane's has the lowest expert.
@@ -177,14 +203,11 @@ __device__ inline bool competes(const Call& call, BestTwo& keys) {
   if (call.kept_groups == call.groups) return true;
 #pragma unroll 1
   for (int distance = 1; distance < 1 << call.group_lanes_log2; distance *= 2) {
-    const float other_second = __shfl_xor_sync(kAllLanes, keys.second, distance);
-    keys.add(__shfl_xor_sync(kAllLanes, keys.best, distance));
-    keys.second = fmaxf(keys.second, other_second);
+    keys = keys.with({__shfl_xor_sync(kAllLanes, keys.best, distance),
+                      __shfl_xor_sync(kAllLanes, keys.second, distance)});
   }
   const int own_group = lane_in_warp() >> call.group_lanes_log2;
-  const float own = own_group < call.groups
-                        ? key_of(keys.best + (call.group_size > 1 ? keys.second : 0))
-                        : -INFINITY;
+  const float own = own_group < call.groups ? group_score(call, keys) : -INFINITY;
   // The lanes of a group share the comparisons with all groups, and count them by ballots.
   const int lanes = 1 << call.group_lanes_log2;
   const int first_lane = own_group << call.group_lanes_log2;
@@ -195,7 +218,7 @@ __device__ inline bool competes(const Call& call, BestTwo& keys) {
     const int group = first + lane_in_warp() - first_lane;
     const float other =
         __shfl_sync(kAllLanes, own, group << call.group_lanes_log2 & (kWarpSize - 1));
-    const bool is_better = (other > own) | ((other == own) & (group < own_group));
+    const bool is_better = ranks_before(other, group, own, own_group);
     better += __popc(__ballot_sync(kAllLanes, is_better & (group < call.groups)) & own_lanes);
   }
   return better < call.kept_groups;

@@ -8,6 +8,13 @@ namespace kvassay::gate {
 
 inline constexpr int kChoicesALane = kMostChosenExperts / kWarpSize;
 
+// The weight of a routed expert, before it is renormalized.
+__device__ inline float weight_of(const Call& call, Scoring scoring, const Floats& scores,
+                                  int expert, const Softmax& softmax) {
+  const float activation = activate(scoring, scores[expert], call.cap);
+  return scoring == Scoring::kSoftmax ? softmax.of(activation + call.bias[expert]) : activation;
+}
+
 // Takes one expert in each round, and scores a lane's experts again whenever it needs them. So it
 // takes any number of them, and any strides.
 __device__ inline void choose_by_rounds(const Call& call, const Floats& scores, Share share,
@@ -53,10 +60,8 @@ __device__ inline void choose_by_rounds(const Call& call, const Floats& scores, 
   for (int part = 0; part < kChoicesALane; ++part) {
     Choice& choice = choices[part];
     choice.rank = part * kWarpSize + lane_in_warp();
-    if (choice.rank >= call.routed) continue;
-    choice.weight = activation(choice.expert);
-    if (scoring == Scoring::kSoftmax)
-      choice.weight = softmax.of(choice.weight + call.bias[choice.expert]);
+    if (choice.rank < call.routed)
+      choice.weight = weight_of(call, scoring, scores, choice.expert, softmax);
   }
 }
 

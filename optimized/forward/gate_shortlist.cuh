@@ -1,49 +1,12 @@
-// The fast way of choosing a token's experts, in which each lane holds its keys in registers. Only
+// A warp chooses a token's experts, and each lane holds its keys in registers. Only
 // the few experts that reach a threshold are listed, and each of those finds its rank by counting.
 #pragma once
 
 #include "optimized/device/block_sum.cuh"
 #include "optimized/forward/gate_call.cuh"
+#include "optimized/forward/gate_run.cuh"
 
 namespace kvassay::gate {
-
-// A lane's run of floats, as it lies in memory.
-template <int kMost>
-struct Run {
-  __device__ Run(char* first, DType dtype, int count) : dtype(dtype) {
-    if (dtype == DType::kFloat32) {
-#pragma unroll
-      for (int i = 0; i < kMost / 4; ++i) {
-        if (4 * i < count) quads[i] = read_only<uint4>(first + i * sizeof(uint4));
-      }
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < kMost / 4; ++i) {
-      const auto halves = 4 * i < count ? read_only<uint2>(first + i * sizeof(uint2)) : uint2{};
-      quads[i].x = halves.x;
-      quads[i].y = halves.y;
-    }
-  }
-
-  __device__ void unpack(float (&values)[kMost]) const {
-    const auto fill = [&](DType known) {
-#pragma unroll
-      for (int i = 0; i < kMost; ++i) {
-        const uint4& quad = quads[i / 4];
-        const uint32_t words[] = {quad.x, quad.y, quad.z, quad.w};
-        values[i] = known == DType::kFloat32 ? __uint_as_float(words[i % 4])
-                                             : widen(known, words[i % 4 / 2] >> 16 * (i % 2));
-      }
-    };
-    dtype == DType::kFloat32   ? fill(DType::kFloat32)
-    : dtype == DType::kFloat16 ? fill(DType::kFloat16)
-                               : fill(DType::kBfloat16);
-  }
-
-  uint4 quads[kMost / 4] = {};
-  DType dtype;
-};
 
 // A warp's shared memory. The listed experts are in the order of their ids.
 template <int kHeld>
@@ -86,15 +49,11 @@ template <int kHeld>
 __device__ Choice choose_from_list(Shortlist<kHeld>& list, int length) {
   const int lane = lane_in_warp();
   const float own = list.key(lane);
-  float better = 0;  // A multiprocessor adds floats faster than integers.
+  float better = 0;
 #pragma unroll 1
   for (int first = 0; 4 * first < length; first += 2) {
 #pragma unroll
-    for (int quad = 0; quad < 2; ++quad) {
-      const float4 keys = list.keys[first + quad];
-      better += (static_cast<float>(keys.x > own) + static_cast<float>(keys.y > own)) +
-                (static_cast<float>(keys.z > own) + static_cast<float>(keys.w > own));
-    }
+    for (int quad = 0; quad < 2; ++quad) better += count_above(list.keys[first + quad], own);
   }
   int rank = static_cast<int>(better);
   // The ranks add up to less if some keys are equal. The lowest id then comes first.

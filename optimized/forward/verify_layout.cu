@@ -9,6 +9,9 @@
 namespace kvassay {
 namespace {
 
+// A thread takes up to this many neighbouring requests, so that one scan serves a long batch.
+constexpr int kMostInARun = 4;
+
 struct Params {
   __device__ void write_row(int64_t row, int64_t start, int64_t length) const {
     element_at<int32_t>(padded_lens.at(row)) = static_cast<int32_t>(length);
@@ -24,6 +27,7 @@ struct Params {
   int64_t rows;
   int64_t tier;
   int64_t cap;
+  int run;
   bool pads_last_request;
   int32_t* status;
 };
@@ -49,23 +53,30 @@ __global__ void __launch_bounds__(kMostSummingThreads)
   const Params& p = pending.wait();
   const auto threads = static_cast<int>(blockDim.x);
   if (thread_in_block() == 0) element_at<int32_t>(p.offsets.at(0)) = 0;
-  const auto given_length = [&](int64_t request) {
-    return request < p.requests ? p.lengths[request] : 0;
-  };
   Tokens total{};
-  int64_t next = given_length(thread_in_block());
-  for (int64_t first = 0; first < p.requests; first += threads) {
-    const int64_t request = first + thread_in_block();
-    const int64_t given = next;
-    next = given_length(request + threads);  // It arrives during the scan.
-    const int64_t length = in_range(given, p.tier + 1) ? given : p.tier + 1;
-    const Tokens own{length, min(length, p.cap)};
+  for (int64_t start = 0; start < p.requests; start += int64_t{threads} * p.run) {
+    const int64_t first = start + int64_t{thread_in_block()} * p.run;
+    const auto count = static_cast<int>(min(p.requests - first, int64_t{p.run}));
+    int64_t lengths[kMostInARun];
+#pragma unroll
+    for (int i = 0; i < kMostInARun; ++i) lengths[i] = i < count ? p.lengths[first + i] : 0;
+    Tokens own{};
+#pragma unroll
+    for (int64_t& length : lengths) {
+      if (!in_range(length, p.tier + 1)) length = p.tier + 1;
+      own = own + Tokens{length, min(length, p.cap)};
+    }
     const Tokens so_far = block_running_sum(own, threads, total);
-    if (request >= p.requests) continue;
     if (so_far.given > p.tier) flag_bad_data(p.status);
-    const int64_t extra =
-        p.pads_last_request && request == p.requests - 1 ? p.tier - so_far.given : 0;
-    p.write_row(request, so_far.capped - own.capped, min(length + extra, p.cap));
+    int64_t row_start = so_far.capped - own.capped;
+#pragma unroll
+    for (int i = 0; i < kMostInARun; ++i) {
+      if (i >= count) break;
+      const bool is_padded = p.pads_last_request && first + i == p.requests - 1;
+      p.write_row(first + i, row_start,
+                  min(lengths[i] + (is_padded ? p.tier - so_far.given : 0), p.cap));
+      row_start += min(lengths[i], p.cap);
+    }
   }
 
   const int64_t padding = p.rows - p.requests;
@@ -85,16 +96,19 @@ __global__ void __launch_bounds__(kMostSummingThreads)
 LaunchInfo verify_layout(const VerifyLayoutArgs& args, const LaunchOptions& options) {
   check(args);
   const std::string_view variant = choose_variant(options.variant, {{"block"}});
-  const Params params{.lengths = IntegerList::of(args.verify_lens),
-                      .padded_lens = Bytes<1>::of(args.padded_lens),
-                      .offsets = Bytes<1>::of(args.qo_indptr),
-                      .starts = Bytes<1>::of(args.extend_start_loc),
-                      .requests = args.verify_lens.shape[0],
-                      .rows = args.rows(),
-                      .tier = args.tier(),
-                      .cap = args.cap.value_or(args.tier()),
-                      .pads_last_request = args.padded_bs == args.verify_lens.shape[0],
-                      .status = data_or_null<int32_t>(args.status)};
+  const Params params{
+      .lengths = IntegerList::of(args.verify_lens),
+      .padded_lens = Bytes<1>::of(args.padded_lens),
+      .offsets = Bytes<1>::of(args.qo_indptr),
+      .starts = Bytes<1>::of(args.extend_start_loc),
+      .requests = args.verify_lens.shape[0],
+      .rows = args.rows(),
+      .tier = args.tier(),
+      .cap = args.cap.value_or(args.tier()),
+      .run = static_cast<int>(std::clamp<int64_t>(
+          ceil_div(args.verify_lens.shape[0], kMostSummingThreads), 1, kMostInARun)),
+      .pads_last_request = args.padded_bs == args.verify_lens.shape[0],
+      .status = data_or_null<int32_t>(args.status)};
   const int64_t warps =
       std::clamp<int64_t>(ceil_div(params.rows, kWarpSize), 1, kMostSummingThreads / kWarpSize);
   const CurrentDevice device(args.verify_lens.device);
