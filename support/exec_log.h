@@ -12,6 +12,12 @@ inline constexpr const char* kSeedVariable = "KVASSAY_EXEC_SEED";
 inline constexpr char kBetweenFields = '\x1f';
 inline constexpr char kAfterRecord = '\x1e';
 
-enum class Kind : char { kRan = 'r', kFault = 'f', kNotSupported = 'n', kRemark = 'm' };
+enum class Kind : char {
+  kRan = 'r',
+  kFault = 'f',
+  kNotSupported = 'n',
+  kRefused = 'x',
+  kRemark = 'm'
+};
 
 }  // namespace kvassay::support::exec_log

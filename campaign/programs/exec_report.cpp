@@ -43,9 +43,13 @@ ExecReport::ExecReport(std::string_view log, std::string failure) : failure_(std
     const std::string kernel = plain_name(fields[1]);
     const std::string title(fields[3]);
     if (kind == exec_log::Kind::kRemark) {
-      remarks_.insert(title);
+      std::set<std::string>& tests = remarks_[fmt::format("{}: {}", kernel, title)];
+      if (!fields[2].empty()) tests.emplace(fields[2]);
+    } else if (kind == exec_log::Kind::kRefused) {
+      obstacles_.emplace(kernel, "CUDA refused its launch, and the program went on: " + title);
     } else if (kind == exec_log::Kind::kNotSupported) {
-      obstacles_.emplace(kernel.empty() ? "a launch" : kernel, title);
+      obstacles_.emplace(kernel.empty() ? "a launch" : kernel,
+                         "the PTX machine does not support " + title);
     } else {
       kernels_.insert(kernel);
     }
@@ -59,14 +63,15 @@ ExecReport::ExecReport(std::string_view log, std::string failure) : failure_(std
 RunVerdict ExecReport::verdict() const {
   Evidence evidence{.tested = kernels_};
   for (const auto& [key, fault] : faults_) evidence.faults.push_back({key.first});
-  for (const auto& [kernel, why] : obstacles_)
-    evidence.untested.push_back({kernel, "the PTX machine does not support " + why});
+  for (const auto& [kernel, why] : obstacles_) evidence.untested.push_back({kernel, why});
   if (!failure_.empty()) evidence.untested.push_back({"the rest of the command", failure_});
-  if (kernels_.empty() && obstacles_.empty()) {
+  if (kernels_.empty() && obstacles_.empty() && remarks_.empty()) {
     evidence.untested.push_back({"any kernel",
                                  "none was launched through Triton or through a shared CUDA "
                                  "runtime; `kvassay build --program` makes a program that does"});
   }
+  if (kernels_.empty() && evidence.untested.empty())
+    evidence.untested.push_back({"any kernel", "CUDA refused every launch"});
   return reach_verdict(evidence);
 }
 
@@ -75,8 +80,10 @@ std::string ExecReport::to_text(uint64_t seed) const {
   std::string text =
       fmt::format("\nkvassay: {} ran on the PTX machine, not on a GPU, with --seed {}.\n{}",
                   support::counted(std::ssize(kernels_), "kernel"), seed, reached.untested_text());
-  if (!failure_.empty() && faults_.empty()) {
-    for (const std::string& remark : remarks_) text += support::indented(remark, 2);
+  if (!failure_.empty() && !remarks_.empty()) {
+    text += "These may explain why the command failed:\n";
+    for (const auto& [remark, tests] : remarks_)
+      text += support::indented(remark, 2) + describe_tests(tests);
   }
   if (faults_.empty()) {
     return text + (reached.status == ExitStatus::kAllWell

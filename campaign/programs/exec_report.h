@@ -30,7 +30,7 @@ class ExecReport {
   std::set<std::string> kernels_;  // Those that have run, to their end or to a fault.
   std::map<std::pair<std::string, std::string>, Fault> faults_;  // By title and source lines.
   std::map<std::string, std::string> obstacles_;                 // By kernel.
-  std::set<std::string> remarks_;
+  std::map<std::string, std::set<std::string>> remarks_;         // Each with its tests.
 };
 
 }  // namespace kvassay::campaign

@@ -396,6 +396,15 @@ void races::check_cached_read(uintptr_t begin, size_t bytes, uint32_t code) {
   });
 }
 
+void races::check_duplicate_write(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared) {
+  for_each_word(begin, bytes, code, Kind::kWrite, [&](uintptr_t word, const Access& access) {
+    for (const Access& read : shadow.cell(word).reads) {
+      if (!is_ordered(read, horizon_of(is_shared)) && (read.bytes & access.bytes) != 0)
+        report(word, read, access, is_shared);
+    }
+  });
+}
+
 void races::note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared) {
   if (sampling::is_watching) sampling::note_store(begin);
   // Each of the threads that have written the value may now read it.

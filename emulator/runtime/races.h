@@ -67,6 +67,9 @@ void note_accesses(std::span<const ThreadAccess> accesses, size_t bytes, uint32_
 // any earlier write of its launch.
 void check_scope(uintptr_t address, uint32_t code, Scope scope, bool writes);
 void check_cached_read(uintptr_t begin, size_t bytes, uint32_t code);
+// A lane stores what another lane of the same instruction has just stored. If the lanes have read
+// these bytes before, as in `count++`, that races with the other lane's read.
+void check_duplicate_write(uintptr_t begin, size_t bytes, uint32_t code, bool is_shared);
 // A store of the values that are already there, which no thread can tell from an earlier one.
 void note_repeated_write(uintptr_t begin, size_t bytes, bool is_shared);
 

@@ -59,6 +59,38 @@ def test_the_verdict_does_not_depend_on_the_program_s_own(bench, program, fault,
     assert all(each in done.stderr for each in says), done.stderr
 
 
+WAITS = SOURCE.with_name("waits.cu")
+
+
+@pytest.fixture(scope="module")
+def waits(nvcc, tmp_path_factory):
+    path = tmp_path_factory.mktemp("exec") / "waits"
+    command = ["build", "--program", WAITS, "-o", path]
+    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("mode", "status", "says"),
+    [
+        ("barrier", 0, "No memory fault"),
+        ("same_flag", 0, "No memory fault"),
+        ("long_volatile_loop", 0, "No memory fault"),
+        ("fetched_refusal", 0, "No memory fault"),
+        ("no_wait", 2, "before it had waited for an asynchronous copy"),
+        ("too_few_arrivals", 1, "copy_tile: a deadlock"),
+        ("write_during_copy", 1, "before an asynchronous copy to it has ended"),
+        ("count_in_global", 1, "count: a race on global memory"),
+        ("count_in_shared", 1, "count: a race on shared memory"),
+        ("ignored_refusal", 2, "CUDA refused its launch, and the program went on"),
+    ],
+)
+def test_mistakes_within_one_warp_and_in_waiting(bench, waits, mode, status, says):
+    done = bench.kvassay("exec", "--seed", 1, "--", waits, mode)
+    assert done.returncode == status, done.stderr
+    assert says in done.stderr
+
+
 @pytest.mark.parametrize(
     ("command", "says"),
     [
@@ -112,6 +144,9 @@ def test_a_pytest_suite_of_triton_kernels(bench):
     assert done.returncode == 1
     for text in ["double: a read past the end", "at test_mine.py:10", "test_double[96]"]:
         assert text in done.stderr, done.stderr
+    # The second test finds the tuner's key taken, and must still try the faulty configuration.
+    bench.write("test_mine.py", SUITE.replace('key=["n"]', "key=[]"))
+    assert bench.kvassay(*command).returncode == 1
 
 
 FFI_MODULE = '''

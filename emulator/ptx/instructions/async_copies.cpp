@@ -1,6 +1,8 @@
 // cp.async. A copy reads its source at once, and its destination has the value only after a wait.
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <memory>
 
 #include "emulator/ptx/instructions/families.h"
 #include "emulator/ptx/instructions/memory_barriers.h"
@@ -43,8 +45,8 @@ Action begin_copies(Form& form) {
     const Lanes<uint64_t> origins = from.in_lanes(registers);
     const Lanes<uint64_t> targets = to.in_lanes(registers);
     const Lanes<const std::byte*> data = sources.read_lanes(reading_all, origins);
-    AsyncCopies& copies =
-        warp.copies.emplace_back(active, warp.pc(), bytes, warp.committed_groups, targets);
+    AsyncCopies& copies = *warp.copies.emplace_back(
+        std::make_shared<AsyncCopies>(active, warp.pc(), bytes, warp.committed_groups, targets));
     for_each_lane(reading, [&](int lane) {
       if (wanted[lane] == 0) return;
       const std::byte* source = has_lane(reading_all, lane)
@@ -60,16 +62,21 @@ void commit_group(Warp& warp, Mask active) {
   for_each_lane(active, [&](int lane) { ++warp.committed_groups[lane]; });
 }
 
+void forget_finished_copies(Warp& warp) {
+  std::erase_if(warp.copies, [](const auto& copies) { return copies->lanes == 0; });
+}
+
 // `is_due` gets a lane and the group of its copy.
 void finish_copies(Warp& warp, Mask active, const auto& is_due) {
-  for (AsyncCopies& copies : warp.copies) {
+  for (const std::shared_ptr<AsyncCopies>& each : warp.copies) {
+    AsyncCopies& copies = *each;
     Mask due = 0;
     for_each_lane(copies.lanes & active,
                   [&](int lane) { due |= Mask{is_due(lane, copies.groups[lane])} << lane; });
     if (due != 0) Accesses(warp, Space::kShared, copies.bytes).finish_copies(due, copies);
     copies.lanes &= ~due;
   }
-  std::erase_if(warp.copies, [](const AsyncCopies& copies) { return copies.lanes == 0; });
+  forget_finished_copies(warp);
 }
 
 void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
@@ -78,19 +85,27 @@ void wait_for_groups(Warp& warp, Mask active, uint64_t left_running) {
   });
 }
 
-// The lanes' copies are finished at once, so that the arrival need not wait.
+// The lanes arrive at once, but their data comes only when some thread sees the phase end.
 Action arrive_after_copies(Form& form) {
   form.ignore({"arrive", "b64"});
   const Space space = take_space(form);
-  const Action arrive = on_each_barrier(
-      form, space, 0,
-      [adds_itself = !form.take("noinc")](Warp& warp, int lane, MemoryBarrier& barrier) {
+  return [space, address = form.address(0, space), adds_itself = !form.take("noinc")](Warp& warp,
+                                                                                      Mask active) {
+    Accesses accesses(warp, space, sizeof(uint64_t));
+    std::map<uint64_t, Mask> lanes_by_barrier;
+    for_each_lane(active, [&](int lane) {
+      lanes_by_barrier[address.in(warp.registers, lane)] |= Mask{1} << lane;
+    });
+    forget_finished_copies(warp);
+    for (const auto& [place, lanes] : lanes_by_barrier) {
+      MemoryBarrier& barrier = accesses.barrier(std::countr_zero(lanes), place);
+      for (const std::shared_ptr<AsyncCopies>& copies : warp.copies)
+        barrier.add_copies(copies, lanes);
+      for_each_lane(lanes, [&](int lane) {
         if (adds_itself) barrier.expect_more_arrivals(1);
         arrive_at(barrier, 1, warp, lane);
       });
-  return [arrive](Warp& warp, Mask active) {
-    finish_copies(warp, active, [](int /*lane*/, uint32_t /*group*/) { return true; });
-    arrive(warp, active);
+    }
   };
 }
 

@@ -112,6 +112,7 @@ const std::byte* Accesses::read_part(int lane, uint64_t address, size_t bytes) {
     return is_stale_ ? stale_value_.data() : place.data;
   note_junk(place);
   if (!is_strong()) {
+    ++grid_.ordinary_reads;
     if (coherence_ == Coherence::kReadOnly)
       races::check_cached_read(place.address(), bytes, code());
     note<AccessKind::kRead>(place, bytes);
@@ -158,6 +159,7 @@ Lanes<const std::byte*> Accesses::read_many(Mask places, const Lanes<uint64_t>& 
     if (kSpace == Space::kShared && *place.states != SharedByte::kWritten) note_junk(place);
     reads[count++] = {place.address(), first_thread + (index & lane_mask)};
   }
+  ++grid_.ordinary_reads;
   const std::span noted(reads.data(), count);
   for (const auto& [begin, thread] : coherence_ == Coherence::kReadOnly ? noted : noted.first(0)) {
     races::switch_to_thread(thread);
@@ -249,18 +251,38 @@ void Accesses::note_strong_store(int lane, const Place& place, const void* value
   if (place.space == Space::kGlobal) block_.note_unfenced_store(place.address(), store);
 }
 
+// Gives false if no thread could tell that the store has happened, since it repeats the value.
+bool Accesses::begin_store(int lane, const Place& place, uint64_t address, bool is_new) {
+  if (place.states != nullptr) {
+    if (*place.states == SharedByte::kBeingCopied) [[unlikely]]
+      warp_.fault(lane, "a write to shared memory before an asynchronous copy to it has ended");
+    block_.proxy_fences.note_store(static_cast<uint32_t>(address), pc_);
+  }
+  const bool shows = is_new || (place.states != nullptr && *place.states != SharedByte::kWritten);
+  if (shows) last_written_ = place.data;
+  return shows;
+}
+
+void Accesses::note_repeated_write(int lane, const Place& place) const {
+  const bool is_shared = place.space == Space::kShared;
+  races::switch_to_thread(warp_.thread(lane));
+  // Triton keeps the lanes of a warp together.
+  if (place.data == last_written_ && !grid_.kernel->is_from_triton)
+    races::check_duplicate_write(place.address(), bytes_, code(), is_shared);
+  races::note_repeated_write(place.address(), bytes_, is_shared);
+}
+
 void Accesses::write(int lane, uint64_t address, const void* value) {
   const Place place = locate(lane, address, bytes_, "a write");
   if (!place.is_watched()) return void(std::memcpy(place.data, value, bytes_));
   const bool is_new = differs(place, value);
-  if (place.space == Space::kShared)
-    block_.proxy_fences.note_store(static_cast<uint32_t>(address), pc_);
+  const bool shows = begin_store(lane, place, address, is_new);
   if (is_strong()) {
     note_strong_store(lane, place, value);
-  } else if (is_new || (place.states != nullptr && *place.states != SharedByte::kWritten)) {
+  } else if (shows) {
     note<AccessKind::kWrite>(place, bytes_);
   } else {
-    races::note_repeated_write(place.address(), bytes_, place.space == Space::kShared);
+    note_repeated_write(lane, place);
   }
   put(place, value, is_new);
 }
@@ -278,13 +300,11 @@ void Accesses::write_lanes(Mask lanes, const Lanes<uint64_t>& addresses, const s
     const Place place = locate_in<Space::kGeneric>(lane, addresses[lane], bytes_, "a write");
     const std::byte* value = values + lane * stride;
     const bool is_new = differs(place, value);
-    if (is_shared) block_.proxy_fences.note_store(static_cast<uint32_t>(addresses[lane]), pc_);
-    if (is_new || (is_shared && *place.states != SharedByte::kWritten)) {
+    if (begin_store(lane, place, addresses[lane], is_new)) {
       writes[count++] = {place.address(), warp_.thread(lane)};
     } else {
       if (count > 0) note_writes();  // The write that this one repeats may be among them.
-      races::switch_to_thread(warp_.thread(lane));
-      races::note_repeated_write(place.address(), bytes_, is_shared);
+      note_repeated_write(lane, place);
     }
     put(place, value, is_new);
   });

@@ -103,6 +103,8 @@ class Accesses {
   // Calls `act` with each lane and its place in shared memory, which counts as written.
   void write_shared(Mask lanes, const Lanes<uint64_t>& addresses, const auto& act);
   void fill_with_junk(const Place& place, uint64_t address) const;
+  bool begin_store(int lane, const Place& place, uint64_t address, bool is_new);
+  void note_repeated_write(int lane, const Place& place) const;
   void check_proxy_fence(int lane, uint64_t address) const;
   [[noreturn]] void refuse(int lane, const char* kind, size_t bytes,
                            const std::string& where) const;
@@ -128,6 +130,7 @@ class Accesses {
   size_t bytes_;
   Coherence coherence_;
   std::optional<races::Scope> release_;
+  const std::byte* last_written_ = nullptr;
   const std::byte* last_read_ = nullptr;
   bool is_stale_ = false;  // That read has got `stale_value_`.
   std::array<std::byte, 16> stale_value_;

@@ -25,9 +25,10 @@ struct RunningGrid {
   uint64_t grid_barrier = 0;  // Its address, in a cooperative launch.
   std::byte junk = {};        // What memory and registers hold before they are written.
 
-  uint64_t number = 0;        // It tells this run from all others.
-  uint64_t stores = 0;        // That have changed global or shared memory.
-  uint64_t instructions = 0;  // That warps have executed in this run.
+  uint64_t number = 0;          // It tells this run from all others.
+  uint64_t stores = 0;          // That have changed global or shared memory.
+  uint64_t ordinary_reads = 0;  // Of that memory. They are neither volatile nor atomic.
+  uint64_t instructions = 0;    // That warps have executed in this run.
   uint64_t clock = 0;
   uint64_t started_blocks = 0;
   UnseenStores unfenced_stores = {};

@@ -21,6 +21,12 @@ Interval tensor_around(uintptr_t address) {
   return find_tensor ? found_tensors.emplace_back(find_tensor(address)) : Interval();
 }
 
+bool are_in_one_block(uintptr_t one, uintptr_t other) {
+  return std::ranges::any_of(call_memory.blocks, [&](const Interval& block) {
+    return block.holds(one) && block.holds(other);
+  });
+}
+
 }  // namespace
 
 void set_call_memory(CallMemory memory) { call_memory = std::move(memory); }
@@ -45,17 +51,25 @@ Interval usable_bytes_around(uintptr_t address) {
 
 std::string describe_stray_address(uintptr_t address, Interval latest) {
   constexpr uintptr_t kNearBytes = 1 << 20;
-  std::string in_call = call_memory.describe ? call_memory.describe(address) : "";
-  if (!in_call.empty()) return in_call;
   for (const intptr_t step : {-1, -16, -256, 16, 256}) {
     if (latest.end == 0) latest = usable_bytes_around(address + step);
   }
   const bool is_past = address >= latest.end;
-  const uintptr_t distance = is_past ? address - latest.end : latest.begin - 1 - address;
-  if (latest.end == 0 || distance >= kNearBytes) return "outside every tensor";
-  return fmt::format("{} of a tensor or an allocation, at byte {}; it has {} bytes",
-                     is_past ? "past the end" : "before the start", distance,
-                     latest.end - latest.begin);
+  const uintptr_t edge = is_past ? latest.end : latest.begin - 1;
+  const uintptr_t distance = is_past ? address - edge : edge - address;
+  const bool is_near = latest.end != 0 && distance < kNearBytes;
+  if (call_memory.describe) {
+    // An access that has run far out of its own tensor may lie nearer to another.
+    const std::string at_edge =
+        is_near && !are_in_one_block(address, edge) ? call_memory.describe(edge) : "";
+    if (!at_edge.empty() && !at_edge.starts_with("in a gap"))
+      return fmt::format("{}, at byte {}", at_edge.substr(0, at_edge.find(", ")), distance);
+    if (std::string in_call = call_memory.describe(address); !in_call.empty()) return in_call;
+  }
+  if (!is_near) return "outside every tensor";
+  return fmt::format("{} of a tensor or an allocation, at its byte {}; it has {} bytes",
+                     is_past ? "past the end" : "before the start",
+                     static_cast<intptr_t>(address - latest.begin), latest.end - latest.begin);
 }
 
 }  // namespace kvassay::emulator::ptx

@@ -76,12 +76,29 @@ bool start_block(uint3 index) {
 }
 
 // If a round of all waiting blocks leaves every register and all memory as it was, so will the
-// next.
+// next. A loop that counts its turns or backs off, as libcu++'s do, never repeats itself like that.
+// It is taken to wait for ever once nothing has been stored, or plainly read, for very long.
 void finish_waiting_blocks() {
+  constexpr uint64_t kLeastQuietRounds = 1 << 8;
+  constexpr uint64_t kMostQuietInstructions = 1 << 22;
+  uint64_t quiet_rounds = 0;
+  uint64_t quiet_since = running_grid.instructions;
+  uint64_t progress = 0;
   for (size_t last = 0; !waiting_blocks.empty(); resume_waiting_blocks(/*insists=*/true)) {
-    size_t state = running_grid.stores;
-    for (const Block& block : waiting_blocks) state = state * 31 + block.fingerprint();
-    if (std::exchange(last, state) != state) continue;
+    const uint64_t accesses = running_grid.stores + running_grid.ordinary_reads;
+    if (std::exchange(progress, accesses) != accesses) {
+      quiet_rounds = 0;
+      quiet_since = running_grid.instructions;
+    }
+    bool is_stuck = false;
+    if (++quiet_rounds < kLeastQuietRounds) {
+      size_t state = running_grid.stores;
+      for (const Block& block : waiting_blocks) state = state * 31 + block.fingerprint();
+      is_stuck = std::exchange(last, state) == state;
+    } else {
+      is_stuck = running_grid.instructions - quiet_since > kMostQuietInstructions;
+    }
+    if (!is_stuck) continue;
     if (config().samples_blocks)
       throw NotSupported(
           "a block waits for one that is not among those sampled of so large a grid");
@@ -141,18 +158,8 @@ cudaError_t check_clusters(const Kernel& kernel, dim3 grid, dim3 requested) {
   return cudaSuccess;
 }
 
-}  // namespace
-
-const Kernel& keep_kernel(Kernel kernel) {
-  if (!kept_kernels.empty())
-    kernel.first_code =
-        kept_kernels.back().first_code + static_cast<uint32_t>(kept_kernels.back().code.size());
-  return kept_kernels.emplace_back(std::move(kernel));
-}
-
-cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
-                   std::vector<std::byte> parameters, LaunchKind kind) {
-  ++launches;
+cudaError_t enqueue_launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
+                           std::vector<std::byte> parameters, LaunchKind kind) {
   if (const cudaError_t error = check_block_size(kernel, config.blockDim)) return error;
   if (const cudaError_t error = check_clusters(kernel, config.gridDim, kind.cluster)) return error;
   if (kind.is_cooperative && grid_barrier == nullptr) {
@@ -191,6 +198,23 @@ cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
   };
   return enqueue_grid(config, {&kPtxFrontEnd, &kernel, kernel.parameter_bytes, begin, run_block,
                                end, kind.is_dependent});
+}
+
+}  // namespace
+
+const Kernel& keep_kernel(Kernel kernel) {
+  if (!kept_kernels.empty())
+    kernel.first_code =
+        kept_kernels.back().first_code + static_cast<uint32_t>(kept_kernels.back().code.size());
+  return kept_kernels.emplace_back(std::move(kernel));
+}
+
+cudaError_t launch(const Kernel& kernel, const cudaLaunchConfig_t& config,
+                   std::vector<std::byte> parameters, LaunchKind kind) {
+  ++launches;
+  const cudaError_t error = enqueue_launch(kernel, config, std::move(parameters), kind);
+  if (error != cudaSuccess) launch_observer.refused(kernel, cudaGetErrorString(error));
+  return error;
 }
 
 uint64_t count_launches() { return launches; }

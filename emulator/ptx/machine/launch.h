@@ -31,6 +31,8 @@ struct LaunchObserver {
   void (*before)() = [] {};
   // It is also called, with null, when the machine gives up outside a launch.
   void (*after)(const Kernel* kernel) = [](const Kernel* /*kernel*/) {};
+  void (*refused)(const Kernel& kernel, const char* reason) = [](const Kernel& /*kernel*/,
+                                                                 const char* /*reason*/) {};
 };
 void observe_launches(LaunchObserver observer);
 

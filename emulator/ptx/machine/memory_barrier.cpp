@@ -28,9 +28,28 @@ void MemoryBarrier::add_copy(int warp, BulkCopy copy) {
   ++block_->grid().stores;
 }
 
+void MemoryBarrier::add_copies(std::shared_ptr<AsyncCopies> copies, Mask lanes) {
+  land_copies();  // That may end the phase before this one.
+  lanes_copies_.emplace_back(std::move(copies), lanes);
+}
+
+void MemoryBarrier::land_lanes_copies() {
+  for (; ended_lanes_copies_ > 0; --ended_lanes_copies_, lanes_copies_.pop_front()) {
+    AsyncCopies& copies = *lanes_copies_.front().first;
+    const Mask lanes = copies.lanes & lanes_copies_.front().second;
+    for_each_lane(lanes, [&](int lane) {
+      const auto offset = static_cast<uint32_t>(copies.destinations[lane]);
+      std::copy_n(copies.data[lane].begin(), copies.bytes, &block_->shared_memory[offset]);
+      std::fill_n(&block_->shared_states[offset], copies.bytes, SharedByte::kWritten);
+    });
+    copies.lanes &= ~lanes;
+  }
+}
+
 bool MemoryBarrier::has_ended(int warp, uint64_t parity) {
   if (phase_ % 2 == parity % 2) land_copies();
   if (phase_ % 2 == parity % 2) return false;
+  land_lanes_copies();
   races::learn(warp, ended_);
   return true;
 }
@@ -51,6 +70,7 @@ void MemoryBarrier::end_phase_if_complete() {
   ++block_->grid().stores;
   if (pending_ != 0 || bytes_ != 0) return;
   ++phase_;
+  ended_lanes_copies_ = lanes_copies_.size();
   pending_ = expected_;
   ended_ = arrived_;
 }

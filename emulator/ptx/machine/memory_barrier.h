@@ -5,13 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
+#include <utility>
 #include <vector>
 
+#include "emulator/ptx/machine/registers.h"
 #include "emulator/runtime/block_clock.h"
 
 namespace kvassay::emulator::ptx {
 
 class Block;
+struct AsyncCopies;
 
 // What the copy engine has read for shared memory, in pieces of 16 bytes.
 struct BulkCopy {
@@ -38,11 +42,14 @@ class MemoryBarrier {
   void expect_bytes(int64_t bytes);
   // Its data comes as late as it can: when all threads have arrived, and one waits for it.
   void add_copy(int warp, BulkCopy copy);
+  // These lanes' copies by cp.async have their data once a thread has seen this phase end.
+  void add_copies(std::shared_ptr<AsyncCopies> copies, Mask lanes);
   // Whether the last phase of this parity has ended. The warp is then ordered after its arrivals.
   bool has_ended(int warp, uint64_t parity);
 
  private:
   void land_copies();
+  void land_lanes_copies();
   void end_phase_if_complete();
 
   Block* block_;
@@ -51,6 +58,8 @@ class MemoryBarrier {
   int64_t bytes_ = 0;
   uint64_t phase_ = 0;
   std::deque<BulkCopy> copies_;
+  std::deque<std::pair<std::shared_ptr<AsyncCopies>, Mask>> lanes_copies_;
+  size_t ended_lanes_copies_ = 0;  // So many of the first belong to phases that have ended.
   races::WarpTimes arrived_ = {};
   races::WarpTimes ended_ = {};
 };

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -71,7 +72,7 @@ class Warp {
   [[noreturn]] void fault(int lane, const std::string& what, const std::string& details = "") const;
 
   Registers registers;
-  std::vector<AsyncCopies> copies;
+  std::vector<std::shared_ptr<AsyncCopies>> copies;
   Lanes<uint32_t> committed_groups{};
   UnseenStores unsynced_stores;
   std::map<int, WorkGroups> bulk_stores;  // By lane.

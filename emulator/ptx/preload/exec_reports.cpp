@@ -31,6 +31,7 @@ struct Report {
 };
 
 std::string log_path;
+const Kernel* last_refused = nullptr;
 std::optional<Report> fault_of_launch;
 std::optional<std::string> stopped_test;  // In which a launch has not finished.
 
@@ -100,12 +101,24 @@ void log_launch(const Kernel* kernel) {
     append(Kind::kRemark, kernel, {remark, ""});
 }
 
+// A program that has fetched the error knows that its kernel did not run, and may have meant that.
+void log_unnoticed_refusal() {
+  const std::string reason = take_unfetched_error();
+  if (!reason.empty()) append(Kind::kRefused, last_refused, {reason, ""});
+}
+
+void log_refusal(const Kernel& kernel, const char* reason) {
+  append(Kind::kRemark, &kernel, {fmt::format("CUDA refused a launch: {}.", reason), ""});
+  // Registered this late, it runs before the variables that it needs are destroyed.
+  if (std::exchange(last_refused, &kernel) == nullptr) std::atexit(log_unnoticed_refusal);
+}
+
 [[maybe_unused]] const bool is_watching = [] {
   log_path = variable(exec_log::kPathVariable);
   configure(
       {.schedule_seed = std::strtoull(variable(exec_log::kSeedVariable).c_str(), nullptr, 10)});
   set_fault_handler(end_launch_at_fault);
-  observe_launches({resume_in_new_test, log_launch});
+  observe_launches({resume_in_new_test, log_launch, log_refusal});
   races::list_shared_races();
   // A program may end without a wait for its last launch.
   do_work_at_once();

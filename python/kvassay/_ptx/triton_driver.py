@@ -1,5 +1,6 @@
 """A driver through which Triton hands its kernels' PTX and their launches to the PTX machine."""
 
+import os
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -145,6 +146,11 @@ def _run_any_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
 def _run_every_configuration(tuner: Any, *args: Any, **keywords: Any) -> Any:
     """The tuner runs each once, and must not keep times that mean nothing."""
     tuner.do_bench, tuner.cache_results = _run_once, False
+    # Each test of pytest could be run alone, so each gets a tuner that has chosen nothing yet.
+    test = os.environ.get("PYTEST_CURRENT_TEST", "")
+    if vars(tuner).setdefault("_kvassay_test", test) != test:
+        tuner._kvassay_test = test
+        tuner.cache.clear()
     return _run_tuned(tuner, *args, **keywords)
 
 
