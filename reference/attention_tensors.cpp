@@ -29,17 +29,23 @@ Eigen::MatrixXd load_head(const Tensor& tensor, int64_t head, int64_t first, int
 }
 
 AttentionResults::AttentionResults(const Tensor& out, const std::optional<Tensor>& lse)
-    : out_(out), lse_(lse), outs_(out.element_count()), lses_(out.shape[0] * out.shape[1]) {}
+    : out_(out),
+      lse_(lse),
+      outs_(out.element_count()),
+      lses_(out.shape[0] * out.shape[1]),
+      is_set_(lses_.size()) {}
 
 void AttentionResults::set(int64_t token, int64_t head, const Average& average) {
   std::ranges::copy(average.out, outs_.begin() + (token * out_.shape[1] + head) * out_.shape[2]);
   lses_.at(head * out_.shape[0] + token) = average.lse;
+  is_set_[head * out_.shape[0] + token] = true;
 }
 
 Outcome AttentionResults::finish() {
-  auto next = outs_.begin();
   for (int64_t token = 0; token < out_.shape[0] && !lses_.empty(); ++token) {
     for (int64_t head = 0; head < out_.shape[1]; ++head) {
+      if (!is_set_[head * out_.shape[0] + token]) continue;
+      auto next = outs_.begin() + (token * out_.shape[1] + head) * out_.shape[2];
       for (int64_t dim = 0; dim < out_.shape[2]; ++dim) {
         store_real(out_.dtype, element(out_, token, head, dim), next++->exact);
       }

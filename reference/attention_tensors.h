@@ -27,6 +27,7 @@ class AttentionResults {
   std::optional<Tensor> lse_;
   std::vector<Estimate> outs_;
   std::vector<Estimate> lses_;
+  std::vector<bool> is_set_;  // In the order of `lses_`. A row of no request is left as it was.
 };
 
 }  // namespace kvassay::reference

@@ -76,7 +76,7 @@ def flash_attn_with_kvcache(
     cache_leftpad: None = None,
     page_table: Tensor | None = None,
     cu_seqlens_q: Tensor | None = None,
-    cu_seqlens_k_new: None = None,
+    cu_seqlens_k_new: Tensor | None = None,
     max_seqlen_q: int | None = None,
     rotary_seqlens: None = None,
     q_descale: Tensor | None = None,
@@ -88,7 +88,7 @@ def flash_attn_with_kvcache(
     attention_chunk: int | None = None,
     softcap: float = 0.0,
     rotary_interleaved: bool = True,
-    scheduler_metadata: None = None,
+    scheduler_metadata: Tensor | None = None,
     num_splits: int = 0,
     pack_gqa: bool | None = None,
     only_qv: bool = False,
@@ -106,13 +106,14 @@ def flash_attn_with_kvcache(
     """Gives `out`, or `out` and `lse`. It never waits for the GPU.
 
     `q` is [batch, queries, heads, size], or [tokens, heads, size] with `cu_seqlens_q`.
-    `num_splits=1` means `invariant=True`. `max_seqlen_q` is not needed, since the kernels read the
-    lengths themselves, and `rotary_interleaved` has no meaning without `rotary_cos`.
+    `num_splits=1` means `invariant=True`. `max_seqlen_q` and `scheduler_metadata` are not needed,
+    since the kernels read the lengths and make their plan themselves. `cu_seqlens_k_new` has no
+    meaning without `k`, nor `rotary_interleaved` without `rotary_cos`.
     """
     # Nearly every call leaves these as they are, and testing that takes a tenth of the time.
     if not (
         k is v is rotary_cos is rotary_sin is cache_batch_idx is cache_leftpad is None
-        and cu_seqlens_k_new is rotary_seqlens is scheduler_metadata is score_mod is None
+        and rotary_seqlens is score_mod is None
         and aux_tensors is attention_chunk is pack_gqa is None
         and type(num_splits) is type(sm_margin) is type(ver) is int
         and (num_splits, sm_margin, ver) in ((0, 0, 3), (1, 0, 3))
@@ -125,9 +126,7 @@ def flash_attn_with_kvcache(
             rotary_sin=rotary_sin,
             cache_batch_idx=cache_batch_idx,
             cache_leftpad=cache_leftpad,
-            cu_seqlens_k_new=cu_seqlens_k_new,
             rotary_seqlens=rotary_seqlens,
-            scheduler_metadata=scheduler_metadata,
             score_mod=score_mod,
             aux_tensors=aux_tensors,
         )

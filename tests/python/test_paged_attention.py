@@ -89,8 +89,8 @@ def test_what_it_cannot_do_is_refused(changes, kind, message):
         flash_attn_with_kvcache(**call | changes)
 
 
-LACKED = """k v rotary_cos rotary_sin cache_batch_idx cache_leftpad cu_seqlens_k_new rotary_seqlens
-    scheduler_metadata score_mod aux_tensors attention_chunk num_splits pack_gqa sm_margin ver"""
+LACKED = """k v rotary_cos rotary_sin cache_batch_idx cache_leftpad rotary_seqlens
+    score_mod aux_tensors attention_chunk num_splits pack_gqa sm_margin ver"""
 
 
 @pytest.mark.parametrize("name", LACKED.split())
@@ -98,6 +98,21 @@ LACKED = """k v rotary_cos rotary_sin cache_batch_idx cache_leftpad cu_seqlens_k
 def test_each_argument_that_we_lack_is_refused(name, value):
     with pytest.raises(NotImplementedError, match=f": {name} can only be"):
         flash_attn_with_kvcache(*arrays(), **{name: value})
+
+
+def test_arguments_that_sglang_passes_and_that_change_no_result_are_taken():
+    call = {"cache_seqlens": LENGTHS, "page_table": TABLE}
+    plain = flash_attn_with_kvcache(*arrays(), **call)
+    hints = {"cu_seqlens_k_new": LENGTHS, "scheduler_metadata": LENGTHS}
+    numpy.testing.assert_array_equal(flash_attn_with_kvcache(*arrays(), **call, **hints), plain)
+
+
+def test_rows_of_no_request_are_left_as_they_were():
+    q, cache = numpy.ones((3, 1, 8), numpy.float32), numpy.ones((1, 4, 1, 8), numpy.float32)
+    out = numpy.full_like(q, 7)
+    lengths, bounds = numpy.array([2], numpy.int32), numpy.array([0, 1], numpy.int32)
+    flash_attn_with_kvcache(q, cache, cache, cache_seqlens=lengths, cu_seqlens_q=bounds, out=out)
+    assert out[:, 0, 0].tolist() == [1, 7, 7]
 
 
 def test_an_ordinary_call_does_not_go_through_the_arguments_that_we_lack(monkeypatch):
