@@ -73,6 +73,8 @@ void finish_copies(Warp& warp, Mask active, const auto& is_due) {
     Mask due = 0;
     for_each_lane(copies.lanes & active,
                   [&](int lane) { due |= Mask{is_due(lane, copies.groups[lane])} << lane; });
+    warp.block().land(copies, due & copies.announced);
+    due &= ~copies.announced;
     if (due != 0) Accesses(warp, Space::kShared, copies.bytes).finish_copies(due, copies);
     copies.lanes &= ~due;
   }

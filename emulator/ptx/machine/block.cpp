@@ -136,6 +136,15 @@ void Block::note_unfenced_store(uintptr_t address, const UnseenStore& store) {
   unfenced_addresses_.push_back(address);
 }
 
+void Block::land(AsyncCopies& copies, Mask lanes) {
+  for_each_lane(lanes & copies.lanes, [&](int lane) {
+    const auto offset = static_cast<uint32_t>(copies.destinations[lane]);
+    std::copy_n(copies.data[lane].begin(), copies.bytes, &shared_memory[offset]);
+    std::fill_n(&shared_states[offset], copies.bytes, SharedByte::kWritten);
+  });
+  copies.lanes &= ~lanes;
+}
+
 void Block::fence(Warp& warp, races::Scope scope) {
   warp.show_stores_of(kAllLanes);
   races::fence(warp.index(), scope);

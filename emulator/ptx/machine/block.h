@@ -66,6 +66,8 @@ class Block {
   void arrive(Warp& warp, const Arrival& arrival);
   void note_exit(const Warp& warp);
   void note_unfenced_store(uintptr_t address, const UnseenStore& store);
+  // Gives these lanes' copies their data, without telling the race detector of a write.
+  void land(AsyncCopies& copies, Mask lanes);
   void fence(Warp& warp, races::Scope scope);
 
   size_t fingerprint() const;

@@ -30,20 +30,13 @@ void MemoryBarrier::add_copy(int warp, BulkCopy copy) {
 
 void MemoryBarrier::add_copies(std::shared_ptr<AsyncCopies> copies, Mask lanes) {
   land_copies();  // That may end the phase before this one.
+  copies->announced |= lanes;
   lanes_copies_.emplace_back(std::move(copies), lanes);
 }
 
 void MemoryBarrier::land_lanes_copies() {
-  for (; ended_lanes_copies_ > 0; --ended_lanes_copies_, lanes_copies_.pop_front()) {
-    AsyncCopies& copies = *lanes_copies_.front().first;
-    const Mask lanes = copies.lanes & lanes_copies_.front().second;
-    for_each_lane(lanes, [&](int lane) {
-      const auto offset = static_cast<uint32_t>(copies.destinations[lane]);
-      std::copy_n(copies.data[lane].begin(), copies.bytes, &block_->shared_memory[offset]);
-      std::fill_n(&block_->shared_states[offset], copies.bytes, SharedByte::kWritten);
-    });
-    copies.lanes &= ~lanes;
-  }
+  for (; ended_lanes_copies_ > 0; --ended_lanes_copies_, lanes_copies_.pop_front())
+    block_->land(*lanes_copies_.front().first, lanes_copies_.front().second);
 }
 
 bool MemoryBarrier::has_ended(int warp, uint64_t parity) {

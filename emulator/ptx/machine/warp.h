@@ -26,6 +26,8 @@ struct AsyncCopies {
   Lanes<uint32_t> groups;
   Lanes<uint64_t> destinations;
   Lanes<std::array<std::byte, 16>> data = {};
+  Mask announced =
+      0;  // The lanes that have since arrived at an mbarrier, which orders their writes.
 };
 
 // After a volatile store, other lanes may still read what was there before it until the warp syncs,
