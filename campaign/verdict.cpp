@@ -30,12 +30,13 @@ std::optional<std::string> why_untested(const OpEffort& effort) {
   const int64_t plain_calls = effort.plain_calls_run + effort.plain_calls_skipped;
   if (effort.skips_too_many()) {
     return fmt::format(
-        "it ran only {} of the {} plain calls that it promises to take, and must run one in {}",
+        "it ran only {} of the {} plain calls that it promises to take, and must run at least one "
+        "in {}",
         effort.plain_calls_run, plain_calls, OpEffort::kMostPlainCallsForEachThatRan);
   }
   if (effort.valid_calls < OpEffort::kLeastValidCalls) {
-    return fmt::format("it ran only {} of the {} valid calls that an op needs", effort.valid_calls,
-                       OpEffort::kLeastValidCalls);
+    return fmt::format("it ran only {} of the {} valid calls that an op needs to count as tested",
+                       effort.valid_calls, OpEffort::kLeastValidCalls);
   }
   return std::nullopt;
 }

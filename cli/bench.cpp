@@ -161,10 +161,11 @@ campaign::ExitStatus run_compare(const CompareOptions& options) {
   const campaign::RunVerdict verdict =
       campaign::reach_verdict(campaign::evidence_of_comparison(comparison));
   if (verdict.status == campaign::ExitStatus::kCouldNotRun) {
-    support::print(comparison.changes.empty()
-                       ? "kvassay: the two runs have no timing in common\n"
-                       : "kvassay: not everything could be compared, so this is no pass\n",
-                   stderr);
+    support::print(
+        comparison.changes.empty()
+            ? "kvassay: the two runs have no timing in common\n"
+            : "kvassay: not everything could be compared, so the comparison does not pass\n",
+        stderr);
     if (!comparison.changes.empty() && old_run.gpu == new_run.gpu)
       support::print("To leave workloads out on purpose, choose the others with --filter.\n",
                      stderr);

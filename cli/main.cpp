@@ -35,21 +35,24 @@ class Commands {
   Commands(CLI::App& app, const char* program, const support::Words& after_dashes) {
     build_.flags = exec_.command = after_dashes;
     fuzz_.command = campaign::own_command(program);
-    add_fuzz(
-        *app.add_subcommand("fuzz", "Hunt for cases where the kernels and the reference differ"));
+    add_fuzz(*app.add_subcommand("fuzz",
+                                 "Search for cases on which the kernels and the reference differ"));
     add_replay(*app.add_subcommand("replay", "Run case files, or folders of them"));
     add_shrink(*app.add_subcommand("shrink", "Make a failing case as small as it can be"));
     add_reproducer(
         *app.add_subcommand("reproducer", "Print a short bug report, with a script, for a case"));
     add_build(*app.add_subcommand("build", "Build C, C++ or CUDA source into a plug-in"));
-    add_exec(
-        *app.add_subcommand("exec", "Check the kernels of the command after --, without a GPU"));
-    add_bench(*app.add_subcommand("bench", "Time the kernels beside a peer's, and the reference"));
-    add_compare(*app.add_subcommand("compare", "Find what has slowed between two runs of bench"));
+    add_exec(*app.add_subcommand("exec",
+                                 "Run the command after --, and check its kernels without a GPU"));
+    add_bench(*app.add_subcommand("bench",
+                                  "Time the kernels, another project's kernels and the reference"));
+    add_compare(
+        *app.add_subcommand("compare", "Compare two runs of bench, and list the slowdowns"));
     nightly_.emplace(app, fuzz_.command, KVASSAY_VERSION, status_);
     add_simulate(*app.add_subcommand(
         "simulate", "Run the guard in a simulated engine, with or without a fault"));
-    add_show(*app.add_subcommand("show", "Print a case file, or benchmark results, for a person"));
+    add_show(
+        *app.add_subcommand("show", "Print a case file or benchmark results in a readable form"));
     add_probe(
         *app.add_subcommand("probe", "Tell, in JSON, whether a backend or a plug-in can run here"));
     add_ops(*app.add_subcommand("ops", "List the ops and their kernel variants"));
@@ -92,21 +95,23 @@ class Commands {
     add_worker_options(command, replay_.backend, replay_.timeout);
     add_jobs(command, replay_.jobs);
     add_max_memory(command, replay_.max_memory);
-    command.add_option("--repeat", replay_.repeats, "Run each case this often, or until it fails")
+    command.add_option("--repeat", replay_.repeats, "Run each case N times, or until it fails")
         ->transform(number<int64_t>(1, 1'000'000'000, "a whole number from 1 to 1000000000"))
         ->type_name("N");
     command.add_flag("--only-promised", replay_.only_promised,
-                     "Leave out the cases that the backend does not promise to take");
+                     "Leave out the cases that the backend does not promise to support");
     add_require_gpu(command, replay_.requires_gpu);
     command.add_flag("--every-variant", replay_.every_variant,
                      "Also run each kernel variant that fits, directly and in a CUDA graph");
-    command.add_flag("--exact-allocations", replay_.exact_allocations,
-                     "Allocate each tensor alone and without guards, for compute-sanitizer");
+    command.add_flag(
+        "--exact-allocations", replay_.exact_allocations,
+        "Allocate each tensor separately and without guard bands, for compute-sanitizer");
     command
         .add_option("--sanitizer", replay_.sanitizer, "Run under this tool of compute-sanitizer")
         ->check(one_of(campaign::kSanitizerTools))
         ->type_name("TOOL");
-    command.add_flag("-v,--verbose", replay_.verbose, "List passes too, and whole crash reports");
+    command.add_flag("-v,--verbose", replay_.verbose,
+                     "Also list the cases that pass, and print whole crash reports");
     command.callback([this, &command] {
       if (!replay_.sanitizer.empty() && command.count("--timeout") == 0)
         replay_.timeout *= campaign::kSanitizerSlowdown;
@@ -123,7 +128,7 @@ class Commands {
     command.add_option("CASE", shrink_.path, "A case file that fails")->required()->type_name("");
     command.add_option("--out", shrink_.out, "Where to save the result (default: standard output)")
         ->type_name("FILE");
-    command.add_option("--time", shrink_.times.time, "How long to try")
+    command.add_option("--time", shrink_.times.time, "How long to shrink")
         ->transform(seconds())
         ->type_name("SECONDS")
         ->capture_default_str();
@@ -158,12 +163,12 @@ class Commands {
     command
         .add_option(
             "--backend", build_.backend,
-            "emulator: C or C++ with ASan; ptx: with nvcc, for the PTX machine and any GPU; "
-            "cuda: the same, for a GPU that must be there (default: ptx if a source is .cu)")
+            "emulator: compile C or C++ with ASan; ptx: compile with nvcc, for the PTX machine and "
+            "any GPU; cuda: like ptx, but require a GPU (default: ptx if a source is .cu)")
         ->check(backend_with(&BackendAbilities::builds_plugins))
         ->type_name("B");
     command.add_flag("--program", build_.is_program,
-                     "Make a whole program of CUDA source, for exec");
+                     "Build CUDA source into a program for `kvassay exec`, instead of a plug-in");
     command.callback([this] { campaign::build_plugin(build_); });
   }
 
@@ -183,8 +188,9 @@ class Commands {
         ->type_name("FILE")
         ->capture_default_str();
     command
-        .add_option("--backend", bench_.backend,
-                    "reference times no kernel (default: cuda if a GPU answers)")
+        .add_option(
+            "--backend", bench_.backend,
+            "cuda, or reference to time only the CPU reference (default: cuda if there is a GPU)")
         ->check(backend_with(&BackendAbilities::is_timed))
         ->type_name("B");
     add_peer(command, bench_.peer);
@@ -222,7 +228,9 @@ class Commands {
     command.add_option("FILE", shown_, "A case file, or the results of bench")
         ->required()
         ->type_name("");
-    command.add_option("--as", form_, "For results: a table, or a chart (default: text)")
+    command
+        .add_option("--as", form_,
+                    "Show benchmark results as a table or as a chart (default: text)")
         ->check(CLI::IsMember({"text", "markdown", "svg"}))
         ->type_name("FORM");
     add_max_memory(command, replay_.max_memory);
@@ -233,7 +241,7 @@ class Commands {
   }
 
   void add_probe(CLI::App& command) {
-    command.add_option("--backend", probed_.name, "What to start (default: cuda)")
+    command.add_option("--backend", probed_.name, "The backend to probe (default: cuda)")
         ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
     add_plugin(command, probed_.plugin);
@@ -254,7 +262,7 @@ class Commands {
             ->excludes("--op");
     const CLI::Option* markdown =
         command.add_flag("--markdown")
-            ->description("Print the manual's page, with causes and fixes")
+            ->description("Print the manual's page of errors, with their causes and fixes")
             ->excludes("--op", "--example", "--plugin");
     command.callback([this, example, markdown] {
       const Ops ops = ops_to_list(probed_, listed_ops_);
@@ -286,7 +294,8 @@ campaign::ExitStatus run(int argc, char** argv) {
   CLI::App app("Differential testing of LLM-serving GPU kernels against a CPU reference.",
                "kvassay");
   app.footer(
-      "Exit status: 0 tested and no fault, 1 a fault, 2 not tested in full, or wrong usage.");
+      "Exit status: 0 if everything was tested and no fault was found, 1 if a fault was found, and "
+      "2 if something was not tested or the usage was wrong.");
   app.set_version_flag("--version", "kvassay " KVASSAY_VERSION);
   app.require_subcommand(0, 1);
   // CLI11 would hand what follows `--` back to the top level.

@@ -20,14 +20,15 @@ class NightlyCommands {
     nightly_.command = merge_.command = program;
     nightly_.version = version;
     add_nightly(*app.add_subcommand(
-        "nightly", "Run every check within a time, and keep track of its findings"));
-    add_merge(*app.add_subcommand("merge", "Make one night of its shards"));
+        "nightly", "Run every check within a time limit, and track the findings from run to run"));
+    add_merge(*app.add_subcommand("merge", "Merge the shards of a nightly run into one result"));
     add_report(
         *app.add_subcommand("report", "Write a night's reports again from its summary.json"));
     add_findings(*app.add_subcommand("findings", "List the findings of past nights"));
     add_mute(*app.add_subcommand("mute", "Keep a finding from failing nights until it is fixed"));
     add_promote(*app.add_subcommand("promote", "Copy a finding's case into the corpus"));
-    add_drop(*app.add_subcommand("drop", "Accept that a GPU, backend, op or workload is gone"));
+    add_drop(*app.add_subcommand("drop",
+                                 "Stop expecting a GPU, backend, op or workload in nightly runs"));
   }
 
   // For a command line that was refused: the last night's reports must not pass for this run's.
@@ -51,7 +52,10 @@ class NightlyCommands {
 
   static CLI::Option* add_state(CLI::App& command, std::string& state, std::string_view usually) {
     return command
-        .add_option("--state", state, fmt::format("What is kept from night to night{}", usually))
+        .add_option(
+            "--state", state,
+            fmt::format("The folder that keeps findings, inputs and timings between nights{}",
+                        usually))
         ->check(naming("a folder"))
         ->type_name("DIR");
   }
@@ -61,11 +65,11 @@ class NightlyCommands {
         ->check(naming("a folder"))
         ->required()
         ->type_name("DIR");
-    add_state(command, folders.state, " (default: state, in --out)");
+    add_state(command, folders.state, " (default: the folder state inside --out)");
   }
 
   void add_id(CLI::App& command) {
-    command.add_option("ID", finding_.id, "A finding's id, or its start")
+    command.add_option("ID", finding_.id, "A finding's id, or a unique prefix of it")
         ->check(naming("a finding"))
         ->required()
         ->type_name("");
@@ -85,7 +89,7 @@ class NightlyCommands {
   }
 
   void add_nightly(CLI::App& command) {
-    command.add_option("--time", nightly_.time, "It ends within this time")
+    command.add_option("--time", nightly_.time, "The time limit for the whole run")
         ->transform(number(1.0, 1e8, "a number of seconds from 1 to 1e8"))
         ->type_name("SECONDS")
         ->capture_default_str();
@@ -93,12 +97,12 @@ class NightlyCommands {
     command
         .add_option_function<std::string>(
             "--shard", [this](const std::string& text) { set_shard(text); },
-            "Do part I of N, from 1, and leave the history to merge")
+            "Run only shard I of N, counting from 1; `kvassay merge` then updates the history")
         ->type_name("I/N");
     command
-        .add_option(
-            "--backend", nightly_.backends,
-            "Just these, which must be there (default: emulator, and cuda if a GPU answers)")
+        .add_option("--backend", nightly_.backends,
+                    "Test only these backends, which must be available (default: emulator, and "
+                    "cuda if there is a GPU)")
         ->delimiter(',')
         ->check(backend_with(&BackendAbilities::has_worker))
         ->type_name("B");
@@ -112,9 +116,10 @@ class NightlyCommands {
         ->delimiter(',')
         ->check(one_of(campaign::kSkippableStages))
         ->type_name("STAGE");
-    command.add_option("--label", nightly_.label, "Shown in the reports: a commit, say")
+    command.add_option("--label", nightly_.label, "A label for the reports, such as a commit")
         ->type_name("TEXT");
-    add_jobs(command, nightly_.jobs)->description("Workers at once (default: one a core)");
+    add_jobs(command, nightly_.jobs)
+        ->description("How many workers run at once (default: one per core)");
     command
         .add_option("--gpus", nightly_.gpus, "Refuse to run unless this many GPUs can be tested")
         ->transform(number(0, 1024, "a whole number from 0 to 1024"))
@@ -126,7 +131,7 @@ class NightlyCommands {
     add_peer(command, nightly_.peer);
     add_threshold(command, nightly_.threshold_percent);
     command.add_flag("--new-baseline", nightly_.renews_baseline,
-                     "Accept tonight's times, and hold later nights to them");
+                     "Make tonight's timings the baseline for later nights");
     command.add_flag("-q,--quiet", nightly_.is_quiet, "Print only errors and the summary");
     command.callback([this] { status_ = campaign::run_night(nightly_); });
   }
@@ -136,7 +141,9 @@ class NightlyCommands {
         ->required()
         ->type_name("");
     add_folders(command, merge_.folders);
-    command.add_option("--shards", merge_.shards, "Refuse shards that are not of this many")
+    command
+        .add_option("--shards", merge_.shards,
+                    "Refuse to merge unless the night was split into this many shards")
         ->transform(number<int64_t>(1, kMostShards, "a whole number from 1 to 10000"))
         ->type_name("N");
     command.callback([this] { status_ = campaign::run_merge(merge_); });
@@ -151,15 +158,17 @@ class NightlyCommands {
 
   void add_findings(CLI::App& command) {
     add_state(command, finding_.state, "")->required();
-    command.add_flag("--all", finding_.lists_fixed, "List those that are fixed too");
+    command.add_flag("--all", finding_.lists_fixed, "Also list the findings that are fixed");
     command.callback([this] { list_findings(finding_); });
   }
 
   void add_mute(CLI::App& command) {
     add_id(command);
-    command.add_option("--reason", finding_.reason, "Why; the reports show it")->type_name("TEXT");
+    command
+        .add_option("--reason", finding_.reason, "Why the finding is muted; the reports show this")
+        ->type_name("TEXT");
     const CLI::Option* undo =
-        command.add_flag("--undo")->description("Unmute it")->excludes("--reason");
+        command.add_flag("--undo")->description("Unmute the finding")->excludes("--reason");
     command.callback([this, undo] {
       if (undo->empty() && finding_.reason.find_first_not_of(" \t\n") == std::string::npos)
         throw support::CannotRun("muting a finding needs a --reason");
@@ -169,17 +178,23 @@ class NightlyCommands {
 
   void add_promote(CLI::App& command) {
     add_id(command);
-    command.add_option("--corpus", finding_.corpus, "It goes into its op's folder in this one")
+    command
+        .add_option("--corpus", finding_.corpus,
+                    "The corpus folder; the case is saved in the subfolder of its op")
         ->check(naming("a folder"))
         ->type_name("DIR")
         ->capture_default_str();
-    command.add_option("--name", finding_.name, "The file's name (default: from the fault)")
+    command
+        .add_option("--name", finding_.name,
+                    "The case file's name (default: made from the fault's description)")
         ->type_name("NAME");
     command.callback([this] { promote_finding(finding_); });
   }
 
   void add_drop(CLI::App& command) {
-    command.add_option("NAME", drop_.part, "As the report names it (default: list all names)")
+    command
+        .add_option("NAME", drop_.part,
+                    "What to drop, as the report names it (default: list all names)")
         ->check(naming("what is gone"))
         ->type_name("");
     add_state(command, drop_.state, "")->required();

@@ -58,7 +58,9 @@ inline CLI::Option* add_plugin(CLI::App& command, std::string& plugin) {
 }
 
 inline void add_timeout(CLI::App& command, double& timeout) {
-  command.add_option("--timeout", timeout, "A kernel that takes longer has hung")
+  command
+      .add_option("--timeout", timeout,
+                  "Report a kernel call that takes longer than this as a hang")
       ->transform(seconds())
       ->type_name("SECONDS")
       ->capture_default_str();
@@ -74,14 +76,16 @@ inline CLI::Option* add_size(CLI::App& command, const std::string& name, int64_t
 
 inline void add_worker_memory(CLI::App& command, int64_t& bytes) {
   add_size(command, "--worker-memory", bytes,
-           "The memory that kernels may add to a worker's (default: 2GiB; 8GiB on a GPU)")
+           "How much a worker's memory may grow after it has loaded the kernels (default: 2GiB; "
+           "8GiB on a GPU)")
       ->envname("KVASSAY_WORKER_MEMORY");
 }
 
 inline void add_ptx_arch(CLI::App& command, std::string& arch) {
   command
       .add_option("--ptx-arch", arch,
-                  "The GPU that the PTX machine plays (default: sm_80, or what a library needs)")
+                  "The GPU architecture that the PTX machine emulates (default: sm_80, or what a "
+                  "library needs)")
       ->check(CLI::IsMember({support::kAmpereArch, support::kHopperArch}))
       ->envname(support::kPtxArchVariable)
       ->type_name("ARCH");
@@ -91,8 +95,8 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
                                double& timeout) {
   command
       .add_option("--backend", backend.name,
-                  "What to test, or where a plug-in runs (default: cuda, or without a GPU "
-                  "emulator, and ptx for a plug-in)")
+                  "The backend to test, or to run a plug-in on (default: cuda; without a GPU, "
+                  "emulator for our kernels and ptx for a plug-in)")
       ->check(backend_with(&BackendAbilities::has_worker))
       ->type_name("B");
   add_plugin(command, backend.plugin);
@@ -103,14 +107,15 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
 
 inline CLI::Option* add_jobs(CLI::App& command, int& jobs) {
   return command
-      .add_option("--jobs", jobs, "Workers at once (default: one a core, up to 16; one on cuda)")
+      .add_option("--jobs", jobs,
+                  "How many workers run at once (default: one per core, up to 16; one on cuda)")
       ->transform(number(1, 256, "a whole number from 1 to 256"))
       ->type_name("N");
 }
 
 inline void add_max_memory(CLI::App& command, int64_t& bytes) {
   add_size(command, "--max-memory", bytes,
-           "The most that running one case may take (default: 8GiB)");
+           "The most memory that running one case may take (default: 8GiB)");
 }
 
 inline void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {
@@ -121,14 +126,14 @@ inline void add_op_filter(CLI::App& command, std::vector<std::string>& ops) {
 }
 
 inline void add_seed(CLI::App& command, std::optional<uint64_t>& seed) {
-  command.add_option("--seed", seed, "Where the search starts (default: random)")
+  command.add_option("--seed", seed, "The random seed (default: a new one for each run)")
       ->transform(number<uint64_t>(0, std::numeric_limits<uint64_t>::max(),
                                    "a whole number from 0 to 2^64 - 1"))
       ->type_name("N");
 }
 
 inline void add_threshold(CLI::App& command, double& percent) {
-  command.add_option("--threshold", percent, "The slowdown that is let pass")
+  command.add_option("--threshold", percent, "The largest slowdown that is tolerated")
       ->transform(number(0.0, 1e4, "a percentage from 0 to 10000"))
       ->type_name("PERCENT")
       ->capture_default_str();
@@ -137,7 +142,8 @@ inline void add_threshold(CLI::App& command, double& percent) {
 inline void add_peer(CLI::App& command, std::string& peer) {
   command
       .add_option("--peer", peer,
-                  "A Python plug-in to time too, or none (default: those that are installed)")
+                  "A Python plug-in whose kernels are timed for comparison, or none (default: the "
+                  "peers that are installed)")
       ->check(naming("a plug-in"))
       ->type_name("P");
 }

@@ -89,9 +89,10 @@ void promote_finding(const FindingOptions& options) {
   if (fs::exists(file) && campaign::load_case_text(file) != record.case_text)
     throw support::CannotRun(file.string() + " holds another case; choose another --name");
   campaign::save_case_text(file, record.case_text);
-  support::print(fmt::format(
-      "Saved {} as {}\nNights with this state replay it already. Give others --corpus {}\n",
-      record.id, file.string(), support::shell_quoted(options.corpus)));
+  support::print(
+      fmt::format("Saved {} as {}\nNights that use this state replay it already. For other nights, "
+                  "pass --corpus {}\n",
+                  record.id, file.string(), support::shell_quoted(options.corpus)));
 }
 
 void drop_part(const DropOptions& options) {

@@ -19,7 +19,8 @@ template <class Enum>
 Enum read_name(const Json& json, const auto& names) {
   const auto name = json.get<std::string>();
   const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw std::invalid_argument("a cause has the unknown word " + name);
+  if (found == names.end())
+    throw std::invalid_argument("a stored cause has the unknown name " + name);
   return static_cast<Enum>(found - names.begin());
 }
 

@@ -73,7 +73,7 @@ Reproducer draft_and_try(const support::Words& trial, const harness::Case& call,
     return no_script("the call needs a stream or a graph of its own");
   if (call.conditions.far_lead > 0) return no_script("the call's tensors would take gigabytes");
   if (fault.what == kPassedMemoryLimit)
-    return no_script("nothing would stop it from using up the machine's memory");
+    return no_script("nothing would stop the script from using up the machine's memory");
   const fuzz::Reply reply = runner.run(
       {.file = write_case(call), .wants_reproducer = true, .fault = fault}, kTimeToDraft);
   if (!reply.unreadable.empty()) return no_script("the case cannot be read: " + reply.unreadable);

@@ -39,7 +39,7 @@ bool is_of_one_sort(const Symptom& one, const Symptom& other) {
 
 std::string how_often(const Cause& cause) {
   if (cause.reruns == 0)
-    return "It did not fail again, and there was no time to measure how often it does.";
+    return "The case did not fail again, and there was no time to measure how often it fails.";
   if (cause.failed_reruns == 0) {
     return fmt::format(
         "Its case failed in none of {}. The fault is rare, or depends on earlier calls.",
@@ -47,9 +47,8 @@ std::string how_often(const Cause& cause) {
   }
   if (cause.failed_reruns == cause.reruns) {
     return fmt::format(
-        "Its case has passed as well, but failed in {0} of {0} reruns in one process. It may "
-        "depend "
-        "on earlier calls, which a longer --shrink-time may find.",
+        "Its case has passed at least once, but failed in {0} of {0} reruns in one process. The "
+        "fault may depend on earlier calls, which a longer --shrink-time may find.",
         support::with_commas(cause.reruns));
   }
   return fmt::format("It does not fail every time: its case failed in {} of {}.",

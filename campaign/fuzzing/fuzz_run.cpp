@@ -103,9 +103,11 @@ class FuzzRun {
       if (!progress_.is_due(elapsed())) continue;
       const bool is_compiling =
           std::ranges::any_of(fuzzers_, &SupervisedFuzzer::is_in_long_first_call);
-      progress_.show(elapsed(),
-                     summary().progress_line(triage_.count()) +
-                         (is_compiling ? "; a first call is taken to be compiling" : ""));
+      progress_.show(
+          elapsed(),
+          summary().progress_line(triage_.count()) +
+              (is_compiling ? "; a kernel's first call is slow, probably because it is compiling"
+                            : ""));
     }
     progress_.clear();
     stop_ = support::Clock::now();

@@ -19,10 +19,10 @@ namespace {
 
 // Going on would test only the calls that the mistake happens to spare.
 [[noreturn]] void give_up_on_reference(const harness::Fault& failure) {
-  throw support::CannotRun(fmt::format(
-      "{}\n{}  This is no fault of the kernel's. Mend the reference, or declare the op so that it "
-      "gets no such call.",
-      failure.what, support::indented(failure.details, 2)));
+  throw support::CannotRun(
+      fmt::format("{}\n{}  This is not a bug in the kernel. Fix the reference, or declare the op "
+                  "so that it gets no such call.",
+                  failure.what, support::indented(failure.details, 2)));
 }
 
 }  // namespace

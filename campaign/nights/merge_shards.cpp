@@ -91,18 +91,19 @@ void check_shard(NightSummary& night, const NightSummary& shard, const History& 
         std::ranges::count(history.records, finding.record.id, &Record::id) == 0;
     if (!would_be_lost) continue;
     night.gaps.push_back({fmt::format("{} in {}", finding.record.id, name),
-                          "it is open in the shard's state, and the state that --state names does "
-                          "not know it",
+                          "the finding is open in the shard's state, but the state that --state "
+                          "names does not know it",
                           true});
   }
   const Run& first = night.runs.front();
   if (run.corpus_files != first.corpus_files) {
     night.gaps.push_back(
         {"part of the corpus",
-         fmt::format("shard {} took its share of {}, and shard {} of {}. Give every shard the same "
-                     "--corpus and --skip.",
-                     first.shard, support::counted(first.corpus_files, "file"), run.shard,
-                     support::with_commas(run.corpus_files)),
+         fmt::format(
+             "shard {} saw a corpus of {}, but shard {} saw one of {}. Give every shard the same "
+             "--corpus and --skip.",
+             first.shard, support::counted(first.corpus_files, "file"), run.shard,
+             support::with_commas(run.corpus_files)),
          true});
   }
   for (const auto& [backend, devices] : night.devices) {
@@ -127,7 +128,7 @@ std::map<int64_t, Shard> load_shards(const MergeOptions& options,
       continue;
     }
     if (shard.night.runs.size() > 1)
-      throw support::CannotRun(folder + " is a merged night, and no shard");
+      throw support::CannotRun(folder + " is a merged night, not a shard");
     const Run run = shard.night.runs.front();
     if (options.shards > 0 && run.shards != options.shards) {
       throw support::CannotRun(fmt::format("{} is shard {} of {}, and not of {}", folder, run.shard,
@@ -140,7 +141,7 @@ std::map<int64_t, Shard> load_shards(const MergeOptions& options,
         continue;
       throw support::CannotRun(
           fmt::format("{} (shard {} of {}, labelled '{}') and {} (shard {} of {}, "
-                      "labelled '{}') are not of one night",
+                      "labelled '{}') do not belong to the same night",
                       other.folder.string(), index, its.shards, its.label, folder, run.shard,
                       run.shards, run.label));
     }

@@ -124,8 +124,8 @@ Xml fuzzing(const NightSummary& night) {
   for (const PastNight& past : night.trend)
     saved.push_back({past.number, static_cast<double>(past.saved_inputs)});
   return note(
-             "Cases on all backends together, and the time of all workers. A gain is a feature "
-             "that no saved input had.") +
+             "Cases are summed over all backends, and times over all workers. A gain is a coverage "
+             "feature that no saved input had reached.") +
          table(headings + heading("Launches by variant"), rows) +
          (saved.size() > 1 ? trend_chart("Saved inputs by night", saved, Scale::kCount) : Xml());
 }
@@ -167,9 +167,9 @@ Xml coverage(const NightSummary& night) {
             number_cell(percent(reached, counts.lines)) + cell(share_bar(reached, counts.lines)) +
             cell(support::one_line(fmt::to_string(fmt::join(counts.missed, ", ")), 2000)));
   }
-  return note(rows.empty()
-                  ? "Not measured tonight."
-                  : "Of the source lines at which the emulator's build branches or joins.") +
+  return note(rows.empty() ? "Not measured tonight."
+                           : "Only the source lines at which the emulator's build branches or "
+                             "joins are counted.") +
          trend_chart("Lines reached by night", trend, Scale::kPercent) +
          table(heading("File") + number_heading("Reached") + number_heading("Share") + heading("") +
                    heading("Missed lines"),
@@ -238,13 +238,11 @@ Xml baseline_chart(const NightSummary& night) {
   const Xml headings = heading("Workload") + heading(axis.labels()) + number_heading("Ratio") +
                        heading("") + number_heading("Baseline, us") +
                        number_heading("Tonight, us") + heading("By night");
-  Xml body =
-      note(fmt::format("Tonight's time over the baseline's, so slower is to the right. The band is "
-                       "the {:g}% that is "
-                       "let pass, and the line through each dot is its noise. Only a slowdown of "
-                       "the kernels under test "
-                       "beyond both becomes a finding.",
-                       100 * night.threshold));
+  Xml body = note(fmt::format(
+      "Each dot is tonight's time divided by the baseline's, so slower is to the right. The band "
+      "shows the tolerated slowdown of {:g}%, and the line through each dot shows its noise. Only "
+      "a slowdown of the kernels under test that exceeds both becomes a finding.",
+      100 * night.threshold));
   for (const std::string& failure : comparison.failures)
     body += notice("bad", support::one_line(failure));
   for (const std::string& warning : comparison.warnings)

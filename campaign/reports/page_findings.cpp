@@ -46,7 +46,7 @@ Xml shown_case(std::string_view case_text) {
     return listing(support::excerpt(
         harness::show_case(harness::read_case(case_text, kMostCaseMemory)), 120, 500));
   } catch (const std::exception& error) {
-    return note("The file as it is, since it cannot be laid out here: " +
+    return note("The case is shown as raw JSON, since it could not be formatted: " +
                 support::one_line(error.what())) +
            listing(support::excerpt(case_text, 40, 500));
   }

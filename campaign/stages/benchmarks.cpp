@@ -267,12 +267,12 @@ void run_benchmarks(StageContext& context, support::Deadline deadline) {
   const auto is_declared = [](const harness::Op* op) { return !op->declaration().empty(); };
   const BackendUnderTest& first = context.backends.front();
   if (first.backend().abilities().interprets_ptx)
-    return context.add_gap({"benchmarks", "the PTX machine keeps no time"});
+    return context.add_gap({"benchmarks", "the PTX machine cannot time kernels"});
   if (has_plugin(context) &&
       (!first.workers.front().is_python_plugin() || std::ranges::none_of(first.ops, is_declared)))
-    return context.add_gap(
-        {"benchmarks",
-         "they time kvassay's own kernels, and a Python plug-in's for the ops that it declares"});
+    return context.add_gap({"benchmarks",
+                            "they time only kvassay's own kernels, and a Python plug-in's kernels "
+                            "for the ops that it declares"});
   context.scope().asked.insert(workloads_part(context));
   context.scope().excused.erase(workloads_part(context));
   if (access(worker_program("bench").c_str(), X_OK) != 0)

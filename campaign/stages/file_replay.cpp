@@ -149,7 +149,7 @@ class FileReplay {
     const harness::Op* op = harness::find_op(item.file.parent_path().filename().string());
     if (was_saved_by_fuzzer(item) && op != nullptr && !op->declaration().empty() &&
         why.starts_with("args."))
-      return skips_.add("its op has been declared with other arguments since");
+      return skips_.add("its op's arguments have changed since the case was saved");
     // Another run may have removed a file from the state.
     std::error_code ignored;
     const bool is_gone = source_ != FileSource::kCorpus && !fs::exists(item.file, ignored);

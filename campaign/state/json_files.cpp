@@ -90,7 +90,7 @@ std::optional<bench::Results> results_of(const Json& node) {
 void require_name(const std::string& name) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_-";
   if (name.empty() || name.find_first_not_of(kLetters) != std::string::npos)
-    throw support::FileError(fmt::format("is damaged: '{}' is no id", name.substr(0, 80)));
+    throw support::FileError(fmt::format("is damaged: '{}' is not a valid id", name.substr(0, 80)));
 }
 
 Record read_record(const Json& node) {

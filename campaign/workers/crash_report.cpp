@@ -165,13 +165,12 @@ harness::Fault describe_hang(support::Seconds limit, std::string_view output) {
 }
 
 harness::Fault describe_memory_excess(const MemoryExcess& excess) {
-  const std::string cause =
-      excess.is_leak
-          ? fmt::format(
-                "Its memory grew over {}, so a kernel leaks. This case was running at the "
-                "time, and may pass by itself.",
-                support::counted(excess.calls, "call"))
-          : "Most of that memory was taken during this one call.";
+  const std::string cause = excess.is_leak
+                                ? fmt::format(
+                                      "Its memory grew over {}, so a kernel leaks. This case was "
+                                      "running when the limit was reached, and may pass by itself.",
+                                      support::counted(excess.calls, "call"))
+                                : "Most of that memory was taken during this one call.";
   return {
       std::string(kPassedMemoryLimit),
       fmt::format("The worker held {} and may hold {}; --worker-memory raises that limit.\n{}\n",

@@ -132,7 +132,8 @@ Launcher plugin_launcher(const std::string& plugin, bool is_for_ptx) {
   const std::filesystem::path path = std::filesystem::absolute(plugin);
   const std::string suffix = path.extension();
   if (suffix == ".c" || suffix == ".cc" || suffix == ".cpp" || suffix == ".cu")
-    unavailable("plugin " + plugin, "it is source, which `kvassay build` makes a library of");
+    unavailable("plugin " + plugin,
+                "it is a source file; compile it into a library with `kvassay build`");
   std::string bytes;
   try {
     std::error_code ignored;

@@ -13,7 +13,8 @@ int64_t count_own_slices(const Layout& layout) {
   int64_t slices = 0;
   for (const auto& [name, placement] : layout.placements()) {
     if (!placement.far_dim) continue;
-    if (placement.tensor->count() == 0) throw Unsupported("an empty tensor cannot be moved far");
+    if (placement.tensor->count() == 0)
+      throw Unsupported("an empty tensor cannot be tested at far offsets");
     slices = std::max(slices, placement.tensor->shape[*placement.far_dim]);
   }
   return slices;
@@ -21,7 +22,8 @@ int64_t count_own_slices(const Layout& layout) {
 
 TensorData moved_past_lead(TensorData indices, int64_t slices, int64_t lead) {
   if (is_float(indices.dtype) || Number(slices) + lead > finite_range(indices.dtype).second)
-    throw Unsupported("its indices cannot reach past its far lead");
+    throw Unsupported(
+        "the dtype of the call's indices cannot hold the large values that its far offsets need");
   for (int64_t i = 0, count = indices.count(); i < count; ++i) {
     const int64_t index = indices.get(i);
     if (index >= 0 && index < slices) indices.set(i, index + lead);
@@ -54,7 +56,7 @@ Result run_with_far_lead(const Op& op, Backend& backend, const Image& expected,
   const BackendAbilities abilities = abilities_of(backend.runs_on());
   if (abilities.is_reference) return backend.run(op, actual);
   if (layout.has_long_batch() && abilities.has_one_memory)
-    throw Unsupported("the CPU would take too long over all of its far lead");
+    throw Unsupported("the call's far offsets need a batch that is too long to run on the CPU");
   const int64_t slices = count_own_slices(layout);
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the run writes to `actual`.
   const Image before(actual);

@@ -55,7 +55,7 @@ std::optional<Fault> find_excess_rounding(std::string_view name,
   return Fault{
       fmt::format("too much rounding error in {}", name),
       fmt::format("its RMS error is {:.3g}% over {} values, which is {:.2f} times what "
-                  "float32 sums may give\nA running sum that is kept in 16 bits does this.",
+                  "float32 sums may give\nA common cause is a running sum that is kept in 16 bits.",
                   100 * std::sqrt(sums.errors / sums.sizes), sums.count,
                   sums.rms() / most_rms_error(sums.count))};
 }

@@ -113,7 +113,8 @@ Case adapt(const Case& call, const Support& support) {
     return std::pair(verdict.kind, verdict.rule);
   };
   if (call.expect && outcome(call) != outcome(adapted))
-    throw Unsupported("it depends on limits or arguments that the kernel does not have");
+    throw Unsupported(
+        "the case's expected result depends on limits or arguments that the kernel does not have");
   return adapted;
 }
 

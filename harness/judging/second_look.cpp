@@ -60,7 +60,9 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
   if (is_of_capture && support.graphs == Support::Promise::kYes) return std::nullopt;
   if (!support.refusal_may_write && trial.before.first_difference(trial.actual)) {
     Verdict unclean = failure;
-    unclean.fault.details += "\nThat is no clean refusal, since the kernel had already written.";
+    unclean.fault.details +=
+        "\nThe kernel may refuse this call, but it had already written to a tensor when it raised "
+        "the error.";
     return unclean;
   }
   // A pool that was saved at far offsets has no plain twin.
@@ -70,7 +72,8 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
   }
   const std::string_view refused =
       is_of_capture ? "capture in a CUDA graph" : liberties.front().what;
-  return skipped_because(fmt::format("the kernel refused {}, as it may", refused), failure);
+  return skipped_because(
+      fmt::format("the kernel refused {}, which it has not promised to support", refused), failure);
 }
 
 // An op's results may depend on where its slices lie, and a sample of blocks may lack some that the
@@ -104,8 +107,10 @@ Verdict after_second_look(Verdict failure, const Trial& trial,
         failure);
   }
   if (call.conditions.far_lead > 0 && fails_with_a_short_lead(trial, rerun))
-    return skipped_because("it fails without far offsets too, so its far lead shows nothing",
-                           failure);
+    return skipped_because(
+        "a call that tests offsets past 2^31 also failed at small offsets, so it says nothing "
+        "about 32-bit overflow",
+        failure);
   return failure;
 }
 

@@ -80,7 +80,7 @@ Result Trial::run_backend(Backend& backend) const {
   if (support != nullptr) require_promise(*support, layout, oracle);
   if (layout.call().conditions.far_lead > 0) {
     if (oracle.refusal || oracle.outcome.bad_data)
-      throw Unsupported("only a valid call can have a far lead");
+      throw Unsupported("\"far_lead\" is set on a call that breaks a rule or holds bad data");
     return run_with_far_lead(op, backend, expected, actual);
   }
   if (owed.reaches_far_ends) mark_far_ends(actual.binding());

@@ -86,7 +86,7 @@ def test_a_far_pool_shows_an_offset_that_wraps(bench):
 def test_an_op_that_depends_on_its_slots_is_not_blamed_for_a_far_lead(bench):
     by_slot = "+ slots[:, None] % 1000"
     status, output = replay(bench, RIGHT + by_slot, reference=by_slot, conditions=FAR)
-    assert status == 2 and "its far lead shows nothing" in output
+    assert status == 2 and "also failed at small offsets" in output
 
 
 def test_a_far_axis_must_be_one_that_the_op_has(bench):

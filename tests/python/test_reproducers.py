@@ -183,7 +183,7 @@ def test_a_kernel_that_passes_its_memory_limit_is_not_run_again_without_one(benc
     greedy = "kept = b'x' * (200 << 20); time.sleep(10)"
     done = make(bench, "import time", greedy, "--worker-memory", "50MiB")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "There is no script, as nothing would stop it" in done.stderr
+    assert "There is no script, as nothing would stop the script" in done.stderr
 
 
 def test_a_script_stops_repeating_a_call_that_leaks(bench):
