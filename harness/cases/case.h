@@ -1,4 +1,5 @@
-// One call of one op: what replay, the fuzzer and the corpus all pass around.
+// Defines a case, which is one call of one op with all of its values. Replay, the fuzzer and the
+// corpus all use this type.
 #pragma once
 
 #include <cstdint>
@@ -41,29 +42,32 @@ struct Expectation {
   bool is_blank = false;  // The file has "expect": {}, which states nothing that could be checked.
 };
 
-// How the call is made. None of it may change a result.
+// The circumstances in which a call is made. None of them may change a result.
 struct Conditions {
   static constexpr int64_t kStreams = 4;
 
   bool operator==(const Conditions&) const = default;
 
-  uint64_t schedule_seed = 0;   // The emulator's order of threads and blocks.
-  int64_t multiprocessors = 2;  // The emulator's size.
-  std::string variant;          // A forced kernel.
-  bool graph = false;           // Captured in a CUDA graph, and launched from that.
+  uint64_t schedule_seed = 0;   // Seeds the emulator's order of threads and blocks.
+  int64_t multiprocessors = 2;  // How many multiprocessors the emulated GPU has.
+  std::string variant;          // If not empty, this kernel variant is forced.
+  bool graph = false;           // The call is captured in a CUDA graph, and launched from that.
   bool without_status = false;
-  // For a valid call that is too large to run whole. The emulator runs a few blocks of each grid,
-  // the first and the last among them, and all is judged but the outputs' values.
+  // Set for a valid call that is too large to run whole. The emulator then runs only a few blocks
+  // of each grid, including the first and the last. Everything is checked except the outputs'
+  // values.
   bool sampled = false;
-  int64_t memory_budget = int64_t{1} << 30;  // What an op that allocates may have.
+  int64_t memory_budget = int64_t{1} << 30;  // The bytes that an op may allocate.
   int64_t stream = 0;
-  // The kernel sees this many slices of zeros in front of the call's own, along the named axis.
-  // harness/memory/layout.h explains it.
+  // The kernel sees `far_lead` slices of zeros in front of the call's own data, along the axis
+  // `far_axis`. See harness/memory/layout.h.
   std::string far_axis = {};
   int64_t far_lead = 0;
-  uint64_t graph_id = 0;  // In no file. Calls with one id other than 0 replay one graph.
-  // In no file. The call only varies one that is known to fail, and no verdict rests on it. So a
-  // result that is far out of its bounds fails before those are final.
+  // Not saved in case files. Calls that share a nonzero id replay the same captured graph.
+  uint64_t graph_id = 0;
+  // Not saved in case files. Marks a variation of a call that is known to fail, on which no verdict
+  // depends. To save time, a result that is far outside its bounds then fails before the bounds are
+  // final.
   bool is_experiment = false;
 };
 
@@ -79,7 +83,7 @@ struct Case {
   bool flag(std::string_view name) const;
 
   int64_t item_count(std::string_view list) const;
-  int64_t bytes() const;  // Of its tensors' values.
+  int64_t bytes() const;  // The total size of the values of the case's tensors.
 
   bool operator==(const Case&) const = default;
 
@@ -88,8 +92,10 @@ struct Case {
   ByName<Argument> args;              // An absent optional argument has no entry.
   std::optional<Expectation> expect;  // If unset, agreeing with the reference is enough.
   Conditions conditions;
-  std::vector<Case> calls = {};  // Of a sequence, which has nothing else but a note.
-  // Set if a user has declared the op. Without the plug-in, its name alone would mean nothing.
+  // The calls of a sequence. A sequence sets no other member except `note`.
+  std::vector<Case> calls = {};
+  // Set if a user has declared the op. The name alone cannot identify such an op where its plug-in
+  // is not loaded.
   const Op* declared_op = nullptr;
 };
 

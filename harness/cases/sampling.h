@@ -7,8 +7,8 @@
 
 namespace kvassay::harness {
 
-// Whether only a few blocks of the call run, so that its results cannot be compared. A case may ask
-// for that, but a call that is small enough to run whole is always run whole.
+// Whether only a few blocks of the call run, so that its results cannot be compared. A case asks
+// for that with `sampled`, which is ignored if the call is small enough to run whole.
 inline bool is_sampled(const Case& call) {
   constexpr int64_t kMostElementsRunWhole = 1 << 24;
   return call.conditions.sampled && std::ranges::any_of(call.args, [](const auto& argument) {

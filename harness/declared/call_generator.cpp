@@ -26,7 +26,7 @@ double draw_real(RealSpec real, Draw& draw) {
   if (!real.listed.empty()) return real.listed[draw.below(std::ssize(real.listed))];
   if (style < 2) return style == 0 ? real.low : real.high;
   double value = std::lerp(real.low, real.high, fraction);
-  // A kernel may take a path of its own for a 0 or a 1.
+  // A kernel may have a special path for 0 or 1.
   if (style == 2) value = fraction < 0.5 ? 0 : 1;
   if (style > 4 && real.low > 0) value = real.low * std::pow(real.high / real.low, fraction);
   return std::min(std::max(value, real.low), real.high);
@@ -36,7 +36,8 @@ void add_junk(const Spec& spec, const Sizes& sizes, Case& call, Draw& draw) {
   for (const auto& [name, is_unused] : unused_elements(spec, sizes, call)) {
     TensorData& tensor = call.tensor(name);
     if (!is_float(tensor.dtype)) continue;
-    // Shrinking may bring junk into use, so even the huge values are ones that a kernel must take.
+    // Shrinking may bring junk into use, so even the huge values must be ones that a kernel
+    // supports.
     const Number huge = std::min<Number>(finite_range(tensor.dtype).second, 60000);
     fill_unused(tensor, is_unused, draw.pick<Number>({NAN, NAN, INFINITY, huge, -huge}));
   }
@@ -81,7 +82,8 @@ Case draw_call(const Spec& spec, const Sizes& sizes, Draw& draw) {
         call.set(tensor.name, draw_data(tensor, dtype, shape_of(tensor, sizes), draw));
       } else if (tensor.is_optional ||
                  (tensor.dtype_of == tensor.name && tensor.dtypes.size() > 1)) {
-        // Only the tensor itself can tell that the call wants it, or in which of its dtypes.
+        // The harness cannot supply this output, since only the call can say whether it is wanted
+        // and in which dtype.
         call.set(tensor.name, unwritten(dtype, shape_of(tensor, sizes)));
       }
     }

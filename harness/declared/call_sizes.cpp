@@ -8,7 +8,8 @@
 namespace kvassay::harness {
 namespace {
 
-// Adds whichever one of the size and the names in its formula is still unknown.
+// If either the size or exactly one name in its formula is still unknown, works that one out and
+// adds it to `sizes`.
 void add_what_formula_tells(const Spec& spec, const SizeSpec& size, Sizes& sizes) {
   if (const std::optional<int64_t> value = size.formula->value(sizes))
     return void(sizes.try_emplace(size.name, *value));
@@ -20,7 +21,7 @@ void add_what_formula_tells(const Spec& spec, const SizeSpec& size, Sizes& sizes
     sizes[open[0]] = value;
     return size.formula->value(sizes).value_or(0);
   };
-  // Where another factor is 0, any value gives the target, and an allowed one is as good as any.
+  // If another factor is 0, every value gives the target, so prefer one that is allowed.
   const int64_t least = least_reaching(formula, target);
   const int64_t allowed = spec.find_size(open[0])->allowed.at_or_above(least);
   sizes[open[0]] = formula(allowed) == target ? allowed : least;

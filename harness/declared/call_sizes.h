@@ -8,8 +8,8 @@
 
 namespace kvassay::harness {
 
-// The first argument that tells a size decides it. A size that an invalid call does not tell is
-// left out.
+// Each size is taken from the first argument that determines it. A size that an invalid call does
+// not determine is left out.
 Sizes sizes_of_call(const Spec& spec, const Case& call);
 
 // Computes each size that has a formula. One that cannot be computed becomes -1.

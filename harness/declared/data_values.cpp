@@ -11,7 +11,8 @@ namespace kvassay::harness {
 namespace {
 
 TensorData draw_free_floats(DType dtype, Integers shape, Draw& draw) {
-  // A large call is too costly to be spent on a rare style as often as a small one is.
+  // Large calls are few and costly, so most of them get plain normal values instead of a rare
+  // style.
   if (draw.scale() == Scale::kVast && !draw.one_in(3)) {
     Draw bulk = draw.fork();
     return real_tensor(dtype, std::move(shape), [&](int64_t) { return about_normal(bulk); });

@@ -163,13 +163,13 @@ std::mutex& declaring() {
 }  // namespace
 
 const Op& declared_op(std::string_view json) {
-  // They are never destroyed, since a thread may still use one while the process exits.
-  // Each is known by the text that was given, and by its canonical form.
+  // The ops are never destroyed, since a thread may still use one while the process exits. Each is
+  // stored under the text that was given, and under its canonical form.
   static auto* const known = new ByName<std::shared_ptr<const Op>>();
   const std::lock_guard lock(declaring());
   if (const auto found = known->find(json); found != known->end()) return *found->second;
   auto op = std::make_shared<DeclaredOp>(satisfiable(Spec::read(JsonNode::parse(json))), nullptr);
-  workloads_of(*op);  // A mistake in one is told now, and not only when it is timed.
+  workloads_of(*op);  // Reports a mistake in a workload now, instead of when it is timed.
   const auto canonical = known->try_emplace(std::string(op->declaration()), op).first;
   return *known->try_emplace(std::string(json), canonical->second).first->second;
 }

@@ -1,4 +1,4 @@
-// The op that a spec describes. All that the harness needs of it is derived from the spec.
+// Turns a spec into an Op. Everything that the harness needs of the op is derived from the spec.
 #pragma once
 
 #include <memory>
@@ -10,8 +10,9 @@
 
 namespace kvassay::harness {
 
-// The op of this spec, without its reference. It can generate and classify calls, but computes no
-// result. Equal specs give the same op, which lives as long as the process. Throws FileError.
+// Returns the op for this spec, without its reference. That op can generate and classify calls, but
+// computes no results. Equal specs give the same op, which lives as long as the process. Throws
+// FileError.
 const Op& declared_op(std::string_view json);
 
 // Registers the op under its name, unless that very declaration is registered already. `reference`
@@ -19,7 +20,7 @@ const Op& declared_op(std::string_view json);
 const Op& register_declared_op(std::string_view json,
                                std::unique_ptr<const UserReference> reference);
 
-// Null for a built-in op.
+// Returns a declared op's spec, or null for a built-in op.
 const Spec* spec_of(const Op& op);
 
 }  // namespace kvassay::harness

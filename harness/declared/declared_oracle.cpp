@@ -15,7 +15,8 @@
 namespace kvassay::harness {
 namespace {
 
-// A sparse tensor may have a shape that no memory holds, and the reference gets it whole.
+// The reference gets a dense copy of each tensor, but a sparse tensor's shape may be too large for
+// any memory.
 constexpr int64_t kMostElementsCopied = int64_t{1} << 28;
 
 TensorData outline_with_strides(const Tensor& tensor) {

@@ -1,4 +1,4 @@
-// Runs a user's reference as the oracle of a declared op.
+// Runs a user's reference, to get the right results and their bounds for a call of a declared op.
 #pragma once
 
 #include <memory>
@@ -15,13 +15,13 @@ namespace kvassay::harness {
 
 enum class Values : uint8_t { kNone, kOfIntegers, kOfInputs };
 
-// A contiguous copy of the call. Only the chosen tensors have values, and an Out never has any.
-// Throws WrongCall if an argument is missing.
+// Returns a contiguous copy of the call. `values` chooses the tensors whose values are copied, and
+// those of an Out never are. Throws WrongCall if an argument is missing.
 Case case_of(const Op& op, const NamedCall& call, Values values);
 
 class DeclaredOracle {
  public:
-  // Without a reference, it only tells valid calls from those with bad data.
+  // If `reference` is null, the oracle only tells valid calls from those with bad data.
   DeclaredOracle(const Spec& spec, std::unique_ptr<const UserReference> reference)
       : spec_(spec), reference_(std::move(reference)) {}
 

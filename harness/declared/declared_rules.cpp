@@ -18,7 +18,8 @@
 namespace kvassay::harness {
 namespace {
 
-// The tensor that an attack changes. A result is added to the call if it lacks that.
+// Returns the tensor that an attack changes, or null if the call lacks it. A result that the
+// harness would supply is first added to the call.
 TensorData* victim_in(const Spec& spec, const TensorSpec& tensor, Case& call) {
   if (!call.has(tensor.name) && tensor.is_supplied()) {
     call.set(tensor.name,
@@ -34,7 +35,8 @@ std::string dtypes_text(const TensorSpec& tensor) {
   return fmt::format("dtype {}", fmt::join(names, " or "));
 }
 
-// Whether something that comes before one of the tensor's axes already tells its size.
+// A tensor's shape can be wrong only if something else already determines the size of one of its
+// axes, such as an earlier tensor or an argument.
 bool can_have_wrong_shape(const Spec& spec, const TensorSpec& tensor) {
   return std::ranges::any_of(tensor.axes, [&](const std::string& axis) {
     const auto tells_it = [&](const TensorSpec& other) {
@@ -52,7 +54,8 @@ std::string with_sizes(std::string message, const Sizes& sizes) {
   return message;
 }
 
-// A kernel may refuse such a call for that size first, so it owes no error for the rule.
+// Whether some size that no broken rule depends on is outside its declared range. A kernel may
+// refuse the call for that size first, so it need not raise this rule's error.
 bool has_another_wrong_size(const Spec& spec, const OwnRule& rule, const Sizes& sizes) {
   return std::ranges::any_of(spec.sizes, [&](const SizeSpec& size) {
     const auto decides_a_rule = [&](const OwnRule& each) {
@@ -65,7 +68,8 @@ bool has_another_wrong_size(const Spec& spec, const OwnRule& rule, const Sizes& 
   });
 }
 
-// A name in braces that is no size would stay in the message, and so fail every kernel.
+// A name in braces that is not a size would stay in the expected message, so every kernel would
+// fail.
 void require_known_placeholders(const Spec& spec, const OwnRule& rule) {
   const std::string message = rule.message.value_or("");
   for (size_t open = message.find('{'); open != std::string::npos;
@@ -88,7 +92,8 @@ bool can_afford(int64_t cost, Draw& draw) {
 DeclaredRules::DeclaredRules(const Spec& spec) : spec_(spec) {
   for (const TensorSpec& tensor : spec.tensors) add_rank_and_dtype(tensor);
   for (const TensorSpec& tensor : spec.tensors) add_shape(tensor);
-  // These come before the declared ranges, so that a call which is outside both gets their error.
+  // The user's rules come before the declared ranges, so that a call that breaks both gets the
+  // user's error.
   for (const OwnRule& rule : spec.rules) add_own(rule);
   for (const SizeSpec& size : spec.sizes) add_value(size);
   for (const RealSpec& real : spec.reals) add_value(real);

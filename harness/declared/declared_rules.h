@@ -20,7 +20,7 @@ class DeclaredRules {
 
   const std::vector<Rule>& rules() const { return rules_; }
   const std::vector<Breaker>& breakers() const { return breakers_; }
-  // Of the first rule that the call breaks. No rule reads a tensor's values.
+  // Returns the error of the first rule that the call breaks. No rule reads a tensor's values.
   std::optional<Error> find_error(const Case& call) const;
 
  private:
@@ -43,8 +43,8 @@ class DeclaredRules {
   std::vector<Breaker> breakers_;
 };
 
-// A rule's boundary may lie at a large size. This lets such calls through only so often that they
-// take about as much time as all the others.
+// Decides at random whether to make a call of this cost. A rule's boundary may lie at a large size,
+// and such calls are allowed only so often that they take about as much time as all the others.
 bool can_afford(int64_t cost, Draw& draw);
 
 }  // namespace kvassay::harness

@@ -18,7 +18,7 @@
 namespace kvassay::harness {
 namespace {
 
-// In values. Checking a call takes about 100 bytes for each of them.
+// These budgets count values. Checking a call takes about 100 bytes for each value.
 constexpr int64_t kWorkloadBudget = int64_t{1} << 26;
 constexpr int64_t kDefaultWorkloadBudget = int64_t{1} << 21;
 constexpr int64_t kLargestWorkload = int64_t{1} << 28;

@@ -7,8 +7,9 @@
 
 namespace kvassay::harness {
 
-// Those of a declared op, named as in "rms_norm/decode". An op that declares none has "default".
-// Throws FileError if the sizes of one cannot all hold.
+// Returns the benchmark workloads of a declared op, with names such as "rms_norm/decode". An op
+// that declares none gets one called "default". Throws FileError if no valid call has a workload's
+// sizes.
 std::vector<Workload> workloads_of(const Op& op);
 
 }  // namespace kvassay::harness

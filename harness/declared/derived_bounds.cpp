@@ -22,7 +22,8 @@ constexpr double kUnstableShare = 0.25;
 constexpr double kUnstableFactor = 4;
 constexpr double kLargestExactInteger = 0x1p53;
 
-// A reference need not take every changed input, such as float32 or only positive values.
+// Returns nothing if the reference fails. It need not accept every changed input, such as float32
+// or only positive values.
 template <class Run>
 std::optional<std::invoke_result_t<Run>> if_it_runs(const Run& run) {
   try {
@@ -85,12 +86,13 @@ void DerivedBounds::add_sample(const Case& inputs, const Case& results,
 }
 
 void DerivedBounds::sample_once_each() {
-  // Chance would widen the bounds until any kernel passed.
+  // A reference with random results would widen the bounds until any kernel passed.
   if (const std::optional<std::string> mistake = runs_.find_chance_in(exact_))
     throw ReferenceFailure(*mistake);
   position_error_ = runs_.position_error();
   term_error_ = runs_.term_error();
-  // One step may cross the top of a wave, and so change nothing.
+  // Several steps are tried, because a single one may cross the peak of a sine wave and change
+  // nothing.
   for (const int64_t step : position_error_ > 0 ? Integers{-2, -1, 1, 2} : Integers{}) {
     if (std::optional<Case> moved =
             if_it_runs([&] { return runs_.run(runs_.with_positions_moved(step)); }))
@@ -113,7 +115,7 @@ void DerivedBounds::sample(int index) {
   for (Result& result : results_) {
     const TensorData& values = results.tensor(result.tensor->name);
     if (narrow) result.spread.add_noise(values, narrow->tensor(result.tensor->name));
-    // The reference may compute in this call what it copies in most.
+    // The reference may compute a result in this call that it only copies in most others.
     if (index == 0 && result.is_copy) result.is_copy = ReferenceRuns::only_copies(coarse, values);
   }
   if (!has_steps_) return;
@@ -149,7 +151,8 @@ Estimate DerivedBounds::estimate_float(const Result& result, const Spread::Eleme
   double moved = std::max(element.high - exact, exact - element.low);
   if (const auto hidden = hidden_errors_.find(result.tensor->name); hidden != hidden_errors_.end())
     moved = std::max(moved, hidden->second[place]);
-  // Where nudges move a result this far, a few dozen of them do not show all that it can do.
+  // A result that nudges move this far is unstable, and a few dozen samples do not show its whole
+  // range.
   if (moved > kUnstableShare * row_scale) moved *= kUnstableFactor;
   double per_position = 0;
   for (const Case& next : at_next_positions_) {

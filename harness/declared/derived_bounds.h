@@ -1,5 +1,6 @@
 // Derives how far each element of a declared op's results may be from the reference's, by running
-// the reference on nudged inputs. docs/float-bounds.md explains the method.
+// the reference on *nudged* inputs, which are changed by about one rounding error.
+// docs/float-bounds.md explains the method.
 //
 // The bounds start narrow, from one run, and only ever widen. So a result that is within them at
 // any stage is within the final ones, and most right results cost a single run.
@@ -29,7 +30,8 @@ class DerivedBounds {
   std::vector<bool> written_elements(std::string_view name) const;
 
   void estimate(reference::Outcome& outcome) const;
-  // Runs the reference some more times. False if the bounds were already final.
+  // Widens the bounds by running the reference some more times. Returns false if they were already
+  // final.
   bool widen();
 
  private:
@@ -50,13 +52,15 @@ class DerivedBounds {
 
   ReferenceRuns runs_;
   Case exact_;
-  std::optional<Case> without_signs_;  // Its results tell how large the terms of each sum are.
+  // The results for the inputs' absolute values, which show how large the terms of each sum are.
+  std::optional<Case> without_signs_;
   std::vector<Case> at_next_positions_;
   ByName<std::vector<double>> hidden_errors_;  // See lone_values.h.
   double position_error_ = 0;
   double term_error_ = 0;
   std::vector<Result> results_;
-  bool has_steps_ = false;  // Some result is an integer or has 8 bits, and so moves in steps.
+  // Whether some result is an integer or has 8 bits, and so changes in jumps.
+  bool has_steps_ = false;
   int samples_ = 0;
 };
 

@@ -37,7 +37,8 @@ std::optional<int64_t> apply_operator(std::string_view symbol, int64_t left, int
     const __int128 remainder = (wide % right + right) % right;
     return saturated(symbol == "%" ? remainder : (wide - remainder) / right);
   }
-  if (symbol == "and" || symbol == "or") return right;  // The left side has not decided it.
+  // The left side alone did not decide the result.
+  if (symbol == "and" || symbol == "or") return right;
   if (symbol == "!=") return left != right;
   if (left == right) return symbol.ends_with('=');
   return symbol.starts_with(left < right ? '<' : '>');

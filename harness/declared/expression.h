@@ -17,17 +17,19 @@ using Sizes = ByName<int64_t>;
 // The operators are Python's + - * // % == != < <= > >= and or, with Python's meaning.
 class Expression {
  public:
-  // Throws std::invalid_argument, with the cause.
+  // Throws std::invalid_argument, which says what is wrong with the text.
   explicit Expression(std::string_view text);
 
-  // Nothing if `sizes` lacks one of its names, or if it divides by zero. Overflow saturates.
+  // Returns nothing if `sizes` lacks a name that the expression uses, or if it divides by zero.
+  // Overflow saturates.
   std::optional<int64_t> value(const Sizes& sizes) const;
   bool holds(const Sizes& sizes) const { return value(sizes).value_or(0) != 0; }
 
   const std::string& text() const { return text_; }
-  std::vector<std::string> names() const;  // Each of them once.
+  std::vector<std::string> names() const;  // The names that the expression uses, without repeats.
   Integers literals() const;
-  // Whether it never falls when a size grows, so that a size can be worked out from its value.
+  // Whether the expression never decreases when a size grows, so that a size can be recovered from
+  // the expression's value.
   bool is_increasing() const;
 
  private:

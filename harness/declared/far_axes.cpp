@@ -17,7 +17,8 @@ Sizes with_lead(const Spec& spec, Sizes sizes, const std::string& axis, int64_t 
   return sizes;
 }
 
-// The lead is all zeros, which must be valid values that the kernel does not follow anywhere.
+// A far lead is all zeros. So zero must be a valid value of the tensor, and must not be an index
+// that the kernel follows.
 bool can_hold_zeros(const TensorSpec& tensor) {
   if (!tensor.holds_data()) return false;
   return !tensor.values || is_float(tensor.dtypes.front()) ||
@@ -67,7 +68,8 @@ std::vector<FarAxis> far_axes_of(const Spec& spec) {
   for (const SizeSpec& size : spec.sizes) {
     if (size.formula || !size.allowed.list.empty()) continue;
     std::optional<Dimension> dimension = far_dimension_of(spec, size);
-    // A batch is the first axis of some tensor. Along a last axis, most ops reduce.
+    // Without indices, only the first axis of a result counts as a batch. Most ops reduce along
+    // their last axis.
     const auto is_first = [](const Dimension::Axis& axis) { return axis.dim == 0; };
     const auto has_rows = [&](const Dimension::Axis& axis) {
       return is_first(axis) && spec.find_tensor(axis.tensor)->is_written();
@@ -107,7 +109,8 @@ int64_t draw_far_lead(const Spec& spec, const SizeSearch& search, const FarAxis&
   for (const std::string& name : axis.dimension.places) {
     if (call.has(name)) most = std::min(most, finite_range(call.tensor(name).dtype).second);
   }
-  if (is_pool && room.takes_huge_extents) slice_elements.push_back(1);  // The index itself is far.
+  // With this, the index itself can pass 32 bits.
+  if (is_pool && room.takes_huge_extents) slice_elements.push_back(1);
   const Allowed& allowed = search.allowed(axis.name);
   const int64_t own = sizes.at(axis.name);
   Integers leads;
@@ -121,7 +124,7 @@ int64_t draw_far_lead(const Spec& spec, const SizeSearch& search, const FarAxis&
         leads.push_back(lead);
     }
   }
-  // The longest takes the most tensors far.
+  // Favour the longest lead, since it gives far offsets to the most tensors.
   if (leads.empty()) return 0;
   return draw.one_in(2) ? std::ranges::max(leads) : leads[draw.below(std::ssize(leads))];
 }

@@ -10,7 +10,8 @@ namespace {
 
 bool is_page_table(const TensorSpec& tensor) { return tensor.role == TensorSpec::Role::kPageTable; }
 
-// By page and then by slot. It is empty if anything but page tables points into those pages.
+// Returns a mask of the cache slots in use, indexed by page and then by slot. It is empty if
+// anything other than page tables points into those pages.
 std::vector<bool> used_slots(const Spec& spec, const TensorSpec& first, const Sizes& sizes,
                              const Case& call) {
   const int64_t page = sizes.at(first.page);
@@ -54,7 +55,8 @@ ByName<std::vector<bool>> unused_elements(const Spec& spec, const Sizes& sizes, 
     for (const TensorSpec& cache : spec.tensors) {
       const std::optional<size_t> page_dim = cache.dim_of(table.into);
       const std::optional<size_t> slot_dim = cache.dim_of(table.page);
-      // A cache with declared values keeps to them throughout.
+      // A cache with a declared range of values gets no junk, since all of it must stay in that
+      // range.
       if (!page_dim || !slot_dim || cache.role > TensorSpec::Role::kInOut || cache.values ||
           !call.has(cache.name) || call.tensor(cache.name).count() == 0)
         continue;

@@ -17,8 +17,9 @@ struct ModelHeads {
   int64_t head_dim;
 };
 
-// Kernels are specialised for such combinations, which sizes that are drawn apart seldom meet. They
-// are those of Llama, Qwen, Mistral, Gemma, Phi and gpt-oss models, whole and split over 8 GPUs.
+// Kernels are specialised for these combinations, which independently drawn sizes would seldom hit.
+// They are those of Llama, Qwen, Mistral, Gemma, Phi and gpt-oss models, whole and split over 8
+// GPUs.
 constexpr auto kModelHeads = std::to_array<ModelHeads>({{8, 4, 32, 128},
                                                         {8, 8, 64, 128},
                                                         {8, 5, 40, 128},
@@ -36,10 +37,10 @@ constexpr auto kModelHeads = std::to_array<ModelHeads>({{8, 4, 32, 128},
 struct ModelSizes {
   std::vector<const char*> patterns;
   Integers values;
-  // The largest capacity that is tried. No model comes near one beyond it, so a kernel may fail
-  // there.
+  // The largest capacity that is tried for this size. No model comes near a larger one, so a kernel
+  // is allowed to fail there.
   int64_t capacity;
-  bool is_tiled;  // Kernels cut it into tiles, and do not just give each index a block.
+  bool is_tiled;  // Kernels cut this size into tiles, instead of giving each index its own block.
   int64_t ModelHeads::* part = nullptr;
 };
 
@@ -71,7 +72,7 @@ const std::vector<ModelSizes>& model_sizes() {
   return table;
 }
 
-// Null for a name that says nothing, or that is a length.
+// Returns null if the name matches no pattern. Such a size is taken to be a length.
 const ModelSizes* model_sizes_of(const std::string& name) {
   const auto row = std::ranges::find_if(model_sizes(), [&](const ModelSizes& each) {
     return std::ranges::any_of(each.patterns, [&](const char* pattern) {
@@ -108,8 +109,8 @@ std::optional<Sizes> draw_small_sizes(const SizeSearch& search, Draw& draw) {
   return sizes;
 }
 
-// Gives the head counts and sizes the values of one model, and takes them off `names`. It changes
-// nothing if the op has no heads, or if they would cost too much.
+// Sets the head counts and the head size to those of one real model, and removes them from `names`.
+// Changes nothing if the op has no heads, or if the call would exceed `budget`.
 void take_one_model_s_heads(const Spec& spec, const SizeSearch& search, int64_t budget,
                             Sizes& sizes, std::vector<std::string>& names, Draw& draw) {
   const ModelHeads& model = kModelHeads.at(draw.below(std::ssize(kModelHeads)));
@@ -131,7 +132,8 @@ void take_one_model_s_heads(const Spec& spec, const SizeSearch& search, int64_t 
   names = std::move(others);
 }
 
-// In a pool of a few slots, a kernel that follows the wrong index may well read the right values.
+// Enlarges the pools. In a pool of only a few slots, a kernel that follows the wrong index may well
+// read the right values.
 Sizes with_roomy_pools(const Spec& spec, const SizeSearch& search, Sizes sizes, int64_t budget,
                        std::string_view spared, Draw& draw) {
   for (const TensorSpec& index : spec.tensors) {
@@ -166,7 +168,8 @@ std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search
     names.push_back(search.growing()[index]->name);
   if (spared.empty() && draw.one_in(3))
     take_one_model_s_heads(spec, search, budget, *sizes, names, draw);
-  // The first sizes get the room. Half of the calls spend it on crossing tiles along several axes.
+  // The sizes that come first get most of the budget. Half of the calls put the tiled sizes first,
+  // so as to cross tile boundaries along several axes.
   if (draw.one_in(2)) {
     std::ranges::stable_partition(names, [](const std::string& name) {
       const ModelSizes* row = model_sizes_of(name);
@@ -202,7 +205,7 @@ std::optional<Sizes> draw_long_sizes(const Spec& spec, const SizeSearch& search,
   constexpr int64_t kLeastLength = 48;
   std::optional<Sizes> sizes = draw_small_sizes(search, draw);
   if (!sizes) return std::nullopt;
-  // Half of the calls have nothing else to pay for, and so get the longest.
+  // Half of the calls set all other sizes to 1, which leaves the whole budget for the lengths.
   for (const SizeSpec* size : draw.one_in(2) ? search.growing() : std::vector<const SizeSpec*>())
     sizes = search.with_kept(*sizes, size->name, 1, draw).value_or(*sizes);
   for (int64_t length = kLeastLength + draw.below(kLeastLength); length < budget;
@@ -233,7 +236,8 @@ std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& sea
   }
   sizes = search.with_kept(*sizes, name, capacity + excess, draw);
   const int64_t budget = std::clamp<int64_t>(1024 * capacity, 1 << 21, kMostValues);
-  // A size that ends below the last capacity has been at its end already.
+  // If the size's largest value is well below this capacity, a smaller capacity has already tested
+  // that value.
   const bool is_new = sizes && (capacity == kLeastCapacity ||
                                 sizes->at(name) >= capacity / LargeCallPlan::kGrowthOfARung * 2);
   if (!is_new || search.cost(*sizes) > budget) return std::nullopt;

@@ -11,20 +11,21 @@ namespace kvassay::harness {
 
 inline constexpr int64_t kLeastCapacity = 1 << 10;
 
-// Makes as many sizes like those of real models as a call of `budget` values has room for. The
-// `spared` size stays small.
+// Gives as many sizes as possible the values of real models, within a `budget` of values for the
+// whole call. The size named `spared` stays small.
 std::optional<Sizes> draw_model_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
                                       std::string_view spared, Draw& draw);
 
-// The sizes that are lengths, such as a number of queries or of keys. A pool is none.
+// Returns the names of the sizes that are lengths, such as a number of queries or of keys. The size
+// of a pool does not count.
 std::vector<std::string> lengths_of(const Spec& spec, const SizeSearch& search);
 
-// Makes all the lengths as long together as `budget` has room for, and keeps the others small.
+// Grows all lengths together as far as `budget` allows, and keeps the other sizes small.
 std::optional<Sizes> draw_long_sizes(const Spec& spec, const SizeSearch& search, int64_t budget,
                                      Draw& draw);
 
-// Takes one size to `capacity` or past it, or else to its largest value, and keeps the others
-// small.
+// Sets the size `name` to `capacity` or beyond, or to its largest allowed value if that is less.
+// The other sizes stay small.
 std::optional<Sizes> draw_capacity_sizes(const Spec& spec, const SizeSearch& search,
                                          const std::string& name, int64_t capacity, Draw& draw);
 

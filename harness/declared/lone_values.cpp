@@ -31,7 +31,8 @@ bool can_repeat_along(const Spec& spec, const SizeSpec& size) {
          !size.formula;
 }
 
-// Each such size that is 1 becomes the next that the op allows.
+// Raises each size that is 1, and along which values can be repeated, to the next value that the op
+// allows.
 Sizes with_room_for_repeats(const Spec& spec, Sizes sizes) {
   const SizeSearch search(spec, nullptr);
   for (const SizeSpec& size : spec.sizes) {
@@ -43,7 +44,8 @@ Sizes with_room_for_repeats(const Spec& spec, Sizes sizes) {
   return sizes;
 }
 
-// Where element `index` of one shape is in the other. An axis of one value matches any place.
+// Maps a flat index in the shape `from` to the matching one in the shape `to`. An axis of length 1
+// is broadcast.
 int64_t matching_index(int64_t index, const Integers& from, const Integers& to) {
   int64_t matching = 0;
   int64_t stride = 1;

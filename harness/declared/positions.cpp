@@ -13,13 +13,13 @@ namespace {
 
 using Uniqueness = TensorSpec::Uniqueness;
 
-// How many of an index's values in a row must differ from each other.
+// The number of consecutive values of an index tensor that must all differ from each other.
 int64_t unique_span(const TensorSpec& index, const TensorData& data) {
   if (index.uniqueness == Uniqueness::kNone || data.shape.empty()) return 1;
   return index.uniqueness == Uniqueness::kEachRow ? data.shape.back() : data.count();
 }
 
-// Gives places in [0, count), of which none repeats until all have been given.
+// Hands out indices in [0, count), and repeats none until all have been handed out.
 class DistinctPlaces {
  public:
   DistinctPlaces(int64_t count, Draw& draw)
@@ -27,7 +27,7 @@ class DistinctPlaces {
 
   bool is_spent() const { return given_ >= count_; }
 
-  // This is Fisher and Yates's shuffle, which holds only the places that have been swapped.
+  // This is a Fisher-Yates shuffle that stores only the entries that have been swapped.
   int64_t take(bool is_consecutive, Draw& draw) {
     if (is_spent()) {
       given_ = 0;
@@ -186,7 +186,8 @@ TensorData draw_positions(const Spec& spec, const TensorSpec& tensor, DType dtyp
     fill_lengths(least, std::min(most, static_cast<int64_t>(largest)), limit, data, draw);
   } else if (tensor.role == TensorSpec::Role::kOffsets) {
     fill_offsets(sizes.at(tensor.into), limit, data, draw);
-  } else if (sizes.at(tensor.into) > 0) {  // It is not in a call that is meant to break a rule.
+    // The size can be 0 in a call that is meant to break a rule.
+  } else if (sizes.at(tensor.into) > 0) {
     tensor.role == TensorSpec::Role::kIndex
         ? fill_index(tensor, sizes.at(tensor.into), data, draw)
         : fill_page_table(spec, tensor, sizes, call, data, draw);

@@ -1,5 +1,5 @@
-// The tensors of a declared op that hold positions or counts: indices, offsets, lengths and page
-// tables. Each function has one case for each of the four.
+// Generates, checks and corrupts the tensors of a declared op that hold positions or counts:
+// indices, offsets, lengths and page tables.
 #pragma once
 
 #include "harness/declared/spec.h"
@@ -7,7 +7,7 @@
 
 namespace kvassay::harness {
 
-// The call must already have the lengths of a page table.
+// To draw a page table, `call` must already hold that table's lengths.
 TensorData draw_positions(const Spec& spec, const TensorSpec& tensor, DType dtype,
                           const Sizes& sizes, const Case& call, Draw& draw);
 
@@ -18,17 +18,20 @@ bool has_valid_positions(const TensorSpec& tensor, const Sizes& sizes, const Cas
 void corrupt_positions(const Spec& spec, const TensorSpec& tensor, const Sizes& sizes, Case& call,
                        Draw& draw);
 
-// After the call's tensors have been cut to smaller `sizes`, this moves its values into range.
+// Moves the tensor's values back into range, after the call's tensors have been cut to smaller
+// `sizes`.
 void fit_positions(const Spec& spec, const TensorSpec& tensor, const Sizes& sizes, Case& call);
 
-// The least and the largest length, which must also fit any page table that uses it.
+// Returns the least and the largest allowed length. The largest also fits every page table that
+// uses these lengths.
 std::pair<int64_t, int64_t> length_range(const Spec& spec, const TensorSpec& lengths,
                                          const Sizes& sizes);
 
-// Each request's length, in offsets or in lengths.
+// Returns each request's length, from a tensor of offsets or of lengths.
 Integers request_lengths(const TensorSpec& tensor, const TensorData& data);
 
-// The cells of a page table that its lengths reach, each with the number of its slots in use.
+// Returns the cells of a page table that the requests' lengths reach, each with the number of slots
+// that are in use in its page.
 std::vector<std::pair<int64_t, int64_t>> used_cells(const TensorSpec& table, const Sizes& sizes,
                                                     const Case& call);
 

@@ -20,7 +20,8 @@ namespace {
 
 constexpr double kRoundingsAllowed = 3;
 constexpr int64_t kLargestPosition = 1 << 24;
-// A frequency that float32 computes as a power has the error of its logarithm, which may be large.
+// A frequency that is computed in float32 as a power inherits the error of its logarithm, which may
+// be many roundings.
 constexpr double kPositionRoundings = 16;
 constexpr double kLeastSummationSteps = 16;
 // In a longer sum, only the errors that share the sign of the result still add up.
@@ -37,7 +38,8 @@ double rounding_of(DType dtype) {
   return dtype == DType::kBfloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : 0;
 }
 
-// No sum is longer than the longest axis, or than all the axes together that no result has.
+// Bounds the number of terms in any sum over the tensor. It is the longest axis or, if that is
+// more, the product of the axes that no result has.
 int64_t longest_sum(const Spec& spec, const TensorSpec& tensor, const Integers& shape) {
   int64_t longest = 1;
   int64_t reduced = 1;
@@ -76,7 +78,7 @@ bool has_mixed_signs(const TensorData& values) {
   return true;
 }
 
-// A reference's sums may come in another order from one run to the next.
+// Compares with a tolerance, because a reference may add its terms in another order on each run.
 bool are_alike(const TensorData& one, const TensorData& other) {
   const auto is_alike = [](double a, double b) {
     return a == b || (std::isnan(a) && std::isnan(b)) ||
@@ -100,7 +102,8 @@ std::optional<std::pair<int64_t, int64_t>> range_of_positions(const Spec& spec,
   return std::pair(static_cast<int64_t>(low), static_cast<int64_t>(high));
 }
 
-// Gives each of the call's positions the value that `change` makes of it and of its range.
+// Replaces each of the call's positions with `change(value, low, high)`, where low and high are the
+// ends of its allowed range.
 void change_positions(const Spec& spec, Case& call, const auto& change) {
   const Sizes sizes = sizes_of_call(spec, call);
   for (const TensorSpec& tensor : spec.tensors) {
@@ -120,7 +123,7 @@ void change_positions(const Spec& spec, Case& call, const auto& change) {
   }
 }
 
-// From 0.5 to 1 in size, and of either sign.
+// Returns a pseudo-random number of either sign, whose magnitude is from 0.5 to 1.
 double step_from(uint64_t key) {
   const uint64_t bits = reference::mix(key);
   return (0.5 + static_cast<double>(bits >> 12) * 0x1p-53) * ((bits & 1) != 0 ? 1 : -1);
@@ -344,7 +347,8 @@ void ReferenceRuns::require_junk_to_be_ignored(const Case& exact) const {
         holder.holds_data() || sizes_of_call(spec_, call_).at(holder.into) > 1;
     fill_unused(changed.tensor(name), is_unused, has_second_page ? 1 : 0);
     changed = run(std::move(changed));
-    // Junk that the reference has left alone is no result.
+    // Junk that the reference has left unchanged is not part of its result, so undo the change to
+    // it.
     TensorData& held = changed.tensor(name);
     for (int64_t i = 0; holder.is_written() && i < held.count(); ++i) {
       if (is_unused[i] && load_number(held.dtype, held.at(i)) == 1)

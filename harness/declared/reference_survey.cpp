@@ -15,13 +15,13 @@ namespace kvassay::harness {
 namespace {
 
 constexpr int kUsualSurveyCalls = 32;
-// A result that looks untestable gets this many calls in which to show that it is not.
+// A result that looks untestable gets up to this many calls in which to prove testable.
 constexpr int kMostSurveyCalls = 400;
 
 // What the calls so far have shown of one result.
 struct Showing {
   const TensorSpec* tensor;
-  int calls = 0;  // In which it had elements.
+  int calls = 0;  // The number of calls in which the result was not empty.
   bool is_copy = true;
   bool has_changed = false;
   bool has_a_number = false;
@@ -49,7 +49,8 @@ class Surveyor {
       try {
         observe(ReferenceRuns(spec_, reference_, draw_call(spec_, *sizes, draw_)), seed);
       } catch (const ReferenceFailure&) {
-        continue;  // The kernel may not take such a call. If it does, fuzzing will report this.
+        // The kernel may not support such a call. If it does, fuzzing will report the failure.
+        continue;
       }
     }
     for (const Showing& showing : showings_) conclude(showing);

@@ -1,4 +1,4 @@
-// Learns what no single call shows of a reference, by running it on some generated calls.
+// Runs a user's reference on some generated calls, to learn what no single call can show about it.
 #pragma once
 
 #include <string>
@@ -10,10 +10,12 @@
 namespace kvassay::harness {
 
 struct Survey {
-  // The results that it only copies or selects. An attention over a single key gives that key's
-  // value too, and yet a kernel computes it.
+  // The results that the reference only copies or selects from its inputs, and that must therefore
+  // be exact. One call cannot tell: attention over a single key also returns an input value, yet a
+  // kernel computes it.
   std::vector<std::string> copies;
-  // Unless it is empty, why a wrong kernel could pass. It goes on from "the reference".
+  // A mistake in the reference that could let a wrong kernel pass, or empty. The text continues
+  // "the reference ...".
   std::string mistake;
 };
 

@@ -12,16 +12,19 @@
 namespace kvassay::harness {
 namespace {
 
-// The extents of most axes, and of the one axis that a call may make long. Reductions mostly run
-// along the last axis, and other axes may cost their square, as the tokens of an attention do.
+// The largest extent at each scale, for most axes and for the one axis that a call may make long. A
+// last axis may be longest, since reductions mostly run along it. Other axes may have a quadratic
+// cost, as the tokens of an attention do.
 constexpr ByScale kUsualExtent{4, 12, 40, 140, 140};
 constexpr ByScale kLongExtent{9, 70, 300, 2100, 2100};
 constexpr ByScale kLongLastExtent{9, 140, 1100, 17000, 17000};
-// What a call may cost: this many values, or this multiple of what its listed sizes cost alone.
+// A call's budget is kValueBudget values or, if that is more, kBudgetFactor times the cost of the
+// smallest call with the same listed sizes.
 constexpr ByScale kValueBudget{400, 2500, 16000, 120000, 120000};
 constexpr ByScale kBudgetFactor{2, 4, 8, 16, 16};
 constexpr int64_t kLargestBudget = 1 << 21;
-// A long context is worth more than the budget, if every other size is as small as it can be.
+// A call with one long size may exceed the budget by this factor, once every other size is as small
+// as it can be.
 constexpr int64_t kSparedFactor = 8;
 constexpr int kSizeAttempts = 200;
 
@@ -126,7 +129,7 @@ int64_t SizeSearch::draw_value(const SizeSpec& size, bool is_long, Draw& draw) c
   return range.at_or_above(draw.one_in(4) ? wanted : std::max<int64_t>(wanted, 1));
 }
 
-// Halves sizes until the call is within the budget. The `spared` one goes last.
+// Halves sizes until the call is within the budget. The size named `spared` is halved last.
 void SizeSearch::trim(Sizes& sizes, int64_t budget, std::string_view spared, Draw& draw) const {
   const auto halved = [&](const SizeSpec* size) {
     return allowed(size->name).at_or_below((sizes.at(size->name) + 1) / 2);
@@ -169,8 +172,8 @@ Sizes SizeSearch::draw_freely(Draw& draw) const {
   return sizes;
 }
 
-// The values of one size on both sides of each place where the condition changes: all such places
-// near its present value, and those that bisection finds farther off.
+// Returns the values of the size `name` on both sides of each point at which the condition flips.
+// These are all such points near its present value, and those that bisection finds farther off.
 Integers SizeSearch::turning_points(const Sizes& sizes, const std::string& name,
                                     const Expression& condition) const {
   constexpr int64_t kNear = 8;
@@ -214,7 +217,8 @@ std::optional<SizeSearch::Unmet> SizeSearch::mend(Sizes& sizes, Draw& draw,
                                                     : unmet->constraint->holds;
     std::vector<std::string> names = spec_.free_sizes_of(used);
     if (names.empty()) return unmet;
-    // A constraint that the others cannot meet, such as `size % 8 == 0`, is met in the last tries.
+    // The `kept` size may change only in the last tries, for a constraint such as `size % 8 == 0`
+    // that no other size can meet.
     if (names.size() > 1 && left > 4) std::erase(names, kept);
     const std::string& name = names[draw.below(std::ssize(names))];
     const Allowed& range = allowed(name);
@@ -252,11 +256,12 @@ std::optional<Sizes> SizeSearch::draw_sizes(Draw& draw) const {
   constexpr int64_t kMostGrowth = 32;
   Draw again = draw.fork();
   for (int attempt = 0; attempt < kSizeAttempts; ++attempt) {
-    // Some constraints hold only for small sizes, and some only for large ones.
+    // Later attempts vary the scale, since some constraints hold only for small sizes and some only
+    // for large ones.
     if (attempt > 8) again = again.fork(static_cast<Scale>(attempt % 4));
     Sizes sizes = draw_freely(attempt == 0 ? draw : again);
-    // Meeting a constraint can make a small call huge, so the first attempts must stay near their
-    // size.
+    // Meeting a constraint can make a small call huge, so the first attempts must stay near the
+    // cost of the sizes that were drawn.
     const int64_t near =
         saturating_multiply(std::max(cost(sizes), draw.at_scale(kValueBudget)), kMostGrowth);
     const int64_t most = attempt < 8 ? std::min(near, kMostValuesInACall) : kMostValuesInACall;
@@ -285,7 +290,8 @@ std::optional<Sizes> SizeSearch::for_benchmark(int64_t budget) const {
   Draw draw(0, Scale::kTiny);
   for (int attempt = 0; attempt < kSizeAttempts; ++attempt) {
     Sizes sizes = wanted;
-    // Mending first lets a bound size, such as `heads`, decide the hidden ones behind it.
+    // Mend before trimming, so that a size that the workload fixes, such as `heads`, determines the
+    // hidden sizes in its formula.
     mend(sizes, draw);
     const std::vector<std::string>& axes = spec_.tensors.front().axes;
     trim(sizes, budget, axes.empty() ? "" : axes.back(), draw);
@@ -328,7 +334,8 @@ std::optional<Sizes> SizeSearch::at_boundary(const Sizes& sizes, const OwnRule& 
   Integers points;
   for (const int64_t point : turning_points(sizes, name, rule.holds)) {
     points.insert(points.end(), {range.at_or_below(point), range.at_or_above(point)});
-    // Both are tried, as a kernel may check only the sizes that it has been compiled for.
+    // A value outside the declared range is tried as well as those inside it, since a kernel may
+    // check the rule only for the sizes that it has been compiled for.
     const bool is_possible = spec_.find_size(name)->argument != Parameter::Type::kFlag;
     if (is_broken && is_possible) points.push_back(point);
   }

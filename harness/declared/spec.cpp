@@ -11,7 +11,7 @@ std::optional<size_t> TensorSpec::dim_of(std::string_view axis) const {
   return found - axes.begin();
 }
 
-// A program may hold the value as a float32, which lies a little to one side of it.
+// A program may hold the value as a float32, whose rounding can put it just outside the range.
 bool RealSpec::allows(double value) const {
   const auto is_within = [&](double least, double most) {
     return (value >= least && value <= most) || value == static_cast<float>(least) ||

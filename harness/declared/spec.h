@@ -27,48 +27,55 @@ struct TensorSpec {
   enum class Uniqueness : uint8_t { kNone, kWhole, kEachRow };
 
   bool is_written() const { return role == Role::kInOut || role == Role::kOut; }
-  // Whether the harness provides it if a case does not.
+  // Whether the harness allocates this tensor if a case leaves it out.
   bool is_supplied() const { return role == Role::kOut && !is_optional; }
-  bool holds_data() const { return role <= Role::kOut; }  // And not positions or counts.
-  // Where its first axis of this name is.
+  // Whether the tensor holds data, as opposed to positions or counts.
+  bool holds_data() const { return role <= Role::kOut; }
+  // The index of the tensor's first dimension that has this axis name.
   std::optional<size_t> dim_of(std::string_view axis) const;
 
   std::string name;
   Role role = Role::kIn;
   std::vector<std::string> axes = {};  // The names of sizes.
   std::vector<DType> dtypes = {};
-  std::string dtype_of = {};  // The tensor that decides its dtype, which may be itself.
+  // The name of the tensor that decides this one's dtype, which may be its own name.
+  std::string dtype_of = {};
   std::optional<std::pair<Number, Number>> values = {};  // A closed range.
   bool is_optional = false;
-  bool is_judged = false;  // A function of the user's judges it, in place of a comparison.
+  bool is_judged = false;  // A function of the user's checks this result, instead of a comparison.
   std::optional<Tolerance> tolerance = {};
 
   // The size that an index or a page table points into, or at which offsets end.
   std::string into = {};
   Uniqueness uniqueness = Uniqueness::kNone;
   std::optional<int64_t> skip = {};
-  std::optional<Expression> least = {};  // Of lengths.
+  std::optional<Expression> least = {};  // For lengths: the least and the largest allowed length.
   std::optional<Expression> most = {};
-  std::string batch = {};  // Of offsets: the size that is one less than their number.
-  std::string page = {};   // Of a page table: the size of a page.
-  // Of offsets or lengths: the name by which a kernel limits each request's length.
+  // For offsets: the size that counts the requests, which is one less than the number of offsets.
+  std::string batch = {};
+  std::string page = {};  // For a page table: the size that gives the number of slots in a page.
+  // For offsets or lengths: the name under which a kernel's `limits` restrict each request's
+  // length.
   std::string limit_name = name;
-  std::string lengths = {};  // Of a page table: the tensor with each request's length.
+  std::string lengths = {};  // For a page table: the tensor that holds each request's length.
 };
 
 // The extent of an axis, a hidden size, or the value of an integer, flag or choice argument.
 struct SizeSpec {
   std::string name;  // An axis such as "2*dim" is named by its formula.
   Allowed allowed = {};
-  bool is_listed = false;  // The declaration gives `allowed`, and so a call can break that rule.
+  // The declaration states `allowed`, so a call with another value breaks a rule.
+  bool is_listed = false;
   std::optional<Expression> formula = {};
-  std::optional<Parameter::Type> argument = {};  // If a call holds it as an argument.
-  // It is an argument only because the shapes of the inputs do not tell it.
+  std::optional<Parameter::Type> argument = {};  // Set if calls pass this size as an argument.
+  // The size is an argument only because the inputs' shapes do not determine it.
   bool is_implied = false;
   bool is_in_a_shape = false;
-  bool is_in_a_last_axis = false;  // Of a tensor of data, or of a page table.
+  // The size is in the last axis of a data tensor or of a page table.
+  bool is_in_a_last_axis = false;
   std::vector<std::string> choices = {};
-  std::optional<int64_t> first_choice = {};  // Of a Choice. A workload takes it.
+  // For a Choice: its first declared value, which workloads use.
+  std::optional<int64_t> first_choice = {};
 };
 
 struct RealSpec {
@@ -91,7 +98,7 @@ struct OwnRule {
   std::string name;
   Expression holds;
   ErrorKind kind = ErrorKind::kValueError;
-  std::optional<std::string> message = {};  // With sizes in braces.
+  std::optional<std::string> message = {};  // The message may name sizes in braces.
 };
 
 struct Spec {
@@ -103,10 +110,12 @@ struct Spec {
   // The sizes without a formula on which the expression depends.
   std::vector<std::string> free_sizes_of(const Expression& expression) const;
   bool depends_on(std::string_view axis, std::string_view size) const;
-  // Requests that shared a page would race if the op wrote to it.
+  // Whether two requests may use the same page. They may not if the op writes to pages, since they
+  // would race.
   bool may_share_pages(const TensorSpec& table) const;
 
-  std::string json;  // Equal for equal declarations.
+  // The declaration in a canonical form, so that equal declarations have equal text.
+  std::string json;
   std::string name;
   std::string summary;
   std::vector<std::string> arguments;  // The declared names, in order.
@@ -114,9 +123,10 @@ struct Spec {
   std::vector<SizeSpec> sizes;  // A formula uses only the sizes before it.
   std::vector<RealSpec> reals;
   std::vector<OwnRule> rules;
-  std::vector<Constraint> constraints;  // With those of `rules`.
+  std::vector<Constraint> constraints;  // These include the conditions of `rules`.
   ByName<Sizes> workloads;
-  // What a built-in op's reference computes, counted in values that take as long to read.
+  // For a built-in op: the cost of the reference's arithmetic, as the number of values that would
+  // take as long to read.
   std::optional<Expression> work;
 };
 

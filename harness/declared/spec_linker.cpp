@@ -87,7 +87,8 @@ class Linker {
       if (tensor.role == Role::kOut) continue;
       for (const std::string& axis : tensor.axes) add_size(axis);
     }
-    // An Out's axis that something points into is named twice, and so is no misspelling.
+    // An Out's axis becomes a size if an index points into it. Its name then appears twice, so it
+    // is not a misspelling.
     for (const TensorSpec& pointer : spec_.tensors) {
       const auto has_it = [&](const TensorSpec& tensor) {
         return tensor.dim_of(pointer.into).has_value();
@@ -195,7 +196,7 @@ class Linker {
       if (spec_.find_size(axis)->allowed.at_or_above(-1) < 0) require(term(axis) + " >= 0");
     }
     if (tensor.holds_data()) return;
-    // A kernel's limit on that name would stand for two things.
+    // A kernel's `limits` could then mean either the size or each request's length.
     if ((tensor.most || !tensor.batch.empty()) && spec_.find_size(tensor.name) != nullptr)
       throw FileError(tensor.name, "is the name of a size too; rename one of them");
 
@@ -255,7 +256,8 @@ class Linker {
     }
   }
 
-  // A call must tell all of its sizes. Those that its inputs leave open become arguments.
+  // A call must determine all of its sizes, so those that the inputs' shapes leave open become
+  // arguments.
   void imply_arguments() {
     std::set<std::string> known;
     for (const TensorSpec& tensor : spec_.tensors) {

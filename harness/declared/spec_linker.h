@@ -4,8 +4,8 @@
 
 namespace kvassay::harness {
 
-// Completes a spec that has just been read: it resolves each name that one part has for another,
-// and adds the sizes and the constraints that the arguments imply. Throws FileError.
+// Completes a spec that has just been read. Resolves the names by which its parts refer to each
+// other, and adds the sizes and constraints that the arguments imply. Throws FileError.
 void link(Spec& spec);
 
 }  // namespace kvassay::harness

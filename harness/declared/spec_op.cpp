@@ -28,7 +28,8 @@ void take_values(Case& call, Case fresh, Draw& draw) {
   for (auto& [name, value] : fresh.args) {
     auto* tensor = std::get_if<TensorData>(&value);
     if (tensor == nullptr) {
-      // A flag often chooses a kernel, and with it the state that is kept.
+      // Flags seldom change, because a flag often chooses another kernel, which would not share the
+      // first call's state.
       const bool stays = std::holds_alternative<bool>(value) && !draw.one_in(8);
       if (!stays && (call.has(name) || std::holds_alternative<double>(value)))
         call.set(name, value);
@@ -52,7 +53,7 @@ Case SpecOp::call_with(const Sizes& sizes, Draw& draw) const {
 Sizes SpecOp::draw_sizes(const SizeSearch& search, Draw& draw) const {
   std::optional<Sizes> sizes = search.draw_sizes(draw);
   if (!sizes) {
-    // The spec was accepted because this very search succeeds.
+    // This cannot fail, because the same search had to succeed for the spec to be accepted.
     Draw first(0, Scale::kTiny);
     return unbounded_.draw_sizes(first).value();
   }
@@ -104,7 +105,8 @@ void SpecOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) cons
   if (!names.empty()) stretch(call, names, address_space, draw);
 }
 
-// A size such as `half` is in no shape itself, and changes several axes at once.
+// Shrinks each free size. That reaches a size such as `half`, which is in no shape itself but
+// changes several axes at once.
 std::vector<Case> SpecOp::simpler_calls(const Case& call) const {
   const Sizes sizes = sizes_of_call(spec_, call);
   std::vector<Case> calls;
@@ -127,11 +129,13 @@ int SpecOp::lanes(LargeCallPlan::Kind kind) const {
   if (kind == LargeCallPlan::Kind::kFar) return static_cast<int>(far_axes_.size());
   const auto growing = static_cast<int>(unbounded_.growing().size());
   if (kind == LargeCallPlan::Kind::kCapacity) return growing;
-  // A model's heads leave no room for two long lengths, so those have a lane of their own.
+  // A real model's heads leave no budget for two long lengths, so such calls get a lane of their
+  // own.
   return lengths_of(spec_, unbounded_).size() > 1 ? 2 : std::min(growing, 1);
 }
 
-// Wide slices keep the lead, and so the batch or the pool, of a size that a server may have.
+// The slices are made wide so that a short lead is enough. The batch or the pool then has a size
+// that a real server may have.
 std::optional<Case> SpecOp::far_call(const SizeSearch& search, const FarAxis& axis,
                                      const FarRoom& room, Draw& draw) const {
   const bool is_pool = !axis.dimension.places.empty();

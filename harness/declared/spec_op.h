@@ -1,4 +1,4 @@
-// An op whose calls follow from a spec. Declared ops and most built-in ops derive from this.
+// An op whose calls are generated from a spec. Declared ops and most built-in ops derive from this.
 #pragma once
 
 #include <vector>
@@ -27,7 +27,7 @@ class SpecOp : public Op {
   std::optional<Dimension> far_dimension(std::string_view axis) const final;
 
  protected:
-  // Adds to a call that was drawn from the spec what the spec cannot say, such as special values.
+  // Lets a subclass add to a generated call what the spec cannot express, such as special values.
   virtual void complete(Case& /*call*/, Draw& /*draw*/) const {}
 
  private:

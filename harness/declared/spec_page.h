@@ -6,7 +6,7 @@
 
 namespace kvassay::harness {
 
-// The op's arguments and sizes for a person, a line for each.
+// Describes the op's arguments and sizes for a reader, with one line for each.
 std::string describe_spec(const Spec& spec);
 
 }  // namespace kvassay::harness

@@ -24,7 +24,7 @@ constexpr size_t kMostSpecItems = 64;  // Of arguments, of sizes and of rules.
 constexpr size_t kLongestName = 64;
 constexpr int64_t kLargestDeclaredSize = int64_t{1} << 40;
 
-// The tensors' words come first, in the order of Role.
+// The words for tensors come first, in the order of Role.
 constexpr std::array<std::string_view, 10> kArgumentWords{
     "In", "InOut", "Out", "Index", "Offsets", "Lengths", "PageTable", "Float", "Int", "Choice"};
 
@@ -168,7 +168,8 @@ Allowed read_listed_sizes(const JsonNode& node, int64_t least) {
   return allowed;
 }
 
-// A list of flags is a flag, one of integers an integer, and one of other numbers a real.
+// A Choice among booleans becomes a flag, one among integers an integer, one among strings a
+// choice, and one among other numbers a real.
 void read_choice(const JsonNode& node, const std::string& name, Spec& spec) {
   using Type = Parameter::Type;
   const std::vector<JsonNode> items = node.items();

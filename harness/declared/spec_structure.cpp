@@ -22,7 +22,7 @@ Parameter parameter_for(const SizeSpec& size) {
           .choices = {size.choices.begin(), size.choices.end()}};
 }
 
-// What each size is a multiple of, in all of many valid calls.
+// Returns the greatest common divisor of each size's values, over many valid calls.
 Sizes steps_of_sizes(const Spec& spec) {
   const SizeSearch search(spec, nullptr);
   Draw draw(0, Scale::kMedium);

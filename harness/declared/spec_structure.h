@@ -24,15 +24,16 @@ class SpecStructure {
   Parameter parameter_of(const TensorSpec& tensor);
 
   const Spec& spec_;
-  std::deque<std::string> texts_;  // What the parameters' views point to.
+  std::deque<std::string> texts_;  // Owns the strings that the parameters' string_views point to.
   std::vector<Parameter> parameters_;
-  // Only the shrinker needs these, and they take many generated calls to find.
+  // The dimensions are computed on first use, because only the shrinker needs them, and finding
+  // them takes many generated calls.
   mutable std::once_flag has_dimensions_;
   mutable std::vector<Dimension> dimensions_;
 };
 
-// The least that a kernel must read and write for a valid call. Of a tensor that indices point
-// into, only the slices that they name count.
+// The fewest bytes that a kernel must read and write for a valid call. In a tensor that indices
+// point into, only the indexed slices count.
 int64_t bytes_moved(const Spec& spec, const Case& call);
 
 }  // namespace kvassay::harness

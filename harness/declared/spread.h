@@ -1,4 +1,5 @@
-// How far the runs of a reference have moved each element of one result.
+// Records the range of values that each element of one result has taken, over the reference's runs
+// on nudged inputs.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,8 @@
 
 namespace kvassay::harness {
 
-// A row runs along the last axis. Of an InOut, only the rows that some run has changed are held,
-// since a call may write a few rows of a very large cache.
+// A row runs along the last axis. For an InOut tensor, only the rows that some run has changed are
+// stored, since a call may write a few rows of a very large cache.
 class Spread {
  public:
   struct Element {
@@ -18,11 +19,12 @@ class Spread {
     bool is_written = true;
   };
   struct Row {
-    int64_t first;     // Its first element's place in the tensor.
-    double noise = 0;  // How far a run in float32 has been from the same run in float64.
+    int64_t first;  // The index in the tensor of the row's first element.
+    // The largest difference seen between a run in float32 and the same run in float64.
+    double noise = 0;
   };
 
-  // `given` is the tensor as the reference got it, and `exact` as it left it.
+  // `given` is the tensor before the reference's run, and `exact` is the tensor after it.
   Spread(const TensorSpec& tensor, const TensorData& given, const TensorData& exact);
 
   void add_sample(const TensorData& given, const TensorData& result);
@@ -44,6 +46,6 @@ class Spread {
   std::vector<Element> elements_;
 };
 
-double value_at(const TensorData& tensor, int64_t index);  // Of any dtype.
+double value_at(const TensorData& tensor, int64_t index);  // Reads an element of any dtype.
 
 }  // namespace kvassay::harness

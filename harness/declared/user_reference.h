@@ -1,4 +1,4 @@
-// The function that says what a declared op computes. Only a worker has it.
+// The user's function that defines a declared op's results. Only a worker process has it.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,8 @@ class UserReference {
 
   // Writes the results into the call's tensors.
   virtual void compute(Case& call) const = 0;
-  // What is wrong with one of the call's results, or nothing. It is asked only of a judged result.
+  // Returns what is wrong with one of the call's results, or nothing if it is right. This is called
+  // only for a result that has a judge.
   virtual std::optional<std::string> judge(std::string_view result, const Case& call) const = 0;
 };
 

@@ -14,7 +14,7 @@ inline constexpr std::string_view kCaseFormat = "kvassay-case/1";
 inline constexpr int64_t kDefaultMaxMemory = int64_t{8} << 30;
 inline constexpr int64_t kMaxSparseBytes = int64_t{4} << 40;  // Of address space.
 
-// The case is sound, but a plug-in's own op has taken the name of its built-in op.
+// Thrown for a sound case of a built-in op, when the plug-in declares its own op of the same name.
 class CaseOfDisplacedOp : public support::FileError {
  public:
   using FileError::FileError;
@@ -26,7 +26,7 @@ Case read_case(std::string_view bytes, int64_t max_memory = kDefaultMaxMemory);
 // Text that read_case() turns into an equal case.
 std::string write_case(const Case& source);
 
-// The case laid out for a person, with long tensors cut short.
+// Formats the case for a reader, with long tensors cut short.
 std::string show_case(const Case& source);
 
 // One call's dtypes, shapes and scalars on one line, as in "x float16 [0, 3], eps=1e-05".

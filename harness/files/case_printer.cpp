@@ -98,7 +98,7 @@ std::string places_text(const TensorData& tensor) {
                        : fmt::format(" holding {} to {}", least, most);
 }
 
-// The conditions that a kernel can tell from its arguments and its stream.
+// Describes the conditions that a kernel can observe through its arguments and its stream.
 std::string launch_text(const Conditions& conditions) {
   std::string text;
   if (conditions.stream != 0) text += fmt::format(", on stream {}", conditions.stream);

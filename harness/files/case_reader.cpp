@@ -19,7 +19,8 @@ namespace kvassay::harness {
 namespace {
 
 constexpr int64_t kMaxMultiprocessors = 1024;
-// Parsing may take this much under any limit, which is less than the program itself takes.
+// Parsing may take this much memory even under a lower limit. The program itself takes more than
+// that.
 constexpr int64_t kLeastParsingMemory = 4 << 20;
 
 void check_format(const JsonNode& node) {
@@ -243,7 +244,7 @@ class CaseReader {
   int64_t max_memory_;
   int64_t sparse_bytes_ = 0;
   bool is_sequence_ = false;
-  Case* call_ = nullptr;  // The one being read.
+  Case* call_ = nullptr;  // The call that is being read.
   ByName<bool> storage_is_on_host_;
   std::vector<std::pair<JsonNode, TensorData*>> unfilled_;
 };

@@ -50,7 +50,8 @@ std::string value_at(const TensorData& tensor, int64_t index) {
                                    : std::to_string(value);
 }
 
-// A NaN's sign and payload have no spelling, yet a KV source's hash depends on them.
+// A NaN's sign and payload cannot be written as a JSON number, yet a KV source's hash depends on
+// them.
 bool has_unusual_nan(const TensorData& tensor, int64_t count) {
   if (!is_float(tensor.dtype)) return false;
   std::array<std::byte, sizeof(double)> usual{};

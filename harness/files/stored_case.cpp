@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A link to a case leads to its tensors too.
+// Resolves links, so that a linked case finds the tensor file beside the real one.
 fs::path real_path(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
@@ -50,7 +50,8 @@ bool mentions(const fs::path& json, const fs::path& tensor_file) {
   }
 }
 
-// Why the tensor file of the case at `path` may be neither replaced nor removed.
+// Says why the tensor file of the case at `path` must not be replaced or removed. Returns nothing
+// if it may be.
 std::optional<std::string> reason_to_keep(const fs::path& tensor_file, const fs::path& path) {
   if (!is_there(tensor_file)) return std::nullopt;
   if (!was_written_by_kvassay(tensor_file))

@@ -1,5 +1,6 @@
-// A case on disk: a JSON file and, if the case has large tensors, a safetensors file beside it.
-// The text that write_case() returns needs no second file, so it can travel on its own.
+// Reads and writes a case on disk, where it is a JSON file and, if it has large tensors, a
+// safetensors file beside that. In contrast, the text from write_case() holds everything and needs
+// no second file.
 #pragma once
 
 #include <cstdint>
@@ -42,8 +43,8 @@ enum class Durability : uint8_t { kNone, kOutlastsPowerCut };
 // safetensors file that kvassay did not write.
 void write_case_file(const std::filesystem::path& path, const Case& source,
                      Durability durability = Durability::kNone);
-// The same for the text of a case that needs no second file. The tensors of a case that it replaces
-// are removed.
+// Like write_case_file(), for the text of a case that needs no safetensors file. If it replaces a
+// case that had one, that file is removed.
 void write_lone_json(const std::filesystem::path& path, std::string_view json,
                      Durability durability);
 

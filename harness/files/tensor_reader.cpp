@@ -19,7 +19,8 @@ namespace {
 constexpr std::array<std::string_view, 5> kValueKeys{"data", "fill", "hex", "random",
                                                      "safetensors"};
 
-// A negative extent is a mistake, unless it is asked for by name to see an op refuse it.
+// A negative extent is an error under "shape". It is allowed under "raw_shape", which exists to
+// test that an op refuses it.
 Integers read_shape(const JsonNode& tensor) {
   const std::optional<JsonNode> raw = tensor.find("raw_shape");
   if (raw && tensor.find("shape")) raw->fail("cannot stand beside shape");

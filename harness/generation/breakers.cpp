@@ -10,7 +10,7 @@
 namespace kvassay::harness {
 
 Case generate_refused(const Op& op, const Breaker& breaker, Draw& draw) {
-  // The choosiest breakers take one tiny call in about fifty.
+  // The most demanding breakers can use only about one tiny call in fifty.
   constexpr int kAttempts = 10'000;
   Draw tiny = draw.fork(Scale::kTiny);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {

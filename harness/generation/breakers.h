@@ -1,5 +1,6 @@
-// A breaker turns a valid call into one where a given rule is the first to break, and states the
-// error. One that is written by hand takes nothing from the rules in core/, which it tests.
+// A breaker changes a valid call so that a given rule is the first one that it breaks, and states
+// the expected error. A hand-written breaker shares no code with the rules in core/, because it is
+// there to test them.
 #pragma once
 
 #include <functional>
@@ -16,7 +17,7 @@ namespace kvassay::harness {
 
 class Op;
 
-// The error's message, or nothing if this call does not lend itself to breaking the rule.
+// The expected error's message, or nothing if the breaker cannot make this call break its rule.
 using Message = std::optional<std::string>;
 
 struct Breaker {
@@ -44,7 +45,7 @@ class Breakers {
   std::vector<Breaker> breakers_;
 };
 
-// A call that breaks the rule, and expects its error.
+// Generates a call that breaks the breaker's rule, and that expects the rule's error.
 Case generate_refused(const Op& op, const Breaker& breaker, Draw& draw);
 
 std::string python_tuple(const Integers& values);

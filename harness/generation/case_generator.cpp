@@ -13,11 +13,12 @@
 namespace kvassay::harness {
 namespace {
 
-constexpr size_t kShapeBytes = 4;  // The op and the scale.
+constexpr size_t kShapeBytes = 4;  // These bytes choose the op and the scale.
 
 Conditions draw_conditions(const Op& op, Conditions conditions, Draw& draw) {
   conditions.schedule_seed = draw.bits() >> 32;
-  // It takes eight for the guard's head to have two writing blocks for each of K and V.
+  // The guard's head kernel needs eight multiprocessors to get two writing blocks for each of K and
+  // V.
   conditions.multiprocessors = draw.pick({1, 1, 2, 3, 8});
   // Only on a whole H100 does a kernel split one row among dozens of blocks.
   if (draw.one_in(16)) conditions.multiprocessors = 132;
@@ -28,7 +29,8 @@ Conditions draw_conditions(const Op& op, Conditions conditions, Draw& draw) {
   return conditions;
 }
 
-// Leaves `status` out, or sets it beforehand, which no op may undo.
+// Sometimes leaves `status` out, and sometimes sets it before the call, in which case the op must
+// not clear it.
 void vary_status(const Op& op, Case& call, Draw& draw) {
   const int64_t style = draw.below(16);
   if (op.find_parameter(kStatus) == nullptr) return;
@@ -113,7 +115,8 @@ Case CaseGenerator::refused_call(Scale scale, Draw& mix) const {
     call.conditions = draw_conditions(*op, call.conditions, draw);
     return call;
   }
-  // Fitting the call may break an earlier rule, so the reference says what is due.
+  // Fitting the call to the kernel may break an earlier rule. So the call gets no `expect`, and the
+  // reference decides which error is due.
   draw.keep_to(&support->fuzzed);
   Case call = op->generate(draw);
   fit_call(call, *support, Liberties::kNone, draw);
@@ -144,7 +147,7 @@ CaseGenerator::Start CaseGenerator::start_of(std::span<const uint8_t> input) con
   return {seeds[0], seeds[1], op, scale, {rest.begin() + kShapeBytes, rest.end()}};
 }
 
-// For a plug-in, the last lane of far calls is the small calls with far strides.
+// A plug-in gets one more lane of far calls, which holds small calls with huge strides.
 int CaseGenerator::lanes(const Op& op, LargeCallPlan::Kind kind) const {
   const Support* support = support_of(op);
   const int own = std::min(op.lanes(kind), LargeCallPlan::kMostLanes - 1);
@@ -214,7 +217,8 @@ Case CaseGenerator::operator()(std::span<const uint8_t> input) const {
 
   const bool is_valid = intent == Intent::kValid || !takes_bad_data;
   if (mix.one_in(8)) call.conditions.stream = 1;
-  // A kernel that refuses all that it has not promised must still run most of its calls.
+  // Only a third of the valid calls keep their liberties, so that a kernel that refuses everything
+  // unpromised still runs most of its calls.
   fit_call(call, *support, is_valid && mix.one_in(3) ? Liberties::kAll : Liberties::kNone, draw);
   return call;
 }

@@ -1,4 +1,4 @@
-// Turns any string of bytes into a case: the fuzzer's view of the ops.
+// Turns any string of bytes into a case. This is how the fuzzer gets its calls.
 #pragma once
 
 #include <cstdint>
@@ -14,17 +14,17 @@
 
 namespace kvassay::harness {
 
-// What a backend can afford.
+// Describes how large a backend's calls may be, and how often it gets the costly kinds.
 struct FuzzProfile {
   static FuzzProfile of(std::string_view runs_on, Supports supports = {});
 
   ByScale scale_weights;
-  int64_t far_offset_odds;  // Of a small call whose offsets do not fit 32 bits.
+  int64_t far_offset_odds;  // One small call in this many gets offsets that do not fit 32 bits.
   FarRoom far_room;
-  // By LargeCallPlan::Kind, the share of the time that those calls get.
+  // The share of the fuzzing time for each LargeCallPlan::Kind.
   std::array<double, LargeCallPlan::kKinds> large_shares = {0.08, 0.08, 0.04};
-  Supports supports = {};  // For each op that is fuzzed, or for none.
-  int64_t giant_odds = 0;  // Of a valid call that has to be sampled.
+  Supports supports = {};  // A plug-in's promises for each fuzzed op. Empty for other backends.
+  int64_t giant_odds = 0;  // One valid call in this many is too large to run whole, and is sampled.
 };
 
 // What kind of call the generator aims for. Many calls with corrupted indices turn out to be valid,
@@ -34,16 +34,19 @@ inline constexpr size_t kIntents = 6;
 
 class CaseGenerator {
  public:
-  static constexpr size_t kInputBytes = 256;  // More are ignored, and missing ones made up.
-  // The first bytes decide between a valid call, bad data and a refusal, and pick the rule. A
-  // fuzzer should redraw them for each run, or coverage would upset the mix.
+  // Further bytes are ignored, and a shorter input is padded with zeros.
+  static constexpr size_t kInputBytes = 256;
+  // The first bytes choose between a valid call, bad data and a refusal, and pick the rule to
+  // break. A fuzzer should redraw them for each run, or its coverage feedback would skew the mix of
+  // kinds.
   static constexpr size_t kMixBytes = 8;
 
-  // All that it takes to make a call again, in any process. It may lie in shared memory.
+  // Everything that is needed to generate a call again, in any process. It may be kept in shared
+  // memory.
   struct Recipe {
     std::array<uint8_t, kInputBytes> input = {};
-    bool is_repeat = false;  // Of the input's own call: the same shapes, with other values.
-    // Instead of the input's own call, a large one of the same op.
+    bool is_repeat = false;  // Repeats the input's own call, with the same shapes but other values.
+    // If set, a large call of the same op replaces the input's own call.
     std::optional<LargeCallPlan> large = {};
   };
 
@@ -51,7 +54,7 @@ class CaseGenerator {
 
   // Equal input gives an equal case, in any process.
   Case operator()(std::span<const uint8_t> input) const;
-  // Nothing if the op, or what the kernel takes of it, has no such call.
+  // Returns nothing if the op has no such call, or the kernel supports none.
   std::optional<Case> make(const Recipe& recipe) const;
   Intent intent_of(std::span<const uint8_t> input) const;
   Intent intent_of(const Recipe& recipe) const;
@@ -67,13 +70,15 @@ class CaseGenerator {
   std::optional<Case> large_call(const Op& op, const LargeCallPlan& plan, uint64_t seed) const;
 
   std::vector<const Op*> ops_;
-  std::array<int64_t, 4> intent_weights_{52, 8, 18, 22};  // Of the intents that an input chooses.
+  // The weights of the first four Intents, among which an input chooses.
+  std::array<int64_t, 4> intent_weights_{52, 8, 18, 22};
   Integers op_weights_;
   std::vector<std::pair<const Op*, const Breaker*>> breakers_;
   FuzzProfile profile_;
 };
 
-// A call with the shapes of this valid one, and other scalars and values that the kernel takes.
+// Returns a call with the shapes of the valid `call`, but with other scalars and values that the
+// kernel supports.
 std::optional<Case> repeat_of(const Case& call, const Support* support, uint64_t seed);
 
 }  // namespace kvassay::harness

@@ -34,7 +34,8 @@ int64_t Draw::size(std::string_view name, int64_t wanted) {
   const auto found = bounds_->sizes.find(name);
   if (found == bounds_->sizes.end() || found->second.contains(wanted)) return wanted;
   const Integers& list = found->second.list;
-  // Or a large value would be reached only in the rare large calls.
+  // Sometimes pick any listed value. Otherwise a large one would be reached only in the rare large
+  // calls.
   if (!list.empty() && one_in(4)) return list[below(std::ssize(list))];
   return found->second.at_or_above(wanted);
 }

@@ -1,5 +1,6 @@
-// The source of every random decision. It reads a fuzzer's bytes, two for a choice, so that
-// changing a byte changes one decision, and goes on with a seeded generator when they run out.
+// The source of every random decision. It takes two of the fuzzer's bytes for each choice, so that
+// changing a byte changes one decision. When the bytes run out, it continues with a seeded
+// generator.
 #pragma once
 
 #include <array>
@@ -22,18 +23,21 @@ class Draw {
   Draw(uint64_t seed, Scale scale, std::span<const uint8_t> choices = {})
       : state_(seed), scale_(scale), choices_(choices) {}
 
-  // A generator for bulk data, which costs one choice however much is drawn from it.
+  // Returns a separate generator for bulk data. It uses up one choice, however much is drawn from
+  // it.
   Draw fork() { return fork(scale_); }
   Draw fork(Scale scale);
 
   void keep_to(const Bounds* bounds) { bounds_ = bounds; }
   const Bounds* bounds() const { return bounds_; }  // Null if there are none.
-  // Wild indices stay within a step or two of their range, where a kernel that follows one lives
-  // to show what it did.
+  // Keeps wild_index() within two of the valid range. A kernel that follows such an index does not
+  // crash, so its stray access can be seen.
   void stay_near() { stays_near_ = true; }
-  // `wanted`, or in its place a value that the bounds allow for the size of this name.
+  // Returns `wanted` if the bounds allow it for the size `name`, and otherwise a value that they do
+  // allow.
   int64_t size(std::string_view name, int64_t wanted);
-  // The same for the sum of `lengths`, by changing the longest of them.
+  // Makes the sum of `lengths` a value that the bounds allow for `name`, by changing the longest of
+  // them.
   void fit_sum(std::string_view name, Integers& lengths);
   DType dtype(std::span<const DType> options);
   DType dtype(std::initializer_list<DType> options) { return dtype(std::span(options)); }
@@ -43,9 +47,10 @@ class Draw {
 
   uint64_t bits();
   int64_t any_integer() { return static_cast<int64_t>(bits()); }
-  int64_t below(int64_t count);  // 0 if `count` is not positive.
+  int64_t below(int64_t count);  // From 0 to count - 1, or 0 if `count` is not positive.
   int64_t between(int64_t low, int64_t high) { return low + below(high - low + 1); }
-  bool one_in(int64_t odds) { return odds > 0 && below(odds) == odds - 1; }  // 0 is never.
+  // True once in `odds` times, and never if `odds` is 0.
+  bool one_in(int64_t odds) { return odds > 0 && below(odds) == odds - 1; }
   size_t weighted(std::span<const int64_t> weights);
 
   template <class T = int64_t>
@@ -57,11 +62,13 @@ class Draw {
   int64_t extent(int64_t most);
   int64_t extent(const ByScale& most) { return extent(at_scale(most)); }
 
-  // `count` lengths that add up to `total` at most: equal, ragged, mostly empty or lopsided.
+  // Returns `count` lengths whose sum is at most `total`. They are equal, ragged, mostly empty or
+  // lopsided.
   Integers lengths(int64_t count, int64_t total);
   Integers permutation(int64_t count);
 
-  // Mostly outside [0, bound): at its edges, or inside it once cut to 32 bits.
+  // Returns an index that is usually outside [0, bound). It lies at an edge of that range, at an
+  // integer limit, or where truncation to 32 bits would bring it back inside.
   int64_t wild_index(int64_t bound);
 
  private:

@@ -48,7 +48,8 @@ void fit_call(Case& call, const Support& support, Liberties liberties, Draw& dra
   for (auto& [name, value] : call.args) {
     auto* tensor = std::get_if<TensorData>(&value);
     if (tensor == nullptr) continue;
-    // Tensors that lie end to end have no guard bands between them.
+    // A plug-in's tensors never share a storage, because tensors that lie end to end have no guard
+    // bands between them.
     if (!tensor->storage.empty()) tensor->offset = 0;
     tensor->storage.clear();
     const auto is_taken = [&] {

@@ -13,7 +13,7 @@ double largest_real(DType dtype) { return static_cast<double>(finite_range(dtype
 double draw_non_finite(Draw& draw) { return draw.pick<double>({NAN, NAN, INFINITY, -INFINITY}); }
 
 double about_normal(Draw& draw) {
-  // Three uniform values from -1 to 1, of which each has a variance of a third.
+  // Adds three uniform values from -1 to 1, each of which has a variance of 1/3.
   const uint64_t bits = draw.bits();
   constexpr uint64_t kMask = (1 << 21) - 1;
   return (static_cast<double>((bits & kMask) + (bits >> 21 & kMask) + (bits >> 42 & kMask)) /

@@ -14,7 +14,7 @@ double largest_real(DType dtype);
 double draw_non_finite(Draw& draw);
 double about_normal(Draw& draw);  // Mean 0 and variance 1, with a full significand.
 
-// `value_at` takes a row-major index. What it gives is clamped, so that the tensor is finite.
+// `value_at` takes a row-major index. Its result is clamped to the dtype's finite range.
 TensorData real_tensor(DType dtype, Integers shape, const auto& value_at) {
   TensorData tensor = TensorData::filled(dtype, std::move(shape));
   const double largest = largest_real(dtype);
@@ -24,8 +24,8 @@ TensorData real_tensor(DType dtype, Integers shape, const auto& value_at) {
   return tensor;
 }
 
-// Values for an op to average: mostly normal, but also of one sign, equal, tiny, or as large as can
-// be.
+// Draws values for an op to average. They are mostly normal, but may also be of one sign, equal,
+// tiny, or as large as the dtype allows.
 TensorData draw_values(DType dtype, Integers shape, Draw& draw);
 
 }  // namespace kvassay::harness

@@ -180,7 +180,8 @@ void TensorBreakers::negative_layout(const Target& target) {
   on(target, "negative_layout", [target](Victim& victim) -> Message {
     TensorData& tensor = victim.tensor;
     if (target.is_scalar) tensor.reshape({1});
-    // Only where it takes no step can a contiguous tensor have a negative stride.
+    // A contiguous tensor can have a negative stride only along a dimension with at most one
+    // element.
     if (!target.any_strides && tensor.shape.size() == 2) {
       tensor.reshape({victim.draw.pick({0, -1}), tensor.shape[1]});
     } else if (!target.any_strides && tensor.length() > 1) {
@@ -205,7 +206,8 @@ void TensorBreakers::overlap(const Target& output, const Targets& others) {
       tensor->strides.reset();
       tensor->storage = "overlapping";
     }
-    // One starts inside the other, at its first bytes or at its last. 16 suits any alignment.
+    // One tensor starts inside the other, at its first or its last bytes. A multiple of 16
+    // satisfies every alignment rule.
     const bool output_is_later = victim.draw.one_in(2);
     const TensorData& earlier = output_is_later ? other->tensor : victim.tensor;
     (output_is_later ? victim.tensor : other->tensor).byte_offset =

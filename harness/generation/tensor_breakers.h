@@ -1,5 +1,5 @@
-// Breakers for the checks that many ops make of a tensor. What a tensor ought to be, they read off
-// the valid call.
+// Breakers for the checks that many ops make on a tensor. They learn the right dtype or shape from
+// the valid call that they are given.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ struct Target {
   std::string label = argument;  // Its name in messages.
   std::string needs = {};        // An argument without which the op ignores this one.
   bool is_list = false;
-  bool is_scalar = false;            // Its length is checked only after its layout.
+  bool is_scalar = false;            // The op checks this tensor's length only after its layout.
   bool any_strides = false;          // It need not be contiguous.
   bool has_contiguous_rows = false;  // An earlier rule demands that its last stride be 1.
 };
@@ -28,14 +28,15 @@ struct Victim {
   Draw& draw;
   TensorData& tensor;
   std::string name;  // In messages.
-  int64_t item;      // In its list.
+  int64_t item;      // The tensor's index, if it belongs to a list argument.
 };
 
 class TensorBreakers {
  public:
   using Targets = std::vector<Target>;
 
-  // `prefix` starts each message. `prepare` is done to the valid call first.
+  // `prefix` starts each message. `prepare`, if given, is applied to the valid call before it is
+  // broken.
   TensorBreakers(Breakers& breakers, std::string prefix, void (*prepare)(Case&) = nullptr)
       : breakers_(breakers), prefix_(std::move(prefix)), prepare_(prepare) {}
 
@@ -49,7 +50,8 @@ class TensorBreakers {
   void shape(const Targets& targets);
   void on_host(const Targets& targets);
   void device(const Targets& targets, const Target& first);
-  void aligned(const Target& target, int64_t bytes = 0);  // 0: to its element.
+  // With 0 bytes, the alignment is the element's size.
+  void aligned(const Target& target, int64_t bytes = 0);
   void self_overlap(const Target& target);
 
   struct Operands {
@@ -59,9 +61,10 @@ class TensorBreakers {
     std::vector<std::string> aligned_already = {};
     bool has_status = true;
   };
-  // The rules that end every op's list, those of `status` among them.
+  // Adds breakers for the rules that every op checks last, including the rules for `status`.
   void safe_to_launch(Operands operands);
-  void safe_views(const Operands& operands);  // Those that also go for host tensors.
+  // Adds only those of the last rules that also apply to host tensors.
+  void safe_views(const Operands& operands);
 
  private:
   void negative_layout(const Target& target);
@@ -82,7 +85,7 @@ inline Target strided(const std::string& argument) {
 DType change_dtype(Victim& victim, std::initializer_list<DType> allowed = {});
 // Gives one dimension another extent, of at least `least`, and returns the one that it had.
 int64_t change_extent(Victim& victim, int64_t dim = 0, int64_t least = 0);
-// Gives one dimension this extent, in those of the tensors that the call has.
+// Sets the extent of dimension `dim` in each of the named tensors that the call has.
 void set_extent(Case& call, std::initializer_list<const char*> tensors, int dim, int64_t extent);
 
 }  // namespace kvassay::harness

@@ -11,35 +11,37 @@ namespace kvassay::harness {
 
 TensorData random_bytes(DType dtype, Integers shape, Draw& draw);
 TensorData random_below(DType dtype, Integers shape, int64_t bound, Draw& draw);
-// Token ids: either a vocabulary's, or any bits at all.
+// Draws token ids, which either lie within a typical vocabulary or are arbitrary bits.
 TensorData random_tokens(DType dtype, Integers shape, Draw& draw);
-// What an output holds before the call: a value that no op writes by chance.
+// Returns an output's contents before the call: a value that no op writes by chance.
 TensorData unwritten(DType dtype, Integers shape);
 TensorData on_host(TensorData tensor);
 
 inline TensorData int64s(const Integers& values) { return TensorData::list(DType::kInt64, values); }
 Integers running_sum(const Integers& lengths, int64_t first = 0);
-int64_t largest(const Integers& values);  // At least 0.
+int64_t largest(const Integers& values);  // Never returns less than 0.
 
-// The odds, for Draw::one_in(), of an oddity in each of many items: never, rare, common or always.
+// Draws the odds, for Draw::one_in(), with which each of many items gets some oddity: never,
+// rarely, often or always.
 int64_t draw_odds(Draw& draw);
 
-// In a 1-D tensor of int64, at drawn odds.
+// Flips one bit in some values of a 1-D int64 tensor. How many is chosen by draw_odds().
 TensorData with_flipped_bits(TensorData tensor, Draw& draw);
 // Sets one or a few of the first `live` values to a wild index.
 void corrupt_values(TensorData& tensor, int64_t live, int64_t bound, Draw& draw);
 // Cuts the first dimension short, by one or by many.
 void drop_rows(TensorData& tensor, Draw& draw);
 
-// Small extents, and one just past 2^31, 2^32 or 2^34.
+// Draws a shape with small extents, except for one that is just past 2^31, 2^32 or 2^34.
 Integers draw_giant_shape(int64_t rank, Draw& draw);
 
-// A number of rows that takes offsets, or the row index itself, past 31 or 32 bits. 0 if none
-// fits `address_space`. `row_bytes` is over all the tensors that will be shifted.
+// Draws a number of rows to put in front of a tensor, so that its offsets, or the row index itself,
+// pass 31 or 32 bits. Returns 0 if no such number fits `address_space`. `row_bytes` is the sum over
+// all tensors that will be shifted.
 int64_t draw_shift(int64_t row_elements, int64_t row_bytes, int64_t address_space, Draw& draw);
 // Puts `shift` sparse rows in front of a contiguous tensor.
 void shift_rows(TensorData& tensor, int64_t shift);
-// Adds `shift` to the values from `least` up, apart from those that are too wild for it.
+// Adds `shift` to each value that is at least `least`, unless the sum would overflow.
 void shift_indices(TensorData& tensor, int64_t least, int64_t shift);
 
 }  // namespace kvassay::harness

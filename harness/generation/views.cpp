@@ -24,9 +24,11 @@ void scramble_unused_strides(TensorData& tensor, Draw& draw) {
 }
 
 void stretch_one(TensorData& tensor, int64_t address_space, Draw& draw) {
-  // Along the last dimension each element takes a page, which only a small tensor can afford.
+  // Stretching the last dimension puts each element on its own page, which only a small tensor can
+  // afford.
   const int64_t dim = draw.below(std::ssize(tensor.shape) - (tensor.count() > 1024 ? 1 : 0));
-  // The farther ones take a part of an offset past 32 bits too, such as that within a tile.
+  // With the larger reaches, even a part of an offset passes 32 bits, such as the part within a
+  // tile.
   int64_t reach = int64_t{1} << draw.pick({31, 32, 35, 35});
   while (reach * element_bytes(tensor.dtype) > address_space) reach /= 2;
   if (tensor.shape[dim] < 2 || tensor.count() == 0 || reach < int64_t{1} << 31) return;

@@ -188,7 +188,8 @@ JsonNode JsonNode::at(std::string_view key) const {
 }
 
 void JsonNode::check_value_count(std::span<const int64_t> shape, int64_t count) const {
-  if (shape.empty() && !is_list()) return;  // What tolist() gives for a 0-D tensor.
+  // NumPy's tolist() gives a bare number for a 0-D tensor.
+  if (shape.empty() && !is_list()) return;
   require(is_list(), "a list");
   const auto size = static_cast<int64_t>(value_->size());
   if (size == 0 || !value_->front().is_array() || shape.size() < 2) {

@@ -1,4 +1,4 @@
-// A value of a parsed file that knows its key, so that every complaint about it can name that.
+// One value of a parsed JSON file. It knows its path in the file, so that every error can name it.
 #pragma once
 
 #include <cstdint>
@@ -53,9 +53,10 @@ class JsonNode {
   std::optional<JsonNode> find(std::string_view key) const;  // A null counts as absent.
   JsonNode at(std::string_view key) const;
 
-  // For lists too long to give each value a node. The list is flat, or nested as `shape` says.
+  // This and for_each_value() handle lists that are too long to make a node for each value. The
+  // list may be flat, or nested as `shape` says.
   void check_value_count(std::span<const int64_t> shape, int64_t count) const;
-  // `take` returns false for a value that it cannot use, which then fails with `complaint`.
+  // Calls `take` with each value. If that returns false, this fails with `complaint`.
   void for_each_value(const std::function<bool(Number)>& take, const std::string& complaint) const;
 
  private:

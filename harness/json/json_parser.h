@@ -12,9 +12,9 @@ namespace kvassay::harness {
 
 inline constexpr size_t kMaxNesting = 32;
 
-// Throws FileError for a mistake, for a repeated key, and if the tree would take more than
-// `max_memory` bytes. A number whose nearest double could be mistaken for an integer or a rounding
-// tie becomes a binary value that holds a Number.
+// Throws FileError for a syntax error, for a repeated key, and if the tree would take more than
+// `max_memory` bytes. If the nearest double to a number could be mistaken for an integer or for a
+// rounding tie, the number is kept more precisely, as a binary value that holds a Number.
 nlohmann::json parse_json(std::string_view bytes,
                           int64_t max_memory = std::numeric_limits<int64_t>::max());
 

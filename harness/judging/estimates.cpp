@@ -10,7 +10,8 @@ namespace {
 
 using reference::Estimate;
 
-// Where element `place` of the whole tensor is among the values that it holds, or -1.
+// Returns the index of element `place` among the values that the tensor stores, or -1 if the tensor
+// is sparse and does not store that element's row.
 int64_t held_index(const TensorData& tensor, int64_t place) {
   if (!tensor.rows) return place;
   const int64_t width = tensor.row_count();

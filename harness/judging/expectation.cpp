@@ -34,8 +34,8 @@ std::vector<reference::Estimate> centred_on(const TensorData& wanted,
   return estimates;
 }
 
-// An estimate may allow only numbers of the result's dtype, and a case may state the unrounded
-// value.
+// A case may state an unrounded float64 value, while its estimate allows only values of the
+// result's dtype. Rounds the stated values to `dtype` where that is so.
 TensorData rounded_where_needed(TensorData wanted, DType dtype,
                                 std::span<const reference::Estimate> estimates) {
   for (int64_t i = 0; wanted.dtype == DType::kFloat64 && i < wanted.count(); ++i) {
@@ -58,7 +58,8 @@ class ExpectationJudge {
 
   MaybeFault check(const Expectation& expect) const {
     if (expect.is_blank) return std::nullopt;
-    // A plug-in's refusal is judged by its promises, against the reference's.
+    // A plug-in's own error is judged elsewhere, by its promises. So for a plug-in, the expected
+    // error is compared with the reference's.
     const Result& refuser = trial_.support != nullptr ? oracle_ : result_;
     if (MaybeFault fault = check_refusal(expect.error, refuser.refusal)) return fault;
     if (oracle_.refusal) return std::nullopt;
@@ -72,8 +73,8 @@ class ExpectationJudge {
       if (MaybeFault fault = check_placement(name, wanted)) return fault;
     }
 
-    // The case's values are one of the allowed results, as the backend's are. So they are judged as
-    // the backend's are, against the reference.
+    // The op may allow several results, so the case's values need not equal the backend's. Instead
+    // they are judged against the reference, just as the backend's values are.
     const Image recorded(trial_.expected);
     for (const auto& [name, wanted] : expect.tensors) {
       if (is_judged(name, wanted)) {
@@ -101,7 +102,8 @@ class ExpectationJudge {
  private:
   bool has_defined_results() const { return !result_.raised && trial_.owed.gives_results; }
 
-  // An expected tensor need not say where it lies. If it does, that must be true.
+  // An expected tensor may leave out its strides, offset, storage and device. Any that it states
+  // must match.
   MaybeFault check_placement(const std::string& name, const TensorData& wanted) const {
     const TensorData returned;  // A tensor that an op allocates is contiguous and on the device.
     const TensorData& got = memory_.has_tensor(name) ? *memory_.placement(name).tensor : returned;
@@ -129,10 +131,10 @@ class ExpectationJudge {
     return is_open ? is_expected : memory_.load(kStatus).get(0) != 0;
   }
 
-  // Whether the stated values are judged as a backend's would be, and not compared with the
-  // backend's. On bad data nearly any values are allowed, so a case that states some means exactly
-  // those. The exception is an output with unordered rows, whose order, and which of them fit, stay
-  // free.
+  // Whether the values that the case states are judged against the reference, instead of being
+  // compared with the backend's. Bad data allows nearly any values, so values that are stated for
+  // such a call must match the backend's exactly. The exception is an output with unordered rows,
+  // where the backend may still choose the order and which rows fit.
   bool is_judged(const std::string& name, const TensorData& wanted) const {
     if (layout_.is_aliased() || !wanted.has_values || !memory_.has_tensor(name)) return false;
     const Layout::Placement& place = memory_.placement(name);
@@ -198,14 +200,15 @@ class ExpectationJudge {
       recorded.binding().store(name, values.bytes);
       return !trial_.compare(Image(trial_.expected), recorded);
     };
-    constexpr int64_t kMostBytesCopied = int64_t{1} << 30;  // Each question copies an image.
+    // Each call of is_allowed() copies an image, so the number of calls is limited.
+    constexpr int64_t kMostBytesCopied = int64_t{1} << 30;
     return find_unchecked_integers({name, wanted, got}, is_allowed,
                                    1 + kMostBytesCopied / layout_.backed_bytes());
   }
 
   const Trial& trial_;
   const Layout& layout_ = trial_.layout;
-  const Binding& memory_ = trial_.actual.binding();  // As the backend has left it.
+  const Binding& memory_ = trial_.actual.binding();  // The memory after the backend's run.
   const Result& oracle_ = trial_.oracle;
   const Result& result_ = trial_.result;
 };

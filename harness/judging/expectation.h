@@ -1,4 +1,4 @@
-// Holds a trial to what its case states under "expect".
+// Checks a trial against what its case states under "expect".
 #pragma once
 
 #include <optional>
@@ -8,10 +8,11 @@
 
 namespace kvassay::harness {
 
-// The first thing that the case expects and that is not true. Nothing if it expects nothing.
+// Returns the first of the case's expectations that is not met, if there is one.
 std::optional<Fault> check_expectation(const Trial& trial);
 
-// What the case asks for that a trial without a fault has not shown to be true.
+// For a trial that found no fault, returns anything that the case asks for and the trial could not
+// check.
 Unchecked find_unchecked(const Trial& trial);
 
 }  // namespace kvassay::harness

@@ -1,4 +1,6 @@
-// All that a sampled call's sparse outputs can show: that its last blocks reached their far ends.
+// A sampled call runs only a few of its blocks, so its sparse outputs cannot be compared. What can
+// be checked is that the last blocks wrote the last element of each. So that element is marked
+// before the run, and the mark must be gone afterwards.
 #pragma once
 
 #include <optional>

@@ -8,7 +8,8 @@
 namespace kvassay::harness {
 namespace {
 
-// The number of the call's own slices. Without any, the lead of an inner axis would have no memory.
+// Returns the length of the far axis without the lead. An empty tensor is refused, because the lead
+// of an inner axis would then have no memory.
 int64_t count_own_slices(const Layout& layout) {
   int64_t slices = 0;
   for (const auto& [name, placement] : layout.placements()) {
@@ -31,7 +32,9 @@ TensorData moved_past_lead(TensorData indices, int64_t slices, int64_t lead) {
   return indices;
 }
 
-// The sample has the blocks that write farthest, so an output that is left whole stays wrong.
+// Only a sample of the blocks has run, so the elements that they left unwritten are copied from the
+// reference's result. The sample includes the blocks that write farthest, so an output with no
+// change at all is a failure, and is not filled in.
 void fill_in_unwritten(const Binding& before, const Binding& expected, const Binding& actual) {
   for (const auto& [name, placement] : actual.layout().placements()) {
     if (!placement.traits.is_output || !placement.far_dim) continue;

@@ -13,7 +13,8 @@
 namespace kvassay::harness {
 namespace {
 
-// For example table[row=1, column=7], or buffer[slot=3].hash if the words of a row have names.
+// Names one element for a report, as in table[row=1, column=7], or in buffer[slot=3].hash if the
+// words of a row have names.
 std::string cell_name(std::string_view name, const Traits& traits, Integers place) {
   const std::string_view word = place.size() == 2 ? nth_name(traits.words, place[1]) : "";
   if (!word.empty()) place.pop_back();
@@ -25,7 +26,8 @@ std::string cell_name(std::string_view name, const Traits& traits, Integers plac
   return fmt::format("{}[{}]{}{}", name, fmt::join(parts, ", "), word.empty() ? "" : ".", word);
 }
 
-// Whether the element holds what it did before the call. A zero may well have been written again.
+// Whether the element still holds its value from before the call. A zero does not count, because
+// the kernel may well have written another zero over it.
 bool is_unwritten(const TensorData* before, const TensorData& after, int64_t index, int64_t size) {
   if (before == nullptr) return false;
   const std::span old_bytes(&before->bytes[index * size], size);
@@ -33,7 +35,8 @@ bool is_unwritten(const TensorData* before, const TensorData& after, int64_t ind
          std::ranges::count(old_bytes, std::byte{0}) < size;
 }
 
-// The count, and the first and last few. Empty if no value is wrong.
+// Describes the wrong values: how many there are, and the first and last few. Returns an empty
+// string if no value is wrong.
 std::string describe_differences(std::string_view name, const Traits& traits,
                                  const TensorData& tensor, const auto& is_wrong,
                                  const auto& complaint, const auto& was_left) {
@@ -99,7 +102,8 @@ std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits
     return Fault{fmt::format("{} is expected to hold values that are unspecified", name), ""};
   }
   if (expected.bytes == actual.bytes) return std::nullopt;
-  // The tensors may be large, so only an outline of them is converted to the form that is shown.
+  // The tensors may be large, so only the dtype and shape are converted for display, without the
+  // values.
   const TensorData shown =
       shown_as({.dtype = actual.dtype, .shape = actual.shape, .rows = actual.rows}, traits);
   const int64_t size = element_bytes(shown.dtype);
@@ -148,9 +152,11 @@ void MemoryComparison::require_allowed_in_part(const std::string& tensor,
   const TensorData wanted =
       with_elements_of(expected().load(tensor), values, outcome.estimated_elements.at(tensor));
   expected().store(tensor, wanted.bytes);
-  // The estimates of a whole cache are made only to tell what is wrong with it.
+  // Return early if all is well, because estimates for every element of a cache are costly, and are
+  // needed only to describe a failure.
   if (wanted.bytes == values.bytes && meets_estimates(outcome, tensor, values)) return;
-  // This accepts the tensor, too, since a zero that a kernel has computed may have either sign.
+  // This also accepts the tensor, which keeps it out of the bytewise comparison. There, a computed
+  // -0 would differ from +0.
   require_allowed(tensor, estimates_of_all(outcome, tensor, before().load(tensor)));
 }
 

@@ -1,5 +1,6 @@
-// Compares the memory that the reference left with the memory that a backend left. Whatever the
-// contract leaves open is first accepted, by copying it; all other bytes must then be equal.
+// Compares the memory after the reference's run with the memory after a backend's run. Where the op
+// allows several results, the backend's bytes are first *accepted*, which copies them into the
+// reference's image. The two images must then be equal in every byte.
 #pragma once
 
 #include <optional>
@@ -15,7 +16,7 @@ namespace kvassay::harness {
 
 class MemoryComparison {
  public:
-  // Changes `expected`.
+  // The comparison writes to `expected`.
   MemoryComparison(const Image& before, const Image& expected, const Image& actual)
       : before_(before), expected_(expected), actual_(actual) {}
 
@@ -25,12 +26,12 @@ class MemoryComparison {
 
   bool is_equal() const { return !expected_.first_difference(actual_); }
   void accept(std::string_view tensor);
-  void accept_outputs();  // All but `status`.
+  void accept_outputs();  // Accepts every output except `status`.
   void require_equal(std::string_view tensor);
   void require_allowed(std::string_view tensor, std::span<const reference::Estimate> estimates);
-  // For a result with estimates for only some of its elements.
+  // Like require_allowed(), for a result of which only some elements have estimates.
   void require_allowed_in_part(const std::string& tensor, const reference::Outcome& outcome);
-  void fail(std::string what, std::string details);  // The first failure stands.
+  void fail(std::string what, std::string details);  // Only the first failure is kept.
 
   std::optional<Fault> finish();
 
@@ -41,13 +42,13 @@ class MemoryComparison {
   std::optional<Fault> fault_;
 };
 
-// Nothing if the two agree in dtype, shape and, where `expected` has them, values. With `before`,
-// the fault says which of the wrong values were not written.
+// Returns a fault unless the tensors agree in dtype and shape, and in values if `expected` has any.
+// If `before` is given, the fault also says which of the wrong values were never written.
 std::optional<Fault> compare_tensors(std::string_view name, const Traits& traits,
                                      const TensorData& expected, const TensorData& actual,
                                      const TensorData* before = nullptr);
 
-// Nothing if each value is one that its estimate allows.
+// Returns a fault unless every value of `actual` is allowed by its estimate.
 std::optional<Fault> compare_floats(std::string_view name, const Traits& traits,
                                     std::span<const reference::Estimate> estimates,
                                     const TensorData& actual, const TensorData* before = nullptr);

@@ -18,7 +18,8 @@ struct ErrorSums {
   double sizes = 0;
 };
 
-// Sums of squares over the elements that have a spread, and that `counts` takes by exact value.
+// Sums the squared errors of the elements that have a spread, and whose exact value the predicate
+// `counts` accepts.
 ErrorSums sum_errors(std::span<const reference::Estimate> estimates, const TensorData& values,
                      const auto& counts) {
   ErrorSums sums;
@@ -36,7 +37,8 @@ ErrorSums sum_errors(std::span<const reference::Estimate> estimates, const Tenso
   return sums;
 }
 
-// The root mean square that errors may have, in units of their spreads, among so many values.
+// The largest RMS error that is allowed, in units of the elements' spreads. Fewer values give a
+// noisier mean, and so get a higher limit.
 double most_rms_error(int64_t distinct_values) {
   return 1 + 6 / std::sqrt(static_cast<double>(distinct_values));
 }
@@ -47,7 +49,7 @@ std::optional<Fault> find_excess_rounding(std::string_view name,
                                           std::span<const reference::Estimate> estimates,
                                           const TensorData& values) {
   if (sum_errors(estimates, values, [](double) { return true; }).rms() <= 1) return std::nullopt;
-  // Equal results have equal errors, and are no further evidence.
+  // Elements with the same exact value have the same error, so each value counts only once.
   std::unordered_set<double> seen;
   const ErrorSums sums =
       sum_errors(estimates, values, [&](double exact) { return seen.insert(exact).second; });

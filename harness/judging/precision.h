@@ -1,5 +1,6 @@
-// The second float check. Each element may be within its worst-case bound, and all together still
-// have more error than a sound kernel makes. docs/float-bounds.md derives the limit.
+// Checks the overall precision of a float result. Each element may be within its worst-case bound
+// while the RMS error is still larger than a correct kernel's. docs/float-bounds.md derives the
+// limit.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,7 @@
 
 namespace kvassay::harness {
 
-// `estimates` has one for each of the values.
+// `estimates` must have one entry for each element of `values`.
 std::optional<Fault> find_excess_rounding(std::string_view name,
                                           std::span<const reference::Estimate> estimates,
                                           const TensorData& values);

@@ -1,4 +1,5 @@
-// A plug-in is held only to what it has promised.
+// Judges a plug-in's calls and errors by its promises, since it need not keep an op's whole
+// contract.
 #pragma once
 
 #include <optional>
@@ -8,10 +9,11 @@
 
 namespace kvassay::harness {
 
-// Throws Unsupported unless the kernel has promised something of this call.
+// Throws Unsupported if the kernel's promises do not cover this call.
 void require_promise(const Support& support, const Layout& layout, const Result& oracle);
 
-// Nothing if the kernel raised, or did not, as it should.
+// Returns a fault if the kernel raised an error that it should not have, did not raise one that it
+// should have, or raised the wrong one.
 std::optional<Fault> check_raised(const Support& support, const Result& oracle,
                                   const std::optional<Raised>& raised);
 

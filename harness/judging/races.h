@@ -7,8 +7,8 @@
 
 namespace kvassay::harness {
 
-// The first race that the contract does not allow. Bad data allows any on the op's outputs but
-// `status`.
+// Returns the first race that the op's contract does not allow. On bad data, races are allowed on
+// every output except `status`.
 std::optional<Fault> find_forbidden_race(const Op& op, const Binding& memory, bool is_bad_data,
                                          const Races& races);
 

@@ -9,7 +9,7 @@
 
 namespace kvassay::harness {
 
-// Nothing if both are absent, or if the error has each part that `wanted` states.
+// Returns a fault unless neither error is present, or `got` matches each part that `wanted` states.
 std::optional<Fault> check_refusal(const std::optional<ExpectedError>& wanted,
                                    const std::optional<Error>& got);
 

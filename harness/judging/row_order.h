@@ -7,7 +7,8 @@
 
 namespace kvassay::harness {
 
-// Makes two tensors equal if they differ only in the order of their rows.
+// Sorts a tensor's rows, so that two tensors compare equal if they differ only in their rows'
+// order.
 inline void sort_rows(TensorData& tensor) {
   const int64_t width = tensor.row_count() * element_bytes(tensor.dtype);
   std::vector<std::vector<std::byte>> rows;

@@ -29,7 +29,8 @@ void require_room(const Layout& layout) {
   if (layout.backed_bytes() > physical / kCopies) throw std::bad_alloc();
 }
 
-// Null for a backend that keeps the whole contract.
+// Returns a plug-in's promises for the op, or null for a backend that keeps the op's whole
+// contract.
 const Support* support_of(const Backend& backend, const Op& op) {
   if (backend.supports().empty()) return nullptr;
   const auto found = backend.supports().find(op.name());
@@ -40,7 +41,7 @@ const Support* support_of(const Backend& backend, const Op& op) {
 
 std::optional<Fault> first_fault(const Trial& trial) {
   const Binding& memory = trial.actual.binding();
-  // A race comes first, since it explains any wrong value.
+  // A race is reported first, since it would explain any wrong value.
   if (trial.owed.is_free_of_races) {
     if (auto race = find_forbidden_race(trial.op, memory, trial.oracle.outcome.bad_data,
                                         trial.result.races))
@@ -118,7 +119,7 @@ Case adapt(const Case& call, const Support& support) {
   return adapted;
 }
 
-// What the calls of one case, and the reruns that judging them takes, have in common.
+// What is shared by all calls of one case, and by the reruns that are needed to judge them.
 struct Setting {
   Backend& backend;
   Packing packing;
@@ -158,7 +159,8 @@ Verdict run_call(const Case& given, const Setting& setting) {
   });
 }
 
-// All that a captured graph fixes of a call.
+// Returns a text that is equal for two calls if one captured graph can launch both. It covers
+// everything but the tensors' values.
 std::string launch_signature(Case call) {
   Case launch{.op = call.op, .args = std::move(call.args), .declared_op = call.declared_op};
   launch.conditions.variant = call.conditions.variant;

@@ -7,7 +7,8 @@
 namespace kvassay::harness {
 namespace {
 
-// The same tensor in the same place, but it holds no values and so takes no memory.
+// Returns a tensor with the same dtype, shape and layout, but with no stored rows, so that it takes
+// no memory.
 TensorData hollow(const TensorData& tensor) {
   return {.dtype = tensor.dtype,
           .shape = tensor.shape,
@@ -19,7 +20,7 @@ TensorData hollow(const TensorData& tensor) {
           .on_host = tensor.on_host};
 }
 
-// No rule reads a float tensor's values, so this call is refused exactly if the given one is.
+// No rule reads a float tensor's values, so the returned call is refused exactly if `call` is.
 Case without_float_values(const Case& call) {
   Case outline{.op = call.op, .conditions = call.conditions, .declared_op = call.declared_op};
   for (const auto& [name, value] : call.args) {

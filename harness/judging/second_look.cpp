@@ -31,7 +31,8 @@ bool is_lack_of_memory(const Raised& raised) {
                            "Unable to allocate"});
 }
 
-// In a small call, a kernel that runs out of memory has worked out a wrong size.
+// Running out of memory is excused only in a large call. In a small one, it means that the kernel
+// has computed a wrong size.
 bool is_large(const Layout& layout) {
   constexpr int64_t kLeastBytes = 1 << 16;
   return std::ranges::any_of(layout.blocks(),
@@ -49,7 +50,8 @@ Case plain_twin(Case call) {
   return call;
 }
 
-// A plug-in may turn down what it has not promised, if it changes nothing and takes the plain call.
+// A plug-in may refuse a call that it has not promised to support. That counts as a skip if it has
+// written nothing, and if it passes the plain form of the same call.
 std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
                                   const std::function<Verdict(const Case&)>& rerun) {
   const Support& support = *trial.support;
@@ -65,7 +67,7 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
         "the error.";
     return unclean;
   }
-  // A pool that was saved at far offsets has no plain twin.
+  // A pool that was saved at far offsets cannot be made plain, so such a call is not rerun.
   const Case twin = plain_twin(trial.layout.call());
   if (support.liberties_of(twin).empty()) {
     if (Verdict plain = rerun(twin); plain.status != Verdict::Status::kPassed) return plain;
@@ -76,8 +78,9 @@ std::optional<Verdict> as_refusal(const Verdict& failure, const Trial& trial,
       fmt::format("the kernel refused {}, which it has not promised to support", refused), failure);
 }
 
-// An op's results may depend on where its slices lie, and a sample of blocks may lack some that the
-// others need. Either would show with a short lead too, at which no offset is far.
+// A call with a far lead can fail without any 32-bit overflow: the op's results may depend on where
+// its slices lie, or the sampled blocks may need others that did not run. Both would also show with
+// a lead that is too short to overflow.
 bool fails_with_a_short_lead(const Trial& trial, const std::function<Verdict(const Case&)>& rerun) {
   constexpr int64_t kShortening = 64;
   Case near = trial.layout.call();

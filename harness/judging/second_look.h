@@ -1,5 +1,5 @@
-// Some failures are no fault of the kernel's. This takes a second look at each, and turns those
-// into counted skips.
+// Turns a failure into a counted skip if it is not the kernel's fault, for example when a plug-in
+// refuses a call that it never promised to support.
 #pragma once
 
 #include <functional>

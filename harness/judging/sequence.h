@@ -1,5 +1,5 @@
-// A sequence is calls over shared storage: a tensor without values starts with what earlier calls
-// left in its storage.
+// Holds the memory that the calls of a sequence share. A tensor that states no values starts with
+// the bytes that earlier calls left in its storage.
 #pragma once
 
 #include <cstddef>
@@ -12,14 +12,17 @@ namespace kvassay::harness {
 
 class Storages {
  public:
-  Case fill(Case call) const;  // Bytes that no call has held yet are zeros.
+  // Gives values to the call's tensors that have none. Bytes that no earlier call has used are
+  // zeros.
+  Case fill(Case call) const;
   void keep(const Binding& memory);
 
  private:
   ByName<std::vector<std::byte>> bytes_;
 };
 
-// Each call by itself, with the values that it would start with on the reference.
+// Splits a sequence into independent calls. Each starts with the values that the reference would
+// have left after the calls before it.
 std::vector<Case> standalone_calls(const Case& sequence);
 
 }  // namespace kvassay::harness

@@ -17,7 +17,8 @@ namespace {
 
 using Outputs = ByName<TensorData>;
 
-// A result that a race decides passes for a stray read once in 6e8 tries at most.
+// With this many repeats, a result that varies because of a race is mistaken for a stray read at
+// most once in 6e8 tries.
 constexpr int kRepeats = 16;
 
 Outputs outputs_of(const Image& image) {
@@ -37,10 +38,12 @@ class Experiment {
 
   Outputs run_unchanged() const { return run(Image(before_)); }
 
-  // In just that place, or in all of them if it is empty.
+  // Runs the call after changing the unneeded bytes in `place`, or in all places if `place` is
+  // empty.
   Outputs run_changed(const std::string& place) const {
     const Image image(before_);
-    // Zeros are harmless as indices, and unlike the poison they are no NaNs.
+    // Zeros are harmless if they are read as indices, and they differ from the poison, which reads
+    // as NaN.
     for (const auto& [block, range] : gaps_) {
       if (place.empty() || place == side_of(block, range))
         std::memset(image.binding().base(block) + range.begin, 0, range.size());
@@ -91,7 +94,8 @@ std::optional<Fault> find_stray_read(const Op& op, Backend& backend, const Image
   const Outputs usual = outputs_of(after);
   const Outputs changed = experiment.run_changed("");
   if (changed == usual) return std::nullopt;
-  // In no order, since a GPU's scheduler can settle a race one way and the other by turns.
+  // The repeats come in random order, because a GPU's scheduler can alternate between two outcomes
+  // of a race. That would look like an effect of the changed bytes.
   Draw order(std::random_device()(), Scale::kTiny);
   for (const int64_t trial : order.permutation(2 * kRepeats)) {
     const bool repeats = trial < kRepeats ? experiment.run_unchanged() == usual

@@ -1,5 +1,5 @@
-// Where nothing watches a kernel's loads, a stray one shows when the memory that the result does
-// not need is changed, and the result changes with it.
+// Finds out-of-bounds reads where no tool watches a kernel's loads. The call is rerun with other
+// bytes in the memory that it should not need. If its result changes, it has read those bytes.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace kvassay::harness {
 
-// `after` is what the backend has made of `before`.
+// `before` and `after` are the call's memory before and after the backend's run.
 std::optional<Fault> find_stray_read(const Op& op, Backend& backend, const Image& before,
                                      const Image& after);
 

@@ -41,14 +41,15 @@ Trial::Trial(const Op& op, const Layout& layout, Backend& backend, const Support
 
 void Trial::widen_estimates() {
   reference::Outcome& outcome = oracle.outcome;
-  // Values that the case itself states are judged too, so they get the final bounds.
+  // The values that the case states are judged too, and they need the final bounds.
   if (layout.call().expect) return complete_estimates(outcome, before.binding());
   if (!outcome.widen) return;
   const auto is_met = [&](const auto& entry) {
     const std::string& name = entry.first;
     const TensorData values = actual.binding().load(name);
     if (!meets_estimates(outcome, name, values)) return false;
-    // The reference may have computed a value that happens to be the one that was there.
+    // An element without an estimate must be unchanged. But the reference may have written the
+    // value that was already there, and further runs of it can reveal that.
     const auto places = outcome.estimated_elements.find(name);
     return places == outcome.estimated_elements.end() ||
            with_elements_of(before.binding().load(name), values, places->second).bytes ==
@@ -110,8 +111,8 @@ std::optional<Fault> Trial::compare(const Image& wanted, const Image& judged) co
     return fault;
   }
   comparison.accept(kWorkspace);
-  // This is done even if the images are equal, which holds the reference's own rounding to the
-  // bounds.
+  // The bounds are checked even if the images are equal, so that the reference's own rounding is
+  // tested against them too.
   for (const auto& [name, estimates] : oracle.outcome.estimates) {
     oracle.outcome.estimated_elements.contains(name)
         ? comparison.require_allowed_in_part(name, oracle.outcome)

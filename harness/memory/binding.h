@@ -14,7 +14,7 @@ class Binding {
  public:
   Binding(const Layout& layout, std::vector<std::byte*> bases)
       : layout_(&layout), bases_(std::move(bases)) {}
-  // With null addresses, for questions about sizes.
+  // Makes a binding without addresses, which serves only for questions about sizes.
   explicit Binding(const Layout& layout) : layout_(&layout) {}
 
   const Layout& layout() const { return *layout_; }
@@ -26,7 +26,8 @@ class Binding {
   const Layout::Placement& placement(std::string_view name) const;
   std::byte* first_element(const Layout::Placement& placement) const;
   Tensor tensor(std::string_view name) const;
-  Tensor tensor_for_kernel(const Layout::Placement& placement) const;  // With any far lead.
+  // Unlike tensor(), this view includes any far lead.
+  Tensor tensor_for_kernel(const Layout::Placement& placement) const;
 
   // These need the memory to be on the host.
   TensorData load(std::string_view name) const;

@@ -8,7 +8,7 @@
 namespace kvassay::harness {
 
 // A case's arguments by name, with its tensors at a binding's addresses. The binding's layout must
-// outlive this.
+// outlive this object.
 class BoundCall {
  public:
   enum class Reader : uint8_t { kReference, kKernel };  // Only a kernel sees a far lead.

@@ -11,14 +11,15 @@
 
 namespace kvassay::harness {
 
-// One copy of a case's memory on the host: its tensors, and poison all round them.
+// One copy of a case's memory on the host: its tensors, with poison bytes all around them.
 class Image {
  public:
   explicit Image(const Layout& layout);
   using Memory = std::vector<std::shared_ptr<std::byte>>;
 
   Image(const Image& other) : Image(other, {}) {}
-  // In the memory of an earlier image of an equal layout, if `memory` is not empty.
+  // Copies `other` into `memory`, which comes from an earlier image with an equal layout. If
+  // `memory` is empty, new memory is allocated.
   Image(const Image& other, Memory memory);
   Image& operator=(const Image&) = delete;
 
@@ -26,7 +27,7 @@ class Image {
   const Memory& memory() const { return memory_; }
   const Binding& binding() const { return binding_; }
 
-  void copy_from(const Image& other) const;  // Which has an equal layout.
+  void copy_from(const Image& other) const;  // `other` must have an equal layout.
 
   struct Place {
     size_t block;
@@ -41,10 +42,11 @@ class Image {
   Binding binding_;
 };
 
-// Keeps the memory of images, so that a later one with blocks of the same sizes can have it again.
+// Keeps the memory of images, so that a later image whose blocks have the same sizes can reuse it.
 class KeptMemory {
  public:
-  Image::Memory& for_layout(const Layout& layout);  // Empty the first time.
+  // The memory is empty the first time that a layout is seen.
+  Image::Memory& for_layout(const Layout& layout);
 
  private:
   std::map<std::vector<std::pair<int64_t, bool>>, Image::Memory> by_blocks_;

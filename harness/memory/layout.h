@@ -1,4 +1,5 @@
-// Where each tensor of a case lies, in blocks of memory that do not exist yet.
+// Plans where each tensor of a case lies within blocks of memory. The blocks are allocated
+// elsewhere.
 #pragma once
 
 #include <cstdint>
@@ -16,20 +17,21 @@ class Op;
 
 enum class Packing : uint8_t {
   kGuarded,  // Few blocks, with a guard band round every storage.
-  kExact,    // A block of just its size for each storage, for a tool that watches allocations.
+  kExact,    // Each storage gets a block of exactly its size, for a tool that watches allocations.
 };
 
-// A call with a *far lead* stands for a huge one, which has that many slices of zeros in front of
-// the call's own along one axis. Each tensor with the axis is laid out as the last slices of a
-// contiguous tensor that takes memory only where it is touched. The reference and the judge see
-// those slices, and only the kernel sees the whole tensor.
+// A *far lead* makes a small call stand for a huge one, by putting that many slices of zeros in
+// front of the call's own data along one axis. Each tensor with that axis is laid out as the last
+// slices of a contiguous tensor that takes memory only where it is touched. The reference and the
+// comparison see only those last slices, while the kernel sees the whole tensor.
 class Layout {
  public:
   struct Block {
     int64_t bytes = 0;
     bool on_host = false;
     bool is_sparse = false;
-    std::vector<Range> backed = {};  // What is copied and compared: all of it, unless it is sparse.
+    // The bytes that are copied and compared. That is the whole block, unless it is sparse.
+    std::vector<Range> backed = {};
     std::vector<Range> poisoned = {};
   };
 
@@ -37,11 +39,11 @@ class Layout {
     const TensorData* tensor;
     Traits traits;
     size_t block;
-    int64_t first_byte;               // Of element 0, in the block.
+    int64_t first_byte;               // The offset of element 0 in the block.
     std::optional<int> far_dim = {};  // The dimension that has the far lead.
   };
 
-  // `call` must outlive this.
+  // `call` must outlive the layout.
   Layout(const Op& op, const Case& call, Packing packing);
   Layout(const Layout&) = delete;
   Layout& operator=(const Layout&) = delete;
@@ -54,7 +56,8 @@ class Layout {
   const ByName<Placement>& placements() const { return placements_; }
   // The tensors whose values point into the axis of the far lead.
   const std::vector<std::string>& far_indices() const { return far_indices_; }
-  // Whether the kernel has to work through all of a far lead, which no index lets it pass over.
+  // Whether the far lead is on an axis without indices, such as a batch. The kernel then has to
+  // process the whole lead, instead of jumping past it.
   bool has_long_batch() const { return call_.conditions.far_lead > 0 && far_indices_.empty(); }
   int64_t backed_bytes() const;
   void for_each_backed(const auto& visit) const {
@@ -64,15 +67,16 @@ class Layout {
       }
     }
   }
-  // The poisoned bytes that are no tensor's, in runs that each have one neighbour.
+  // Returns the poisoned bytes that belong to no tensor, split into runs that each lie next to one
+  // tensor.
   std::vector<std::pair<size_t, Range>> gaps() const;
-  // Whether an output shares a byte with itself or another tensor, which leaves results open.
+  // Whether an output overlaps itself or another tensor, which makes the call's results undefined.
   bool is_aliased() const { return is_aliased_; }
 
-  // A place that no tensor holds, as seen from the nearest one.
+  // Describes a byte outside all tensors by its position relative to the nearest one.
   struct Neighbour {
-    std::string side;  // "past the end of pool_out"
-    int64_t distance;  // In bytes: 0 is the first one outside.
+    std::string side;  // Such as "past the end of pool_out".
+    int64_t distance;  // In bytes, where 0 is the first byte outside the tensor.
   };
   Neighbour neighbour(size_t block, int64_t byte) const;
 

@@ -1,4 +1,4 @@
-// Someone else's kernels, as a backend.
+// A backend that runs a user's kernels.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@
 
 namespace kvassay::harness {
 
-// A language's front end derives from this, and adds its kernels when it is made.
+// The front end for each language derives from this class, and adds its kernels in its constructor.
 class Plugin : public Backend {
  public:
   Plugin(const std::string& name, std::unique_ptr<DeviceMemory> memory)
@@ -25,9 +25,11 @@ class Plugin : public Backend {
   SourceLines take_news_of_lines() final { return memory_->take_news_of_lines(); }
 
   std::string_view runs_on() const final { return memory_->backend_name(); }
-  const ByName<std::string>& declarations() const { return declarations_; }  // Of each Support.
+  // By op, the JSON from which its Support was parsed.
+  const ByName<std::string>& declarations() const { return declarations_; }
   virtual std::vector<std::string> slow_imports() const { return {}; }
-  // A script that shows the fault without kvassay. Empty if the language has none.
+  // Returns a script that shows the fault without kvassay, or an empty string if the front end
+  // cannot write one.
   virtual std::string reproducer(const Case& /*call*/, const Fault& /*fault*/) { return ""; }
 
  protected:
@@ -35,11 +37,12 @@ class Plugin : public Backend {
   static void add_op(const std::string& spec, std::unique_ptr<const UserReference> reference);
   // Throws Unsupported, with the cause, if the declaration is wrong.
   void add_kernel(const std::string& op, const std::string& declaration);
-  // Sets `raised` or `returned`. May throw Unsupported, and leave work running on any stream.
-  // `stream` is null for the default one.
+  // Calls the kernel, and sets `raised` or `returned` in the result. It may throw Unsupported, and
+  // may leave work running on any stream. `stream` is null for the default stream.
   virtual Result call(const Op& op, const Binding& binding, void* stream) = 0;
-  // In a framework, any read of a tensor's value on the host breaks a capture and raises an
-  // exception. That is how such a kernel refuses a graph.
+  // In a framework such as PyTorch, reading a tensor's value on the host breaks a graph capture and
+  // raises an exception. If this returns true, such an exception counts as the kernel refusing the
+  // graph.
   virtual bool may_break_captures() const { return false; }
 
  private:

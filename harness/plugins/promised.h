@@ -6,8 +6,8 @@
 
 namespace kvassay::harness {
 
-// Whether a backend says that it takes a case. If it then skips the case, something that it owes
-// has gone untested. `supports` is empty for a backend that is no plug-in. No kernel is run.
+// Whether a backend claims to support a case. If it then skips the case, the run is incomplete.
+// `supports` is empty unless the backend is a plug-in. This runs no kernel.
 bool is_promised(const Case& call, std::string_view backend_name, const Supports& supports);
 
 }  // namespace kvassay::harness

@@ -32,7 +32,8 @@ void mark(Features& features, std::string_view name) {
   features.choices[std::string(name)] = feature::kPresent;
 }
 
-// Empty unless offsets divide the dimension among the requests.
+// Returns each request's length along the dimension. The list is empty unless a tensor of offsets
+// divides the dimension among requests.
 Integers lengths_along(const Case& call, const Dimension& dimension) {
   const std::string offsets = offsets_along(call, dimension);
   if (offsets.empty()) return {};

@@ -9,9 +9,10 @@
 namespace kvassay::harness {
 namespace {
 
-constexpr int64_t kMostBytes = int64_t{4} << 20;  // Of one grown tensor.
+constexpr int64_t kMostBytes = int64_t{4} << 20;  // The largest size of one grown tensor.
 
-// An axis without slices gets zeros.
+// Inserts `count` copies of slice `index` along `dim`, or zeros if the axis is empty. Returns false
+// if the tensor cannot be grown.
 bool repeat_slice(TensorData& tensor, int dim, int64_t index, int64_t count) {
   if (dim >= std::ssize(tensor.shape) || tensor.strides || tensor.rows || !tensor.storage.empty())
     return false;
@@ -52,7 +53,7 @@ bool repeat_slices(Case& call, const Dimension& dimension, int64_t index, int64_
   });
 }
 
-// `change` is given the index and the value of each place, and gives its new value.
+// Replaces each index, offset or count along the dimension with `change(position, value)`.
 void change_places(Case& call, const Dimension& dimension, const auto& change) {
   for (const std::string& name : dimension.places) {
     if (!call.has(name)) continue;
@@ -67,8 +68,9 @@ void change_places(Case& call, const Dimension& dimension, const auto& change) {
   }
 }
 
-// Makes `count` entries of a list of indices along the dimension name new slices, from entry
-// `first` on. A negative `first` counts from the end. Gives nothing if there is no such list.
+// Finds a list of indices that runs along `dimension`, adds `count` slices to what it points into,
+// and makes the entries from `first` on point to those. A negative `first` counts from the end.
+// Returns nothing if there is no such list.
 std::optional<Case> with_new_indices(const Case& call, const Dimension& dimension, int64_t first,
                                      int64_t count) {
   for (const Dimension& target : op_of(call).dimensions(call)) {
@@ -125,7 +127,8 @@ std::optional<Case> with_request_split(Case call, const Dimension& dimension, in
   change_places(call, dimension, [&](int64_t index, int64_t place) {
     return index == longest + 1 ? place + length : place;
   });
-  // If both parts named one row, the op might leave that row's result unspecified.
+  // Give one of the two parts a new row. If both pointed to the same row, the op might leave that
+  // row's result unspecified.
   const bool is_first_shorter = 2 * length < sums[longest + 1] - sums[longest];
   return with_new_indices(call, *requests, longest + (is_first_shorter ? 0 : 1), 1).value_or(call);
 }

@@ -15,7 +15,7 @@ Needs those_that(const Needs& needs, const auto& is_wanted) {
   return wanted;
 }
 
-// Gives false if nothing is left of the need.
+// Widens the need so that `features` meet it. Returns false if it then restricts nothing.
 bool loosen(Need& need, const Features& features) {
   if (!need.choices.empty()) {
     const auto choice = features.choices.find(need.feature);
@@ -32,8 +32,8 @@ bool loosen(Need& need, const Features& features) {
   return need.low != Need::kNoLow || need.high != Need::kNoHigh;
 }
 
-// Any range may start by chance at one of the many values of a periodic one, so it must also be no
-// wider than that.
+// Whether the range of `inner` starts inside that of `outer`. A periodic range has so many values
+// that this can happen by chance, so `inner` must then also be no wider than `outer`.
 bool starts_within(const Need& inner, const Need& outer) {
   if (!outer.contains(inner.low)) return false;
   return outer.period == 0 || inner.low == outer.low ||
@@ -60,7 +60,8 @@ bool is_threshold(const Need& need) {
   return need.choices.empty() && need.high == Need::kNoHigh && need.low > 0;
 }
 
-// A fault past 256 rows in all shows with 257 tokens of one head, and with 129 tokens of two.
+// Whether the two sets of needs could be one threshold on a product of sizes. For example, a fault
+// past 256 rows in total shows with 257 tokens of one head, and with 129 tokens of two.
 bool trade_sizes(const Needs& some, const Needs& others) {
   constexpr double kLeastVolume = 16;
   const auto volume = [](const Needs& thresholds) {
@@ -78,7 +79,8 @@ bool trade_sizes(const Needs& some, const Needs& others) {
                      those_that(others, std::not_fn(is_threshold)));
 }
 
-// The least value that the needs give each size that either of them has a threshold for.
+// For each size on which either set has a threshold, returns the least value that `some` and
+// `others` each require. A missing threshold counts as 1.
 ByName<std::pair<double, double>> least_sizes(const Needs& some, const Needs& others) {
   ByName<std::pair<double, double>> sizes;
   const auto enter = [&](const Needs& needs, double std::pair<double, double>::* side) {
@@ -92,8 +94,9 @@ ByName<std::pair<double, double>> least_sizes(const Needs& some, const Needs& ot
   return sizes;
 }
 
-// A fault in the grouping of heads shows with 2 of 4, and again with 3 of 6. Sizes that are equal
-// prove nothing, as a request of any length needs a row as long.
+// Whether both sets need two sizes in the same ratio. For example, a fault in the grouping of heads
+// shows with 2 K/V heads of 4, and again with 3 of 6. A ratio of 1 proves nothing, since a request
+// of any length needs a row that is just as long.
 bool scale_together(const Needs& some, const Needs& others) {
   const auto is_size = [](const Need& need) { return need.choices.empty() && need.low > 0; };
   const Needs sizes = those_that(some, is_size);
@@ -166,7 +169,8 @@ bool are_alike(const Needs& some, const Needs& others) {
 }
 
 bool show_a_product(const Needs& some, const Needs& others) {
-  // Two sizes of which one caps the other also trade, but only by one.
+  // Where one size merely caps another, their thresholds can also shift against each other, but
+  // only by one. So a larger shift is required.
   constexpr double kLeastTrade = 1.25;
   bool falls = false;
   bool rises = false;

@@ -11,7 +11,8 @@
 
 namespace kvassay::harness {
 
-// A condition on one feature. It is about a choice if `choices` has any, and else about a number.
+// A condition on one feature of a call. If `choices` is not empty, the feature must be one of
+// those. Otherwise it is a number, and must lie from `low` to `high`.
 struct Need {
   static constexpr int64_t kNoLow = std::numeric_limits<int64_t>::min();
   static constexpr int64_t kNoHigh = std::numeric_limits<int64_t>::max();
@@ -25,9 +26,10 @@ struct Need {
   std::set<std::string> choices = {};
   int64_t low = kNoLow;
   int64_t high = kNoHigh;
-  int64_t period = 0;  // If not 0, the range from `low` to `high` comes again at this distance.
-  // False if it was only presumed, or most faults have it, as they need at least one token. It then
-  // limits what a finding covers, but is not shown and does not tell two faults apart.
+  int64_t period = 0;  // If not 0, the range from `low` to `high` repeats with this period.
+  // False if the need was only presumed, or if most faults have it, such as needing at least one
+  // token. Such a need still limits which failures a finding covers, but it is not shown, and is
+  // not used to tell two faults apart.
   bool is_distinctive = true;
 };
 
@@ -40,12 +42,14 @@ void relax(Needs& needs, const Features& features);
 Needs layout_needs(const Needs& needs);
 // Whether two sets of needs look like two forms of one condition.
 bool are_alike(const Needs& some, const Needs& others);
-// Whether two sets of needs lie on one threshold of a product of sizes, as 12 tokens of 11 heads
-// and 26 tokens of 5 do.
+// Whether two sets of needs look like one threshold on a product of sizes, such as 12 tokens of 11
+// heads, and 26 tokens of 5 heads.
 bool show_a_product(const Needs& some, const Needs& others);
-// For needs that show a product: whether a call reaches it, and meets the rest of `some`.
+// For two sets of which show_a_product() is true: whether a call's sizes reach that product, and
+// the call meets the other needs in `some`.
 bool reaches_product(const Features& features, const Needs& some, const Needs& others);
-// The distinctive needs in words, or only those about layouts if there are any. May be empty.
+// Puts the distinctive needs into words, for a finding's title. If some are about layouts, only
+// those are given. The text may be empty.
 std::string describe(const Needs& needs);
 
 }  // namespace kvassay::harness

@@ -18,14 +18,16 @@ namespace {
 
 using Type = Parameter::Type;
 
-// Most faults need values that are not all tiny, so only larger ones say something about a fault.
+// Nearly every fault needs values that are not all tiny, so only a need for at least this magnitude
+// is worth reporting.
 constexpr int64_t kLeastDistinctiveMagnitude = 32;
 
 Need choice_of(std::string_view name, const Features& features) {
   return {.feature = std::string(name), .choices = {features.choices.find(name)->second}};
 }
 
-// The one need of a call that experiments cannot take apart, if it is such a call.
+// Some calls cannot be varied one feature at a time: a sequence or a case with an expectation, a
+// refused call, and a sampled call. Returns the single need that describes such a call.
 std::optional<Need> sole_need(const Features& features) {
   for (const std::string_view name : {feature::kWholeCase, feature::kRule, feature::kSampled}) {
     if (features.choices.contains(name)) return choice_of(name, features);
@@ -75,7 +77,7 @@ class Prober {
                  .has_floats = !float_tensors(call).empty()}),
         needs_(odd_layouts(features, /*is_proved=*/true)) {}
 
-  // Larger calls take longest, so they come last, in case the time runs out.
+  // Experiments with larger calls take longest, so they come last, in case the time runs out.
   Needs run() {
     struct Along {
       const Dimension& dimension;
@@ -86,7 +88,8 @@ class Prober {
     Needs layouts = std::exchange(needs_, {});
     std::vector<Along> alongs;
     for (const Dimension& dimension : dimensions_) {
-      // If the fault needs the last index, any larger size would pass for that reason alone.
+      // If the fault needs the last index, every larger call would pass merely because that index
+      // is no longer the last. So the size is not probed.
       const bool needs_last = probe_places(dimension);
       Along& along = alongs.emplace_back(dimension, std::exchange(needs_, {}));
       const std::optional<Size> size = size_along(call_, dimension);
@@ -98,7 +101,7 @@ class Prober {
     probe_optional_arguments();
     probe_scalars_and_dtypes();
     probe_values();
-    // A title names the dimensions before these.
+    // A finding's title names the dimensions first, so the needs found so far are appended later.
     const Needs others = std::exchange(needs_, std::move(layouts));
     for (const Along& along : alongs) {
       std::ranges::copy(along.places, std::back_inserter(needs_));
@@ -112,7 +115,7 @@ class Prober {
   }
 
  private:
-  // Whether it has the same kind of input: valid, bad data, or refused.
+  // Whether the candidate is the same kind of call as the original: valid, bad data, or refused.
   bool is_like_the_call(const Case& candidate) const {
     const Verdict verdict = run_case(candidate, *reference_);
     return verdict.status == Verdict::Status::kPassed && verdict.kind == kind_;
@@ -138,7 +141,8 @@ class Prober {
     return twins && passes(twins->without) && fails(twins->with);
   }
 
-  // Gives whether the fault needs the dimension's last index.
+  // Tests whether the fault needs an empty request or a special index along the dimension. Returns
+  // whether it needs the dimension's last index.
   bool probe_places(const Dimension& dimension) {
     if (tells_apart(twins_for_empty_requests(call_, dimension))) {
       needs_.push_back({.feature = feature::request_length(offsets_along(call_, dimension)),
@@ -155,8 +159,9 @@ class Prober {
     return needs_last;
   }
 
-  // Shrinking leaves floats at zero wherever the fault does not need them. In a larger call it may
-  // need others, as when a wrong mapping of heads moves with their number.
+  // Replaces float zeros with small random values. Shrinking sets the floats that the fault does
+  // not need to zero, but in a larger call the fault may need other elements. For example, a wrong
+  // mapping of heads moves when the number of heads changes.
   static MaybeCase without_float_zeros(const MaybeCase& sparse) {
     if (!sparse) return std::nullopt;
     const std::vector<std::string> floats = float_tensors(*sparse);
@@ -167,7 +172,7 @@ class Prober {
     });
   }
 
-  // Of the ways to make the call larger, one that fails, if there is any.
+  // Tries several ways to grow the call by `count`, and prefers one that still fails.
   MaybeCase larger(const Dimension& dimension, int64_t count) const {
     MaybeCase repeated = grown(call_, dimension, count);
     if (experiments_.is_failing_slow) return repeated;
@@ -192,7 +197,7 @@ class Prober {
         if (value <= size.value || value < room->value) return std::nullopt;
         const int64_t more = ((value - room->value) / other.step + 1) * other.step;
         const MaybeCase roomier = grown(call_, other, more);
-        // The room alone must make no difference.
+        // Growing only the other dimension must not make the call pass.
         return fails(roomier) ? grown(*roomier, dimension, value - size.value) : std::nullopt;
       };
       knobs.push_back({size.name, size.value, set, dimension.step});
@@ -203,12 +208,13 @@ class Prober {
   Knob knob_of(const Dimension& dimension, const Size& size) const {
     const auto resized = [this, &dimension, size](int64_t value) -> MaybeCase {
       if (value > size.value) return larger(dimension, value - size.value);
-      // The last of the offsets is the total, which has to stay.
+      // The last entry of a tensor of offsets is the total, so it must not be cut.
       const int64_t end = extent_of(call_, dimension);
       const int64_t last = holds_offsets(dimension) && end > 1 ? end - 1 : end;
       const Range cut{last - (size.value - value), last};
       if (cut.begin < 0) return std::nullopt;
-      // An index may name the last slice, which then cannot go.
+      // If an index points to the last slice, cutting that makes the call invalid. The first slices
+      // are then cut instead.
       const Case smaller = without(call_, dimension, cut);
       return is_like_the_call(smaller) || dimension.places.empty()
                  ? smaller
@@ -217,7 +223,7 @@ class Prober {
     return {size.name, size.value, resized, dimension.step};
   }
 
-  // `low` is the least size that fails, if a smaller one has passed.
+  // `low` is the least size that fails. It is unset if no smaller size was found to pass.
   void probe_size(const Dimension& dimension, const Knob& knob, std::optional<int64_t> low) {
     const Size size{knob.feature, knob.value};
     std::optional<Need> need = ranges_.find_range(knob, low, roomy_knobs(dimension, size));
@@ -237,7 +243,8 @@ class Prober {
     needs_.push_back(*need);
   }
 
-  // If the fault ends where one size reaches another, it may need only that the other is larger.
+  // If the fault disappears just where one size catches up with another, it may need only that the
+  // other is larger. This tests that at several sizes.
   void probe_relation(const Dimension& larger, const Dimension& smaller) {
     if (!need_of_.contains(&larger) || !need_of_.contains(&smaller)) return;
     const Size more = *size_along(call_, larger);
@@ -266,7 +273,8 @@ class Prober {
          .choices = {std::string(feature::kPresent)}});
   }
 
-  // Whether one of the dimension's axes is the offsets of another dimension.
+  // Whether the dimension counts requests, which it does if one of its tensors holds the offsets of
+  // another dimension.
   bool holds_offsets(const Dimension& requests) const {
     return std::ranges::any_of(dimensions_, [&](const Dimension& other) {
       return std::ranges::count(requests.axes, offsets_along(call_, other),
@@ -274,7 +282,7 @@ class Prober {
     });
   }
 
-  // Whether a need for 65 tokens is one for a request that long, and not for 65 tokens in all.
+  // Whether a need such as 65 tokens is about the length of one request, and not about the total.
   bool is_about_one_request(const Dimension& dimension, Need need) const {
     const std::string offsets = offsets_along(call_, dimension);
     need.feature = feature::request_length(offsets);
@@ -284,12 +292,14 @@ class Prober {
       const MaybeCase longer = grown(call_, dimension, need.high + 1 - total);
       return longer && fails(with_request_split(*longer, dimension, total));
     }
-    // A split also adds a request, so an empty one is added as the control.
+    // Splitting also adds a request. As a control, adding an empty request must not make the call
+    // pass.
     return passes(with_request_split(call_, dimension, total / 2)) &&
            fails(with_request_split(call_, dimension, 0));
   }
 
-  // `others` holds the call with each other choice.
+  // Returns a need for the call's value of `name`, if changing that value cures the failure.
+  // `others` maps each possible value to the call that has it.
   std::optional<Need> needed_choice(std::string_view name, const ByName<Case>& others,
                                     bool needs_proof = true) const {
     Need need = choice_of(name, features_);
@@ -319,7 +329,8 @@ class Prober {
     for (const std::string_view variant : op_.variants())
       others[std::string(variant)] =
           changed([&](Case& call) { call.conditions.variant = variant; });
-    // A kernel that cannot take this call has not been shown to have the fault.
+    // A variant that cannot run this call has not been shown to have the fault, so it counts as
+    // passing.
     probe_choice(feature::kVariant, others, /*needs_proof=*/false);
   }
 
@@ -355,7 +366,7 @@ class Prober {
     return changed([&](Case& call) { call.set(key, value); });
   }
 
-  // Of a flag or a choice.
+  // Tests whether the fault needs the value of a flag or a choice argument.
   void probe_setting(const std::string& key, const Parameter& parameter) {
     ByName<Case> others;
     if (parameter.type == Type::kFlag)
@@ -388,7 +399,8 @@ class Prober {
     }
     std::optional<Need> need = needed_choice(feature::dtype(key), others);
     if (!need) return;
-    // A small error shows in the finer dtypes, and is within the bounds of the coarser ones.
+    // A small error shows in float32 and stays within the bounds of the coarser dtypes. So a need
+    // that includes float32 among several dtypes says little about the fault.
     need->is_distinctive = need->choices.size() == 1 || !need->choices.contains("float32");
     needs_.push_back(*need);
   }
@@ -403,7 +415,8 @@ class Prober {
     const auto finite = [](Number value) { return std::isfinite(value) ? value : 1; };
     const auto positive = [](Number value) { return std::fabs(value); };
     const auto not_negative = [](Number value) { return value < 0 ? 0 : value; };
-    // All at once first, since two tensors may only need to hold the same values.
+    // Change all tensors together first. A fault may only need two tensors to hold equal values,
+    // and changing one at a time would hide that.
     const Case tame = with_values(
         call_, tensors, [&](Number value) { return capped_at(1)(positive(finite(value))); });
     if (tame == call_ || fails(tame)) return;
@@ -416,7 +429,8 @@ class Prober {
           needs_.emplace_back(choice_of(property, features_)).is_distinctive = is_distinctive;
       };
       add_if_needed(feature::non_finite(name), true, finite);
-      // Floats of both signs lie further apart, which makes any small error larger.
+      // Floats of both signs lie further apart, which magnifies any small error. So a need for
+      // negative floats is not distinctive.
       add_if_needed(feature::negative(name), !is_float(call_.tensor(name).dtype), positive,
                     not_negative);
 
@@ -444,8 +458,9 @@ class Prober {
   const std::unique_ptr<Backend> reference_ = make_reference_backend();
   const RangeSearch ranges_;
   Needs needs_;
-  std::map<const Dimension*, size_t> need_of_;  // Its place in `needs_`.
-  std::set<const Dimension*> limited_;          // Those in which the fault has an upper limit.
+  std::map<const Dimension*, size_t> need_of_;  // The index of each dimension's need in `needs_`.
+  // The dimensions in which the fault disappears above some size.
+  std::set<const Dimension*> limited_;
 };
 
 }  // namespace

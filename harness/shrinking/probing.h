@@ -13,15 +13,17 @@ enum class Outcome : uint8_t { kFails, kPasses, kUnknown };
 
 struct Experiments {
   std::function<Outcome(const Case&)> run;
-  std::function<bool()> is_late;  // From then on, sizes are presumed to be needed.
-  bool is_failing_slow = false;   // A crash or a hang is tried on fewer larger calls.
+  // Once this is true, the remaining sizes are presumed to be needed, without experiments.
+  std::function<bool()> is_late;
+  bool is_failing_slow = false;  // True for a crash or a hang. Fewer larger calls are then tried.
 };
 
-// `call` should have been shrunk, and `features` are its own. It meets the needs that are found.
+// `call` should have been shrunk, and `features` must be its features. The call meets all of the
+// returned needs.
 Needs find_needs(const Case& call, const Features& features, const Experiments& experiments);
 
-// The needs that a call is taken to have without any experiment: none of its sizes may be smaller,
-// and its odd layouts must stay. Those count as proved only if the call has been shrunk.
+// Guesses a call's needs without any experiment: none of its sizes may be smaller, and its odd
+// layouts must stay. The layouts count as distinctive only if the call has been shrunk.
 Needs presumed_needs(const Case& call, const Features& features, bool is_shrunk);
 
 }  // namespace kvassay::harness

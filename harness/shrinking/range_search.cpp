@@ -20,7 +20,8 @@ bool is_too_large_to_vary(const Knob& knob) {
 
 }  // namespace
 
-// Narrows the gap between a value that fails and one that passes, and gives the last that fails.
+// Bisects between a value that fails and one that passes, and returns the failing value at the
+// edge.
 int64_t RangeSearch::bisect(const Knob& knob, int64_t failing, int64_t passing) const {
   for (;;) {
     const int64_t half = (passing - failing) / knob.step / 2 * knob.step;
@@ -30,8 +31,8 @@ int64_t RangeSearch::bisect(const Knob& knob, int64_t failing, int64_t passing) 
   }
 }
 
-// Bisection may end on a lone value at which another fault shows. It then starts again from
-// there.
+// Bisection may end on an isolated value at which a different fault shows. If the value before that
+// one passes, the search starts again from there.
 int64_t RangeSearch::find_end_of_failures(const Knob& knob, int64_t failing,
                                           int64_t passing) const {
   const int64_t back = passing > failing ? -knob.step : knob.step;
@@ -42,8 +43,8 @@ int64_t RangeSearch::find_end_of_failures(const Knob& knob, int64_t failing,
   }
 }
 
-// The last value that fails before one that passes, if one does. `values` lead away from the
-// knob's own.
+// Tries `values` in order, which must lead away from the knob's own value. If one passes, returns
+// the last failing value before it.
 std::optional<int64_t> RangeSearch::find_edge(const Knob& knob, const Integers& values) const {
   int64_t failing = knob.value;
   for (const int64_t value : values) {
@@ -60,7 +61,8 @@ Integers RangeSearch::smaller_values(const Knob& knob) const {
   for (const int64_t fewer : {int64_t{1}, (steps + 1) / 2, steps - 1, steps}) {
     if (fewer > 0 && fewer <= steps) values.insert(knob.value - fewer * knob.step);
   }
-  // Few values may be valid, as when the heads must be a multiple of the KV heads.
+  // Try every smaller value if there are not many, because few of them may be valid, as when the
+  // heads must be a multiple of the KV heads.
   constexpr int64_t kMostStepsToTryAll = 32;
   if (steps <= kMostStepsToTryAll && !traits_.is_failing_slow) {
     for (int64_t fewer = 1; fewer < steps; ++fewer) values.insert(knob.value - fewer * knob.step);
@@ -78,7 +80,8 @@ Integers RangeSearch::larger_values(const Knob& knob) const {
   return values;
 }
 
-// A fault in the last, partial tile comes again with each further tile.
+// Returns the period with which the failing range repeats, or 0. For example, a fault in the last,
+// partial tile shows again with each further tile.
 int64_t RangeSearch::find_period(const Knob& knob, const Need& range) const {
   for (int64_t steps = (range.high - range.low) / knob.step + 2; steps <= 4 * kLargestTile;
        ++steps) {
@@ -94,8 +97,9 @@ int64_t RangeSearch::find_period(const Knob& knob, const Need& range) const {
   return 0;
 }
 
-// Repeated slices dilute a small error in floats, until at some size it is within its bound. A
-// kernel's own limits lie close to the failing call, or at a power of two.
+// Whether the upper limit `high` is probably not real. Repeating slices dilutes a small float
+// error, until at some size it is within its bound. A real limit of a kernel lies close to the
+// failing call, or at a power of two.
 bool RangeSearch::is_where_an_error_fades(const Knob& knob, int64_t high) const {
   const auto is_power = [](int64_t value) {
     return std::has_single_bit(static_cast<uint64_t>(value));
@@ -104,7 +108,7 @@ bool RangeSearch::is_where_an_error_fades(const Knob& knob, int64_t high) const 
          !is_power(high + 1) && traits_.has_floats;
 }
 
-// Two runs show whether the search for an edge is worth its time.
+// The search for an edge is slow, so it starts only if one of two trial runs passes.
 std::optional<int64_t> RangeSearch::find_hidden_edge(const Knob& roomy) const {
   const int64_t far = std::max(kLargestTile, roomy.value + 2 * roomy.step);
   if (!passes(roomy.set(roomy.value + roomy.step)) &&

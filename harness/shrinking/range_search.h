@@ -14,7 +14,8 @@ namespace kvassay::harness {
 
 using MaybeCase = std::optional<Case>;
 
-// A number of the call that an experiment can set, in multiples of `step` from its own value.
+// One number of a call that an experiment can change. `set` returns the call with a new value,
+// which must differ from `value` by a multiple of `step`.
 struct Knob {
   std::string feature;
   int64_t value;
@@ -25,17 +26,19 @@ struct Knob {
 class RangeSearch {
  public:
   struct FaultTraits {
-    bool is_failing_slow = false;  // Fewer values are then tried.
+    bool is_failing_slow = false;  // If failing calls are slow, fewer values are tried.
     bool has_floats = false;       // The fault may be a small error, which fades in a large call.
   };
 
   RangeSearch(std::function<Outcome(const MaybeCase&)> outcome_of, FaultTraits traits)
       : outcome_of_(std::move(outcome_of)), traits_(traits) {}
 
-  // The low end of the failing values round the knob's own, or nothing if no smaller value passes.
+  // Returns the low end of the run of failing values around the knob's own value, or nothing if no
+  // smaller value passes.
   std::optional<int64_t> find_least(const Knob& knob) const;
-  // Those failing values from that `low` on, or nothing if no value passes. Each of `roomy_knobs`
-  // sets the same number as `knob`, and also grows a size that may cap it.
+  // Returns the range of failing values that starts at `low`, the result of find_least(), or
+  // nothing if no value passes. Each of `roomy_knobs` sets the same number as `knob`, but also
+  // grows another size that may cap it.
   std::optional<Need> find_range(const Knob& knob, std::optional<int64_t> low,
                                  std::vector<Knob> roomy_knobs = {}) const;
 

@@ -27,7 +27,8 @@ class Shrinker {
         deadline_(deadline),
         kind_(kind_of(best_)) {}
 
-  // The values come last, since zeros often hide a fault from the cuts.
+  // Values are simplified last, because zeros often hide the fault in the smaller calls that the
+  // cuts try.
   Case run() {
     if (best_.conditions.sampled && !attempt_whole_call()) return best_;
     do {
@@ -58,7 +59,8 @@ class Shrinker {
     return has_progressed_ = true;
   }
 
-  // A call with a NaN for an argument does not even equal itself.
+  // A call with a NaN argument does not equal itself, so it is treated as unchanged. Otherwise
+  // shrinking would never end.
   bool is_same(const Case& candidate) const {
     return candidate == best_ || !(candidate == Case(candidate));
   }
@@ -78,8 +80,8 @@ class Shrinker {
     return names;
   }
 
-  // A sampled call is valid only on trust, which no change may draw on. So it stays as it is,
-  // unless a call that the reference can run whole shows the fault too.
+  // The reference never runs on a sampled call, so nothing could tell whether a changed one is
+  // still valid. It is therefore shrunk only if a cut that is small enough to run whole fails too.
   bool attempt_whole_call() {
     constexpr int64_t kMostElements = 1 << 22;
     return std::ranges::any_of(Integers{1, 33, 2049}, [&](int64_t steps) {
@@ -139,7 +141,8 @@ class Shrinker {
     }
   }
 
-  // Far offsets need the extent, but not the values of the rows that play no part.
+  // Drops stored rows of a sparse input. Far offsets need the tensor's extent, but not the values
+  // of the rows that play no part.
   void forget_sparse_rows(const std::string& name) {
     if (!best_.tensor(name).rows || op_.traits_of(name).is_output) return;
     const auto held = [&] { return std::ssize(*best_.tensor(name).rows); };
@@ -156,7 +159,7 @@ class Shrinker {
     }
   }
 
-  // Zeros where it can, and small whole numbers for the rest.
+  // Sets values to zero wherever the call still fails, and tries small whole numbers for the rest.
   void simplify_values(const std::string& name) {
     const TensorData tensor = best_.tensor(name);
     const auto attempt_each = [&](int64_t begin, int64_t end, const auto& simpler) {
@@ -164,7 +167,7 @@ class Shrinker {
         TensorData& values = call.tensor(name);
         for (int64_t i = begin; i < end; ++i) {
           const Number value = load_number(values.dtype, values.at(i));
-          // The sign of a zero, or a NaN's bits, are not worth a step.
+          // Zeros are left alone, because changing only the sign of a zero is not worth a step.
           if (value != 0) store_number(values.dtype, values.at(i), simpler(value));
         }
       });
@@ -175,7 +178,8 @@ class Shrinker {
     const auto mark = [&](Case& call) {
       call.tensor(name).fill(unwritten(tensor.dtype, {1}).at(0));
     };
-    // Of a declared op's cache, that is the simplest content that shows it too.
+    // For a declared op's output, such as a cache, try the uniform marker for unwritten values
+    // before zeros, for the same reason.
     if (best_.declared_op != nullptr && op_.traits_of(name).is_output && attempt_change(mark))
       return;
     if (attempt_each(0, tensor.count(), zero)) return;

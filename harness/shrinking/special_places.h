@@ -19,7 +19,8 @@ struct SpecialPlace {
   Kind kind;
 };
 
-// Those that the call has among its places along a dimension. Running sums have none.
+// Returns the special values that the call's indices along a dimension contain. Tensors of running
+// sums are ignored.
 std::vector<SpecialPlace> special_places(const Case& call, const Dimension& dimension);
 
 // Whether an argument has one value more than there are requests, as their running sums have.

@@ -14,19 +14,20 @@ struct BackendAbilities {
   bool has_own_kernels = false;    // It runs kvassay's own kernels.
   bool has_test_programs = false;  // The properties and the simulator are built for it.
   bool has_hopper_kernels = false;
-  bool is_gpu = false;             // Kernels run on a real GPU, which processes take turns on.
-  bool is_emulated = false;        // GPU kernels run on the CPU, which takes more time and memory.
-  bool is_sanitized = false;       // Clang compiles its kernels with ASan and UBSan.
+  bool is_gpu = false;        // Kernels run on a real GPU, which processes have to share in turns.
+  bool is_emulated = false;   // GPU kernels run on the CPU, which takes more time and memory.
+  bool is_sanitized = false;  // Clang compiles its kernels with ASan and UBSan.
   bool measures_coverage = false;  // It reports which lines of the kernels a call has reached.
   bool samples_calls = false;      // It accepts a call that is too large to run whole.
   bool builds_plugins = false;     // `kvassay build` can compile a plug-in for it.
   bool is_timed = false;           // `kvassay bench` can time it.
   bool interprets_ptx = false;     // It is the PTX machine.
-  bool compiles_late = false;   // Any call may be the first of its kind, and wait for a compiler.
+  // Any call may need a kernel that is not compiled yet, and so be slow.
+  bool compiles_late = false;
   bool has_one_memory = false;  // A kernel cannot tell a host tensor from a device tensor.
 };
 
-// A plug-in has no row of its own. It has the abilities of the place where it runs.
+// A plug-in has no row of its own. It has the abilities of the row for the place where it runs.
 inline constexpr std::array kBackendAbilities{
     BackendAbilities{.name = "reference",
                      .has_worker = true,
@@ -67,7 +68,7 @@ inline constexpr std::array kBackendAbilities{
                      .has_one_memory = true},
     // Where a plug-in runs if it works on ordinary CPU memory.
     BackendAbilities{.name = "host", .has_one_memory = true},
-    // Where such a plug-in runs if it was built for the emulator, to be checked by its sanitizers.
+    // Where a CPU plug-in runs if it was built for the emulator, so that the sanitizers check it.
     BackendAbilities{.name = "sanitized host",
                      .is_emulated = true,
                      .is_sanitized = true,

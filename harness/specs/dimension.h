@@ -12,20 +12,22 @@ namespace kvassay::harness {
 
 struct Dimension {
   struct Axis {
-    std::string tensor;  // Or a list of integers.
+    std::string tensor;  // The name of a tensor, or of a list of integers.
     int dim = 0;
   };
 
-  // The tensors that have this dimension. Any that a call lacks is passed over.
+  // The tensors that have this dimension. Those that a call lacks are ignored.
   std::vector<Axis> axes;
-  // The integers, lists and tensors whose values are places or counts along it.
+  // The arguments whose values are indices, offsets or counts along this dimension.
   std::vector<std::string> places = {};
-  int64_t step = 1;  // It may only be cut in multiples of this.
+  int64_t step = 1;  // The dimension may be cut only in multiples of this.
 };
 
-int64_t extent_of(const Case& call, const Dimension& dimension);  // The largest of its axes.
+// The largest extent among the dimension's axes.
+int64_t extent_of(const Case& call, const Dimension& dimension);
 
-// Cuts `cut` out of each axis, and moves each place after it down.
+// Removes the range `cut` from each axis, and lowers the indices, offsets and counts that lie past
+// it.
 Case without(Case call, const Dimension& dimension, Range cut);
 
 }  // namespace kvassay::harness

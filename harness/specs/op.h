@@ -1,4 +1,5 @@
-// All that the harness knows of an op. A program registers its ops when it starts.
+// Declares Op, the interface through which the harness knows an op. A program registers its ops
+// when it starts.
 #pragma once
 
 #include <functional>
@@ -39,7 +40,7 @@ struct Work;
 // The argument in which an op reports bad data. The harness supplies it unless a case does.
 inline constexpr std::string_view kStatus = "status";
 
-// A name may come more than once, as that of a request's length does.
+// Sizes with their values. A name may repeat, as a request's length does for each request.
 using NamedSizes = std::vector<std::pair<std::string_view, int64_t>>;
 
 class Op {
@@ -49,30 +50,34 @@ class Op {
   virtual std::string_view name() const = 0;
   virtual std::string_view summary() const = 0;
   virtual const std::vector<Parameter>& parameters() const = 0;
-  // The JSON of its spec, if a user has declared it. It is empty for a built-in op.
+  // The JSON of the op's spec, if a user has declared the op. It is empty for a built-in op.
   virtual std::string_view declaration() const { return {}; }
-  // The tensors that it allocates.
+  // The names of the tensors that the op allocates and returns.
   virtual std::vector<std::string_view> returned() const { return {}; }
   // The dtypes and shapes of the results that the harness must provide, whether or not the call is
   // valid.
   virtual ByName<TensorData> results(const Case& call) const = 0;
-  // False if our kernel for it allocates or waits.
+  // Whether the call can be captured in a CUDA graph. It cannot if our kernel allocates or waits.
   virtual bool can_capture(const Case& /*call*/) const { return true; }
   virtual const std::vector<Rule>& rules() const = 0;
   virtual const std::vector<Breaker>& breakers() const = 0;
-  // The kernels that a case can force.
+  // The names of the kernel variants that a case can force.
   virtual std::vector<std::string_view> variants() const { return {}; }
-  virtual int fuzz_weight() const = 0;  // Its share of the valid calls.
+  virtual int fuzz_weight() const = 0;  // The op's relative share of the fuzzer's valid calls.
 
-  // The sizes that a kernel can restrict, beside its scalars and the named axes of its tensors.
+  // The names of further sizes that a kernel's `limits` can restrict, besides the op's scalars and
+  // the named axes of its tensors.
   virtual std::vector<std::string_view> hidden_size_names() const { return {}; }
-  // Their values in a call, which may be invalid.
+  // Returns the values of those sizes in a call. The call may be invalid.
   virtual NamedSizes hidden_sizes(const Case& /*call*/) const { return {}; }
-  // False for a result, and for an input whose range a user has declared, and so wants tested.
+  // Whether a tensor may hold any values. That is false for a result, and for an input whose range
+  // the user has declared and so wants tested in full.
   virtual bool has_free_values(std::string_view tensor) const;
-  // An empty text if some valid call keeps to a kernel's bounds, or if the op cannot tell.
+  // Says why no valid call fits a kernel's bounds. Returns an empty string if one does, or if the
+  // op cannot tell.
   virtual std::string why_no_call_fits(const Bounds& /*bounds*/) const { return {}; }
-  // The rules that a kernel keeps unless it says otherwise, each with whether its wording counts.
+  // The rules whose errors a kernel must raise unless it says otherwise. Each comes with a flag
+  // that says whether the message must match too.
   virtual std::vector<std::pair<std::string_view, bool>> documented_errors() const { return {}; }
 
   virtual Case generate(Draw& draw) const = 0;  // A valid call.
@@ -80,11 +85,12 @@ class Op {
   virtual void corrupt_indices(Case& /*call*/, Draw& /*draw*/) const {}
   // Moves a valid call's data to offsets that do not fit 32 bits, in sparse tensors.
   virtual void add_far_offsets(Case& /*call*/, int64_t /*address_space*/, Draw& /*draw*/) const {}
-  // A valid call with a count that does not fit 32 bits, to be sampled. Not every op has one.
+  // Returns a valid call with a count that does not fit 32 bits, which has to be sampled. Not every
+  // op has such a call.
   virtual std::optional<Case> giant(Draw& /*draw*/) const { return std::nullopt; }
-  // How many lanes it has for large calls of this kind.
+  // How many different large calls of this kind the op has. See LargeCallPlan::lane.
   virtual int lanes(LargeCallPlan::Kind /*kind*/) const { return 0; }
-  // A valid call, or nothing if the op or the kernel's bounds allow none of this sort.
+  // Returns a valid call for the plan, or nothing if the op or the kernel's bounds allow none.
   virtual std::optional<Case> large_call(const LargeCallPlan& /*plan*/, const FarRoom& /*room*/,
                                          Draw& /*draw*/) const {
     return std::nullopt;
@@ -93,17 +99,19 @@ class Op {
   virtual std::optional<Case> repeated(const Case& /*call*/, Draw& /*draw*/) const {
     return std::nullopt;
   }
-  // The tensors that have this axis and the indices that point into it, if it can have a far lead.
+  // If the axis can have a far lead, returns the tensors that have it and the indices that point
+  // into it.
   virtual std::optional<Dimension> far_dimension(std::string_view /*axis*/) const {
     return std::nullopt;
   }
 
-  // For the shrinker: the structure of a call, and calls that are simpler in ways that no cut
-  // gives.
+  // These two are for the shrinker. The first gives the dimensions that it can cut, and the second
+  // gives simpler calls that no cut would produce.
   virtual std::vector<Dimension> dimensions(const Case& call) const = 0;
   virtual std::vector<Case> simpler_calls(const Case& /*call*/) const { return {}; }
 
-  virtual Work work(const Case& call) const = 0;  // Of a valid call.
+  // The least work that a kernel must do for a valid call.
+  virtual Work work(const Case& call) const = 0;
 
   // The rows of a pool that the call names; see pools.h. It must be safe on an invalid call.
   virtual PoolRows pool_rows(const Case& /*call*/, const std::string& /*pool*/) const { return {}; }
@@ -114,19 +122,21 @@ class Op {
   // The scratch memory that the reference takes for each row that it uses of this tensor.
   virtual int64_t reference_bytes_per_row(std::string_view /*tensor*/) const { return 0; }
 
-  // These throw the Error of the first rule that the call breaks. The first reads no tensor's
-  // values, so it passes over the rules that depend on them.
+  // These throw the Error of the first rule that the call breaks. check_arguments() reads no
+  // tensor's values, so it skips the rules that depend on them.
   virtual void check_arguments(const NamedCall& call) const = 0;
   virtual void check(const Binding& binding) const = 0;
-  // Of an op with float results, on a call that keeps the rules. It reads no float's value.
+  // Detects bad data without running the reference, and without reading any float. It is called
+  // only for an op with float results, on a call that breaks no rule.
   virtual bool has_bad_data(const Binding& binding) const = 0;
   virtual void run_reference(const NamedCall& call, Invocation& invocation) const = 0;
-  // Checks what the contract leaves partly open, and accepts the backend's choice there.
+  // Where the op allows several results, checks that the backend's is one of them, and accepts it.
   virtual void reconcile(const reference::Outcome& /*outcome*/,
                          MemoryComparison& /*comparison*/) const {}
   // The addresses at which the contract lets a valid call's threads race.
   virtual std::vector<Range> allowed_races(const Binding& /*binding*/) const { return {}; }
-  // By input, the rows that no index of the call names. Not even bad data excuses reading them.
+  // For each input, the rows that no index of the call points to. A kernel must not read them, even
+  // on bad data.
   virtual ByName<Integers> spare_rows(const Case& /*call*/) const { return {}; }
 
   const Parameter* find_parameter(std::string_view key) const;
@@ -148,9 +158,11 @@ void register_op(std::unique_ptr<const Op> op);
 std::span<const Op* const> all_ops();  // In the order of their registration.
 std::vector<std::string_view> op_names();
 const Op* find_op(std::string_view name);
-const Op& require_op(std::string_view name);  // Throws std::invalid_argument.
+// Throws std::invalid_argument if there is no such op.
+const Op& require_op(std::string_view name);
 const Op* find_displaced_op(std::string_view name);
-const Op& require_built_in_op(std::string_view name);  // It may be a displaced one.
+// Also finds a built-in op that a declared op has displaced.
+const Op& require_built_in_op(std::string_view name);
 inline const Op& op_of(const Case& call) {
   return call.declared_op != nullptr ? *call.declared_op : require_op(call.op);
 }

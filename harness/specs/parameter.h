@@ -1,4 +1,4 @@
-// What an op takes, as case files name it.
+// Describes an op's parameters, under the names that case files use.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace kvassay::harness {
 
-// The `index`th word of a comma-separated list, or nothing.
+// Returns word number `index` of a comma-separated list, or an empty string.
 inline std::string_view nth_name(std::string_view names, int64_t index) {
   for (; index > 0 && !names.empty(); --index) {
     const size_t comma = names.find(',');
@@ -21,7 +21,8 @@ inline std::string_view nth_name(std::string_view names, int64_t index) {
   return names.substr(0, names.find(','));
 }
 
-// The tensor as people want to see it: rows of bytes become rows of words, if they have names.
+// Prepares a tensor for display. If its traits name the words of a row, its rows of bytes become
+// rows of int64.
 inline TensorData shown_as(TensorData tensor, const Traits& traits) {
   if (!traits.words.empty() && tensor.dtype == DType::kUint8 && tensor.shape.size() == 2 &&
       tensor.shape[1] % 8 == 0) {
@@ -37,11 +38,14 @@ struct Parameter {
   std::string_view name;
   Type type;
   Traits traits = {};
-  std::vector<std::string_view> choices = {};  // Of a kChoice, which a case holds as an index.
-  bool takes_any_index = false;                // The op itself refuses a wrong one.
-  std::vector<Parameter> members = {};         // Of each item of a kList.
-  int64_t if_absent = 0;                       // The value of a scalar that a call leaves out.
-  bool is_nullable = false;  // Leaving this scalar out is not the same as any value of it.
+  // For a kChoice: the possible words. A case stores an index into this list.
+  std::vector<std::string_view> choices = {};
+  // A case may hold an index outside `choices`, because the op itself refuses it.
+  bool takes_any_index = false;
+  std::vector<Parameter> members = {};  // For a kList: the members of each item.
+  int64_t if_absent = 0;                // The value of a scalar that a call leaves out.
+  // Leaving this scalar out means something else than any of its values does.
+  bool is_nullable = false;
 };
 
 }  // namespace kvassay::harness

@@ -5,11 +5,12 @@
 
 namespace kvassay::harness {
 
-// A user's reference has given no result. That is never a fault of the kernel's.
+// Thrown when a user's reference gives no result. That is never the kernel's fault.
 class ReferenceFailure : public std::runtime_error {
  public:
-  // `cause` goes on from "the reference", as in "raised ValueError: ...", and may have several
-  // lines. If the reference has only `declined` the call, that is a skip and no mistake.
+  // `cause` continues "the reference ...", as in "raised ValueError: ...", and may have several
+  // lines. `has_declined` means that the reference has chosen not to take the call, which is a skip
+  // and not a mistake.
   explicit ReferenceFailure(const std::string& cause, bool has_declined = false)
       : std::runtime_error(cause), has_declined_(has_declined) {}
 

@@ -14,29 +14,32 @@
 namespace kvassay::harness {
 
 struct Support {
-  // Where a kernel says nothing, it is given such calls, and must get them right or refuse them.
+  // If a promise is unstated, the kernel is still given such calls, and must either get them right
+  // or refuse them.
   enum class Promise : uint8_t { kUnstated, kNo, kYes };
   enum class Strides : uint8_t { kUnstated, kContiguous, kRows, kAny };
   enum class BadData : uint8_t { kSkip, kSurvives, kFlags };
   enum class Errors : uint8_t { kSkip, kSurvives, kAny, kKind, kExact };
 
-  // Something about a call that the kernel has neither promised nor ruled out.
+  // A feature of a call that the kernel has neither promised to support nor ruled out.
   struct Liberty {
     std::string_view what;       // Such as "strided tensors".
     std::string_view in_python;  // The keyword that would rule it out.
     std::string_view in_json;
-    std::string_view usual_cause = {};  // Of a fault that needs it, in a sentence.
+    // A sentence on the usual cause of a fault that needs this feature.
+    std::string_view usual_cause = {};
   };
 
   // Throws FileError, which names the key.
   static Support parse(const Op& op, std::string_view json, std::string_view runs_on);
 
-  // The call without the conditions and hints that the kernel cannot be given.
+  // Returns the call without the conditions and hints that the kernel cannot be given.
   Case adapted(Case call) const;
 
-  // Why the kernel does not take a call, apart from what breaks `rule`, if that is not empty.
+  // Says why the kernel does not support a call, or returns nothing if it does. If `rule` is not
+  // empty, whatever breaks that rule is ignored.
   std::optional<std::string> objection(const Case& call, std::string_view rule) const;
-  // Those of its tensors come first.
+  // Returns the call's liberties, starting with those of its tensors.
   std::vector<Liberty> liberties_of(const Case& call) const;
   std::optional<Liberty> liberty_of(std::string_view name, const TensorData& tensor) const;
   bool takes(std::string_view argument) const;
@@ -44,16 +47,17 @@ struct Support {
   Strides strides_of(std::string_view tensor) const;
   Errors errors_of(std::string_view rule) const;
 
-  // Equal for the calls that one compiled kernel is taken to serve.
+  // Returns a key that is equal for calls that are assumed to share one compiled kernel.
   std::string specialisation(const Case& call) const;
   bool keeps_to_compiled_values(const Case& call) const;
 
   const Op* op = nullptr;
   Bounds accepted = {};  // From the plug-in's `limits` and `dtypes`.
-  Bounds fuzzed = {};    // The same, narrowed to a few values where a new one means compiling.
+  // Like `accepted`, but narrowed to a few values where each new value means compiling.
+  Bounds fuzzed = {};
   std::vector<std::string> recompiles = {};
   std::vector<std::string> without = {};
-  // Patterns with wildcards, of which the longest that matches counts.
+  // Each entry has a pattern with wildcards. The longest pattern that matches applies.
   std::vector<std::pair<std::string, Strides>> strides = {};
   std::vector<std::pair<std::string, Errors>> errors = {};
   std::optional<int64_t> alignment = {};
@@ -61,7 +65,8 @@ struct Support {
   Promise far_offsets = Promise::kUnstated;
   Promise streams = Promise::kUnstated;
   Promise graphs = Promise::kUnstated;
-  bool extremes = false;  // Its results count on input that no model has. See has_extreme_input().
+  // The kernel's results are checked even on extreme input. See has_extreme_input().
+  bool extremes = false;
   bool keeps_non_finite = false;  // Where the exact result is not finite, neither is the kernel's.
   bool refusal_may_write = false;
   bool sglang_limits = false;

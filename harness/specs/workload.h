@@ -10,7 +10,7 @@
 
 namespace kvassay::harness {
 
-// What a workload's target can be measured against, in place of one peer's time.
+// A workload's target may be measured against one of these two, instead of a named peer.
 inline constexpr std::string_view kFloor = "floor";      // The least time that the GPU could take.
 inline constexpr std::string_view kFastest = "fastest";  // Whichever peer is the fastest on it.
 
@@ -29,16 +29,19 @@ struct Workload {
   std::string op;
   std::function<Case()> build;
   double target;  // How many times as fast as its peer our kernel is meant to be.
-  // Only for a call that is too large for the reference. Its float tensors are then filled on the
-  // GPU, and this gives small calls whose results are parts of its own, with those results.
+  // Set only for a call that is too large for the reference. Its float tensors are then filled on
+  // the GPU. This function returns small calls that each compute a part of the large call's result,
+  // together with that part as the kernel left it.
   std::function<std::vector<Case>(const Case&, const Cut&)> excerpts = {};
   std::string peer =
       {};  // What such a call's target is measured against: a peer, kFloor or kFastest.
-  // If positive, a peer is held to this relative error in place of the op's bounds. That is for
-  // calls on which every peer is less exact by design. Our own kernel is always held to the bounds.
+  // If positive, a peer is checked against this relative error instead of the op's bounds. That is
+  // for calls on which every peer is less exact by design. Our own kernel must always meet the
+  // bounds.
   double peer_error = 0;
-  // In place of `excerpts`, for an op whose tokens do not depend on each other: a small call of a
-  // few of them, as they lie on the GPU now. It is taken before and after the kernel runs.
+  // An alternative to `excerpts`, for an op whose tokens do not depend on each other. It returns a
+  // small call made of a few tokens, with their current values on the GPU. It is called before and
+  // after the kernel runs.
   std::function<Case(const Case&, const Gather&)> sample = {};
 };
 
