@@ -20,7 +20,8 @@ constexpr double kBlindingNoise = std::numbers::ln2;
 
 double log_ratio(const Change& change) { return std::log(change.new_time / change.old_time); }
 
-// Whatever else runs on a host only ever adds time, so there the best sample is the steadiest.
+// Other work on a host can only add time, so for a wall clock the fastest sample is the steadiest
+// measure.
 double time_of(const Timing& timing) {
   return timing.clock == kWall ? std::ranges::min(timing.samples) : timing.median();
 }
@@ -30,11 +31,12 @@ double spread_of(const Timing& timing) {
                                : timing.spread();
 }
 
-// More samples do not make two runs agree better, so this goes by their spread and not by the
-// error of their median.
+// The noise comes from the samples' spread, and not from the error of their median, because more
+// samples do not make two runs agree better.
 double noise_between(const Timing& before, const Timing& after) {
   const double spread = std::hypot(spread_of(before), spread_of(after));
-  // From one process to the next a graph's launch moves, in microseconds, and so does memory.
+  // From one process to the next, a graph's launch time varies by a fraction of a microsecond, and
+  // memory's speed varies too.
   if (before.clock == kWarm) return spread + 0.15 / time_of(before);
   if (before.clock == kFlushed) return spread + 0.5 / time_of(before) + 0.04;
   if (before.control == 0 || after.control == 0) return spread;
@@ -42,10 +44,12 @@ double noise_between(const Timing& before, const Timing& after) {
   return spread + std::max(time_of(after) > time_of(before) ? drift : -drift, 0.0);
 }
 
-// On a host's clock two runs differ in ways that neither shows by itself. How far the ratios of one
-// subject scatter tells how much. An uneven slowdown scatters too, hence the limit.
+// On a wall clock, two runs differ in ways that neither run's samples show. The scatter of one
+// subject's ratios over all workloads measures that. It is capped, because an uneven slowdown also
+// causes scatter.
 void add_scatter_between_runs(std::vector<Change>& changes) {
-  constexpr double kDeviations = 6;  // Median ones: four standard deviations of a normal law.
+  // In median deviations. That is four standard deviations of a normal distribution.
+  constexpr double kDeviations = 6;
   constexpr size_t kFewestRatios = 5;
   constexpr double kMostScatter = 0.2;
   std::map<std::string, std::vector<double>> ratios;
@@ -64,7 +68,8 @@ void add_scatter_between_runs(std::vector<Change>& changes) {
   }
 }
 
-// These are in a run to measure the kernels by, and are no work of whoever compares.
+// A *yardstick* is a peer or the reference. It is timed only for comparison, so its slowdown is not
+// the user's to fix.
 bool is_yardstick(std::string_view subject, const Results& run) {
   constexpr auto kPeers = std::to_array<std::string_view>(
       {"sglang", "flash-attention", "flash-attention-3", "cudnn", "cudnn-packed", "flashinfer",
@@ -104,7 +109,8 @@ size_t count_timings(const Results& results) {
   return count;
 }
 
-// Why wall times of the two runs say nothing about a change in the code.
+// Names a difference between the two hosts that makes their wall times incomparable, if there is
+// one.
 std::optional<std::string> difference_in_hosts(const Results& before, const Results& after) {
   if (before.cpu != after.cpu) return "CPUs";
   if (before.threads != after.threads) return "numbers of threads";
@@ -119,7 +125,8 @@ std::optional<Gap> gap_between_gpus(const Results& before, const Results& after)
                                                  : "the two runs had different GPUs"};
 }
 
-// What the old run has timed, and the new one does not let us judge. Yardsticks do not count.
+// Returns what the old run timed and the new run gives no comparable time for. Yardsticks do not
+// count.
 std::vector<Gap> gaps_in_timings(const Results& before, const Results& after) {
   std::vector<Gap> gaps;
   const std::optional<std::string> hosts = difference_in_hosts(before, after);

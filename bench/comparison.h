@@ -1,4 +1,5 @@
-// Two runs' results side by side. docs/benchmarks.md explains the noise.
+// Compares the results of two benchmark runs. docs/benchmarks.md explains how the noise is
+// estimated.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ struct Change {
   std::string clock;
   double old_time;
   double new_time;
-  double noise;  // Of the ratio's logarithm.
+  double noise;  // The uncertainty of log(new_time / old_time).
   Verdict verdict = Verdict::kSame;
 };
 
@@ -29,16 +30,17 @@ struct Comparison {
     std::string why;  // A clause in lower case.
   };
 
-  // A time has changed if it is `threshold` longer or shorter, such as 0.05, and beyond the noise.
+  // A time counts as changed if it differs by more than `threshold`, such as 0.05, and by more than
+  // the noise.
   static Comparison of(const Results& old_run, const Results& new_run, double threshold);
 
-  // Only the changes, unless `shows_all`.
+  // Lists only the timings that have changed, unless `shows_all` is set.
   std::string text(support::Markup markup, bool shows_all) const;
 
   double threshold;
   std::vector<Change> changes;  // One for each timing that both runs have.
   std::vector<std::string> warnings;
-  std::vector<std::string> failures;  // Checks that the new run failed, and kernels that it lost.
+  std::vector<std::string> failures;  // The new run's failed checks, and our timings that it lacks.
   std::vector<Gap> gaps = {};
 };
 

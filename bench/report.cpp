@@ -20,7 +20,7 @@ std::string time_and_spread_of(const Timing* timing) {
   return fmt::format("{} ±{:.0f}%", time_of(timing), 100 * timing->spread());
 }
 
-// Ours and the peer's, by a clock that is not the headline's.
+// Formats our time and the peer's, for a clock other than the headline's.
 std::string pair_of(const Row& row, const Results& results, std::string_view clock) {
   const Timing* ours = row.find(kOurs, clock);
   const Timing* peer = row.find(results.peer, clock);
@@ -144,7 +144,7 @@ std::vector<std::string> cells_of(const Row& row, const Results& results) {
           results.gpu.empty() ? time_and_spread_of(reference) : time_of(reference)};
 }
 
-// By the clock that tells most about it.
+// Returns the subject's timing on the clock that says most about it.
 const Timing* best_timing(const Row& row, std::string_view subject) {
   const Timing* warm = row.find(subject, kWarm);
   return warm != nullptr ? warm : row.find(subject, kWall);

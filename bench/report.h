@@ -1,4 +1,4 @@
-// One run's results, for people.
+// Formats the results of one benchmark run for a reader.
 #pragma once
 
 #include <optional>
@@ -9,8 +9,8 @@
 
 namespace kvassay::bench {
 
-// A row's timings by the best clock that our kernel and the peer both have. Either may be null.
-// In the results of a plug-in, `ours` is its fastest kernel.
+// The timings that a report shows first for a row. They use the best clock that both our kernel and
+// the peer have, and either may be null. In a plug-in's results, `ours` is its fastest kernel.
 struct Headline {
   static Headline of(const Row& row, const Results& results);
   std::optional<double> speed_up() const;
@@ -23,7 +23,8 @@ struct Headline {
 inline bool has_targets(const Results& results) { return results.peer == "sglang"; }
 
 std::string report(const Results& results, support::Markup markup);
-// An SVG picture of each time beside its floor. Throws std::invalid_argument without a GPU's times.
+// Returns an SVG chart of each time beside its floor. Throws std::invalid_argument if the results
+// have no GPU times.
 std::string chart(const Results& results);
 
 }  // namespace kvassay::bench

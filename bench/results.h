@@ -15,14 +15,16 @@ namespace kvassay::bench {
 inline constexpr std::string_view kOurs = "kvassay";
 inline constexpr std::string_view kReference = "reference";
 
-// The clocks, from the one that tells most about a kernel.
-inline constexpr std::string_view kWarm = "warm";        // Events round a graph of many calls.
-inline constexpr std::string_view kFlushed = "flushed";  // Round one call, after emptying L2.
-inline constexpr std::string_view kWall = "wall";        // A call from the host, and the wait.
+// The clocks, starting with the one that says most about a kernel.
+inline constexpr std::string_view kWarm = "warm";  // CUDA events around a graph of many calls.
+// CUDA events around one call, after emptying L2.
+inline constexpr std::string_view kFlushed = "flushed";
+// The host's time for a call and the wait for it.
+inline constexpr std::string_view kWall = "wall";
 
 struct Timing {
   double median() const;
-  // Half the distance from the 10th to the 90th percentile, over the median.
+  // Half the distance from the 10th to the 90th percentile, divided by the median.
   double spread() const;
 
   bool operator==(const Timing&) const = default;
@@ -30,10 +32,12 @@ struct Timing {
   std::string subject;  // kOurs, kReference or a peer.
   std::string clock;
   std::vector<double> samples;
-  // A fixed job on the host, timed between the samples of a wall clock. It shows a busy machine.
+  // The time of a fixed job on the host, measured between the samples of a wall clock. It reveals a
+  // busy machine.
   double control = 0;
   std::string variant = {};
-  double error = 0;  // The largest in a float `out`, of what was checked.
+  // The mean relative error of the first float result, in the parts that were checked.
+  double error = 0;
 };
 
 struct Omission {
@@ -53,29 +57,30 @@ struct Row {
   harness::Work work = {};
   std::vector<Timing> timings = {};
   std::vector<Omission> omissions = {};
-  std::string peer = {};  // That the target goes by, or kFloor or kFastest, if not the run's.
+  // What the target is measured against, if not the run's peer: another peer, kFloor or kFastest.
+  std::string peer = {};
 };
 
-// The GPU's own limits, or the CPU's if a plug-in's kernels run there.
+// The measured limits of the GPU, or of the CPU if a plug-in's kernels run there.
 struct Ceilings {
   double floor_of(const harness::Work& work) const;
   bool operator==(const Ceilings&) const = default;
 
-  double launch;  // An empty kernel, in a graph.
-  double mix;     // One round of the hash that depends on the last.
+  double launch;  // The time of an empty kernel in a graph.
+  double mix;     // The time of one hash round that depends on the previous one.
   double device_bytes_a_microsecond;
   double host_bytes_a_microsecond;
 };
 
 struct Results {
-  // Whether the subject is a kernel that the run is about, and not one to measure that by.
+  // Whether the subject is a kernel under test, as opposed to a peer or the reference.
   bool is_under_test(std::string_view subject) const { return !plugin.empty() || subject == kOurs; }
   bool has_kernels() const { return !gpu.empty() || !plugin.empty(); }
   bool operator==(const Results&) const = default;
 
   std::string gpu;  // Empty if there was none.
   std::string cpu;
-  int64_t threads = 0;  // Those that OpenMP may use, on which top-k depends. 0 without a GPU.
+  int64_t threads = 0;  // The threads that OpenMP may use, which affects top-k. 0 without a GPU.
   std::string caller;   // "C++" or "Python", whose overhead a wall clock includes.
   std::string peer;     // Empty if there was none.
   std::string command;

@@ -9,10 +9,10 @@ namespace kvassay::bench {
 
 using harness::Workload;
 
-// The workloads whose name holds a match of the regular expression. Throws std::invalid_argument if
-// there is none.
+// Returns the built-in workloads whose name contains a match of the regular expression. Throws
+// std::invalid_argument if there is none.
 std::vector<Workload> find_workloads(const std::string& filter);
-// The same among those of the declared ops that are registered.
+// Like find_workloads(), for the workloads of the registered declared ops.
 std::vector<Workload> find_declared_workloads(const std::string& filter);
 
 }  // namespace kvassay::bench

@@ -1,4 +1,4 @@
-// The arguments of a call of a user's C function, with all that they point to.
+// Builds the KvassayCall for a user's C function, and owns everything that it points to.
 #pragma once
 
 #include <kvassay/c_api.h>
@@ -16,7 +16,7 @@ namespace kvassay::bindings {
 
 class CCall {
  public:
-  // With `is_on_host`, all tensors say that they lie there.
+  // If `is_on_host` is set, all tensors are marked as lying on the host.
   CCall(std::span<const NamedArgument> arguments, bool is_on_host)
       : arguments_(arguments.begin(), arguments.end()) {
     for (NamedArgument& argument : arguments_) {

@@ -1,4 +1,4 @@
-// What the C and Python interfaces share.
+// The code that the C and Python interfaces share.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,12 @@
 
 namespace kvassay::bindings {
 
-// These two need the kernels.
+// Only a program that links the kernels can call these two.
 void launch(const NamedCall& call, void* stream);
 int64_t workspace_bytes(const NamedCall& call);
 
-// Across these interfaces the caller owns all memory.
+// In the C and Python interfaces the caller owns all memory, so this allocator refuses every
+// request.
 class NoAllocator : public Allocator {
  public:
   std::shared_ptr<void> allocate(int64_t /*bytes*/) override {

@@ -27,7 +27,7 @@ Evidence evidence_of_plugin_run(const bench::Results& results) {
     for (const bench::Omission& omission : row.omissions) {
       const std::string what = fmt::format("{} of {}", row.workload, omission.subject);
       if (omission.has_failed) evidence.faults.push_back({what});
-      // Kernels for different sizes may share the workloads out among them.
+      // A plug-in may have kernels for different sizes, so one kernel need not take every workload.
       const auto has_it = [&](const bench::Row& other) {
         return has_timed(other, omission.subject);
       };

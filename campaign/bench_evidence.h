@@ -9,7 +9,8 @@
 
 namespace kvassay::campaign {
 
-// `workloads` names those that were asked for, and `named_peer` is the user's --peer, if any.
+// `workloads` names the workloads that were asked for, and `named_peer` is the user's --peer, if
+// any.
 Evidence evidence_of_run(const bench::Results& results, const std::vector<std::string>& workloads,
                          const std::string& named_peer);
 

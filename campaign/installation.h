@@ -1,5 +1,5 @@
-// Where the files that belong to this command lie. A build folder, a wheel and an installation all
-// have bin/, include/ and share/kvassay/ side by side.
+// Finds the files that belong to this command. A build folder, a wheel and an installation all have
+// bin/, include/ and share/kvassay/ side by side.
 #pragma once
 
 #include <filesystem>
@@ -15,13 +15,15 @@ std::filesystem::path installed(std::string_view relative_path);
 std::filesystem::path worker_program(std::string_view backend);
 std::filesystem::path properties_program(std::string_view backend);
 std::filesystem::path simulator_program(std::string_view backend);
-// Runs a module of the Python package, if it is started with python_environment().
+// Returns the command that runs a module of the Python package. It must be started with
+// python_environment().
 support::Words python_command(std::string_view module);
 
-// The cause that the build recorded, or nothing if it has the cuda backend.
+// Returns the reason that the build recorded, or nothing if the build has the cuda backend.
 std::optional<std::string> why_built_without_cuda();
-// Has the sanitizers of all programs that start from now on use the symbolizer that came with this
-// command, if one did and the user has named no other. Call it before any thread is started.
+// Makes the sanitizers of all programs started from now on use the symbolizer that came with this
+// command, unless there is none or the user has named another. Call this before any thread is
+// started.
 void offer_own_symbolizer();
 
 // How the user starts kvassay, quoted for a shell. `program` is this process's argv[0].

@@ -42,7 +42,8 @@ struct RunVerdict {
   std::string untested_text() const;
 
   ExitStatus status;
-  std::vector<Untested> untested;  // The evidence's own entries, and then those that it implies.
+  // The evidence's own entries, and then whatever was asked for and not tested.
+  std::vector<Untested> untested;
 };
 
 // kFoundSomething if a fault is open and not muted. Otherwise kCouldNotRun if anything is untested
@@ -58,7 +59,7 @@ struct OpEffort {
     return plain_calls_run * kMostPlainCallsForEachThatRan < plain_calls_run + plain_calls_skipped;
   }
 
-  int64_t valid_calls = 0;  // Those that ran, with a pass or a failure.
+  int64_t valid_calls = 0;  // The valid calls that ran, whether they passed or failed.
   // Valid calls with contiguous, non-empty tensors that the kernel promises to take.
   int64_t plain_calls_run = 0;
   int64_t plain_calls_skipped = 0;

@@ -10,9 +10,9 @@ namespace kvassay::cli {
 struct BenchOptions {
   std::string filter;
   std::string out = "kvassay-out/bench.json";
-  std::string backend;  // Empty for `cuda` if a GPU answers, and else `reference`.
+  std::string backend;  // If empty, `cuda` is used if there is a GPU, and otherwise `reference`.
   std::string peer;     // Empty for SGLang if it can be loaded.
-  std::string plugin;   // Its kernels for declared ops are timed, in place of ours.
+  std::string plugin;  // If set, this plug-in's kernels for declared ops are timed instead of ours.
   bool only_lists = false;
 };
 campaign::ExitStatus run_bench(const BenchOptions& options);

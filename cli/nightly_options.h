@@ -31,9 +31,10 @@ class NightlyCommands {
                                  "Stop expecting a GPU, backend, op or workload in nightly runs"));
   }
 
-  // For a command line that was refused: the last night's reports must not pass for this run's.
+  // Called when the command line was refused, so that nobody takes the last night's reports for
+  // this run's.
   void withdraw_last_reports() const {
-    // The options' values may not have been stored yet, so go by the words as they were given.
+    // The options' values may not have been stored yet, so this reads the raw words.
     const auto words_of = [&](const char* command, const char* option) {
       return app_.get_subcommand(command)->get_option(option)->results();
     };

@@ -18,7 +18,7 @@ struct ReplayOptions {
   double timeout = 60;
   int64_t max_memory = harness::kDefaultMaxMemory;
   int64_t repeats = 1;
-  // Cases that the backend does not promise to take may be skipped without spoiling a pass.
+  // Cases that the backend does not promise to support may be skipped, and the run can still pass.
   bool only_promised = false;
   bool requires_gpu = false;
   bool every_variant = false;

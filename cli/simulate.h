@@ -15,8 +15,8 @@ struct SimulateOptions {
   std::string fault = "none";
   int64_t steps = 1000;
   std::optional<uint64_t> seed;
-  int64_t runs = 0;       // Not given.
-  simulation::Site site;  // Its group and half come from these:
+  int64_t runs = 0;       // 0 if --runs was not given.
+  simulation::Site site;  // Its group and half are set from the next two members.
   std::string group;
   std::string half;
   int64_t fuzz_seconds = 0;

@@ -13,14 +13,14 @@ campaign::ExitStatus run_report(const std::string& folder);
 
 struct FindingOptions {
   std::string state;
-  std::string id;  // Or the start of just one.
+  std::string id;  // A whole id, or a prefix that only one id has.
   std::string reason;
   std::string corpus = "corpus";
   std::string name;
   bool lists_fixed = false;
 };
 void list_findings(const FindingOptions& options);
-void mute_finding(const FindingOptions& options);  // With no reason, it unmutes.
+void mute_finding(const FindingOptions& options);  // An empty reason unmutes the finding.
 void promote_finding(const FindingOptions& options);
 
 struct DropOptions {

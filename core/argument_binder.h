@@ -40,7 +40,8 @@ class ArgumentBinder {
 
  private:
   const NamedArgument* take(std::string_view name, bool is_required);
-  // If the call has this item, the names that follow are those of its members.
+  // Returns whether the call has this item of the list. If so, the names that follow refer to the
+  // item's members.
   bool enter_item(std::string_view list, size_t index);
 
   void read(const NamedArgument& argument, Tensor& member, const Traits& traits) const;
@@ -59,7 +60,8 @@ class ArgumentBinder {
   int64_t choice(const NamedArgument& argument, const Choices& choices) const;
 
   const NamedCall& call_;
-  std::string key_;  // Inside an item: its prefix, and then the name of the latest member.
+  // Inside a list's item: the item's prefix, followed by the latest member's name.
+  std::string key_;
   size_t prefix_length_ = 0;
   std::vector<bool> used_;
 };

@@ -1,4 +1,5 @@
-// Header-only, so that only the programs that convert need DLPack.
+// Converts tensors to and from DLPack. This is header-only, so that only the programs that use it
+// need DLPack.
 #pragma once
 
 #include <dlpack/dlpack.h>

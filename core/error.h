@@ -27,13 +27,13 @@ constexpr std::string_view kind_name(ErrorKind kind) {
   return kErrorKindNames.at(static_cast<size_t>(kind));
 }
 
-// A refused call. Nothing has been launched or written.
+// Thrown for a call that breaks a rule. Nothing has been launched or written.
 class Error : public std::runtime_error {
  public:
   Error(std::string rule, ErrorKind kind, const std::string& message)
       : std::runtime_error(message), rule_(std::move(rule)), kind_(kind) {}
 
-  const std::string& rule() const { return rule_; }  // Stable: "{op}.{argument}.{check}".
+  const std::string& rule() const { return rule_; }  // A stable id: "{op}.{argument}.{check}".
   ErrorKind kind() const { return kind_; }
 
  private:

@@ -19,16 +19,17 @@ struct Traits {
   bool is_hint = false;  // Leaving it out changes no valid call's result.
   bool has_several_dtypes = false;
   bool is_read_as_bytes = false;
-  bool is_pool = false;  // One call uses only some of its rows, as of a KV cache.
+  bool is_pool = false;  // One call uses only some of its rows, as with a KV cache.
   bool names_pool_rows =
       false;  // It is a pool whose values say which rows of other pools are used.
-  bool is_read_by_rules = false;  // Checking a call reads all of its values.
-  bool is_implied = false;        // It is a size that no input tells. A kernel need not take it.
-  int64_t alignment = 0;          // In bytes, if the op wants more than an element's.
-  std::string_view axes = {};     // "slot,field": names of the dimensions, for diffs.
-  std::string_view words = {};    // Names of a row's int64 words, if diffs should show those.
+  bool is_read_by_rules = false;  // Checking a call's rules reads all of its values.
+  // It is a size that no input's shape determines. A kernel need not take it.
+  bool is_implied = false;
+  int64_t alignment = 0;        // In bytes, if the op needs more than an element's alignment.
+  std::string_view axes = {};   // "slot,field": names of the dimensions, for diffs.
+  std::string_view words = {};  // Names of a row's int64 words, if diffs should show those.
   std::string_view sizes = {};  // "tokens,,head_dim": the names by which a plug-in limits extents.
-  std::string_view dtype_of = {};  // The tensor whose dtype it has, if the op says.
+  std::string_view dtype_of = {};  // The tensor whose dtype this one shares, if the op names one.
 };
 
 inline constexpr Traits kOutput{.is_output = true};

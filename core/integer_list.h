@@ -1,4 +1,5 @@
-// A few rules depend on the values of a 1-D int32 or int64 tensor, which may lie on a device.
+// Reads a 1-D int32 or int64 tensor that may lie on a device. A few rules depend on the values of
+// such a tensor.
 #pragma once
 
 #include <cstdint>

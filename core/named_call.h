@@ -27,7 +27,8 @@ struct NamedCall {
   std::span<const NamedArgument> arguments;
   // The arguments of a test case are sorted by name, and their names have already been checked.
   bool is_from_case = false;
-  // Host tensors are to claim the device that the op wants them on, as the reference needs.
+  // Makes host tensors claim to be on the device that the op requires. The reference needs that to
+  // pass the rules.
   bool claims_gpu = false;
 };
 

@@ -10,7 +10,8 @@
 
 namespace kvassay {
 
-// Whether the address is a multiple of `bytes`, and is null only if there is nothing to point at.
+// Whether the tensor's address is a multiple of `bytes`. A null address passes only if the tensor
+// is empty.
 bool is_aligned(const Tensor& tensor, int64_t bytes);
 bool has_negative_extent_or_stride(const Tensor& tensor);
 bool plainly_overlaps_itself(const Tensor& tensor);
@@ -29,10 +30,11 @@ struct AnyOperand {
 
 class OperandRules : public RuleSet {
  public:
-  // `prefix` starts each message that this class words.
+  // `prefix` starts each message that this class generates.
   OperandRules(std::string op, std::string prefix);
 
-  // Changes the prefix for the rules that follow, as where SGLang's end and ours begin.
+  // Changes the prefix for the rules that follow, for example where SGLang's rules end and ours
+  // begin.
   void worded_with(std::string prefix);
 
   void contiguous(const AnyOperand& arg);
@@ -40,10 +42,11 @@ class OperandRules : public RuleSet {
   void dtype_among(const AnyOperand& arg, const std::vector<DType>& dtypes);
   void integers(const AnyOperand& arg);
   void rank(const AnyOperand& arg, int rank);
-  // With a message that has no placeholder.
+  // Like rank() above, but with the caller's message, which must have no placeholder.
   void rank(const AnyOperand& arg, int rank, const std::string& message,
             ErrorKind kind = ErrorKind::kValueError);
-  // Goes before a rule that needs an extent: a 0-D tensor has none, and fails its rank check there.
+  // Add this before a rule that reads an extent. A 0-D tensor has none, and so gets its rank error
+  // here.
   void has_extent(const AnyOperand& arg, int rank);
   void single_element(const AnyOperand& arg);
   void same_dtype(const AnyOperand& arg, const AnyOperand& first);
@@ -58,7 +61,7 @@ class OperandRules : public RuleSet {
   void append_on(const AnyOperand& arg, const std::string& check, const std::string& message,
                  const TensorTest& test, ErrorKind kind = ErrorKind::kValueError);
   void on_gpu(const AnyOperand& arg);
-  // The first `inputs` of `all` are only read.
+  // The first `inputs` entries of `all` are inputs, and the rest are outputs.
   void views_are_safe(const std::vector<const AnyOperand*>& all, size_t inputs,
                       const std::vector<std::string>& aligned_already);
 

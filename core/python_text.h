@@ -17,7 +17,7 @@ inline std::string torch_size(std::span<const int64_t> shape) {
   return "torch.Size(" + python_list(shape) + ")";
 }
 
-// Of two positive numbers. It may take more than 64 bits.
+// Prints the product of two positive numbers, which may need more than 64 bits.
 inline std::string python_product(int64_t a, int64_t b) {
   std::string digits;
   for (__uint128_t rest = static_cast<__uint128_t>(a) * b; rest > 0; rest /= 10)

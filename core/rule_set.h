@@ -13,7 +13,7 @@
 
 namespace kvassay {
 
-// Nothing if the rule holds; else the values of its message's placeholders, in order.
+// Empty if the rule holds. Otherwise it has the values for the message's placeholders, in order.
 using Breach = std::optional<std::vector<std::string>>;
 
 template <class... Values>
@@ -30,7 +30,7 @@ class AnyArgs {
   template <class Args>
   AnyArgs(const Args& args) : address_(&args) {}
 
-  // `Args` must be the type that this was made from.
+  // `Args` must be the type from which this object was made.
   template <class Args>
   const Args& as() const {
     return *static_cast<const Args*>(address_);

@@ -36,8 +36,8 @@ struct Tensor {
   std::span<const int64_t> extents() const { return {shape.data(), static_cast<size_t>(rank)}; }
   std::span<const int64_t> steps() const { return {strides.data(), static_cast<size_t>(rank)}; }
   bool is_empty() const;
-  int64_t element_count() const;  // Stops at the largest int64.
-  bool is_contiguous() const;     // As PyTorch means it.
+  int64_t element_count() const;  // Saturates at the largest int64.
+  bool is_contiguous() const;     // By PyTorch's definition.
   uintptr_t address() const { return reinterpret_cast<uintptr_t>(data); }
 
   template <class T>

@@ -82,7 +82,7 @@ class TensorRules : public OperandRules {
         kind);
   }
 
-  // Of an integer argument, which may be optional.
+  // Adds a rule on the range of an integer argument, which may be optional.
   template <class Member>
   void in_range(const std::string& name, Member member, int64_t least, int64_t most) {
     add(name + ".range",
@@ -93,7 +93,8 @@ class TensorRules : public OperandRules {
         });
   }
 
-  // Of a real argument, which may be optional. `test` is given only finite values.
+  // Adds a rule that a real argument, which may be optional, is finite and passes `test`. `test` is
+  // given only finite values.
   template <class Member, class IsAllowed>
   void finite(const std::string& name, Member member, const std::string& demand, IsAllowed test) {
     add(name + ".finite", prefix() + name + " must be finite and " + demand, [=](const Args& args) {
@@ -126,13 +127,14 @@ class TensorRules : public OperandRules {
   }
 
   struct Operands {
-    Arg first;  // The one whose device the others are already known to share.
+    Arg first;  // The tensor whose device the others are already known to share.
     std::vector<Arg> inputs;
     std::vector<Arg> outputs;
     std::vector<std::string> aligned_already = {};  // Arguments with a stricter rule of their own.
   };
 
-  // What every op checks last, so that no view can make a kernel stray.
+  // Adds the rules that every op checks last, so that no tensor view can make a kernel access
+  // memory out of bounds.
   void safe_to_launch(const Operands& operands) {
     std::vector<Arg> outputs = operands.outputs;
     if constexpr (requires { &Args::status; }) {
@@ -146,8 +148,8 @@ class TensorRules : public OperandRules {
     safe_views(operands.inputs, outputs, operands.aligned_already);
   }
 
-  // The same, with the rules on devices before it and those on outputs that overlap themselves
-  // after it.
+  // Like safe_to_launch(), but first requires all tensors to be on one device, and afterwards that
+  // no output overlaps itself.
   void safe_on_one_gpu(const Operands& operands) {
     for (const std::vector<Arg>* list : {&operands.inputs, &operands.outputs}) {
       for (const Arg& arg : *list) {
@@ -158,7 +160,7 @@ class TensorRules : public OperandRules {
     for (const Arg& output : operands.outputs) no_self_overlap(output);
   }
 
-  // The part of safe_to_launch() that also goes for an op's host tensors, among themselves.
+  // The part of safe_to_launch() that also applies to an op's host tensors.
   void safe_views(const std::vector<Arg>& inputs, const std::vector<Arg>& outputs,
                   const std::vector<std::string>& aligned_already = {}) {
     std::vector<const AnyOperand*> all;

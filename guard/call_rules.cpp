@@ -10,7 +10,7 @@ struct Call {
   const GuardConfig* config;
 };
 
-// Of a call whose tensors are all lists of int64.
+// The rules of a call whose tensors are all 1-D int64.
 template <class Tensors>
 class ListRules : public TensorRules<Call<Tensors>> {
  public:

@@ -20,7 +20,7 @@ void require(bool holds, const std::string& name, const auto&... values) {
   if (!holds) refuse(name, {to_text(values)...});
 }
 
-// `label` is SGLang's name for it.
+// `label` is SGLang's name for the setting.
 void require_positive(const std::string& name, const std::string& label, int64_t value,
                       int64_t most = kInt64Max) {
   require(value > 0, name + ".positive", label, value);
@@ -75,7 +75,8 @@ RealKvSource checked_layer(RealKvSource layer, const GuardConfig& config, int64_
   layer.tensor.strides[0] = saturating_multiply(given.strides[0], element_bytes(given.dtype));
 
   require_positive("page_size", "page_size", layer.page_size);
-  // Either of these would pass all other rules, and hash bytes of other slots.
+  // A wrong page size of either kind would pass all other rules, and the guard would then hash
+  // bytes of other slots.
   require(layer.page_size == 1 || given.shape[0] < slots || slots <= layer.page_size,
           "page_size.rows", layer.page_size);
   require(layer.page_size == 1 || given.rank == 2 || given.shape[1] == layer.page_size,

@@ -6,7 +6,7 @@
 
 namespace kvassay::guard {
 
-// Says what a guard checks and what it does not. `checked` is what checked() has made of `given`.
+// Lists what a guard checks and what it does not. `checked` is the result of checked(given).
 std::string describe_checks(const GuardConfig& given, const GuardConfig& checked);
 
 }  // namespace kvassay::guard

@@ -8,11 +8,11 @@ namespace kvassay::guard {
 
 class Group {
  public:
-  // `group` has been checked. `true_tokens` is the token table, if there is one.
+  // `group` must have passed checked(). `true_tokens` is the token table, if there is one.
   Group(const GuardGroup& group, const GuardConfig& config,
         const std::optional<Tensor>& true_tokens, const Mailbox& mailbox, Memory& memory);
 
-  // `ones` is an int64 list of 1 for each request that there is room for.
+  // `ones` is an int64 tensor of ones, with an element for each request up to the capacity.
   void head(const GuardBatch& batch, const Tensor& ones, cudaStream_t stream);
   void tail(cudaStream_t stream) const;
   void sweep(const GuardCache& cache, cudaStream_t stream) const;
@@ -22,7 +22,7 @@ class Group {
   const GuardExtras& extras() const { return extras_; }
 
  private:
-  GuardStepArgs args_;  // With the last batch.
+  GuardStepArgs args_;  // Holds the batch of the latest head().
   GuardExtras extras_;
   Workspace workspace_;
 };

@@ -19,43 +19,46 @@ namespace kvassay {
 enum class GuardMode : int64_t { kNone, kLog, kRaise };
 enum class GuardLogLevel : uint8_t { kInfo, kWarning };
 
-// One KV pool. With a window it is a sliding-window pool.
+// One KV pool. A positive `window` makes it a sliding-window pool.
 struct GuardGroup {
   int64_t slots = 0;  // Slot 0 is padding.
-  // A layer's tensor may have any rank from 2. A num_bytes_per_token of 0 is a row's bytes over the
-  // page size, and a read_bytes of 0 is all of those.
+  // A layer's tensor may have any rank from 2 up. A num_bytes_per_token of 0 means a row's bytes
+  // divided by the page size, and a read_bytes of 0 means all of a token's bytes.
   std::vector<RealKvSource> k_layers = {};
-  std::vector<RealKvSource> v_layers = {};  // If any are hashed, the group has a V half.
+  // If any of these is hashed, V gets canaries of its own.
+  std::vector<RealKvSource> v_layers = {};
   int64_t window = 0;
   std::optional<Tensor> full_to_swa_index_mapping =
       std::nullopt;          // int64 [full slots]; 0 is evicted
   int64_t token_offset = 0;  // 1 for an EAGLE draft pool, whose position p holds token p + 1.
 };
 
-// Its tensors must outlive the guard, and stay where they are.
+// The tensors in a config must outlive the guard, and must not move.
 struct GuardConfig {
   GuardMode mode = GuardMode::kLog;
-  Tensor req_to_token = {};             // int32 [rows, context]; row 0 is padding
-  std::vector<GuardGroup> groups = {};  // A full one, a sliding-window one, or both.
-  int64_t write_req_capacity = 0;       // The most requests in a step.
-  int64_t write_entry_capacity = 0;     // The most new tokens in a step.
+  Tensor req_to_token = {};  // int32 [rows, context]; row 0 is padding
+  // A full pool, a sliding-window pool, or both in that order.
+  std::vector<GuardGroup> groups = {};
+  int64_t write_req_capacity = 0;    // The most requests in a step.
+  int64_t write_entry_capacity = 0;  // The most new tokens in a step.
   // By default, the first 16 bytes of a slot are hashed in every layer that the group is given,
   // and the whole slot in the first and the last of those layers.
   std::optional<RealKvHashMode> real_kv_hash_mode = std::nullopt;
-  std::vector<int64_t> hashed_layers = {};  // Indices into each list of layers. Empty is all.
+  std::vector<int64_t> hashed_layers = {};  // Indices into each list of layers. Empty means all.
   // Checks tokens against those given to record_tokens(), which takes as much memory again as
   // req_to_token. If it is not set, tokens are not checked and record_tokens() is refused.
   std::optional<bool> check_tokens = std::nullopt;
-  bool check_positions = true;     // Each new token's must follow the last one's.
-  bool same_step_verdict = false;  // poll() waits for the step.
+  bool check_positions = true;     // Each new token's position must follow the previous one's.
+  bool same_step_verdict = false;  // Makes poll() wait for the step to finish.
   int64_t ring_capacity = 1024;    // Violations that are kept between two readings.
 
-  int64_t health_period = 100;  // In steps. 0 is never.
+  int64_t health_period = 100;  // In steps. 0 turns the health check off.
   int64_t stats_period = 100;
-  std::function<void(GuardLogLevel, std::string_view)> log = {};  // Else standard error.
+  // If unset, the guard logs to standard error.
+  std::function<void(GuardLogLevel, std::string_view)> log = {};
 };
 
-// All int64 and 1-D.
+// The inputs of one forward pass. All tensors are int64 and 1-D.
 struct GuardBatch {
   Tensor req_pool_indices;  // [requests]
   Tensor input_ids;         // [tokens]
@@ -65,7 +68,7 @@ struct GuardBatch {
   // position is the length of its prefix.
   std::optional<Tensor> prefix_lens = std::nullopt;
   std::optional<Tensor> extend_seq_lens = std::nullopt;
-  // [tokens]. What the inputs are checked against, if it is given.
+  // [tokens]. If these are given, input_ids and positions are checked against them.
   std::optional<Tensor> expected_input_tokens = std::nullopt;
   std::optional<Tensor> expected_input_positions = std::nullopt;
 };
@@ -74,8 +77,8 @@ struct GuardBatch {
 struct GuardTokens {
   Tensor req_pool_indices;                    // [requests], distinct but for padding
   Tensor start_lens;                          // [requests]
-  Tensor tokens;                              // One request's after another's.
-  std::optional<Tensor> lens = std::nullopt;  // [requests]; else 1 each
+  Tensor tokens;                              // All requests' tokens, one request after another.
+  std::optional<Tensor> lens = std::nullopt;  // [requests]; if unset, each has 1 token
 };
 
 // Tokens that a prefix cache holds now. All int64 and 1-D, in slots of the full pool.
@@ -92,28 +95,28 @@ struct GuardViolation {
   int64_t stored_token;
   int64_t expected_token;  // -1 if it was not checked.
   int64_t stored_chain_hash;
-  int64_t expected_aux;  // The expected chain hash, or of a write the expected position.
+  int64_t expected_aux;  // The expected chain hash or, for a write, the expected position.
   int64_t reasons;       // kReason bits.
   int64_t req_pool_idx;  // -1 in a sweep.
-  int64_t step;          // Forward passes before the one that found it.
+  int64_t step;          // The number of forward passes before the one that found it.
   int64_t expected_position;
   int64_t stored_kv_hash;
   int64_t kv_hash;
 };
 
-// What the device had told at the last reading, which flush() brings up to date.
+// The guard's counts as of its last reading from the device. flush() brings them up to date.
 struct GuardStats {
   int64_t steps = 0;             // As poll() has counted them.
   int64_t protected_tokens = 0;  // Slots that were checked or stamped, in all buffers.
   int64_t violations = 0;
-  int64_t repeats = 0;       // Of those, the ones that were folded into an earlier report,
-  int64_t dropped = 0;       // and those that found the ring full.
-  int64_t sweep_passes = 0;  // That have ended, with no slice refused.
-  int64_t failed_calls = 0;  // That log mode has only logged.
+  int64_t repeats = 0;       // Violations that were folded into an earlier report.
+  int64_t dropped = 0;       // Violations that were lost because the ring was full.
+  int64_t sweep_passes = 0;  // Passes that have ended without a refused slice.
+  int64_t failed_calls = 0;  // Calls whose error was only logged, in log mode.
   int64_t device_bytes = 0;
 };
 
-// Raise mode's verdict. It has no violations if only a health check has failed.
+// What the guard throws in raise mode. It has no violations if only a health check has failed.
 class GuardAlarm : public std::runtime_error {
  public:
   GuardAlarm(const std::string& report, std::vector<GuardViolation> violations)
@@ -124,12 +127,13 @@ class GuardAlarm : public std::runtime_error {
   std::vector<GuardViolation> violations_;
 };
 
-// Its calls must be ordered: from one thread at a time, on one stream or on streams that wait for
-// each other. In raise mode they throw GuardAlarm, Error and CudaError. In log mode they log those.
+// The calls of a guard must be ordered: from one thread at a time, on one stream or on streams that
+// wait for each other. In raise mode they throw GuardAlarm, Error and CudaError. In log mode they
+// log those errors instead.
 class Guard {
  public:
   // Logs what this guard checks and what it does not. In any mode, throws Error for a wrong
-  // setting and CudaError if there is not the memory.
+  // setting, and CudaError if there is not enough memory.
   explicit Guard(const GuardConfig& config);
   // If the guard is still open, closes it, and logs what close() would throw.
   ~Guard();
@@ -140,25 +144,27 @@ class Guard {
   // overwrite the batch's tensors.
   void before_forward(const GuardBatch& batch, cudaStream_t stream = nullptr);
   void after_forward(cudaStream_t stream = nullptr);
-  // Forgets any later tokens of these requests. Does nothing if check_tokens is false.
+  // Records these requests' true tokens, and forgets any later ones. Does nothing if check_tokens
+  // is false.
   void record_tokens(const GuardTokens& tokens, cudaStream_t stream = nullptr);
 
-  // These three go outside any graph. sweep() checks a slice of the cache, as large as the engine
-  // likes. `ends_pass` says that the whole cache has now had its turn.
+  // These three must be called outside any graph. sweep() checks a slice of the cache, whose size
+  // the engine chooses. `ends_pass` says that this slice completes a pass over the whole cache.
   void sweep(const GuardCache& slice, cudaStream_t stream = nullptr, bool ends_pass = true);
-  // Reports what has arrived, without waiting. `steps` is how many have been launched or replayed
-  // since the last call.
+  // Reports the violations that have reached the host, without waiting. `steps` is the number of
+  // steps that were launched or replayed since the last call.
   void poll(cudaStream_t stream = nullptr, int64_t steps = 1);
   // Waits for the stream, and reports everything.
   void flush(cudaStream_t stream = nullptr);
 
-  // Waits for the device, reports everything, and frees the guard's memory, also if it then throws
-  // GuardAlarm. It is refused while `stream` is being captured. After it, stats() still answers, a
+  // Waits for the device, reports everything, and frees the guard's memory, even if it then throws
+  // GuardAlarm. It is refused while `stream` is being captured. Afterwards stats() still works, a
   // second close() does nothing, and the calls above are refused.
   void close(cudaStream_t stream = nullptr);
 
   GuardStats stats() const;
-  // uint8 [slots, 32]: K's head and tail, and then V's. They must move wherever the KV moves.
+  // Returns a group's buffers, each uint8 [slots, 32]: K's head and tail, and then V's. If the
+  // engine moves KV between slots, it must move these too.
   std::vector<Tensor> canary_buffers(size_t group) const;
   // Whoever holds this keeps the canary buffers allocated, even after the guard is closed.
   std::shared_ptr<const void> memory() const;

@@ -1,6 +1,6 @@
-// How violations reach the host. The first one rings a doorbell in pinned memory, so a clean step
-// costs the host one read. A kernel then empties the ring into pinned memory, in the stream's
-// order.
+// Carries violations from the device to the host. The first violation sets a flag in pinned memory,
+// the *doorbell*, so a clean step costs the host only one read. A kernel then copies the ring into
+// pinned memory and empties it, in the stream's order.
 #pragma once
 
 #include <span>
@@ -15,10 +15,10 @@ class Mailbox {
  public:
   Mailbox(Memory& memory, int64_t capacity, bool folds_repeats);
 
-  void connect(GuardStepArgs& args, GuardExtras& extras) const;  // Sets where they report.
+  void connect(GuardStepArgs& args, GuardExtras& extras) const;  // Makes the kernels report here.
   bool has_rung() const;
 
-  // One delivery at a time: each must have arrived before the next is asked for.
+  // Starts a delivery. Each one must have arrived before the next is asked for.
   void ask(cudaStream_t stream);
   bool has_arrived() const;
   void wait() const;

@@ -7,15 +7,15 @@
 
 namespace kvassay::guard {
 
-// Owns what a guard allocates. All of it throws CudaError, and works on the default stream.
+// Owns what a guard allocates. Every function may throw CudaError, and works on the default stream.
 class Memory {
  public:
   explicit Memory(Device device) : device_(device) {}
 
-  // Each of its bytes starts as `fill`.
+  // Each byte of the new tensor is set to `fill`.
   Tensor tensor(DType dtype, std::initializer_list<int64_t> shape, int fill = 0);
   void* copy_of(const void* host, int64_t bytes);
-  void* pinned(int64_t bytes);  // Zeros.
+  void* pinned(int64_t bytes);  // The memory starts as zeros.
   int64_t device_bytes() const { return device_bytes_; }
 
  private:

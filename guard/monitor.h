@@ -13,9 +13,9 @@ namespace kvassay::guard {
 
 using Counters = std::array<uint64_t, kKernelKinds>;  // By tag.
 
-// The device's books.
+// The counters that the kernels keep on the device.
 struct Ledger {
-  uint64_t violations;  // That have asked for a row since the last reading.
+  uint64_t violations;  // The violations that asked for a row of the ring since the last reading.
   uint64_t repeats;
   Counters slots;
   Counters launches;
@@ -30,7 +30,7 @@ struct Progress {
   int64_t last_sweep_step = 0;
 };
 
-// To the config's log, or to standard error if it has none or that throws.
+// Writes to the config's log, or to standard error if there is no such log or it throws.
 void write_log(const GuardConfig& config, GuardLogLevel level, std::string_view text) noexcept;
 
 class Monitor {
@@ -38,15 +38,16 @@ class Monitor {
   explicit Monitor(const GuardConfig& config);
 
   bool wants_reading(const Progress& now) const;
-  // `then` is from when the reading was asked for.
+  // `then` is the host's progress at the time when the reading was asked for.
   void read(const Ledger& ledger, std::span<const GuardViolation> rows, const Progress& then,
             int64_t step);
-  // Tells how many violations and failures have had no report of their own since it last did.
+  // Logs how many violations and failed calls have gone without a report of their own since the
+  // last summary.
   void summarise();
-  // In raise mode, throws what has been read.
+  // In raise mode, throws a GuardAlarm for whatever has been read.
   void raise_alarm();
   void log_alarm();
-  // Says if it is time for lasting damage to be reported anew.
+  // Returns whether it is time to report lasting damage again.
   bool forget_reports(int64_t step);
 
   void note_failed_call(std::string_view why) noexcept;
@@ -62,19 +63,20 @@ class Monitor {
   bool is_new(std::string_view bytes);
 
   const GuardConfig& config_;
-  std::bitset<kKernelKinds> tags_;  // Those of the groups' buffers.
+  std::bitset<kKernelKinds> tags_;  // The launch tags that the groups' buffers use.
   GuardStats stats_;
   std::unordered_set<size_t> seen_;
-  int64_t repeated_failures_ = 0;  // Since the last summary, which was of:
+  // Counts since the last summary, whose stats are in `summarised_`.
+  int64_t repeated_failures_ = 0;
   GuardStats summarised_;
   std::optional<int64_t> summary_step_;
   int64_t stats_step_ = 0;
   int64_t reading_step_ = 0;
   int64_t forgetting_step_ = 0;
   uint64_t device_repeats_ = 0;
-  int64_t health_step_ = 0;  // With the launches that had then run.
+  int64_t health_step_ = 0;  // The step of the last health check, whose launch counts follow.
   Counters healthy_launches_{};
-  // Those reported lacking, less any surplus.
+  // By tag, the launches that were already reported missing, less any surplus.
   std::array<int64_t, kKernelKinds> excused_launches_{};
   int64_t judged_passes_ = 0;
   int64_t clean_passes_ = 0;

@@ -1,4 +1,4 @@
-// A violation in words. The first seven lines are SGLang's.
+// Formats a violation as a report. Its first seven lines match SGLang's.
 #pragma once
 
 #include <string>

@@ -6,7 +6,7 @@
 
 namespace kvassay::guard {
 
-// All that the guard refuses, for `kvassay errors`.
+// Returns every rule of the guard, for `kvassay errors`.
 std::vector<Rule> all_rules();
 
 }  // namespace kvassay::guard

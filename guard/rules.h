@@ -1,4 +1,5 @@
-// What the guard refuses. All of these throw Error, and allocate nothing if they do not.
+// Checks the guard's settings and calls. These functions throw Error for a broken rule, and the
+// checks of calls allocate nothing otherwise.
 #pragma once
 
 #include "core/rules.h"
@@ -6,8 +7,9 @@
 
 namespace kvassay::guard {
 
-// Returns it with only the layers that are hashed. Each is 2-D bytes with all of its sizes set, and
-// its read_bytes is what is hashed of a slot, whatever the hash mode.
+// Checks the config, and returns it with only the layers that are hashed. Each layer becomes a 2-D
+// tensor of bytes with all of its sizes set. Its read_bytes is then the number of bytes hashed in
+// each slot, whatever the hash mode.
 GuardConfig checked(GuardConfig config);
 
 void check(const GuardBatch& batch, const GuardConfig& config);

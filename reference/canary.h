@@ -23,7 +23,7 @@ int64_t real_kv_hash(const CanaryContext& context, int64_t slot);
 
 class CanaryCall {
  public:
-  // Counts the call.
+  // Also increments the call counter.
   explicit CanaryCall(const CanaryContext& context);
 
   bool in_buffer(int64_t slot) const;

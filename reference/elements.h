@@ -16,18 +16,18 @@ namespace kvassay::reference {
 inline constexpr double kFloatRounding =
     0x1p-24;  // The largest relative error of one step in float32.
 
-// The tensor at one index of its first dimension.
+// Returns the sub-tensor at one index of the first dimension.
 Tensor part(const Tensor& tensor, int64_t index);
 Tensor part(const Tensor& tensor, int64_t index, int64_t next_index);
 
 int64_t integer_at(const Tensor& list, int64_t index);
-int64_t only_integer(const Tensor& tensor);  // One past the largest int64 becomes that.
+int64_t only_integer(const Tensor& tensor);  // A value above the largest int64 saturates.
 Eigen::ArrayXd load_row(const Tensor& row);
-void copy_row(const Tensor& to, const Tensor& from);  // The bits, as they are.
+void copy_row(const Tensor& to, const Tensor& from);  // Copies the bits unchanged.
 
 double rounded(DType dtype, double value);
-// For a value that is computed with at most this error, and is then rounded once. An error that is
-// not finite allows anything.
+// Returns the estimate for a value that is computed with at most this error and then rounded once.
+// An error that is not finite allows any value.
 Estimate rounded_estimate(DType dtype, double exact, double error);
 
 // Rounds the estimates into the start of one row of a result, and keeps them in the outcome.
@@ -40,9 +40,10 @@ class WrittenRows {
  public:
   WrittenRows(int64_t rows, Outcome& outcome) : rows_(rows), outcome_(outcome) {}
 
-  // False for a negative row, which is padding, and for one that is bad data.
+  // Records a write to the row. Returns false for a negative row, which is padding, and for a row
+  // that is bad data.
   bool claim(int64_t row);
-  // Marks an index that a kernel must notice.
+  // Records bad data that a kernel must notice.
   void flag();
   // With bad data the results are unspecified, so this drops their estimates.
   Outcome finish(const std::optional<Tensor>& status);

@@ -10,7 +10,7 @@ namespace kvassay::reference {
 
 using GuardViolation = std::array<int64_t, kGuardViolationFields>;
 
-// The `details` of the Outcome of `guard_step`: all of them, whether or not the ring had room.
+// The `details` of the Outcome of `guard_step`: every violation, whether or not the ring had room.
 using GuardViolations = std::vector<GuardViolation>;
 
 }  // namespace kvassay::reference

@@ -22,7 +22,7 @@ class Planner {
   int64_t batch_size() const { return batch_.req_pool_indices.shape[0]; }
   Request request(int64_t index) const;
 
-  // These two give -1 for a cell that does not exist, and note the bad data.
+  // These two return -1 for a cell that does not exist, and record that as bad data.
   int64_t cell(const Tensor& table, int64_t row, int64_t column);
   int64_t slot(int64_t row, int64_t position);
 

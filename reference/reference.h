@@ -1,5 +1,6 @@
-// The oracle: serial, plain, and sharing no index or hash code with the kernels. Every tensor must
-// lie in host memory, whatever device it claims. Each function throws Error for a refused call.
+// The references of the built-in ops. They are serial and plain, and share no indexing or hashing
+// code with the kernels. Every tensor must lie in host memory, whatever device it claims. Each
+// function throws Error for a refused call.
 #pragma once
 
 #include "core/allocator.h"
@@ -56,7 +57,7 @@ Outcome verify_layout(const VerifyLayoutArgs& args);
 Outcome moe_gate(const MoeGateArgs& args);
 Outcome norm_scale_shift(const NormScaleShiftArgs& args);
 
-// These take a call that keeps the rules, and read none of its floats.
+// These take a call that breaks no rule, and read none of its floats.
 bool has_bad_data(const AttentionVarlenArgs& args);
 bool has_bad_data(const AttentionPagedArgs& args);
 

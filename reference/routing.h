@@ -28,7 +28,7 @@ class Routing {
  private:
   // An expert or a group.
   struct Contender {
-    // True if every kernel must rank it first. The lower id wins a tie.
+    // Whether every correct kernel must rank this one above `other`. The lower id wins a tie.
     bool surely_beats(const Contender& other) const;
 
     int64_t id;
@@ -49,7 +49,7 @@ class Routing {
   std::vector<double> activation_errors_;
   std::vector<Contender> groups_;  // Best first.
   std::vector<int64_t> chosen_;
-  std::vector<int64_t> passed_over_;  // In the groups that are kept.
+  std::vector<int64_t> passed_over_;  // The experts of the kept groups that were not chosen.
 };
 
 }  // namespace kvassay::reference

@@ -1,5 +1,5 @@
-// One query's softmax and weighted average in float64, with the error that a float32 kernel may
-// make of it. docs/float-bounds.md derives each term.
+// Computes one query's softmax and weighted average in float64, together with the error that a
+// float32 kernel may make. docs/float-bounds.md derives each term.
 #pragma once
 
 #include <Eigen/Core>
@@ -18,7 +18,7 @@ struct Scores {
 };
 
 struct Average {
-  // What scores give that are NaN or +inf, or all -inf.
+  // The result if a score is NaN or +inf, or if all scores are -inf.
   static Average non_finite(int64_t size) {
     return {std::vector<Estimate>(size, Estimate::non_finite()), Estimate::non_finite()};
   }
@@ -27,8 +27,8 @@ struct Average {
   Estimate lse;
 };
 
-// `values` has a row for each score. With no scores it gives the empty state. With
-// `float16_weights` a kernel may hold its weights in float16, whatever the dtype.
+// `values` has a row for each score. With no scores, the result is that of a query without keys.
+// `float16_weights` allows a kernel to hold its weights in float16, whatever the dtype.
 Average softmax_average(const Scores& scores, const Eigen::Ref<const Eigen::MatrixXd>& values,
                         DType dtype, bool float16_weights = false);
 

@@ -27,7 +27,7 @@ Matrix<T> matrix(const Tensor& tensor) {
   return {tensor.as<T>(), tensor.shape[0], tensor.shape[1], {tensor.strides[0], tensor.strides[1]}};
 }
 
-// One step of a 3-D tensor's first dimension.
+// Returns the matrix at one index of a 3-D tensor's first dimension.
 template <class T>
 Matrix<T> slice(const Tensor& tensor, int64_t index) {
   eigen_assert(index >= 0 && index < tensor.shape[0]);

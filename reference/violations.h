@@ -12,8 +12,9 @@ using Violation = std::array<int64_t, kViolationFields>;
 
 // The `details` of the Outcome of `write` and of `verify`.
 struct Violations {
-  std::vector<Violation> rows = {};  // All of them, whether or not the ring had room.
-  // False if the counts or offsets are bad, which leaves open what other entries the call has.
+  std::vector<Violation> rows = {};  // Every violation, whether or not the ring had room.
+  // False if the counts or offsets are bad, so that it is undefined which other entries the call
+  // has.
   bool entries_are_known = true;
 };
 

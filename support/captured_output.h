@@ -12,12 +12,12 @@
 
 namespace kvassay::support {
 
-// The start and the end of a stream of text. Of the middle it keeps only the passages that begin
-// like a crash report, because a program may go on printing long after it has made one.
+// Keeps the start and the end of a stream of text. From the middle it keeps only the passages that
+// begin like a crash report, because a program may go on printing long after it has made one.
 class OutputDigest {
  public:
   void append(std::string_view text);
-  // With a line wherever something was left out.
+  // The text has a notice wherever something was left out.
   std::string text() const;
 
  private:
@@ -27,9 +27,10 @@ class OutputDigest {
 
   std::string kept_;  // The start, and the reports from the middle.
   std::string tail_;
-  size_t bytes_to_keep_ = size_t{64} << 10;  // At the start of `tail_`.
+  // The bytes at the start of `tail_` that are to be kept.
+  size_t bytes_to_keep_ = size_t{64} << 10;
   int reports_ = 0;
-  int64_t left_out_ = 0;  // Between `kept_` and `tail_`.
+  int64_t left_out_ = 0;  // The bytes dropped between `kept_` and `tail_`.
 };
 
 // A pipe that a thread keeps empty, so that a child never has to wait for the command to read.

@@ -21,7 +21,7 @@ class CapturedOutput;
 using Words = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
-// What a program starts with, where that differs from what this process has.
+// A program's environment variables and working folder, where they differ from this process's.
 struct Surroundings {
   Environment environment = {};
   std::string folder = {};
@@ -30,11 +30,11 @@ struct Surroundings {
 // Starts a program, which the caller must wait for. `prepare` runs between fork and exec, where
 // only system calls are safe. Throws CannotRun, with `remedy`, if the program cannot be started.
 //
-// Unlike all that follows, this leaves the signal handlers of this process as they are.
+// Unlike the functions below, this one leaves the signal handlers of this process unchanged.
 pid_t spawn(Words command, const Surroundings& surroundings, const std::function<void()>& prepare,
             std::string_view remedy = "");
 
-// Runs a program with our own output, and gives waitpid()'s status. Throws CannotRun, with
+// Runs a program that shares our output, and returns waitpid()'s status. Throws CannotRun, with
 // `remedy`, if it cannot be started.
 int run_program(Words command, std::string_view remedy, const Surroundings& surroundings = {});
 
@@ -51,11 +51,11 @@ class ChildProcess {
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
 
-  // Gives waitpid()'s status, or nothing if it is still running.
+  // Returns waitpid()'s status, or nothing if the program is still running at the deadline.
   std::optional<int> wait_until(const Deadline& deadline);
-  // Gives it time to exit, and then kills it.
+  // Gives the program some time to exit, and then kills it.
   int finish();
-  // SIGKILL also goes to every process that it has started.
+  // SIGKILL also goes to every process that the program has started.
   void signal(int number) const;
   bool has_ended();
   pid_t pid() const { return pid_; }

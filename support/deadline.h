@@ -18,7 +18,7 @@ class Deadline {
  public:
   Deadline() = default;  // No deadline.
 
-  // The earlier of this and so many seconds from now.
+  // Returns the earlier of this deadline and `seconds` from now.
   Deadline within(double seconds) const;
   double seconds_left() const;
   bool has_passed() const { return seconds_left() <= 0; }

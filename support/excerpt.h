@@ -10,7 +10,8 @@ namespace kvassay::support {
 // of text, which could make a command read differently from how it runs.
 std::string visible(std::string_view text);
 
-// One visible line of about `most_bytes` at most. It is never cut in the middle of a character.
+// Returns one escaped line of at most about `most_bytes`. It is never cut in the middle of a
+// character.
 std::string one_line(std::string_view text, size_t most_bytes = 300);
 
 // The first lines of a long text, and its last few, where a log says how its program ended. The

@@ -11,7 +11,8 @@ namespace kvassay::support {
 
 class FileDescriptor {
  public:
-  // Takes what `call` returned, and throws std::system_error if that was a failure.
+  // `number` is the result of the system call named `call`. Throws std::system_error if that
+  // failed.
   FileDescriptor(int number, const char* call) : number_(number) {
     if (number < 0) throw std::system_error(errno, std::generic_category(), call);
   }

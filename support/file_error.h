@@ -6,7 +6,7 @@
 
 namespace kvassay::support {
 
-// What is wrong with a file. Whoever knows the file's name puts it in front.
+// The message does not name the file. A caller that knows the name puts it in front.
 class FileError : public std::runtime_error {
  public:
   explicit FileError(const std::string& cause) : std::runtime_error(cause) {}

@@ -12,7 +12,7 @@ std::string load(const std::filesystem::path& path);
 // Also makes the file's folder. The file is replaced in one step, and outlasts a power cut.
 void save(const std::filesystem::path& path, std::string_view text);
 
-// The same for a file that has a reader or a writer of its own, which may throw FileError.
+// Like load() and save(), for a file that has its own reader or writer, which may throw FileError.
 void load_with(const std::filesystem::path& path, const std::function<void()>& read);
 void save_with(const std::filesystem::path& path, const std::function<void()>& write);
 

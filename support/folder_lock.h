@@ -15,7 +15,8 @@
 
 namespace kvassay::support {
 
-// Also makes the folder. The system releases the lock however its process ends.
+// Creates the folder if necessary. The system releases the lock when the process ends, however it
+// ends.
 class FolderLock {
  public:
   // Throws CannotRun if another run still holds the lock after `patience`.

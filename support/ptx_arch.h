@@ -1,4 +1,4 @@
-// The variable through which a user chooses the GPU that the PTX machine plays.
+// The variable through which a user chooses the GPU that the PTX machine emulates.
 #pragma once
 
 namespace kvassay::support {

@@ -14,7 +14,7 @@ namespace kvassay::support::svg {
 class Length {
  public:
   Length(int pixels) : text_(std::to_string(pixels)) {}
-  Length(double) = delete;  // So that a fraction is never cut off without a word.
+  Length(double) = delete;  // Deleted, so that a fraction is never silently cut off.
   static Length pixels(double value, int decimals = 1);
   static Length percent(double value, int decimals = 1);  // Of the picture's width or height.
 

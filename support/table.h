@@ -10,12 +10,12 @@ namespace kvassay::support {
 
 enum class Markup : uint8_t { kPlain, kMarkdown };
 
-// One line, which stays text whatever it holds.
+// Returns the text as one line in which nothing is read as markup.
 std::string escaped(std::string_view text, Markup markup);
-std::string figure(double value);  // To three digits, or all before the point.
+std::string figure(double value);  // Three significant digits, or all digits before the point.
 
-// The first line is the heading. Columns that no other line fills are left out, and those from
-// `text_columns` on are set to the right.
+// The first row is the heading. Columns that no other row fills are left out, and those from
+// `text_columns` on are aligned to the right.
 using Table = std::vector<std::vector<std::string>>;
 std::string render(const Table& table, size_t text_columns, Markup markup);
 std::string render_list(const std::vector<std::string>& items, Markup markup);

@@ -12,14 +12,16 @@ namespace kvassay::support {
 std::string with_commas(int64_t number);
 std::string counted(int64_t number, std::string_view noun);  // "1 case", "1,200 cases"
 std::string indented(std::string_view text, int spaces);     // Indents and ends each line.
-// There is no empty part after a last separator.
+// A trailing separator does not give an empty last part.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string in_mebibytes(int64_t bytes);  // "2,048 MiB"
-// One word of a command for any POSIX shell. It is printable UTF-8, even if `word` is not.
+// Quotes one word of a command for any POSIX shell. The result is printable UTF-8, even if `word`
+// is not.
 std::string shell_quoted(std::string_view word);
-std::string slug(std::string_view title);  // Fit for a file's name.
+std::string slug(std::string_view title);  // Turns a title into a file name.
 
-// Escapes control characters, since file names and notes end up in the text. Flushes.
+// Prints and flushes. Control characters are escaped, since file names and notes end up in the
+// text.
 void print(std::string_view text, std::FILE* stream = stdout);
 
 }  // namespace kvassay::support

@@ -10,13 +10,14 @@ namespace kvassay::support {
 
 inline constexpr int64_t kMaxFileBytes = int64_t{256} << 20;
 
-// Both throw FileError. A write replaces the file in one step, so that no half of one is ever seen.
+// Both throw FileError. A write replaces the file atomically, so that no reader sees half of it.
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view text);
-// The same, and it also outlasts a power cut.
+// Like write_file(), but the file also survives a power cut.
 void write_file_durably(const std::filesystem::path& path, std::string_view text);
 
-// UTF-8 without a byte-order mark, from UTF-8 or UTF-16 with or without one. Throws FileError.
+// Converts UTF-8 or UTF-16, with or without a byte-order mark, to UTF-8 without one. Throws
+// FileError.
 std::string to_utf8(std::string_view bytes);
 
 // `text` made safe for a terminal: control characters other than line ends, and bytes that are not

@@ -6,8 +6,8 @@
 
 namespace kvassay::support {
 
-// Calls `work` with each number below `count`, all at once. Waits for all, and then throws what the
-// first of them threw.
+// Calls `work` with each number below `count`, each on its own thread. Waits for all of them, and
+// then rethrows the first exception.
 void on_threads(size_t count, const std::function<void(size_t)>& work);
 
 // The number of cores on which this process is allowed to run.

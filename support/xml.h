@@ -16,7 +16,7 @@ class Xml {
  public:
   Xml() = default;
 
-  // Fit for an element's content and for an attribute's value in either kind of quotes.
+  // Escapes text for an element's content, or for an attribute's value in either kind of quotes.
   static Xml text(std::string_view text) {
     constexpr std::string_view kSpecial = "<>&'\"";
     Xml result;
@@ -30,7 +30,7 @@ class Xml {
     return result;
   }
 
-  // The only way round escaping: for markup whose maker has seen to that.
+  // The only way to bypass escaping. The caller must have made sure that the markup is safe.
   static Xml trusted(std::string_view source) {
     Xml result;
     result.source_ = source;

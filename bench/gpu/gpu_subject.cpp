@@ -36,7 +36,7 @@ class KernelSubject : public GpuSubject {
   }
 };
 
-// So that the harness reports a CUDA error as the subject's fault.
+// Converts a CUDA error, so that the harness reports it as the subject's fault.
 auto as_backend(const auto& work) {
   try {
     return work();
@@ -69,11 +69,13 @@ harness::Result GpuSubject::run(const harness::Op& op, const Image& image) {
     call.memory.upload();
     call.launch = bind(op, call.memory.binding(), stopwatch_.stream());
     const harness::Result result{.variant = std::string(call.launch(true))};  // It may compile.
-    // What reaches the host is of use only once the host has waited for it.
+    // A result for the host is of use only once the host has waited for it, so such a call is timed
+    // only by the wall clock.
     const bool is_for_host = op.work(image.layout().call()).host_bytes > 0;
     if (op.can_capture(image.layout().call()) && !is_for_host)
       call.graph = stopwatch_.capture([&] { call.launch(true); });
-    // The graph is what is checked. Any work that has escaped it is undone first.
+    // Check the graph's results, since the graph is what gets timed. Uploading again undoes any
+    // work that escaped the capture.
     if (call.graph != nullptr) {
       call.memory.upload();
       stopwatch_.replay(call.graph);

@@ -1,4 +1,5 @@
-// Kernels on a GPU, ours or a peer's. All are checked and timed by this one class.
+// The base class for kernels on a GPU, ours or a peer's, so that all are checked and timed in the
+// same way.
 #pragma once
 
 #include <functional>
@@ -17,8 +18,8 @@ class GpuSubject : public Subject {
   std::vector<Clock> take_clocks() final;
   const Stopwatch& stopwatch() const { return stopwatch_; }
 
-  // Launches the call, and gives the variant if it knows it. Results that a kernel returns are
-  // stored in the call's tensors only if they will be checked.
+  // Launches the call, and returns the variant's name if it is known. Results that a kernel returns
+  // are copied into the call's tensors only if `is_checked` is set.
   using Launch = std::function<std::string_view(bool is_checked)>;
   virtual Launch bind(const harness::Op& op, const harness::Binding& binding,
                       cudaStream_t stream) = 0;
@@ -30,9 +31,9 @@ class GpuSubject : public Subject {
   std::shared_ptr<Call> call_;
 };
 
-std::unique_ptr<GpuSubject> make_kernel_subject();  // Ours, from C++.
+std::unique_ptr<GpuSubject> make_kernel_subject();  // Our own kernels, called from C++.
 
-// Adds the GPU's name, its limits and CUDA's versions.
+// Adds the GPU's name, its measured limits and CUDA's versions to the results.
 void describe_gpu(Results& results);
 
 }  // namespace kvassay::bench

@@ -54,7 +54,8 @@ void refuse_untaken_arguments(const harness::Support& support, const Case& call)
   }
 }
 
-// Gives the outputs that a kernel has already computed, so that they are judged as any others are.
+// A backend that only plays back the outputs that a kernel has already computed, so that the
+// harness can judge them as usual.
 class Recording : public harness::Backend {
  public:
   explicit Recording(Case after) : after_(std::move(after)) {}
@@ -89,7 +90,8 @@ class LargeCall {
     fill_inputs(stopwatch.stream());
   }
 
-  // Checks a graph of the call, and gives the clock. Throws Unsupported or BackendFault.
+  // Captures the call in a graph, checks its results, and returns its clock. Throws Unsupported or
+  // BackendFault.
   Clock prepare(GpuSubject& subject, Timing& timing) {
     const Stopwatch& stopwatch = subject.stopwatch();
     const GpuSubject::Launch launch = subject.bind(op_, memory_.binding(), stopwatch.stream());
@@ -186,9 +188,9 @@ class LargeCall {
     return part;
   }
 
-  // Gives the mean of the excerpts' relative errors in the first result, so that long rows, whose
-  // values are small, count as much as short ones. A positive `allowed_error` limits each
-  // excerpt's relative error, in place of the op's bounds.
+  // Returns the mean of the excerpts' relative errors in the first result, so that long rows, whose
+  // values are small, count as much as short ones. A positive `allowed_error` limits each excerpt's
+  // relative error, instead of the op's bounds.
   double check(double allowed_error) {
     const std::vector<Case> excerpts =
         workload_.excerpts(image_.layout().call(), std::bind_front(&LargeCall::cut, this));
@@ -261,7 +263,8 @@ Row measure_large(const Workload& workload, const std::vector<GpuSubject*>& subj
   const bool names_a_peer = row.peer != harness::kFloor && row.peer != harness::kFastest;
   if (names_a_peer && std::ranges::count(subjects, row.peer, &GpuSubject::name) == 0)
     row.omissions.push_back({row.peer, "it was not loaded", false});
-  // These run at the card's power limit, where whoever came first would find it cool.
+  // These calls run at the card's power limit, so the first subject would profit from a cool card.
+  // So the card is warmed up, and the subjects are timed in one order and then in reverse.
   if (!clocks.empty()) sample("", clocks.front());
   for (size_t turn = 0; turn < 2 * clocks.size(); ++turn) {
     const size_t index = std::min(turn, 2 * clocks.size() - 1 - turn);

@@ -1,4 +1,4 @@
-// Times a call that is too large for the reference, which checks excerpts of it instead.
+// Times a call that is too large for the reference. Only excerpts of it are checked.
 #pragma once
 
 #include "bench/gpu/gpu_subject.h"
@@ -6,7 +6,7 @@
 
 namespace kvassay::bench {
 
-// Our own subject comes first. Those that lack the op are passed over.
+// Our own subject must come first. Subjects that lack the op are skipped.
 Row measure_large(const Workload& workload, const std::vector<GpuSubject*>& subjects);
 
 }  // namespace kvassay::bench

@@ -8,7 +8,8 @@
 
 namespace kvassay::bench {
 
-// A benchmark's call on the GPU. Its copies wait for all streams, since a peer may use its own.
+// Keeps a benchmark call's tensors on the GPU. Its copies wait for all streams, since a peer may
+// use a stream of its own.
 class Resident {
  public:
   Resident(const harness::Image& image, const Stopwatch& stopwatch)

@@ -10,7 +10,8 @@ namespace kvassay::bench {
 namespace {
 
 constexpr int kCallsInGraph = 10;
-constexpr double kLongCall = 5e3;  // In microseconds. A launch is nothing beside it.
+// In microseconds. A launch's overhead is negligible in a call this long.
+constexpr double kLongCall = 5e3;
 
 std::shared_ptr<CUevent_st> make_event() {
   cudaEvent_t event = nullptr;
@@ -78,7 +79,8 @@ Clock Stopwatch::warm_clock(const std::function<void()>& launch, const Graph& on
   if (microseconds(once) > kLongCall) return {kWarm, [this, once] { return microseconds(once); }};
   const Graph many = capture_again(launch, kCallsInGraph);
   return {kWarm, [this, many] {
-            replay(many);  // The GPU is busy until the timed replay is queued, and never waits.
+            // Keeps the GPU busy until the timed replay is queued, so that it never idles.
+            replay(many);
             return microseconds(many) / kCallsInGraph;
           }};
 }

@@ -16,18 +16,19 @@ using Graph = std::shared_ptr<CUgraphExec_st>;
 
 class Stopwatch {
  public:
-  Stopwatch();  // Throws Unsupported if no GPU answers.
+  Stopwatch();  // Throws Unsupported if there is no usable GPU.
 
   const harness::Gpu& gpu() const { return gpu_; }
   cudaStream_t stream() const { return stream_.get(); }
 
-  // Null if `launch` throws, as it does if it waits for the device.
+  // Captures `times` launches in a graph. Returns null if `launch` throws, as it does if it waits
+  // for the device.
   Graph capture(const std::function<void()>& launch, int times = 1) const;
   // For a `launch` that is known to be capturable. Throws BackendFault if it is not.
   Graph capture_again(const std::function<void()>& launch, int times = 1) const;
   void replay(const Graph& graph) const;
 
-  // `once` is one capture of `launch`.
+  // `once` is a graph of a single `launch`.
   Clock warm_clock(const std::function<void()>& launch, const Graph& once) const;
   Clock flushed_clock(const Graph& once) const;
 
@@ -41,7 +42,7 @@ class Stopwatch {
   std::shared_ptr<CUevent_st> start_;
   std::shared_ptr<CUevent_st> stop_;
   int64_t filler_bytes_ = 0;
-  std::shared_ptr<std::byte> filler_;  // Reading it leaves nothing else in L2.
+  std::shared_ptr<std::byte> filler_;  // Reading this buffer evicts everything else from L2.
 };
 
 }  // namespace kvassay::bench

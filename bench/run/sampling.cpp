@@ -18,10 +18,11 @@ constexpr double kClockTime = 4e5;
 constexpr double kFewestSamples = 3;
 constexpr double kMostSamples = 21;
 
-// No clock here is better than this, and the files stay short.
+// No clock here is more precise than five digits, and rounding keeps the files short.
 double to_five_digits(double value) { return std::stod(fmt::format("{:.5g}", value)); }
 
-// Independent products within the cache: what a neighbour on the same core slows down.
+// Times independent multiplications on cached data, which slow down if another process shares the
+// core.
 double time_control() {
   static std::vector<uint64_t> words(1 << 13, 1);
   const auto pass = [] {
@@ -54,7 +55,7 @@ class Collector : public benchmark::BenchmarkReporter {
 Timing sample(std::string_view subject, const Clock& clock) {
   double first = 0;
   double cost = wall_microseconds([&] { first = clock.microseconds(); });
-  // The check has warmed it up, and a slow call has no time to spare.
+  // A slow call keeps its first reading to save time. Its check has already warmed it up.
   const bool keeps_first = cost > kClockTime / kFewestSamples;
   const bool is_wall = clock.name == kWall;
   double spent = cost;

@@ -7,7 +7,7 @@
 
 namespace kvassay::bench {
 
-// Warms the clock up, and has Google Benchmark sample it. Passes on what the clock throws.
+// Warms the clock up, and has Google Benchmark sample it. Rethrows whatever the clock throws.
 Timing sample(std::string_view subject, const Clock& clock);
 
 }  // namespace kvassay::bench

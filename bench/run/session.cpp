@@ -40,7 +40,7 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
   Row row{workload.name, workload.target, op_of(call).work(call)};
   for (const std::unique_ptr<Subject>& subject : subjects) {
     if (call.declared_op != nullptr && !subject->supports().contains(call.op)) continue;
-    // In place, since the harness would copy the case.
+    // Adapt the case in place, because the harness would otherwise copy it.
     if (const auto support = subject->supports().find(call.op);
         support != subject->supports().end())
       call = support->second.adapted(std::move(call));
@@ -61,7 +61,8 @@ Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>
       row.omissions.push_back({std::string(subject->name()), describe(verdict.fault),
                                verdict.status == Status::kFailed});
     }
-    call.expect.reset();  // It tells whether the workload is what it is meant to be. Once will do.
+    // The expectation checks that the workload is built right, and once is enough.
+    call.expect.reset();
   }
   return row;
 }

@@ -12,20 +12,21 @@
 
 namespace kvassay::bench {
 
-std::string describe(const harness::Fault& fault);  // In one line.
+std::string describe(const harness::Fault& fault);  // Returns a single line.
 
 // Checks the workload on each subject, and times those that pass.
 Row measure(const Workload& workload, const std::vector<std::unique_ptr<Subject>>& subjects);
 
 struct Session {
-  // Adds the reference to the subjects, unless they are a plug-in's. Saves the results after each
-  // workload, in `out` with
-  // ".partial" added, which the command renames.
+  // Measures the workloads, with the reference as one more subject unless the subjects are a
+  // plug-in's. After each workload the results are saved to `out` plus ".partial", a file that the
+  // command renames at the end.
   void run(const std::string& filter, const std::string& out);
 
-  Results results = {};  // What the caller knows of the setting.
+  Results results = {};  // The caller fills in what it knows of the machine and the versions.
   std::vector<std::unique_ptr<Subject>> subjects = {};
-  // For workloads with excerpts, which are left out without it.
+  // Measures the workloads that are too large for the reference. If it is not set, they are left
+  // out.
   std::function<Row(const Workload&)> measure_large = {};
 };
 

@@ -1,5 +1,5 @@
-// Something that is timed. The harness checks it as a backend, and then its clocks repeat that
-// call.
+// A subject is something that is timed. The harness first checks it as a backend, and then the
+// subject's clocks repeat that call.
 #pragma once
 
 #include <functional>
@@ -14,18 +14,19 @@ namespace kvassay::bench {
 
 struct Clock {
   std::string_view name;
-  std::function<double()> microseconds;  // Makes the call again, and tells how long one took.
+  std::function<double()> microseconds;  // Repeats the call, and returns the time of one call.
 };
 
 class Subject : public harness::Backend {
  public:
-  // For the call that has just run, while its image lives. They take over its memory.
+  // Returns clocks for the call that has just run. They take over the call's memory, and are valid
+  // while its image lives.
   virtual std::vector<Clock> take_clocks() = 0;
 };
 
 double wall_microseconds(const std::function<void()>& work);
 
-// Its only limit is how fast one thread copies memory that no cache holds.
+// The only limit that is measured on a host is how fast one thread copies uncached memory.
 Ceilings measure_host_ceilings();
 
 std::unique_ptr<Subject> make_reference_subject();

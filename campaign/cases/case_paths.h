@@ -7,7 +7,8 @@
 
 namespace kvassay::campaign {
 
-// Each path that is no folder, and the .json files under each that is, in order. Throws CannotRun.
+// Returns, in order, each path that is not a folder, and the .json files under each folder. Throws
+// CannotRun.
 std::vector<std::filesystem::path> find_cases(const std::vector<std::string>& paths);
 
 }  // namespace kvassay::campaign

@@ -18,7 +18,8 @@ harness::Case load_case(const std::string& path, int64_t max_memory) {
 }
 
 void save_case_text(const fs::path& path, std::string_view text) {
-  // write_case() spells a large tensor in hex. Any other text is kept byte for byte.
+  // write_case() writes a large tensor as hex, which has to move to a safetensors file. Any other
+  // text is saved byte for byte.
   const bool may_have_large_tensors = std::ssize(text) > 2 * harness::kMostListedBytes &&
                                       text.find(R"("hex": )") != std::string_view::npos;
   constexpr auto kDurability = harness::Durability::kOutlastsPowerCut;

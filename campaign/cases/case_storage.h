@@ -14,8 +14,8 @@ namespace kvassay::campaign {
 
 harness::Case load_case(const std::string& path, int64_t max_memory);
 
-// These two take and give the text that write_case() returns. On disk, the case's large tensors go
-// into a safetensors file beside `path`, and loading puts them back into the text.
+// These two work on the text that write_case() returns. Saving moves the case's large tensors into
+// a safetensors file beside `path`, and loading puts them back into the text.
 void save_case_text(const std::filesystem::path& path, std::string_view text);
 std::string load_case_text(const std::filesystem::path& path);
 void remove_case(const std::filesystem::path& path);  // Ignores a failure.

@@ -21,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The worker's sanitizer runtime is this compiler's. A build folder has a link to it.
+// A plug-in must be built by the compiler whose sanitizer runtime the worker has. A build folder
+// has a link to that compiler.
 std::string find_clang() {
   const fs::path link = installed("libexec/kvassay") / "clang++";
   return fs::exists(link) ? link.string() : KVASSAY_CLANG;
@@ -66,7 +67,8 @@ void build_with_sanitizers(const support::Words& sources, support::Words flags,
     run_tool(joined({{clang}, flags, language, {"-c", source, "-o", objects.back()}}),
              kHowToGetClang);
   }
-  // The worker has our own kernels, and none of their names may replace the plug-in's.
+  // The worker contains our own kernels. -Bsymbolic keeps their symbols from replacing the
+  // plug-in's.
   run_tool(joined({{clang, "-shared", "-o", out},
                    objects,
                    flags,
@@ -74,7 +76,8 @@ void build_with_sanitizers(const support::Words& sources, support::Words flags,
            kHowToGetClang);
 }
 
-// The library holds PTX for the machine, and code for this machine's GPU if there is one.
+// The library gets PTX for the PTX machine, and native code for this computer's GPU if there is
+// one.
 void build_with_nvcc(const BuildOptions& options, const support::Words& flags) {
   const Nvcc nvcc = Nvcc::find(options.flags);
   support::Words targets;

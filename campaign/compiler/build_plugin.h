@@ -11,8 +11,8 @@ struct BuildOptions {
   support::Words sources;
   support::Words flags;
   std::string out;
-  bool is_program = false;  // For `kvassay exec`, in place of a plug-in.
-  std::string backend;      // If it is empty, the sources decide.
+  bool is_program = false;  // Builds a program for `kvassay exec`, instead of a plug-in.
+  std::string backend;      // If this is empty, the sources' suffixes decide.
 };
 
 // The compiler's messages go to standard error. Throws CannotRun.

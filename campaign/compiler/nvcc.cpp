@@ -24,13 +24,15 @@ std::vector<fs::path> folders_that_may_hold_nvcc() {
       folders.push_back(fs::path(folder) / below);
   }
   folders.emplace_back("/usr/local/cuda/bin");
-  // A wheel's package lies beside those of its extra, and a build folder beside the fetched tools.
+  // In a wheel, nvcc comes from a neighbouring Python package. In a build folder, it is among the
+  // fetched tools.
   folders.push_back(installed("../nvidia/cu13/bin"));
   folders.push_back(installed("../toolchain/cuda/bin"));
   return folders;
 }
 
-// The packages on PyPI and in conda may lack the name without a version, which `-lcudart` needs.
+// Finds libcudart by any version. The PyPI and conda packages may lack the unversioned name, which
+// `-lcudart` needs.
 fs::path runtime_in(const fs::path& folder) {
   std::error_code error;
   for (const fs::path& file : fs::directory_iterator(folder, error)) {
@@ -73,7 +75,8 @@ bool Nvcc::sees_gpu() const {
   return plan({"-arch=native"}).find("Cannot find valid GPU") == std::string::npos;
 }
 
-// The PTX machine stands in for a shared runtime, but the loader still has to find the real one.
+// The PTX machine can replace the CUDA runtime only if that is a shared library. The loader still
+// has to find the real one.
 support::Words Nvcc::flags_for_shared_runtime() const {
   constexpr std::string_view kTop = "#$ TOP=";
   for (const std::string_view line : support::split(settings_, '\n')) {

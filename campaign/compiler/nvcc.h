@@ -1,4 +1,4 @@
-// Finds nvcc, and works out the flags with which one library serves a GPU and the PTX machine.
+// Finds nvcc, and works out the flags for a library that runs both on a GPU and on the PTX machine.
 #pragma once
 
 #include <string>
@@ -9,8 +9,9 @@ namespace kvassay::campaign {
 
 class Nvcc {
  public:
-  // It takes CUDACXX, or else looks on the PATH, in the toolkit's usual places and among Python's
-  // packages. Throws CannotRun, also if it has no host compiler with the user's flags.
+  // Uses CUDACXX, or else looks on the PATH, in the toolkit's usual places and among Python's
+  // packages. Throws CannotRun if there is no nvcc, or if it has no working host compiler with the
+  // user's flags.
   static Nvcc find(const support::Words& flags);
 
   const std::string& program() const { return program_; }
@@ -20,7 +21,8 @@ class Nvcc {
  private:
   Nvcc(std::string program, const support::Words& flags);
 
-  // The commands that it would run, with its settings and its warnings.
+  // Returns the output of `nvcc --dryrun`: its settings, its warnings and the commands that it
+  // would run.
   std::string plan(const support::Words& flags) const;
 
   std::string program_;

@@ -47,7 +47,8 @@ std::string message_of(const harness::Fault& fault) {
       fault.details.substr(0, std::min(fault.details.find('\n'), kMostMessageBytes)));
 }
 
-// The frames up to the first that is not in a header, since many kernels share a header's helpers.
+// Keeps the stack frames up to the first that is not in a header. That one names the kernel, since
+// many kernels share a header's helpers.
 std::string_view without_callers(std::string_view location) {
   for (const std::string_view frame : support::split(location, ',')) {
     if (frame.find(".cuh:") == frame.npos && frame.find(".h:") == frame.npos)
@@ -56,7 +57,8 @@ std::string_view without_callers(std::string_view location) {
   return location;
 }
 
-// One load or store goes astray in many directions, and in one direction for many callers.
+// Whether two stray accesses come from the same load or store. One such instruction can miss in
+// several directions, and can be reached from several callers.
 bool is_one_stray_access(const Symptom& one, const Symptom& other) {
   if (one.kind != Kind::kStrayAccess || other.kind != Kind::kStrayAccess || one.location.empty())
     return false;
@@ -67,7 +69,8 @@ bool is_one_stray_access(const Symptom& one, const Symptom& other) {
 
 bool is_about_layout(const Pattern& pattern) { return !layout_needs(pattern.needs).empty(); }
 
-// Nothing if it depends on the needs that are not about layouts.
+// Decides whether two patterns are one fault from their symptoms and layouts alone. Returns nothing
+// if the answer depends on their other needs.
 std::optional<bool> are_evidently_alike(const Pattern& one, const Pattern& other) {
   const Symptom& first = one.symptom;
   const Symptom& second = other.symptom;
@@ -189,10 +192,10 @@ void widen(Cause& cause, const Observation& failure) {
 
 int64_t reruns_to_show(const Cause& cause) {
   if (!cause.is_by_chance()) return 1;
-  // The rate is only roughly known, so this allows for twenty failures.
+  // The failure rate is only roughly known, so ask for enough runs to expect twenty failures.
   constexpr int64_t kExpectedFailures = 20;
   constexpr int64_t kLeastRuns = 100;
-  // With no rate at all, a fault that strikes one call in a hundred must still show.
+  // If no rate was measured, assume that the fault strikes one call in a hundred.
   if (cause.failed_reruns == 0) return std::max(kExpectedFailures * 100, cause.reruns);
   return std::max(kLeastRuns, kExpectedFailures * cause.reruns / cause.failed_reruns);
 }

@@ -10,7 +10,7 @@
 
 namespace kvassay::campaign {
 
-// How a failure looks, whatever its call.
+// What a failure looks like, independent of the sizes and values of its call.
 struct Symptom {
   static Symptom of(const harness::Fault& fault, harness::CallKind input);
 
@@ -23,7 +23,7 @@ struct Symptom {
   std::string location;
 };
 
-// All that is compared of a failure.
+// The parts of a failure that are compared with a cause: its symptom, and its call's features.
 struct Observation {
   static Observation of(const Failure& failure);
 
@@ -43,45 +43,48 @@ struct Pattern {
 struct Cause {
   bool operator==(const Cause&) const = default;
   bool empty() const { return patterns.empty(); }
-  // An intermittent cause accounts for a failure only if reruns also show that to be intermittent.
+  // Whether this cause explains the failure. For an intermittent cause, the caller must also show
+  // by reruns that the failure is intermittent.
   bool covers(const Observation& failure) const;
   bool is_by_chance() const { return is_intermittent && earlier_call.empty(); }
   std::string text() const;  // What the call needs, such as "requests = 3". May be empty.
 
-  std::vector<Pattern> patterns = {};  // The first is that of the finding's own case.
-  std::string message = {};            // The first line of that case's details.
+  std::vector<Pattern> patterns = {};  // The first pattern comes from the finding's own case.
+  std::string message = {};            // The first line of that case's details, without digits.
   bool is_intermittent = false;        // The same call sometimes passes.
-  int64_t reruns = 0;                  // Of the finding's own case, if it is intermittent.
+  int64_t reruns = 0;  // If the fault is intermittent, how often the finding's own case was rerun.
   int64_t failed_reruns = 0;
-  // If the call fails only after another, this describes that one. The finding's case holds both.
+  // If the call fails only after another call, this describes that earlier one. The finding's case
+  // then holds both.
   std::string earlier_call = {};
 };
 
 // The cause of a failure whose call has these needs.
 Cause cause_of(const Failure& failure, harness::Needs needs);
-// For a finding that was stored without a cause. It is taken to need all the sizes of its case.
+// Guesses the cause of a finding that was stored without one. The fault is presumed to need all the
+// sizes of its case.
 Cause presumed_cause(const harness::Case& shrunk, const harness::Fault& fault,
                      bool is_intermittent);
 
-// Whether two causes that were found apart look like forms of one fault.
+// Whether two causes that were found separately look like forms of one fault.
 bool is_same_fault(const Cause& one, const Cause& other);
-// Whether both show once the product of the same sizes passes about the same threshold.
+// Whether both faults show once a product of the same sizes passes about the same threshold.
 bool share_a_product(const Cause& one, const Cause& other);
-// Whether a failure has this cause whatever the sizes of its call: it needs the same layouts, goes
-// astray on the same line, or shows the same missing check.
+// Whether a failure can be given this cause without any experiment on its sizes. That is so if it
+// needs the same layouts, makes a stray access on the same line, or shows the same missing check.
 bool is_evidently_of(const Cause& cause, const Pattern& unexamined);
-// Makes `kept` cover what `other` does.
+// Extends `kept` so that it also covers the failures that `other` covers.
 void absorb(Cause& kept, const Cause& other);
-// Makes a cause cover one more failure, which is known to be of its fault.
+// Loosens a cause so that it covers one more failure, which is known to come from the same fault.
 void widen(Cause& cause, const Observation& failure);
 
-// How many runs of a finding's own case make it all but certain that the fault shows.
+// Returns how often a finding's own case must run for its fault to show almost certainly.
 int64_t reruns_to_show(const Cause& cause);
 
-// Whether a finding's own case, which has just failed again, shows the same fault as before. If it
-// does, the cause takes on the line numbers that its source now has.
+// Whether a finding's own case, which has just failed again, shows the same fault as before. If the
+// fault has only moved to other source lines, the cause is updated to those.
 bool still_shows(Cause& cause, const harness::Fault& fault);
 
-std::string_view input_name(harness::CallKind kind);  // As JSON files have it.
+std::string_view input_name(harness::CallKind kind);  // The name that JSON files use for the kind.
 
 }  // namespace kvassay::campaign

@@ -15,7 +15,7 @@ namespace {
 using harness::Case;
 
 constexpr uint64_t kRepeatsTried = 6;
-// So many runs tell a fault that follows from the earlier call from one that comes by chance.
+// This many further runs tell a fault that the earlier call causes from one that comes by chance.
 constexpr int kConfirmations = 2;
 
 std::vector<Case> candidates_for(const Failure& failure, const harness::Support& support) {
@@ -41,7 +41,8 @@ bool is_tensor(const Case& call, const std::string& name) {
   return call.has(name) && std::holds_alternative<harness::TensorData>(call.args.at(name));
 }
 
-// All of the tensors at once, and then each argument by itself.
+// Returns the sets of arguments to copy from `later` into `earlier`, to make the two more alike:
+// first all tensors at once, and then each argument by itself.
 std::vector<std::set<std::string>> steps_towards(const Case& earlier, const Case& later) {
   std::vector<std::set<std::string>> steps(1);
   for (const std::string& name : differences(earlier, later)) {

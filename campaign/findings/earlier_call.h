@@ -15,8 +15,8 @@ struct FailingSequence {
   std::string need;  // Such as "an earlier call with another softmax_scale".
 };
 
-// `run_afresh` runs a case in a new worker, and gives its failure. It gives nothing once it is
-// late.
+// `run_afresh` runs a case in a new worker, and returns its failure. It returns nothing if the case
+// passes, or once the time is up.
 std::optional<FailingSequence> find_earlier_call(
     const Failure& failure, const harness::Support& support,
     const std::function<std::optional<Failure>(const harness::Case&)>& run_afresh);

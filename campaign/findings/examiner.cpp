@@ -17,11 +17,12 @@ using harness::Outcome;
 using Kind = harness::Fault::Kind;
 using Status = harness::Verdict::Status;
 
-// A fault is steady if it shows in this many reruns in a row, or in fewer if each ends a worker.
+// A fault is steady if it shows in this many reruns in a row. Fewer are required if each failure
+// ends a worker.
 constexpr int kSteadyReruns = 24;
 constexpr int kSlowSteadyReruns = 8;
 
-// An intermittent fault is rerun until it has shown this often, or has had the most reruns.
+// An intermittent fault is rerun until it has shown this often, or until the limit on reruns.
 constexpr int64_t kFailuresForARate = 12;
 // A call is free of an intermittent fault once it has passed so many runs that the fault should
 // have shown this often. By chance alone, that happens about once in ten million tries.
@@ -59,7 +60,8 @@ std::vector<Case> with_fewer_layouts(const Case& call) {
   return calls;
 }
 
-// Calls that leave out something of a sequence, or else the expectation or some odd layouts.
+// Returns plainer forms of a case: a sequence with fewer calls, a call without its `expect`, or a
+// call with fewer odd layouts.
 std::vector<Case> plainer_calls(const Case& call) {
   if (!call.calls.empty()) {
     std::vector<Case> calls = standalone_calls(call);
@@ -90,7 +92,7 @@ Examiner::Examiner(CaseRunner& runner, ExaminationTimes times) : runner_(runner)
 }
 
 void Examiner::begin() {
-  // The last run, which gives the report, comes on top of this.
+  // Leave some time for the last run, which produces the report.
   const support::Seconds time(std::min(times_.time, 0.7 * runner_.deadline().seconds_left()));
   end_ = support::Clock::now() + std::chrono::duration_cast<support::Clock::duration>(time);
 }
@@ -106,7 +108,7 @@ harness::Verdict Examiner::run(const Case& call, Failure& failure) {
       runner_.run({write_case(call)}, support::Seconds(times_.timeout)).verdict;
   if (verdict.status == Status::kFailed) {
     failure = {call.calls.empty() ? call.op : call.calls.back().op,
-               kind_of(call),  // A worker that has died has not said.
+               kind_of(call),  // A worker that has died cannot report the kind.
                verdict.fault,
                call,
                runner_.crash_output(),
@@ -124,7 +126,7 @@ Examiner::Attempt Examiner::attempt(const Case& call, const Failure& original, b
   };
   if (is_compiled(*original.call) && !is_compiled(call)) return {Outcome::kUnknown};
 
-  // Waiting is most of what a hang costs.
+  // Waiting is most of what a hang costs, so its reruns get a short timeout.
   const bool is_hang = original.fault.kind == Kind::kHang;
   const double patience =
       is_hang ? std::min(times_.timeout, backend.is_plugin() ? 2 : 0.5) : times_.timeout;
@@ -155,7 +157,8 @@ std::optional<Failure> Examiner::rerun(const Failure& failure) {
   const auto support = runner_.backend().supports.find(failure.op);
   if (failure.fault.kind == Kind::kHang && !hangs_wait_for_compilers_ &&
       support != runner_.backend().supports.end() && support->second.compile_time > 0) {
-    // If this passes, a short wait would take each compilation for the hang.
+    // If the case passes with the full timeout, then compiling is slow enough that a short timeout
+    // would mistake it for the hang.
     std::optional<Failure> again = run_patiently();
     hangs_wait_for_compilers_ = !again;
     return again;
@@ -190,7 +193,8 @@ Examiner::Attempt Examiner::attempt_afresh(const Case& call, const Failure& orig
   return attempt(call, original, /*in_full=*/true);
 }
 
-// Our own kernels keep no state, and a crash or a hang has had a new worker anyway.
+// Only a plug-in needs this test, since our own kernels keep no state. A crash or a hang has been
+// rerun in a new worker anyway.
 bool Examiner::fails_afresh(const Failure& failure) {
   if (!runner_.backend().is_plugin() || ends_worker(failure) || is_past(end_)) return true;
   return attempt_afresh(*failure.call, failure).outcome != Outcome::kPasses;
@@ -205,9 +209,10 @@ Failure Examiner::plainest(Failure failure, bool keeps_symptom) {
       return false;
     std::optional<Failure> again = attempt(plainer, failure, /*in_full=*/true).failure;
     if (!again || (keeps_symptom && again->fault.what != failure.fault.what)) return false;
-    // A second run keeps an intermittent fault from passing for this one.
+    // Require a second failure, so that an intermittent fault is not mistaken for this one.
     if (!ends_worker(*again) && !attempt(plainer, failure, true).failure) return false;
-    // The calls that it leaves out have already run in this worker.
+    // The calls that were dropped have already run in this worker and may have left state, so check
+    // in a new one.
     if (!failure.call->calls.empty() && !fails_afresh(*again)) return false;
     if (again->fault.kind == Kind::kHang && failure.fault.kind == Kind::kHang)
       again->fault = failure.fault;
@@ -272,7 +277,7 @@ Failure Examiner::shrink(const Failure& failure, const IsCovered& is_covered) {
     return Symptom::of(smaller.fault, failure.input) == Symptom::of(failure.fault, failure.input);
   };
   std::optional<Failure> smaller = shrink_once(failure, is_covered, /*in_full=*/false);
-  // Quick runs may have led it to a case that is right, or to a crash on another line.
+  // The quick runs may have led to a case that really passes, or to a crash on another line.
   if (!smaller || (!is_alike(*smaller) && without_symbols_))
     smaller = shrink_once(failure, is_covered, /*in_full=*/true);
   return smaller && is_alike(*smaller) ? *smaller : failure;
@@ -280,7 +285,7 @@ Failure Examiner::shrink(const Failure& failure, const IsCovered& is_covered) {
 
 Diagnosis Examiner::diagnose_steady(const Failure& plainest, const IsCovered& is_covered) {
   Failure smallest = shrink(plainest, is_covered);
-  // The many calls of the shrinking may have left the state that a smaller case fails by.
+  // The smaller case may fail only because of state that the shrinker's many calls have left.
   if (!fails_afresh(smallest) && fails_afresh(plainest)) smallest = plainest;
   if (!ends_worker(smallest) && !fails_every_time(smallest)) return diagnose_intermittent(smallest);
   const harness::Experiments experiments{.run =
@@ -312,7 +317,7 @@ Examiner::Rate Examiner::measure_rate(const Failure& failure, support::Clock::ti
   return rate;
 }
 
-// kPasses only if it has passed that many times.
+// Runs the call until it does not pass. Returns kPasses only if it has passed `times` times.
 Examiner::Attempt Examiner::repeat(const Case& call, const Failure& original, int64_t times,
                                    support::Clock::time_point end) {
   for (; times > 0; --times) {
@@ -323,7 +328,8 @@ Examiner::Attempt Examiner::repeat(const Case& call, const Failure& original, in
   return {Outcome::kPasses};
 }
 
-// In one worker, a call that fails by an earlier one's state fails every time or never.
+// Looks for an earlier call whose state makes this one fail. Within one worker such a call fails
+// every time or never, which tells it from a fault that comes by chance.
 std::optional<Diagnosis> Examiner::diagnose_state(const Failure& failure) {
   constexpr int64_t kRunsToTellChance = 300;
   const auto support = runner_.backend().supports.find(failure.op);

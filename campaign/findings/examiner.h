@@ -22,7 +22,8 @@ struct Diagnosis {
   bool is_complete = true;  // False if the time ran out, so that some needs are only presumed.
 };
 
-// Only the two functions that say so throw OutOfTime. The others give what they have by then.
+// Only run() and rerun() throw OutOfTime. When the time is up, the others return what they have
+// found so far.
 class Examiner {
  public:
   // Whether a failure is one that another finding accounts for.
@@ -36,18 +37,20 @@ class Examiner {
   // Runs a case with the whole timeout and a full crash report, and sets `failure` if it fails.
   // Throws OutOfTime.
   harness::Verdict run(const harness::Case& call, Failure& failure);
-  // Nothing if the case does not fail this time. Throws OutOfTime.
+  // Returns nothing if the case does not fail this time. Throws OutOfTime.
   std::optional<Failure> rerun(const Failure& failure);
   // `rival` is an intermittent fault that may explain the failure. The more often that one shows,
   // the more reruns it takes to rule it out.
   bool fails_every_time(const Failure& failure, const Cause* rival = nullptr);
 
-  // Whether it fails in a new worker too, where no earlier call can have left any state.
+  // Whether the case also fails in a new worker, where no earlier call can have left any state.
   bool fails_afresh(const Failure& failure);
-  // The failure without what it shows no need of: other calls of its sequence, an expectation, and
-  // odd layouts. These can change how a fault looks, so any failure counts unless `keeps_symptom`.
+  // Strips a failure of what it does not need in order to fail: other calls of its sequence, its
+  // `expect`, and odd layouts. That can change how the fault looks, so any failure is accepted
+  // unless `keeps_symptom` is set.
   Failure plainest(Failure failure, bool keeps_symptom = false);
-  // The smallest case found with the same symptom. It never steps onto a case that `is_covered`.
+  // Returns the smallest case found that has the same symptom. It avoids cases for which
+  // `is_covered` is true, so that it does not drift to a known fault.
   Failure shrink(const Failure& failure, const IsCovered& is_covered = {});
 
   Diagnosis diagnose_steady(const Failure& plainest, const IsCovered& is_covered);
@@ -66,11 +69,12 @@ class Examiner {
   };
 
   support::Clock::time_point after_share(double share) const;
-  // Unless it is `in_full`, a crash names no source line, and a result may fail by bounds that are
-  // not yet final. That is many times quicker.
+  // Runs a variation of the original failure's call. Without `in_full` the run is many times
+  // quicker, but a crash names no source line, and a result may fail against bounds that are not
+  // yet final.
   Attempt attempt(const harness::Case& call, const Failure& original, bool in_full);
   harness::Outcome shows_again(const harness::Case& call, const Failure& original, bool in_full);
-  // Nothing if the case that it ends on passes when it is run in full.
+  // Returns nothing if the shrunk case passes when it is run in full.
   std::optional<Failure> shrink_once(const Failure& failure, const IsCovered& is_covered,
                                      bool in_full);
 
@@ -82,11 +86,13 @@ class Examiner {
                  support::Clock::time_point end);
 
   CaseRunner& runner_;
-  // Naming source lines is most of what a crash on the emulator costs, so most runs go without.
+  // A runner whose sanitizers do not name source lines. Naming them is most of what a crash costs
+  // on the emulator, so most runs use this one.
   std::optional<CaseRunner> without_symbols_;
   ExaminationTimes times_;
   support::Clock::time_point end_;
-  // Whether the reruns of a hang wait for a new worker to compile. Unset until one has been tried.
+  // Whether the reruns of a hang must allow a new worker time to compile. Unset until one rerun has
+  // been tried.
   std::optional<bool> hangs_wait_for_compilers_;
 };
 

@@ -18,10 +18,12 @@ struct Failure {
   harness::Fault fault;
   std::optional<harness::Case> call = {};
   std::string worker_output = {};
-  std::string variant = {};    // The kernel that ran, unless its worker died before it could say.
+  // The kernel variant that ran. Empty if its worker died before it could say.
+  std::string variant = {};
   bool passed_before = false;  // This very case passed in an earlier run.
   std::string origin = {};     // The file that the case came from, if any.
-  // Makes some of the calls that the kernel had been given before, if those are known.
+  // Regenerates some of the calls that the kernel had been given before this one, if they are
+  // known.
   std::function<std::vector<harness::Case>()> earlier_calls = {};
 };
 

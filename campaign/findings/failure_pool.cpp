@@ -50,7 +50,8 @@ const FailurePool::Sample* FailurePool::add(Failure failure, Observation seen) {
   const bool has_room = group.samples.size() < kSamplesOfASymptom && bytes <= kBytesForAny;
   const bool earns_room = is_unusual && bytes <= kBytesForTheUnusual;
   if (!group.samples.empty() && !has_room && !earns_room) {
-    // The samples take turns, so each finding gets a share like that of its samples.
+    // A dropped failure is credited to the samples in turn, so that each finding's count stays
+    // proportional to its samples.
     ++group.samples.front().hits;
     group.samples.splice(group.samples.end(), group.samples, group.samples.begin());
     return nullptr;

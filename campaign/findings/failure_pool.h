@@ -19,13 +19,14 @@ class FailurePool {
   struct Sample {
     Failure failure;
     Observation seen;
-    int64_t hits = 1;  // It also stands for failures like it that were not kept.
+    int64_t hits = 1;  // Also counts the similar failures that were not kept.
   };
 
-  // Gives the sample if it is the first of its op with that symptom.
+  // Returns the new sample if it is the first of its op with that symptom, and otherwise null.
   const Sample* add(Failure failure, Observation seen);
 
-  // Valid calls first, and then the smallest first. They stay in the pool until they are removed.
+  // Returns the samples with valid calls first, and the smallest first among those. They stay in
+  // the pool until they are removed.
   std::vector<const Sample*> in_order() const;
   void remove(const Sample* sample);
   int64_t symptom_count() const { return std::ssize(groups_); }

@@ -14,7 +14,7 @@
 namespace kvassay::campaign {
 
 struct Finding {
-  static Finding of(const Failure& failure, Cause cause);  // With no hits yet.
+  static Finding of(const Failure& failure, Cause cause);  // The new finding has no hits yet.
 
   std::string title() const;
   std::string calls_text() const;  // A line for each call of its case, with shapes and scalars.
@@ -30,10 +30,10 @@ struct Finding {
   std::shared_ptr<const harness::Case> call = {};
   std::string worker_output = {};
   Cause cause = {};
-  std::vector<std::string> caveats = {};  // Sentences, such as how often it fails.
+  std::vector<std::string> caveats = {};  // Notes for the reader, such as how often it fails.
   std::set<std::string> origins = {};     // The first few files whose cases have shown it.
   bool passed_before = false;             // One of its cases passed in an earlier run.
-  bool is_examined = true;                // If not, it may stand for several faults.
+  bool is_examined = true;                // If false, the finding may stand for several faults.
 };
 
 }  // namespace kvassay::campaign

@@ -11,12 +11,13 @@ namespace kvassay::campaign {
 
 inline constexpr std::string_view kReplayNotRun = "Its replay command has not been run.";
 
-// The flags that `replay` needs to show this fault, each after a space. `timeout` is the run's own.
+// Returns the flags that `replay` needs to show this fault, each with a space before it. `timeout`
+// is the limit that the fuzzing run used.
 std::string replay_flags(const Cause& cause, const harness::Fault& fault, double timeout);
 
-// Runs the command in a shell, as a user would. Gives nothing if it reports a failure, and else a
-// sentence that says what happened. A wrapper that cannot start kvassay may exit with 1 too, so the
-// command must also print `proof`.
+// Runs the command in a shell, as a user would. Returns an empty string if it reports a failure,
+// and otherwise a caveat that says what happened. A wrapper that cannot start kvassay may exit with
+// 1 too, so the command must also print `proof`.
 std::string check_replay_command(const std::string& command, const support::Deadline& deadline,
                                  std::string_view proof = "FAIL ");
 

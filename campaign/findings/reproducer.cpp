@@ -44,8 +44,8 @@ std::optional<int> wait_within_time_and_memory(support::ChildProcess& trial, int
   return std::nullopt;
 }
 
-// Has the Python program `command` finish the worker's draft and run it. That program keeps its
-// best result so far in a file, so it can be ended at any time.
+// Runs the Python program `command`, which finishes the worker's draft of the script and tries it.
+// That program keeps its best result so far in a file, so it can be ended at any time.
 Reproducer run_trial(support::Words command, const std::string& draft, support::Seconds timeout,
                      int64_t worker_memory, const support::Deadline& deadline) {
   const support::ScratchFolder folder(fs::temp_directory_path());
@@ -128,7 +128,7 @@ Reproducer make_reproducer(const harness::Case& call, const harness::Fault& faul
   try {
     return draft_and_try(python_command("kvassay._reproducer_trial"), call, fault, runner, timeout);
   } catch (const std::exception& error) {
-    // A finding must outlive any trouble with its script.
+    // Trouble with the script must not lose the finding.
     return no_script(error.what());
   }
 }

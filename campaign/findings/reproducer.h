@@ -27,9 +27,9 @@ Reproducer make_reproducer(const harness::Case& call, const harness::Fault& faul
 // A worker drafts a short report in place of a script if this environment variable is set.
 inline constexpr const char* kDraftsReportVariable = "KVASSAY_DRAFTS_REPORT";
 
-// Writes a short report for the tracker of the project whose kernel `plugin` calls, and gives it as
-// the `script`. The report's own script and any data file are saved under `stem`, with a suffix.
-// The runner's workers must have been started with kDraftsReportVariable.
+// Writes a short bug report for the project whose kernel `plugin` calls, and returns its text in
+// the `script` field. The script that goes with the report, and any data file, are saved as `stem`
+// plus a suffix. The runner's workers must have been started with kDraftsReportVariable.
 Reproducer make_report(harness::Case call, harness::Fault fault, CaseRunner& runner,
                        support::Seconds timeout, const std::string& plugin,
                        const std::string& stem);

@@ -12,9 +12,11 @@ namespace {
 
 using harness::CallKind;
 
-// Each may take the whole time limit. An op with more faults than this is badly broken.
+// Each finding may take the whole time limit to examine, and an op with more faults than this is
+// badly broken anyway.
 constexpr int kMostFindingsOfAnOp = 24;
-// A finding with this many patterns is loosened to take in the next, so that its diagnoses end.
+// A finding with this many patterns is loosened to cover the next failure, instead of being
+// diagnosed yet again.
 constexpr size_t kMostPatterns = 4;
 constexpr size_t kMostOrigins = 20;
 constexpr size_t kMostSymptoms = 20;
@@ -56,7 +58,8 @@ std::string how_often(const Cause& cause) {
                      support::counted(cause.reruns, "rerun"));
 }
 
-// For a finding whose case needs something that the kernel has not said that it takes.
+// Returns advice on how to rule out a kind of call, if the finding's case has a feature that the
+// kernel has not promised to support.
 std::string how_to_narrow(const Finding& finding, const OpenedBackend& backend) {
   const auto support = backend.supports.find(finding.op);
   if (support == backend.supports.end() || finding.cause.is_intermittent) return "";
@@ -100,10 +103,11 @@ const Cause* Triage::intermittent_cover(const std::string& op, const Observation
   return found != nullptr ? &found->finding.cause : nullptr;
 }
 
-// Gives false if no finding covers what was seen.
+// Adds the sample's hits to a finding that covers `seen`. Returns false if there is none.
 bool Triage::credit_cover(const Sample& sample, const std::string& op, const Observation& seen,
                           bool is_intermittent) {
-  // A known fault that always shows would have failed this case before.
+  // A case that passed before cannot be explained by a known steady fault, which would have failed
+  // it then too.
   const bool can_be_known = is_intermittent || !sample.failure.passed_before;
   if (const Known* known = known_cover(op, seen, is_intermittent); known && can_be_known) {
     known_hits_[known->id] += sample.hits;
@@ -126,7 +130,8 @@ const Failure* Triage::add(Failure failure) {
   return &first->failure;
 }
 
-// A finding of this run that a failure belongs to, whatever the sizes of its call.
+// Returns a finding of this run that the failure belongs to whatever the sizes of its call, or
+// null.
 Triage::Found* Triage::evident_owner(const Failure& plainest, const Observation& seen) {
   const Pattern unexamined{seen.symptom,
                            presumed_needs(*plainest.call, seen.features, /*is_shrunk=*/true)};
@@ -143,7 +148,8 @@ Triage::Found& Triage::enter(const Diagnosis& diagnosis) {
   Found fresh{Finding::of(diagnosis.failure, diagnosis.cause), Observation::of(diagnosis.failure),
               diagnosis.is_complete};
   const Cause& cause = diagnosis.cause;
-  // If the new needs account for an earlier finding's own case, that one's were too narrow.
+  // If the new cause covers an earlier finding's own case, then that finding's needs were too
+  // narrow, and the new one takes its place.
   const auto is_explained = [&](const Found& old) {
     return diagnosis.is_complete && !old.finding.passed_before && !cause.is_intermittent &&
            !old.finding.cause.is_intermittent && cause.covers(old.own);
@@ -180,8 +186,8 @@ void Triage::look_at_intermittent(const Sample& sample, Examiner& examiner, cons
   credit(finding, sample);
 }
 
-// A case that passed before meets the needs of a known finding. Shrinking would only lead to that
-// finding's case, so it stays as it is.
+// Handles a case that passed before, and that now fails within the needs of a known finding. It is
+// not shrunk, because shrinking would only lead to that finding's case.
 void Triage::look_at_regression(const Sample& sample, const Failure& plainest,
                                 const Observation& seen) {
   const auto same = std::ranges::find_if(found_, [&](const Found& each) {
@@ -196,7 +202,8 @@ void Triage::look_at_regression(const Sample& sample, const Failure& plainest,
   credit(found.finding, sample);
 }
 
-// No run tries every way to reach a product of sizes, so a known fault may turn up with new ones.
+// A fault that depends on a product of sizes may turn up with other factors than before. If a known
+// finding has the same product, it is extended to cover these.
 bool Triage::joins_known_product(const std::string& op, const Diagnosis& diagnosis) {
   if (!diagnosis.is_complete) return false;
   const auto known = std::ranges::find_if(known_, [&](const Known& each) {
@@ -301,7 +308,8 @@ std::vector<Finding> Triage::findings() const {
   for (size_t i = 0; i < all.size(); ++i) {
     Finding& finding = findings.emplace_back(std::move(all[i].finding));
     finding.fault.cause = finding.cause.text();
-    finding.hits = std::max<int64_t>(finding.hits, 1);  // Shrinking alone may have met it.
+    // A fault that was met only during shrinking has no hits.
+    finding.hits = std::max<int64_t>(finding.hits, 1);
     finding.is_examined = all[i].is_complete;
     if (finding.cause.is_by_chance()) finding.caveats.push_back(how_often(finding.cause));
     if (i < examined && !all[i].advice.empty()) finding.caveats.push_back(all[i].advice);

@@ -26,20 +26,21 @@ class Triage {
  public:
   using Say = std::function<void(std::string_view news)>;
 
-  // An open finding of an earlier run. It covers only what its cause says.
+  // Registers an open finding of an earlier run. It covers only the failures that its cause
+  // describes.
   void know(std::string id, std::string op, Cause cause);
 
-  // Runs nothing. Gives the failure if it is the first with its symptom that no finding covers. The
-  // pointer lasts until the next call.
+  // Records a failure without running anything. Returns a pointer to it if it is the first with its
+  // symptom that no finding covers, and otherwise null. The pointer is valid until the next call.
   const Failure* add(Failure failure);
 
-  // Examines the failures that wait, until the runner's deadline. Throws CannotRun if the backend
-  // breaks down, and loses nothing then.
+  // Examines the waiting failures until the runner's deadline. Throws CannotRun if the backend
+  // breaks down, but keeps all failures and findings.
   void examine(CaseRunner& runner, ExaminationTimes times, const Say& say = {});
 
-  // The faults that are not known. Failures that still wait come out grouped by symptom.
+  // Returns the new findings. Failures that are still waiting are included, grouped by symptom.
   std::vector<Finding> findings() const;
-  int64_t count() const;  // About as many as findings() gives, at little cost.
+  int64_t count() const;  // A cheap estimate of how many findings() would return.
   // By id, how many failures each known finding has covered.
   const std::map<std::string, int64_t>& known_hits() const { return known_hits_; }
 
@@ -51,7 +52,7 @@ class Triage {
   };
   struct Found {
     Finding finding;
-    Observation own;  // Of its case.
+    Observation own;  // The symptom and features of the finding's own case.
     bool is_complete;
     std::string advice = {};
   };

@@ -33,7 +33,7 @@ namespace fs = std::filesystem;
 // How far --until-tested may go past --time.
 constexpr double kMostTimesLonger = 10;
 constexpr double kMostSecondsMoreForAnOp = 60;
-constexpr int kMostAnnouncements = 100;  // Of new symptoms, while the fuzzing goes on.
+constexpr int kMostAnnouncements = 100;  // How many new symptoms are printed while fuzzing.
 
 // Keeps other runs out of the folder for as long as the lock lives.
 support::FolderLock claim_output(const fs::path& folder) {
@@ -49,7 +49,8 @@ support::FolderLock claim_output(const fs::path& folder) {
   }
   require_success();
   support::FolderLock lock(folder, support::Seconds(0));
-  // If this run is refused or dies, an earlier one's summary must not pass for its own.
+  // Remove an earlier run's summary, so that nobody takes it for this run's if this one is refused
+  // or dies.
   fs::remove(folder / "summary.json", error);
   require_success();
   return lock;
@@ -119,7 +120,7 @@ class FuzzRun {
     files_.save_all(findings_);
   }
 
-  // In case the run ends before it has checked them.
+  // Marks the replay commands as not yet run, in case the run ends before it has checked them.
   void doubt_replay_commands() {
     for (Finding& finding : findings_) finding.caveats.emplace_back(kReplayNotRun);
   }
@@ -183,7 +184,7 @@ class FuzzRun {
     }
   }
 
-  // Other threads do the same with other findings.
+  // Several threads call this at once, each with its own finding.
   void check(Finding& finding, CaseRunner& runner) const {
     const Reproducer reproducer =
         make_reproducer(*finding.call, finding.fault, runner, support::Seconds(options_.timeout));
@@ -243,7 +244,7 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
   support::catch_interrupts();
   FuzzRun run(options, backend);
 
-  // What was done before the backend gave out is still worth its summary.
+  // If the backend breaks down, the work done so far still gets its summary.
   std::string breakdown;
   const auto attempt = [&](const auto& step) {
     try {
@@ -261,7 +262,7 @@ ExitStatus run_fuzz(const FuzzOptions& options) {
   };
   attempt([&] { run.fuzz(); });
   attempt([&] {
-    // In case the examination is cut short.
+    // Save everything now, in case the examination is cut short.
     run.save_findings();
     run.doubt_replay_commands();
     save_summary();

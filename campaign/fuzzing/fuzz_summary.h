@@ -19,7 +19,8 @@ inline constexpr std::string_view kSummaryFormat = "kvassay-summary/1";
 
 // What became of the cases of one op, or of all.
 struct Tally {
-  int64_t cases() const { return valid + bad_data + refused; }  // Those that passed.
+  // Counts only the cases that passed.
+  int64_t cases() const { return valid + bad_data + refused; }
   int64_t skipped() const;
 
   int64_t valid = 0;
@@ -30,13 +31,15 @@ struct Tally {
   std::vector<std::pair<std::string_view, int64_t>> launches = {};  // By variant.
   int64_t failed = 0;
   OpEffort effort = {};
-  std::map<std::string, int64_t> skips = {};                       // By reason.
-  std::array<int64_t, harness::LargeCallPlan::kKinds> large = {};  // Of the valid ones, by kind.
-  std::vector<std::pair<std::string_view, int64_t>> largest = {};  // Each size, in those calls.
+  std::map<std::string, int64_t> skips = {};  // By reason.
+  // The large valid calls, by kind.
+  std::array<int64_t, harness::LargeCallPlan::kKinds> large = {};
+  // The largest value of each size in those calls.
+  std::vector<std::pair<std::string_view, int64_t>> largest = {};
 };
 
-// The op's Hopper kernels if none of them was launched, since a GPU may be of any kind. `launches`
-// is by variant.
+// Returns the op's Hopper kernels if none of them was launched, as happens on any other GPU.
+// `launches` counts by variant.
 std::vector<std::string_view> hopper_kernels_not_run(
     std::string_view backend, std::string_view op,
     const std::map<std::string_view, int64_t>& launches);
@@ -45,7 +48,7 @@ struct FuzzSummary {
   FuzzSummary(const OpenedBackend& tested, std::span<const harness::Op* const> ops,
               std::span<const fuzz::FuzzState* const> states, std::vector<Finding> found);
 
-  int64_t execs() const;  // Failed ones too.
+  int64_t execs() const;  // Counts the cases that passed or failed.
   int64_t rules_fired() const { return total.rules_total - std::ssize(total.rules_not_fired); }
 
   void add_lines(std::span<const fuzz::FuzzState* const> states);
@@ -53,7 +56,7 @@ struct FuzzSummary {
   RunVerdict verdict() const;
   // Whether an op is untested only for lack of time, and not because it fails or skips its calls.
   bool needs_more_time(std::string_view op) const;
-  bool needs_more_time() const;  // Of any op.
+  bool needs_more_time() const;  // Whether that is so for any op.
 
   std::string progress_line(int64_t finding_count) const;
   std::string to_text() const;

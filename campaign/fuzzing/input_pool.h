@@ -24,13 +24,14 @@ namespace kvassay::campaign {
 
 class InputPool {
  public:
-  // What is saved goes to each of these.
+  // Inputs are saved to each of these folders.
   explicit InputPool(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {}
 
-  // A saved input that has been replayed, and has passed. Until then it is never removed.
+  // Adds a saved input that has been replayed and has passed. A file that has not been added in
+  // this way is never removed.
   void add_saved(const std::filesystem::path& file, std::string_view note,
                  const fuzz::Reply& reply);
-  // Gives the number of features that it has brought.
+  // Adds an input that the fuzzer has found. Returns how many new features it reached.
   int64_t add_found(const fuzz::Reply& reply);
 
   // Saves the new inputs, and removes those that are no longer needed. Throws CannotRun.

@@ -12,7 +12,7 @@
 
 namespace kvassay::campaign {
 
-// The kind of call that a worker died of, and the time that this cost.
+// The kind of call that killed a worker, and the time that was lost.
 struct Death {
   size_t family;
   support::Seconds cost;
@@ -48,7 +48,7 @@ class SupervisedFuzzer {
   // worker to start. Throws CannotRun.
   News poll();
   void apply(const Backoff& backoff);
-  // The worker skips the calls of an op that is waiting.
+  // While an op is waiting, the worker skips its calls.
   void set_waiting(std::string_view op, bool waits) {
     state_->is_waiting.at(fuzz::op_index(op)) = waits;
   }
@@ -60,7 +60,8 @@ class SupervisedFuzzer {
   void stop_compiling() {
     if (is_in_long_first_call()) worker_.reset();
   }
-  // For a run that has been asked to stop. Judging a large call can take many seconds.
+  // Ends the worker if it is in a large call, which can take many seconds to judge. This is for a
+  // run that has been asked to stop.
   void drop_large_call() {
     if (state_->is_in_case && state_->attempt.call.large) worker_.reset();
   }
@@ -83,7 +84,7 @@ class SupervisedFuzzer {
   Failure failure_in(const fuzz::Attempt& attempt) const;
   Death death_in(const harness::Case& call);
   void retire(harness::Fault fault, News& news);
-  // For a case whose worker has not lived to count it.
+  // Counts a case whose worker died before it could count the case itself.
   void count(const harness::Case& call, const harness::Verdict& verdict);
 
   const OpenedBackend& backend_;

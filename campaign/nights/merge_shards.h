@@ -13,10 +13,11 @@ struct MergeOptions {
   std::string command;
   std::vector<std::string> shard_folders;
   NightFolders folders;
-  int64_t shards = 0;  // 0 to go by the shards themselves.
+  int64_t shards = 0;  // If this is 0, the number is taken from the shards themselves.
 };
 ExitStatus run_merge(const MergeOptions& options);
-// Sets aside the reports in its --out folder. Throws CannotRun if that is one of the shards.
+// Sets aside the old reports in the --out folder. Throws CannotRun if that folder is one of the
+// shards.
 void withdraw_merged_reports(const MergeOptions& options);
 
 }  // namespace kvassay::campaign

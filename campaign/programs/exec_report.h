@@ -14,7 +14,7 @@ namespace kvassay::campaign {
 
 class ExecReport {
  public:
-  // `failure` says how the command has ended, and is empty if it has succeeded.
+  // `failure` says how the user's command failed, and is empty if it succeeded.
   ExecReport(std::string_view log, std::string failure);
 
   RunVerdict verdict() const;
@@ -22,15 +22,16 @@ class ExecReport {
 
  private:
   struct Fault {
-    std::string details;  // Of the first time.
+    std::string details;  // From the fault's first occurrence.
     std::set<std::string> tests;
   };
 
   std::string failure_;
-  std::set<std::string> kernels_;  // Those that have run, to their end or to a fault.
+  std::set<std::string> kernels_;  // The kernels that have run, to their end or to a fault.
   std::map<std::pair<std::string, std::string>, Fault> faults_;  // By title and source lines.
-  std::map<std::string, std::string> obstacles_;                 // By kernel.
-  std::map<std::string, std::set<std::string>> remarks_;         // Each with its tests.
+  // By kernel, what the PTX machine does not support in it.
+  std::map<std::string, std::string> obstacles_;
+  std::map<std::string, std::set<std::string>> remarks_;  // Each with its tests.
 };
 
 }  // namespace kvassay::campaign

@@ -19,8 +19,8 @@ struct Point {
 
 enum class Scale : uint8_t { kCount, kPercent };
 
-// Of points in the order of their nights. A chart is empty without one, and a sparkline without
-// two.
+// `points` must be in the order of their nights. A chart needs at least one point and a sparkline
+// two, or else the result is empty.
 support::Xml trend_chart(std::string_view title, const std::vector<Point>& points, Scale scale);
 support::Xml sparkline(const std::vector<Point>& points);
 
@@ -30,7 +30,8 @@ support::Xml share_bar(int64_t part, int64_t whole);
 support::Xml verdict_strip(const std::vector<PastNight>& trend);
 support::Xml history_strip(const std::vector<Sighting>& history, int64_t tonight);
 
-// "bad" only for a slowdown that becomes a finding.
+// Returns the style sheet's class for a change. It is "bad" only for a slowdown that becomes a
+// finding.
 std::string_view tone_of(const bench::Change& change);
 
 // Ratios to a baseline, on a logarithmic axis that all rows of a table share.

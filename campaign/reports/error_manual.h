@@ -8,8 +8,8 @@
 
 namespace kvassay::campaign {
 
-// docs/errors.md: every rule, under its cause and its fix. Throws std::logic_error for a rule
-// without them.
+// Returns the text of docs/errors.md, which lists every rule under its cause and its fix. Throws
+// std::logic_error if a rule has no such advice.
 std::string error_manual(const std::vector<Rule>& rules);
 
 }  // namespace kvassay::campaign

@@ -6,7 +6,7 @@
 
 namespace kvassay::campaign::report {
 
-// A card for each finding, with all that it takes to act on it.
+// Returns a card for each finding, with everything that a reader needs to act on it.
 support::Xml finding_cards(const NightSummary& night);
 
 }  // namespace kvassay::campaign::report

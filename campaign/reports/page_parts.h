@@ -23,7 +23,8 @@ inline Xml notice(std::string_view tone, std::string_view text) {
   return text.empty() ? Xml() : xml("<p class='notice {}'>{}</p>\n", tone, text);
 }
 
-// A browser drops a line end that follows the tag, so the text keeps its own.
+// A browser drops a newline that directly follows <pre>. One is added, so that the text keeps any
+// of its own.
 inline Xml listing(std::string_view text) { return xml("<pre tabindex='0'>\n{}</pre>\n", text); }
 
 inline Xml folded(std::string_view summary, const Xml& content) {
@@ -36,7 +37,7 @@ inline Xml heading(const auto& content) { return xml("<th>{}</th>", content); }
 inline Xml number_heading(std::string_view text) { return xml("<th class='number'>{}</th>", text); }
 inline Xml row(const Xml& cells) { return xml("<tr>{}</tr>\n", cells); }
 
-// Scrolls by itself on a narrow screen.
+// The table scrolls sideways on a narrow screen.
 inline Xml table(const Xml& headings, const Xml& rows) {
   if (rows.empty()) return {};
   return xml("<div class='scroll'><table><thead>{}</thead><tbody>\n{}</tbody></table></div>\n",

@@ -11,16 +11,16 @@ namespace kvassay::campaign {
 // Every member function throws CannotRun.
 class ReportFolder {
  public:
-  explicit ReportFolder(const std::filesystem::path& path);  // Keeps other runs out.
+  explicit ReportFolder(const std::filesystem::path& path);  // Locks the folder against other runs.
 
-  // Adds ".old" to the names of the last night's reports, so that they cannot pass for this run's
+  // Adds ".old" to the names of the last night's reports, so that nobody takes them for this run's
   // if it is refused or dies. They are deleted when the next reports are saved.
   void set_reports_aside() const;
   void save_reports(const NightSummary& night) const;
 
   enum class Entry : uint8_t { kRecorded, kLeftToMerge };
-  // Judges the night, saves its findings and reports, enters it in the state, and prints it. Gives
-  // false, and makes that a gap of the night, if any of it could not be saved.
+  // Judges the night, saves its findings and reports, records it in the state, and prints it. If
+  // something could not be saved, this adds a gap to the night and returns false.
   bool conclude(NightSummary& night, const StateFolder& state, Entry entry) const;
 
   const std::filesystem::path& path() const { return path_; }

@@ -8,7 +8,7 @@
 
 namespace kvassay::campaign {
 
-std::string html_report(const NightSummary& night);  // One page, which loads nothing.
+std::string html_report(const NightSummary& night);  // A single page that loads no other file.
 std::string junit_report(const NightSummary& night);
 // Short enough for a pull request's comment.
 std::string markdown_report(const NightSummary& night);

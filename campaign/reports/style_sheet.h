@@ -5,7 +5,8 @@
 
 namespace kvassay::campaign::report {
 
-// A tone's class sets --tone and --tint, which whatever bears it is drawn in.
+// Each tone's class sets --tone and --tint, the two colours in which an element of that class is
+// drawn.
 inline constexpr std::string_view kStyleSheet = R"css(
 :root {
   color-scheme: light dark;

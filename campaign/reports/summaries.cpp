@@ -17,11 +17,11 @@ namespace {
 // These leave 9,000 bytes of 60,000 for the setting and our own sentences.
 constexpr size_t kDetailedBytes = 22'000;
 constexpr size_t kListedBytes = 11'000;
-constexpr size_t kTableBytes = 6'000;  // Each for the gaps, the stages and the skips.
+constexpr size_t kTableBytes = 6'000;  // For each of the three tables: gaps, stages and skips.
 constexpr size_t kCommandBytes = 2'000;
 
-// GitHub finds mentions, references, emoji and addresses after it has undone backslashes, so only
-// an invisible word joiner inside them keeps them text.
+// Keeps GitHub from turning text into mentions, references, emoji or links. It looks for those
+// after it has removed backslashes, so only an invisible word joiner inside them helps.
 std::string unlinked(std::string_view text) {
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   std::string result;
@@ -38,19 +38,19 @@ std::string unlinked(std::string_view text) {
   return result;
 }
 
-// Not for the start of a line, where it could begin a list.
+// Escapes text for Markdown. It must not start a line, where it could begin a list.
 std::string prose(std::string_view text) {
   return support::escaped(unlinked(text), support::Markup::kMarkdown);
 }
 
-// More backticks than `text` has in a row.
+// Returns a run of backticks that is longer than any in `text`.
 std::string fence_for(std::string_view text, size_t fewest) {
   std::string fence(fewest, '`');
   while (text.find(fence) != std::string_view::npos) fence += '`';
   return fence;
 }
 
-// Not for a table, whose bars end a cell even inside code.
+// This must not be used in a table, where a | ends the cell even inside code.
 std::string code_span(std::string_view text) {
   const std::string line = support::one_line(text);
   const std::string fence = fence_for(line, 1);
@@ -69,7 +69,7 @@ std::string left_out(size_t count, std::string_view noun) {
                      support::counted(count, noun));
 }
 
-// As many of the first rows as fit.
+// Renders as many of the table's first rows as fit into `most_bytes`.
 std::string table_within(size_t most_bytes, const support::Table& table, size_t text_columns,
                          std::string_view noun) {
   constexpr size_t kCellFrameBytes = 4;
@@ -103,7 +103,7 @@ std::string markdown_in_detail(const NightFinding& finding) {
                                  code_span(record.backend), outcome_tonight(finding));
   for (const std::string& remark : remarks(finding)) text += "Note: " + prose(remark) + "\n\n";
   text += code_block("text", support::excerpt(record.details, 16, 200));
-  // Part of a command would do something else.
+  // A long command is left out whole, since part of it would do something else.
   return text + (finding.replay.size() <= kCommandBytes ? code_block("sh", finding.replay)
                                                         : left_out(1, "replay command"));
 }
@@ -141,7 +141,7 @@ std::string markdown_gaps(const NightSummary& night) {
   return "### Did not run\n\n" + table_within(kTableBytes, table, table.front().size(), "gap");
 }
 
-// None of this text comes from a case or a worker.
+// None of this text comes from a case or a worker, so it needs no protection against links.
 std::vector<std::string> measurements(const NightSummary& night) {
   using Verdict = bench::Change::Verdict;
   std::vector<std::string> lines;

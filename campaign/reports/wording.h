@@ -13,19 +13,19 @@ namespace kvassay::campaign::report {
 std::string duration(double seconds);              // "4.2 s", "3 min 5 s", "1 h 0 min"
 std::string percent(int64_t part, int64_t whole);  // Rounded down, so 100% means all.
 
-bool is_muted(const NightFinding& finding);         // And not fixed.
+bool is_muted(const NightFinding& finding);         // A fixed finding does not count as muted.
 std::string standing(const NightFinding& finding);  // "new", "known, muted"
 std::string outcome(const Sighting& sighting);      // "failed 3 of 5 runs"
 std::string outcome_tonight(const NightFinding& finding);
 std::string new_symptoms(const NightFinding& finding);  // A sentence, or empty.
-// Sentences on its new symptoms, the case files that show it, and its caveats.
+// Returns sentences about the finding's new symptoms, the case files that show it, and its caveats.
 std::vector<std::string> remarks(const NightFinding& finding);
 
 struct Fact {
   std::string name;
   std::string value;
 };
-// The label, date, duration, shards and devices: those that the night has.
+// Returns the night's label, date, duration, shards and devices, leaving out any that it lacks.
 std::vector<Fact> setting(const NightSummary& night);
 // A warning if the kernels ran on the emulator alone, or else empty.
 std::string emulator_caveat(const NightSummary& night);

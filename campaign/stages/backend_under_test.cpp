@@ -15,7 +15,7 @@
 namespace kvassay::campaign {
 namespace {
 
-// As CUDA_VISIBLE_DEVICES names them.
+// Returns the GPUs' names as CUDA_VISIBLE_DEVICES gives them.
 std::vector<std::string> gpu_names(int count) {
   const char* chosen = std::getenv("CUDA_VISIBLE_DEVICES");
   const std::vector<std::string_view> listed = support::split(chosen != nullptr ? chosen : "", ',');
@@ -37,7 +37,8 @@ int affordable_workers() {
 BackendUnderTest open_for_night(BackendChoice choice, const NightOptions& options,
                                 NightSummary& night) {
   choice.worker_memory = options.worker_memory;
-  choice.may_emulate_plugin = false;  // A night must not pass for one on a GPU that has gone.
+  // If the GPU has gone, the night must not pass on the PTX machine instead.
+  choice.may_emulate_plugin = false;
   const OpenedBackend first = open_backend(choice);
   BackendUnderTest tested{choice.plugin.empty() ? choice.name : first.name, {first}};
   tested.ops = ops_to_test(options.ops, first);

@@ -28,12 +28,14 @@ struct BackendUnderTest {
   std::string name;
   std::vector<OpenedBackend> workers;  // One for each job.
   std::vector<const harness::Op*> ops = {};
-  ByName<Triage> triages = {};        // Tonight's failures by sanitizer, most of them under "".
-  std::vector<Record> returned = {};  // The fixed findings whose cases fail again tonight.
-  std::set<std::string> ops_replayed = {};  // Those of which a case file has run.
-  // Those that were there when the run began.
+  // Tonight's failures, by the sanitizer tool that they showed under. Most are under "", for none.
+  ByName<Triage> triages = {};
+  std::vector<Record> returned = {};        // The fixed findings whose cases fail again tonight.
+  std::set<std::string> ops_replayed = {};  // The ops for which at least one case file has run.
+  // The saved inputs that were there when the run began.
   std::vector<std::filesystem::path> saved_inputs = {};
-  ByName<std::set<std::filesystem::path>> replayed = {};  // By sanitizer.
+  // The files that have been replayed, by sanitizer tool.
+  ByName<std::set<std::filesystem::path>> replayed = {};
   std::map<const harness::Op*, InputPool> pools = {};
   std::vector<bool> edges_reached = {};
   std::string edge_places = {};

@@ -1,4 +1,5 @@
-// Runs `kvassay bench` while the machine is quiet, and holds the kernels to their baseline.
+// The benchmark stage. It runs `kvassay bench` while the machine is quiet, and compares the
+// kernels' times with their baseline.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <unistd.h>
@@ -44,8 +45,8 @@ std::vector<bench::Workload> all_workloads(const StageContext& context) {
   return has_plugin(context) ? bench::find_declared_workloads("") : bench::find_workloads("");
 }
 
-// Those with an open finding come first, and then those that have waited longest, so that short
-// nights cover them all between them.
+// Workloads with an open finding come first, and then those that have waited longest, so that a
+// series of short nights covers them all.
 std::vector<Names> batches_of_workloads(const StageContext& context) {
   const auto last_night_of = [&](const std::string& workload) {
     const auto is_its_finding = [&](const Record& record) {
@@ -71,7 +72,8 @@ std::vector<Names> batches_of_workloads(const StageContext& context) {
 }
 
 struct Slowdown {
-  double ratio = 0;  // Tonight's time over the baseline's, by the clock that shows most.
+  // Tonight's time divided by the baseline's, on the clock where that is largest.
+  double ratio = 0;
   std::string details = {};
 };
 
@@ -80,7 +82,7 @@ class Bench {
   Bench(StageContext& context, std::string backend)
       : context_(context), backend_(std::move(backend)) {}
 
-  // Adds to the night's timings what it has measured by the deadline.
+  // Times the workloads, and adds whatever was measured by the deadline to the night's timings.
   void time(const Names& workloads, support::Deadline deadline) {
     if (deadline.has_passed()) return;
     const fs::path file = fs::path(context_.scratch) / fmt::format("bench-{}.json", ++runs_);
@@ -105,7 +107,8 @@ class Bench {
     if (status) attempted_.insert(workloads.begin(), workloads.end());
   }
 
-  // By workload. The reference and the peer are only there to measure the kernels by.
+  // Returns the slowdowns by workload. Only the kernels under test count, and not the reference or
+  // a peer.
   ByName<Slowdown> slowdowns(Verdict verdict = Verdict::kSlower) const {
     const NightSummary& night = context_.night;
     ByName<Slowdown> slowdowns;

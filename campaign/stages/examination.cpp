@@ -21,7 +21,8 @@ void sort_failures(StageContext& context, BackendUnderTest& tested, support::Dea
   if (triage.count() == 0 || deadline.has_passed()) return;
   context.run_stage("shrinking", tested.name, [&](Stage&) {
     CaseRunner runner(tested.backend(), {.max_memory = context.options.max_memory}, deadline);
-    // Many symptoms are mostly of a few faults, so the time is not split any finer than this.
+    // Many symptoms usually come from only a few faults, so the time is split into at most three
+    // shares.
     const auto shares = static_cast<double>(std::min<int64_t>(triage.count(), 3));
     const double seconds = std::min(deadline.seconds_left() / shares, ExaminationTimes().time);
     triage.examine(runner, {seconds, context.options.timeout},
@@ -39,8 +40,8 @@ void credit_known_findings(StageContext& context, const Triage& triage) {
   }
 }
 
-// One wrong result looks like any other, so only its measured needs keep a muted finding from
-// hiding other faults.
+// Adds a breakdown if a muted finding with only presumed needs has covered failures tonight. All
+// wrong results look alike, so only measured needs keep such a finding from hiding other faults.
 void require_measured_mutes(StageContext& context, const Triage& triage) {
   for (const NightFinding& finding : context.night.findings) {
     const Record& record = finding.record;
@@ -78,7 +79,8 @@ NightFinding observation_of(const Finding& finding, const StageContext& context,
   Record& record = seen.record;
   record.describe(finding.fault);
   record.id = id_for(record);
-  // Triage has told this fault from the open findings, even if one has the same title and case.
+  // Triage has found this fault to differ from the open findings, so it needs its own id even if
+  // one of them has the same title and case.
   const auto is_namesake = [&](const Record& old) { return old.id == record.id && is_open(old); };
   if (std::ranges::any_of(context.history.records, is_namesake))
     record.id = id_for(record, std::to_string(context.history.last_night()));

@@ -113,7 +113,7 @@ class FileReplay {
 
   CaseLedger& tonight() { return context_.night.ledgers[ledger_name_]; }
 
-  // Nothing if no night has kept a ledger for this backend.
+  // Returns null if no earlier night has kept a ledger for this backend.
   const CaseLedger* earlier() const {
     const auto found = context_.history.ledgers.find(ledger_name_);
     return found != context_.history.ledgers.end() ? &found->second : nullptr;
@@ -203,7 +203,7 @@ class FileReplay {
 
   void record_failure(const Item& item, std::optional<harness::Case> call, CaseResult result) {
     ++stage_.failed;
-    // A worker that lives sends the case with the conditions under which it failed.
+    // A worker that survives sends back the case, with the conditions under which it failed.
     const bool has_died = result.reply.text.empty();
     if (!has_died) call = harness::read_case(result.reply.text, plan_.job.max_memory);
     if (!call) {

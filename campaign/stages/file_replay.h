@@ -17,12 +17,12 @@ struct FileBatch {
   std::span<const std::filesystem::path> files;
   std::span<const OpenedBackend> workers;
   RunPlan plan;
-  // No case starts after this. One that has started may go on until the plan's deadline, so that a
-  // hang is seen to be one.
+  // No case starts after this time. One that has started may run until the plan's deadline, so that
+  // a hang can be recognised.
   support::Deadline last_start;
 };
 
-// Gives the files that have no result.
+// Returns the files that got no result.
 Files replay_files(StageContext& context, BackendUnderTest& tested, Stage& stage,
                    const FileBatch& batch);
 

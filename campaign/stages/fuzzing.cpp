@@ -33,7 +33,7 @@ struct OpShare {
   harness::CaseGenerator generator;
 
   double eagerness = kMostEagerness;  // Halves with each turn that gains nothing.
-  double served = 0;                  // Its turns, each divided by its weight at the time.
+  double served = 0;  // The turns so far, each divided by the op's weight at the time.
   Backoff backoff = {};
   OpEffort effort = {};
 };
@@ -53,7 +53,7 @@ struct Turn {
   OpShare& op_share;
   support::ScratchFolder folder;
   SupervisedFuzzer fuzzer;
-  // A GPU or a framework may take seconds to wake.
+  // When the first case began. A GPU or a framework may take seconds to start.
   std::optional<support::Clock::time_point> start;
   int64_t gains = 0;
 };
@@ -76,7 +76,7 @@ class TurnScheduler {
         std::min(std::clamp(share / kTurnsAnOp, shortest, kLongestTurn), share / 2));
   }
 
-  // Gives false once no worker is left.
+  // Returns false once no worker is left.
   bool poll(bool is_over) {
     for (Worker& worker : workers_) {
       try {

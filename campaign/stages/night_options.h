@@ -22,17 +22,17 @@ struct NightOptions {
   double time = 3600;
   NightFolders folders;
   int64_t shard = 1;
-  int64_t shards = 0;  // 0 if the run is no shard.
+  int64_t shards = 0;  // 0 if the run is not a shard.
   std::vector<std::string> backends;
   std::string plugin;
   std::string ptx_arch;
   std::vector<std::string> ops;
-  std::vector<std::string> corpus;  // Beside the one that is shipped.
+  std::vector<std::string> corpus;  // In addition to the corpus that ships with kvassay.
   std::vector<std::string> skipped;
   std::string label;
   std::optional<uint64_t> seed;
   int jobs = 0;
-  int gpus = 0;  // The fewest that must be tested.
+  int gpus = 0;  // The fewest GPUs that must be tested.
   int64_t max_memory = harness::kDefaultMaxMemory;
   int64_t worker_memory = 0;
   double timeout = 20;

@@ -61,7 +61,8 @@ std::string last_lines(std::string_view output) {
   return text;
 }
 
-// If its case fails by itself, that is what the fuzzer would find too.
+// If the property's case also fails by itself, it is recorded as an ordinary failure, as if the
+// fuzzer had found it.
 void note_failure(StageContext& context, BackendUnderTest& tested, NightFinding finding) {
   if (!finding.record.case_text.empty() && !context.end.has_passed()) {
     CaseRunner runner(tested.backend(), context.run_plan({}).job, context.end);

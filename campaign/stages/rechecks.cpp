@@ -23,8 +23,8 @@ constexpr int64_t kPassesForAFix = 300;
 // What became of one finding's check.
 struct Recheck {
   NightFinding finding;
-  std::optional<CaseResult> failure = {};   // The first, if the finding has a case.
-  std::optional<Failure> other_fault = {};  // What its case shows in place of its own fault.
+  std::optional<CaseResult> failure = {};   // The first failure, if the finding has a case.
+  std::optional<Failure> other_fault = {};  // Set if its case now shows a different fault.
   std::string trouble = {};                 // Why it did not run.
   bool is_breakdown = false;
 };
@@ -34,7 +34,7 @@ int64_t passes_wanted(const Record& record) {
   return record.needs.is_intermittent ? reruns_to_show(record.needs) : kPassesForAFix;
 }
 
-// This many failures in a row show a fault that is not intermittent.
+// After this many failures in a row, the fault counts as steady.
 int64_t failures_wanted(const Record& record) {
   if (!record.needs.is_intermittent) return 1;
   const Kind kind = record.fault().kind;
@@ -107,7 +107,8 @@ Failure failure_in(const Recheck& check, const StageContext& context) {
                     *check.failure);
 }
 
-// A failure of another fault hides whether the finding's own is still there.
+// Updates the finding from its case's failure. If the case now shows a different fault, that hides
+// whether the finding's own is still there.
 void take_in_failure(const StageContext& context, Recheck& check) {
   if (!check.failure) return;
   Record& record = check.finding.record;
@@ -132,9 +133,9 @@ void take_in_failure(const StageContext& context, Recheck& check) {
   check.finding.log = check.failure->worker_output;
 }
 
-// Needs that are only presumed cover too much. The measured ones are added to them and do not
-// replace them, because a second fault that has appeared since would make the measured ones too
-// wide.
+// Measures the needs of a finding that has only presumed ones, which cover too much. The measured
+// needs are added to the presumed ones instead of replacing them, because a second fault that has
+// appeared since would make the measured ones too wide.
 void narrow_presumed_needs(const StageContext& context, const OpenedBackend& backend,
                            Recheck& check, support::Deadline deadline) {
   Record& record = check.finding.record;
@@ -186,8 +187,9 @@ void rerun(const StageContext& context, const BackendUnderTest& tested,
   }
 }
 
-// An open finding covers its failures unless its case has just shown it to be fixed. The passes of
-// an intermittent one show nothing if the rest of the night then meets its fault.
+// Tells the triage of an open finding, unless its case has just shown it to be fixed. An
+// intermittent finding stays known even after passing, since the rest of the night may still meet
+// its fault.
 void make_known(BackendUnderTest& tested, const NightFinding& finding) {
   const Record& record = finding.record;
   const bool has_failed = finding.tonight.failures > 0;

@@ -34,7 +34,8 @@ void replay_all(StageContext& context, BackendUnderTest& tested, Stage& stage, F
                    why_time_is_up(), true});
 }
 
-// The ops whose cases may fail since tonight without a finding of their own.
+// Returns the ops that have a fault which the ledger does not reflect yet, so that cases which
+// passed before may now fail from it.
 std::set<std::string> newly_faulty_ops(const StageContext& context,
                                        const BackendUnderTest& tested) {
   const bool is_first_ledger = !context.history.ledgers.contains(tested.name);
@@ -68,7 +69,7 @@ void replay_pending(StageContext& context, BackendUnderTest& tested) {
   });
 }
 
-// Every shard replays them all, since it has to know what they reach.
+// Every shard replays all saved inputs, since it has to know which coverage they reach.
 void replay_inputs(StageContext& context, BackendUnderTest& tested, support::Deadline deadline) {
   if (tested.saved_inputs.empty()) return;
   context.run_stage("saved inputs", tested.name, [&](Stage& stage) {

@@ -20,7 +20,7 @@ void enter_scope(const BackendUnderTest& tested, const NightOptions& options, Sc
   if (!options.ops.empty()) scope.excused.insert(tested.name + "/ops");
   for (int64_t gpu = 1; gpu <= tested.gpus(); ++gpu)
     scope.ran.insert(fmt::format("{}/gpus/{}", tested.name, gpu));
-  // These stay excused unless their stage gets as far as to look for them.
+  // These parts stay excused unless their stage gets far enough to look for them.
   for (const char* stage : {"/properties", "/sanitizer", "/workloads"})
     scope.excused.insert(tested.name + stage);
 }
@@ -165,7 +165,7 @@ int64_t StageContext::finding_count() const {
 
 Failure failure_of(harness::Case call, CaseResult result) {
   harness::Verdict& verdict = result.reply.verdict;
-  // A sequence goes by its last call.
+  // A sequence counts under the op of its last call.
   const bool is_sequence = !call.calls.empty();
   return {.op = is_sequence ? call.calls.back().op : call.op,
           .input = is_sequence ? verdict.kind : kind_of(call),

@@ -19,21 +19,22 @@ struct StageContext {
   void run_stage(std::string name, std::string backend, const std::function<void(Stage&)>& work);
   void say(std::string_view news) const;
   void add_gap(Gap gap);
-  // For a stage that takes a sample each night: lists how many of its items were not reached. An
-  // empty sample is a breakdown.
+  // For a stage that need not get through all of its `wanted` items each night: adds a gap that
+  // says how many were not reached. If none was reached, the gap is a breakdown.
   void note_shortfall(const Stage& stage, int64_t wanted, std::string_view noun);
-  // A failing case is on disk from this moment, in case the run is killed.
+  // Records a failure. The first of its kind is saved to disk at once, in case the run is killed.
   void add_failure(BackendUnderTest& tested, Failure failure, const std::string& sanitizer = "");
   // Notes that this night has a result for a pending case, whose file can then be removed.
   void settle(const std::filesystem::path& file);
 
-  // The end of a stage that may take this share of the time that is left for testing.
+  // Returns the deadline for a stage that may take this share of the remaining testing time.
   support::Deadline allow(double share) const;
-  // A stage may overrun its share until this, so that a short night gets one result from it.
+  // Returns a later deadline, up to which a stage may overrun its `share` until it has one result.
+  // That keeps a short night from getting none.
   support::Deadline for_first_result(support::Deadline share) const;
   // The time that is reserved at the end, to examine the findings so far and check their commands.
   double seconds_for_findings() const;
-  bool skips(std::string_view stage) const;  // Because --skip names it.
+  bool skips(std::string_view stage) const;  // Whether --skip names the stage.
   bool is_in_shard(size_t index) const;
   RunPlan run_plan(support::Deadline deadline, const std::string& sanitizer = "") const;
   int64_t finding_count() const;  // Counts only the new findings.
@@ -51,6 +52,6 @@ struct StageContext {
 
 // Describes the failure that a run of `call` has shown.
 Failure failure_of(harness::Case call, CaseResult result);
-std::string why_time_is_up();  // A clause for a gap.
+std::string why_time_is_up();  // Returns the reason for a gap: an interrupt, or lack of time.
 
 }  // namespace kvassay::campaign

@@ -9,7 +9,7 @@
 
 namespace kvassay::campaign {
 
-// In the order in which a night runs them.
+// These are declared in the order in which a night runs them.
 void recheck_findings(StageContext& context, BackendUnderTest& tested, support::Deadline deadline);
 void replay_corpus(StageContext& context, BackendUnderTest& tested);
 void replay_pending(StageContext& context, BackendUnderTest& tested);

@@ -10,7 +10,7 @@ namespace kvassay::campaign {
 // The results on one backend, either of one night or of all nights so far. A case is named by the
 // digest of its file.
 struct CaseLedger {
-  // The fuzzer saves an input only after it has passed, so `passed` need not list those.
+  // The fuzzer saves an input only after it has passed, so `passed` need not list saved inputs.
   bool has_passed(const std::string& digest, bool was_saved_by_fuzzer) const {
     return !failing.contains(digest) && (was_saved_by_fuzzer || passed.contains(digest));
   }
@@ -42,9 +42,10 @@ struct CaseLedger {
   }
 
   std::set<std::string> passed = {};
-  // Also saved inputs that were not replayed on the night when a fault of their op appeared.
+  // This also lists the saved inputs that were not replayed on the night when a fault of their op
+  // appeared, since they may fail from that fault.
   std::set<std::string> failing = {};
-  std::set<std::string> skipped = {};  // Corpus cases that used to pass.
+  std::set<std::string> skipped = {};  // Corpus cases that used to pass, and are now skipped.
 };
 
 // The name under which `kvassay drop` accepts a backend's skipped corpus cases.

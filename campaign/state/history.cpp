@@ -38,9 +38,9 @@ bool is_same_place(const Record& one, const Record& other) {
   return place(one) == place(other);
 }
 
-// A run has already compared its failures with the findings that were open when it began, and has
-// found this one to be different. So it can only be a fixed finding that is back, or one that
-// another shard or run has found in the meantime.
+// Finds the record that a run's finding belongs to. The run has already found it to differ from the
+// findings that were open when the run began. So it can only match a fixed finding that is back, or
+// one that another shard or run has added in the meantime.
 Record* find_record(History& history, const Record& found, int64_t last_known_night) {
   if (Record* record = history.find(found.id)) return record;
   if (found.source != Record::kCase) return nullptr;
@@ -139,7 +139,8 @@ std::vector<NightFinding> findings_of(int64_t night, const History& history, See
   return findings;
 }
 
-// A row stays until its kernel is surely faster, so that small slowdowns add up until they show.
+// A baseline's row is replaced only when its kernel is clearly faster, so that small slowdowns add
+// up until they show.
 void update_baseline(const NightSummary& night, History& history) {
   if (!night.timings) return;
   std::set<std::string> faster;
@@ -183,7 +184,7 @@ void note_losses(NightSummary& night, const History& history) {
   }
 }
 
-// What the next night starts from.
+// Updates the parts of the history that the next night starts from.
 void pass_on(const NightSummary& night, History& history) {
   update_baseline(night, history);
   expect_from_now_on(history.expected, scopes_of(night), night.number);
@@ -293,7 +294,7 @@ void judge(NightSummary& night, History& history) {
   night.number = entry->number;
   note_losses(night, history);
 
-  // What has been entered once is not entered again.
+  // Runs that the history has already recorded are not recorded again.
   const bool has_news = !std::ranges::includes(entry->runs, runs);
   const int64_t last_known_night =
       std::ranges::max_element(night.runs, {}, &Run::last_known_night)->last_known_night;

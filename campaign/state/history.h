@@ -18,24 +18,27 @@ struct History {
   ExpectedParts expected;
   ByName<CaseLedger> ledgers;  // By ledger_name().
   std::vector<KnownPlugin> plugins;
-  bool is_from_first_release = false;  // Its file had none of the three members above.
+  // The first release's file had none of the three members above.
+  bool is_from_first_release = false;
 };
 
-// What must be equal for two runs' times to be compared.
+// Describes the machine of a run. Only runs with equal descriptions have comparable times.
 std::string machine_of(const bench::Results& results);
 
-// `distinction` tells a finding from an earlier one that has the same title and case.
+// Makes a finding's id. Pass a `distinction` to tell it from an earlier finding with the same title
+// and case.
 std::string id_for(const Record& record, std::string_view distinction = "");
 
-// As of the night with this number.
+// Returns the finding's status as it was on the night with this number.
 Status status_of(const Record& record, int64_t night);
-bool is_open(const Record& record);  // As of its last check.
-// The command that checks it again, given the path of its case.
+bool is_open(const Record& record);  // Goes by the finding's last check.
+// Returns the command that checks the finding again. `file` is the path of its case.
 std::string replay_command(const Record& record, std::string_view kvassay, const std::string& file);
 
-// Turns the night's findings, which come as bare observations and may repeat each other, into
-// records with a status, adds a breakdown for each part that has been lost, and enters the night in
-// the history. A night that shares a run with one that is there already takes its place.
+// Records the night in the history. The night's findings arrive as bare observations, which may
+// repeat each other, and become records with a status. Each part that ran on earlier nights and is
+// now lost gets a breakdown. If the history already has a night that shares a run with this one,
+// this one replaces it.
 void judge(NightSummary& night, History& history);
 
 }  // namespace kvassay::campaign

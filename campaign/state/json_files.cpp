@@ -38,7 +38,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// A line for each item of a list or table, so that two files can be compared.
+// Writes each item of a list or an object on its own line, so that two files can be diffed.
 std::string dump(const Json& root) {
   const auto line = [](const Json& node) {
     return node.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -86,7 +86,7 @@ std::optional<bench::Results> results_of(const Json& node) {
   return bench::read_results(node.dump());
 }
 
-// These become parts of paths.
+// Ids become parts of paths, so they may hold only safe characters.
 void require_name(const std::string& name) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_-";
   if (name.empty() || name.find_first_not_of(kLetters) != std::string::npos)

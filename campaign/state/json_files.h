@@ -13,11 +13,11 @@ namespace kvassay::campaign {
 inline constexpr std::string_view kNightFormat = "kvassay-nightly/1";
 inline constexpr std::string_view kStateFormat = "kvassay-state/1";
 
-// Relative to the folder of the file that names them.
+// These paths are relative to the folder of the summary.json or history.json that names them.
 std::string case_file_in_night(const Record& record);
 std::string case_file_in_state(const Record& record);
 
-// Is given such a relative path. Empty if there is no such file.
+// Reads the file at such a relative path. Returns an empty string if there is no such file.
 using FileReader = std::function<std::string(const std::string& path)>;
 
 // The readers throw FileError.

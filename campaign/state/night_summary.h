@@ -32,8 +32,9 @@ struct Sighting {
   int64_t night = 0;
   int64_t failures = 0;
   int64_t runs = 0;
-  std::set<std::string> symptoms = {};  // Those first seen that night.
-  bool is_intermittent = false;         // It is known to pass at times, even if all runs failed.
+  std::set<std::string> symptoms = {};  // The symptoms that were first seen that night.
+  // The case is known to pass sometimes, even if all of that night's runs failed.
+  bool is_intermittent = false;
 };
 
 // A finding, followed from night to night.
@@ -43,12 +44,12 @@ struct Record {
   static constexpr std::string_view kTiming = "timing";
 
   std::string title() const;
-  harness::Fault fault() const;  // Only if its source is a case.
+  harness::Fault fault() const;  // Valid only if `source` is kCase.
   void describe(const harness::Fault& fault);
   bool operator==(const Record&) const = default;
 
   std::string id;       // Also the stem of its files.
-  std::string source;   // One of the three above.
+  std::string source;   // kCase, kProperty or kTiming.
   std::string backend;  // For a timing, the machine.
   std::string subject;  // The op, the property or the workload.
   std::string kind = {};
@@ -56,14 +57,16 @@ struct Record {
   std::string cause = {};
   std::string details = {};  // The diff, in lines of text.
   std::set<std::string> symptoms = {};
-  std::string sanitizer = {};  // The tool that it shows under, if it needs one.
-  std::string arguments = {};  // What else its check takes: replay's flags, or RC_PARAMS.
-  std::string case_text = {};  // A case file. A timing has none.
-  std::string muted = {};      // The reason.
+  // The compute-sanitizer tool that the fault needs in order to show, if any.
+  std::string sanitizer = {};
+  // Further arguments for its check: the flags of `replay`, or RC_PARAMS.
+  std::string arguments = {};
+  std::string case_text = {};  // The text of its case file. A timing has none.
+  std::string muted = {};      // Why it was muted. Empty if it is not muted.
   std::vector<Sighting> history = {};
   Cause needs = {};         // Decides which failures of cases this finding covers.
   bool is_examined = true;  // False while its needs are only presumed.
-  double slowdown = 0;      // For a timing, its time over the baseline's when it was found.
+  double slowdown = 0;      // For a timing: the ratio to the baseline's time, when it was found.
 };
 
 // A record as one night saw it.
@@ -72,13 +75,14 @@ struct NightFinding {
   bool fails_the_run() const { return is_open() && record.muted.empty(); }
 
   Record record;          // Its history ends with this night, if it was checked.
-  Sighting tonight = {};  // No runs if it was not checked.
+  Sighting tonight = {};  // Has 0 runs if the finding was not checked tonight.
   Status status = Status::kNew;
-  std::set<std::string> new_symptoms = {};   // Of a finding that earlier nights had seen.
-  std::string replay = {};                   // A shell command.
-  std::string log = {};                      // The worker's whole report.
-  std::string reproducer = {};               // A Python script.
-  std::vector<std::string> caveats = {};     // Sentences, such as that its replay command passed.
+  std::set<std::string> new_symptoms = {};  // Set only for a finding that earlier nights had seen.
+  std::string replay = {};                  // A shell command.
+  std::string log = {};                     // The worker's whole report.
+  std::string reproducer = {};              // A Python script.
+  // Notes for the reader, such as that its replay command passed.
+  std::vector<std::string> caveats = {};
   std::set<std::string> failing_files = {};  // Some of the replayed case files that showed it.
 };
 
@@ -90,13 +94,13 @@ struct Run {
   std::string started = {};  // As 2026-01-31T02:00:00Z.
   std::string host = {};
   std::string version = {};
-  std::string label = {};  // The user's, such as a commit.
+  std::string label = {};  // The user's --label, such as a commit.
   uint64_t seed = 0;
   double seconds = 0;
   bool interrupted = false;
-  int64_t last_known_night = 0;  // The last one in the history when the run began.
+  int64_t last_known_night = 0;  // The history's last night when the run began.
   Scope scope = {};
-  int64_t corpus_files = 0;  // In the whole corpus, of which a shard replays its share.
+  int64_t corpus_files = 0;  // The size of the whole corpus, of which a shard replays its share.
 };
 
 struct Stage {
@@ -123,24 +127,26 @@ struct Gap {
 
   std::string what;
   std::string why;
-  bool is_breakdown = false;  // It should have run, so the night is incomplete.
-  std::string part = {};      // If `kvassay drop` can accept the loss, the name to give it.
+  // A *breakdown* is something that should have run, and so makes the night incomplete.
+  bool is_breakdown = false;
+  // The name with which `kvassay drop` accepts this loss. Empty if it cannot.
+  std::string part = {};
 };
 
-// Fuzzing, on all backends together.
+// What fuzzing did for one op, summed over all backends.
 struct OpTally {
   int64_t valid = 0;
   int64_t bad_data = 0;
   int64_t refused = 0;
-  double seconds = 0;  // Of all workers.
-  int64_t gains = 0;   // Features that no saved input had.
+  double seconds = 0;  // Summed over all workers.
+  int64_t gains = 0;   // Coverage features that no saved input had reached.
   int64_t saved_inputs = 0;
   ByName<int64_t> launches = {};  // By variant.
   std::set<std::string> rules_fired = {};
   std::set<std::string> rules_not_fired = {};
 };
 
-// Of one source file's lines at which the compiled code branches or joins.
+// The coverage of one source file. Only lines at which the compiled code branches or joins count.
 struct FileCoverage {
   int64_t lines = 0;
   std::set<int64_t> missed = {};
@@ -172,18 +178,18 @@ struct NightSummary {
   std::string_view verdict() const;
   std::string headline() const;  // The verdict as a sentence.
   int64_t count(Status status) const;
-  int64_t open_findings() const;  // All that are not fixed.
+  int64_t open_findings() const;  // Counts all findings that are not fixed.
   int64_t execs() const;          // Cases that passed or failed, in all stages.
   int64_t rules_fired() const;
   int64_t rules_total() const;
   int64_t lines() const;
   int64_t lines_reached() const;
-  double seconds() const;  // Of the longest run.
+  double seconds() const;  // The duration of the longest run.
   bool was_interrupted() const;
   // The breakdown for something that used to run and cannot run tonight.
   Gap loss_of(const std::string& part, std::string_view why) const;
 
-  int64_t number = 0;  // From 1, in its state folder.
+  int64_t number = 0;  // Counts from 1 within a state folder.
   std::vector<Run> runs;
   ByName<std::set<std::string>> devices;  // By backend.
   std::vector<NightFinding> findings;  // The most urgent first. Those fixed earlier are left out.
@@ -193,12 +199,13 @@ struct NightSummary {
   ByName<FileCoverage> coverage;  // Empty if it was not measured.
   std::optional<bench::Results> timings;
   std::optional<bench::Results> baseline;  // What `timings` were compared with.
-  double threshold = 0.05;                 // The slowdown that is let pass.
+  double threshold = 0.05;                 // The largest slowdown that is tolerated.
   std::vector<PastNight> trend;            // The latest nights, ending with this one.
-  std::string state;                       // The folder, for the commands in reports.
-  std::set<std::string> settled;  // The pending cases that it has results for, as BACKEND/FILE.
-  std::string command;            // How the user runs kvassay, ready for a shell.
-  ByName<CaseLedger> ledgers;     // Tonight's results, by ledger_name().
+  std::string state;                       // The state folder, for the commands that reports print.
+  // The pending cases for which this night has results, as BACKEND/FILE.
+  std::set<std::string> settled;
+  std::string command;         // How the user runs kvassay, ready for a shell.
+  ByName<CaseLedger> ledgers;  // Tonight's results, by ledger_name().
   std::vector<KnownPlugin> plugins;
 };
 

@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The reasons to take a file for a known plug-in of the same file name, from none to the best.
+// How strongly a file seems to be a known plug-in with the same file name, from not at all to
+// certainly.
 enum class Likeness : uint8_t { kAnotherPlugin, kOldFileIsGone, kMovedWithState, kSameFile };
 
 Likeness likeness(const KnownPlugin& old, const KnownPlugin& plugin) {

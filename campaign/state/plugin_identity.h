@@ -21,7 +21,7 @@ struct KnownPlugin {
 KnownPlugin locate_plugin(const std::string& argument, std::string loaded_as,
                           const std::string& state_folder);
 
-// The name of the known plug-in that it is, or else a name that none of them has.
+// Returns the name of the known plug-in that this one is, or else a new name that none of them has.
 std::string name_of(const KnownPlugin& plugin, const std::vector<KnownPlugin>& known);
 
 // Adds the plug-in, or replaces the entry of its name.

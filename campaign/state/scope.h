@@ -17,7 +17,7 @@ namespace kvassay::campaign {
 
 // What one run was asked to test, and what it could test.
 struct Scope {
-  // For a part that was excused until a stage had looked for it.
+  // Records whether a part is there. Such a part is excused until a stage has looked for it.
   void note_search(const std::string& part, bool is_there);
 
   std::set<std::string> asked = {};
@@ -34,8 +34,8 @@ std::string op_part(const std::string& backend, std::string_view op);
 // Whether `part` is `name`, or lies below it.
 bool is_within(std::string_view part, std::string_view name);
 
-// The parts that a night before this one ran, and that one of this night's runs was asked for and
-// could not run. If a backend is lost, the parts below it are not listed.
+// Returns the parts that an earlier night ran, and that one of this night's runs was asked for but
+// could not run. If a whole backend is lost, the parts below it are not listed.
 std::vector<std::string> lost_parts(const ExpectedParts& expected, std::span<const Scope> runs,
                                     int64_t night);
 

@@ -71,7 +71,7 @@ std::string NightFolders::state_or_default() const {
 }
 
 StateFolder StateFolder::open_or_create(const fs::path& path) {
-  // In this order, since another run may be making it a state folder just now.
+  // The checks are in this order because another run may be making this a state folder just now.
   if (holds_other_files(path) && !is_there(path / kHistoryFile)) {
     throw support::CannotRun(fmt::format("{} is no state folder: it holds other files, and no {}",
                                          path.string(), kHistoryFile));
@@ -91,7 +91,7 @@ StateFolder StateFolder::open(const fs::path& path) {
 }
 
 History StateFolder::read() const {
-  // Whoever may only read the folder cannot lock it either.
+  // A user who may only read the folder cannot lock it.
   if (access(path_.c_str(), W_OK) != 0) return read_unlocked();
   const support::FolderLock lock(path_, kPatience);
   return read_unlocked();

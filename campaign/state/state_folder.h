@@ -24,19 +24,20 @@ struct NightFolders {
 class StateFolder {
  public:
   static StateFolder open_or_create(const std::filesystem::path& path);
-  // `path` may also be the folder of a night that keeps its state in the usual place.
+  // `path` may also be a night's --out folder, if the state is in its default place there.
   static StateFolder open(const std::filesystem::path& path);
 
   History read() const;
-  // Saves what `change` leaves, unless it throws.
+  // Reads the history, calls `change` on it and saves the result. Nothing is saved if `change`
+  // throws.
   void update(const std::function<void(History&)>& change) const;
 
-  // Gives the plug-in its name in this state. A new one is entered at once, so that another plug-in
-  // of the same file name cannot take that name while this night runs.
+  // Gives the plug-in its name in this state. A new plug-in is recorded at once, so that another
+  // with the same file name cannot take that name while this night runs.
   KnownPlugin identify_plugin(const std::string& argument, const std::string& loaded_as) const;
 
   const std::filesystem::path& path() const { return path_; }
-  // Failing cases of runs that have not yet been entered in the history.
+  // The folder for the failing cases of runs that are not yet recorded in the history.
   std::filesystem::path pending(std::string_view backend) const;
   void remove_pending(const std::set<std::string>& names) const;  // Each as BACKEND/FILE.
 
@@ -48,9 +49,9 @@ class StateFolder {
   std::filesystem::path path_;
 };
 
-// Below a state folder, or a shard's.
+// The folder of an op's saved inputs, relative to a state folder or a shard's folder.
 std::filesystem::path inputs_folder(std::string_view backend, std::string_view op);
-// The case files straight in a folder, in order. None if there is no such folder.
+// Returns the case files directly in a folder, in order. A missing folder has none.
 std::vector<std::filesystem::path> cases_in(const std::filesystem::path& folder);
 
 }  // namespace kvassay::campaign

@@ -24,7 +24,7 @@ void upgrade_gap(Json& gap) {
   if (what.starts_with("corpus on ") || what.starts_with("fuzzing of ")) gap["is_breakdown"] = true;
 }
 
-// The path in flags that begin with --plugin, without the shell's quotes.
+// Returns the unquoted path from flags that begin with --plugin.
 std::string plugin_argument(std::string_view flags) {
   constexpr std::string_view kFlag = "--plugin ";
   if (!flags.starts_with(kFlag)) return "";

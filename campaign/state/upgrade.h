@@ -8,9 +8,9 @@
 
 namespace kvassay::campaign {
 
-// Adds the missing keys, and marks the gaps that today keep a night from being clean.
+// Adds the missing keys, and marks as breakdowns the gaps that now make a night incomplete.
 void upgrade_summary(nlohmann::json& root);
-// Adds the missing keys. Gives false if the history needed no upgrade.
+// Adds the missing keys. Returns false if the history needed no upgrade.
 bool upgrade_history(nlohmann::json& root);
 // Gives a finding that has no recorded cause the one that its case suggests.
 void presume_missing_cause(Record& record);

@@ -21,7 +21,7 @@ class CaseRunner {
   // long, and then the case is skipped. Throws OutOfTime at the deadline, and if the command is
   // interrupted during a long wait.
   fuzz::Reply run(const fuzz::Request& request, support::Seconds timeout);
-  // Whether a kernel's first call gets more time than any other.
+  // Sets whether a call that may have to compile its kernel gets extra time.
   void wait_for_compilers(bool waits) { waits_for_compilers_ = waits; }
   const OpenedBackend& backend() const { return backend_; }
   const fuzz::Job& job() const { return job_; }

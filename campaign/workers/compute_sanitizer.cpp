@@ -45,7 +45,8 @@ OpenedBackend under_sanitizer(OpenedBackend backend, std::string_view tool,
                                    "--print-limit", "10"});
   backend.device += fmt::format(", under {}", tool);
 
-  // A tool that cannot attach would find nothing, or blame every case.
+  // Try the tool on an idle worker first. If it cannot attach, it would find nothing, or blame
+  // every case.
   CaseRunner idle(backend, {}, deadline);
   idle.run({""}, support::Seconds(120));
   const std::string output = idle.stop();

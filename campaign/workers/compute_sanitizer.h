@@ -12,16 +12,17 @@ namespace kvassay::campaign {
 
 inline constexpr std::array<std::string_view, 4> kSanitizerTools{"memcheck", "racecheck",
                                                                  "initcheck", "synccheck"};
-inline constexpr double kSanitizerSlowdown = 5;  // For timeouts.
+inline constexpr double kSanitizerSlowdown = 5;  // Timeouts are multiplied by this.
 
-// The tool is not installed. One that is installed and does not work is a plain CannotRun.
+// Thrown if the tool is not installed. If it is installed but does not work, a plain CannotRun is
+// thrown.
 class NoSanitizer : public support::CannotRun {
  public:
   using support::CannotRun::CannotRun;
 };
 
-// The backend with its workers under the tool. Throws CannotRun if the tool is missing or cannot
-// check this GPU.
+// Returns the backend, changed so that its workers run under the tool. Throws CannotRun if the tool
+// is missing or cannot check this GPU.
 OpenedBackend under_sanitizer(OpenedBackend backend, std::string_view tool,
                               support::Deadline deadline = {});
 

@@ -21,7 +21,7 @@ using Kind = harness::Fault::Kind;
 using Lines = std::span<const std::string_view>;
 constexpr size_t kNowhere = std::string_view::npos;
 
-// The lines from the first that holds `marker` on.
+// Returns the lines from the first one that contains `marker` onwards.
 Lines from(Lines lines, std::string_view marker) {
   const auto holds_it = [&](std::string_view line) { return line.find(marker) != kNowhere; };
   return {std::ranges::find_if(lines, holds_it), lines.end()};
@@ -36,7 +36,8 @@ std::string_view before(std::string_view text, std::string_view marker) {
   return text.substr(0, text.find(marker));
 }
 
-// From faulthandler's '  File "/a/kernels.py", line 12 in scatter'.
+// Converts the frames that Python's faulthandler prints, such as '  File "/a/kernels.py", line 12
+// in scatter'.
 std::string python_frames(Lines lines) {
   std::string text;
   for (const std::string_view line : from(lines, support::marker::kPythonStack)) {
@@ -79,7 +80,8 @@ harness::Fault describe_emulator_fault(Lines report) {
   return fault;
 }
 
-// "access: a read of 8 bytes past the end of flat_in, at byte 0, by block ..."
+// Parses a line such as "access: a read of 8 bytes past the end of flat_in, at byte 0, by block
+// ...".
 harness::Fault describe_access(std::string_view line) {
   const std::string_view access = after(line, "access: ");
   return {fmt::format("{} {}", before(access, " of "), before(after(access, " bytes "), ", ")),

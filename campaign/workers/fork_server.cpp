@@ -11,7 +11,7 @@ ForkServer::ForkServer(const Launcher& launcher) : process_(launcher) {}
 
 pid_t ForkServer::spawn(int socket, int output, int shared_file) {
   const std::scoped_lock lock(mutex_);
-  // It says when its import has ended.
+  // The server sends a message when its import has finished.
   while (!has_started_) {
     has_started_ = process_.has_started_within(support::Seconds(0.05));
     if (has_started_) process_.channel().receive();

@@ -111,7 +111,7 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
   return backend;
 }
 
-// The PTX machine has a worker of its own for the built-in kernels, since only nvcc can build that.
+// On the PTX machine the built-in kernels have a separate worker, since only nvcc can build it.
 Launcher built_in_ptx_launcher() {
   if (const std::optional<std::string> cause = why_built_without_cuda()) {
     unavailable(harness::kPtxBackend,

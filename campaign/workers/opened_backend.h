@@ -23,22 +23,24 @@ class WorkerProcess;
 struct OpenedBackend {
   bool is_plugin() const { return !supports.empty(); }
   bool is_python_plugin() const;
-  // Those of the place where its kernels run.
+  // The abilities of the place where the backend's kernels run.
   harness::BackendAbilities abilities() const { return harness::abilities_of(runs_on); }
-  // Whether it must refuse the calls that break this rule. A plug-in may opt out of that.
+  // Whether the backend must refuse the calls that break this rule. A plug-in may opt out of that.
   bool is_held_to(const harness::Op& op, std::string_view rule) const;
 
   std::string name;
   std::string device;
-  std::string runs_on;  // Its own name, or for a plug-in the place where its tensors lie.
-  std::string flags;    // The options that choose it again, quoted for a shell.
+  // The backend's own name or, for a plug-in, the place where its tensors lie.
+  std::string runs_on;
+  std::string flags;  // The options that select this backend again, quoted for a shell.
   Launcher launcher;
   harness::Supports supports;  // What a plug-in promises, by op. Empty for other backends.
   int visible_gpus = 0;
 };
 
-// This machine has no GPU that the backend may use, or kvassay was built without CUDA. A GPU that
-// is there and does not work is a plain CannotRun, and never a reason to test something else.
+// Thrown if this machine has no GPU that the backend may use, or if kvassay was built without CUDA.
+// A GPU that is there but does not work gives a plain CannotRun, and is never a reason to test
+// something else.
 class NoGpu : public support::CannotRun {
  public:
   using support::CannotRun::CannotRun;
@@ -53,7 +55,8 @@ void require_gpu(const OpenedBackend& backend);
 // The ops with these names, in their usual order, or all ops if there are no names. A plug-in's
 // own ops are known once it has been opened. Throws CannotRun for an unknown name.
 std::vector<const harness::Op*> select_ops(const std::vector<std::string>& names);
-// The same, without the ops that a plug-in lacks. Throws CannotRun if `names` has one of those.
+// Like select_ops(), but leaves out the ops for which a plug-in has no kernel. Throws CannotRun if
+// `names` includes one of those.
 std::vector<const harness::Op*> ops_to_test(const std::vector<std::string>& names,
                                             const OpenedBackend& backend);
 

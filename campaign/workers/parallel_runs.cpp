@@ -31,7 +31,7 @@ class BatchRunner {
  private:
   CaseResult run_one(const CaseSource& source) {
     try {
-      auto [json, folder] = source();  // Only once, as it may be a pipe.
+      auto [json, folder] = source();  // Read the source only once, as it may be a pipe.
       CaseResult result{run_until_not_passed({.file = std::move(json), .folder = folder})};
       result.reply.verdict = count_unchecked_as_skipped(std::move(result.reply.verdict));
       if (result.reply.verdict.status == Status::kFailed)
@@ -51,8 +51,9 @@ class BatchRunner {
     }
   }
 
-  // The tool's reports are complete only when its worker exits, and it takes seconds to start. So
-  // many cases share a worker, and are halved until a report has one case to blame.
+  // The tool takes seconds to start, and its reports are complete only when the worker exits. So
+  // many cases share one worker, and a batch with a report is halved until a single case is to
+  // blame.
   std::vector<CaseResult> run_sanitized(Cases cases) {
     std::vector<CaseResult> results;
     bool is_cut_short = false;

@@ -12,13 +12,13 @@
 
 namespace kvassay::campaign {
 
-// Gives a case file's text and its folder. May throw FileError.
+// Returns a case file's text and its folder. May throw FileError.
 using CaseSource = std::function<harness::CaseText()>;
 
 struct RunPlan {
   fuzz::Job job;
   support::Seconds timeout;
-  std::string sanitizer = {};       // The tool that the workers are under.
+  std::string sanitizer = {};       // The compute-sanitizer tool that the workers run under.
   support::Deadline deadline = {};  // Cases that have not ended by then get no result.
   int64_t repeats = 1;  // A case that passes is run again, up to this many times in all.
 };

@@ -22,7 +22,8 @@ struct Message {
 std::vector<Message> messages_in(std::string_view output) {
   std::vector<Message> messages;
   for (std::string_view line : support::split(output, '\n')) {
-    // The worker may have left a line unfinished, or have printed a longer rule of its own.
+    // The tool's marker may follow a line that the worker left unfinished. A longer row of '=' is
+    // the worker's own.
     const size_t start = line.find(support::marker::kComputeSanitizer);
     if (start == std::string_view::npos || line.substr(0, start).ends_with('=')) continue;
     line.remove_prefix(start + support::marker::kComputeSanitizer.size());

@@ -1,5 +1,6 @@
-// Reads what NVIDIA's compute-sanitizer has printed. It prints its reports on kernels, its own
-// warnings and its own failures in one form, and counts its failures among the errors.
+// Reads what NVIDIA's compute-sanitizer has printed. The tool prints reports on kernels, its own
+// warnings and its own failures in the same form, and counts its failures among the errors. So they
+// have to be told apart here.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,7 @@
 namespace kvassay::campaign {
 
 struct SanitizerOutcome {
-  std::optional<harness::Fault> report;  // The first one on a kernel.
+  std::optional<harness::Fault> report;  // The tool's first report on a kernel.
   // Why a kernel's fault could have gone unreported. Empty if the tool has checked everything.
   std::string failure;
 };

@@ -24,7 +24,7 @@ std::pair<support::FileDescriptor, support::FileDescriptor> make_sockets() {
 }
 
 pid_t spawn_worker(const Launcher& launcher, int socket, int output, int shared_file) {
-  // Out of the way of the state file.
+  // Move the socket's descriptor above kStateFile, so that the two cannot collide.
   const support::FileDescriptor moved(fcntl(socket, F_DUPFD_CLOEXEC, fuzz::kStateFile + 1),
                                       "fcntl");
   support::Words command = launcher.command;

@@ -39,7 +39,7 @@ class WorkerProcess {
   std::optional<harness::Fault> find_leak();
   const WorkerWatch& watch() const { return watch_; }
 
-  // Waits for a worker that is on its way out, and kills one that takes long. Gives waitpid()'s
+  // Waits for a worker that is exiting, and kills it if that takes too long. Returns waitpid()'s
   // status.
   int finish();
   std::string output() const { return process_.output(); }

@@ -106,7 +106,8 @@ std::optional<MemoryExcess> WorkerWatch::find_memory_excess(bool is_idle) {
   if (step != last_sample_.step) held_before_step_ = last_sample_.held;
   last_sample_ = {support::Clock::now(), step, held};
   const bool is_kernels_fault = step % 2 == 1 || (is_idle && step > 0);
-  // A helper of a call that may be compiling is taken for the compiler.
+  // While a call may be compiling, a child process of the worker is assumed to be the compiler, and
+  // gets the looser limit.
   const bool is_strict = is_kernels_fault && (!is_compiling || own > allowed_in_kernels);
   const int64_t allowed = is_strict ? allowed_in_kernels : allowed_outside_kernels();
   if (held <= allowed) return std::nullopt;

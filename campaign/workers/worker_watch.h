@@ -1,4 +1,5 @@
-// Measures the time and the memory that a worker takes, and tells the kernel's share from the rest.
+// Measures the time and the memory that a worker takes, and separates the kernel's share from the
+// rest.
 #pragma once
 
 #include <sys/types.h>
@@ -18,16 +19,17 @@ namespace kvassay::campaign {
 struct Timeouts {
   support::Seconds kernel;              // For each call of a kernel.
   support::Seconds reference = kernel;  // For the work before, between or after those calls.
-  bool waits_for_compilers = true;  // Whether a call that may compile gets its time for that too.
+  // Whether a call that may have to compile gets extra time for that.
+  bool waits_for_compilers = true;
 };
 
 // A worker that holds more memory than it may.
 struct MemoryExcess {
-  bool is_kernels_fault;  // And not the reference's, or an import's.
+  bool is_kernels_fault;  // False if the reference or an import took the memory.
   int64_t held;
   int64_t allowed;
-  int64_t calls;  // Of kernels, since the worker started.
-  bool is_leak;   // Most of it was there before the current call.
+  int64_t calls;  // The number of kernel calls since the worker started.
+  bool is_leak;   // Most of the growth came before the current call.
 };
 
 class WorkerWatch {
@@ -45,12 +47,14 @@ class WorkerWatch {
   void look(int64_t case_number);
   support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
-  // Of a worker that has died. If it was in a user's reference, this is `death` as a fault of that.
+  // For a worker that has died. If it died inside a user's reference, returns `death` reworded as a
+  // crash of that reference.
   std::optional<harness::Fault> as_crash_of_reference(harness::Fault death) const;
   bool may_be_compiling() const { return is_in_kernel() && compile_time_ > support::Seconds(0); }
   bool is_past(const Timeouts& timeouts) const;
 
-  // What an idle worker holds, with no reference running, is what its kernels have left behind.
+  // Pass `is_idle` between cases. No reference is running then, so any excess is memory that the
+  // kernels have left behind.
   std::optional<MemoryExcess> find_memory_excess(bool is_idle = false);
 
  private:

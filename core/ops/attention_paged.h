@@ -17,8 +17,9 @@ namespace kvassay {
 struct AttentionPagedArgs {
   static constexpr std::string_view kOp = "attention_paged";
 
-  std::optional<Tensor> q = std::nullopt;        // [Tq, H, D]; required unless only_qv
-  std::optional<Tensor> k_cache = std::nullopt;  // [pages, page_size, Hk, D]; likewise
+  std::optional<Tensor> q = std::nullopt;  // [Tq, H, D]; required unless only_qv
+  // [pages, page_size, Hk, D]; required unless only_qv
+  std::optional<Tensor> k_cache = std::nullopt;
   std::optional<Tensor> v_cache = std::nullopt;  // [pages, page_size, Hk, Dv]; required
   std::optional<Tensor> qv = std::nullopt;       // [Tq, H, Dv]; qv . v is added to each product
   Tensor cache_seqlens;                          // int32 [batch]: each request's number of keys
@@ -37,7 +38,7 @@ struct AttentionPagedArgs {
   int64_t window_right = -1;
   bool causal = false;     // Makes window_right 0.
   bool only_qv = false;    // Drops q . k from each product.
-  bool invariant = false;  // A request's bits then do not depend on the rest of its batch.
+  bool invariant = false;  // Makes a request's result bitwise independent of the rest of its batch.
   Tensor out;              // The result: [Tq, H, Dv] in the queries' dtype, or bfloat16 for float8
   std::optional<Tensor> lse = std::nullopt;     // float32 [H, Tq], if wanted
   std::optional<Tensor> status = std::nullopt;  // int32 [1]; set on bad data
@@ -45,7 +46,7 @@ struct AttentionPagedArgs {
 
 void fields(AttentionPagedArgs& args, auto& field) {
   constexpr Traits kCache{.has_several_dtypes = true, .is_pool = true};
-  bool wants_lse = false;  // The op itself goes by whether it is given the tensor.
+  bool wants_lse = false;  // Never read: the op writes lse if it is given that tensor.
   field("q", args.q, sized("queries,heads,head_dim", kAnyDtype));
   field("k_cache", args.k_cache, kCache);
   field("v_cache", args.v_cache, sized("pages,page_size,kv_heads,value_dim", kCache));
@@ -70,17 +71,19 @@ void fields(AttentionPagedArgs& args, auto& field) {
   field("status", args.status, kOutput);
 }
 
-// The tensor that gives the call its tokens, heads and dtype. It is absent only in a broken call.
+// The tensor that determines the call's tokens, heads and dtype. It is absent only in an invalid
+// call.
 inline const std::optional<Tensor>& queries_of(const AttentionPagedArgs& args) {
   return args.only_qv ? args.qv : args.q;
 }
 
-// How many terms a product has. The tensors must have their ranks.
+// The number of terms in a query's dot product with a key. The tensors must have the right ranks.
 inline int64_t product_depth(const AttentionPagedArgs& args) {
   return (args.only_qv ? 0 : args.q->shape[2]) + (args.qv ? args.qv->shape[2] : 0);
 }
 
-// The most keys that a request can have. The call must have a v_cache, but may be broken otherwise.
+// The most keys that a request can have. The call must have a v_cache, but may be invalid
+// otherwise.
 inline int64_t most_request_keys(const AttentionPagedArgs& args) {
   const int64_t columns = args.page_table ? args.page_table->shape[1] : 1;
   const int64_t page_size = args.v_cache->shape[1];

@@ -22,7 +22,8 @@ struct AttentionVarlenArgs {
   Tensor v;                                           // [Tk, Hk, Dv]
   std::optional<Tensor> cu_seqlens_q = std::nullopt;  // int32 or int64 [batch + 1]; required
   std::optional<Tensor> cu_seqlens_k = std::nullopt;
-  // With both of these copies, the call need not wait for the device to check the boundaries.
+  // Host copies of the boundaries. With both, the call can check them without waiting for the
+  // device.
   std::optional<std::vector<int64_t>> cu_seqlens_q_host = std::nullopt;
   std::optional<std::vector<int64_t>> cu_seqlens_k_host = std::nullopt;
   std::optional<double> softmax_scale = std::nullopt;  // D^-0.5 if unset
@@ -31,12 +32,13 @@ struct AttentionVarlenArgs {
   Tensor out;                // The result: [Tq, H, Dv] in q's dtype
   std::optional<Tensor> lse = std::nullopt;     // float32 [H, Tq], if wanted
   std::optional<Tensor> status = std::nullopt;  // int32 [1]; may be set if a host copy is wrong
-  bool invariant = false;  // A sequence's bits then do not depend on the rest of its batch.
+  // Makes a sequence's result bitwise independent of the rest of its batch.
+  bool invariant = false;
 };
 
 void fields(AttentionVarlenArgs& args, auto& field) {
   constexpr Traits kBoundaries{.has_several_dtypes = true, .is_read_by_rules = true};
-  bool wants_lse = false;  // The op itself goes by whether it is given the tensor.
+  bool wants_lse = false;  // Never read: the op writes lse if it is given that tensor.
   field("q", args.q, sized("queries,heads,head_dim", kAnyDtype));
   field("k", args.k, sized("keys,kv_heads"));
   field("v", args.v, sized(",,value_dim"));
@@ -57,8 +59,8 @@ void fields(AttentionVarlenArgs& args, auto& field) {
 template <>
 const RuleSet& rules_of<AttentionVarlenArgs>();
 
-// check() sees the boundaries only through their host copies. This first reads those that are
-// absent.
+// check() sees the boundaries only through their host copies. This function first reads any
+// boundaries that have no host copy.
 void read_boundaries_and_check(const AttentionVarlenArgs& args, const ReadIntegers& read);
 
 }  // namespace kvassay

@@ -26,7 +26,8 @@ inline constexpr int64_t kReasonWritePosition = 16;
 inline constexpr int64_t kReasonVerifyToken = 32;
 inline constexpr int64_t kReasonBadIndex = 64;
 
-// As wide as the integers that callers cast to it, so that none wraps into range.
+// This is an int64, so that an out-of-range integer that a caller casts to it cannot wrap into
+// range.
 enum class RealKvHashMode : int64_t { kNone, kPartial, kAll };
 
 inline constexpr std::array<std::string_view, 3> kRealKvHashModeNames{"none", "partial", "all"};
@@ -39,7 +40,7 @@ struct RealKvSource {
   Tensor tensor;  // any dtype [rows, width], read as bytes
   int64_t page_size = 1;
   int64_t num_bytes_per_token = 0;
-  int64_t read_bytes = 0;  // What mode kAll hashes; kPartial hashes 16.
+  int64_t read_bytes = 0;  // The bytes that mode kAll hashes. kPartial hashes 16.
 };
 
 struct CanaryContext {

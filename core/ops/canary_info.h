@@ -9,8 +9,8 @@
 
 namespace kvassay {
 
-// For each sampled token, one hash of its request's chain, the token and the sampling parameters.
-// Every tensor but canary_buf may have any strides.
+// For each sampled token, computes one hash of its request's chain, the token and the sampling
+// parameters. Every tensor but canary_buf may have any strides.
 struct CanaryInfoArgs {
   static constexpr std::string_view kOp = "canary_info";
 

@@ -45,7 +45,8 @@ class CanaryRules : public SourceRules<Args> {
     scalar(kernel_counter, DType::kInt64);
   }
 
-  // The last rules. `inputs` and `outputs` leave out the sources and the report's tensors.
+  // Adds the rules that are checked last. `inputs` and `outputs` must leave out the sources and
+  // report_tensors().
   void finish(std::vector<Arg> inputs, std::vector<Arg> outputs) {
     this->add("canary_buf.slot_bytes",
               "canary_" + op_ + ": slot_stride_bytes must hold at least 32 bytes per slot, got {n}",

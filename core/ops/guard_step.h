@@ -10,8 +10,8 @@
 
 namespace kvassay {
 
-// A violation's eight columns, and then its request's row, its step, the expected position, and the
-// stored and the present KV hash.
+// A guard's violation has the eight usual columns and five more: the request's row, the step, the
+// expected position, the stored KV hash and the present KV hash.
 inline constexpr int64_t kGuardViolationFields = kViolationFields + 5;
 inline constexpr std::string_view kGuardViolationWords =
     "kernel_kind,slot,position,stored_token,expected_token,stored_hash,aux,reasons,request,step,"
@@ -20,7 +20,7 @@ inline constexpr int64_t kMaxGuardContext = 1 << 27;
 
 enum class GuardLaunch : uint8_t { kHead, kTail, kSweep };
 
-// A violation's kernel_kind, and the index of a launch's counters.
+// A launch's *tag* is the kernel_kind in its violations, and the index of its counters.
 constexpr int launch_tag(bool is_swa, GuardLaunch launch, bool is_v) {
   return (is_swa ? 6 : 0) + 2 * static_cast<int>(launch) + (is_v ? 1 : 0);
 }
@@ -47,7 +47,7 @@ struct GuardStepArgs {
   std::optional<Tensor> req_to_verify_expected_tokens = std::nullopt;  // int32 [rows', cols']
   int64_t kv_token_id_vs_position_offset = 0;
   bool enable_chain_position_assert = false;
-  std::vector<RealKvSource> real_kv_sources = {};  // K's, and then V's.
+  std::vector<RealKvSource> real_kv_sources = {};  // K's sources, followed by V's.
   int64_t v_sources = 0;
   RealKvHashMode real_kv_hash_mode = RealKvHashMode::kNone;
 };

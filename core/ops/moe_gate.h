@@ -31,18 +31,19 @@ struct MoeGateArgs {
 
   Tensor scores;                    // float16, bfloat16 or float32 [tokens, experts]
   std::optional<Tensor> bias = {};  // Any of those dtypes [experts]. Only a softmax may lack it.
-  int64_t topk = 1;                 // With the shared experts.
+  int64_t topk = 1;                 // Includes the shared experts.
   Scoring scoring_func = Scoring::kSigmoid;
   int64_t num_fused_shared_experts = 0;
   bool renormalize = true;
   double routed_scaling_factor = 1;
   bool apply_routed_scaling_factor_on_output = false;
-  double moe_softcapping = 0;  // Of a softmax's logits. 0 is none.
+  double moe_softcapping = 0;  // Caps a softmax's logits. 0 turns that off.
   int64_t num_expert_group = 1;
   int64_t topk_group = 1;
-  std::optional<Tensor> num_token_non_padded = {};  // One integer. The rows from it on are padding.
-  Tensor topk_weights;                              // float32 [tokens, topk]
-  Tensor topk_ids;                                  // int32 [tokens, topk]
+  // One integer: the rows from this index on are padding.
+  std::optional<Tensor> num_token_non_padded = {};
+  Tensor topk_weights;  // float32 [tokens, topk]
+  Tensor topk_ids;      // int32 [tokens, topk]
 };
 
 void fields(MoeGateArgs& args, auto& field) {

@@ -25,7 +25,7 @@ struct NormScaleShiftArgs {
 
   Tensor x;                             // [B, S, D]
   std::optional<Tensor> residual = {};  // [B, S, D]
-  std::optional<Tensor> gate = {};      // Shaped as scale may be.
+  std::optional<Tensor> gate = {};      // Any shape that scale may have.
   std::optional<Tensor> weight = {};    // [D]
   std::optional<Tensor> bias = {};      // [D]
   Tensor scale;  // [1], [D], [1 or B, D], [1 or B, 1 or S, D], or [B, F, 1, D] for F frames
@@ -34,7 +34,7 @@ struct NormScaleShiftArgs {
   double eps = 1e-5;
   Limits limits = Limits::kDefault;
   Tensor out;                               // Like x.
-  std::optional<Tensor> residual_out = {};  // Like x: what is normed. It goes with residual.
+  std::optional<Tensor> residual_out = {};  // The norm's input, shaped like x. Goes with residual.
 };
 
 void fields(NormScaleShiftArgs& args, auto& field) {

@@ -19,7 +19,7 @@ class PlanRules : public TensorRules<Args> {
   using Arg = Operand<Args>;
 
   struct Outputs {
-    std::optional<Arg> scratch;  // `plan` keeps its own.
+    std::optional<Arg> scratch;  // Unset for `plan`, which has its own scratch memory.
     Arg write_offsets;
     Arg seeds;
     Arg verify_num_valid;

@@ -9,7 +9,7 @@
 
 namespace kvassay {
 
-inline constexpr int64_t kMostRotatedHeads = 1 << 24;  // Of q and k together.
+inline constexpr int64_t kMostRotatedHeads = 1 << 24;  // For q and k together.
 inline constexpr int64_t kMostRotatedHeadSize = 1 << 24;
 
 // Rotates q and k in place, and then puts each token's k and v into its slot. Every tensor may have
@@ -33,7 +33,8 @@ struct RopeStoreArgs {
   std::optional<Tensor> cos_sin_cache = {};
   std::optional<double> rope_base = {};
   std::optional<int64_t> rotary_dim = {};
-  bool interleaved = false;  // It pairs 2i with 2i + 1, and not the two halves as NeoX does.
+  // Pairs element 2i with 2i + 1, instead of pairing the two halves as NeoX does.
+  bool interleaved = false;
   // A caller may state these sizes, and the shapes are then checked against them.
   std::optional<int64_t> head_dim = {};
   std::optional<int64_t> num_qo_heads = {};

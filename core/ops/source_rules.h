@@ -1,4 +1,5 @@
-// The rules of the real-KV sources, which an op has in its context or among its own arguments.
+// The rules for the real-KV sources. An op has those either in its context or among its own
+// arguments.
 #pragma once
 
 #include <string>

@@ -24,7 +24,8 @@ struct TopkGetArgs {
   Tensor topk;  // The result: int32 of topk_shape(), on the host
 };
 
-// [m, layers, k]. Safe on arguments that would be refused.
+// Returns the result's shape, [m, layers, k]. This is safe even for arguments that would be
+// refused.
 std::array<int64_t, 3> topk_shape(const TopkGetArgs& args);
 
 void fields(TopkGetArgs& args, auto& field) {
@@ -43,7 +44,7 @@ const RuleSet& rules_of<TopkGetArgs>();
 
 // The part of req_to_token that a call which passes check() reads.
 Tensor slot_list(const TopkGetArgs& args);
-// Checks the call, the slots that it names included, and returns those.
+// Checks the call, including the slots that it points to, and returns those slots.
 std::vector<int64_t> check_and_read_slots(const TopkGetArgs& args, const ReadIntegers& read);
 
 }  // namespace kvassay

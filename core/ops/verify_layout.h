@@ -16,8 +16,8 @@ struct VerifyLayoutArgs {
   static constexpr std::string_view kOp = "verify_layout";
 
   int64_t rows() const { return padded_bs.value_or(verify_lens.shape[0]); }
-  // The tokens that the graph takes: graph_num_tokens, or else the first tier of the grid that is
-  // large enough.
+  // The number of tokens that the captured graph takes: graph_num_tokens, or else the first entry
+  // of `grid` that is large enough.
   int64_t tier() const;
 
   Tensor verify_lens;                                        // int32 or int64 [requests]

@@ -1,4 +1,4 @@
-// What the generators of packed and paged attention both draw.
+// Random choices that the generators of packed and paged attention share.
 #pragma once
 
 #include "harness/declared/spec.h"
@@ -25,11 +25,12 @@ struct QueriesAndKeys {
 };
 
 HeadSizes draw_sizes(Draw& draw);
-HeadSizes draw_packed_sizes(Draw& draw);  // Heads that the tensor cores take.
+HeadSizes draw_packed_sizes(Draw& draw);  // Sizes that the tensor-core kernels support.
 HeadSizes within_bounds(const HeadSizes& wanted,
                         Draw& draw);  // Of the plug-in that is being fuzzed.
 SequenceLengths draw_lengths(const HeadSizes& sizes, Draw& draw);
-// Kernels split the keys of a long decode. Small heads keep such a call affordable.
+// Kernels split the keys of a long decode, so such calls must be tested. Small heads keep them
+// affordable.
 HeadSizes with_small_heads(HeadSizes sizes, Draw& draw);
 SequenceLengths draw_long_decodes(const HeadSizes& sizes, Draw& draw);
 // Gives all keys, or a run of them, a score of minus infinity with every query.
@@ -40,7 +41,7 @@ QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DTy
 // Sets `causal`, `return_softmax_lse` and, now and then, `softmax_scale` and `invariant`.
 void draw_shared_options(Case& call, Draw& draw);
 
-// The same, with a scale that a model may have.
+// Like draw_shared_options(), but with a scale that a real model may have.
 void draw_ordinary_options(Case& call, Draw& draw);
 
 // Lets a kernel's limit on `queries_per_request` bound the spec's `cu_seqlens_q`.

@@ -35,7 +35,7 @@ inline bool is_set(const Case& call, std::string_view flag) {
   return call.has(flag) && call.flag(flag);
 }
 
-// "q" or "qv": the tensor that gives the call its tokens, heads and dtype.
+// Returns "q" or "qv", whichever determines the call's tokens, heads and dtype.
 inline const char* queries_name(const Case& call) { return is_set(call, "only_qv") ? "qv" : "q"; }
 
 }  // namespace kvassay::ops

@@ -1,4 +1,4 @@
-// The size by which a kernel for either attention op says how many queries a request may have.
+// The name under which a kernel for either attention op limits the queries of one request.
 #pragma once
 
 #include <string_view>
@@ -10,7 +10,8 @@ namespace kvassay::ops {
 
 inline constexpr std::string_view kQueriesPerRequest = "queries_per_request";
 
-// From the call's cu_seqlens_q, which may be absent or invalid.
+// Returns each request's number of queries from the call's cu_seqlens_q, which may be absent or
+// invalid.
 NamedSizes queries_per_request(const Case& call);
 
 }  // namespace kvassay::ops

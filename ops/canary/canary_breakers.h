@@ -11,11 +11,12 @@ inline Target plan_tensor(const std::string& name, bool is_scalar = false) {
 }
 
 int64_t set_columns(Victim& victim, std::initializer_list<int64_t> values);  // Returns how many.
-// Those of the sources' own fields and layout, and of the hash mode.
-// A source's sizes must be multiples of `unit` bytes.
+// Adds the breakers for the sources' own fields and layout, and for the hash mode. A source's sizes
+// must be multiples of `unit` bytes.
 void add_source_breakers(Breakers& breakers, const Target& sources, int64_t unit);
 
-// The breakers that `write` and `verify` share, and for the op's own `inputs` all but the lengths.
+// Adds the breakers that `write` and `verify` share. It also adds those for the op's own `inputs`,
+// except for their lengths.
 void add_canary_breakers(Breakers& breakers, const TensorBreakers::Targets& inputs,
                          bool writes_buffer);
 

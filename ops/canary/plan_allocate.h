@@ -6,7 +6,8 @@
 
 namespace kvassay::ops {
 
-// A spec names only one of the plan's tensors, which is enough to tell that the capacity is a size.
+// The spec of such an op names only one of the plan's tensors, which is enough to make the capacity
+// a size.
 template <class Plan>
 struct PlanAllocateOp : DescriptorDefaults {
   static constexpr int kFuzzWeight = 1;

@@ -12,7 +12,7 @@ namespace kvassay::ops {
 struct BatchSizes {
   int64_t requests;
   int64_t write_capacity;
-  int64_t verify_capacity;  // Near the number of entries, on either side of it.
+  int64_t verify_capacity;  // Slightly more or less than the number of entries.
 };
 
 // Sets the arguments of a PlanBatch, and the limits.
@@ -38,11 +38,12 @@ struct BatchOutputs {
   }
 };
 
-// The rows of req_to_token, and of the other table, that are no request's.
+// Returns the rows of req_to_token, and of the other table, that belong to no request.
 ByName<Integers> unnamed_rows(const Case& call, std::string_view other_table = {});
 
 TensorBreakers::Targets batch_inputs();
-// All but those of verify_capacity and SGLang's batch limit, which each op meets in its own way.
+// Adds all shared breakers except those for verify_capacity and SGLang's batch limit, which each op
+// checks in its own way.
 void add_batch_breakers(TensorBreakers& tensors, const BatchOutputs& out, const Target& first);
 
 int64_t count_entries(const Integers& rows, const Integers& prefixes, int64_t window);

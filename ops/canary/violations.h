@@ -1,5 +1,5 @@
-// Judges the violation ring, whose rows may come in any order, and any of which may be the ones
-// that fit.
+// Judges the violation ring. Its rows may come in any order, and if it overflows, any of the
+// violations may be the ones that fit.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ inline constexpr size_t kSlotField = 1;
 
 std::string describe_row(std::span<const int64_t> row, std::string_view columns);
 
-// A row that is not due, below one of the same slot that is.
+// Describes an unexpected row. If a missing row has the same slot, that one is shown above it.
 template <class Row>
 std::string describe_stranger(const Row& row, const std::multiset<Row>& missing,
                               std::string_view columns) {

@@ -1,4 +1,5 @@
-// What a descriptor's header includes. docs/adding-an-op.md says how to write one.
+// The includes and types that every descriptor's header needs. docs/adding-an-op.md says how to
+// write a descriptor.
 #pragma once
 
 #include <string_view>

@@ -1,5 +1,5 @@
-// A descriptor that takes all that it can from its spec. docs/adding-an-op.md says how to write
-// one.
+// A base for descriptors that derive as much as possible from their spec. docs/adding-an-op.md says
+// how to write one.
 #pragma once
 
 #include <string>
@@ -16,14 +16,15 @@ namespace kvassay::ops {
 ByName<TensorData> results_by_spec(const Spec& spec, const Case& call);
 PoolRows pool_rows_by_spec(const Spec& spec, const Case& call, const std::string& pool);
 
-// Gives these tensors new values, and rows of whole and aligned packs of 16 bytes, which the
-// fastest kernels take. `size` is the name of their last axis. Chance alone would seldom give that
-// to all tensors of a call.
+// Gives these tensors new values, and rows that consist of whole, aligned 16-byte packs, which the
+// fastest kernels need. Chance alone would seldom do that for all tensors of a call. `size` is the
+// name of their last axis.
 void pack_rows(Case& call, std::initializer_list<std::string_view> tensors, std::string_view size,
                Draw& draw);
 // Puts a value that no op writes by chance into each element, and keeps the tensor's layout.
 void mark_unwritten(TensorData& tensor, DType dtype);
-// Any negative index is padding, and not only the spec's.
+// Varies the padding indices, since the op treats any negative index as padding, and not only the
+// spec's `skip` value.
 void vary_padding(TensorData& indices, Draw& draw);
 // Puts infinities and NaNs into a few of the calls that are not large.
 void add_non_finite(TensorData& tensor, Draw& draw);

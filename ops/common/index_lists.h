@@ -12,17 +12,17 @@
 
 namespace kvassay::ops {
 
-// Columns `begin` to `end` of one row, as far as the tensor has them. A row that a sparse tensor
-// does not hold is all zeros, for which one zero stands.
+// Returns the columns from `begin` to `end` of one row, as far as the tensor has them. A row that a
+// sparse tensor does not store is all zeros, and gives a single zero.
 Integers row_cells(const TensorData& tensor, int64_t row, int64_t begin, int64_t end);
 
 // The first `count` values of a list of indices.
 Integers indices_in(const Case& call, std::string_view name, int64_t count = kInt64Max);
 int64_t first_index_in(const Case& call, std::string_view name);  // 0 if the list is empty.
 
-// Empty unless the call has the list, and holds all of it.
+// The result is empty unless the call has the list and stores all of its values.
 Integers boundaries_in(const Case& call, std::string_view name);
-// How many places that are not negative lie from `begin` up to `end`.
+// Counts the non-negative indices in [begin, end).
 int64_t length_between(int64_t begin, int64_t end);
 
 }  // namespace kvassay::ops

@@ -9,9 +9,9 @@
 
 namespace kvassay::ops {
 
-// Each breaker changes the rule's argument at random, and counts if that rule is then the first to
-// break. So it shows that the rule can fire, but takes its words from the rule itself. The corpus
-// holds the documented errors to their wording.
+// Adds a breaker for each rule, which changes the rule's argument at random and succeeds if that
+// rule is then the first to break. That shows that the rule can fire. The expected message comes
+// from the rule itself, so it is the corpus that checks the documented wording.
 void add_searching_breakers(const std::vector<Rule>& rules, Breakers& breakers);
 // Changes one argument of a call in a way that often breaks the rule with this check.
 void attack(Case& call, const std::string& argument, const std::string& check, Draw& draw);

@@ -17,12 +17,12 @@ inline constexpr std::array<int64_t, 4> kTokenCounts{1, 64, 1024, 16384};
 // The target is to match the fastest peer, and to lead it a little on the longest calls.
 double target_for(int64_t tokens);
 
-// The call's tensors that hold no values are filled on the GPU. A sample along the spec's axis
-// `tokens` is checked.
+// Makes a workload whose tensors without values are filled on the GPU. Only a sample along the
+// spec's axis `tokens` is checked.
 Workload token_workload(const std::string& name, const Spec& spec, std::function<Case()> build,
                         double target);
 
-// Distinct slots from 1 on, in no order.
+// Returns distinct slots from 1 up, in random order.
 TensorData shuffled_slots(int64_t count, int64_t slots);
 
 }  // namespace kvassay::ops

@@ -11,7 +11,7 @@ namespace kvassay::ops {
 // The target of a kernel that only has to keep up with its peer, within 5%.
 inline constexpr double kNoSlower = 1 / 1.05;
 
-Draw fixed_draw();  // So that every run times the same call.
+Draw fixed_draw();  // Has a fixed seed, so that every run times the same call.
 
 // `count` uneven lengths from `least` up to `least + span`.
 Integers ragged(int64_t count, int64_t least, int64_t span, int64_t step = 977);
@@ -19,7 +19,8 @@ Integers ragged(int64_t count, int64_t least, int64_t span, int64_t step = 977);
 int64_t capacity_for(int64_t count, int64_t usual);
 
 TensorData zeros(DType dtype, Integers shape);
-// Random bytes. If few rows are used the others are left out, which spares the checks gigabytes.
+// Returns a pool of random bytes. If few rows are used, the others are not stored, which saves the
+// checks gigabytes of memory.
 TensorData pool_with(DType dtype, Integers shape, Integers used_rows, Draw& draw);
 
 }  // namespace kvassay::ops
