@@ -11,7 +11,7 @@
 namespace kvassay::bindings {
 namespace {
 
-// The library promises that a small plan needs no workspace. Giving it none holds it to that.
+// The library promises that a small plan needs no workspace. Passing none tests that promise.
 template <class Args>
 LaunchOptions without_needless_workspace(LaunchOptions options, const Args& args) {
   constexpr int64_t kMostRequestsWithoutWorkspace = 1024;

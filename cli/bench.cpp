@@ -57,21 +57,22 @@ bool uses_gpu(const BenchOptions& options) {
   }
 }
 
-// Gives waitpid()'s status. Without an `out`, it only lists the workloads.
+// Returns waitpid()'s status. If `out` is empty, the worker only lists the workloads.
 int run_plugin_worker(const BenchOptions& options, const std::string& out) {
   support::Words command = campaign::python_command("kvassay._plugin_bench");
   command.insert(command.end(), {options.plugin, options.filter, out});
   return support::run_program(command, "", {campaign::python_environment()});
 }
 
-// Gives waitpid()'s status.
+// Returns waitpid()'s status.
 int run_worker(const BenchOptions& options, bool on_gpu) {
   if (!options.plugin.empty()) return run_plugin_worker(options, options.out);
   if (on_gpu && options.peer != "none") {
     support::Words command = campaign::python_command("kvassay._bench");
     command.insert(command.end(), {options.peer, options.filter, options.out});
     const int status = support::run_program(command, "", {campaign::python_environment()});
-    // It has said why, also if there is no Python or no package.
+    // If no peer could be loaded, even for lack of Python or the package, the reason has already
+    // been printed.
     const bool has_no_peer =
         WIFEXITED(status) && load_results(options.out + ".partial").rows.empty();
     if (!has_no_peer || names_a_peer(options)) return status;
@@ -113,7 +114,7 @@ campaign::ExitStatus run_bench(const BenchOptions& options) {
                              ": --out must name a file, and not a folder, pipe or device");
   const bool on_gpu = !has_plugin && uses_gpu(options);
 
-  // The last results stay until the new ones are whole.
+  // The previous results stay in place until the new ones are complete.
   const std::string partial = options.out + ".partial";
   support::save(partial, write_results(bench::Results()));
   const int status = run_worker(options, on_gpu);

@@ -1,4 +1,4 @@
-// The `kvassay` command. It has no sanitizer and loads no kernel: its workers do.
+// The `kvassay` command. It is built without sanitizers and loads no kernel. Its workers do both.
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -303,7 +303,7 @@ campaign::ExitStatus run(int argc, char** argv) {
   const std::string_view name = argc > 1 ? argv[1] : "";
   char** const dashes =
       name == "build" || name == "exec" ? std::find(argv, end, std::string_view("--")) : end;
-  // The workers have a machine of their own, which the one of `exec` would hide.
+  // The workers have their own PTX machine, which the one that `exec` preloads would hide.
   if (std::getenv(support::exec_log::kPathVariable) != nullptr && name != "build")
     throw support::CannotRun("this command cannot run under `kvassay exec`");
   Commands commands(app, argv[0], support::Words(std::min(dashes + 1, end), end));

@@ -95,7 +95,7 @@ campaign::ExitStatus run_simulate(const SimulateOptions& options) {
   } else if (status == simulation::kUnproven) {
     evidence.untested.push_back({subject, "the simulation did not show that it works"});
   } else if (status != 0) {
-    // Not status 1, which would pass for a report of the guard's.
+    // This must not exit with 1, which would mean that the guard has fired.
     throw support::CannotRun("the simulator died before it had a verdict");
   }
   if (evidence.untested.empty()) evidence.tested.insert(subject);

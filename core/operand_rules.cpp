@@ -171,7 +171,7 @@ void OperandRules::views_are_safe(const std::vector<const AnyOperand*>& all, siz
                 return broken_if(!is_aligned(tensor, bytes), bytes);
               });
   }
-  // Each output is checked against all that stands before it, which covers every pair once.
+  // Each output is checked against every tensor before it, which covers each pair once.
   std::vector<AnyOperand> earlier;
   for (const AnyOperand* arg : all) {
     if (earlier.size() >= inputs && !earlier.empty()) disjoint(*arg, earlier);

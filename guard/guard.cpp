@@ -46,7 +46,7 @@ class RelaxedCaptureMode {
 
 class Guard::Runtime {
  public:
-  // The config's device is current.
+  // The config's device must be the current CUDA device.
   explicit Runtime(GuardConfig config)
       : config_(std::move(config)),
         memory_(std::make_shared<guard::Memory>(device())),
@@ -202,19 +202,20 @@ class Guard::Runtime {
     try {
       work_if_open();
     } catch (const CudaError& error) {
-      cudaGetLastError();  // Reported here, so the engine's next check must not see it.
+      cudaGetLastError();  // Clear the error, so that the engine's next check does not see it too.
       monitor_.note_failed_call(error.what());
     } catch (const std::exception& error) {
       monitor_.note_failed_call(error.what());
     }
   }
 
-  // Makes each launch once with nothing to do. CUDA loads a kernel at its first, which allocates,
-  // may wait for the device, and may fail.
+  // Makes each launch once with nothing to do. CUDA loads a kernel at its first launch, which
+  // allocates, may wait for the device, and may fail.
   void rehearse() {
     const Tensor none = Tensor::contiguous(ones_.data, DType::kInt64, {0}, device());
     const Tensor zero = memory_->tensor(DType::kInt64, {1});
-    // The head has a kernel for few tokens a request and one for many, which an empty batch takes.
+    // The head has one kernel for few tokens per request and another for many. An empty batch takes
+    // the second, so `padding` is needed for the first.
     const GuardBatch padding{zero, none, none, none, zero, zero};
     const GuardBatch batch{none, none, none, none};
     const GuardCache cache{none, none, none};
@@ -269,7 +270,8 @@ class Guard::Runtime {
   std::vector<guard::Group> groups_;
   Tensor ones_;
   Phase phase_ = Phase::kBetweenSteps;
-  bool pass_lacks_a_slice_ = false;  // Such a pass is not counted, and so never called clean.
+  // A pass with a refused slice is not counted, and so is never called clean.
+  bool pass_lacks_a_slice_ = false;
   guard::Progress progress_;
   std::optional<guard::Progress> asked_at_;  // Set while a delivery is on its way.
 };

@@ -12,7 +12,7 @@ constexpr int kLedgerWords = sizeof(Ledger) / sizeof(uint64_t);
 static_assert(sizeof(GuardViolation) == kGuardViolationFields * sizeof(uint64_t));
 
 struct Params {
-  uint64_t* ledger;  // The count comes first.
+  uint64_t* ledger;  // The count of violations is its first word.
   const uint64_t* ring;
   uint64_t capacity;
   uint64_t* delivered;
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads)
   const uint64_t words = min(p.ledger[0], p.capacity) * kGuardViolationFields;
   for (uint64_t i = threadIdx.x; i < words; i += kThreads) p.delivered_rows[i] = p.ring[i];
   if (thread_in_block() < kLedgerWords) p.delivered[threadIdx.x] = p.ledger[threadIdx.x];
-  __syncthreads();  // All have read the count.
+  __syncthreads();  // Every thread must have read the count before it is cleared.
   if (thread_in_block() != 0) return;
   p.ledger[0] = 0;
   *p.doorbell = 0;

@@ -15,7 +15,8 @@ namespace {
 
 constexpr int64_t kSummaryPeriod = 100;
 constexpr int64_t kForgettingPeriod = 10'000;
-// Launches beyond this many ahead of the polls, as of a warm-up, make up for no later lack.
+// The health check lets the GPU run up to this many steps ahead of poll(). Further launches, as
+// during a warm-up, do not hide missing ones later.
 constexpr int64_t kMostStepsAhead = 16;
 // Past this many, old reports are forgotten, and their repeats are reported once more.
 constexpr size_t kMostRemembered = 1 << 16;
@@ -35,7 +36,8 @@ Monitor::Monitor(const GuardConfig& config) : config_(config) {
   }
 }
 
-// Repeats ring no doorbell.
+// Repeats of a violation do not ring the doorbell, so after the first violation the device is also
+// read periodically.
 bool Monitor::wants_reading(const Progress& now) const {
   return (stats_.violations > 0 && has_passed(kSummaryPeriod, reading_step_, now.steps)) ||
          has_passed(config_.health_period, health_step_, now.steps) ||
@@ -56,7 +58,8 @@ void Monitor::read(const Ledger& ledger, std::span<const GuardViolation> rows, c
   stats_.sweep_passes = then.passes_ended;
   report(rows, dropped, step);
 
-  // No pass that had begun can be called clean.
+  // After a violation that may come from a sweep, no pass that had already begun can be called
+  // clean.
   if (dropped + repeats > 0 || std::ranges::any_of(rows, is_sweep, &GuardViolation::launch_tag))
     judged_passes_ = then.passes_begun;
   log_sweeps(then);
@@ -71,7 +74,7 @@ void Monitor::read(const Ledger& ledger, std::span<const GuardViolation> rows, c
 
 void Monitor::report(std::span<const GuardViolation> rows, int64_t dropped, int64_t step) {
   if (rows.empty()) return;
-  // An engine that catches an alarm and goes on is to hear of the same damage again.
+  // An engine that catches an alarm and carries on should hear of the same damage again.
   if (config_.mode == GuardMode::kRaise) seen_.clear();
   std::vector<GuardViolation> sorted(rows.begin(), rows.end());
   std::ranges::sort(sorted, {}, [](const GuardViolation& row) {
@@ -114,8 +117,9 @@ void Monitor::summarise() {
         "kv-canary: " + to_text(failures) + " more calls failed as an earlier one did");
 }
 
-// Only what was due counts, so sweeps may be as rare as the engine likes. It goes by all steps so
-// far, since an engine may launch some before it polls for the last.
+// Raises an alarm if fewer launches have run than the host has asked for. Only requested sweeps
+// count, so an engine may sweep as rarely as it likes. The totals since the start are compared,
+// because an engine may launch some steps before it polls for earlier ones.
 void Monitor::check_health(const Ledger& ledger, const Progress& then) {
   std::string stalled;
   std::string lagging;

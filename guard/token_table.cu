@@ -1,4 +1,4 @@
-// A block takes a request at a time.
+// Each block handles one request at a time.
 #include "guard/token_table.h"
 
 #include "optimized/device/launch.cuh"
@@ -17,20 +17,21 @@ struct Params {
   int64_t* known;
   const int64_t* request_rows;  // Each [requests].
   const int64_t* starts;
-  const int64_t* lengths;  // Null for 1 each.
+  const int64_t* lengths;  // Null if each request has one token.
   int64_t requests;
   const int64_t* tokens;
   int64_t token_count;
 };
 
-// Cut down so that sums cannot overflow, and still too long if it was.
+// A length is capped so that sums cannot overflow. A length that was too long is still too long
+// after that.
 __device__ int64_t length_of(const Params& p, int64_t request) {
   if (p.lengths == nullptr) return 1;
   if (__ldg(p.request_rows + request) == 0) return 0;
   return min(__ldg(p.lengths + request), p.token_count + 1);
 }
 
-// The tokens of the requests [first, end).
+// Counts the tokens of the requests [first, end).
 __device__ int64_t warp_count_tokens(const Params& p, int64_t first, int64_t end) {
   if (p.lengths == nullptr) return end - first;
   int64_t sum = 0;
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(kThreads)
       p.table[row * p.columns + column] =
           column < end ? static_cast<int32_t>(__ldg(p.tokens + begin + column - first)) : -1;
     }
-    __syncthreads();  // All have read how much was known.
+    __syncthreads();  // Every thread must have read known[row] before it changes.
     if (thread_in_block() == 0) p.known[row] = end;
   }
 }

@@ -37,7 +37,7 @@
 namespace kvassay::ops {
 namespace {
 
-// The calls of a descriptor that has a spec follow from that.
+// If a descriptor has a spec, its calls are generated from that spec.
 template <class Descriptor>
 class CallsOf : public Op {};
 

@@ -91,7 +91,8 @@ bool WrittenRows::claim(int64_t row) {
   if (row >= rows_) flag();
   if (!within(row, rows_)) return false;
   if (claimed_.insert(row).second) return true;
-  // Finding two writers of one row would cost a kernel more than its whole work.
+  // A kernel need not notice two writers of one row, since finding them would cost more than all
+  // its other work.
   if (!outcome_.bad_data) outcome_.bad_data = outcome_.status_is_open = true;
   return false;
 }

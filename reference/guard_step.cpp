@@ -63,7 +63,7 @@ std::vector<PlannedRequest> plan_requests(const GuardStepArgs& args) {
   return requests;
 }
 
-// False if a slot that the step writes is written twice, or read.
+// Returns false if a slot that the step writes is written twice, or is also read.
 bool has_distinct_slots(const std::vector<PlannedRequest>& requests, int64_t slots) {
   std::unordered_set<int64_t> written;
   for (const PlannedRequest& request : requests) {
@@ -80,7 +80,7 @@ bool has_distinct_slots(const std::vector<PlannedRequest>& requests, int64_t slo
   });
 }
 
-// One buffer's calls of `verify` and `write`, as one.
+// Runs `verify` and `write` on one buffer, counted as a single launch.
 class Pass {
  public:
   Pass(const GuardStepArgs& args, GuardLaunch launch, bool is_v, int64_t step,
@@ -130,7 +130,8 @@ class Pass {
         .real_kv_hash_mode = is_head_ ? RealKvHashMode::kNone : args_.real_kv_hash_mode};
   }
 
-  // Adds the guard's columns to the newest violations. They are of `entry`, or else of a write.
+  // Adds the guard's columns to the newest violations. They come from verifying `entry`, or from a
+  // write if that is null.
   void pass_on(int64_t request_row, const CanaryCall::Entry* entry) {
     const std::vector<Violation>& violations = call_.violations();
     for (; passed_on_ < violations.size(); ++passed_on_) {

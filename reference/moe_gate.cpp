@@ -69,7 +69,7 @@ Outcome moe_gate(const MoeGateArgs& args) {
     store_row(outcome, "topk_weights", args.topk_weights, token, weights);
   }
   if (!has_near_tie) return outcome;
-  // The one judge looks at both results, since the weights follow the ids.
+  // judge_routing checks both results, since the right weights depend on the ids.
   const auto accept = [](const NamedCall&) { return std::optional<std::string>(); };
   return {.judges = {{"topk_ids", judge_routing}, {"topk_weights", accept}}};
 }

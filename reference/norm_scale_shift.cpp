@@ -9,13 +9,14 @@
 namespace kvassay::reference {
 namespace {
 
-// A row of values, and how far a sound kernel's may be off.
+// A row of values, each with the error that a correct kernel may make.
 struct UncertainRow {
   Eigen::ArrayXd values;
   Eigen::ArrayXd errors;
 };
 
-// The row of a tensor that goes with one token of x, or `otherwise` in each place.
+// Returns the row of a broadcast tensor that goes with one token of x. An absent tensor gives a row
+// of `otherwise`.
 Eigen::ArrayXd broadcast_row(const std::optional<Tensor>& given, const Tensor& x, int64_t batch,
                              int64_t token, double otherwise) {
   if (!given) return Eigen::ArrayXd::Constant(x.shape[2], otherwise);

@@ -11,7 +11,7 @@ int64_t expected_token(const PlanArgs& args, Planner& planner, int64_t request, 
   if (!args.req_to_verify_expected_tokens || !args.req_to_verify_expected_tokens_valid_lens) {
     return -1;
   }
-  // A sum that wraps is negative, and so as far outside the valid length as the true one.
+  // A sum that wraps is negative, and so lies outside the valid length just as the true sum does.
   const int64_t column = wrapping_sum(position, args.kv_token_id_vs_position_offset);
   if (!within(column, vector<int64_t>(*args.req_to_verify_expected_tokens_valid_lens)(request))) {
     return -1;

@@ -59,7 +59,7 @@ void Routing::score(int64_t token) {
     activations_.push_back(value);
     activation_errors_.push_back(error);
     const double key = value + bias(id);
-    // A logit without a bias is a float32 as it stands.
+    // A logit without a bias is already exact in float32, so it has no error.
     if (error > 0 || bias(id) != 0) error += kFloatRounding * std::abs(key);
     if (std::abs(key) > FLT_MAX / 4) error = Estimate::kInfinity;  // A sum of two may overflow.
     experts_.push_back({id,
@@ -95,7 +95,8 @@ void Routing::score_groups() {
     std::array<Contender, 2> best{};
     std::ranges::partial_sort_copy(members, best, {}, order, order);
     const double key = best[0].key + best[1].key;
-    // A kernel may find another expert second, but only one whose key may be as large.
+    // A kernel may rank another expert second, but only one whose key is within the error of the
+    // second's.
     const double second = size > 1 ? best[1].key - best[1].error : best[0].key;
     double error = 0;
     bool has_rival = false;

@@ -24,8 +24,8 @@ struct Drift {
   ArrayXd largest_weights;
 };
 
-// Only differences of scores matter, so the top one is taken as exact and its error given to the
-// rest.
+// Only differences of scores matter, so the top score is taken as exact, and its error is added to
+// all the others.
 Drift weight_drift(const ArrayXd& log_weights, const ArrayXd& errors, Eigen::Index top) {
   constexpr double kLargestExponent =
       200;  // Keeps a useless bound finite, so that 0 times it is 0.
@@ -36,8 +36,9 @@ Drift weight_drift(const ArrayXd& log_weights, const ArrayXd& errors, Eigen::Ind
   return {largest - log_weights.exp() / least_total, largest};
 }
 
-// Keys with one weight are rounded alike, so their errors add up and do not average out. That holds
-// too for keys whose scores are all within about one rounding. Gives the size of each key's group.
+// Returns, for each key, how many keys are rounded alike with it. Keys with equal weights are, so
+// their errors add up instead of averaging out. The same holds for keys whose scores are all within
+// about one rounding.
 ArrayXd keys_rounded_alike(const ArrayXd& log_weights, const ArrayXd& weights, double rounding) {
   const double mean = (weights * log_weights).sum();
   const double variance = (weights * (log_weights - mean).square()).sum();
@@ -55,7 +56,7 @@ ArrayXd keys_rounded_alike(const ArrayXd& log_weights, const ArrayXd& weights, d
   return alike;
 }
 
-// The error that a sound kernel usually makes, which over many keys is far below the worst case.
+// The error that a correct kernel usually makes, which over many keys is far below the worst case.
 class UsualError {
  public:
   UsualError(const ArrayXd& log_weights, const ArrayXd& weights, const Drift& drift,

@@ -56,7 +56,8 @@ void OutputDigest::shorten_tail() {
       left_out_ = 0;
       bytes_to_keep_ -= bytes;
       at += bytes;
-      // A report that starts near the end of a passage would be cut short, so the passage goes on.
+      // A report that starts near the end of a kept passage would be cut short, so the passage is
+      // extended.
       const std::string near_end = kept_.substr(kept_.size() - kReportBytes / 2);
       if (bytes_to_keep_ == 0 && holds_report(near_end + tail_.substr(at, kLongestMarker)))
         start_report();

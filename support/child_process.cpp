@@ -92,7 +92,7 @@ int run_program(Words command, std::string_view remedy, const Surroundings& surr
 pid_t spawn_apart(Words command, const Surroundings& surroundings, int output,
                   const std::function<void()>& prepare) {
   const auto set_apart = [&] {
-    setpgid(0, 0);  // Or Ctrl-C would end it, and look like a crash.
+    setpgid(0, 0);  // Otherwise Ctrl-C would end the child, which would look like a crash.
     // Slurm and systemd signal every process of a job, whatever its group.
     for (const int number : {SIGHUP, SIGINT, SIGTERM}) signal(number, SIG_IGN);
     const rlimit no_core{0, 0};
@@ -120,7 +120,7 @@ bool ChildProcess::has_ended() {
   int status = 0;
   if (status_ || waitpid(pid_, &status, WNOHANG) == 0) return status_.has_value();
   halt_if_ending();
-  kill(-pid_, SIGKILL);  // Whatever a wrapper has left running.
+  kill(-pid_, SIGKILL);  // Ends anything that a wrapper has left running.
   while (waitpid(-pid_, nullptr, 0) > 0) {
   }
   status_ = status;
@@ -139,7 +139,7 @@ int ChildProcess::finish() {
     const Seconds waited = Clock::now() - start;
     const Seconds patience = was_interrupted() ? kPatienceAfterInterrupt : Seconds(20);
     if (waited > patience) signal(SIGKILL);
-    // A GPU's driver that has gone wrong can keep a killed process for ever.
+    // A faulty GPU driver can keep a killed process alive for ever.
     if (waited > patience + Seconds(10)) status_ = SIGKILL;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -36,7 +36,7 @@ const std::vector<pid_t>& inherited_children() {
 // The command adopts orphans, so it has no descendant left once it has no child.
 void kill_descendants() {
   using namespace std::chrono_literals;
-  // A GPU's driver that has gone wrong can keep a killed process for ever.
+  // A faulty GPU driver can keep a killed process alive for ever.
   for (const auto give_up = std::chrono::steady_clock::now() + 5s;
        std::chrono::steady_clock::now() < give_up; std::this_thread::sleep_for(1ms)) {
     std::vector<pid_t> children = children_of(getpid());
@@ -58,13 +58,13 @@ void end_when_told() {
   // A shell stops its script only if the command has died of the signal.
   std::signal(ending_signal, SIG_DFL);
   std::raise(ending_signal);
-  std::_Exit(128 + ending_signal);  // The first process of a container cannot die that way.
+  std::_Exit(128 + ending_signal);  // The first process of a container survives the signal.
 }
 
 void handle_interrupt(int signal) {
   const std::time_t now = std::time(nullptr);
   if (interrupted_at == 0) interrupted_at = now;
-  // One that follows the first closely does not count, as timeout(1) sends two.
+  // Ignore a signal that closely follows the first, since timeout(1) sends two.
   if (catches_first && now <= interrupted_at + 1) return;
   ending_signal = signal;
   sem_post(&must_end);
@@ -94,7 +94,7 @@ void catch_interrupts() {
   catches_first = true;
   end_children_on_interrupt();
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends whatever reads the output.
-  // Also in the background of a script, where the shell ignores SIGINT.
+  // Catch these even in a script's background job, for which the shell ignores SIGINT.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, handle_interrupt);
 }
 

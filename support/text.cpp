@@ -49,7 +49,8 @@ std::string shell_quoted(std::string_view word) {
   }
   if (printable(word) == word) return single_quoted(word);
 
-  // No terminal or JSON file can carry such bytes, so the shell makes them. dash lacks $'...'.
+  // No terminal or JSON file can carry such bytes, so the shell's printf produces them. $'...'
+  // would be simpler, but dash lacks it.
   const auto is_plain = [](char byte) { return (byte >= ' ' && byte <= '~') || byte == '\n'; };
   std::string quoted;
   for (auto at = word.begin(); at != word.end();) {

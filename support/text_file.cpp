@@ -39,7 +39,7 @@ void replace_file(const std::filesystem::path& path, std::string_view text, bool
            std::fflush(file.get()) == 0 &&
            (!syncs || fsync(fileno(file.get())) == 0 || errno == EINVAL);
   };
-  // A pipe, a device or a link that leads nowhere yet must not be replaced.
+  // A pipe, a device or a dangling link is written directly, since it must not be replaced.
   std::error_code absent;
   const std::filesystem::path real = std::filesystem::canonical(path, absent);
   if (std::filesystem::is_other(path, absent) ||

@@ -109,7 +109,8 @@ std::string table(const FuzzSummary& summary) {
   return text + table_row("all", width, summary.total);
 }
 
-// What a clean run of this kernel says nothing about, each with the option that would test it.
+// Lists what a clean run of this kernel has not tested, each with the promise that would get it
+// tested.
 std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBackend& backend) {
   using harness::Support;
   std::vector<std::string> gaps;
@@ -157,7 +158,8 @@ std::string unpromised(const FuzzSummary& summary) {
   return text;
 }
 
-// How far the run has got, since a slow kernel or a short run reaches only smaller calls.
+// Describes the largest calls of the run, since a slow kernel or a short run reaches only smaller
+// ones.
 std::string reach(const FuzzSummary& summary) {
   std::string text;
   for (const auto& [op, tally] : summary.by_op) {
@@ -179,7 +181,7 @@ std::string reach(const FuzzSummary& summary) {
   return text.empty() ? "" : "  Large calls among the valid ones:\n" + text;
 }
 
-// Neighbours in the list that were both missed become a range, such as "12-15".
+// Lists the missed lines. Consecutive missed entries become a range, such as "12-15".
 std::vector<std::string> missed_ranges(const std::map<int64_t, bool>& lines) {
   std::vector<std::string> ranges;
   int64_t first = 0;
@@ -291,7 +293,7 @@ std::string conclusion(const FuzzSummary& summary) {
   return text;
 }
 
-// The end of a sentence on why an op was not tested.
+// Returns the end of a sentence on why an op was not tested.
 std::string commonest_skip(const Tally& tally) {
   const auto most =
       std::ranges::max_element(tally.skips, {}, [](const auto& skip) { return skip.second; });

@@ -40,7 +40,8 @@ std::string choices_in(std::string_view note) {
 }  // namespace
 
 void InputPool::add_saved(const fs::path& file, std::string_view note, const fuzz::Reply& reply) {
-  if (is_named_by_digest(file)) files_.insert(file.filename());  // Others are the user's.
+  // Files with other names are the user's, and are never removed.
+  if (is_named_by_digest(file)) files_.insert(file.filename());
   add({file.filename(), choices_in(note), reply.size_class}, reply.features);
 }
 
@@ -48,7 +49,8 @@ int64_t InputPool::add_found(const fuzz::Reply& reply) {
   return add({"", reply.text, reply.size_class}, reply.features);
 }
 
-// Saved inputs have one order, so two runs on one folder never remove each other's stand-ins.
+// Every run ranks the saved inputs in the same order, so two runs on one folder never each remove
+// the input that the other has kept.
 int64_t InputPool::add(Input input, const std::vector<uint32_t>& features) {
   const auto added = std::make_shared<Input>(std::move(input));
   const auto rank = [](const Input& each) {
@@ -58,7 +60,8 @@ int64_t InputPool::add(Input input, const std::vector<uint32_t>& features) {
   for (const uint32_t feature : features) {
     if (feature >= best_.size()) best_.resize(feature + 1);
     std::shared_ptr<Input>& best = best_[feature];
-    // Shapes that only an unsaved input has would be gained anew each night.
+    // An input that is too large to save gains nothing for a new shape, or it would gain that shape
+    // again each night.
     gains += !best && (added->size_class <= kLargestSavedClass || feature >= fuzz::kShapeFeatures);
     if (!best || rank(*added) < rank(*best)) best = added;
   }

@@ -17,7 +17,8 @@
 namespace kvassay::campaign {
 namespace {
 
-// Going on would test only the calls that the mistake happens to spare.
+// Ends the run, since going on would test only the calls on which the broken reference happens to
+// work.
 [[noreturn]] void give_up_on_reference(const harness::Fault& failure) {
   throw support::CannotRun(
       fmt::format("{}\n{}  This is not a bug in the kernel. Fix the reference, or declare the op "
@@ -106,7 +107,7 @@ void SupervisedFuzzer::give_job_when_ready() {
 
 void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   Timeouts timeouts{timeout_};
-  // Where kernels may compile at any call, a large call gets the whole time too.
+  // A large call gets a shorter timeout, except on a backend where any call may have to compile.
   if (state_->attempt.call.large && !backend_.abilities().compiles_late) {
     const auto most_patient =
         std::ranges::max_element(state_->shares, {}, &fuzz::TimeShares::patience);
@@ -116,7 +117,8 @@ void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   std::optional<harness::Verdict> verdict =
       worker_->enforce_time_and_memory(state_->cases_begun, timeouts);
   if (!verdict) return;
-  // It may have gone on for a moment before it died, but it had been in a case.
+  // The worker may have finished the case just before it was ended, but this verdict is about that
+  // case.
   state_->is_in_case = true;
   const bool is_large = state_->attempt.call.large.has_value();
   if (verdict->status == harness::Verdict::Status::kFailed && !is_large) {

@@ -37,7 +37,8 @@ void add_tally(OpTally& total, const OpTally& part) {
   total.bad_data += part.bad_data;
   total.refused += part.refused;
   total.seconds += part.seconds;
-  // Shards find much the same, and may share one folder of inputs.
+  // Take the maximum and not the sum, since shards find much the same inputs and may share one
+  // folder.
   total.gains = std::max(total.gains, part.gains);
   total.saved_inputs = std::max(total.saved_inputs, part.saved_inputs);
   for (const auto& [variant, launches] : part.launches) total.launches[variant] += launches;
@@ -115,7 +116,7 @@ void check_shard(NightSummary& night, const NightSummary& shard, const History& 
   }
 }
 
-// By index. Folders that hold no shard become `troubles`.
+// Returns the shards by their number. Each folder that holds no shard adds an entry to `troubles`.
 std::map<int64_t, Shard> load_shards(const MergeOptions& options,
                                      std::vector<std::string>& troubles) {
   std::map<int64_t, Shard> shards;
@@ -183,7 +184,7 @@ void require_some(const std::map<int64_t, Shard>& shards,
       "every shard is missing, so there is nothing to merge:\n  {}", fmt::join(troubles, "\n  ")));
 }
 
-// The next night's replay removes those that are not needed.
+// Copies all of the shard's inputs. The next night's replay removes those that are not needed.
 void copy_inputs(const fs::path& shard, const StateFolder& state) {
   std::error_code absent;
   for (const auto& entry : fs::recursive_directory_iterator(shard / "inputs", absent)) {

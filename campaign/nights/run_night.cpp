@@ -91,7 +91,8 @@ void run_stages(StageContext& context) {
     gpus != context.backends.end() ? run_sanitizers(context, *gpus, context.allow(0.2))
                                    : context.add_gap({"compute-sanitizer", "it needs a GPU"});
   }
-  // Times are comparable only if they come from one machine.
+  // Only shard 1 runs the benchmarks, since times are comparable only if they come from one
+  // machine.
   if (context.options.shard == 1 && is_wanted("benchmarks"))
     run_benchmarks(context, context.allow(0.3));
   if (is_wanted("fuzzing")) fuzz_in_turns(context);

@@ -13,7 +13,7 @@ namespace {
 
 namespace exec_log = support::exec_log;
 
-// As in the source, without its parameters.
+// Returns a kernel's name as the source has it, without template arguments or parameters.
 std::string plain_name(std::string_view symbol) {
   std::string name(symbol);
   if (!name.starts_with("_Z")) return name;

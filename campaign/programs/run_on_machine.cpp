@@ -21,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// LD_PRELOAD splits a path at any space, so it names a link in the scratch folder.
+// LD_PRELOAD splits a path at any space, so it is given a link in the scratch folder instead of the
+// library's own path.
 support::Environment environment_for(const fs::path& scratch, uint64_t seed,
                                      const std::string& arch) {
   const fs::path library = installed("bin/kvassay-ptx-preload.so");
@@ -29,7 +30,8 @@ support::Environment environment_for(const fs::path& scratch, uint64_t seed,
   fs::create_symlink(library, scratch / library.filename());
   return {{"LD_PRELOAD", put_first(scratch / library.filename(), "LD_PRELOAD")},
           {"PYTHONPATH", put_first(installed("share/kvassay/exec"), "PYTHONPATH")},
-          {"PYTEST_CURRENT_TEST", ""},  // It must not name a test that has started this command.
+          // Otherwise faults would be blamed on a test that has started this command.
+          {"PYTEST_CURRENT_TEST", ""},
           {support::kPtxArchVariable, arch},
           {support::exec_log::kPathVariable, scratch / "log"},
           {support::exec_log::kSeedVariable, std::to_string(seed)}};

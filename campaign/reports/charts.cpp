@@ -115,7 +115,7 @@ Xml trend_chart(std::string_view title, const std::vector<Point>& points, Scale 
 Xml sparkline(const std::vector<Point>& points) {
   if (points.size() < 2) return {};
   const auto [least, most] = std::ranges::minmax(points, {}, &Point::value);
-  // At least a fifth of the value from bottom to top, so that a steady time draws a level line.
+  // The vertical range is at least a fifth of the value, so that a steady time draws a level line.
   const double middle = (least.value + most.value) / 2;
   const double reach = std::max(most.value - middle, middle / 10);
   const std::string range = fmt::format("{} to {} us over {} nights", support::figure(least.value),
@@ -174,7 +174,8 @@ std::string_view tone_of(const bench::Change& change) {
 
 RatioAxis::RatioAxis(const std::vector<bench::Change>& changes, double threshold)
     : log_threshold_(std::log1p(threshold)), log_reach_(std::max(2 * log_threshold_, 0.1)) {
-  // One wild ratio must not squeeze the others into a line, so it sits at the edge.
+  // The axis is capped, so that one extreme ratio sits at its edge instead of squeezing all the
+  // others together.
   for (const bench::Change& change : changes)
     log_reach_ = std::max(log_reach_, std::min(1.1 * std::abs(log_ratio(change)), std::log(2)));
 }

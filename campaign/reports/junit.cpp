@@ -30,11 +30,13 @@ struct TestCase {
   std::string message = {};
   std::string body = {};
   double seconds = 0;
-  // Only ever our own words: both servers attach the file that "[[ATTACHMENT|path]]" names there.
+  // This must hold only our own text, because Jenkins and GitLab attach any file that it names as
+  // "[[ATTACHMENT|path]]".
   std::string output = {};
 };
 
-// Named by its id, which stays the same from night to night, so that a server can follow it.
+// A finding's test is named by its id, which stays the same from night to night, so that a CI
+// server can track it.
 TestCase test_of(const NightFinding& finding) {
   const Record& record = finding.record;
   TestCase test{.group = "findings", .name = record.id};
@@ -56,7 +58,7 @@ TestCase test_of(const NightFinding& finding) {
   return test;
 }
 
-// Its failures are counted once, as findings.
+// A stage's test never fails, because its failures are already counted as findings.
 TestCase test_of(const Stage& stage) {
   return {.group = "stages",
           .name = stage.name + (stage.backend.empty() ? "" : " on " + stage.backend),
@@ -81,7 +83,7 @@ void add_skips(const Stage& stage, std::vector<TestCase>& tests) {
   }
 }
 
-// Of test cases with one name GitLab keeps only the first.
+// GitLab keeps only the first of several test cases with the same name.
 void make_names_distinct(std::vector<TestCase>& tests) {
   std::set<std::string> taken;
   for (TestCase& test : tests) {

@@ -176,7 +176,8 @@ Xml coverage(const NightSummary& night) {
                rows);
 }
 
-// Another machine's times say nothing of a change.
+// Plots only the nights on the latest machine, since another machine's times say nothing about a
+// change.
 Xml timing_trend(const NightSummary& night, const std::string& workload) {
   const auto latest = std::find_if(night.trend.rbegin(), night.trend.rend(),
                                    [](const PastNight& past) { return !past.timings.empty(); });
@@ -189,7 +190,8 @@ Xml timing_trend(const NightSummary& night, const std::string& workload) {
   return sparkline(points);
 }
 
-// One for each workload, by the clock that tells most unless another shows more. Slowdowns first.
+// Picks one change for each workload: the warm clock's, unless another clock has a stronger
+// verdict. Slowdowns come first.
 std::vector<Change> telling_changes(const bench::Comparison& comparison,
                                     const bench::Results& run) {
   const auto weight = [](const Change& change) {
@@ -293,7 +295,7 @@ Xml runs(const NightSummary& night) {
   return text_table(lines, 4);
 }
 
-// Left out if it has nothing to say.
+// A section without content is left out, unless `if_empty` is given.
 Xml section(std::string_view id, std::string_view title, const Xml& content,
             std::string_view if_empty = "") {
   if (content.empty() && if_empty.empty()) return {};

@@ -67,7 +67,8 @@ void ReportFolder::publish(NightSummary& night) const {
 bool ReportFolder::conclude(NightSummary& night, const StateFolder& state, Entry entry) const {
   night.state = state.path();
   bool is_judged = false;
-  // The reports come first. A run that dies in between leaves its findings new for the next one.
+  // The reports are written before the state is saved. If the run dies in between, the next run
+  // still reports its findings as new.
   const auto judge_and_publish = [&](History& history) {
     judge(night, history);
     is_judged = true;
@@ -125,7 +126,8 @@ NightSummary load_night(const fs::path& folder) {
 }
 
 void withdraw_reports(const fs::path& folder) {
-  // A mistyped --out may hold another program's summary.json, but not a page of ours beside it.
+  // A mistyped --out may hold another program's summary.json, so touch the folder only if it also
+  // has our lock or our report.
   std::error_code absent;
   const bool is_ours = fs::exists(folder / ".lock", absent) ||
                        (holds_night(folder) && fs::exists(folder / "report.html", absent));

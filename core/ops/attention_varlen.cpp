@@ -14,7 +14,7 @@ using Arg = Operand<Args>;
 using Rules = TensorRules<Args>;
 using Boundaries = std::vector<int64_t>;
 
-// The queries' or the keys' share of the arguments.
+// The arguments of one side: the queries or the keys.
 struct Side {
   const char* name;
   std::optional<Tensor> Args::* tensor;
@@ -26,7 +26,7 @@ constexpr std::array<Side, 2> kSides{
     {{"cu_seqlens_q", &Args::cu_seqlens_q, &Args::cu_seqlens_q_host, &Args::q},
      {"cu_seqlens_k", &Args::cu_seqlens_k, &Args::cu_seqlens_k_host, &Args::k}}};
 
-// Broken if any of q, k and v is wrong, with the names of those that are.
+// Returns a breach that names those of q, k and v for which `is_wrong` is true, if there are any.
 Breach name_the_wrong(const Args& args, const auto& is_wrong) {
   std::string names;
   for (const auto& [name, tensor] : {std::pair{"q", &args.q}, {"k", &args.k}, {"v", &args.v}}) {
@@ -63,7 +63,7 @@ void add_side_rules(Rules& rules, const Side& side) {
   rules.add(name + ".type", name + " must be a 1D int32 or int64 tensor",
             [side](const Args& args) { return broken_if(!is_integer_list(*(args.*side.tensor))); });
 
-  // Without a copy the tensor could not be read, and a later rule refuses it.
+  // If there is no host copy, the tensor could not be read, and a later rule refuses it.
   const auto on_values = [&](const std::string& check, const std::string& message, auto test) {
     rules.add(name + check, name + message, [side, test](const Args& args) {
       return args.*side.copy ? test(*(args.*side.copy), args) : Breach();

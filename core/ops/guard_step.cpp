@@ -41,7 +41,7 @@ class Rules : public SourceRules<Args> {
     safe_to_launch({k_head_, inputs, outputs, aligned});
     limits();
     shapes();
-    // Or the tail would pass over slots that the head has put in a chain.
+    // If a source lacked slots, the tail would skip slots that the head has put into a chain.
     on(sources, "coverage", "{name} must hold all {slots} slots, got {n}",
        [](const Tensor& tensor, const Args& args) {
          const auto source = std::ranges::find(args.real_kv_sources, &tensor,

@@ -41,8 +41,8 @@ const RuleSet& rules_of<KvOffloadArgs>() {
     rules.length(page_indices, &Args::whole_pages);
     rules.integers(page_indices);
     rules.on_host(host_pages);
-    // Comparing every pair of layers would take longer than a short copy, so they count as inputs
-    // here.
+    // The layers count as inputs here, because checking every pair of them for overlap would take
+    // longer than a short copy.
     rules.safe_on_one_gpu({kv_indices, {kv_indices, page_indices, layers}, {}});
     rules.safe_views(/*inputs=*/{}, /*outputs=*/{host_pages});
     for (const Arg& arg : {layers, host_pages}) rules.no_self_overlap(arg);

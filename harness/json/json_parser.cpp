@@ -54,7 +54,8 @@ Number parse_rounding(const std::string& text, int direction) {
   return value;
 }
 
-// Rounds to odd, after which rounding to any narrower format is as if it were the only one.
+// Parses with round-to-odd, so that a later rounding to any narrower format gives the same result
+// as a single rounding would.
 Number parse_to_odd(const std::string& text) {
   const Number below = parse_rounding(text, FE_DOWNWARD);
   const Number above = parse_rounding(text, FE_UPWARD);
@@ -81,13 +82,13 @@ bool parse_whole(std::string_view text, T& value) {
   return end == text.end() && error == std::errc();
 }
 
-// Null if the text is no number that a double can hold.
+// Returns null unless the text is a number that a double can hold.
 json parse_number(std::string_view text) {
   if (uint64_t natural = 0; parse_whole(text, natural)) return natural;
   if (int64_t negative = 0; parse_whole(text, negative)) return negative;
   double nearest = 0;
   if (!parse_whole(text, nearest)) {
-    // It may be so close to 0 that it rounds to that.
+    // The parse also fails for a number so small that it rounds to 0.
     const Number precise = parse_to_odd(std::string(text));
     return std::abs(precise) < 1 ? precise_number(static_cast<double>(precise), std::string(text))
                                  : json();

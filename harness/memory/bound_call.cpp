@@ -23,8 +23,8 @@ std::vector<NamedArgument> arguments_over_values(const Case& call) {
 }
 
 BoundCall::BoundCall(const Binding& binding, Reader reader) : op_(binding.call().op) {
-  // The layout has the tensors, with those that the harness supplies, and the case has the rest.
-  // Both are sorted by name, and are merged in that order.
+  // The tensors come from the layout, which includes those that the harness supplies, and the other
+  // arguments from the case. Both are sorted by name, and are merged in that order.
   const ByName<Layout::Placement>& tensors = binding.layout().placements();
   arguments_.reserve(tensors.size() + binding.call().args.size());
   auto next = tensors.begin();

@@ -19,8 +19,8 @@ namespace {
 // plug-in runs on a copy of its own, and the search for its stray reads makes one more.
 constexpr int64_t kImages = 5;
 constexpr int64_t kPageBytes = 4096;
-// The emulator's race checker keeps 48 bytes for each word of 4, in pages that each stand for
-// 1 KiB. The rest is for its index of those pages, and for ASan's own tables.
+// The emulator's race checker keeps 48 bytes for each 4-byte word, in pages that each cover 1 KiB.
+// The rest of this factor is for its index of those pages, and for ASan's own tables.
 constexpr int64_t kCheckerBytesPerByte = 16;
 constexpr int64_t kCheckerPageBytes = 1024;
 // Layout lists the address range of each run, and of each gap between two, in vectors that double.
@@ -48,7 +48,8 @@ int64_t value_bytes(const TensorData& tensor) {
   return saturating_multiply(tensor.count(), element_bytes(tensor.dtype));
 }
 
-// The size of the pages that hold `rows` of the tensor's rows, wherever those lie.
+// The bytes of all memory pages that `rows` of the tensor's rows can touch, wherever those rows
+// lie.
 int64_t bytes_of_pages(const TensorData& tensor, int64_t rows, int64_t page_bytes) {
   if (tensor.shape.empty() || tensor.view(nullptr).is_empty()) return tensor.span().size();
   const TensorData row{
@@ -98,14 +99,16 @@ class CallFootprint {
   int64_t values() const { return values_.total(); }
   int64_t image() const { return image_.total(); }
 
-  // What running the call takes, beside its values.
+  // The memory that running the call takes, in addition to its values.
   int64_t working_memory() const {
-    // Expected values are judged in two scratch images, where a search for stray reads uses one.
+    // Judging expected values takes two scratch images. kImages includes only the one that a search
+    // for stray reads uses.
     const bool expects_tensors = call_.expect && !call_.expect->tensors.empty();
     Bytes bytes = bookkeeping_;
     bytes.add(image(), kImages + (expects_tensors ? 1 : 0));
     bytes.add(values());  // The case is copied to adapt it to a plug-in.
-    // A comparison loads both sides of one tensor, and that search keeps three sets of outputs.
+    // A comparison loads both sides of one tensor, and a search for stray reads keeps three sets of
+    // outputs.
     bytes.add(std::max(saturating_multiply(largest_tensor_, 2),
                        saturating_multiply(outputs_.total(), 3)));
     if (estimates_.total() > 0) {
@@ -130,8 +133,8 @@ class CallFootprint {
     return saturating_add(count_named_rows(call_, name), tensor.rows ? held : 0);
   }
 
-  // What the tensor takes in one copy of the call's memory. Reading a row that a sparse tensor does
-  // not hold takes none.
+  // The bytes that the tensor takes in one image. Reading a row that a sparse tensor does not store
+  // takes no memory.
   static int64_t image_bytes(const TensorData& tensor, bool is_output, int64_t rows) {
     if (!tensor.rows) return tensor.span().end;
     return bytes_of_pages(tensor, is_output ? rows : std::ssize(*tensor.rows), kPageBytes);

@@ -14,14 +14,14 @@ using Block = std::shared_ptr<std::byte>;
 constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kLeastLarge = 4 * kHugePage;
 
-// By size. Null unless blocks are reused.
+// The freed blocks, by size. Null unless reuse_large_allocations() has been called.
 std::multimap<int64_t, Block>* spare_blocks = nullptr;
 
 Block allocate_sparse(int64_t bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
-  madvise(mapping, bytes, MADV_NOHUGEPAGE);  // Or each row that is touched would cost 2 MiB.
+  madvise(mapping, bytes, MADV_NOHUGEPAGE);  // With huge pages, each touched row would cost 2 MiB.
   return {static_cast<std::byte*>(mapping), [bytes](std::byte* memory) { munmap(memory, bytes); }};
 }
 

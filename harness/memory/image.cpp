@@ -7,7 +7,8 @@
 namespace kvassay::harness {
 namespace {
 
-// A NaN in every float format, and too large for an index in every integer one.
+// The poison reads as a NaN in every float dtype, and as an out-of-range index in every integer
+// dtype.
 constexpr auto kPoison = [] {
   std::array<std::byte, 4096> bytes{};
   for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = std::byte(i % 2 == 0 ? 0xF5 : 0x7F);

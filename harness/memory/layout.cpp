@@ -46,7 +46,7 @@ bool outputs_overlap(const std::vector<Layout::Placement*>& members) {
   return false;
 }
 
-// Joins ranges that lie close, since each one costs a copy to the device.
+// Joins ranges that lie close together, since each range costs a separate copy to the device.
 std::vector<Range> merged(std::vector<Range> ranges, int64_t distance) {
   std::ranges::sort(ranges, {}, &Range::begin);
   std::vector<Range> result;
@@ -79,7 +79,7 @@ Layout::Layout(const Op& op, const Case& call, Packing packing) : call_(call), p
   if (op.find_parameter(kStatus) != nullptr && !call.has(kStatus) &&
       !call.conditions.without_status) {
     TensorData status = TensorData::single(DType::kInt32, 0);
-    status.on_host = all_on_host;  // What the harness adds must not be why a call is refused.
+    status.on_host = all_on_host;  // A tensor that the harness adds must not get the call refused.
     supply(kStatus, std::move(status), kOutput);
   }
 
@@ -170,7 +170,7 @@ void Layout::place_storage(const std::vector<Placement*>& members) {
   for (const Placement* member : members) {
     for_each_range(*member, [&](Range range) { block.backed.push_back(range); });
   }
-  // A kernel may write all of a far lead, so none of that may be compared.
+  // A kernel may write anywhere in a far lead, so ranges must not be merged across any part of it.
   block.backed = merged(std::move(block.backed), call_.conditions.far_lead > 0 ? 0 : 4096);
 }
 
@@ -186,7 +186,8 @@ std::vector<std::pair<size_t, Range>> Layout::gaps() const {
     std::vector<Range> held;
     for (const auto& [name, placement] : placements_) {
       if (placement.block != block) continue;
-      held.push_back({placement.first_byte, placement.first_byte});  // Even an empty one has sides.
+      // Even an empty tensor divides a gap in two.
+      held.push_back({placement.first_byte, placement.first_byte});
       for_each_range(placement, [&](Range range) { held.push_back(range); });
     }
     held.push_back({kInt64Max, kInt64Max});

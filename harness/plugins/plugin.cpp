@@ -43,7 +43,8 @@ Result Plugin::call_as_asked(const Op& op, const Binding& binding) {
   return result;
 }
 
-// The tensors are restored after the capture, so work that has escaped it leaves no result.
+// The tensors are restored after the capture, so that work which ran outside the graph leaves no
+// result.
 Result Plugin::call_from_graph(const Op& op, const Binding& binding,
                                const std::function<void()>& restore) {
   Result result;
@@ -63,7 +64,8 @@ Result Plugin::call_from_graph(const Op& op, const Binding& binding,
     memory_->wait_for_all_streams();
     return result;
   }
-  // A kernel that has not looked at the capture's error would report it in its next call.
+  // Call the kernel once more to clear the failed capture's error, which it would otherwise report
+  // in its next case.
   call(op, binding, memory_->side_stream());
   restore();
   const bool is_refusal = result.raised && (launch || may_break_captures());

@@ -8,7 +8,8 @@
 namespace kvassay::harness {
 namespace {
 
-// Makes another backend's promises, and only notes whether the harness hands it the call.
+// A backend with another backend's promises, which only records whether the harness hands it the
+// call.
 class StandIn : public Backend {
  public:
   StandIn(std::string_view name, const Supports& supports) : name_(name), supports_(supports) {}
@@ -47,7 +48,8 @@ bool is_promised(const Case& call, std::string_view backend_name, const Supports
   }
   StandIn stand_in(backend_name, supports);
   run_case(call, stand_in);
-  // A case that even the reference skips, as for lack of memory, was not turned away by a promise.
+  // If even the reference skips the case, for example for lack of memory, then no promise excluded
+  // it.
   return stand_in.was_called() ||
          run_case(call, *make_reference_backend()).status == Verdict::Status::kSkipped;
 }

@@ -9,7 +9,7 @@ int64_t moved(int64_t place, Range cut) {
   return place - (std::clamp(place, cut.begin, cut.end) - cut.begin);
 }
 
-// Far offsets survive a cut, since the other strides stay as they are.
+// The strides stay as they are, so far offsets survive the cut.
 void cut_tensor(TensorData& tensor, int dim, Range cut) {
   if (dim >= std::ssize(tensor.shape)) return;
   TensorData inner{.shape = Integers(tensor.shape.begin() + dim, tensor.shape.end())};

@@ -27,7 +27,7 @@ Value best_match(const std::vector<std::pair<std::string, Value>>& patterns,
   return best != nullptr ? best->second : Value{};
 }
 
-// What allocators give, and so what every kernel must take.
+// The alignment that allocators give, and that every kernel must therefore support.
 constexpr int64_t kUsualAlignment = 16;
 
 constexpr Support::Liberty kStrided{"strided tensors", R"(strides="contiguous")",
@@ -46,7 +46,7 @@ constexpr Support::Liberty kGraph{
 bool has_strides(const TensorData& tensor, Support::Strides strides, int64_t alignment) {
   if (strides == Support::Strides::kAny || !tensor.strides) return true;
   const Tensor view = tensor.view(nullptr);
-  // Even the stride of an extent of 1, which PyTorch would pass over and a kernel may not.
+  // This compares even the stride of an extent of 1, which PyTorch ignores but a kernel may use.
   if (view.strides == Tensor::contiguous(nullptr, tensor.dtype, tensor.shape).strides) return true;
   if (strides == Support::Strides::kContiguous || view.steps().back() != 1) return false;
   return std::ranges::all_of(view.steps().first(view.rank - 1), [&](int64_t stride) {
@@ -55,7 +55,7 @@ bool has_strides(const TensorData& tensor, Support::Strides strides, int64_t ali
   });
 }
 
-// A pool that was saved with only some of its rows is sparse too, but need not reach far.
+// Being sparse is not enough, since a pool that was saved with only some of its rows is sparse too.
 bool has_far_offsets(const TensorData& tensor) {
   return tensor.rows && tensor.span().size() / element_bytes(tensor.dtype) > kInt32Max;
 }
@@ -228,7 +228,8 @@ std::optional<std::string> Support::objection(const Case& call, std::string_view
       return fmt::format("the kernel does not take {} in {}", name, dtype_name(tensor->dtype));
     if (has_far_offsets(*tensor) && far_offsets == Promise::kNo && rule.empty())
       return "the kernel does not take far offsets";
-    // A kernel that refuses a layout could not be told from one that raises the wrong error.
+    // In a call that breaks a rule, a kernel that refuses the layout would look like one that
+    // raises the wrong error.
     const bool is_unsure = !rule.empty() && liberty_of(name, *tensor) && !has_far_offsets(*tensor);
     if (!breaks_layout && (is_unsure || !takes_layout(name, *tensor)))
       return "the kernel does not take the strides or alignment of " + name;

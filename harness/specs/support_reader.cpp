@@ -19,7 +19,7 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-// The generators allocate what a list or a lower bound asks for.
+// Sizes are capped, because the generators allocate whatever a list or a lower bound asks for.
 constexpr int64_t kLargestSize = int64_t{1} << 24;
 
 int64_t read_value(const JsonNode& node, const Parameter* parameter, bool is_extent) {
@@ -64,7 +64,8 @@ std::pair<double, double> read_real_range(const JsonNode& node) {
   return range;
 }
 
-// One word for all names, or an object of patterns and words. The first word stands for `first`.
+// Reads either one word that applies to all names, or an object that maps patterns to words. The
+// words stand for the enum's values from `first` on.
 template <class Value>
 std::vector<std::pair<std::string, Value>> read_patterns(const JsonNode& node, const Names& words,
                                                          const Names& names, std::string_view what,
@@ -185,7 +186,7 @@ Support Support::parse(const Op& op, std::string_view json, std::string_view run
   root.allow_keys({"alignment", "bad_data", "compile_time", "dtypes", "errors", "extremes",
                    "far_offsets", "graphs", "keeps_non_finite", "limits", "recompiles",
                    "refusal_may_write", "sglang_limits", "streams", "strides", "without"});
-  // To a kernel on the CPU, all tensors lie in one place.
+  // A kernel on the CPU cannot tell host tensors from device tensors.
   Support support{.op = &op, .tells_devices_apart = !abilities_of(runs_on).has_one_memory};
   read_sizes(root, support);
   read_arguments(root, support);

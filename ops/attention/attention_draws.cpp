@@ -30,7 +30,8 @@ HeadSizes draw_sizes(Draw& draw) {
   return sizes;
 }
 
-// Those that tensor cores take. Their tiles are large, so small calls get more than one size too.
+// Draws head sizes that the tensor cores support. Their tiles are large, so even small calls get
+// more than one size.
 HeadSizes draw_packed_sizes(Draw& draw) {
   const auto draw_size = [&] {
     const int64_t most = draw.at_scale({16, 136, 264, kMaxHeadSize, kMaxHeadSize});
@@ -100,7 +101,8 @@ void sink_some_keys(TensorData& q, TensorData& k, Draw& draw) {
     store_real(k.dtype, k.at(i), -INFINITY);
 }
 
-// Scores that are ordinary, sharp, near 1e11, all below -5e4, rising from key to key, or all equal.
+// The scores are one of: ordinary, sharply peaked, near 1e11, all below -5e4, rising from key to
+// key, or all equal.
 QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DType k_dtype,
                                      const Integers& k_shape, Draw& draw) {
   struct Style {
@@ -124,7 +126,7 @@ QueriesAndKeys draw_queries_and_keys(DType q_dtype, const Integers& q_shape, DTy
                                  {1 / root, 0, 0.3, -0.2 / root},
                                  {0, 1, 0},
                                  {0, 0, draw.pick<double>({1e-20, 1e17, 1e19})}});
-  // Among so many keys, the loss of the last ones shows only if they weigh the most.
+  // With so many keys, dropping the last ones changes the result only if they weigh the most.
   if (draw.one_in(2) && k_shape[0] > 32'768) style = {1 / root, 0, 0.01, 0.2 / root};
   Draw bulk = draw.fork();
   TensorData q = real_tensor(q_dtype, q_shape, [&](int64_t) {

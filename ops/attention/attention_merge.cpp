@@ -30,7 +30,8 @@ void set_side(Case& call, const std::string& side, LogSumStyle style, Draw& draw
   for (int64_t row = 0; row < lse.count(); ++row) {
     std::byte* log_sum = lse.at(row % shape[1] * shape[0] + row / shape[1]);
     if (bulk.one_in(wild_odds)) store_real(DType::kFloat32, log_sum, draw_non_finite(bulk));
-    // An empty side counts for nothing, whatever its out holds. Any other side's out must show.
+    // An empty side must be ignored, whatever its `out` holds. A non-finite value in any other
+    // side's `out` must reach the result.
     const bool is_empty = bulk.one_in(empty_odds);
     if (is_empty) store_real(DType::kFloat32, log_sum, -INFINITY);
     if ((is_empty || bulk.one_in(wild_odds)) && shape[2] > 0)

@@ -88,7 +88,7 @@ std::vector<Dimension> AttentionPagedOp::dimensions(const Case& call) {
                               {"k_descale"},
                               {"v_descale"}}};
   const std::vector<Dimension::Axis> tokens{{"q"}, {"qv"}, {"out"}, {"lse", 1}};
-  // With one query a request, a request and its token go together.
+  // With one query per request, a request and its token must be cut together.
   const bool has_one_each =
       !call.has("cu_seqlens_q") && call.has(queries_name(call)) &&
       row_count_of(call.tensor(queries_name(call))) == row_count_of(call.tensor("cache_seqlens"));

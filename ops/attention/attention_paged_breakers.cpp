@@ -11,12 +11,12 @@ namespace {
 
 constexpr const char* kPrefix = "attention_paged: ";
 
-// With only_qv the op ignores q and k_cache, so a call that has them is made to use them.
+// With only_qv the op ignores q and k_cache, so the flag is removed from a call that has them.
 void use_every_tensor(Case& call) {
   if (call.has("q")) call.erase("only_qv");
 }
 
-// The alignment of an 8-bit element cannot be broken, so such tensors get the result's dtype.
+// An 8-bit tensor cannot be misaligned, so such tensors are converted to the result's dtype.
 void add_results_and_widen(Case& call) {
   use_every_tensor(call);
   call.set("return_softmax_lse", true);

@@ -19,7 +19,7 @@ constexpr DType kFloat8 = DType::kFloat8E4m3fn;
 struct Plan {
   DType query_dtype;
   DType cache_dtype;
-  bool has_packs;  // The tensor cores can take it.
+  bool has_packs;  // The tensor cores can run this call.
   bool has_qv;
   bool is_long_decode;
   HeadSizes sizes;
@@ -56,7 +56,7 @@ Plan draw_plan(Draw& draw) {
   plan.sizes = draw_head_sizes(plan, draw);
   plan.lengths =
       plan.is_long_decode ? draw_long_decodes(plan.sizes, draw) : draw_lengths(plan.sizes, draw);
-  // Most of a server's calls have one query a request, or a few.
+  // Most of a server's calls have one query per request, or a few.
   if (draw.one_in(2)) std::ranges::fill(plan.lengths.queries, draw.pick({1, 1, 1, 2, 4}));
   draw.fit_sum("queries", plan.lengths.queries);
   plan.page_size = draw.size(
@@ -109,7 +109,8 @@ Pages draw_pages(const Plan& plan, bool shuffles, Draw& draw) {
   return result;
 }
 
-// Takes [slots, heads, size], and gives [pages, page_size, heads, size] with junk in unseen slots.
+// Reshapes [slots, heads, size] into [pages, page_size, heads, size], and puts junk into the slots
+// that no query sees.
 TensorData as_cache(TensorData slots, const Plan& plan, const Pages& pages, Draw& draw) {
   const double junk = draw.pick<double>({NAN, NAN, INFINITY, largest_real(slots.dtype)});
   for (int64_t i = 0, row = slots.row_count(); i < slots.count(); ++i) {
@@ -153,7 +154,8 @@ void set_heads(Case& call, const Plan& plan, const Pages& pages, int64_t tokens,
   call.set("v_cache", as_cache(std::move(v), plan, pages, draw));
 }
 
-// One element that a request uses is not finite. That request must show it, and no other may.
+// Makes one input element non-finite. That must show in the result of a request that uses it, and
+// in no other.
 void poison_an_element(Case& call, Draw& draw) {
   const auto name = draw.pick<std::string_view>({queries_name(call), "k_cache", "v_cache"});
   if (!call.has(name) || call.tensor(name).count() == 0) return;
@@ -232,7 +234,8 @@ void AttentionPagedOp::complete(Case& call, Draw& draw) {
             .lengths = {.keys = call.tensor("cache_seqlens").integers()}};
   for (size_t i = 1; i < bounds.size(); ++i)
     plan.lengths.queries.push_back(bounds[i] - bounds[i - 1]);
-  // Where every request has as many queries, a kernel need not take their boundaries.
+  // If all requests have the same number of queries, the boundaries are left out, since a kernel
+  // need not take them.
   if (std::ranges::count(plan.lengths.queries, bounds[1]) == std::ssize(plan.lengths.queries))
     call.erase("cu_seqlens_q");
   if (plan.cache_dtype == kFloat8) {
@@ -279,7 +282,7 @@ void AttentionPagedOp::generate(Case& call, Draw& draw) {
 }
 
 void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
-  if (draw.one_in(3)) return;  // A call with bad data has no result to check.
+  if (draw.one_in(3)) return;  // Leave some calls valid, since bad data has no result to check.
   auto name =
       draw.pick<std::string_view>({"page_table", "page_table", "cache_seqlens", "cu_seqlens_q"});
   if (!call.has(name) || call.tensor(name).count() == 0) name = "cache_seqlens";
@@ -300,7 +303,8 @@ void AttentionPagedOp::corrupt_indices(Case& call, Draw& draw) {
   tensor.set(request * columns + key / cache[1], draw.wild_index(cache[0]));
 }
 
-// A cache's last stride must be 1, so its offsets are taken far only by a far lead.
+// The caches are not stretched, because their last stride must be 1. They get far offsets only from
+// a far lead.
 void AttentionPagedOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   add_results(call);
   stretch(call,

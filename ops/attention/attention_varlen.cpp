@@ -12,8 +12,8 @@
 namespace kvassay::ops {
 namespace {
 
-// Makes all or one of the elements of a token at the edge of a sequence non-finite. That sequence
-// must show it, and its neighbours must not.
+// Makes one or all elements of a token at the edge of a sequence non-finite. That must show in the
+// sequence's result, and not in its neighbours'.
 void poison_a_token(Case& call, const Integers& query_bounds, const Integers& key_bounds,
                     Draw& draw) {
   const auto name = draw.pick<std::string_view>({"q", "k", "v", "v"});
@@ -34,7 +34,7 @@ void set_boundaries(Case& call, const std::string& name, const Integers& bounds,
   if (has_copy) call.set(name + "_host", bounds);
 }
 
-// Puts a sequence of no queries and `keys` keys in front, which nothing may read.
+// Prepends a sequence that has `keys` keys and no queries, so that no kernel may read those keys.
 void prepend_unused_keys(Case& call, int64_t keys) {
   for (const auto& [name, shift] :
        {std::pair<std::string, int64_t>{"cu_seqlens_q", 0}, {"cu_seqlens_k", keys}}) {
@@ -88,7 +88,7 @@ Spec AttentionVarlenOp::spec() {
 void AttentionVarlenOp::complete(Case& call, Draw& draw) {
   const bool has_copies = draw.one_in(2);
   for (const std::string name : {"cu_seqlens_q", "cu_seqlens_k"}) {
-    // No sequence is left empty, which a kernel need not take.
+    // No sequence is left empty, since a kernel need not support empty ones.
     TensorData& bounds = call.tensor(name);
     const int64_t last = bounds.length() - 1;
     for (int64_t i = 1; i < last; ++i)
@@ -154,7 +154,7 @@ void AttentionVarlenOp::generate(Case& call, Draw& draw) {
 
 // The only bad data is a boundary that differs from its host copy.
 void AttentionVarlenOp::corrupt_indices(Case& call, Draw& draw) {
-  if (!draw.one_in(3)) return;  // Such a call has no result to check.
+  if (!draw.one_in(3)) return;  // Leave most calls valid, since bad data has no result to check.
   const std::string name = draw.one_in(2) ? "cu_seqlens_q" : "cu_seqlens_k";
   TensorData& bounds = call.tensor(name);
   const int64_t total = bounds.get(bounds.length() - 1);
@@ -182,7 +182,7 @@ void AttentionVarlenOp::add_far_offsets(Case& call, int64_t address_space, Draw&
 void AttentionVarlenOp::make_giant(Case& call, Draw& draw) {
   Integers sizes = draw_giant_shape(3, draw);
   if (draw.one_in(4))
-    sizes = {draw_giant_shape(1, draw)[0] * 4, 1, 1};  // Even the tiles pass 2^31.
+    sizes = {draw_giant_shape(1, draw)[0] * 4, 1, 1};  // Even the number of tiles passes 2^31.
 
   const int64_t queries = sizes[0];
   const int64_t kv_heads = sizes[1];
@@ -198,7 +198,7 @@ void AttentionVarlenOp::make_giant(Case& call, Draw& draw) {
   call.set("allow_empty", true);
 }
 
-// A causal square counts as half, as is usual.
+// By the usual convention, causal attention counts half of the query-key pairs of a square.
 Work AttentionVarlenOp::work(const Case& call) {
   const Integers queries = call.tensor("cu_seqlens_q").integers();
   const Integers keys = call.tensor("cu_seqlens_k").integers();

@@ -13,8 +13,7 @@ namespace {
 
 constexpr std::array<const char*, 3> kQkv{"q", "k", "v"};
 
-// Corrupts each of `count` tensors of q, k and v, from the last back, if its bit in a drawn set is
-// on.
+// Corrupts a random, non-empty subset of the last `count` of q, k and v, and returns their names.
 std::string corrupt_some(Case& call, Draw& draw, int count, const auto& corrupt) {
   const int64_t chosen = draw.between(1, (1 << count) - 1) << (3 - count);
   std::vector<std::string> names;

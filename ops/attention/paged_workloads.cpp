@@ -11,7 +11,7 @@ namespace {
 
 struct Serving {
   Integers keys;
-  int64_t queries = 1;  // Of each request.
+  int64_t queries = 1;  // For each request.
   HeadShape shape = {32, 8, 128};
   int64_t page_size = 16;
   DType cache_dtype = DType::kBfloat16;
@@ -74,7 +74,8 @@ TensorData element_of(const TensorData& tensor, int64_t index) {
   return one;
 }
 
-// The first `keys` keys of a request, as a cache of one page. `head` has one head of every slot.
+// Gathers a request's first `keys` keys into a cache of one page. `head` holds one head of every
+// slot.
 TensorData gathered(const Case& call, const TensorData& head, int64_t request, int64_t keys) {
   const TensorData& table = call.tensor("page_table");
   const int64_t page_size = call.tensor("v_cache").shape[1];
@@ -88,7 +89,7 @@ TensorData gathered(const Case& call, const TensorData& head, int64_t request, i
   return page;
 }
 
-// Each is one query in one head, of the first or the last K/V head.
+// Each excerpt is one query in one head, which belongs to the first or the last K/V head.
 std::vector<Case> paged_excerpts(const Case& call, const Cut& cut) {
   constexpr int64_t kExcerptsOfAHead = 4;
   const Integers& queries = call.tensor("q").shape;

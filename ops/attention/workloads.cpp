@@ -20,7 +20,7 @@ TensorData log_sums(int64_t tokens, int64_t heads) {
   return TensorData::sparse_zeros(DType::kFloat32, {heads, tokens});
 }
 
-// The first, the last, and some between.
+// Picks the first index for excerpt 0, the last for excerpt 1, and a random one otherwise.
 int64_t pick(int64_t excerpt, int64_t count, Draw& draw) {
   return excerpt == 0 ? 0 : excerpt == 1 ? count - 1 : draw.below(count);
 }

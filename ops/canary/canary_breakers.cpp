@@ -81,7 +81,7 @@ void add_source_breakers(Breakers& breakers, const Target& sources, int64_t unit
     const TensorData& tensor = victim.tensor;
     const int64_t row_bytes = tensor.shape[1] * element_bytes(tensor.dtype);
     const int64_t token_bytes = member(victim, "num_bytes_per_token");
-    // The second makes a page whose size in bytes wraps round to 0.
+    // The second value makes the page's size in bytes wrap around to 0.
     const int64_t page_size =
         set_member(victim, "page_size", {row_bytes / token_bytes + 1, int64_t{1} << 61});
     return fmt::format(

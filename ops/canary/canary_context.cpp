@@ -58,7 +58,7 @@ Case without_source(Case call, int64_t source) {
   return call;
 }
 
-// Each slot keeps its hashed bytes.
+// Replaces a source with a plain uint8 tensor that holds only each slot's hashed bytes.
 Case with_plain_source(Case call, int64_t source) {
   const TensorData& old = call.tensor(source_key(source, "tensor"));
   const int64_t page_size = call.integer(source_key(source, "page_size"));
@@ -119,7 +119,7 @@ int64_t& slot_word(const Tensor& buffer, int64_t slot, int64_t word) {
 }
 
 Work slot_work(const Case& call) {
-  constexpr int64_t kSectorBytes = 32;  // The least that memory gives.
+  constexpr int64_t kSectorBytes = 32;  // The smallest unit in which a GPU reads memory.
   const auto mode = static_cast<RealKvHashMode>(call.integer("real_kv_hash_mode"));
   Work work{.device_bytes = kCanarySlotBytes};
   for (int64_t i = 0; mode != RealKvHashMode::kNone && i < call.item_count(kSources); ++i) {

@@ -6,7 +6,8 @@
 namespace kvassay::ops {
 
 void CanaryInfoOp::complete(Case& call, Draw& draw) {
-  explicit_strides(call.tensor("canary_buf"));  // So that it is given no others.
+  // Explicit strides keep the generator from drawing others.
+  explicit_strides(call.tensor("canary_buf"));
   vary_padding(call.tensor("out_cache_loc"), draw);
 }
 

@@ -14,7 +14,8 @@ namespace {
 
 using reference::GuardViolation;
 
-// The rows of a launch come in any order, and any of them may be those that fit.
+// A launch may report its violations in any order, and if the ring overflows, any of them may be
+// the ones that fit.
 void reconcile_ring(const Sides<GuardStepArgs>& sides, MemoryComparison& comparison) {
   const auto& due = std::any_cast<const reference::GuardViolations&>(sides.outcome.details);
   std::multiset<GuardViolation> missing(due.begin(), due.end());
@@ -57,7 +58,7 @@ void GuardStepOp::reconcile(const Sides<Args>& sides, MemoryComparison& comparis
   comparison.require_equal("kernel_run_counter");
   comparison.require_equal("slot_run_counter");
   if (sides.outcome.bad_data) return;
-  // A wrong slot explains a wrong violation better than the other way round.
+  // Compare the buffers first, since a wrong slot would explain a wrong violation.
   for (const char* name : kGuardBuffers) {
     if (comparison.before().has_tensor(name)) comparison.require_equal(name);
   }

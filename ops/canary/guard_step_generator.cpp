@@ -66,7 +66,7 @@ class Generator {
         TensorData::filled(DType::kInt32, {table_rows, largest(prefixes_) + draw_.pick({0, 0, 3})});
   }
 
-  // A request may share the start of the last one's prefix, as in a cache.
+  // A request may share the start of the previous request's prefix, as with a prefix cache.
   void draw_slots() {
     const int64_t tokens = running_sum(extends_).back() + draw_.pick({0, 0, 0, 2});
     slot_count_ = 1 + running_sum(prefixes_).back() + tokens;
@@ -108,7 +108,8 @@ class Generator {
     call_.set(kMapping, int64s(mapping_));
   }
 
-  // Only what comes out of the mapping as 0 is padding. A full slot 0 goes through it as any other.
+  // Renames `slot` to 0 in the full pool. That is not padding, since only a slot that the mapping
+  // turns into 0 is.
   void rename_to_zero(int64_t slot) {
     mapping_[0] = mapping_[slot];
     for (TensorData* slots : {&table_, &call_.tensor("out_cache_loc")}) {
@@ -217,7 +218,7 @@ class Generator {
 
   Case& call_;
   Draw& draw_;
-  Integers rows_;  // These three by request, as the op is to read them.
+  Integers rows_;  // These three are by request, as the op should read them.
   Integers prefixes_;
   Integers extends_;
   TensorData table_;
@@ -231,7 +232,8 @@ class Generator {
 
 void GuardStepOp::generate(Case& call, Draw& draw) { const Generator generator(call, draw); }
 
-// Only a slot that is named twice makes bad data. All else must be reported.
+// Only a slot that is named twice counts as bad data. The op must report every other wrong index as
+// a violation.
 void GuardStepOp::corrupt_indices(Case& call, Draw& draw) {
   const int64_t slots = call.tensor("k_head").length();
   const auto corrupt_all = [&](const char* name, int64_t bound) {
@@ -262,7 +264,8 @@ void GuardStepOp::corrupt_indices(Case& call, Draw& draw) {
   }
 }
 
-// Far slots need the mapping, whose entries have 64 bits. Other calls get far rows.
+// Far slots need the mapping, since only its entries have 64 bits. A call without one gets far rows
+// instead.
 void GuardStepOp::add_far_offsets(Case& call, int64_t address_space, Draw& draw) {
   if (call.has(kMapping)) {
     const int64_t shift = move_slots_far(call, buffers_of(call), address_space, draw);

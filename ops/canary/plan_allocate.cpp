@@ -10,7 +10,7 @@
 namespace kvassay::ops {
 namespace {
 
-// `entry_bytes` is what one more of capacity costs.
+// `entry_bytes` is the memory that each unit of capacity takes.
 void add_capacity_breakers(Breakers& breakers, const std::string& plan, const std::string& name,
                            int64_t entry_bytes) {
   using Bounds = std::numeric_limits<int64_t>;

@@ -20,7 +20,7 @@ struct DrawnRequests {
   Integers extends;
 };
 
-// Padding, negative lengths, and sums that come close to the limit of 2^62.
+// Adds padding, negative lengths, and sums that come close to the limit of 2^62.
 void add_oddities(DrawnRequests& requests, Draw& draw) {
   const int64_t odds = draw_odds(draw);
   const bool may_overflow = draw.one_in(6);
@@ -38,7 +38,8 @@ void add_oddities(DrawnRequests& requests, Draw& draw) {
     if (oddity == 1) requests.prefixes[i] = -bulk.pick({1, far, kInt64Max});
     if (oddity == 2) requests.extends[i] = -bulk.pick({1, far, kInt64Max});
     if (oddity == 3) requests.extends[i] = far;
-    // No cell is needed of a request without new tokens, once the plan overflows.
+    // Such a prefix is still valid: once the plan overflows, it reads no cell of a request that has
+    // no new tokens.
     if (oddity == 4 && may_overflow) {
       requests.prefixes[i] = far;
       requests.extends[i] = 0;
@@ -124,7 +125,8 @@ BatchSizes generate_batch(Case& call, Draw& draw) {
   int64_t window = draw.pick({0, 0, 0, -1});
   if (has_mapping) {
     call.set(kMapping, random_tokens(DType::kInt64, {mapped_slots}, draw));
-    // A window over a prefix that no table holds would make the entries few, and bad.
+    // With a window, a prefix that is longer than the table would no longer overflow the plan, and
+    // its entries would be bad data.
     const int64_t width = draw.pick({0, 1 + draw.extent(columns), kInt64Max});
     if (largest(requests.prefixes) <= columns) window = width;
   }

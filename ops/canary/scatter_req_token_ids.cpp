@@ -16,7 +16,7 @@
 namespace kvassay::ops {
 namespace {
 
-// Makes it a batch of empty requests.
+// Turns the call into a batch of `size` empty requests.
 void set_batch_size(Victim& victim, int64_t size, Limits limits) {
   set_limits(victim.call, limits);
   victim.call.set("offsets", TensorData::sparse_zeros(DType::kInt64, {size + 1}));
@@ -25,8 +25,8 @@ void set_batch_size(Victim& victim, int64_t size, Limits limits) {
 
 }  // namespace
 
-// Small calls size the pool from the lengths, so that a fault at one length is met much sooner than
-// among the spec's sizes, which are drawn apart.
+// Small calls size the pool from the lengths. That meets a fault at one particular length much
+// sooner than the spec's sizes would, which are drawn independently.
 void ScatterOp::generate(Case& call, Draw& draw) {
   const int64_t size = draw.size("requests", draw.extent({3, 12, 80, 1200, 100'000}));
   const int64_t budget = draw.at_scale({8, 300, 5000, 20'000, 2'000'000});

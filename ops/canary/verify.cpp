@@ -48,7 +48,8 @@ void flip_bit(int64_t& word, Draw& draw) {
   word ^= static_cast<int64_t>(uint64_t{1} << draw.below(64));
 }
 
-// A single bit, and often the last that is hashed or the first that is not.
+// Flips one bit of the slot's KV, often in the last word that is hashed or in the first that is
+// not.
 void corrupt_kv(const RealKvSource& source, int64_t slot, Draw& draw) {
   const int64_t words = source.num_bytes_per_token / 8;
   const int64_t hashed = source.read_bytes / 8;
@@ -118,7 +119,8 @@ void VerifyOp::generate(Case& call, Draw& draw) {
   const int64_t capacity = draw.size("verify_capacity", wanted + wanted_spare);
   const int64_t count = std::min(wanted, capacity);
   const int64_t spare = capacity - count;
-  // With fewer slots than entries some are checked twice, and the KV rows can be longer.
+  // With fewer slots than entries, some slots are checked twice, and there is room for longer KV
+  // rows.
   const int64_t slots = 2 + draw.pick({count, count, draw.extent(count)});
   generate_context(call, slots, draw);
   const CanaryContext context = view_context(call);
@@ -200,7 +202,8 @@ std::vector<Dimension> VerifyOp::dimensions(const Case& call) {
 
 std::vector<Case> VerifyOp::simpler_calls(const Case& call) {
   std::vector<Case> calls = with_simpler_sources(call);
-  // The stored hashes hold on to every source, unless they change too.
+  // The stored KV hashes depend on every source, so a call with fewer sources also needs new
+  // hashes.
   for (size_t i = 0, count = calls.size(); i < count; ++i) {
     if (calls[i].has("real_kv_hash_mode") && kind_of(calls[i]) == CallKind::kValid)
       calls.push_back(with_true_kv_hashes(calls[i]));

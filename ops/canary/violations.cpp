@@ -35,8 +35,8 @@ void store_row(const Tensor& ring, int64_t row, const Violation& values) {
 
 using RowTest = std::function<bool(const Violation&)>;
 
-// Of the reference's rows, those that are `required` must be there. Up to `most_open` others may
-// be, if they are `open`.
+// The ring must hold each of the reference's rows for which `is_required` is true. It may also hold
+// up to `most_open` other rows for which `is_open` is true.
 void judge(const Sides<CanaryContext>& sides, const RowTest& is_required, const RowTest& is_open,
            int64_t most_open, MemoryComparison& comparison) {
   std::multiset<Violation> missing;
@@ -69,7 +69,7 @@ void judge(const Sides<CanaryContext>& sides, const RowTest& is_required, const 
                              describe_stranger(got, missing, kViolationWords));
     }
   }
-  // Each that is missing needs a place in the count that the ring had no room for.
+  // A violation may be missing only if it was counted after the ring was full.
   if (count < kInt32Max && std::ssize(missing) > count - std::clamp(capacity, first, count)) {
     return comparison.fail("a violation is missing",
                            "expected " + describe_row(*missing.begin(), kViolationWords));
@@ -96,7 +96,8 @@ void reconcile_violations(const Sides<CanaryContext>& sides, const OpenViolation
     if (can_count) judge(sides, std::not_fn(is_open), is_open, open.most, comparison);
     return;
   }
-  // On bad data the call is still counted, and each bad index reported. All else is open.
+  // On bad data the call must still be counted, and each bad index reported. Everything else is
+  // unspecified.
   comparison.require_equal("kernel_run_counter");
   const auto is_bad_index = [](const Violation& row) {
     return row[kReasonsField] == kReasonBadIndex;

@@ -91,7 +91,8 @@ class Requests {
     return call;
   }
 
-  // The write of each request's `positions`, into an empty canary buffer.
+  // Returns a call that writes the positions `positions_of(r)` of each request r into an empty
+  // canary buffer.
   Case write(const auto& positions_of, bool has_seeds, RealKvHashMode mode) const {
     Integers tokens;
     Integers positions;
@@ -123,7 +124,8 @@ class Requests {
     return call;
   }
 
-  // The write of the last `tokens` of each prefix, already made.
+  // Returns a write of the last `tokens` of each prefix, which has already been run on the
+  // reference.
   Case history(int64_t tokens, RealKvHashMode mode) const {
     const auto positions = [&](int64_t r) {
       return Range{std::max<int64_t>(batch_.prefixes[r] - tokens, 0), batch_.prefixes[r]};
@@ -320,7 +322,7 @@ Case step_case(const Batch& batch, RealKvHashMode mode) {
   const Case inputs = requests.write(from(0), /*has_seeds=*/true, RealKvHashMode::kNone);
   for (const char* name : {"input_ids", "positions", "out_cache_loc"})
     call.set(name, inputs.tensor(name));
-  // The new slots are for the step to stamp.
+  // Clear the new slots, which the step itself has to write.
   for (const int64_t slot : inputs.tensor("out_cache_loc").integers()) {
     for (const char* name : {"k_head", "k_tail"})
       std::fill_n(call.tensor(name).at(slot * kCanarySlotBytes), kCanarySlotBytes, std::byte{0});

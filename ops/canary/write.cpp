@@ -37,7 +37,7 @@ Integers draw_slots(const Integers& order, const Integers& offsets, int64_t toke
   return slots;
 }
 
-// The slots of `order` from `tokens` on are written by no one.
+// No entry writes the slots of `order` from index `tokens` on.
 Integers draw_seeds(const Integers& order, const Integers& offsets, int64_t tokens, Draw& draw) {
   const int64_t head_odds = draw.pick({0, 4, 2, 1});
   const int64_t own_odds = draw_odds(draw);
@@ -85,7 +85,7 @@ Integers draw_positions(const Tensor& buffer, const Integers& offsets, const Int
   return positions;
 }
 
-// Who writes a slot in one call.
+// The entries and requests that write one slot in a call.
 struct Writers {
   int64_t entries = 0;
   int64_t first_request = 0;
@@ -99,7 +99,7 @@ void for_each_written(const WriteArgs& args, int64_t request, const auto& visit)
   }
 }
 
-// What the contract leaves open in a valid call.
+// The write conflicts of a valid call, whose results the op leaves unspecified.
 struct Conflicts {
   std::unordered_map<int64_t, Writers> writers;  // By slot.
   Integers slots_named_twice;
@@ -261,7 +261,7 @@ void WriteOp::add_breakers(Breakers& breakers) {
 
 void WriteOp::reconcile(const Sides<Args>& sides, MemoryComparison& comparison) {
   const OpenViolations open = sides.outcome.bad_data ? OpenViolations{} : accept_races(sides);
-  // A wrong slot explains a wrong violation better than the other way round.
+  // Compare the buffer first, since a wrong slot would explain a wrong violation.
   if (!sides.outcome.bad_data) comparison.require_equal("canary_buf");
   reconcile_violations(contexts_of(sides), open, comparison);
 }

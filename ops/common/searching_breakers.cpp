@@ -20,7 +20,7 @@ Target target_of(const Parameter& parameter) {
           .has_contiguous_rows = parameter.traits.alignment > 0};
 }
 
-// The breakers that other ops have for such a tensor.
+// Returns the standard breakers for a tensor, as the hand-written ops use them.
 std::vector<Breaker> usual_breakers(const Op& op, const Parameter& parameter) {
   const Target target = target_of(parameter);
   TensorBreakers::Targets others;

@@ -17,7 +17,7 @@ Integers all_below(int64_t count) {
   return places;
 }
 
-// The first, the last, and some between.
+// Returns the first token, the last, and some random ones between.
 Integers sampled_tokens(int64_t count) {
   constexpr int64_t kSampled = 64;
   Draw draw = fixed_draw();
@@ -34,7 +34,7 @@ Case sample_of(const Spec& spec, const Case& call, const Gather& gather) {
   ByName<Integers> places{
       {"tokens", sampled_tokens(call.tensor(first.name).shape[first.dim_of("tokens").value()])}};
   Case sample{.op = call.op};
-  // A pool keeps the rows that the sample names, after its row 0, which may be reserved.
+  // A pool keeps only the rows that the sample uses. They follow its row 0, which may be reserved.
   for (const TensorSpec& index : spec.tensors) {
     if (index.into.empty()) continue;
     TensorData renumbered = gather(index.name, 0, places.at("tokens"));
@@ -52,7 +52,7 @@ Case sample_of(const Spec& spec, const Case& call, const Gather& gather) {
       sample.set(name, value);
       continue;
     }
-    // A result that the spec does not list is like its first tensor.
+    // A result that the spec does not list has the axes of the spec's first tensor.
     const TensorSpec* declared = spec.find_tensor(name);
     if (declared == nullptr && op_of(call).traits_of(name).is_result) declared = &first;
     int dim = 0;

@@ -15,7 +15,7 @@ void MoeGateOp::complete(Case& call, Draw& draw) {
   }
   const bool is_softmax = call.integer("scoring_func") == static_cast<int64_t>(Scoring::kSoftmax);
   if (draw.one_in(2) && is_softmax) call.erase("bias");
-  // A large call may be moved to far offsets, where its rows have other numbers.
+  // A large call gets no count of live rows, because a far lead would renumber its rows.
   if (draw.one_in(3) || draw.scale() == Scale::kVast) return;
   const DType dtype = draw.dtype(
       {DType::kInt32, DType::kInt32, DType::kInt64, DType::kInt16, DType::kUint8, DType::kUint64});

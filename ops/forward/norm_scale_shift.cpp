@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kBroadcast{"gate", "scale", "shift"};
 
 Integers draw_broadcast_shape(const Integers& x, Draw& draw) {
-  // A large call may be moved to far offsets, where its batch is longer.
+  // A large call broadcasts over the batch, because a far lead would make its batch longer.
   if (draw.scale() == Scale::kVast) return Integers{1, x[2]};
   const int64_t frames = std::gcd(x[1], draw.pick({1, 2, 6, 12}));
   const auto one_or_all = [&](int dim) { return draw.pick({1, x[dim]}); };
@@ -64,7 +64,7 @@ Work NormScaleShiftOp::work(const Case& call) {
               (call.has("residual") ? 4 : 2) * x.length() * x.row_count() * element_bytes(x.dtype)};
 }
 
-// A tensor that is broadcast has a dimension only if it is as long as that of x.
+// A broadcast tensor shares a dimension with x only if it has the same extent there.
 std::vector<Dimension> NormScaleShiftOp::dimensions(const Case& call) {
   const Integers& x = call.tensor("x").shape;
   std::vector<Dimension> all(x.size() == 3 ? 3 : 0);

@@ -22,7 +22,8 @@ void KvStoreOp::complete(Case& call, Draw& draw) {
   vary_padding(slots, draw);
   const int64_t reserved = draw.pick({0, 0, -1, draw.below(call.tensor("k_cache").length())});
   call.set("reserved_skip_index", reserved);
-  // A large call may be moved to far offsets, where the same tokens must be skipped.
+  // A large call pads only with negative slots, so that it skips the same tokens after a far lead
+  // has moved its slots.
   const bool is_large = draw.scale() == Scale::kVast;
   const bool pads_with_reserved = !is_large && draw.one_in(2);
   for (int64_t token = 0; token < slots.length(); ++token) {

@@ -17,7 +17,8 @@ void RopeStoreOp::complete(Case& call, Draw& draw) {
     call.set("head_dim", shape[2]);
   }
   const int64_t rotated = call.tensor("cos_sin_cache").shape[1];
-  // Only a call with a table tells all of the spec's sizes, as far offsets need.
+  // A large call keeps its table, because a far lead needs all of the spec's sizes, and only the
+  // table determines some of them.
   const bool has_base = draw.one_in(3) && draw.scale() != Scale::kVast;
   if (draw.one_in(4) || (has_base && rotated != shape[2])) call.set("rotary_dim", rotated);
   if (has_base) {

@@ -12,8 +12,8 @@
 namespace kvassay::ops {
 namespace {
 
-// The positions whose rows the call returns. Worked out here, and not by topk_shape(), to test
-// that.
+// The positions whose rows the call returns. This is computed independently of topk_shape(), in
+// order to test that function.
 Range wanted_positions(const Case& call) {
   const int64_t start = call.has("start_len") ? call.integer("start_len") : 0;
   const int64_t end =
@@ -84,7 +84,8 @@ Work TopkGetOp::work(const Case& call) {
   return {.host_bytes = 4 * wanted_positions(call).size() * call.tensor("host_buffer").row_count()};
 }
 
-// The GPU gathers so many cells, which is as well, since the host cannot be sampled.
+// A result this large is gathered by the GPU. That matters, because work on the host cannot be
+// sampled.
 void TopkGetOp::make_giant(Case& call, Draw& draw) {
   const Integers row = draw_giant_shape(1, draw);
   for (const char* name : {"host_buffer", "topk"})

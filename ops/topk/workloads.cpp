@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kExperts = 256;
 constexpr int64_t kTopkSlots = 1 << 18;  // It grows for a workload that needs more.
 
-// A host buffer, and `count` shuffled slots of it.
+// Adds a host buffer to the call, and returns `count` of its slots in random order.
 Integers add_host_buffer(Case& call, int64_t count, const TopkModel& model, Draw& draw) {
   const int64_t rows = capacity_for(count, kTopkSlots);
   Integers slots = draw.permutation(rows);

@@ -2,7 +2,8 @@
 // private operator delete, which must not be handed a string that the shared fmt has allocated.
 #include <fmt/format-inl.h>
 
-// With these too, the module needs no shared fmt, and so brings none into a user's process.
+// These two instantiations free the module from the shared fmt entirely, so it brings none into a
+// user's process.
 template auto fmt::detail::decimal_point_impl<char>(fmt::locale_ref) -> char;
 template auto fmt::detail::thousands_sep_impl<char>(fmt::locale_ref)
     -> fmt::detail::thousands_sep_result<char>;
