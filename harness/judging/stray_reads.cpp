@@ -113,7 +113,7 @@ std::optional<Fault> find_stray_read(const Op& op, Backend& backend, const Image
     const auto difference = compare_tensors(name, op.traits_of(name), tensor, changed.at(name));
     if (!difference) continue;
     fault.details =
-        "when only the bytes in that place were changed, " +
+        "with other bytes there, " +
         replace_all(replace_all(difference->details, "expected ", "was "), "got ", "now ");
     break;
   }

@@ -47,7 +47,7 @@ typedef struct {
 } KvassayArgument;
 
 typedef struct {
-  const KvassayArgument* arguments; /* An optional one that is not given is not there. */
+  const KvassayArgument* arguments; /* An optional argument may be left out. */
   int64_t argument_count;
   void* stream;       /* A cudaStream_t, on which all of the call's work must go. */
   char message[1024]; /* Set with any status but KVASSAY_OK. */
@@ -62,19 +62,20 @@ static inline const KvassayArgument* kvassay_find(const KvassayCall* call, const
   return NULL;
 }
 
-/* Null if it is not given. */
+/* Returns the tensor of this name, or null if the call has none. */
 static inline const DLTensor* kvassay_tensor(const KvassayCall* call, const char* name) {
   const KvassayArgument* argument = kvassay_find(call, name);
   return argument ? argument->tensor : NULL;
 }
 
-/* 0 if it is not given. A plug-in is always given an integer whose default is not 0. */
+/* Returns the integer of this name, or 0 if the call has none. An integer whose default is not 0
+ * is always passed to a plug-in. */
 static inline int64_t kvassay_integer(const KvassayCall* call, const char* name) {
   const KvassayArgument* argument = kvassay_find(call, name);
   return argument ? argument->integer : 0;
 }
 
-/* 0 if it is not given. */
+/* Returns the real number of this name, or 0 if the call has none. */
 static inline double kvassay_real(const KvassayCall* call, const char* name) {
   const KvassayArgument* argument = kvassay_find(call, name);
   return argument ? argument->real : 0;
@@ -145,11 +146,11 @@ KVASSAY_API const KvassayPlugin* kvassay_plugin(void);
 
 typedef struct {
   const char* spec; /* JSON. */
-  /* Its tensors are contiguous and on the host, and all of its floats are float64. Each named size
-   * is an integer argument too. It writes the results into their tensors. */
+  /* The reference writes the results into their tensors. The call's tensors are contiguous and on
+   * the host, and all floats are float64. Each named size is passed as an integer argument too. */
   KvassayStatus (*reference)(const char* op, KvassayCall* call);
-  /* It is given such a call with a kernel's results, and the name of a result that is "judged". Any
-   * status but KVASSAY_OK says that this result is wrong. It may be null. */
+  /* The judge gets such a call with a kernel's results, and the name of a result that is "judged".
+   * Any status but KVASSAY_OK says that this result is wrong. The judge may be null. */
   KvassayStatus (*judge)(const char* result, KvassayCall* call);
 } KvassayOp;
 
