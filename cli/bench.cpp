@@ -135,7 +135,8 @@ campaign::ExitStatus run_bench(const BenchOptions& options) {
   // Without --filter, a run on the reference is not asked for the workloads that need a GPU.
   std::vector<std::string> asked;
   for (const bench::Workload& workload : workloads) {
-    if (on_gpu || !workload.excerpts || !options.filter.empty()) asked.push_back(workload.name);
+    if (on_gpu || !workload.is_filled_on_gpu() || !options.filter.empty())
+      asked.push_back(workload.name);
   }
   const campaign::RunVerdict verdict = campaign::reach_verdict(
       has_plugin

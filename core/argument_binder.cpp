@@ -35,8 +35,8 @@ void ArgumentBinder::require_all_used() const {
   for (size_t i = 0; i < call_.arguments.size(); ++i) {
     const std::string_view name = call_.arguments[i].name;
     if (used_[i] || name == kWorkspace) continue;
-    fail(call_, call_.find(name) == &call_.arguments[i] ? "has no argument" : "got two values for",
-         name);
+    const bool is_repeated = std::ranges::count(call_.arguments, name, &NamedArgument::name) > 1;
+    fail(call_, is_repeated ? "got two values for" : "has no argument", name);
   }
 }
 
@@ -45,15 +45,19 @@ const NamedArgument* ArgumentBinder::take(std::string_view name, bool is_require
     key_.resize(prefix_length_);
     name = key_.append(name);
   }
-  const NamedArgument* argument = call_.find(name);
-  if (argument != nullptr) used_[argument - call_.arguments.data()] = true;
+  const NamedArgument* argument = next_name() == name ? &call_.arguments[next_] : call_.find(name);
+  if (argument != nullptr) {
+    next_ = argument - call_.arguments.data();
+    used_[next_++] = true;
+  }
   if (argument == nullptr && is_required) fail(call_, "needs the argument", name);
   return argument;
 }
 
 bool ArgumentBinder::enter_item(std::string_view list, size_t index) {
   key_.assign(list).append("[").append(std::to_string(index)).append("].");
-  prefix_length_ = has_name_with_prefix(call_, key_) ? key_.size() : 0;
+  const bool has_item = next_name().starts_with(key_) || has_name_with_prefix(call_, key_);
+  prefix_length_ = has_item ? key_.size() : 0;
   return prefix_length_ > 0;
 }
 

@@ -39,6 +39,10 @@ class ArgumentBinder {
   void require_all_used() const;
 
  private:
+  // A list's items come in order, so looking at the next argument first spares a search for each.
+  std::string_view next_name() const {
+    return next_ < call_.arguments.size() ? call_.arguments[next_].name : std::string_view();
+  }
   const NamedArgument* take(std::string_view name, bool is_required);
   // Returns whether the call has this item of the list. If so, the names that follow refer to the
   // item's members.
@@ -64,6 +68,7 @@ class ArgumentBinder {
   std::string key_;
   size_t prefix_length_ = 0;
   std::vector<bool> used_;
+  size_t next_ = 0;  // The place after that of the argument that was taken last.
 };
 
 // Throws WrongCall.

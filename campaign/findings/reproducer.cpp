@@ -124,7 +124,9 @@ Reproducer make_report(harness::Case call, harness::Fault fault, CaseRunner& run
 Reproducer make_reproducer(const harness::Case& call, const harness::Fault& fault,
                            CaseRunner& runner, support::Seconds timeout) {
   if (!runner.backend().is_python_plugin()) return {};
-  if (runner.backend().abilities().is_emulated) return no_script("it could be tried only on a GPU");
+  if (runner.backend().abilities().is_emulated)
+    return no_script(
+        "it could be tried only on a GPU. `kvassay reproducer` makes a short report instead");
   try {
     return draft_and_try(python_command("kvassay._reproducer_trial"), call, fault, runner, timeout);
   } catch (const std::exception& error) {

@@ -240,8 +240,9 @@ std::string legend(const FuzzSummary& summary) {
   for (const auto& [op, counts] : summary.by_op) {
     for (const std::string_view variant : hopper_kernels_not_run(
              summary.backend.name, op, {counts.launches.begin(), counts.launches.end()}))
-      text += fmt::format("  Not covered: the {} kernel of {}, which needs a Hopper GPU.\n",
-                          variant, op);
+      text += fmt::format(
+          "  Not covered: the {} kernel of {}, which needs a Hopper GPU or --backend ptx.\n",
+          variant, op);
   }
   if (const auto place = summary.backend.abilities(); place.interprets_ptx && place.has_one_memory)
     text +=
@@ -265,15 +266,19 @@ std::string finding_text(const Finding& finding) {
                             support::shell_quoted(finding.reproducer.string()));
 }
 
+std::string advice_on_time(const FuzzSummary& summary) {
+  if (!summary.needs_more_time() || !summary.breakdown.empty()) return "";
+  return summary.went_on_until_tested ? "Raise --time: --until-tested reached its limit.\n"
+                                      : "Raise --time, or add --until-tested.\n";
+}
+
 std::string conclusion(const FuzzSummary& summary) {
   const RunVerdict verdict = summary.verdict();
   if (summary.findings.empty()) {
     if (verdict.status != ExitStatus::kAllWell)
       return verdict.untested_text() +
              "Incomplete: no fault was found, but the run does not pass.\n" +
-             (!summary.needs_more_time() || !summary.breakdown.empty() ? ""
-              : summary.went_on_until_tested ? "Raise --time: --until-tested reached its limit.\n"
-                                             : "Raise --time, or add --until-tested.\n");
+             advice_on_time(summary);
     return summary.backend.abilities().is_reference
                ? "No findings. Only the reference and the errors were tested: no kernel ran.\n"
                : "No findings: the kernels did what they should in every case that ran.\n";

@@ -61,7 +61,7 @@ std::vector<Names> batches_of_workloads(const StageContext& context) {
   };
   std::map<int64_t, Names> by_last_night;
   for (const bench::Workload& workload : all_workloads(context)) {
-    if (workload.excerpts && !has_gpu(context)) continue;
+    if (workload.is_filled_on_gpu() && !has_gpu(context)) continue;
     if (context.options.ops.empty() || std::ranges::count(context.options.ops, workload.op) > 0)
       by_last_night[last_night_of(workload.name)].push_back(workload.name);
   }

@@ -208,10 +208,11 @@ std::optional<Sizes> draw_long_sizes(const Spec& spec, const SizeSearch& search,
   // Half of the calls set all other sizes to 1, which leaves the whole budget for the lengths.
   for (const SizeSpec* size : draw.one_in(2) ? search.growing() : std::vector<const SizeSpec*>())
     sizes = search.with_kept(*sizes, size->name, 1, draw).value_or(*sizes);
+  const auto lengths = lengths_of(spec, search);
   for (int64_t length = kLeastLength + draw.below(kLeastLength); length < budget;
        length += length / 4) {
     Sizes longer = *sizes;
-    for (const std::string& name : lengths_of(spec, search))
+    for (const std::string& name : lengths)
       longer = search.with_kept(longer, name, length, draw).value_or(longer);
     if (search.cost(longer) > budget) break;
     sizes = std::move(longer);

@@ -201,6 +201,11 @@ bool reaches_product(const Features& features, const Needs& some, const Needs& o
 std::string describe(const Needs& needs) {
   Needs shown = layout_needs(needs);
   if (shown.empty()) shown = those_that(needs, &Need::is_distinctive);
+  // That an argument is present goes without saying if it must also have certain values.
+  shown = those_that(shown, [&](const Need& need) {
+    return !need.choices.contains(std::string(feature::kPresent)) ||
+           std::ranges::count(shown, need.feature, &Need::feature) == 1;
+  });
   std::vector<std::string> parts(shown.size());
   std::ranges::transform(shown, parts.begin(), &Need::text);
   return fmt::format("{}", fmt::join(parts, " and "));
