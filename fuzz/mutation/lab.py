@@ -16,6 +16,7 @@ from .edits import PRELUDE, Mutant
 
 ATTENTION_OPS = ["attention_varlen", "attention_paged"]
 _LONGEST_TEST_SECONDS = 240
+_MOST_SLOWDOWN = 5
 
 # It gives what has killed the mutant, or None.
 Trial = Callable[[], str | None]
@@ -105,8 +106,11 @@ class Lab(abc.ABC):
     def _failure_of(
         self, name: str, folder: Path, command: list[str], seconds: float
     ) -> str | None:
+        # The limit is on processor time, so that a busy machine does not pass for a hang.
+        limit = int(seconds + _LONGEST_TEST_SECONDS)
         try:
-            status = self._run(folder, command, seconds + _LONGEST_TEST_SECONDS).returncode
+            limited = ["prlimit", f"--cpu={limit}", *command]
+            status = self._run(folder, limited, _MOST_SLOWDOWN * limit).returncode
         except subprocess.TimeoutExpired:
             return f"a hang in {name}"
         # Status 2 says that too little was tested, which is no kill.

@@ -215,7 +215,7 @@ TEST_P(PagedAttention, TakesManyShortTilesOnAFloat8Cache) {
   if (!is_hopper()) GTEST_SKIP() << "only Hopper's kernels have warps that do nothing but widen";
   for (const int64_t size : {64, 128, 192, 256}) {
     for (const auto& [page_size, heads] : {std::pair{16, 16}, {1, 14}}) {
-      Integers keys(200);
+      Integers keys(is_emulated() ? 40 : 200);
       for (size_t i = 0; i < keys.size(); ++i) keys[i] = draw.below(i % 16 == 0 ? 300 : 20);
       Integers queries(keys.size(), 2);
       queries[0] = page_size == 1 ? 41 : 2;
