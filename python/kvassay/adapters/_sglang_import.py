@@ -28,17 +28,33 @@ def _host_tensor(shape: tuple[int, ...], dtype: Any, **_: Any) -> Any:
     return _torch().empty(shape, dtype=dtype, pin_memory=_torch().cuda.is_available())
 
 
+def _multiprocessors(index: int = 0) -> Any:
+    return _torch().cuda.get_device_properties(index).multi_processor_count
+
+
 def next_power_of_two(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
 
-_OTHER_DEVICES = ("hip", "cpu", "npu", "xpu", "musa", "gfx95_supported", "gfx1250_supported")
+_OTHER_DEVICES = (
+    "hip",
+    "cpu",
+    "npu",
+    "xpu",
+    "musa",
+    "sail",
+    "gfx95_supported",
+    "gfx1250_supported",
+)
 _PACKAGES = ("sglang", "sglang.kernels", "sglang.kernels.ops")
 # The kernels' modules take a few names from each: for type annotations, for SGLang's own CI, and
 # to tell an NVIDIA GPU from an AMD one, to register with PyTorch and to pin memory. The settings
 # that they ask for are those of a server on one GPU, with no mode turned on.
 _STAND_INS: dict[str, dict[str, object]] = {
     "sglang.utils": {"is_in_ci": lambda: False},
+    "sglang.kernels.ops.quantization.fp8_kernel": {"sglang_per_token_group_quant_fp8": None},
+    "sglang.srt.layers.deep_gemm_wrapper.configurer": {"ENABLE_JIT_DEEPGEMM": False},
+    "sglang.srt.utils.common": {"calc_diff": None},
     "sglang.srt.mem_cache.memory_pool": {"ReqToTokenPool": object},
     "sglang.srt.model_executor.forward_batch_info": {"ForwardBatch": object},
     "sglang.srt.utils": {
@@ -49,10 +65,10 @@ _STAND_INS: dict[str, dict[str, object]] = {
         "is_sm100_supported": lambda: _torch().cuda.get_device_capability()[0] == 10,
         "device_context": lambda _: contextlib.nullcontext(),
         "cdiv": lambda count, step: -(-count // step),
+        "ceil_div": lambda count, step: -(-count // step),
+        "get_device_sm": lambda: int("{}{}".format(*_torch().cuda.get_device_capability())),
         "next_power_of_2": next_power_of_two,
-        "get_device_core_count": lambda index=0: (
-            _torch().cuda.get_device_properties(index).multi_processor_count
-        ),
+        "get_device_core_count": _multiprocessors,
     },
     "sglang.srt.utils.triton_utils": {"next_power_of_2": next_power_of_two},
     "sglang.srt.batch_invariant_ops": {"is_batch_invariant_mode_enabled": lambda: False},
@@ -72,6 +88,9 @@ _STAND_INS: dict[str, dict[str, object]] = {
     "sglang.srt.platforms.interface": {"reject_out_of_tree_path": lambda *_, **__: None},
     "sglang.srt.utils.device": {
         "is_cuda": lambda: True,
+        "is_flashinfer_available": lambda: False,
+        "get_device_core_count": _multiprocessors,
+        "get_dispatch_device_backend": lambda: "CUDA",
         "get_cuda_version": lambda: tuple(map(int, (_torch().version.cuda or "0.0").split("."))),
     },
     "sglang.srt.utils.custom_op": {"register_custom_op": _plain_function},
@@ -110,6 +129,8 @@ def bypass_top_level_imports(*ops: str) -> None:
         return
     for name in (*_PACKAGES, *(f"sglang.kernels.ops.{each}" for each in ops)):
         skip_init(name, "sglang")
+    if "mamba" in ops:  # This one's scans need more of the server.
+        skip_init("sglang.kernels.ops.mamba.triton_ops", "sglang")
     for name, attributes in _STAND_INS.items():
         vars(sys.modules.setdefault(name, ModuleType(name))).update(attributes)
 
@@ -119,3 +140,14 @@ def ops(module: str) -> Kernels:
     """The functions and kernels of a module under sglang.kernels.ops."""
     bypass_top_level_imports(module.partition(".")[0])
     return Kernels(f"sglang.kernels.ops.{module}")
+
+
+@functools.cache
+def batch_invariant_ops() -> Kernels:
+    """The kernels that take the place of PyTorch's, so that no result depends on its batch."""
+    bypass_top_level_imports()
+    package = "sglang.srt.batch_invariant_ops"
+    if package in sys.modules:  # A stand-in does not know where its modules are.
+        folders = [f"{each}/srt/batch_invariant_ops" for each in sys.modules["sglang"].__path__]
+        vars(sys.modules[package]).setdefault("__path__", folders)
+    return Kernels(f"{package}.batch_invariant_ops")

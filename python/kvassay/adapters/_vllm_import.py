@@ -34,6 +34,8 @@ _PACKAGES = (
     "vllm.v1.watermarking.prfs",
     "vllm.v1.worker.gpu.sample.logits_processor",
 )
+# These lie within a package that is left out.
+_CONNECTORS = ("vllm.distributed.kv_transfer", "vllm.distributed.kv_transfer.kv_connector.v1")
 # The kernels' files also hold classes of the server, which take names from these modules. The
 # kernels and their launchers use only the values that are given here.
 _LEFT_OUT: dict[str, dict[str, object]] = {
@@ -125,6 +127,10 @@ def bypass_server() -> None:
         skip_init(package, "vllm")
     for name, values in _LEFT_OUT.items():
         vars(sys.modules.setdefault(name, _LeftOut(name))).update(values)
+    folders = [f"{each}/distributed" for each in sys.modules["vllm"].__path__]
+    sys.modules["vllm.distributed"].__path__ = folders
+    for package in _CONNECTORS:
+        skip_init(package, "vllm")
     vars(importlib.import_module("vllm.platforms"))["_current_platform"] = _platform_from_torch()
 
 

@@ -12,6 +12,7 @@ import kvassay
 from ._flashinfer_catalogue import (  # noqa: F401
     activations,
     bits,
+    matmuls,
     norms,
     pages,
     quantization,

@@ -109,3 +109,16 @@ def dequantize_awq(packed: Any, zero_points: Any, scales: Any) -> Any:
     """Unpacks AWQ's 4-bit weights, with a zero point and a scale for each group of rows."""
     groups = np.arange(len(packed)) // (len(packed) // len(scales))
     return (_awq_nibbles(packed) - _awq_nibbles(zero_points)[groups]) * scales[groups]
+
+
+@op(
+    x=In("tokens rows", "float16"),
+    packed=In("rows words", "int32"),
+    zero_points=In("groups words", "int32"),
+    scales=In("groups 8*words", like="x", values=(1e-3, 0.1)),
+    out=Out("tokens 8*words", like="x"),
+    sizes={"group": [128, 64, 32], "groups": range(1, 129), "rows": "groups * group"},
+)
+def awq_linear(x: Any, packed: Any, zero_points: Any, scales: Any) -> Any:
+    """Multiplies each token by a weight that AWQ has packed."""
+    return x @ dequantize_awq.function(packed, zero_points, scales)

@@ -83,7 +83,7 @@ def causal_conv_decode(x: Any, weight: Any, bias: Any, states: Any, slots: Any, 
     rate=In("heads", "float32", values=(-16, -0.01)),
     b=In("batch groups size", like="x"),
     c=In("batch groups size", like="x"),
-    skip=In("heads", "float32"),
+    skip=In("heads", "float32", optional=True),
     gate=In("batch heads dim", like="x", optional=True),
     states=InOut("pool heads dim size", "float32"),
     slots=_SLOTS,
@@ -110,7 +110,7 @@ def selective_state_update(
     time = np.logaddexp(0, step + step_bias)[:, :, None, None]
     new = states[slots] * np.exp(rate[:, None, None] * time) + time * x[..., None] * b
     states[slots[slots >= 0]] = new[slots >= 0]
-    out = (new * c).sum(axis=3) + skip[:, None] * x
+    out = (new * c).sum(axis=3) + (0 if skip is None else skip[:, None] * x)
     out[slots < 0] = np.nan
     return out if gate is None else out * gate * _sigmoid(gate)
 

@@ -93,3 +93,35 @@ def rope_ragged(
     """Is `rope_from_base` for packed requests, whose positions count up from a given first one."""
     positions = np.arange(len(q)) + np.repeat(first_positions - offsets[:-1], np.diff(offsets))
     return _rotated_from_base(q, k, positions, base, rotary, interleaved)
+
+
+@op(
+    q=InOut("tokens heads dim", FLOATS),
+    k=InOut("tokens kv_heads dim", like="q"),
+    table=In("context rotary", "float32", values=(-1.0, 1.0)),
+    positions=Index("3 tokens", "int64", into="context"),
+    interleaved=Choice(False, True),
+    take_turns=Choice(False, True),
+    sizes=_HEADS["sizes"] | {"spatial": range(1, 43)},
+    constraints=["rotary <= dim", "6 * spatial <= rotary"],
+)
+def rope_three_axes(
+    q: Any,
+    k: Any,
+    table: Any,
+    positions: Any,
+    interleaved: bool,
+    take_turns: bool,
+    rotary: int,
+    spatial: int,
+) -> None:
+    """Is `rope_from_table` with a time, a height and a width, which share out the pairs."""
+    # Height and width own `spatial` pairs each. Those come last, or take turns with time's first.
+    pairs = np.arange(rotary // 2)
+    if take_turns:
+        axes = np.where(pairs < 3 * spatial, pairs % 3, 0)
+    else:
+        axes = np.repeat([0, 1, 2], [len(pairs) - 2 * spatial, spatial, spatial])
+    cos, sin = (half[positions[axes].T, pairs] for half in np.split(table, 2, axis=1))
+    q[...] = rotated(q, cos, sin, interleaved)
+    k[...] = rotated(k, cos, sin, interleaved)

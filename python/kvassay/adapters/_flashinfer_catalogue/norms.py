@@ -19,6 +19,7 @@ _TRITON_ROWS: dict[str, Any] = TRITON | {
     "recompiles": {"hidden": [100, 1024, 5120]},
     "limits": {"eps": (1e-6, 1e-6)},  # Each value compiles anew.
 }
+_TRITON_CONTIGUOUS: dict[str, Any] = _TRITON_ROWS | {"strides": "contiguous", "alignment": 16}
 
 
 @kvassay.kernel(norms.rms_norm, **_ROWS)
@@ -61,3 +62,8 @@ def layer_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
 @kvassay.kernel(norms.rms_norm.renamed("rms_norm_triton"), **_TRITON_ROWS)
 def rms_norm_triton(x: Any, weight: Any, eps: float, out: Any) -> None:
     function("triton.norm.rms_norm")(x, weight, out, eps)
+
+
+@kvassay.kernel(norms.fused_add_rms_norm.renamed("fused_add_rms_norm_triton"), **_TRITON_CONTIGUOUS)
+def fused_add_rms_norm_triton(x: Any, residual: Any, weight: Any, eps: float) -> None:
+    function("triton.norm.rms_norm_add_residual")(x, residual, weight, eps)

@@ -44,3 +44,20 @@ def merge_two_states(
     state: Any, lse: Any, other: Any, other_lse: Any, base_two: bool, out: Any, out_lse: Any
 ) -> None:
     ops("attention.merge_state").merge_state_triton(state, lse, other, other_lse, out, out_lse)
+
+
+@kernel(
+    rotary.rope_three_axes,
+    **TRITON,
+    **BFLOAT16,
+    recompiles={"heads": [3], "kv_heads": [1], "dim": [64, 256], "rotary": [64], "spatial": [10]},
+)
+def rope_three_axes(
+    q: Any, k: Any, table: Any, positions: Any, interleaved: bool, take_turns: bool, spatial: int
+) -> None:
+    rotary_dim = table.shape[1]
+    sections = [rotary_dim // 2 - 2 * spatial, spatial, spatial]
+    ops("attention.rotary_triton").triton_mrope_fused(
+        *(q.flatten(1), k.flatten(1), table, positions, sections, q.shape[2], rotary_dim),
+        *(take_turns, False, not interleaved, None),
+    )

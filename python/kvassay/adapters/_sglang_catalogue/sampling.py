@@ -47,3 +47,15 @@ def apply_token_bitmask(logits: Any, rows: Any, bitmask: Any) -> None:
     by_row = bitmask.new_zeros(len(logits), bitmask.shape[1])
     by_row[rows.long()] = bitmask
     ops("grammar.bitmask_ops").apply_token_bitmask_inplace_triton(logits, by_row, rows.tolist())
+
+
+@kernel(
+    sampling.top_k_select,
+    **TRITON,
+    dtypes="float32",
+    recompiles={"k": [1, 6], "vocab": [20, 72], "is_sorted": [True]},
+)
+def top_k_select(scores: Any, k: int, is_sorted: bool) -> Any:
+    """The choice of experts in Inkling's router. It always sorts them."""
+    values, indices = ops("moe.gate_topk").gate_topk(scores, k)
+    return values, indices.long()

@@ -68,3 +68,10 @@ def quantize_int8_tokens(x: Any) -> Any:
 @triton_kernel(ops.dequantize_awq, dtypes="float16", recompiles={"words": [3, 48]})
 def dequantize_awq(packed: Any, zero_points: Any, scales: Any) -> Any:
     return from_vllm(f"{_MODULES}.awq_triton", "awq_dequantize_triton")(packed, scales, zero_points)
+
+
+@triton_kernel(ops.awq_linear, limits={"tokens": range(1, 1 << 20)}, recompiles={"words": [2]})
+def awq_linear(x: Any, packed: Any, zero_points: Any, scales: Any) -> Any:
+    """The server splits the sum eight ways."""
+    multiply = from_vllm("model_executor.layers.quantization.awq_triton", "awq_gemm_triton")
+    return multiply(x, packed, scales, zero_points, 8)

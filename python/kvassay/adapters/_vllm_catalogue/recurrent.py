@@ -93,6 +93,7 @@ def selective_state_update(
     out: Any,
 ) -> None:
     """As in the server's Mamba-2, what belongs to a whole head has a stride of 0 within it."""
+    skip = torch.zeros_like(rate) if skip is None else skip  # It is not optional here.
     from_vllm(f"{_MAMBA}.mamba_ssm", "selective_state_update")(
         *(states, x, step[:, :, None].expand_as(x), rate[:, None, None].expand(states.shape[1:])),
         *(b, c, *(each[:, None].expand(x.shape[1:]) for each in (skip, step_bias)), gate),
