@@ -19,10 +19,14 @@ using Type = Parameter::Type;
 template <class Value>
 Value best_match(const std::vector<std::pair<std::string, Value>>& patterns,
                  std::string_view name) {
+  // A name in full beats every pattern, and a longer pattern beats a shorter one.
+  const auto rank = [&](const std::string& pattern) {
+    return std::pair(pattern == name, pattern.size());
+  };
   const std::pair<std::string, Value>* best = nullptr;
   for (const auto& entry : patterns) {
     const bool matches = fnmatch(entry.first.c_str(), std::string(name).c_str(), 0) == 0;
-    if (matches && (best == nullptr || entry.first.size() > best->first.size())) best = &entry;
+    if (matches && (best == nullptr || rank(entry.first) > rank(best->first))) best = &entry;
   }
   return best != nullptr ? best->second : Value{};
 }

@@ -8,6 +8,11 @@
 // In a latent call (MLA), one warp has no registers for the 512 sums of each row. So a block's four
 // warps take the same keys, and each has a quarter of the dimensions. In each step they add up
 // their products through shared memory.
+//
+// Two blocks on a multiprocessor with two stages of copies are faster than one or three of either.
+// Only a block's first tile is prefetched into L2, since prefetching the later ones costs time.
+// Clusters that join through each other's shared memory are faster than a second kernel only if
+// every request is short, which the host cannot know.
 #include "optimized/attention/decode_bands.cuh"
 #include "optimized/attention/decode_walker.cuh"
 #include "optimized/attention/join.cuh"

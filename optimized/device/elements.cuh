@@ -66,13 +66,16 @@ __device__ T read_only(const char* address) {
 }
 
 // Has the addresses worked out here, such as before a kernel waits for the one before it. The
-// assembler would move that work past the wait, but not past a sleep, which no real address
-// causes.
+// assembler would move that work past the wait, but not past a way out, which no real address
+// takes. A sleep or a trap would hold it too, but then the assembler makes every later access
+// slower.
 template <class... Addresses>
 __device__ void work_out_now([[maybe_unused]] Addresses... addresses) {
-#ifdef __CUDA_ARCH__
-  asm volatile("{ .reg .pred sleeps; setp.eq.s64 sleeps, %0, -1; @sleeps nanosleep.u32 1; }" ::"l"(
-      (reinterpret_cast<uintptr_t>(addresses) & ...)));
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{ .reg .pred leaves; setp.eq.s64 leaves, %0, -1;"
+      " @leaves griddepcontrol.wait; @leaves exit; }" ::"l"(
+          (reinterpret_cast<uintptr_t>(addresses) & ...)));
 #endif
 }
 

@@ -22,6 +22,8 @@ class Pending {
  public:
   explicit Pending(const Params& params) : params_(params) {}
 
+  // A thread that has no work must wait too, or the next kernel could start before the last has
+  // ended.
   __device__ const Params& wait() const {
 #if __CUDA_ARCH__ >= 900
     // The assembler moves read-only loads up across the wait, but not across a way out.
@@ -32,10 +34,6 @@ class Pending {
 #endif
     return params_;
   }
-
-  // For a thread that has no work. A kernel that ended without waiting would let the next one start
-  // before the last has ended.
-  __device__ void only_wait() const { wait(); }
 
   // Only for what lies in the parameter itself, for memory that no running kernel writes, or for a
   // guess that is checked after the wait.

@@ -176,13 +176,14 @@ __global__ void __launch_bounds__(kThreads)
   const int warp = __shfl_sync(kAllLanes, warp_in_block(), 0);
   const int warps_a_block = static_cast<int>(blockDim.x) / kWarpSize;
   int64_t token = int64_t{block_in_grid()} * warps_a_block + warp;
-  if (token >= call.tokens) return pending.only_wait();
+  const bool is_spare = token >= call.tokens;
   const Share share(call);
-  char* own_scores = call.scores.at(token, share.first);
+  char* own_scores = call.scores.at(is_spare ? 0 : token, share.first);
   const int bias_count = call.bias.data != nullptr ? share.count : 0;
   char* own_bias = call.bias.data + (bias_count > 0 ? share.first * call.bias.step : 0);
   work_out_now(own_scores, own_bias);
   pending.wait();
+  if (is_spare) return;
 
   // A row of padding is loaded too, so that nothing waits for the count.
   Run<kHeld> scores(own_scores, call.scores_dtype, share.count);

@@ -82,10 +82,10 @@ __global__ void __launch_bounds__(kThreads)
   let_next_kernel_start();
   // A short call is over in a microsecond, so all that needs no memory is done before the wait.
   const Params& p = pending.before_waiting();
-  const int64_t item = whole_grid().thread();
-  if (item >= p.items) return pending.only_wait();
-  const int token = p.by_row_pieces.quotient(static_cast<int>(item));
-  const int piece = static_cast<int>(item) - token * p.by_row_pieces.value();
+  const bool is_spare = whole_grid().thread() >= p.items;
+  const int item = is_spare ? 0 : static_cast<int>(whole_grid().thread());
+  const int token = p.by_row_pieces.quotient(item);
+  const int piece = item - token * p.by_row_pieces.value();
   const IntegerCell slot_cell(p.slots, token);
   char* from[2];
   char* first_slot[2];
@@ -97,6 +97,7 @@ __global__ void __launch_bounds__(kThreads)
   }
   work_out_now(slot_cell.address(), from[0], from[1], first_slot[0], first_slot[1]);
   pending.wait();
+  if (is_spare) return;
 
   const int64_t slot = slot_cell.read();
   RealPack packs[2] = {};

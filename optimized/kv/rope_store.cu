@@ -114,7 +114,7 @@ struct Quad {
 // Takes one pack from each half of the rotated part. With NeoX's pairs they are each other's
 // partners.
 template <DType kDtype, bool kIsInterleaved>
-__device__ void rotate_packs(const Pending<Params>& pending, int token, int item) {
+__device__ void rotate_packs(const Pending<Params>& pending, int token, int item, bool is_spare) {
   const Params& p = pending.before_waiting();
   const int head = p.by_rotation_pieces.quotient(item);
   const int piece = item - head * p.by_rotation_pieces.value();
@@ -125,6 +125,7 @@ __device__ void rotate_packs(const Pending<Params>& pending, int token, int item
   const IntegerCell slot_cell(p.slots, token);
   work_out_now(row + offsets[0], row + offsets[1], position_cell.address(), slot_cell.address());
   pending.wait();
+  if (is_spare) return;
 
   const int64_t position = position_cell.read();
   const int64_t slot = slot_cell.read();
@@ -160,7 +161,7 @@ __device__ void rotate_packs(const Pending<Params>& pending, int token, int item
   }
 }
 
-__device__ void copy_pack(const Pending<Params>& pending, int token, int item) {
+__device__ void copy_pack(const Pending<Params>& pending, int token, int item, bool is_spare) {
   const Params& p = pending.before_waiting();
   const int head = p.by_copy_pieces.quotient(item);
   const int piece = item - head * p.by_copy_pieces.value();
@@ -171,6 +172,7 @@ __device__ void copy_pack(const Pending<Params>& pending, int token, int item) {
   const IntegerCell slot_cell(p.slots, token);
   work_out_now(from, slot_cell.address());
   pending.wait();
+  if (is_spare) return;
   const int64_t slot = slot_cell.read();
   const uint4 pack = p.read_pack(from);
   if (p.is_stored(slot))
@@ -185,13 +187,14 @@ __global__ void __launch_bounds__(kThreads)
   let_next_kernel_start();
   // A short call is over in a microsecond, so all that needs no memory is done before the wait.
   const Params& p = pending.before_waiting();
-  if (thread >= p.items) return pending.only_wait();
-  const int token = p.by_token_items.quotient(static_cast<int>(thread));
-  const int item = static_cast<int>(thread) - token * p.by_token_items.value();
+  const bool is_spare = thread >= p.items;
+  const int place = is_spare ? 0 : static_cast<int>(thread);
+  const int token = p.by_token_items.quotient(place);
+  const int item = place - token * p.by_token_items.value();
   if (item < p.rotations) {
-    rotate_packs<kDtype, kIsInterleaved>(pending, token, item);
+    rotate_packs<kDtype, kIsInterleaved>(pending, token, item, is_spare);
   } else {
-    copy_pack(pending, token, item - static_cast<int>(p.rotations));
+    copy_pack(pending, token, item - static_cast<int>(p.rotations), is_spare);
   }
 }
 

@@ -1,5 +1,6 @@
 // The GPU writes straight into the pinned host rows. Neighbouring threads write neighbouring cells,
-// so that a row crosses the bus in a few long bursts.
+// so that a row crosses the bus in a few long bursts. Bulk stores are no faster, and packing the
+// rows for the CPU to scatter takes four times as long.
 #include "optimized/device/launch.cuh"
 #include "optimized/device/strided.cuh"
 #include "optimized/device/thread.cuh"

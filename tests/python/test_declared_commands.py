@@ -65,7 +65,9 @@ def test_a_finding_is_shrunk_shown_and_reproduced(bench, monkeypatch):
     assert (case["args"]["x"]["shape"], case["args"]["picks"]["shape"]) == ([1, 24], [1])
     assert "out[" in bench.reproduce(finding).stderr
     assert bench.reproduce(finding, mended=("20:", "24:")).returncode == 0
-    assert "def show_fault" in bench.kvassay("reproducer", "--full", path, "--plugin", plugin).stdout
+    assert (
+        "def show_fault" in bench.kvassay("reproducer", "--full", path, "--plugin", plugin).stdout
+    )
     assert json.loads(bench.kvassay("shrink", path, "--plugin", plugin).stdout)["op"] == "gather"
 
     # The case carries its spec, so it can be read without the plug-in, but never passed without it.

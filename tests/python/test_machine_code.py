@@ -46,6 +46,18 @@ def reachable_before_a_wait(code):
     """The instructions that a thread can run before it has waited for the last kernel."""
     listed = re.findall(r"/\*([0-9a-f]{4,})\*/\s+([^;]*);", code)
     instructions = {int(place, 16): text for place, text in listed}
+    # A branch may skip a wait in exactly those threads that do not take the exit after it.
+    for (_, leap), (_, wait), (_, join), (place, end) in zip(
+        *(listed[i:] for i in range(4)), strict=False
+    ):
+        if skips := re.match(r"@(P\d) BRA", leap):
+            after = [text.split() for text in (wait, join, end)]
+            if (after[0], after[1][0], after[2]) == (
+                ["ACQBULK"],
+                "BSYNC",
+                [f"@!{skips[1]}", "EXIT"],
+            ):
+                instructions[int(place, 16)] = "NOP"
     reached, places = {}, [0]
     while places:
         place = places.pop()
@@ -117,7 +129,7 @@ def test_consumers_that_overlap_their_softmax_leave_a_product_running():
     overlapping = r"struct (\w+) \{\s+static constexpr Shape kShape\{[^}]*\.overlaps = true"
     shapes = [
         (name, is_packed)
-        for file, is_packed in (("attention_hopper.cu", True), ("paged_shapes.cuh", False))
+        for file, is_packed in (("packed_shapes.cuh", True), ("paged_shapes.cuh", False))
         for name in re.findall(overlapping, (sources / file).read_text())
     ]
     assert shapes

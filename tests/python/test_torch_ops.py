@@ -67,7 +67,7 @@ def kv_path(torch):
         paged = flash_attn_with_kvcache(
             q[None], *pools[:, None], cache_seqlens=lengths, causal=True
         )
-        bounds = torch.tensor([0, 3], dtype=torch.int32)
+        bounds = torch.tensor([0, 3], dtype=torch.int32, device=q.device)
         host = {"cu_seqlens_q_host": [0, 3], "cu_seqlens_k_host": [0, 3]}
         out, lse = fused_infer_attention_varlen(
             q, k, v, bounds, bounds, return_softmax_lse=True, **host
@@ -99,7 +99,10 @@ def canaries(torch):
     def step(buffer, cache, table, tokens, zero, ring, counters):
         rows, slots = zero[:1] + 1, tokens + 1
         launch_scatter_req_token_ids_kernel(
-            flat_in=slots, offsets=torch.tensor([0, 3]), req_pool_indices=rows, pool_out=table
+            flat_in=slots,
+            offsets=torch.tensor([0, 3], device=slots.device),
+            req_pool_indices=rows,
+            pool_out=table,
         )
         verify = VerifyPlan.allocate(verify_capacity=4, device=table.device).zero_for_testing_()
         write = WritePlan.allocate(write_req_capacity=1, device=table.device).zero_for_testing_()

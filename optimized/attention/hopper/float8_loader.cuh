@@ -5,6 +5,9 @@
 //
 // A copy takes each two elements as one of 16 bits, so a step arrives in the first half of the
 // panels that it will fill.
+//
+// Widening to bfloat16, or copies in pieces shorter than a row, make a long prefill 15 to 40%
+// slower.
 #pragma once
 
 #include "optimized/attention/hopper/tile_feeder.cuh"

@@ -7,6 +7,8 @@
 //
 // The queries leave room for only two stages. So each panel is used as soon as it has arrived, and
 // a stage is refilled in two parts, each as soon as its own sums have ended.
+//
+// Prefetching keys into L2 makes it a quarter slower, and multicast within a cluster gains nothing.
 #pragma once
 
 #include "optimized/attention/hopper/pipeline.cuh"

@@ -1,4 +1,13 @@
-// The shapes of the Hopper kernel for packed calls. docs/performance.md has those that were slower.
+// The shapes of the Hopper kernel for packed calls.
+//
+// With heads of up to 128, three warpgroups that leave their softmax to overlap with the others'
+// products are up to 9% faster on large calls than two that overlap their own. A call of few tiles
+// is faster with the two, and so has the medium kernel. Larger heads leave room for only two
+// warpgroups, which then gain about 10% by overlapping. With heads of 64, short sequences are
+// faster in four small blocks, and long ones in one block of three warpgroups.
+//
+// These gain nothing, or lose: queries held in registers, keys shared by multicast, copies that
+// bring 256 bytes into L2, and one copy of the code for a tile's first step and for its others.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,8 @@
-// The shapes of the Hopper kernel for paged calls. docs/performance.md has those that were slower.
+// The shapes of the Hopper kernel for paged calls.
+//
+// Tiles may end in the middle of a token's heads, since whole tokens would waste up to half of a
+// tile in groups such as 7. Heads of 96 use the kernels for 128: kernels of their own gain only 3%.
+// Three warpgroups without teams, and steps of 176 keys, are slower on long prefills.
 #pragma once
 
 #include <tuple>
