@@ -73,10 +73,10 @@ def cache(device: str, lengths: Any) -> list[Any]:
     return [*buffers, offsets_of(lengths).to(device), torch.randperm(slots).to(device)]
 
 
-def decode_attention(device: str) -> tuple[Callable[[], object], Any]:
+def decode_attention(device: str, most_keys: int) -> tuple[Callable[[], object], Any]:
     requests, splits = 4, 8
     q, out = heads(device, requests, HEADS), heads(device, requests, HEADS)
-    k, v, starts, slots = cache(device, ragged(requests, 512))
+    k, v, starts, slots = cache(device, ragged(requests, most_keys))
     partial = torch.zeros(requests, HEADS, splits, HEAD_SIZE).to(device)
     lse = torch.zeros(requests, HEADS, splits).to(device)
     counts = torch.full((requests,), splits, dtype=torch.int32).to(device)
@@ -85,12 +85,12 @@ def decode_attention(device: str) -> tuple[Callable[[], object], Any]:
     return lambda: attend(q, k, v, out, starts, slots, partial, lse, counts, splits, *scales), out
 
 
-def extend_attention(device: str) -> tuple[Callable[[], object], Any]:
-    added = ragged(2, 200)
+def extend_attention(device: str, most_keys: int) -> tuple[Callable[[], object], Any]:
+    added = ragged(2, most_keys * 2 // 3)
     q, new_k, new_v, out = (
         heads(device, int(added.sum()), count) for count in (HEADS, KV_HEADS, KV_HEADS, HEADS)
     )
-    k, v, starts, slots = cache(device, ragged(2, 300))
+    k, v, starts, slots = cache(device, ragged(2, most_keys))
     tensors = (q, new_k, new_v, out, k, v, offsets_of(added).to(device), starts, slots)
     attend = kernels("attention.extend_attention").extend_attention_fwd
     return lambda: attend(*tensors, None, True, None, int(added.max()), 1.0, 1.0), out
@@ -100,8 +100,11 @@ WORKLOADS: dict[str, Workload] = {
     "kv_indices": kv_indices,
     "alloc_extend": lambda device: allocate(device, ragged(32, 300), "extend"),
     "alloc_decode": lambda device: allocate(device, torch.ones(64, dtype=torch.int64), "decode"),
-    "decode_attention": decode_attention,
-    "extend_attention": extend_attention,
+    # The short calls are of the size that the fuzzer mostly makes.
+    "decode_attention/short": lambda device: decode_attention(device, 30),
+    "decode_attention/long": lambda device: decode_attention(device, 512),
+    "extend_attention/short": lambda device: extend_attention(device, 30),
+    "extend_attention/long": lambda device: extend_attention(device, 300),
 }
 
 
