@@ -359,7 +359,9 @@ void races::note_accesses(std::span<const ThreadAccess> accesses, size_t bytes, 
     watched_thread = thread;
     size_t done = 0;
     if (kKind == Kind::kWrite && sampling::is_watching) sampling::note_store(begin);
-    if (ShadowMemory::Cell* quad = is_quad ? shadow.shared_cell(begin) : nullptr) {
+    ShadowMemory::Cell* quad = is_quad ? shadow.shared_cell(begin) : nullptr;
+    if (quad == nullptr && is_quad && is_shared) quad = shadow.join_if_older(begin, settled);
+    if (quad != nullptr) {
       if (note_if_ordered(*quad, begin, thread)) continue;
     } else if (takes_words) {
       ShadowMemory::Cell* const words = &shadow.cell(begin);

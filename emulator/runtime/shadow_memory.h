@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -44,6 +45,18 @@ class ShadowMemory {
     const size_t quad = address % kPageBytes / kQuadBytes;
     page.is_split[quad] = false;
     page.quads[quad] = cell;
+  }
+
+  // Forgets the accesses to the four words at this address if all are older than `time`, and gives
+  // the cell that the words then share. Otherwise it gives null.
+  Cell* join_if_older(uintptr_t address, uint32_t time) {
+    for (const Cell& word : std::span(&cell(address), 4)) {
+      if (std::max({word.write.time, word.atomic.time, word.reads[0].time, word.reads[1].time}) >=
+          time)
+        return nullptr;
+    }
+    join(address, {});
+    return shared_cell(address);
   }
 
   // Pages are handed out again as they are, unless erased: what they hold is older than any launch.

@@ -20,12 +20,15 @@ def needs(*packages):
 line_of = functools.partial(marked_line, SOURCE)
 
 
+def build_program(source, folder):
+    command = ["build", "--program", source, "-o", folder / source.stem]
+    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
+    return folder / source.stem
+
+
 @pytest.fixture(scope="module")
 def program(nvcc, tmp_path_factory):
-    path = tmp_path_factory.mktemp("exec") / "program"
-    command = ["build", "--program", SOURCE, "-o", path]
-    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
-    return path
+    return build_program(SOURCE, tmp_path_factory.mktemp("exec"))
 
 
 def test_a_build_without_a_host_compiler_says_how_to_get_one(bench, nvcc, monkeypatch):
@@ -59,15 +62,9 @@ def test_the_verdict_does_not_depend_on_the_program_s_own(bench, program, fault,
     assert all(each in done.stderr for each in says), done.stderr
 
 
-WAITS = SOURCE.with_name("waits.cu")
-
-
 @pytest.fixture(scope="module")
 def waits(nvcc, tmp_path_factory):
-    path = tmp_path_factory.mktemp("exec") / "waits"
-    command = ["build", "--program", WAITS, "-o", path]
-    subprocess.run([sys.executable, "-m", "kvassay", *command], check=True)
-    return path
+    return build_program(SOURCE.with_name("waits.cu"), tmp_path_factory.mktemp("exec"))
 
 
 @pytest.mark.parametrize(
