@@ -188,3 +188,22 @@ def filled(shape: Sequence[int], dtype: str, device: Device, value: int) -> Tens
     tensor = empty(shape, dtype, device)
     tensor[...] = value
     return tensor
+
+
+def functions_for(tensor: Tensor) -> Any:
+    """The module of its framework, for the functions that all three have under one name."""
+    framework = framework_of(tensor)
+    if framework != "torch":
+        return importlib.import_module(framework)
+    import torch  # noqa: PLC0415
+
+    return torch
+
+
+def counting_to(count: int, *, like: Tensor) -> Tensor:
+    """The numbers from 0 to `count - 1`, with the dtype and on the device of `like`."""
+    framework = framework_of(like)
+    if framework == "torch":
+        return functions_for(like).arange(count, dtype=like.dtype, device=like.device)
+    with like.device if framework == "cupy" else contextlib.nullcontext():
+        return functions_for(like).arange(count, dtype=like.dtype)

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from kvassay.kv_cache import load_kv, rope_pool_fused, store_cache, store_kv
+from kvassay import ragged_verify
+from kvassay.kv_cache import (
+    FusedSetKVBufferArg,
+    apply_rope_with_cos_sin_cache_inplace,
+    can_use_store_cache,
+    load_kv,
+    rope_pool_fused,
+    store_cache,
+    store_kv,
+)
 from kvassay.kv_canary import consts
 from kvassay.kv_canary.canary_info import launch_canary_info_kernel
 from kvassay.kv_canary.verify import RealKvSource, VerifyPlan
@@ -24,6 +33,34 @@ def test_a_store_takes_heads_and_never_writes_to_a_copy():
     heads_last = np.zeros((5, 4, 3), "float32").swapaxes(1, 2)
     with pytest.raises(ValueError, match="each row of k_cache must be one run of memory"):
         store_cache(k, k, heads_last, cache[1], np.array([4, 0]))
+
+
+def test_a_store_takes_the_hints_of_sglang_s_memory_pool():
+    k, cache, status = floats(2, 3), np.zeros((2, 5, 3), "float32"), np.zeros(1, "int32")
+    hints = {"row_bytes": 12, "v_row_bytes": 12, "num_split": 2}
+    assert can_use_store_cache(12, 12) and not can_use_store_cache(-4)
+    store_cache(k, k, *cache, np.array([4, 2]), size_limit=5, status=status, **hints)
+    assert (cache[:, [4, 2]] == k).all() and status == 0
+    store_cache(-k, -k, *cache, np.array([4, 2]), size_limit=4, status=status, **hints)
+    assert (cache[:, 4] == k[0]).all() and status == 1
+    with pytest.raises(ValueError, match="v_row_bytes is 6, but a row has 12 bytes"):
+        store_cache(k, k, *cache, np.array([4, 2]), v_row_bytes=6)
+
+
+@pytest.mark.parametrize("stores", [False, True])
+@pytest.mark.parametrize("q_dtype", ["float16", "bfloat16"])
+def test_the_server_s_rotation_stores_only_when_it_is_asked_to(stores, q_dtype):
+    pytest.importorskip("ml_dtypes")
+    q, k = np.array([[[1, 2, 3]]] * 2, q_dtype), np.array([[[4, 5, 6]]] * 2, "float16")
+    caches, quarter_turns = np.zeros((2, 3, 3), "float16"), np.array([[0, 1], [-1, 0]], "float32")
+    fused = FusedSetKVBufferArg(k.copy(), *caches, np.array([2, -1])) if stores else None
+    apply_rope_with_cos_sin_cache_inplace(
+        q, k, quarter_turns, np.array([0, 1]), is_neox=True, fused_args=fused
+    )
+    assert q[:, 0].tolist() == [[-2, 1, 3], [-1, -2, 3]]
+    assert k[:, 0].tolist() == [[-5, 4, 6], [-4, -5, 6]]
+    assert caches[:, 2].tolist() == ([[-5, 4, 6], [4, 5, 6]] if stores else [[0] * 3] * 2)
+    assert not caches[:, :2].any()
 
 
 def test_rope_pool_fused_leaves_its_inputs_and_documents_its_pools():
@@ -60,6 +97,50 @@ def test_a_layout_is_padded_to_its_tier():
         RaggedVerifyLayout.from_verify_lens(verify_lens_cpu=[], device="cpu", grid=[4])
 
 
+def test_attention_s_lengths_follow_from_a_layout():
+    layout = RaggedVerifyLayout.from_verify_lens(verify_lens_cpu=[3, 2], device="cpu", grid=[4, 7])
+    assert ragged_verify.ragged_verify_token_rows(layout, 7).tolist() == [0, 0, 0, 1, 1, 2, 2]
+    before = layout.verify_lens * 10
+    geometry = ragged_verify.build_ragged_target_verify_geometry(seq_lens=before, layout=layout)
+    assert geometry.cache_seqlens_int32.tolist() == [33, 22]
+    assert geometry.cu_seqlens_q.tolist() == [0, 3, 5]
+    assert (geometry.cu_seqlens_k.tolist(), geometry.max_seq_len_q) == ([0, 33, 55], 3)
+    uniform = ragged_verify.compute_uniform_extend_lengths(
+        seq_lens=before, seq_lens_cpu=[30, 20], extend_len=4
+    )
+    assert uniform.seq_lens_extended.tolist() == uniform.seq_lens_cpu_extended == [34, 24]
+    assert (uniform.extend_seq_lens_cpu, uniform.num_tokens) == ([4, 4], 8)
+
+
+def test_a_graph_is_captured_and_found_by_its_tier():
+    deal = ragged_verify.build_capture_verify_lens
+    key = ragged_verify.compute_target_verify_graph_key
+    lengths = deal(num_tokens=7, num_slots=3, num_draft_tokens=3)
+    assert lengths == [3, 2, 2]
+    layout = RaggedVerifyLayout.from_verify_lens(verify_lens_cpu=lengths, device="cpu", grid=[8])
+    assert key(bs=3, num_draft_tokens=3, ragged_layout=layout) == (8, 8)
+    assert key(bs=3, num_draft_tokens=3, ragged_layout=None) == (3, 9)
+    with pytest.raises(AssertionError, match="graph_num_tokens=8 exceeds full block"):
+        key(bs=3, num_draft_tokens=2, ragged_layout=layout)
+    with pytest.raises(ValueError, match="cannot pack num_tokens=7 into 3 rows of at most 2"):
+        deal(num_tokens=7, num_slots=3, num_draft_tokens=2)
+    with pytest.raises(ValueError, match="got num_slots=3, num_tokens=2"):
+        deal(num_tokens=2, num_slots=3, num_draft_tokens=2)
+    for grid, message in (([], "a non-empty grid"), ([4, 8], "total 9 exceeds max grid tier 8")):
+        with pytest.raises(ValueError, match=message):
+            ragged_verify.round_up_grid(9, grid)
+
+
+def test_the_ragged_mode_is_read_from_the_environment(monkeypatch):
+    monkeypatch.delenv("SGLANG_RAGGED_VERIFY_MODE", raising=False)
+    assert not ragged_verify.ragged_verify_compact_enabled()
+    monkeypatch.setenv("SGLANG_RAGGED_VERIFY_MODE", "compact")
+    assert ragged_verify.ragged_verify_compact_enabled()
+    monkeypatch.setenv("SGLANG_RAGGED_VERIFY_MODE", "dense")
+    with pytest.raises(ValueError, match="'dense'; expected one of 'static', 'cap-accept', 'comp"):
+        ragged_verify.read_ragged_verify_mode()
+
+
 def test_the_gate_fills_its_padding():
     scores, bias = np.array([[0, 2, 0, 1]] * 2, "float32"), np.zeros(4, "float32")
     weights, ids = moe_fused_gate(scores, bias, 2, num_token_non_padded=np.array(1))
@@ -71,6 +152,50 @@ def test_the_gate_fills_its_padding():
         moe_fused_gate(scores, bias, 2, num_token_non_padded=1)
     with pytest.raises(AssertionError, match="Unknown scoring_func 'relu'"):
         moe_fused_gate(scores, bias, 2, "relu")
+
+
+def test_the_gate_has_another_bias_for_one_token_and_padding_on_each_rank():
+    scores, (bias, other) = np.zeros((6, 4), "float32"), np.eye(4, dtype="float32")[[1, 3]]
+    tokens = {"bias_alt": other, "input_ids": np.array([9, 5, 5, 5, 9, 9]), "bias_alt_token_id": 9}
+    weights, ids = moe_fused_gate(scores, bias, 1, dp_real_rows=np.array([2, 0, 1]), **tokens)
+    assert ids.ravel().tolist() == [3, 1, -1, -1, 3, -1]
+    assert weights.ravel().tolist() == [1, 1, 0, 0, 1, 0]
+    assert (weights.dtype, ids.dtype) == ("float32", "int32")
+    with pytest.raises(ValueError, match="6 rows do not split into 4 DP slots"):
+        moe_fused_gate(scores, bias, 1, dp_real_rows=np.ones(4, "int64"))
+    with pytest.raises(AssertionError, match="input_ids needs bias, bias_alt"):
+        moe_fused_gate(scores, bias, 1, input_ids=tokens["input_ids"])
+
+
+@pytest.mark.parametrize(("scales", "factor"), [(False, 1), (True, 4)])
+def test_the_gate_adds_its_epsilon_to_the_sum_of_the_routed_weights(scales, factor):
+    zeros = np.zeros((1, 4), "float32")  # Each expert's weight is sigmoid(0), or a half.
+    weights, _ = moe_fused_gate(
+        zeros, zeros[0], 3, "sigmoid", 1, True, 4.0, scales, renormalize_epsilon=3
+    )
+    assert weights.tolist() == [[factor / 8, factor / 8, factor / 4]]
+
+
+def test_the_gate_packs_each_id_with_its_weight_as_a_bfloat16():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    scores, packed = floats(200, 16), np.zeros((200, 4), "int32")
+    scores[0] = np.nan
+    weights, ids = moe_fused_gate(
+        scores, None, 4, "softmax", num_token_non_padded=np.array(190), packed_out=packed
+    )
+    assert (packed >> 16 == ids).all() and (ids[190:] == -1).all()
+    unpacked = packed.astype("uint16").view(bfloat16).astype("float32")
+    np.testing.assert_array_equal(unpacked, weights.astype(bfloat16).astype("float32"))
+    with pytest.raises(AssertionError, match=r"packed_out must be \[M, topk\]"):
+        moe_fused_gate(scores, None, 1, "softmax", packed_out=packed)
+
+
+@pytest.mark.parametrize(("norm_type", "added"), [("layer", 1), ("rms", 0)])
+def test_only_the_layer_norm_adds_its_bias_but_both_check_it(norm_type, added):
+    x, bias, zero = np.zeros((1, 2, 256), "float32"), floats(256), np.zeros(1, "float32")
+    assert (fused_norm_scale_shift(x, None, bias, zero, zero, norm_type) == added * bias).all()
+    with pytest.raises(ValueError, match="Validate failed: unsupported tensor shape"):
+        fused_norm_scale_shift(x, None, bias[:8], zero, zero, norm_type)
 
 
 def test_the_norm_has_sglang_s_limits():

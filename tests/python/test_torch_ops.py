@@ -6,7 +6,12 @@ import pytest
 
 import kvassay
 from kvassay.attention import attention_merge, fused_infer_attention_varlen
-from kvassay.kv_cache import apply_rope_inplace_with_kvcache, store_cache, store_kv
+from kvassay.kv_cache import (
+    apply_rope_inplace,
+    apply_rope_inplace_with_kvcache,
+    store_cache,
+    store_kv,
+)
 from kvassay.kv_canary.canary_info import launch_canary_info_kernel
 from kvassay.kv_canary.consts import RealKvHashMode
 from kvassay.kv_canary.plan import launch_canary_plan_kernels
@@ -23,7 +28,11 @@ from kvassay.kv_canary.write import WritePlan, launch_canary_write_kernel
 from kvassay.moe import moe_fused_gate
 from kvassay.norm import fused_scale_residual_norm_scale_shift
 from kvassay.paged_attention import flash_attn_with_kvcache
-from kvassay.ragged_verify import RaggedVerifyLayout
+from kvassay.ragged_verify import (
+    RaggedVerifyLayout,
+    build_ragged_target_verify_geometry,
+    ragged_verify_token_rows,
+)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -93,6 +102,30 @@ def forward(torch):
         return total, weights, ids, layout.padded_to_bucket(padded_bs=4).qo_indptr_device
 
     return step, (torch.randn(1, 3, 256), torch.randn(256), torch.tensor([2]), torch.tensor([3, 1]))
+
+
+def server_options(torch):
+    """Calls that are made of several launches, or of the framework's own functions too."""
+
+    def step(q, k, table, caches, scores, lengths, packed):
+        apply_rope_inplace(q, k, table, lengths, is_neox=False)
+        store_cache(k, k, *caches, lengths, row_bytes=32, size_limit=5)
+        tokens = {"bias_alt": scores[1], "input_ids": lengths, "bias_alt_token_id": 1}
+        rest = {"dp_real_rows": lengths[1:], "renormalize_epsilon": 0.5, "packed_out": packed}
+        routes = moe_fused_gate(scores, scores[0], 1, **tokens, **rest)
+        layout = RaggedVerifyLayout.from_verify_lens_device(verify_lens=lengths, graph_num_tokens=9)
+        geometry = build_ragged_target_verify_geometry(seq_lens=lengths, layout=layout)
+        return routes[1], geometry.cu_seqlens_k, ragged_verify_token_rows(layout, 9)
+
+    return step, (
+        torch.randn(2, 4, 16, dtype=torch.float16),
+        torch.randn(2, 1, 16, dtype=torch.bfloat16),
+        torch.rand(4, 16),
+        torch.zeros(2, 6, 16, dtype=torch.bfloat16),
+        torch.randn(2, 8),
+        torch.tensor([3, 1]),
+        torch.zeros(2, 1, dtype=torch.int32),
+    )
 
 
 def canaries(torch):
@@ -211,7 +244,7 @@ def host_memory(torch):
     )
 
 
-STEPS = [kv_path, forward, canaries, host_memory]
+STEPS = [server_options, kv_path, forward, canaries, host_memory]
 
 
 @pytest.mark.parametrize("step", STEPS)
