@@ -196,9 +196,14 @@ std::vector<std::string> setting_of(const Results& results) {
                   results.command.empty() ? "one that did not finish" : results.command,
                   results.caller, results.date)};
   if (results.ceilings && results.gpu.empty()) {
-    lines.push_back(
-        fmt::format("Measured limit: {} GB/s of memory, for one thread",
-                    support::figure(results.ceilings->device_bytes_a_microsecond / 1e3)));
+    double cached = 0;
+    for (const auto& [bytes, speed] : results.ceilings->cached_bytes_a_microsecond)
+      cached = std::max(cached, speed);
+    lines.push_back(fmt::format(
+        "Measured limit: {} GB/s of memory{}, for one thread",
+        support::figure(results.ceilings->device_bytes_a_microsecond / 1e3),
+        cached > 0 ? fmt::format(" and up to {} GB/s in its caches", support::figure(cached / 1e3))
+                   : ""));
   } else if (const auto& ceilings = results.ceilings) {
     lines.push_back(fmt::format(
         "Measured limits: {} us a launch, {} ns a mix, {} GB/s of memory, {} GB/s to the host",

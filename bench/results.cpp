@@ -114,8 +114,13 @@ const Timing* Row::find(std::string_view subject, std::string_view clock) const 
 }
 
 double Ceilings::floor_of(const harness::Work& work) const {
+  double speed = device_bytes_a_microsecond;
+  // The sizes double, and work that lies between two of them may be as fast as the smaller.
+  for (const auto& [bytes, cached_speed] : cached_bytes_a_microsecond) {
+    if (bytes > work.device_bytes / 2) speed = std::max(speed, cached_speed);
+  }
   return std::max({launch, static_cast<double>(work.serial_mixes) * mix,
-                   static_cast<double>(work.device_bytes) / device_bytes_a_microsecond,
+                   static_cast<double>(work.device_bytes) / speed,
                    static_cast<double>(work.host_bytes) / host_bytes_a_microsecond});
 }
 
@@ -130,6 +135,8 @@ std::string write_results(const Results& results) {
                         {"mix_us", ceilings->mix},
                         {"device_bytes_per_us", ceilings->device_bytes_a_microsecond},
                         {"host_bytes_per_us", ceilings->host_bytes_a_microsecond}};
+    for (const auto& [bytes, speed] : ceilings->cached_bytes_a_microsecond)
+      head["ceilings"]["cached"].push_back({{"bytes", bytes}, {"bytes_per_us", speed}});
   }
   std::string text = "{\n";
   for (const auto& [key, value] : head.items())
@@ -169,6 +176,12 @@ Results read_results(std::string_view bytes) {
     const auto limit = [&](std::string_view key) { return read_positive(node->at(key)); };
     results.ceilings = {limit("launch_us"), limit("mix_us"), limit("device_bytes_per_us"),
                         limit("host_bytes_per_us")};
+    if (const auto cached = node->find("cached")) {
+      for (const JsonNode& copy : cached->items()) {
+        results.ceilings->cached_bytes_a_microsecond[copy.at("bytes").integer(1, kInt64Max)] =
+            read_positive(copy.at("bytes_per_us"));
+      }
+    }
   }
   std::set<std::string> names;
   for (const JsonNode& node : root.at("workloads").items()) {

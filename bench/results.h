@@ -1,6 +1,7 @@
 // What a benchmark run measured: the format kvassay-bench/1. Times are in microseconds.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -70,6 +71,9 @@ struct Ceilings {
   double mix;     // The time of one hash round that depends on the previous one.
   double device_bytes_a_microsecond;
   double host_bytes_a_microsecond;
+  // Only for the CPU, whose caches make a small copy several times as fast as a large one: by the
+  // bytes that a copy moves, how many it moves in a microsecond.
+  std::map<int64_t, double> cached_bytes_a_microsecond = {};
 };
 
 struct Results {

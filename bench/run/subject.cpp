@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "bench/results.h"
@@ -36,6 +37,25 @@ class ReferenceSubject : public Subject {
   std::function<void()> repeat_;
 };
 
+// Copies the first half of the memory to the second, again and again as a timed kernel is called.
+// Returns the most bytes that were read and written in a microsecond.
+double copying_speed(std::span<char> memory) {
+  constexpr size_t kLeastBytesOfAPass = size_t{16} << 20;
+  constexpr int kPasses = 4;
+  const size_t half = memory.size() / 2;
+  const size_t copies = std::max<size_t>(kLeastBytesOfAPass / memory.size(), 1);
+  double best = HUGE_VAL;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    best = std::min(best, wall_microseconds([&] {
+                      for (size_t copy = 0; copy < copies; ++copy) {
+                        std::memcpy(&memory[half], memory.data(), half);
+                        benchmark::DoNotOptimize(memory.data());
+                      }
+                    }));
+  }
+  return static_cast<double>(copies * memory.size()) / best;
+}
+
 }  // namespace
 
 double wall_microseconds(const std::function<void()>& work) {
@@ -46,18 +66,15 @@ double wall_microseconds(const std::function<void()>& work) {
 }
 
 Ceilings measure_host_ceilings() {
-  constexpr size_t kBytes = size_t{256} << 20;
+  constexpr int64_t kFewestBytes = int64_t{4} << 10;
+  constexpr int64_t kMostBytes = int64_t{512} << 20;
   constexpr double kNoLimit = 1e-3;  // The file format holds only positive times.
-  std::vector<char> memory(2 * kBytes, 1);
-  double best = HUGE_VAL;
-  for (int pass = 0; pass < 3; ++pass) {
-    best = std::min(best, wall_microseconds([&] {
-                      std::memcpy(&memory[kBytes], memory.data(), kBytes);
-                      benchmark::DoNotOptimize(memory.data());
-                    }));
-  }
-  const double bytes_a_microsecond = 2 * static_cast<double>(kBytes) / best;
-  return {kNoLimit, kNoLimit, bytes_a_microsecond, bytes_a_microsecond};
+  std::vector<char> memory(kMostBytes, 1);
+  const double uncached = copying_speed(memory);
+  Ceilings ceilings{kNoLimit, kNoLimit, uncached, uncached};
+  for (int64_t bytes = kFewestBytes; bytes < kMostBytes; bytes *= 2)
+    ceilings.cached_bytes_a_microsecond[bytes] = copying_speed(std::span(memory).first(bytes));
+  return ceilings;
 }
 
 std::unique_ptr<Subject> make_reference_subject() { return std::make_unique<ReferenceSubject>(); }

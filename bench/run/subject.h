@@ -26,7 +26,7 @@ class Subject : public harness::Backend {
 
 double wall_microseconds(const std::function<void()>& work);
 
-// The only limit that is measured on a host is how fast one thread copies uncached memory.
+// The only limit that is measured on a host is how fast one thread copies, for each size of copy.
 Ceilings measure_host_ceilings();
 
 std::unique_ptr<Subject> make_reference_subject();

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/arithmetic.h"
+#include "harness/declared/bytes_moved.h"
 #include "harness/declared/call_generator.h"
 #include "harness/declared/call_sizes.h"
 #include "harness/declared/declared_oracle.h"
@@ -67,7 +68,9 @@ class DeclaredOp : public SpecOp {
     return structure_.dimensions();
   }
 
-  Work work(const Case& call) const override { return {.device_bytes = bytes_moved(spec(), call)}; }
+  Work work(const Case& call) const override {
+    return {.device_bytes = bytes_moved(spec(), call, oracle_.reference())};
+  }
 
   std::vector<std::string_view> hidden_size_names() const override {
     std::vector<std::string_view> names;

@@ -25,6 +25,8 @@ class DeclaredOracle {
   DeclaredOracle(const Spec& spec, std::unique_ptr<const UserReference> reference)
       : spec_(spec), reference_(std::move(reference)) {}
 
+  const UserReference* reference() const { return reference_.get(); }
+
   // `call` must keep the op's rules. The results are written to the tensors of `memory`.
   reference::Outcome run(Case call, const NamedCall& memory) const;
 

@@ -5,11 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numeric>
 
 #include "harness/declared/call_sizes.h"
-#include "harness/declared/positions.h"
 #include "harness/declared/size_search.h"
 
 namespace kvassay::harness {
@@ -46,28 +44,6 @@ Dimension dimension_of(const Spec& spec, const SizeSpec& size) {
   }
   if (size.argument) dimension.places.push_back(size.name);
   return dimension;
-}
-
-// The share of the slices along this axis that the call's indices and page tables name.
-double named_share(const Spec& spec, const std::string& axis, const Sizes& sizes,
-                   const Case& call) {
-  std::map<int64_t, double> named;
-  bool is_pointed_into = false;
-  for (const TensorSpec& tensor : spec.tensors) {
-    if (tensor.into != axis || !tensor.batch.empty() || !call.has(tensor.name)) continue;
-    is_pointed_into = true;
-    const Integers places = call.tensor(tensor.name).integers();
-    if (tensor.role == TensorSpec::Role::kIndex) {
-      for (const int64_t place : places) named[place] = place != tensor.skip ? 1 : 0;
-      continue;
-    }
-    const auto page = static_cast<double>(sizes.at(tensor.page));
-    for (const auto& [cell, slots] : used_cells(tensor, sizes, call))
-      named[places[cell]] = std::max(named[places[cell]], static_cast<double>(slots) / page);
-  }
-  double total = 0;
-  for (const auto& [place, share] : named) total += share;
-  return is_pointed_into ? total / static_cast<double>(sizes.at(axis)) : 1;
 }
 
 }  // namespace
@@ -114,22 +90,6 @@ Parameter SpecStructure::parameter_of(const TensorSpec& tensor) {
                  .axes = axes,
                  .sizes = tensor.batch.empty() ? axes : "",
                  .dtype_of = tensor.dtype_of}};
-}
-
-int64_t bytes_moved(const Spec& spec, const Case& call) {
-  const Sizes sizes = sizes_of_call(spec, call);
-  double total = 0;
-  for (const TensorSpec& tensor : spec.tensors) {
-    const bool is_result = tensor.role == TensorSpec::Role::kOut;
-    if (!tensor.is_supplied() && !call.has(tensor.name)) continue;
-    auto bytes = static_cast<double>(element_bytes(dtype_in(spec, tensor, call)));
-    for (const std::string& axis : tensor.axes) {
-      bytes *= static_cast<double>(sizes.at(axis));
-      if (!is_result) bytes *= named_share(spec, axis, sizes, call);
-    }
-    total += bytes;
-  }
-  return std::llround(total);
 }
 
 }  // namespace kvassay::harness

@@ -1,4 +1,4 @@
-// A spec in the terms that the rest of the harness uses: parameters, dimensions and bytes moved.
+// A spec in the terms that the rest of the harness uses: parameters and dimensions.
 #pragma once
 
 #include <deque>
@@ -31,9 +31,5 @@ class SpecStructure {
   mutable std::once_flag has_dimensions_;
   mutable std::vector<Dimension> dimensions_;
 };
-
-// The fewest bytes that a kernel must read and write for a valid call. In a tensor that indices
-// point into, only the indexed slices count.
-int64_t bytes_moved(const Spec& spec, const Case& call);
 
 }  // namespace kvassay::harness

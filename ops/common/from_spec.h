@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/rule_set.h"
+#include "harness/declared/bytes_moved.h"
 #include "harness/declared/spec_structure.h"
 #include "ops/common/descriptor.h"
 #include "ops/common/searching_breakers.h"

@@ -228,6 +228,87 @@ def test_kernels_are_timed_against_each_other_and_compared(bench, monkeypatch):
     assert "kernel FAILED its check" in done.stdout
 
 
+PARTLY_USED = """
+    from kvassay import In, Index, InOut, Int, Out
+
+    SIZES = {"batch": 8, "width": 64, "dim": 16}
+    TABLE, ROWS = In("batch width dim", "float64"), Out("batch dim", "float64")
+    CACHE = {"k": In("batch dim", "float64"), "cache": InOut("batch width dim", "float64")}
+
+    def timed(**arguments):
+        return kvassay.op(**arguments, workloads={"w": SIZES})
+
+    @timed(table=TABLE, at=Index("batch", "int64", into="width"), out=ROWS)
+    def index_of_each_row(table, at):
+        return table[numpy.arange(len(at)), at]
+
+    @timed(table=TABLE, at=Index("4", "int64", into="batch*width"), out=Out("4 dim", "float64"))
+    def index_into_two_axes(table, at):
+        return table.reshape(-1, table.shape[2])[at]
+
+    @timed(
+        table=TABLE,
+        row=Index("4", "int64", into="batch"),
+        at=Index("4", "int64", into="width"),
+        out=Out("4 dim", "float64"),
+    )
+    def paired_indices(table, row, at):
+        return table[row, at]
+
+    @timed(
+        k=In("width dim", "float64"),
+        slots=Index("width", "int64", into="batch", unique=True, skip=-1),
+        cache=InOut("batch dim", "float64"),
+    )
+    def padded_tokens(k, slots, cache):
+        cache[slots[slots >= 0]] = k[slots >= 0]
+
+    @timed(**CACHE, at=Int(0, 63), constraints=["at < width"])
+    def partly_written(k, cache, at):
+        cache[:, at] = k
+
+    @timed(**CACHE, out=ROWS)
+    def partly_written_and_all_read(k, cache):
+        cache[:, 0] = k
+        return cache.max(axis=1)
+
+    a = kvassay.kernel(index_of_each_row)(lambda table, at: table[numpy.arange(len(at)), at])
+    b = kvassay.kernel(index_into_two_axes)(lambda table, at: table.reshape(-1, 16)[at])
+    c = kvassay.kernel(paired_indices)(lambda table, row, at: table[row, at])
+
+    @kvassay.kernel(padded_tokens)
+    def d(k, slots, cache):
+        cache[slots[slots >= 0]] = k[slots >= 0]
+
+    @kvassay.kernel(partly_written)
+    def e(k, cache, at):
+        cache[:, at] = k
+
+    @kvassay.kernel(partly_written_and_all_read)
+    def f(k, cache):
+        cache[:, 0] = k
+        return cache.max(axis=1)
+    """
+
+
+def test_a_floor_counts_only_what_a_call_uses_at_the_speed_of_the_caches(bench):
+    done = bench.kvassay("bench", "--plugin", bench.plugin(PARTLY_USED), "--out", "times.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((bench.folder / "times.json").read_text())
+    row, index = 16 * 8, 8
+    assert {each["name"]: each["device_bytes"] for each in results["workloads"]} == {
+        "index_of_each_row/w": 2 * 8 * row + 8 * index,
+        "index_into_two_axes/w": 2 * 4 * row + 4 * index,
+        "paired_indices/w": 2 * 4 * row + 2 * 4 * index,
+        "padded_tokens/w": 2 * 8 * row + 64 * index,
+        "partly_written/w": 2 * 8 * row,
+        "partly_written_and_all_read/w": (2 + 64) * 8 * row,
+    }
+    ceilings = results["ceilings"]
+    fastest = max(each["bytes_per_us"] for each in ceilings["cached"])
+    assert fastest > ceilings["device_bytes_per_us"]
+
+
 @pytest.mark.slow
 def test_nights_keep_its_findings_and_time_it(bench, monkeypatch):
     plugin = bench.plugin(SCALE)

@@ -93,7 +93,16 @@ TEST(Results, SurviveBeingWritten) {
   results.rows[0].timings[1].control = 21.5;
   results.rows[0].timings[0].variant = "staged";
   results.rows[1].omissions = {{"a \"peer\"", "line\nbreak", true}};
+  results.ceilings->cached_bytes_a_microsecond = {{4096, 9e6}, {8192, 7e6}};
   EXPECT_EQ(read_results(write_results(results)), results);
+}
+
+TEST(Results, AFloorUsesTheSpeedOfTheCacheThatTheWorkFits) {
+  const Ceilings ceilings{1e-3, 1e-3, 10, 10, {{1000, 100}, {2000, 50}, {4000, 20}}};
+  EXPECT_EQ(ceilings.floor_of({.device_bytes = 500}), 5);
+  EXPECT_EQ(ceilings.floor_of({.device_bytes = 1500}), 15);
+  EXPECT_EQ(ceilings.floor_of({.device_bytes = 2000}), 40);
+  EXPECT_EQ(ceilings.floor_of({.device_bytes = 8000}), 800);
 }
 
 TEST(Results, AFaultIsNamedByItsKey) {
