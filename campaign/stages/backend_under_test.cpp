@@ -104,6 +104,12 @@ std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSumm
   return backends;
 }
 
+bool BackendUnderTest::has_returned(const Failure& failure) const {
+  return std::ranges::any_of(returned, [&](const Record& record) {
+    return record.subject == failure.op && record.needs.covers(Observation::of(failure));
+  });
+}
+
 void BackendUnderTest::note_reached(const std::vector<uint32_t>& features) {
   for (const uint32_t feature : features) {
     if (feature < fuzz::kShapeFeatures) continue;

@@ -21,6 +21,9 @@ namespace kvassay::campaign {
 struct BackendUnderTest {
   const OpenedBackend& backend() const { return workers.front(); }
   int64_t gpus() const { return backend().abilities().is_gpu ? std::ssize(workers) : 0; }
+  // Whether the failure comes from a fixed fault that is back. That explains why a case that used
+  // to pass now fails.
+  bool has_returned(const Failure& failure) const;
   void note_reached(const std::vector<uint32_t>& features);
   // Calls `work` with each index below `count`, on all workers at once.
   void share_out(size_t count, const std::function<void(size_t, const OpenedBackend&)>& work) const;

@@ -12,6 +12,7 @@
 #include "campaign/installation.h"
 #include "campaign/stages/stage_context.h"
 #include "campaign/stages/stages.h"
+#include "campaign/stages/workload_checks.h"
 #include "fuzz/bounded_text.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -207,6 +208,14 @@ bool has_timed_a_kernel(const bench::Row& row, const Results& results) {
                              [&](const auto& each) { return results.is_under_test(each.subject); });
 }
 
+bool is_left_to_triage(StageContext& context, const Stage& stage, const bench::Row& row) {
+  const auto tested = std::ranges::find(context.backends, stage.backend, &BackendUnderTest::name);
+  const std::vector<bench::Workload> workloads = all_workloads(context);
+  const auto workload = std::ranges::find(workloads, row.workload, &bench::Workload::name);
+  return tested != context.backends.end() && workload != workloads.end() &&
+         enter_workload_check(context, *tested, *workload, row);
+}
+
 void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
   ByName<Slowdown> slowdowns = bench.slowdowns();
   // A change that is within the noise counts neither as a slowdown nor as a fix.
@@ -234,7 +243,7 @@ void judge_rows(StageContext& context, const Bench& bench, Stage& stage) {
       ++stage.passed;
     }
     const bool was_timed = has_timed_a_kernel(row, *context.night.timings);
-    if (was_timed || !fault.empty()) {
+    if ((was_timed || !fault.empty()) && !is_left_to_triage(context, stage, row)) {
       context.night.findings.push_back(
           bench.observation(row.workload, "result", "it fails its check", fault));
     }

@@ -215,12 +215,7 @@ class FileReplay {
         !tested_.backend().is_plugin() && failure.call->calls.empty())
       find_variant(failure);
     if (source_ == FileSource::kCorpus) failure.origin = item.file;
-    // A fault that is back again explains why a case that used to pass now fails.
-    const auto explains_it = [&](const Record& record) {
-      return record.subject == failure.op && record.needs.covers(Observation::of(failure));
-    };
-    failure.passed_before =
-        passed_before(item) && std::ranges::none_of(tested_.returned, explains_it);
+    failure.passed_before = passed_before(item) && !tested_.has_returned(failure);
     if (source_ != FileSource::kPending) tonight().failing.insert(item.digest);
     context_.add_failure(tested_, std::move(failure), plan_.sanitizer);
   }

@@ -351,6 +351,69 @@ def test_nights_keep_its_findings_and_time_it(bench, monkeypatch):
     assert "fixed" in text.lower()
 
 
+COPY = """
+    import os
+    from kvassay import In, Out
+
+    @kvassay.op(
+        x=In("rows width", "int32"),
+        out=Out("rows width", like="x"),
+        sizes={"rows": range(1, 65), "width": range(1, 65)},
+        workloads={"wide": {"rows": 2, "width": 40}, "tall": {"rows": 50, "width": 2}},
+    )
+    def copy(x):
+        return x
+
+    @kvassay.kernel(copy)
+    def kernel(x, out):
+        rows, width = x.shape
+        out[...] = x + eval(os.environ["IS_WRONG"])
+
+    @kvassay.kernel(copy)
+    def rival(x, out):
+        out[...] = x + ("RIVAL_IS_WRONG" in os.environ)
+
+    __all__ = ["kernel"]
+    """
+
+
+def findings_of_a_night(bench, monkeypatch, is_wrong):
+    """Runs a night whose only calls are the workloads, and gives each finding by its status."""
+    monkeypatch.setenv("IS_WRONG", is_wrong)
+    flags = ("--time", 600, "--jobs", 1, "--skip", "fuzzing", "--threshold", 1000)
+    done = bench.kvassay("nightly", "--plugin", bench.plugin(COPY), "--out", "nights", *flags)
+    assert done.returncode == 1, done.stdout + done.stderr
+    findings = json.loads((bench.folder / "nights/summary.json").read_text())["finding_list"]
+    return sorted((each["status"], each["what"], each["failing_files"]) for each in findings)
+
+
+def test_workloads_that_fail_from_one_fault_give_one_finding(bench, monkeypatch):
+    both = ["the workload copy/tall", "the workload copy/wide"]
+    for status in ("new", "known"):
+        found = findings_of_a_night(bench, monkeypatch, "width >= 2")
+        assert found == [(status, "wrong values in out", both)]
+
+
+def test_a_known_finding_hides_no_workload_that_passed_before(bench, monkeypatch):
+    tall, wide = ["the workload copy/tall"], ["the workload copy/wide"]
+    # The prober does not try the width of 40, so this finding's needs cover the wide workload.
+    found = findings_of_a_night(bench, monkeypatch, "width != 40")
+    assert found == [("new", "wrong values in out", tall)]
+    found = findings_of_a_night(bench, monkeypatch, "True")
+    assert found == [("known", "wrong values in out", tall), ("new", "wrong values in out", wide)]
+
+
+def test_a_kernel_that_is_only_timed_gets_a_finding_of_its_own(bench, monkeypatch):
+    monkeypatch.setenv("RIVAL_IS_WRONG", "1")
+    found = findings_of_a_night(bench, monkeypatch, "False")
+    assert found == 2 * [("new", "it fails its check", [])]
+
+    # A workload that has an open finding keeps it for as long as it fails.
+    monkeypatch.delenv("RIVAL_IS_WRONG")
+    found = findings_of_a_night(bench, monkeypatch, "True")
+    assert found == 2 * [("known", "it fails its check", [])]
+
+
 @pytest.fixture
 def softmax_library(bench):
     def build(name, *change):
