@@ -6,6 +6,7 @@ import torch
 
 from ... import kernel
 from ...catalogue import linear_attention, recurrent
+from .._mamba import expanded_per_head
 from .._sglang_import import ops
 from .common import BFLOAT16, POSITIVE, TRITON
 
@@ -48,11 +49,13 @@ def selective_state_update(
     slots: Any,
     out: Any,
 ) -> None:
-    """As in the server's Mamba-2, what belongs to a whole head has a stride of 0 within it."""
     ops("mamba.triton_ops.mamba_ssm").selective_state_update(
-        *(states, x, step[:, :, None].expand_as(x), rate[:, None, None].expand(states.shape[1:])),
-        *(b, c, None if skip is None else skip[:, None].expand(x.shape[1:]), gate),
-        dt_bias=step_bias[:, None].expand(x.shape[1:]),
+        states,
+        x,
+        B=b,
+        C=c,
+        z=gate,
+        **expanded_per_head(states, x, step, step_bias, rate, skip),
         dt_softplus=True,
         state_batch_indices=slots,
         out=out,

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from ...catalogue import recurrent as ops
+from .._mamba import expanded_per_head
 from .._vllm_import import from_vllm
 from .common import multiples, triton_kernel
 
@@ -92,11 +93,14 @@ def selective_state_update(
     slots: Any,
     out: Any,
 ) -> None:
-    """As in the server's Mamba-2, what belongs to a whole head has a stride of 0 within it."""
     skip = torch.zeros_like(rate) if skip is None else skip  # It is not optional here.
     from_vllm(f"{_MAMBA}.mamba_ssm", "selective_state_update")(
-        *(states, x, step[:, :, None].expand_as(x), rate[:, None, None].expand(states.shape[1:])),
-        *(b, c, *(each[:, None].expand(x.shape[1:]) for each in (skip, step_bias)), gate),
+        states,
+        x,
+        B=b,
+        C=c,
+        z=gate,
+        **expanded_per_head(states, x, step, step_bias, rate, skip),
         dt_softplus=True,
         state_batch_indices=slots,
         null_block_id=-1,
