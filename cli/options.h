@@ -108,7 +108,8 @@ inline void add_worker_options(CLI::App& command, campaign::BackendChoice& backe
 inline CLI::Option* add_jobs(CLI::App& command, int& jobs) {
   return command
       .add_option("--jobs", jobs,
-                  "How many workers run at once (default: one per core, up to 16; one on cuda)")
+                  "How many workers run at once (default: one per core, up to 16; on cuda one, or "
+                  "several to fuzz a Python plug-in)")
       ->transform(number(1, 256, "a whole number from 1 to 256"))
       ->type_name("N");
 }

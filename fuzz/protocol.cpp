@@ -16,11 +16,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, fault, kind, rule, variant, 
 namespace kvassay::fuzz {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, is_available, description, name, runs_on, declarations,
-                                   slow_imports, visible_gpus, has_no_gpu, specs)
+                                   slow_imports, visible_gpus, has_no_gpu, specs, spare_gpu_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, file, wants_reproducer, fault, wants_places, folder,
                                    is_experiment)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, is_fuzzing, max_memory, exact_allocations, every_variant,
-                                   ops, pools_inputs, seed, scratch, reports_features, best_classes)
+                                   ops, pools_inputs, makes_large_calls, seed, scratch,
+                                   reports_features, best_classes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, verdict, unreadable, text, features, size_class)
 
 namespace {

@@ -28,6 +28,7 @@ struct Greeting {
   bool has_no_gpu = false;  // It is unavailable only because this machine has no GPU.
   // Of the ops that a plug-in declares. Both processes register them in this order.
   std::vector<std::string> specs = {};
+  int64_t spare_gpu_bytes = 0;  // What other workers could use of this one's GPU.
 };
 
 struct Job {
@@ -41,6 +42,7 @@ struct Job {
   std::vector<std::string> ops = {};
   // With the other workers. It must then first run all that they have kept.
   bool pools_inputs = true;
+  bool makes_large_calls = true;
   uint32_t seed = 0;
   std::string scratch = {};  // A folder for libFuzzer.
   // By feature, the size class of the smallest input that is known to reach it, or 0.

@@ -71,7 +71,10 @@ class FuzzRun {
     fuzz::Job job{.is_fuzzing = true, .scratch = scratch_.path()};
     for (const harness::Op* op : ops_) job.ops.emplace_back(op->name());
     harness::Draw seeds(seed_, harness::Scale::kTiny);
-    for (int left = job_count(backend, options.jobs); left > 0; --left) {
+    const bool shares_gpu = backend.abilities().is_gpu && options.jobs == 0;
+    const int count = shares_gpu ? fuzzers_on_gpu(backend) : job_count(backend, options.jobs);
+    for (int index = 0; index < count; ++index) {
+      job.makes_large_calls = !shares_gpu || index == 0;
       job.seed = static_cast<uint32_t>(seeds.bits());
       fuzzers_.emplace_back(backend, generator_, job, support::Seconds(options.timeout));
     }

@@ -1,12 +1,10 @@
 #include "campaign/stages/backend_under_test.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
 
 #include "fuzz/features.h"
 #include "support/text.h"
@@ -23,15 +21,6 @@ std::vector<std::string> gpu_names(int count) {
   for (int i = 0; i < count; ++i)
     names[i] = i < std::ssize(listed) ? std::string(listed[i]) : std::to_string(i);
   return names;
-}
-
-// A container may see far more cores than it has memory for.
-int affordable_workers() {
-  constexpr int64_t kWorkerBytes = int64_t{1} << 30;
-  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (int64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit)
-    memory = std::min(memory, limit);
-  return static_cast<int>(std::clamp<int64_t>(memory / kWorkerBytes, 1, support::usable_cores()));
 }
 
 BackendUnderTest open_for_night(BackendChoice choice, const NightOptions& options,
@@ -93,8 +82,9 @@ std::list<BackendUnderTest> open_backends(const NightOptions& options, NightSumm
   }
   require_gpus(backends, options, night);
 
+  constexpr int64_t kWorkerBytes = int64_t{1} << 30;
+  int64_t cores = options.jobs > 0 ? options.jobs : support::affordable_workers(kWorkerBytes);
   // Each GPU's worker keeps a core busy too.
-  int64_t cores = options.jobs > 0 ? options.jobs : affordable_workers();
   for (const BackendUnderTest& tested : backends) cores -= tested.gpus();
   const int64_t host_backends = std::ranges::count(backends, 0, &BackendUnderTest::gpus);
   for (BackendUnderTest& tested : backends) {

@@ -69,7 +69,12 @@ class TurnScheduler {
     for (const harness::Op* op : tested.ops)
       op_shares_.push_back(
           {op, {{&op, 1}, harness::FuzzProfile::of(backend.runs_on, backend.supports)}});
-    for (const OpenedBackend& each : tested.workers) workers_.emplace_back(&each);
+    for (const OpenedBackend& each : tested.workers) {
+      const int count =
+          tested.gpus() > 0 ? fuzzers_on_gpu(each, tested.gpus(), context.options.jobs) : 1;
+      for (int index = 0; index < count; ++index)
+        workers_.push_back({.backend = &each, .makes_large_calls = index == 0});
+    }
     const double share = seconds * static_cast<double>(workers_.size()) / op_shares_.size();
     const double shortest = backend.abilities().is_emulated ? 1 : 5;
     turn_length_ = support::Seconds(
@@ -131,6 +136,7 @@ class TurnScheduler {
  private:
   struct Worker {
     const OpenedBackend* backend;
+    bool makes_large_calls;
     std::unique_ptr<Turn> turn = {};
   };
 
@@ -145,6 +151,7 @@ class TurnScheduler {
                                          fuzz::Job{.is_fuzzing = true,
                                                    .reports_features = true,
                                                    .ops = {std::string(op_share.op->name())},
+                                                   .makes_large_calls = worker.makes_large_calls,
                                                    .seed = static_cast<uint32_t>(seeds_.bits()),
                                                    .best_classes = pool.best_classes()},
                                          context_);

@@ -25,6 +25,8 @@ namespace {
 
 constexpr std::string_view kPythonWorker = "kvassay._worker";
 constexpr std::string_view kBuiltInPtxWorker = "ptx-built-in";
+// A container may see far more cores than it has memory for.
+constexpr int kMostJobsByDefault = 16;
 
 template <class Error = support::CannotRun>
 [[noreturn]] void unavailable(std::string_view backend, std::string_view why) {
@@ -102,8 +104,8 @@ OpenedBackend open(const std::string& label, std::string flags, Launcher launche
     launcher.server = std::make_shared<ForkServer>(server);
   }
   OpenedBackend backend{
-      greeting.name,        greeting.description, greeting.runs_on, flags, launcher, {},
-      greeting.visible_gpus};
+      greeting.name,         greeting.description,    greeting.runs_on, flags, launcher, {},
+      greeting.visible_gpus, greeting.spare_gpu_bytes};
   for (const std::string& spec : greeting.specs) harness::register_declared_op(spec, nullptr);
   for (const auto& [op, declaration] : greeting.declarations)
     backend.supports[op] =
@@ -258,8 +260,17 @@ void give_job(WorkerProcess& worker, const OpenedBackend& backend, const fuzz::J
 int job_count(const OpenedBackend& backend, int requested) {
   if (requested > 0) return requested;
   if (backend.abilities().is_gpu) return 1;
-  constexpr int kMostByDefault = 16;  // A container may see far more cores than it has memory for.
-  return std::min(support::usable_cores(), kMostByDefault);
+  return std::min(support::usable_cores(), kMostJobsByDefault);
+}
+
+int fuzzers_on_gpu(const OpenedBackend& backend, int64_t gpus, int most_in_all) {
+  constexpr int64_t kHostBytes = int64_t{4} << 30;  // Of a worker and its compiler.
+  // A worker of small calls takes about a quarter of this, and the rest is left for large calls.
+  constexpr int64_t kGpuBytes = int64_t{5} << 30;
+  if (!backend.is_python_plugin()) return 1;
+  const int on_host = most_in_all > 0 ? most_in_all : support::affordable_workers(kHostBytes);
+  const int64_t count = std::min(on_host / gpus, backend.spare_gpu_bytes / kGpuBytes);
+  return static_cast<int>(std::clamp<int64_t>(count, 1, kMostJobsByDefault));
 }
 
 }  // namespace kvassay::campaign

@@ -36,6 +36,7 @@ struct OpenedBackend {
   Launcher launcher;
   harness::Supports supports;  // What a plug-in promises, by op. Empty for other backends.
   int visible_gpus = 0;
+  int64_t spare_gpu_bytes = 0;  // What was free for further workers when it was opened.
 };
 
 // Thrown if this machine has no GPU that the backend may use, or if kvassay was built without CUDA.
@@ -66,5 +67,10 @@ void give_job(WorkerProcess& worker, const OpenedBackend& backend, const fuzz::J
 // How many workers to run at once. Unless a number is `requested`, a GPU gets one, because
 // processes have to take turns on it, and any other backend gets one for each usable core.
 int job_count(const OpenedBackend& backend, int requested);
+
+// How many fuzzers one GPU gets, if `gpus` of them share the host. A Python plug-in spends most of
+// its time on the CPU, compiling and in its reference, so it gets several, within `most_in_all`
+// unless that is 0. There is room on the GPU for only the first of them to make large calls.
+int fuzzers_on_gpu(const OpenedBackend& backend, int64_t gpus = 1, int most_in_all = 0);
 
 }  // namespace kvassay::campaign

@@ -41,6 +41,7 @@ class Target {
         state_(map_shared<FuzzState>(kStateFile)),
         generator_(ops_of(job), harness::FuzzProfile::of(backend.runs_on(), backend.supports())),
         reports_features_(job.reports_features),
+        makes_large_calls_(job.makes_large_calls),
         best_classes_(job.best_classes) {}
 
   // libFuzzer takes any exit() for a crash, and never returns, so the way out is _Exit().
@@ -65,7 +66,7 @@ class Target {
 
   // libFuzzer would credit an input with all that these calls reach, so they are made between runs.
   void make_large_calls() {
-    if (!last_valid_) return;
+    if (!last_valid_ || !makes_large_calls_) return;
     const harness::Op& op = *last_valid_->first;
     Recipe recipe = last_valid_->second;
     last_valid_.reset();
@@ -194,6 +195,7 @@ class Target {
   std::shared_ptr<FuzzState> state_;
   CaseGenerator generator_;
   bool reports_features_;
+  bool makes_large_calls_;
   std::vector<uint8_t> best_classes_;
   harness::ByName<Attempt> past_;  // By op.
   int64_t passes_ = 0;

@@ -39,8 +39,10 @@ void serve(const Channel& channel, const std::function<std::unique_ptr<harness::
       if (!op->declaration().empty()) greeting.specs.emplace_back(op->declaration());
     }
   }
-  if (harness::abilities_of(greeting.runs_on).is_gpu)
+  if (harness::abilities_of(greeting.runs_on).is_gpu) {
     greeting.visible_gpus = harness::visible_gpus();
+    greeting.spare_gpu_bytes = harness::Gpu().bytes_for_other_processes();
+  }
   channel.send(encode(greeting));
   const int activity_file = channel.receive_file();
   const std::optional<std::string> message = channel.receive();

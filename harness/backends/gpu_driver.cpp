@@ -17,6 +17,8 @@ constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr int kRelaxedCapture = 2;
+constexpr int kComputeMode = 20;
+constexpr int kSharedComputeMode = 0;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 
@@ -68,6 +70,7 @@ struct Driver {
   Function<void*> set_context{"cuCtxSetCurrent"};
   Function<> wait_for_context{"cuCtxSynchronize"};
   Function<void*> wait_for_stream{"cuStreamSynchronize"};
+  Function<size_t*, size_t*> free_and_total_bytes{"cuMemGetInfo_v2"};
   Function<void**, size_t> allocate{"cuMemAlloc_v2"};
   Function<void**, size_t> allocate_host{"cuMemAllocHost_v2"};
   Function<void*> free{"cuMemFree_v2"};
@@ -122,6 +125,7 @@ Gpu::Gpu(int index) {
   std::array<char, 256> name{};
   int major = 0;
   int minor = 0;
+  int mode = 0;
   const int started = driver().init(0);
   if (started == kNoDevice || started == kStubLibrary)
     fail_without_gpu(describe(started), /*has_driver=*/started == kNoDevice);
@@ -130,15 +134,24 @@ Gpu::Gpu(int index) {
   require(driver().device_name(name.data(), name.size() - 1, device));
   require(driver().attribute(&major, kComputeCapabilityMajor, device));
   require(driver().attribute(&minor, kComputeCapabilityMinor, device));
+  require(driver().attribute(&mode, kComputeMode, device));
   require(driver().retain_context(&context, device));  // For good: it takes seconds to make.
   require(driver().get_context(&previous_context_));
   require(driver().set_context(context));
   name_ = name.data();
   compute_capability_ = 10 * major + minor;
+  is_exclusive_ = mode != kSharedComputeMode;
 }
 
 Gpu::~Gpu() {  // NOLINT(bugprone-exception-escape): the constructor has loaded the driver.
   if (previous_context_ != nullptr) driver().set_context(previous_context_);
+}
+
+int64_t Gpu::bytes_for_other_processes() const {
+  size_t free = 0;
+  size_t total = 0;
+  check(driver().free_and_total_bytes(&free, &total));
+  return is_exclusive_ ? 0 : static_cast<int64_t>(free);
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(int64_t bytes, bool on_host) const {

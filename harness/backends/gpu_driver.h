@@ -33,6 +33,9 @@ class Gpu {
   const std::string& name() const { return name_; }
   int compute_capability() const { return compute_capability_; }
 
+  // The memory that is free now, or 0 if the GPU serves only one process at a time.
+  int64_t bytes_for_other_processes() const;
+
   // Device memory, or pinned host memory that kernels can reach. Throws Unsupported.
   std::shared_ptr<std::byte> allocate(int64_t bytes, bool on_host) const;
   void copy(void* to, const void* from, int64_t bytes, void* stream) const;
@@ -46,6 +49,7 @@ class Gpu {
  private:
   std::string name_;
   int compute_capability_ = 0;
+  bool is_exclusive_ = false;
   void* previous_context_ = nullptr;
 };
 
