@@ -107,6 +107,10 @@ T __ldg(const T* address) {
   return *address;
 }
 template <class T>
+T __ldca(const T* address) {
+  return *address;
+}
+template <class T>
 T __ldcs(const T* address) {
   return *address;
 }

@@ -39,6 +39,22 @@ class Pending {
   // guess that is checked after the wait.
   __device__ const Params& before_waiting() const { return params_; }
 
+  // Brings the parameter into the constant cache, so that no read of it misses after the wait. A
+  // way out holds these reads in their place, as it does those after the wait.
+  __device__ void prefetch() const {
+#if __CUDA_ARCH__ >= 900
+    constexpr int kWords = sizeof(Params) / sizeof(uint32_t);
+    constexpr int kLineWords = 16;
+    const auto* words = reinterpret_cast<const uint32_t*>(&params_);
+    uint32_t never = never_ & words[kWords - 1];
+#pragma unroll
+    for (int i = 0; i < kWords; i += kLineWords) never &= words[i];
+    asm volatile(
+        "{ .reg .pred leaves; setp.ne.u32 leaves, %0, 0;"
+        " @leaves griddepcontrol.wait; @leaves exit; }" ::"r"(never));
+#endif
+  }
+
  private:
   [[maybe_unused]] uint32_t never_ = 0;
   Params params_;

@@ -1,7 +1,7 @@
 // What the ways of choosing a token's experts share. Where a warp routes one token, each group of
 // experts has a run of lanes, and each lane a run of its group's experts, so lanes are in the order
-// of ids. The other ways divide the experts into chunks: each group is a chunk if only some groups
-// are kept, and otherwise each 32 experts are one.
+// of ids. A team of lanes divides the experts into chunks: each group is a chunk if only some
+// groups are kept, and otherwise each 32 experts are one.
 #pragma once
 
 #include <cmath>
@@ -16,6 +16,7 @@ namespace kvassay::gate {
 
 inline constexpr float kKeyOfNan = -1e30F;
 inline constexpr int kMostChunks = 8;
+inline constexpr int kUsualGroupLanesLog2 = 2;  // Of a router with five to eight groups.
 
 // One row of the scores, or the bias.
 struct Floats {
@@ -58,6 +59,30 @@ struct Call {
   float shared_weight;
   DType scores_dtype;
   bool renormalizes;
+  // Each group has the usual lanes, some are dropped, and two experts of each kept one are enough.
+  bool has_usual_groups;
+};
+
+// The number of rows that are not padding. Nothing waits for its load until it is asked.
+class LiveTokens {
+ public:
+  __device__ explicit LiveTokens(const Call& call) : call_(call) {
+    const int bytes = call.live_tokens_bytes;
+    if (bytes >= 4) words_[0] = read_only<uint32_t>(call.live_tokens);
+    if (bytes == 8) words_[1] = read_only<uint32_t>(call.live_tokens + sizeof(uint32_t));
+    if (bytes == 2) words_[2] = read_only<uint16_t>(call.live_tokens);
+    if (bytes == 1) words_[3] = read_only<uint8_t>(call.live_tokens);
+  }
+
+  __device__ bool lack(int64_t token) const {
+    const uint64_t count = uint64_t{words_[1]} << 32 | (words_[0] | words_[2] | words_[3]);
+    return (call_.live_tokens_bytes > 0) &
+           (((count & call_.live_tokens_sign) != 0) | (static_cast<uint64_t>(token) >= count));
+  }
+
+ private:
+  const Call& call_;
+  uint32_t words_[4] = {};
 };
 
 // The experts of this lane.
@@ -198,30 +223,31 @@ __device__ inline int expert_of(uint64_t entry) {
 }
 
 // Whether this lane's group is kept. A group scores the sum of its best two keys, which take the
-// place of the lane's own in `keys` unless all groups are kept.
-__device__ inline bool competes(const Call& call, BestTwo& keys) {
-  if (call.kept_groups == call.groups) return true;
-#pragma unroll 1
-  for (int distance = 1; distance < 1 << call.group_lanes_log2; distance *= 2) {
+// place of the lane's own in `keys`. The loops unroll if `lanes_log2`, the call's, is a constant.
+__device__ inline bool is_group_kept(const Call& call, int lanes_log2, BestTwo& keys) {
+  for (int distance = 1; distance < 1 << lanes_log2; distance *= 2) {
     keys = keys.with({__shfl_xor_sync(kAllLanes, keys.best, distance),
                       __shfl_xor_sync(kAllLanes, keys.second, distance)});
   }
-  const int own_group = lane_in_warp() >> call.group_lanes_log2;
-  const float own = own_group < call.groups ? group_score(call, keys) : -INFINITY;
+  const int own_group = lane_in_warp() >> lanes_log2;
+  const float own = group_score(call, keys);
   // The lanes of a group share the comparisons with all groups, and count them by ballots.
-  const int lanes = 1 << call.group_lanes_log2;
-  const int first_lane = own_group << call.group_lanes_log2;
+  const int lanes = 1 << lanes_log2;
+  const int first_lane = own_group << lanes_log2;
   const unsigned own_lanes = (kAllLanes >> (kWarpSize - lanes)) << first_lane;
   int better = 0;
-#pragma unroll 1
-  for (int first = 0; first < call.groups; first += lanes) {
+  for (int first = 0; first < kWarpSize >> lanes_log2; first += lanes) {
     const int group = first + lane_in_warp() - first_lane;
-    const float other =
-        __shfl_sync(kAllLanes, own, group << call.group_lanes_log2 & (kWarpSize - 1));
+    const float other = __shfl_sync(kAllLanes, own, group << lanes_log2 & (kWarpSize - 1));
     const bool is_better = ranks_before(other, group, own, own_group);
     better += __popc(__ballot_sync(kAllLanes, is_better & (group < call.groups)) & own_lanes);
   }
   return better < call.kept_groups;
+}
+
+// The same, but it leaves `keys` as they are if all groups are kept.
+__device__ inline bool competes(const Call& call, BestTwo& keys) {
+  return call.kept_groups == call.groups || is_group_kept(call, call.group_lanes_log2, keys);
 }
 
 }  // namespace kvassay::gate

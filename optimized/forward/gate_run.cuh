@@ -8,18 +8,20 @@ namespace kvassay::gate {
 // each quad starts `spacing` elements after the one before it.
 template <int kMost>
 struct Run {
-  __device__ Run(char* first, DType dtype, int count, int spacing = 4) : dtype(dtype) {
+  __device__ Run(char* first, DType dtype, int count, uint32_t spacing = 4) : dtype(dtype) {
     if (dtype == DType::kFloat32) {
 #pragma unroll
       for (int i = 0; i < kMost / 4; ++i) {
-        if (4 * i < count) quads[i] = read_only<uint4>(first + i * spacing * sizeof(float));
+        if (4 * i < count)
+          quads[i] = read_only<uint4>(first + uint64_t{sizeof(float)} * i * spacing);
       }
       return;
     }
 #pragma unroll
     for (int i = 0; i < kMost / 4; ++i) {
-      const auto halves =
-          4 * i < count ? read_only<uint2>(first + i * spacing * sizeof(uint16_t)) : uint2{};
+      const auto halves = 4 * i < count
+                              ? read_only<uint2>(first + uint64_t{sizeof(uint16_t)} * i * spacing)
+                              : uint2{};
       quads[i].x = halves.x;
       quads[i].y = halves.y;
     }

@@ -16,14 +16,20 @@ struct Shortlist {
 
   float4 keys[kWarpSize / 4];  // Minus infinity past the last.
   int experts[kWarpSize];
+  float4 routed_weights[kWarpSize / 4];   // By rank, and then zeros.
   float4 weights[kHeld * kWarpSize / 4];  // Of all experts. For a softmax these are the logits.
 };
+
+// Two experts of each kept group reach this key.
+__device__ inline float least_second_key(BestTwo group, bool is_kept) {
+  return key_from(~warp_max(is_kept ? ~ordered(group.second) : 0));
+}
 
 // A key that at least `routed` of the competing experts reach, and as a rule few more.
 __device__ inline float threshold_for(const Call& call, float own_best, BestTwo group,
                                       bool is_kept) {
   if (call.kept_groups < call.groups && call.routed <= 2 * call.kept_groups)
-    return key_from(~warp_max(is_kept ? ~ordered(group.second) : 0));
+    return least_second_key(group, is_kept);
   uint32_t best = is_kept ? ordered(own_best) : 0;
   uint32_t least = warp_max(best);
 #pragma unroll 1
@@ -44,30 +50,38 @@ __device__ int count_before(int own) {
   return sum;
 }
 
-// Each lane ranks the listed expert whose place is the lane's number.
+// Adding this to a small whole number puts that into the float's low bits, sooner than a
+// conversion.
+__device__ inline int small_integer(float count) {
+  return static_cast<int>(__float_as_uint(count + 0x1p23F) & 0xff);
+}
+
+// Each lane ranks the listed expert whose place is the lane's number. If there is none, the lane's
+// number is its rank.
 template <int kHeld>
-__device__ Choice choose_from_list(Shortlist<kHeld>& list, int length) {
+__device__ int rank_in_list(Shortlist<kHeld>& list, int length) {
   const int lane = lane_in_warp();
   const float own = list.key(lane);
-  float better = 0;
-#pragma unroll 1
-  for (int first = 0; 4 * first < length; first += 2) {
-#pragma unroll
-    for (int quad = 0; quad < 2; ++quad) better += count_above(list.keys[first + quad], own);
-  }
-  int rank = static_cast<int>(better);
+  const auto above_in_half = [&](const float4* quads) {
+    return (count_above(quads[0], own) + count_above(quads[1], own)) +
+           (count_above(quads[2], own) + count_above(quads[3], own));
+  };
+  float better = above_in_half(list.keys);
+  if (length > kWarpSize / 2) better += above_in_half(list.keys + 4);
+  int rank = lane < length ? small_integer(better) : lane;
   // The ranks add up to less if some keys are equal. The lowest id then comes first.
-  if (warp_count(lane < length ? lane - rank : 0) != 0) {
+  if (warp_count(lane - rank) != 0) {
 #pragma unroll 4
     for (int place = 0; place < length; ++place)
-      rank += list.key(place) == own && place < lane ? 1 : 0;
+      rank += list.key(place) == own && place < lane && lane < length ? 1 : 0;
   }
-  return lane < length ? Choice{rank, list.experts[lane]} : Choice{kWarpSize};
+  return rank;
 }
 
 // For a list that would be too long, as many equal keys make it. It takes one expert in each round.
 template <int kHeld>
-__device__ Choice choose_from_registers(const float (&keys)[kHeld], Share share, int routed) {
+__device__ Choice choose_from_registers(const float (&keys)[kHeld], Share share, int routed,
+                                        const Shortlist<kHeld>& list) {
   Choice choice{lane_in_warp()};
   uint64_t taken = ~uint64_t{0};
 #pragma unroll 1
@@ -81,21 +95,31 @@ __device__ Choice choose_from_registers(const float (&keys)[kHeld], Share share,
     taken = best_entry(offer);
     if (rank == choice.rank) choice.expert = expert_of(taken);
   }
+  __syncwarp();
+  choice.weight = list.weight_of(choice.expert);
   return choice;
 }
 
-// Chooses among the experts of `share`. The weight is left to the caller.
-template <int kHeld>
-__device__ Choice choose_best(const float (&keys)[kHeld], Share share, int routed, float threshold,
-                              Shortlist<kHeld>& list) {
-  const auto is_listed = [&](int i) { return (i / 4 * 4 < share.count) & (keys[i] >= threshold); };
-  int listed = 0;
+// Chooses among the experts of `share`. Each lane calls `use` with a rank of its own.
+template <int kHeld, class Use>
+__device__ void choose_best(const float (&keys)[kHeld], Share share, int routed, float threshold,
+                            Shortlist<kHeld>& list, const Use& use) {
+  // No key reaches NaN.
+  const auto is_listed = [&](int i) {
+    return keys[i] >= (i / 4 * 4 < share.count ? threshold : NAN);
+  };
+  const auto count_of = [&](int i) { return is_listed(i) ? 1.0F : 0.0F; };
+  float count = 0;
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) listed += is_listed(i) ? 1 : 0;
+  for (int i = 0; i < kHeld; i += 4) {
+    const float in_quad = (count_of(i) + count_of(i + 1)) + (count_of(i + 2) + count_of(i + 3));
+    count = i == 0 ? in_quad : count + in_quad;
+  }
+  const int listed = small_integer(count);
   const int length = warp_count(listed);
-  if (length > kWarpSize) return choose_from_registers(keys, share, routed);
-
   int place = count_before<kHeld>(listed);
+  if (length > kWarpSize) return use(choose_from_registers(keys, share, routed, list));
+
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
     if (!is_listed(i)) continue;
@@ -104,38 +128,43 @@ __device__ Choice choose_best(const float (&keys)[kHeld], Share share, int route
   }
   if (lane_in_warp() >= length) list.key(lane_in_warp()) = -INFINITY;
   __syncwarp();
-  return choose_from_list(list, length);
+  const int expert = lane_in_warp() < length ? list.experts[lane_in_warp()] : 0;
+  const float weight = list.weight_of(expert);
+  use(Choice{rank_in_list(list, length), expert, weight});
 }
 
-// For up to one routed expert a lane. `bias` is minus infinity past the lane's share.
-template <Scoring kScoring, int kHeld>
-__device__ Choice choose_by_shortlist(const Call& call, const Run<kHeld>& scores,
-                                      const float (&bias)[kHeld], Share share,
-                                      Shortlist<kHeld>& list) {
+template <int kCount>
+__device__ BestTwo best_two_of(const float* keys) {
+  if constexpr (kCount == 2) {
+    return BestTwo::of(keys[0], keys[1]);
+  } else {
+    return best_two_of<kCount / 2>(keys).with(best_two_of<kCount / 2>(keys + kCount / 2));
+  }
+}
+
+// For up to one routed expert a lane. The lane's choice goes to `use`, so that the code of the rare
+// ways need not lie in that of the usual one.
+template <Scoring kScoring, int kHeld, class Use>
+__device__ void choose_by_shortlist(const Call& call, const Run<kHeld>& scores,
+                                    const Run<kHeld>& bias, Share share, Shortlist<kHeld>& list,
+                                    const Use& use) {
   float weights[kHeld];
   float keys[kHeld];
-  float total = 0;
   scores.unpack(weights);
+  bias.unpack(keys);
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
     weights[i] = activate(kScoring, weights[i], call.cap);
-    keys[i] = weights[i] + bias[i];
-    total += keys[i];
-    if (kScoring == Scoring::kSoftmax) weights[i] = keys[i];
+    const float key = weights[i] + (i / 4 * 4 < share.count ? keys[i] : -INFINITY);
+    keys[i] = std::isnan(key) ? kKeyOfNan : key;
+    if (kScoring == Scoring::kSoftmax) weights[i] = key;
   }
 #pragma unroll
   for (int i = 0; i < kHeld; i += 4) {
     const float4 quad{weights[i], weights[i + 1], weights[i + 2], weights[i + 3]};
-    if (i < share.count) list.weights[(share.first + i) / 4] = quad;
+    if (i < share.count) list.weights[static_cast<unsigned>(share.first) / 4 + i / 4] = quad;
   }
-  __syncwarp();
-  if (__any_sync(kAllLanes, std::isnan(total))) {
-#pragma unroll
-    for (float& key : keys) key = key_of(key);
-  }
-  BestTwo best;
-#pragma unroll
-  for (const float key : keys) best.add(key);
+  BestTwo best = best_two_of<kHeld>(keys);
   const float own_best = best.best;
   Softmax softmax;
   if (kScoring == Scoring::kSoftmax) {
@@ -145,15 +174,31 @@ __device__ Choice choose_by_shortlist(const Call& call, const Run<kHeld>& scores
     for (const float key : keys) sum += __expf(key - softmax.highest);
     softmax.sum = warp_sum(sum);
   }
-  const bool is_kept = competes(call, best);
-  if (!is_kept) share.count = 0;
-  Choice choice =
-      choose_best(keys, share, call.routed, threshold_for(call, own_best, best, is_kept), list);
-  if (choice.rank < call.routed) {
-    const float weight = list.weight_of(choice.expert);
-    choice.weight = kScoring == Scoring::kSoftmax ? softmax.of(weight) : weight;
+  bool is_kept = true;
+  float threshold = 0;
+  if (call.has_usual_groups) {
+    is_kept = is_group_kept(call, kUsualGroupLanesLog2, best);
+    threshold = least_second_key(best, is_kept);
+  } else {
+    is_kept = competes(call, best);
+    threshold = threshold_for(call, own_best, best, is_kept);
   }
-  return choice;
+  if (!is_kept) share.count = 0;
+  choose_best(keys, share, call.routed, threshold, list, [&](Choice choice) {
+    if (kScoring == Scoring::kSoftmax) choice.weight = softmax.of(choice.weight);
+    if (choice.rank >= call.routed) choice.weight = 0;
+    use(choice);
+  });
+}
+
+// The sum of the warp's weights. For up to eight, shared memory is quicker than five shuffles.
+template <int kHeld>
+__device__ float sum_of_routed(const Call& call, const Choice& choice, Shortlist<kHeld>& list) {
+  (&list.routed_weights[0].x)[choice.rank] = choice.weight;
+  __syncwarp();
+  const auto sum_of = [](float4 quad) { return (quad.x + quad.y) + (quad.z + quad.w); };
+  const float sum = sum_of(list.routed_weights[0]) + sum_of(list.routed_weights[1]);
+  return call.routed > 8 ? warp_sum(choice.weight) : sum;
 }
 
 }  // namespace kvassay::gate

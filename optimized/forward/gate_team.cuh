@@ -12,7 +12,7 @@ inline constexpr int kTeamHeld = 4 * kMostChunks;
 inline constexpr int kMostTeamListed = 64;
 inline constexpr int kMostTeamRouted = 2 * kMostChunks;
 
-__device__ inline int lane_in_team() { return thread_in_block() % kTeamLanes; }
+__device__ inline int lane_in_team() { return thread_in_block() & (kTeamLanes - 1); }
 
 // A team's shared memory.
 struct TeamMemory {
@@ -169,7 +169,7 @@ __device__ inline void rank_list(const Call& call, int length, TeamMemory& memor
 // has no expert.
 struct TeamBias {
   // The whole block calls this.
-  __device__ void fill(const Call& call) {
+  __device__ void fill(const Call& call, DType dtype) {
 #pragma unroll 1
     for (int quad = thread_in_block(); quad < kMostChunks * kTeamLanes;
          quad += static_cast<int>(blockDim.x)) {
@@ -178,8 +178,7 @@ struct TeamBias {
       const bool has_experts = in_chunk < call.chunk_size && first < call.experts;
       const bool has_bias = has_experts && call.bias.data != nullptr;
       float values[4];
-      Run<4>(call.bias.data + (has_bias ? first * call.bias.step : 0), call.bias.dtype,
-             has_bias ? 4 : 0)
+      Run<4>(call.bias.data + (has_bias ? first * call.bias.step : 0), dtype, has_bias ? 4 : 0)
           .unpack(values);
       const float absent = has_experts ? 0 : -INFINITY;
       quads[quad] = {values[0] + absent, values[1] + absent, values[2] + absent,

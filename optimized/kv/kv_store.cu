@@ -14,7 +14,7 @@
 namespace kvassay {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kThreads = 256;
 
 struct Side {
   static Side of(const Tensor& rows, const Tensor& cache, const std::optional<Tensor>& scale,
@@ -31,17 +31,15 @@ struct Side {
 };
 
 struct Params {
-  // Flags a slot past the end.
-  __device__ bool is_stored(int64_t slot) const {
-    if (slot == reserved) return false;
-    if (slot >= slot_count) flag_bad_data(status);
-    return in_range(slot, slot_count);
+  __device__ void flag_if_past_end(int64_t slot) const {
+    if (slot >= slot_count && slot != reserved) flag_bad_data(status);
   }
 
   Side sides[2];
   IntegerList slots;  // [tokens]; negative is skipped
   int64_t slot_count;
   int64_t reserved;
+  uint32_t reserved_row;  // The same if the caches have that slot, and else one past their end.
   int64_t row_pieces;     // At least 1, so that the slot of an empty row is checked too.
   Divisor by_row_pieces;  // Only for the packed kernels.
   int64_t items;
@@ -89,29 +87,36 @@ __global__ void __launch_bounds__(kThreads)
   const IntegerCell slot_cell(p.slots, token);
   char* from[2];
   char* first_slot[2];
+  bool has_piece[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    const int64_t column = piece < p.sides[i].pieces ? piece : 0;
+    has_piece[i] = piece < static_cast<int>(p.sides[i].pieces);
+    const int64_t column = has_piece[i] ? piece : 0;
     from[i] = p.sides[i].rows.at(token) + column * kPieceBytes;
     first_slot[i] = p.sides[i].cache.data + column * (kCopies ? kPackBytes : kPackReals);
   }
   work_out_now(slot_cell.address(), from[0], from[1], first_slot[0], first_slot[1]);
+  pending.prefetch();
   pending.wait();
   if (is_spare) return;
 
-  const int64_t slot = slot_cell.read();
+  const RowNumber slot = slot_cell.read();
   RealPack packs[2] = {};
   float scales[2] = {1, 1};
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    if (piece < p.sides[i].pieces) packs[i] = RealPack::read(kFrom, from[i]);
+    if (has_piece[i]) packs[i] = RealPack::read(kFrom, from[i]);
     if (!kCopies && p.sides[i].scale != nullptr) scales[i] = __ldg(p.sides[i].scale);
   }
-  if (!p.is_stored(slot)) return;
+  const bool is_stored = slot.is_below(p.slot_count) & (slot.low != p.reserved_row);
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    if (piece >= p.sides[i].pieces) continue;
-    char* to = first_slot[i] + slot * p.sides[i].cache.steps[0];
+    uint64_t offset = slot.offset(p.sides[i].cache.steps[0]);
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+l"(offset));  // So that it is worked out while the slot is being checked.
+#endif
+    if (!(is_stored & has_piece[i])) continue;
+    char* to = first_slot[i] + offset;
     if constexpr (kCopies) {
       packs[i].write(kFrom, to);
     } else {
@@ -124,6 +129,7 @@ __global__ void __launch_bounds__(kThreads)
       element_at<uint2>(to) = make_uint2(pair(0) | pair(2) << 16, pair(4) | pair(6) << 16);
     }
   }
+  if (!is_stored) p.flag_if_past_end(slot.value());
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -134,7 +140,8 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t token = item / p.row_pieces;
     const int64_t column = item % p.row_pieces;
     const int64_t slot = p.slots[token];
-    if (!p.is_stored(slot)) continue;
+    p.flag_if_past_end(slot);
+    if (slot == p.reserved || !in_range(slot, p.slot_count)) continue;
     for (const Side& side : p.sides) {
       if (column >= side.pieces) continue;
       char* from = side.rows.at(token, column);
@@ -160,25 +167,29 @@ LaunchInfo kv_store(const KvStoreArgs& args, const LaunchOptions& options) {
       std::ranges::all_of(
           std::array{&args.k, &args.v, &args.k_cache, &args.v_cache},
           [&](const Tensor* tensor) { return has_aligned_runs(*tensor, pack_elements); }) &&
-      width > 0 &&
+      has_near_rows(args.k_cache) && has_near_rows(args.v_cache) && width > 0 &&
       saturating_multiply(std::max<int64_t>(tokens, 1), width / pack_elements) <= kInt32Max;
   const std::string_view variant =
       choose_variant(options.variant, {{"packed", has_packs}, {"strided"}});
   const bool is_packed = variant == "packed";
   const int64_t piece_elements = is_packed ? pack_elements : 1;
   const int64_t row_pieces = std::max<int64_t>(width / piece_elements, 1);
-  const Params params{.sides = {Side::of(args.k, args.k_cache, args.k_scale, piece_elements),
-                                Side::of(args.v, args.v_cache, args.v_scale, piece_elements)},
-                      .slots = IntegerList::of(args.indices),
-                      .slot_count = args.k_cache.shape[0],
-                      .reserved = args.reserved_skip_index,
-                      .row_pieces = row_pieces,
-                      .by_row_pieces = Divisor(is_packed ? static_cast<int>(row_pieces) : 1),
-                      .items = saturating_multiply(tokens, row_pieces),
-                      .dtype = dtype,
-                      .element_bytes = static_cast<int>(element_bytes(dtype)),
-                      .narrows = args.narrows(),
-                      .status = data_or_null<int32_t>(args.status)};
+  const int64_t slots = args.k_cache.shape[0];
+  const int64_t reserved = args.reserved_skip_index;
+  const Params params{
+      .sides = {Side::of(args.k, args.k_cache, args.k_scale, piece_elements),
+                Side::of(args.v, args.v_cache, args.v_scale, piece_elements)},
+      .slots = IntegerList::of(args.indices),
+      .slot_count = slots,
+      .reserved = reserved,
+      .reserved_row = static_cast<uint32_t>(reserved >= 0 ? std::min(reserved, slots) : slots),
+      .row_pieces = row_pieces,
+      .by_row_pieces = Divisor(is_packed ? static_cast<int>(row_pieces) : 1),
+      .items = saturating_multiply(tokens, row_pieces),
+      .dtype = dtype,
+      .element_bytes = static_cast<int>(element_bytes(dtype)),
+      .narrows = args.narrows(),
+      .status = data_or_null<int32_t>(args.status)};
   const CurrentDevice device(args.k.device);
   if (!is_packed) {
     Kernel<Params>{strided_kernel, kThreads}.launch_over(params.items, device, options.stream,

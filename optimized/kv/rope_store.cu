@@ -16,26 +16,13 @@
 namespace kvassay {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int64_t kLeastStreamedBytes = 32 << 20;
+constexpr int kThreads = 256;
 
 // A piece is one pair of elements or one element to copy. In the packed kernel it is eight of
 // those.
 struct Params {
-  // Flags a slot past the end.
-  __device__ bool is_stored(int64_t slot) const {
+  __device__ void flag_if_past_end(int64_t slot) const {
     if (slot >= slot_count) flag_bad_data(status);
-    return in_range(slot, slot_count);
-  }
-  // Flags a position that the table lacks.
-  __device__ bool has_angles(int64_t position) const {
-    const bool is_known = !has_table || in_range(position, table_rows);
-    if (!is_known) flag_bad_data(status);
-    return is_known;
-  }
-  // A call that is larger than the cache should not push the table out of it.
-  __device__ uint4 read_pack(char* address) const {
-    return streams ? __ldcs(&element_at<uint4>(address)) : element_at<uint4>(address);
   }
   // A pair's angle at position 1, in whole turns.
   __device__ double turns_of(int64_t pair) const {
@@ -67,7 +54,6 @@ struct Params {
   bool is_interleaved;
   int32_t* status;
   // Only for the packed kernel.
-  bool streams = false;
   Divisor by_token_items{1};
   Divisor by_rotation_pieces{1};
   Divisor by_copy_pieces{1};
@@ -91,10 +77,9 @@ __device__ void rotate(float& first, float& second, float cos, float sin) {
 
 // The rotations of four neighbouring pairs.
 struct Quad {
-  __device__ void read(const Params& p, int64_t position, int pair) {
-    const char* cosines = p.table.at(position) + pair * sizeof(float);
+  __device__ void read(const Params& p, const char* cosines) {
     spread(read_only<float4>(cosines), cos);
-    spread(read_only<float4>(cosines + p.pairs * sizeof(float)), sin);
+    spread(read_only<float4>(cosines + static_cast<int>(p.pairs) * sizeof(float)), sin);
   }
   __device__ void compute(const Params& p, double turns) {
 #pragma unroll
@@ -111,90 +96,126 @@ struct Quad {
   float sin[4];
 };
 
-// Takes one pack from each half of the rotated part. With NeoX's pairs they are each other's
-// partners.
+// A call that is larger than the cache should not push the table out of it, so with kStreams its
+// heads are marked to leave first. Unlike a plain load, these stay ahead of the checks.
+template <bool kStreams>
+__device__ uint4 load_pack(char* address) {
+  const uint4* pack = &element_at<uint4>(address);
+  return kStreams ? __ldcs(pack) : __ldca(pack);
+}
+
+template <bool kStreams>
+__device__ void store_pack(char* address, uint4 pack) {
+  if constexpr (kStreams) {
+    __stcs(&element_at<uint4>(address), pack);
+  } else {
+    element_at<uint4>(address) = pack;
+  }
+}
+
 template <DType kDtype, bool kIsInterleaved>
-__device__ void rotate_packs(const Pending<Params>& pending, int token, int item, bool is_spare) {
-  const Params& p = pending.before_waiting();
-  const int head = p.by_rotation_pieces.quotient(item);
-  const int piece = item - head * p.by_rotation_pieces.value();
-  const int64_t kv_head = head - p.heads;
-  const int64_t offsets[] = {int64_t{piece} * kPackBytes, (piece + p.rotation_pieces) * kPackBytes};
-  char* row = kv_head < 0 ? p.q.at(token, head) : p.k.at(token, kv_head);
-  const IntegerCell position_cell(p.positions, token);
-  const IntegerCell slot_cell(p.slots, token);
-  work_out_now(row + offsets[0], row + offsets[1], position_cell.address(), slot_cell.address());
-  pending.wait();
-  if (is_spare) return;
-
-  const int64_t position = position_cell.read();
-  const int64_t slot = slot_cell.read();
-  RealPack packs[] = {{p.read_pack(row + offsets[0]), {}}, {p.read_pack(row + offsets[1]), {}}};
-  if (!p.has_angles(position)) return;
-
-  Quad quads[2];
+__device__ void rotate(uint4 (&packs)[2], const Quad (&quads)[2]) {
   float values[2][kPackReals];
 #pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    const int pair =
-        4 * (kIsInterleaved ? piece + i * p.by_rotation_pieces.value() : 2 * piece + i);
-    if (p.has_table) {
-      quads[i].read(p, position, pair);
-    } else {
-      quads[i].compute(p, static_cast<double>(position) * p.turns_of(pair));
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < 2; ++i) packs[i].unpack(kDtype, values[i]);
+  for (int i = 0; i < 2; ++i) RealPack{packs[i], {}}.unpack(kDtype, values[i]);
 #pragma unroll
   for (int i = 0; i < kPackReals; ++i) {
     float& first = kIsInterleaved ? values[i / 4][2 * (i % 4)] : values[0][i];
     float& second = kIsInterleaved ? values[i / 4][2 * (i % 4) + 1] : values[1][i];
     rotate(first, second, quads[i / 4].cos[i % 4], quads[i / 4].sin[i % 4]);
   }
-  const bool is_stored = kv_head >= 0 && p.is_stored(slot);
+#pragma unroll
+  for (int i = 0; i < 2; ++i) packs[i] = RealPack::of<kDtype>(values[i]).first;
+}
+
+// Takes one pack from each half of the rotated part of a head. With NeoX's pairs they are each
+// other's partners.
+template <DType kDtype, bool kIsInterleaved, bool kStreams>
+__device__ void rotate_packs(const Pending<Params>& pending, int token, int item, bool is_spare) {
+  const Params& p = pending.before_waiting();
+  const int pieces = p.by_rotation_pieces.value();
+  const int head = p.by_rotation_pieces.quotient(item);
+  const int piece = item - head * pieces;
+  const int kv_head = head - static_cast<int>(p.heads);
+  const int offsets[] = {piece * kPackBytes, (piece + pieces) * kPackBytes};
+  const int pairs[] = {4 * (kIsInterleaved ? piece : 2 * piece),
+                       4 * (kIsInterleaved ? piece + pieces : 2 * piece + 1)};
+  char* row = kv_head < 0 ? p.q.at(token, head) : p.k.at(token, kv_head);
+  char* first_slot = p.k_pool.at(0, max(kv_head, 0));
+  const IntegerCell position_cell(p.positions, token);
+  const IntegerCell slot_cell(p.slots, token);
+  work_out_now(row + offsets[0], row + offsets[1], first_slot, position_cell.address(),
+               slot_cell.address());
+  pending.wait();
+  if (is_spare) return;
+
+  const RowNumber position = position_cell.read();
+  const RowNumber slot = slot_cell.read();
+  uint4 packs[] = {load_pack<kStreams>(row + offsets[0]), load_pack<kStreams>(row + offsets[1])};
+  Quad quads[2];
+  if (position.is_below(p.table_rows)) {
+    const char* angles = p.table.data + position.offset(p.table.steps[0]);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) quads[i].read(p, angles + pairs[i] * sizeof(float));
+  } else if (p.has_table) {
+    return flag_bad_data(p.status);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      quads[i].compute(p, static_cast<double>(position.value()) * p.turns_of(pairs[i]));
+  }
+
+  rotate<kDtype, kIsInterleaved>(packs, quads);
+  const bool is_stored = (kv_head >= 0) & slot.is_below(p.slot_count);
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    const RealPack pack = RealPack::of<kDtype>(values[i]);
-    pack.write(kDtype, row + offsets[i]);
-    if (is_stored) pack.write(kDtype, p.k_pool.at(slot, kv_head) + offsets[i]);
+    store_pack<kStreams>(row + offsets[i], packs[i]);
+    if (is_stored)
+      store_pack<kStreams>(first_slot + slot.offset(p.k_pool.steps[0]) + offsets[i], packs[i]);
   }
 }
 
+// Every token has such items, so they alone flag a bad slot.
+template <bool kStreams>
 __device__ void copy_pack(const Pending<Params>& pending, int token, int item, bool is_spare) {
   const Params& p = pending.before_waiting();
   const int head = p.by_copy_pieces.quotient(item);
   const int piece = item - head * p.by_copy_pieces.value();
-  const bool is_value = piece < p.value_pieces;
-  const int64_t offset =
-      (is_value ? piece : piece - p.value_pieces + 2 * p.rotation_pieces) * kPackBytes;
+  const int value_pieces = static_cast<int>(p.value_pieces);
+  const bool is_value = piece < value_pieces;
+  const int offset =
+      (is_value ? piece : piece - value_pieces + 2 * p.by_rotation_pieces.value()) * kPackBytes;
   char* from = (is_value ? p.v.at(token, head) : p.k.at(token, head)) + offset;
+  char* first_slot = (is_value ? p.v_pool.at(0, head) : p.k_pool.at(0, head)) + offset;
+  const int64_t slot_bytes = is_value ? p.v_pool.steps[0] : p.k_pool.steps[0];
   const IntegerCell slot_cell(p.slots, token);
-  work_out_now(from, slot_cell.address());
+  work_out_now(from, first_slot, slot_cell.address());
   pending.wait();
   if (is_spare) return;
-  const int64_t slot = slot_cell.read();
-  const uint4 pack = p.read_pack(from);
-  if (p.is_stored(slot))
-    element_at<uint4>((is_value ? p.v_pool.at(slot, head) : p.k_pool.at(slot, head)) + offset) =
-        pack;
+
+  const RowNumber slot = slot_cell.read();
+  const uint4 pack = load_pack<kStreams>(from);
+  if (!slot.is_below(p.slot_count)) return p.flag_if_past_end(slot.value());
+  store_pack<kStreams>(first_slot + slot.offset(slot_bytes), pack);
 }
 
-template <DType kDtype, bool kIsInterleaved>
+template <DType kDtype, bool kIsInterleaved, bool kStreams>
 __global__ void __launch_bounds__(kThreads)
     packed_kernel(const __grid_constant__ Pending<Params> pending) {
   const int64_t thread = whole_grid().thread();
   let_next_kernel_start();
   // A short call is over in a microsecond, so all that needs no memory is done before the wait.
+  if (!kStreams) pending.prefetch();
   const Params& p = pending.before_waiting();
   const bool is_spare = thread >= p.items;
   const int place = is_spare ? 0 : static_cast<int>(thread);
   const int token = p.by_token_items.quotient(place);
   const int item = place - token * p.by_token_items.value();
-  if (item < p.rotations) {
-    rotate_packs<kDtype, kIsInterleaved>(pending, token, item, is_spare);
+  const int rotations = static_cast<int>(p.rotations);
+  if (item < rotations) {
+    rotate_packs<kDtype, kIsInterleaved, kStreams>(pending, token, item, is_spare);
   } else {
-    copy_pack(pending, token, item - static_cast<int>(p.rotations), is_spare);
+    copy_pack<kStreams>(pending, token, item - rotations, is_spare);
   }
 }
 
@@ -235,8 +256,11 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t token = thread / p.token_items;
     const int64_t item = thread % p.token_items;
     const int64_t position = p.positions[token];
-    const int64_t slot = p.is_stored(p.slots[token]) ? p.slots[token] : -1;
-    if (!p.has_angles(position) || item == p.token_items - 1) continue;
+    const int64_t slot = in_range(p.slots[token], p.slot_count) ? p.slots[token] : -1;
+    const bool has_angles = !p.has_table || in_range(position, p.table_rows);
+    p.flag_if_past_end(p.slots[token]);
+    if (!has_angles) flag_bad_data(p.status);
+    if (!has_angles || item == p.token_items - 1) continue;
     if (item < p.rotations) {
       rotate_pair(p, token, item, position, slot);
     } else if (slot >= 0) {
@@ -289,37 +313,48 @@ bool has_packs(const RopeStoreArgs& args) {
          args.rotated_dims() % (int64_t{2} * kPackReals) == 0 &&
          std::ranges::all_of(std::array{&args.q, &args.k, &args.v, &args.k_pool, &args.v_pool},
                              is_packed) &&
-         (!args.cos_sin_cache || has_whole_packs(*args.cos_sin_cache)) &&
+         has_near_rows(args.k_pool) && has_near_rows(args.v_pool) &&
+         (!args.cos_sin_cache ||
+          (has_whole_packs(*args.cos_sin_cache) && has_near_rows(*args.cos_sin_cache))) &&
          params_of(args, kPackReals).items <= kInt32Max;
 }
 
-template <DType kDtype>
-auto packed_kernel_for(bool is_interleaved) {
-  return is_interleaved ? packed_kernel<kDtype, true> : packed_kernel<kDtype, false>;
+template <bool kStreams>
+void launch_packed(const RopeStoreArgs& args, Params params, const CurrentDevice& device,
+                   cudaStream_t stream) {
+  using enum DType;
+  params.by_token_items = Divisor(static_cast<int>(params.token_items));
+  params.by_rotation_pieces = Divisor(static_cast<int>(params.rotation_pieces));
+  params.by_copy_pieces = Divisor(static_cast<int>(params.copy_pieces));
+  const auto kernel = args.q.dtype == kFloat16
+                          ? (args.interleaved ? packed_kernel<kFloat16, true, kStreams>
+                                              : packed_kernel<kFloat16, false, kStreams>)
+                          : (args.interleaved ? packed_kernel<kBfloat16, true, kStreams>
+                                              : packed_kernel<kBfloat16, false, kStreams>);
+  const int threads = threads_to_spread(params.items, kThreads, device);
+  Kernel<Params>{kernel, threads}.launch(ceil_div(params.items, threads), stream, params);
 }
 
 }  // namespace
 
 LaunchInfo rope_store(const RopeStoreArgs& args, const LaunchOptions& options) {
+  constexpr int64_t kMostCachedItems = (32 << 20) / (2 * kPackBytes);
   check(args);
-  const std::string_view variant =
-      choose_variant(options.variant, {{"packed", has_packs(args)}, {"strided"}});
+  const bool fits = has_packs(args);
+  const Params packed = params_of(args, kPackReals);
+  const std::string_view variant = choose_variant(
+      options.variant,
+      {{"packed", fits, packed.items <= kMostCachedItems}, {"streamed", fits}, {"strided"}});
   const CurrentDevice device(args.q.device);
-  Params params = params_of(args, variant == "packed" ? kPackReals : 1);
-  if (variant == "strided") {
+  if (variant == "packed") {
+    launch_packed</*kStreams=*/false>(args, packed, device, options.stream);
+  } else if (variant == "streamed") {
+    launch_packed</*kStreams=*/true>(args, packed, device, options.stream);
+  } else {
+    const Params params = params_of(args, 1);
     Kernel<Params>{strided_kernel, kThreads}.launch_over(params.items, device, options.stream,
                                                          params);
-    return {variant};
   }
-  params.streams = params.items * 2 * kPackBytes > kLeastStreamedBytes;
-  params.by_token_items = Divisor(static_cast<int>(params.token_items));
-  params.by_rotation_pieces = Divisor(static_cast<int>(params.rotation_pieces));
-  params.by_copy_pieces = Divisor(static_cast<int>(params.copy_pieces));
-  const auto kernel = args.q.dtype == DType::kFloat16
-                          ? packed_kernel_for<DType::kFloat16>(args.interleaved)
-                          : packed_kernel_for<DType::kBfloat16>(args.interleaved);
-  const int threads = threads_to_spread(params.items, kThreads, device);
-  Kernel<Params>{kernel, threads}.launch(ceil_div(params.items, threads), options.stream, params);
   return {variant};
 }
 

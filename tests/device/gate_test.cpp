@@ -61,7 +61,7 @@ TEST_P(Gate, RoutesLikeTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Variants, Gate, ::testing::Values("block", "teams", "shortlist", "rounds"),
+INSTANTIATE_TEST_SUITE_P(Variants, Gate, ::testing::Values("teams", "shortlist", "rounds"),
                          [](const auto& info) { return std::string(info.param); });
 
 }  // namespace
