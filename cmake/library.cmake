@@ -1,6 +1,7 @@
 # kvassay::kernels as other projects see it, and the package that find_package(kvassay) reads.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.h core/ops/*.h guard/guard.h optimized/*.h optimized/topk/topk_capturer.h
+     core/*.h core/ops/*.h guard/guard.h optimized/*.h optimized/kv/kv_offloader.h
+     optimized/topk/topk_capturer.h
      optimized/include/kvassay/*.h)
 set(public_dir ${PROJECT_BINARY_DIR}/public_headers)
 list(TRANSFORM headers REPLACE "^(optimized/include/kvassay/)?(.+)" ${public_dir}/kvassay/\\2

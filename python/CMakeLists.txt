@@ -12,7 +12,7 @@ endif()
 # Apart, because libFuzzer needs static thread-local storage, of which a process has too little to
 # spare for a module that holds the CUDA runtime too.
 nanobind_add_module(_native ${options}
-  native/module.cpp native/calls.cpp native/cases.cpp)
+  native/module.cpp native/calls.cpp native/cases.cpp native/offloader.cpp)
 nanobind_add_module(_worker_loop ${options}
   native/worker.cpp native/description.cpp)
 set_target_properties(${nanobind} PROPERTIES KVASSAY_NO_TIDY ON COMPILE_FLAGS -w)

@@ -16,6 +16,8 @@ namespace kvassay::gate {
 
 inline constexpr float kKeyOfNan = -1e30F;
 inline constexpr int kMostChunks = 8;
+inline constexpr int kFewRouted = 8;
+inline constexpr int kWarpSizeLog2 = 5;
 inline constexpr int kUsualGroupLanesLog2 = 2;  // Of a router with five to eight groups.
 
 // One row of the scores, or the bias.
@@ -62,6 +64,32 @@ struct Call {
   // Each group has the usual lanes, some are dropped, and two experts of each kept one are enough.
   bool has_usual_groups;
 };
+
+// The kinds of router that have kernels of their own. The last two have float32 scores and bias,
+// and choose at most kFewRouted experts. The last also has only one group.
+enum class Router : uint8_t { kAny, kUsual, kUngrouped };
+
+inline Router router_of(const Call& call) {
+  if (call.scores_dtype != DType::kFloat32 || call.bias.dtype != DType::kFloat32 ||
+      call.routed > kFewRouted)
+    return Router::kAny;
+  return call.groups == 1 ? Router::kUngrouped : Router::kUsual;
+}
+
+// The same call, in which the compiler can see what follows from its kind, and so leave out
+// branches. The scores must be in aligned quads.
+template <Router kRouter>
+__device__ Call known_as(Call call) {
+  if (kRouter == Router::kAny) return call;
+  call.scores_dtype = call.bias.dtype = DType::kFloat32;
+  call.scores.steps[1] = sizeof(float);
+  call.routed = min(call.routed, kFewRouted);
+  if (kRouter == Router::kUsual) return call;
+  call.groups = call.kept_groups = 1;
+  call.group_lanes_log2 = kWarpSizeLog2;
+  call.has_usual_groups = false;
+  return call;
+}
 
 // The number of rows that are not padding. Nothing waits for its load until it is asked.
 class LiveTokens {

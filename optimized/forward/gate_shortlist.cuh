@@ -56,25 +56,29 @@ __device__ inline int small_integer(float count) {
   return static_cast<int>(__float_as_uint(count + 0x1p23F) & 0xff);
 }
 
-// Each lane ranks the listed expert whose place is the lane's number. If there is none, the lane's
-// number is its rank.
-template <int kHeld>
-__device__ int rank_in_list(Shortlist<kHeld>& list, int length) {
+// How many keys of the list's quads from kFirst to kEnd are above this one.
+template <int kFirst, int kEnd>
+__device__ float count_above(const float4* keys, float own) {
+  if constexpr (kEnd - kFirst == 1) {
+    return count_above(keys[kFirst], own);
+  } else {
+    constexpr int kMiddle = (kFirst + kEnd) / 2;
+    return count_above<kFirst, kMiddle>(keys, own) + count_above<kMiddle, kEnd>(keys, own);
+  }
+}
+
+// A lane's rank among the whole list, given that among the list's first kQuads. The whole warp
+// calls this.
+template <int kQuads, int kHeld>
+__device__ int complete_rank(Shortlist<kHeld>& list, int length, int rank) {
   const int lane = lane_in_warp();
   const float own = list.key(lane);
-  const auto above_in_half = [&](const float4* quads) {
-    return (count_above(quads[0], own) + count_above(quads[1], own)) +
-           (count_above(quads[2], own) + count_above(quads[3], own));
-  };
-  float better = above_in_half(list.keys);
-  if (length > kWarpSize / 2) better += above_in_half(list.keys + 4);
-  int rank = lane < length ? small_integer(better) : lane;
-  // The ranks add up to less if some keys are equal. The lowest id then comes first.
-  if (warp_count(lane - rank) != 0) {
+  if (lane < length) rank += small_integer(count_above<kQuads, kWarpSize / 4>(list.keys, own));
+  if (warp_count(lane - rank) == 0) return rank;
+  // Of equal keys, the lowest id comes first.
 #pragma unroll 4
-    for (int place = 0; place < length; ++place)
-      rank += list.key(place) == own && place < lane && lane < length ? 1 : 0;
-  }
+  for (int place = 0; place < length; ++place)
+    rank += list.key(place) == own && place < lane && lane < length ? 1 : 0;
   return rank;
 }
 
@@ -100,8 +104,9 @@ __device__ Choice choose_from_registers(const float (&keys)[kHeld], Share share,
   return choice;
 }
 
-// Chooses among the experts of `share`. Each lane calls `use` with a rank of its own.
-template <int kHeld, class Use>
+// Chooses among the experts of `share`. Each lane calls `use` with a rank of its own. Few lists
+// are longer than kUsualQuads.
+template <int kUsualQuads, int kHeld, class Use>
 __device__ void choose_best(const float (&keys)[kHeld], Share share, int routed, float threshold,
                             Shortlist<kHeld>& list, const Use& use) {
   // No key reaches NaN.
@@ -126,11 +131,18 @@ __device__ void choose_best(const float (&keys)[kHeld], Share share, int routed,
     list.key(place) = keys[i];
     list.experts[place++] = share.first + i;
   }
-  if (lane_in_warp() >= length) list.key(lane_in_warp()) = -INFINITY;
+  const int lane = lane_in_warp();
+  if (lane >= length) list.key(lane) = -INFINITY;
   __syncwarp();
-  const int expert = lane_in_warp() < length ? list.experts[lane_in_warp()] : 0;
+  const int expert = lane < length ? list.experts[lane] : 0;
   const float weight = list.weight_of(expert);
-  use(Choice{rank_in_list(list, length), expert, weight});
+  // Each lane ranks the listed expert whose place is the lane's number, if there is one.
+  const int above = small_integer(count_above<0, kUsualQuads>(list.keys, list.key(lane)));
+  const int rank = lane < length ? above : lane;
+  // The ranks add up to less than the places if any is too low.
+  if (warp_count(lane - rank) > 0)
+    return use(Choice{complete_rank<kUsualQuads>(list, length, rank), expert, weight});
+  use(Choice{rank, expert, weight});
 }
 
 template <int kCount>
@@ -144,7 +156,7 @@ __device__ BestTwo best_two_of(const float* keys) {
 
 // For up to one routed expert a lane. The lane's choice goes to `use`, so that the code of the rare
 // ways need not lie in that of the usual one.
-template <Scoring kScoring, int kHeld, class Use>
+template <Scoring kScoring, Router kRouter, int kHeld, class Use>
 __device__ void choose_by_shortlist(const Call& call, const Run<kHeld>& scores,
                                     const Run<kHeld>& bias, Share share, Shortlist<kHeld>& list,
                                     const Use& use) {
@@ -184,21 +196,22 @@ __device__ void choose_by_shortlist(const Call& call, const Run<kHeld>& scores,
     threshold = threshold_for(call, own_best, best, is_kept);
   }
   if (!is_kept) share.count = 0;
-  choose_best(keys, share, call.routed, threshold, list, [&](Choice choice) {
+  constexpr int kUsualQuads = kRouter == Router::kUngrouped ? 3 : 4;
+  choose_best<kUsualQuads>(keys, share, call.routed, threshold, list, [&](Choice choice) {
     if (kScoring == Scoring::kSoftmax) choice.weight = softmax.of(choice.weight);
     if (choice.rank >= call.routed) choice.weight = 0;
     use(choice);
   });
 }
 
-// The sum of the warp's weights. For up to eight, shared memory is quicker than five shuffles.
+// The sum of the warp's weights. For a few, shared memory is quicker than five shuffles.
 template <int kHeld>
 __device__ float sum_of_routed(const Call& call, const Choice& choice, Shortlist<kHeld>& list) {
   (&list.routed_weights[0].x)[choice.rank] = choice.weight;
   __syncwarp();
   const auto sum_of = [](float4 quad) { return (quad.x + quad.y) + (quad.z + quad.w); };
   const float sum = sum_of(list.routed_weights[0]) + sum_of(list.routed_weights[1]);
-  return call.routed > 8 ? warp_sum(choice.weight) : sum;
+  return call.routed > kFewRouted ? warp_sum(choice.weight) : sum;
 }
 
 }  // namespace kvassay::gate

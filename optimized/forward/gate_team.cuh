@@ -72,11 +72,14 @@ __device__ inline bool is_own_chunk_kept(const Call& call, const BestTwo& own) {
   const int chunk = lane_in_team();
   if (call.kept_chunks == call.chunks) return chunk < call.chunks;
   const float score = chunk < call.chunks ? group_score(call, own) : -INFINITY;
+  // Of two chunks with equal scores the lower ranks first, so it has to beat a bar that is one
+  // less.
+  const uint32_t own_bits = ordered(score);
   int better = 0;
 #pragma unroll
   for (int distance = 1; distance < kTeamLanes; ++distance) {
-    const float other = __shfl_xor_sync(kAllLanes, score, distance);
-    better += ranks_before(other, chunk ^ distance, score, chunk) ? 1 : 0;
+    const uint32_t bar = own_bits - ((chunk ^ distance) < chunk ? 1 : 0);
+    better += __shfl_xor_sync(kAllLanes, own_bits, distance) > bar ? 1 : 0;
   }
   return better < call.kept_chunks;
 }
@@ -169,7 +172,7 @@ __device__ inline void rank_list(const Call& call, int length, TeamMemory& memor
 // has no expert.
 struct TeamBias {
   // The whole block calls this.
-  __device__ void fill(const Call& call, DType dtype) {
+  __device__ void fill(const Call& call) {
 #pragma unroll 1
     for (int quad = thread_in_block(); quad < kMostChunks * kTeamLanes;
          quad += static_cast<int>(blockDim.x)) {
@@ -178,7 +181,8 @@ struct TeamBias {
       const bool has_experts = in_chunk < call.chunk_size && first < call.experts;
       const bool has_bias = has_experts && call.bias.data != nullptr;
       float values[4];
-      Run<4>(call.bias.data + (has_bias ? first * call.bias.step : 0), dtype, has_bias ? 4 : 0)
+      Run<4>(call.bias.data + (has_bias ? first * call.bias.step : 0), call.bias.dtype,
+             has_bias ? 4 : 0)
           .unpack(values);
       const float absent = has_experts ? 0 : -INFINITY;
       quads[quad] = {values[0] + absent, values[1] + absent, values[2] + absent,

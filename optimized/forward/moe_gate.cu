@@ -41,10 +41,13 @@ __device__ void write_shared_experts(const Call& call, int64_t token, int lanes 
 }
 
 // `sum` is that of the routed weights, or 0 if they are not renormalized.
+__device__ float final_weight(const Call& call, const Choice& choice, float sum) {
+  return __fdividef(choice.weight, sum > 0 ? sum : 1) * call.scale;
+}
+
 __device__ void write_if_routed(const Call& call, int64_t token, const Choice& choice, float sum) {
   if (choice.rank >= call.routed) return;
-  write_expert(call, token, choice.rank, choice.expert,
-               __fdividef(choice.weight, sum > 0 ? sum : 1) * call.scale);
+  write_expert(call, token, choice.rank, choice.expert, final_weight(call, choice, sum));
 }
 
 // The whole warp calls this.
@@ -62,11 +65,9 @@ __device__ void route_by_rounds(const Call& call, int64_t token, const LiveToken
 }
 
 template <Scoring kScoring>
-__device__ void write_team_row(const Call& call, int64_t token, DType dtype, bool is_live,
+__device__ void write_team_row(const Call& call, int64_t token, bool is_live,
                                const TeamMemory& memory, const Softmax& softmax) {
   Choice choices[kMostTeamRouted / kTeamLanes];
-  Floats scores = call.scores_of(token);
-  scores.dtype = dtype;
   float sum = 0;
   int rank = lane_in_team();
 #pragma unroll
@@ -74,7 +75,7 @@ __device__ void write_team_row(const Call& call, int64_t token, DType dtype, boo
     choice.rank = rank;
     if (rank < call.routed && is_live) {
       choice.expert = memory.routed[rank];
-      choice.weight = weight_of(call, kScoring, scores, choice.expert, softmax);
+      choice.weight = weight_of(call, kScoring, call.scores_of(token), choice.expert, softmax);
       sum += choice.weight;
     }
     rank += kTeamLanes;
@@ -86,13 +87,13 @@ __device__ void write_team_row(const Call& call, int64_t token, DType dtype, boo
   write_shared_experts(call, token, kTeamLanes);
 }
 
-template <Scoring kScoring, bool kIsFloat32>
+template <Scoring kScoring, Router kRouter>
 __global__ void __launch_bounds__(kThreads, kTeamBlocks)
     team_kernel(const __grid_constant__ Pending<Call> pending) {
   __shared__ TeamBias bias;
   constexpr int kWarpTeams = kWarpSize / kTeamLanes;
   TeamMemory& memory = dynamic_shared<TeamMemory>()[thread_in_block() / kTeamLanes];
-  const Call& call = pending.before_waiting();
+  const Call call = known_as<kRouter>(pending.before_waiting());
   const int64_t token = whole_grid().thread() / kTeamLanes;
   const int first = 4 * lane_in_team();
   const int last_chunk_size = call.experts - (call.chunks - 1) * call.chunk_size;
@@ -100,18 +101,16 @@ __global__ void __launch_bounds__(kThreads, kTeamBlocks)
       first >= call.chunk_size ? 0 : 4 * (call.chunks - (first < last_chunk_size ? 0 : 1));
   // The teams past the last token route it again, so that a warp's lanes stay together.
   char* own_scores = call.scores.at(min(token, call.tokens - 1), held > 0 ? first : 0);
-  const DType dtype = kIsFloat32 ? DType::kFloat32 : call.scores_dtype;
   pending.wait();
   let_next_kernel_start();
 
-  const Run<kTeamHeld> scores(own_scores, dtype, held, call.chunk_size);
+  const Run<kTeamHeld> scores(own_scores, call.scores_dtype, held, call.chunk_size);
   const LiveTokens live(call);
-  bias.fill(call, kIsFloat32 ? DType::kFloat32 : call.bias.dtype);
+  bias.fill(call);
   Softmax softmax;
   if (choose_in_team<kScoring>(call, scores, bias, held, memory, softmax)) {
     const bool is_padding = live.lack(token);
-    write_team_row<kScoring>(call, token, dtype, token < call.tokens && !is_padding, memory,
-                             softmax);
+    write_team_row<kScoring>(call, token, token < call.tokens && !is_padding, memory, softmax);
     if (token < call.tokens && is_padding) fill_row(call, token, kTeamLanes);
     return;
   }
@@ -121,26 +120,26 @@ __global__ void __launch_bounds__(kThreads, kTeamBlocks)
     route_by_rounds(call, each, live);
 }
 
-// Each lane holds up to kHeld keys in its registers. With kIsFloat32, the scores and the bias both
-// have that dtype. Without a number of blocks, the assembler saves registers by putting off loads.
-template <Scoring kScoring, int kHeld, bool kIsFloat32>
+// Each lane holds up to kHeld keys in its registers. Without a number of blocks, the assembler
+// would save registers by putting off loads.
+template <Scoring kScoring, int kHeld, Router kRouter>
 __global__ void __launch_bounds__(kThreads, kHeld <= 8 ? 10 : 4)
     shortlist_kernel(const __grid_constant__ Pending<Call> pending) {
   auto* lists = dynamic_shared<Shortlist<kHeld>>();  // One for each warp.
-  const Call& call = pending.before_waiting();
+  const Call call = known_as<kRouter>(pending.before_waiting());
   // The shuffle tells the compiler that a warp's lanes stay together.
   const int warp = __shfl_sync(kAllLanes, warp_in_block(), 0);
   const int token = block_in_grid() * static_cast<int>(blockDim.x / kWarpSize) + warp;
   const bool is_spare = token >= static_cast<int>(call.tokens);
-  const DType scores_dtype = kIsFloat32 ? DType::kFloat32 : call.scores_dtype;
-  const DType bias_dtype = kIsFloat32 ? DType::kFloat32 : call.bias.dtype;
   const Share share(call);
-  char* own_scores = call.scores.at(is_spare ? 0 : token) +
-                     share.first * (scores_dtype == DType::kFloat32 ? 4 : 2);
+  const int row = is_spare ? 0 : token;
+  char* own_scores = call.scores.at(row) + share.first * static_cast<int>(call.scores.steps[1]);
+  char* ids = call.ids.at(row);
+  char* weights = call.weights.at(row);
   const int bias_count = call.bias.data != nullptr ? share.count : 0;
   char* own_bias =
       call.bias.data + (bias_count > 0 ? share.first * static_cast<int>(call.bias.step) : 0);
-  work_out_now(own_scores, own_bias);
+  work_out_now(own_scores, own_bias, ids, weights);
   pending.prefetch();
   pending.wait();
   // If this came first, the blocks of later kernels would take the room that these need.
@@ -148,15 +147,22 @@ __global__ void __launch_bounds__(kThreads, kHeld <= 8 ? 10 : 4)
   if (is_spare) return;
 
   // A row of padding is routed too, so that nothing waits for the count.
-  const Run<kHeld> scores(own_scores, scores_dtype, share.count);
-  const Run<kHeld> bias(own_bias, bias_dtype, bias_count);
+  const Run<kHeld> scores(own_scores, call.scores_dtype, share.count);
+  const Run<kHeld> bias(own_bias, call.bias.dtype, bias_count);
   const LiveTokens live(call);
-  choose_by_shortlist<kScoring>(call, scores, bias, share, lists[warp], [&](const Choice& choice) {
-    const float sum = sum_of_routed(call, choice, lists[warp]);
-    if (live.lack(token)) return fill_row(call, token);
-    write_if_routed(call, token, choice, call.renormalizes ? sum : 0);
-    write_shared_experts(call, token);
-  });
+  choose_by_shortlist<kScoring, kRouter>(
+      call, scores, bias, share, lists[warp], [&](const Choice& choice) {
+        const float sum = sum_of_routed(call, choice, lists[warp]);
+        const bool is_padding = live.lack(token);
+        const float weight = final_weight(call, choice, call.renormalizes ? sum : 0);
+        const uint32_t rank = choice.rank;
+        if ((choice.rank < call.routed) & !is_padding) {
+          element_at<int32_t>(ids + uint64_t{rank} * call.ids.steps[1]) = choice.expert;
+          element_at<float>(weights + uint64_t{rank} * call.weights.steps[1]) = weight;
+        }
+        if (is_padding) return fill_row(call, token);
+        write_shared_experts(call, token);
+      });
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -179,15 +185,16 @@ auto for_scoring(Scoring scoring, const auto& kernel_for) {
                                : kernel_for(Constant<kSqrtSoftplus>());
 }
 
-bool is_float32(const Call& call) {
-  return call.scores_dtype == DType::kFloat32 && call.bias.dtype == DType::kFloat32;
-}
-
 template <int kHeld>
 Kernel<Call> shortlist_for(const Call& call, Scoring scoring, int threads) {
   const auto kernel_for = [&]<Scoring kScoring>(Constant<kScoring>) {
-    return is_float32(call) ? &shortlist_kernel<kScoring, kHeld, true>
-                            : &shortlist_kernel<kScoring, kHeld, false>;
+    using enum Router;
+    const Router router = router_of(call);
+    if constexpr (kHeld <= 16) {
+      if (router == kUsual) return &shortlist_kernel<kScoring, kHeld, kUsual>;
+      if (router == kUngrouped) return &shortlist_kernel<kScoring, kHeld, kUngrouped>;
+    }
+    return &shortlist_kernel<kScoring, kHeld, kAny>;
   };
   return {for_scoring(scoring, kernel_for), threads,
           threads / kWarpSize * sizeof(Shortlist<kHeld>)};
@@ -198,7 +205,8 @@ void launch_teams(const Call& call, Scoring scoring, const CurrentDevice& device
   const int64_t lanes = call.tokens * kTeamLanes;
   const int threads = threads_to_spread(lanes, kThreads, device);
   const auto kernel_for = [&]<Scoring kScoring>(Constant<kScoring>) {
-    return is_float32(call) ? &team_kernel<kScoring, true> : &team_kernel<kScoring, false>;
+    return router_of(call) == Router::kAny ? &team_kernel<kScoring, Router::kAny>
+                                           : &team_kernel<kScoring, Router::kUsual>;
   };
   const Kernel<Call> kernel{for_scoring(scoring, kernel_for), threads,
                             threads / kTeamLanes * sizeof(TeamMemory)};

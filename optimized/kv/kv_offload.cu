@@ -2,11 +2,13 @@
 // a host page, so that it crosses the bus in long bursts. The bus is the limit, so a few blocks are
 // enough, and the rest of the card is left to the model.
 #include "core/arithmetic.h"
+#include "core/operand_rules.h"
 #include "optimized/device/elements.cuh"
 #include "optimized/device/launch.cuh"
 #include "optimized/device/strided.cuh"
 #include "optimized/device/thread.cuh"
 #include "optimized/forward_ops.h"
+#include "optimized/kv/kv_offloader.h"
 
 namespace kvassay {
 namespace {
@@ -66,52 +68,110 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// What follows from a call's layers and host pages, which must have been checked.
+class Copier {
+ public:
+  explicit Copier(const KvOffloadArgs& args)
+      : layers_(args.layers),
+        has_packs_(has_whole_packs(args.host_pages) &&
+                   std::ranges::all_of(layers_, has_whole_packs, &KvLayer::tensor)),
+        host_(args.host_pages) {
+    const CurrentDevice device(args.kv_indices.device);
+    host_.data = device_address(host_);
+    if (host_.data == nullptr && !host_.is_empty()) {
+      throw std::invalid_argument(
+          "kv_offload: host_pages must be pinned, with cudaMallocHost or cudaHostRegister");
+    }
+  }
+
+  // `args` must have been checked too, but its layers are not used.
+  LaunchInfo launch(const KvOffloadArgs& args, const LaunchOptions& options) const {
+    const std::string_view variant =
+        choose_variant(options.variant, {{"packed", has_packs_}, {"strided"}});
+    if (layers_.empty() || args.whole_pages() == 0) return {variant};
+
+    const CurrentDevice device(args.kv_indices.device);
+    const int64_t bytes = element_bytes(host_.dtype);
+    Params params{
+        .host = Bytes<4>::of(host_),
+        .slots = IntegerList::of(args.kv_indices),
+        .host_pages = IntegerList::of(args.page_indices),
+        .slot_count = layers_.front().tensor.shape[0],
+        .host_page_count = host_.shape[0],
+        .pages = args.whole_pages(),
+        .page_size = host_.shape[2],
+        .row_pieces = variant == "packed" ? host_.shape[3] / (kPackBytes / bytes) : host_.shape[3],
+        .element_bytes = static_cast<int>(bytes),
+        .is_to_host = args.direction == OffloadDirection::kToHost,
+        .status = data_or_null<int32_t>(args.status)};
+    const Kernel<Params> kernel{variant == "packed" ? copy_kernel<true> : copy_kernel<false>,
+                                kThreads};
+    const int64_t tokens = params.pages * params.page_size;
+    for (int64_t first = 0; first < std::ssize(layers_); first += kLayersInALaunch) {
+      params.layer_count = std::min<int64_t>(std::ssize(layers_) - first, kLayersInALaunch);
+      for (int64_t i = 0; i < params.layer_count; ++i)
+        params.layers[i] = Bytes<2>::of(layers_[first + i].tensor);
+      params.host.data = host_.as<char>() + first * params.host.steps[1];
+      params.items =
+          saturating_multiply(saturating_multiply(tokens, params.layer_count), params.row_pieces);
+      const int64_t most_blocks = std::min<int64_t>(kMostBlocks, device.multiprocessors());
+      kernel.launch(std::min(ceil_div(std::max(params.items, tokens), kThreads), most_blocks),
+                    options.stream, params);
+    }
+    return {variant};
+  }
+
+ private:
+  std::span<const KvLayer> layers_;  // Those of the arguments that this was made from.
+  bool has_packs_;
+  Tensor host_;  // At the address that the GPU uses.
+};
+
+// A checked call that copies nothing.
+KvOffloadArgs call_without_tokens(std::vector<KvLayer> layers, const Tensor& host_pages) {
+  const Device device = layers.empty() ? Device::cuda() : layers.front().tensor.device;
+  const Tensor none = Tensor::contiguous(nullptr, DType::kInt64, {0}, device);
+  KvOffloadArgs args{.kv_indices = none,
+                     .layers = std::move(layers),
+                     .host_pages = host_pages,
+                     .page_indices = none};
+  check(args);
+  return args;
+}
+
 }  // namespace
 
 LaunchInfo kv_offload(const KvOffloadArgs& args, const LaunchOptions& options) {
   check(args);
-  const auto is_packed = [](const KvLayer& layer) { return has_whole_packs(layer.tensor); };
-  const bool has_packs =
-      has_whole_packs(args.host_pages) && std::ranges::all_of(args.layers, is_packed);
-  const std::string_view variant =
-      choose_variant(options.variant, {{"packed", has_packs}, {"strided"}});
-  const CurrentDevice device(args.kv_indices.device);
-  Tensor host = args.host_pages;
-  host.data = device_address(host);
-  if (host.data == nullptr && !host.is_empty()) {
-    throw std::invalid_argument(
-        "kv_offload: host_pages must be pinned, with cudaMallocHost or cudaHostRegister");
-  }
-  if (args.layers.empty() || args.whole_pages() == 0) return {variant};
+  return Copier(args).launch(args, options);
+}
 
-  const int64_t bytes = element_bytes(host.dtype);
-  Params params{
-      .host = Bytes<4>::of(host),
-      .slots = IntegerList::of(args.kv_indices),
-      .host_pages = IntegerList::of(args.page_indices),
-      .slot_count = args.layers.front().tensor.shape[0],
-      .host_page_count = host.shape[0],
-      .pages = args.whole_pages(),
-      .page_size = host.shape[2],
-      .row_pieces = variant == "packed" ? host.shape[3] / (kPackBytes / bytes) : host.shape[3],
-      .element_bytes = static_cast<int>(bytes),
-      .is_to_host = args.direction == OffloadDirection::kToHost,
-      .status = data_or_null<int32_t>(args.status)};
-  const Kernel<Params> kernel{variant == "packed" ? copy_kernel<true> : copy_kernel<false>,
-                              kThreads};
-  const int64_t tokens = params.pages * params.page_size;
-  for (int64_t first = 0; first < std::ssize(args.layers); first += kLayersInALaunch) {
-    params.layer_count = std::min<int64_t>(std::ssize(args.layers) - first, kLayersInALaunch);
-    for (int64_t i = 0; i < params.layer_count; ++i)
-      params.layers[i] = Bytes<2>::of(args.layers[first + i].tensor);
-    params.host.data = host.as<char>() + first * params.host.steps[1];
-    params.items =
-        saturating_multiply(saturating_multiply(tokens, params.layer_count), params.row_pieces);
-    const int64_t most_blocks = std::min<int64_t>(kMostBlocks, device.multiprocessors());
-    kernel.launch(std::min(ceil_div(std::max(params.items, tokens), kThreads), most_blocks),
-                  options.stream, params);
-  }
-  return {variant};
+struct KvOffloader::Cache {
+  explicit Cache(KvOffloadArgs checked) : call(std::move(checked)), copier(call) {}
+
+  KvOffloadArgs call;
+  Copier copier;
+};
+
+KvOffloader::KvOffloader(std::vector<KvLayer> layers, const Tensor& host_pages)
+    : cache_(std::make_shared<Cache>(call_without_tokens(std::move(layers), host_pages))) {}
+
+LaunchInfo KvOffloader::copy(const Request& request, const LaunchOptions& options) const {
+  // The layers are alike, so the rules need see only the first, unless the status lies in one.
+  const std::vector<KvLayer>& layers = cache_->call.layers;
+  const bool needs_all = layers.empty() || std::ranges::any_of(layers, [&](const KvLayer& layer) {
+                           return request.status && plainly_overlap(*request.status, layer.tensor);
+                         });
+  KvOffloadArgs args{.kv_indices = request.kv_indices,
+                     .layers = needs_all ? layers : std::vector{layers.front()},
+                     .host_pages = cache_->call.host_pages,
+                     .page_indices = request.page_indices,
+                     .direction = request.direction,
+                     .token_count = request.token_count,
+                     .status = request.status};
+  args.host_pages.shape[1] = std::ssize(args.layers);
+  check(args);
+  return cache_->copier.launch(args, options);
 }
 
 }  // namespace kvassay

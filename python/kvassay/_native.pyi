@@ -13,6 +13,12 @@ class Parameter(TypedDict):
     choices: list[str]
     members: list[Parameter]
 
+class Offloader:  # Only in a build with CUDA.
+    def __init__(self, arguments: dict[str, Any], /) -> None: ...
+    def copy(
+        self, is_to_host: bool, token_count: int, kv_indices: Any, page_indices: Any, status: Any, /
+    ) -> None: ...
+
 version: str
 
 def op_names() -> list[str]: ...

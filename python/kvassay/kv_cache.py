@@ -7,7 +7,8 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
-from ._calls import launch, run
+from . import _native
+from ._calls import is_compiling, launch, run
 from ._frameworks import (
     Tensor,
     as_rows,
@@ -17,11 +18,13 @@ from ._frameworks import (
     empty,
     filled,
     functions_for,
+    is_on_gpu,
 )
 from ._gradients import refuse_gradients
 
 __all__ = [
     "FusedSetKVBufferArg",
+    "KvOffloader",
     "apply_rope_inplace",
     "apply_rope_inplace_with_kvcache",
     "apply_rope_with_cos_sin_cache_inplace",
@@ -238,6 +241,17 @@ def rope_pool_fused(
     return rotated_q, rotated_k, k_pool, v_pool
 
 
+def _offload_arguments(
+    kv_indices: Tensor, layers: Sequence[Tensor], host_pages: Tensor, page_indices: Tensor
+) -> dict[str, Any]:
+    return {
+        "kv_indices": kv_indices,
+        "layers": [{"tensor": as_rows(layer, "a layer")} for layer in layers],
+        "host_pages": host_pages,
+        "page_indices": page_indices,
+    }
+
+
 def _offload(
     direction: str,
     token_ids: Sized,
@@ -247,15 +261,8 @@ def _offload(
     page_indices: Tensor,
     status: Tensor | None,
 ) -> None:
-    arguments = {
-        "direction": direction,
-        "token_count": len(token_ids),
-        "kv_indices": kv_indices,
-        "layers": [{"tensor": as_rows(layer, "a layer")} for layer in layers],
-        "host_pages": host_pages,
-        "page_indices": page_indices,
-        "status": status,
-    }
+    arguments = _offload_arguments(kv_indices, layers, host_pages, page_indices)
+    arguments |= {"direction": direction, "token_count": len(token_ids), "status": status}
     launch("kv_offload", arguments)
 
 
@@ -283,3 +290,55 @@ def load_kv(
 ) -> None:
     """Copies what `store_kv` has stored into the slots `kv_indices`, which may be other ones."""
     _offload("to_device", token_ids, kv_indices, layers, host_pages, page_indices, status)
+
+
+class KvOffloader:
+    """`store_kv` and `load_kv` for many requests of one cache.
+
+    It takes in the layers only once, which is most of the time of a short copy. So they must keep
+    their memory: do not resize one, or assign to its `data`.
+    """
+
+    def __init__(self, layers: Sequence[Tensor], host_pages: Tensor) -> None:
+        self._layers = tuple(layers)
+        self._host_pages = host_pages
+        self._on_gpu: _native.Offloader | None = None
+        if self._layers and is_on_gpu(self._layers[0]) and hasattr(_native, "Offloader"):
+            none = empty((0,), "int64", device_of(self._layers[0]))
+            arguments = _offload_arguments(none, self._layers, host_pages, none)
+            self._on_gpu = _native.Offloader(arguments)
+
+    def store_kv(
+        self,
+        token_ids: Sized,
+        kv_indices: Tensor,
+        page_indices: Tensor,
+        *,
+        status: Tensor | None = None,
+    ) -> None:
+        self._copy("to_host", token_ids, kv_indices, page_indices, status)
+
+    def load_kv(
+        self,
+        token_ids: Sized,
+        kv_indices: Tensor,
+        page_indices: Tensor,
+        *,
+        status: Tensor | None = None,
+    ) -> None:
+        self._copy("to_device", token_ids, kv_indices, page_indices, status)
+
+    def _copy(
+        self,
+        direction: str,
+        token_ids: Sized,
+        kv_indices: Tensor,
+        page_indices: Tensor,
+        status: Tensor | None,
+    ) -> None:
+        if is_compiling() or self._on_gpu is None:
+            cache = self._layers, self._host_pages
+            _offload(direction, token_ids, kv_indices, *cache, page_indices, status)
+        else:
+            is_to_host = direction == "to_host"
+            self._on_gpu.copy(is_to_host, len(token_ids), kv_indices, page_indices, status)

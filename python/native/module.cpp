@@ -61,4 +61,5 @@ NB_MODULE(_native, module) {
   });
   define_calls(module);
   define_cases(module);
+  define_offloader(module);
 }

@@ -7,5 +7,6 @@ namespace kvassay::python {
 
 void define_calls(nb::module_& module);
 void define_cases(nb::module_& module);
+void define_offloader(nb::module_& module);
 
 }  // namespace kvassay::python

@@ -6,6 +6,7 @@ import pytest
 from kvassay import ragged_verify
 from kvassay.kv_cache import (
     FusedSetKVBufferArg,
+    KvOffloader,
     apply_rope_with_cos_sin_cache_inplace,
     can_use_store_cache,
     load_kv,
@@ -83,6 +84,15 @@ def test_an_offloaded_request_comes_back_in_other_slots():
     assert all((layer[[6, 7]] == layer[[5, 2]]).all() for layer in layers)
     with pytest.raises(ValueError, match="token_ids has 2 entries but kv_indices has 3 entries"):
         store_kv([7, 8], np.array([5, 2, 0]), layers, host, page)
+
+
+def test_an_offloader_copies_as_the_functions_do():
+    layers, host, page = list(floats(3, 8, 2, 2)), np.zeros((2, 3, 2, 4), "float32"), np.array([1])
+    offloader = KvOffloader(layers, host)
+    offloader.store_kv([7, 8], np.array([5, 2]), page)
+    assert (host[1] == np.stack(layers)[:, [5, 2]].reshape(3, 2, 4)).all()
+    offloader.load_kv([7, 8], np.array([6, 7]), page)
+    assert all((layer[[6, 7]] == layer[[5, 2]]).all() for layer in layers)
 
 
 def test_a_layout_is_padded_to_its_tier():

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import kvassay
+from kvassay.kv_cache import KvOffloader
 from kvassay.kv_canary.scatter_req_token_ids import launch_scatter_req_token_ids_kernel
 
 
@@ -35,6 +36,23 @@ def test_a_call_follows_the_work_on_the_current_stream(torch):
         call["flat_in"].fill_(5)
         launch_scatter_req_token_ids_kernel(**call)
         assert call["pool_out"].tolist() == [[5, 5], [5, 0]]
+
+
+def test_an_offloader_follows_the_work_on_the_current_stream(torch):
+    layers = list(torch.zeros(3, 4, 2, 8, device="cuda"))
+    host = torch.zeros(2, 3, 1, 16, pin_memory=True)
+    offloader = KvOffloader(layers, host)
+    slot, page = torch.tensor([[2], [1]], device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        layers[1][2] = 5
+        offloader.store_kv([7], slot, page)
+        offloader.load_kv([7], slot + 1, page)
+        assert layers[1][:, 0, 0].tolist() == [0, 0, 5, 5]
+    assert host[1, :, 0, 0].tolist() == [0, 5, 0]
+    with pytest.raises(ValueError, match="must be pinned"):
+        KvOffloader(layers, torch.zeros(2, 3, 1, 16))
 
 
 def test_a_call_is_captured_in_a_graph(torch):

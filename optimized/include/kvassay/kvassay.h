@@ -2,5 +2,6 @@
 #pragma once
 
 #include "optimized/forward_ops.h"
+#include "optimized/kv/kv_offloader.h"
 #include "optimized/ops.h"
 #include "optimized/topk/topk_capturer.h"

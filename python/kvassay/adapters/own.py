@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import attention, kernel, run
 from .._frameworks import NUMPY
+from ..kv_cache import KvOffloader
 from . import _sglang_calls as calls
 
 _HAS_TORCH = importlib.util.find_spec("torch") is not None
@@ -74,9 +75,26 @@ def _any_op(op: str, **promises: Any) -> Any:
     return kernel(op, **_FULL | promises)(functools.partial(run, op))
 
 
+class _Offload:
+    """For benchmarks. It takes in a cache once, as a server and the peer's adapter do."""
+
+    def __init__(self) -> None:
+        self._made_for: Any = None
+
+    def __call__(
+        self, kv_indices: Any, layers: Any, host_pages: Any, page_indices: Any, direction: str
+    ) -> None:
+        if host_pages is not self._made_for:
+            self._made_for = host_pages
+            self._offloader = KvOffloader([layer["tensor"] for layer in layers], host_pages)
+        copy = self._offloader.store_kv if direction == "to_host" else self._offloader.load_kv
+        copy(range(kv_indices.shape[0]), kv_indices, page_indices)
+
+
 kv_store = _any_op("kv_store", keeps_non_finite=True, bad_data="survives")
 rope_store = _any_op("rope_store", keeps_non_finite=True, bad_data="survives")
 kv_offload = _any_op("kv_offload", bad_data="survives")
+kv_offload._when_timed = kernel("kv_offload", **_PLAIN, far_offsets=_HAS_GPU)(_Offload())
 verify_layout = _any_op("verify_layout", bad_data="survives")
 moe_gate = _any_op("moe_gate")
 norm_scale_shift = _any_op("norm_scale_shift")
