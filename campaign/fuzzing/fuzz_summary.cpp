@@ -109,6 +109,24 @@ std::string table(const FuzzSummary& summary) {
   return text + table_row("all", width, summary.total);
 }
 
+// Names the tensors that are promised to be contiguous, unless all of them are.
+std::optional<std::string> strides_gap(const harness::Support& support) {
+  std::vector<std::string_view> contiguous;
+  bool has_others = false;
+  for (const harness::Parameter& parameter : support.op->parameters()) {
+    if (parameter.type != harness::Parameter::Type::kTensor || !support.takes(parameter.name))
+      continue;
+    if (support.strides_of(parameter.name) == harness::Support::Strides::kContiguous) {
+      contiguous.push_back(parameter.name);
+    } else {
+      has_others = true;
+    }
+  }
+  if (contiguous.empty()) return std::nullopt;
+  if (!has_others) return "strided tensors (`strides`)";
+  return fmt::format("strides in {} (`strides`)", fmt::join(contiguous, ", "));
+}
+
 // Lists what a clean run of this kernel has not tested, each with the promise that would get it
 // tested.
 std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBackend& backend) {
@@ -117,11 +135,7 @@ std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBa
   if (!support.without.empty())
     gaps.push_back(
         fmt::format("the arguments that it lacks: {}", fmt::join(support.without, ", ")));
-  const auto is_contiguous = [](const auto& entry) {
-    return entry.second == Support::Strides::kContiguous;
-  };
-  if (std::ranges::any_of(support.strides, is_contiguous))
-    gaps.emplace_back("strided tensors (`strides`)");
+  if (const std::optional<std::string> gap = strides_gap(support)) gaps.push_back(*gap);
   if (support.errors.empty()) gaps.emplace_back("calls that break a rule (`errors`)");
   const harness::Spec* spec = spec_of(*support.op);
   const bool can_have_bad_data =

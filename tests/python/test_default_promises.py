@@ -1,6 +1,7 @@
 """What a kernel owes when it promises nothing. Most of these tests replay one small case."""
 
 import json
+import re
 
 import pytest
 
@@ -67,6 +68,22 @@ def replay(bench, *lines, layouts=None, conditions=None, first=1, second=2, **ke
 def test_a_strided_call_is_right_or_cleanly_refused(bench, lines, promises, status, says):
     outcome = replay(bench, *lines, layouts=STRIDED, promises=promises)
     assert outcome[0] == status and says in outcome[1], outcome
+
+
+@pytest.mark.parametrize(
+    ("strides", "gaps"),
+    [
+        ("contiguous", ["strided tensors"]),
+        ({"rows": "contiguous", "slots": "contiguous", "cache": "contiguous"}, ["strided tensors"]),
+        ({"*": "contiguous", "rows": "rows"}, ["strides in slots, cache"]),
+        ({"*": "any", "slots": "contiguous"}, ["strides in slots"]),
+        ({"*": "contiguous", "rows": "any", "slots": "any", "cache": "any"}, []),
+        ("any", []),
+    ],
+)
+def test_the_summary_names_the_tensors_that_were_never_strided(bench, strides, gaps):
+    bench.assert_clean(write_plugin(bench, RIGHT, promises=f"strides={strides!r}"))
+    assert re.findall(r"^ +(.*) \(`strides`\)$", bench.last.stdout, re.MULTILINE) == gaps
 
 
 @pytest.mark.parametrize("condition", [{"graph": True}, {"stream": 1}])
