@@ -148,6 +148,14 @@ def moe_gate(
     return results
 
 
+@functools.wraps(moe_gate)
+def checked_moe_gate(**call: Any) -> Any:
+    real_tokens = call["num_token_non_padded"]
+    if real_tokens is not None and (real_tokens < 0).any():
+        raise Unsupported("its count of real tokens is never negative")
+    return moe_gate(**call)
+
+
 def _for_each_token(modulation: Any, x: Any) -> Any:
     if modulation.ndim == 4:
         modulation = modulation[:, :, 0].repeat_interleave(x.shape[1] // modulation.shape[1], 1)

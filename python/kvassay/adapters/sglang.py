@@ -117,7 +117,7 @@ moe_gate = kernel(
         "topk_group": [1],
         "num_fused_shared_experts": [0, 1],
     },
-)(forward.moe_gate)
+)(forward.checked_moe_gate)
 if _IS_NEWEST:
     canary_info = kernel("canary_info", **_JIT, bad_data="survives")(calls.canary_info)
     norm_scale_shift = kernel(

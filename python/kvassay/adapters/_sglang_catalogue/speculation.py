@@ -1,10 +1,11 @@
 """SGLang's kernels that verify draft tokens."""
 
+import importlib.util
 from typing import Any
 
 import torch
 
-from ... import kernel
+from ... import Unsupported, kernel
 from ...catalogue import speculation
 from .._sglang_import import ops
 from .common import CUDA, POSITIVE, TRITON
@@ -116,6 +117,8 @@ def verify_chain_by_sampling(
 def verify_tree_by_sampling(
     forks: Any, drafts: Any, target_weights: Any, coins: Any, last_coins: Any, depth: int
 ) -> Any:
+    if importlib.util.find_spec("flashinfer") is None:
+        raise Unsupported("it is compiled with FlashInfer's headers: pip install flashinfer-python")
     batch, nodes = forks.shape
     predictions, path = _unset(forks, forks.numel()), _unset(forks, batch, depth)
     accepted, targets = _unset(forks, batch), _probabilities(target_weights)
