@@ -54,7 +54,8 @@ _STAND_INS: dict[str, dict[str, object]] = {
     "sglang.utils": {"is_in_ci": lambda: False},
     "sglang.kernels.ops.quantization.fp8_kernel": {"sglang_per_token_group_quant_fp8": None},
     "sglang.srt.layers.deep_gemm_wrapper.configurer": {"ENABLE_JIT_DEEPGEMM": False},
-    "sglang.srt.utils.common": {"calc_diff": None},
+    # The kernels ask only whether PyTorch's release is 2.4 or later.
+    "sglang.srt.utils.common": {"calc_diff": None, "torch_release": (2, 4)},
     "sglang.srt.mem_cache.memory_pool": {"ReqToTokenPool": object},
     "sglang.srt.model_executor.forward_batch_info": {"ForwardBatch": object},
     "sglang.srt.utils": {

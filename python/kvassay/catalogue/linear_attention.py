@@ -39,7 +39,7 @@ def _attend(q: Any, k: Any, v: Any, slopes: Any, state: Any) -> Any:
     has_state=In("batch", "bool"),
     **_POOL,
     out=Out("tokens heads dim", like="q"),
-    sizes=_SIZES | {"tokens": range(1025)},
+    sizes=_SIZES | {"tokens": range(2049)},
 )
 def decayed_attention_prefill(
     q: Any, k: Any, v: Any, starts: Any, has_state: Any, slopes: Any, states: Any, slots: Any

@@ -5,7 +5,7 @@ from typing import Any
 from ... import kernel
 from ...catalogue import activations
 from .._sglang_import import ops
-from .common import BFLOAT16, CUDA, TRITON
+from .common import BFLOAT16, CUDA, TRITON, with_row_strides
 
 _WHOLE_VECTORS: dict[str, Any] = CUDA | BFLOAT16 | {"limits": {"dim": range(16, 32769, 16)}}
 
@@ -45,6 +45,6 @@ def gelu_and_mul_triton(x: Any) -> Any:
     return ops("activation.gelu_and_mul_triton").gelu_and_mul_triton(x)
 
 
-@kernel(activations.softcap, **TRITON, dtypes="float32")
+@kernel(activations.softcap, **with_row_strides("out"), dtypes="float32")
 def softcap(x: Any, cap: float, out: Any) -> None:
     ops("activation.softcap").softcap_inplace_logits(out.copy_(x), cap)

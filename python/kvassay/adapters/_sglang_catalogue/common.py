@@ -11,3 +11,8 @@ TRITON: dict[str, Any] = CUDA | {"strides": "contiguous"}
 BFLOAT16: dict[str, Any] = {"dtypes": "bfloat16"}
 # For a size that the server never lets be 0.
 POSITIVE = range(1, 1 << 20)
+
+
+def with_row_strides(*tensors: str) -> dict[str, Any]:
+    """The promises of a Triton kernel that takes the stride of these tensors' rows."""
+    return TRITON | {"strides": {"*": "contiguous"} | dict.fromkeys(tensors, "rows")}

@@ -5,7 +5,7 @@ from typing import Any
 from ... import Unsupported, kernel
 from ...catalogue import quantization
 from .._sglang_import import ops
-from .common import BFLOAT16, CUDA, POSITIVE, TRITON
+from .common import BFLOAT16, CUDA, POSITIVE, TRITON, with_row_strides
 
 _SOME_TOKENS = {"tokens": POSITIVE}
 
@@ -15,6 +15,16 @@ _SOME_TOKENS = {"tokens": POSITIVE}
 )
 def quantize_fp8_static(x: Any, scale: Any, out: Any) -> None:
     ops("quantization.per_tensor_quant_fp8").per_tensor_quant_fp8(x, out, scale, is_static=True)
+
+
+@kernel(
+    quantization.quantize_fp8_static.renamed("quantize_fp8_static_triton"),
+    **with_row_strides("x", "out"),
+    **BFLOAT16,
+    recompiles={"hidden": [128, 192]},
+)
+def quantize_fp8_static_triton(x: Any, scale: Any, out: Any) -> None:
+    ops("quantization.fp8_quantize").fp8_quantize(x, 1 / scale.item(), out)
 
 
 @kernel(

@@ -8,7 +8,7 @@ from ... import kernel
 from ...catalogue import logits as logit_ops
 from ...catalogue import sampling
 from .._sglang_import import ops
-from .common import CUDA, TRITON
+from .common import CUDA, TRITON, with_row_strides
 
 # The renormalisers copy what is not contiguous, and are compiled for each size of vocabulary.
 _RENORM: dict[str, Any] = CUDA | {"dtypes": "float32"}
@@ -41,7 +41,7 @@ def greedy_tokens(logits: Any, out: Any) -> None:
     ops("sampling.argmax_jit").argmax(logits, out)
 
 
-@kernel(logit_ops.apply_token_bitmask, **TRITON, dtypes="float32")
+@kernel(logit_ops.apply_token_bitmask, **with_row_strides("logits"), dtypes="float32")
 def apply_token_bitmask(logits: Any, rows: Any, bitmask: Any) -> None:
     # It looks a mask up by its row of the logits.
     by_row = bitmask.new_zeros(len(logits), bitmask.shape[1])
@@ -53,7 +53,7 @@ def apply_token_bitmask(logits: Any, rows: Any, bitmask: Any) -> None:
     sampling.top_k_select,
     **TRITON,
     dtypes="float32",
-    recompiles={"k": [1, 6], "vocab": [20, 72], "is_sorted": [True]},
+    recompiles={"k": [1, 6], "vocab": [20, 72, 65537], "is_sorted": [True]},
 )
 def top_k_select(scores: Any, k: int, is_sorted: bool) -> Any:
     """The choice of experts in Inkling's router. It always sorts them."""

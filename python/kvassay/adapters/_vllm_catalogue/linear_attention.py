@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...catalogue import linear_attention as ops
+from .. import _lightning
 from .._vllm_import import from_vllm
 from .common import triton_kernel
 
@@ -15,27 +16,8 @@ _MODULE = "model_executor.layers.lightning_attn"
     limits={"starts": range(1, 1 << 20)},
     recompiles={"heads": [1], "dim": [64, 256], "batch": [1], "tokens": [3, 300]},
 )
-def decayed_attention_prefill(
-    q: Any,
-    k: Any,
-    v: Any,
-    starts: Any,
-    has_state: Any,
-    slopes: Any,
-    states: Any,
-    slots: Any,
-    out: Any,
-) -> None:
-    """As in the server, each request has a call of its own, and that is made in float32."""
-    attend = from_vllm(_MODULE, "lightning_attention")
-    for request, slot in enumerate(slots.tolist()):
-        if slot < 0:
-            continue
-        own = slice(*starts[request : request + 2].tolist())
-        state = states[slot, None] * has_state[request]
-        heads = (each[None, own].transpose(1, 2).float() for each in (q, k, v))
-        result, history = attend(*heads, slopes, kv_history=state)
-        out[own], states[slot] = result[0].transpose(0, 1), history[0, :, -1]
+def decayed_attention_prefill(out: Any, **call: Any) -> None:
+    _lightning.prefill(from_vllm(_MODULE, "lightning_attention"), **call, out=out)
 
 
 @triton_kernel(
@@ -46,4 +28,4 @@ def decayed_attention_prefill(
 )
 def decayed_attention_decode(q: Any, k: Any, v: Any, slopes: Any, states: Any, slots: Any) -> Any:
     attend = from_vllm(_MODULE, "linear_decode_forward_triton")
-    return attend(*(each[:, :, None] for each in (q, k, v)), states, slopes, slots).view(q.shape)
+    return _lightning.decode(attend, q, k, v, slopes, states, slots)
