@@ -107,7 +107,7 @@ T __ldg(const T* address) {
   return *address;
 }
 template <class T>
-T __ldca(const T* address) {
+T __ldcg(const T* address) {
   return *address;
 }
 template <class T>

@@ -96,17 +96,21 @@ struct Quad {
   float sin[4];
 };
 
-// A call that is larger than the cache should not push the table out of it, so with kStreams its
-// heads are marked to leave first. Unlike a plain load, these stay ahead of the checks.
-template <bool kStreams>
+// Where a packed kernel's angles come from. Computing them takes more registers, so that has a
+// kernel of its own. A call that is larger than the L2 cache should not push the table out of it,
+// so with kKeptTable the heads are marked to leave first.
+enum class Angles : uint8_t { kComputed, kTable, kKeptTable };
+
+// Unlike a plain load, these stay ahead of the checks.
+template <Angles kAngles>
 __device__ uint4 load_pack(char* address) {
   const uint4* pack = &element_at<uint4>(address);
-  return kStreams ? __ldcs(pack) : __ldca(pack);
+  return kAngles == Angles::kKeptTable ? __ldcs(pack) : __ldcg(pack);
 }
 
-template <bool kStreams>
+template <Angles kAngles>
 __device__ void store_pack(char* address, uint4 pack) {
-  if constexpr (kStreams) {
+  if constexpr (kAngles == Angles::kKeptTable) {
     __stcs(&element_at<uint4>(address), pack);
   } else {
     element_at<uint4>(address) = pack;
@@ -130,7 +134,7 @@ __device__ void rotate(uint4 (&packs)[2], const Quad (&quads)[2]) {
 
 // Takes one pack from each half of the rotated part of a head. With NeoX's pairs they are each
 // other's partners.
-template <DType kDtype, bool kIsInterleaved, bool kStreams>
+template <DType kDtype, bool kIsInterleaved, Angles kAngles>
 __device__ void rotate_packs(const Pending<Params>& pending, int token, int item, bool is_spare) {
   const Params& p = pending.before_waiting();
   const int pieces = p.by_rotation_pieces.value();
@@ -151,32 +155,31 @@ __device__ void rotate_packs(const Pending<Params>& pending, int token, int item
 
   const RowNumber position = position_cell.read();
   const RowNumber slot = slot_cell.read();
-  uint4 packs[] = {load_pack<kStreams>(row + offsets[0]), load_pack<kStreams>(row + offsets[1])};
-  Quad quads[2];
-  if (position.is_below(p.table_rows)) {
-    const char* angles = p.table.data + position.offset(p.table.steps[0]);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) quads[i].read(p, angles + pairs[i] * sizeof(float));
-  } else if (p.has_table) {
+  uint4 packs[] = {load_pack<kAngles>(row + offsets[0]), load_pack<kAngles>(row + offsets[1])};
+  if (kAngles != Angles::kComputed && !position.is_below(p.table_rows))
     return flag_bad_data(p.status);
-  } else {
+  Quad quads[2];
 #pragma unroll
-    for (int i = 0; i < 2; ++i)
+  for (int i = 0; i < 2; ++i) {
+    if constexpr (kAngles == Angles::kComputed) {
       quads[i].compute(p, static_cast<double>(position.value()) * p.turns_of(pairs[i]));
+    } else {
+      quads[i].read(p, p.table.data + position.offset(p.table.steps[0]) + pairs[i] * sizeof(float));
+    }
   }
 
   rotate<kDtype, kIsInterleaved>(packs, quads);
   const bool is_stored = (kv_head >= 0) & slot.is_below(p.slot_count);
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    store_pack<kStreams>(row + offsets[i], packs[i]);
+    store_pack<kAngles>(row + offsets[i], packs[i]);
     if (is_stored)
-      store_pack<kStreams>(first_slot + slot.offset(p.k_pool.steps[0]) + offsets[i], packs[i]);
+      store_pack<kAngles>(first_slot + slot.offset(p.k_pool.steps[0]) + offsets[i], packs[i]);
   }
 }
 
 // Every token has such items, so they alone flag a bad slot.
-template <bool kStreams>
+template <Angles kAngles>
 __device__ void copy_pack(const Pending<Params>& pending, int token, int item, bool is_spare) {
   const Params& p = pending.before_waiting();
   const int head = p.by_copy_pieces.quotient(item);
@@ -194,18 +197,18 @@ __device__ void copy_pack(const Pending<Params>& pending, int token, int item, b
   if (is_spare) return;
 
   const RowNumber slot = slot_cell.read();
-  const uint4 pack = load_pack<kStreams>(from);
+  const uint4 pack = load_pack<kAngles>(from);
   if (!slot.is_below(p.slot_count)) return p.flag_if_past_end(slot.value());
-  store_pack<kStreams>(first_slot + slot.offset(slot_bytes), pack);
+  store_pack<kAngles>(first_slot + slot.offset(slot_bytes), pack);
 }
 
-template <DType kDtype, bool kIsInterleaved, bool kStreams>
+template <DType kDtype, bool kIsInterleaved, Angles kAngles>
 __global__ void __launch_bounds__(kThreads)
     packed_kernel(const __grid_constant__ Pending<Params> pending) {
   const int64_t thread = whole_grid().thread();
   let_next_kernel_start();
   // A short call is over in a microsecond, so all that needs no memory is done before the wait.
-  if (!kStreams) pending.prefetch();
+  if (kAngles != Angles::kKeptTable) pending.prefetch();
   const Params& p = pending.before_waiting();
   const bool is_spare = thread >= p.items;
   const int place = is_spare ? 0 : static_cast<int>(thread);
@@ -213,9 +216,9 @@ __global__ void __launch_bounds__(kThreads)
   const int item = place - token * p.by_token_items.value();
   const int rotations = static_cast<int>(p.rotations);
   if (item < rotations) {
-    rotate_packs<kDtype, kIsInterleaved, kStreams>(pending, token, item, is_spare);
+    rotate_packs<kDtype, kIsInterleaved, kAngles>(pending, token, item, is_spare);
   } else {
-    copy_pack<kStreams>(pending, token, item - rotations, is_spare);
+    copy_pack<kAngles>(pending, token, item - rotations, is_spare);
   }
 }
 
@@ -319,7 +322,7 @@ bool has_packs(const RopeStoreArgs& args) {
          params_of(args, kPackReals).items <= kInt32Max;
 }
 
-template <bool kStreams>
+template <Angles kAngles>
 void launch_packed(const RopeStoreArgs& args, Params params, const CurrentDevice& device,
                    cudaStream_t stream) {
   using enum DType;
@@ -327,10 +330,10 @@ void launch_packed(const RopeStoreArgs& args, Params params, const CurrentDevice
   params.by_rotation_pieces = Divisor(static_cast<int>(params.rotation_pieces));
   params.by_copy_pieces = Divisor(static_cast<int>(params.copy_pieces));
   const auto kernel = args.q.dtype == kFloat16
-                          ? (args.interleaved ? packed_kernel<kFloat16, true, kStreams>
-                                              : packed_kernel<kFloat16, false, kStreams>)
-                          : (args.interleaved ? packed_kernel<kBfloat16, true, kStreams>
-                                              : packed_kernel<kBfloat16, false, kStreams>);
+                          ? (args.interleaved ? packed_kernel<kFloat16, true, kAngles>
+                                              : packed_kernel<kFloat16, false, kAngles>)
+                          : (args.interleaved ? packed_kernel<kBfloat16, true, kAngles>
+                                              : packed_kernel<kBfloat16, false, kAngles>);
   const int threads = threads_to_spread(params.items, kThreads, device);
   Kernel<Params>{kernel, threads}.launch(ceil_div(params.items, threads), stream, params);
 }
@@ -343,13 +346,16 @@ LaunchInfo rope_store(const RopeStoreArgs& args, const LaunchOptions& options) {
   const bool fits = has_packs(args);
   const Params packed = params_of(args, kPackReals);
   const std::string_view variant = choose_variant(
-      options.variant,
-      {{"packed", fits, packed.items <= kMostCachedItems}, {"streamed", fits}, {"strided"}});
+      options.variant, {{"streamed", fits && packed.has_table, packed.items > kMostCachedItems},
+                        {"packed", fits},
+                        {"strided"}});
   const CurrentDevice device(args.q.device);
-  if (variant == "packed") {
-    launch_packed</*kStreams=*/false>(args, packed, device, options.stream);
+  if (variant == "packed" && packed.has_table) {
+    launch_packed<Angles::kTable>(args, packed, device, options.stream);
+  } else if (variant == "packed") {
+    launch_packed<Angles::kComputed>(args, packed, device, options.stream);
   } else if (variant == "streamed") {
-    launch_packed</*kStreams=*/true>(args, packed, device, options.stream);
+    launch_packed<Angles::kKeptTable>(args, packed, device, options.stream);
   } else {
     const Params params = params_of(args, 1);
     Kernel<Params>{strided_kernel, kThreads}.launch_over(params.items, device, options.stream,
