@@ -46,10 +46,13 @@ UncertainRow normed(UncertainRow row, NormType type, double eps) {
   const double deviation = std::sqrt(row.values.square().mean() + eps);
   // Squares under 2^-126 may be flushed to zero.
   const double doubt = std::sqrt(row.errors.square().mean()) + sum_error * deviation + 0x1p-62;
+  // However wrong a kernel's variance is, it is not negative. That limits even a constant row.
+  const double least_deviation =
+      std::max(deviation - doubt, std::sqrt(eps) * (1 - sum_error) - 0x1p-62);
   row.values /= deviation;
-  row.errors = (row.errors + row.values.abs() * doubt) / (deviation - doubt) +
+  row.errors = (row.errors + row.values.abs() * doubt) / least_deviation +
                8 * kFloatRounding * row.values.abs();
-  if (may_overflow || !(doubt < deviation / 2)) row.errors = Estimate::kInfinity;
+  if (may_overflow || !(least_deviation > 0)) row.errors = Estimate::kInfinity;
   return row;
 }
 

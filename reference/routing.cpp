@@ -180,14 +180,15 @@ std::vector<Estimate> Routing::weights_of(std::span<const int64_t> ids) const {
     double weight = activations_[id];
     double error = activation_errors_[id];
     if (args_.renormalize) {
-      weight /= sum;
+      if (sum != 0) weight /= sum;
       error = sum_error < sum / 2 ? (error + weight * sum_error) / (sum - sum_error)
                                   : Estimate::kInfinity;
     }
     error = scale * (error + 8 * kFloatRounding * weight) + FLT_MIN;
+    // Where float32 may lose the sum, a kernel may give any number or NaN.
     weights.push_back(std::isfinite(error)
                           ? rounded_estimate(DType::kFloat32, scale * weight, error)
-                          : Estimate());
+                          : Estimate{.exact = scale * weight, .bound = error, .overflow = NAN});
   }
   weights.resize(args_.topk, rounded_estimate(DType::kFloat32, scale / factor,
                                               4 * kFloatRounding * scale / factor));

@@ -84,8 +84,8 @@ const RuleSet& rules_of<MoeGateArgs>() {
     rules.in_range("topk", &Args::topk, 1, kMostChosenExperts);
     rules.in_range("num_expert_group", &Args::num_expert_group, 1, kMostExpertGroups);
     rules.add("topk.experts",
-              "moe_gate: a token chooses {k} of the {n} experts that compete, and may have at most "
-              "16777216 in all",
+              "moe_gate: a token cannot choose {k} of the {n} experts that compete, or there are "
+              "more than 16777216 experts",
               [](const Args& args) {
                 const int64_t competing =
                     args.scores.shape[1] / args.num_expert_group * args.kept_groups();

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kvassay
 from kvassay import ragged_verify
 from kvassay.kv_cache import (
     FusedSetKVBufferArg,
@@ -265,3 +266,33 @@ def test_sglang_s_rms_norm_is_given_each_token_s_own_modulation(shape):
     # The norm of zeros is zero, so the op's result is its shift.
     expected = fused_norm_scale_shift(x, None, None, shift, shift, "rms")
     assert torch.equal(_for_each_token(shift, x), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_constant_row_is_normed_to_its_shift(dtype):
+    x, scale, shift = np.full((1, 2, 256), 100, dtype), np.ones(1, dtype), np.full(1, 3, dtype)
+    assert (fused_norm_scale_shift(x, None, None, scale, shift, "layer") == 3).all()
+    out, _ = fused_scale_residual_norm_scale_shift(x, x, None, None, None, scale, shift, "layer")
+    assert (out == 3).all()
+
+
+def test_a_norm_that_gives_nan_for_a_constant_row_fails(bench):
+    x = np.stack([np.full(256, 100), np.arange(256)])[None].astype("float32")
+    one = np.ones(1, "float32")
+    call = {"x": x, "scale": one, "shift": one, "norm_type": "layer", "out": x.copy()}
+    kvassay.save_case(bench.folder / "flat.json", "norm_scale_shift", **call)
+    plugin = """
+        @kvassay.kernel("norm_scale_shift")
+        def norm(x, scale, shift, norm_type):
+            centred = x - x.mean(2, keepdims=True)
+            return centred / numpy.sqrt(x.var(2, keepdims=True) + {eps}) * (1 + scale) + shift
+    """
+    for eps, status in ((1e-5, 0), (0, 1)):
+        run = bench.kvassay("replay", "--plugin", bench.plugin(plugin.format(eps=eps)), "flat.json")
+        assert run.returncode == status, run.stdout + run.stderr
+
+
+def test_scores_too_low_for_float32_still_get_weights():
+    scores = np.array([[-200] * 4, [-np.inf] * 4], "float32")
+    weights, _ = moe_fused_gate(scores, np.zeros(4, "float32"), 2)
+    assert weights.tolist() == [[0.5, 0.5], [0, 0]]
