@@ -28,6 +28,7 @@ RunVerdict reach_verdict(const Evidence& evidence) {
 
 std::optional<std::string> why_untested(const OpEffort& effort) {
   const int64_t plain_calls = effort.plain_calls_run + effort.plain_calls_skipped;
+  if (effort.calls_without_a_package > 0) return "its kernel needs a package that is missing";
   if (effort.skips_too_many()) {
     return fmt::format(
         "it ran only {} of the {} plain calls that it promises to take, and must run at least one "

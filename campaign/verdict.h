@@ -56,13 +56,15 @@ struct OpEffort {
   static constexpr int64_t kMostPlainCallsForEachThatRan = 10;
 
   bool skips_too_many() const {
-    return plain_calls_run * kMostPlainCallsForEachThatRan < plain_calls_run + plain_calls_skipped;
+    return calls_without_a_package > 0 ||
+           plain_calls_run * kMostPlainCallsForEachThatRan < plain_calls_run + plain_calls_skipped;
   }
 
   int64_t valid_calls = 0;  // The valid calls that ran, whether they passed or failed.
   // Valid calls with contiguous, non-empty tensors that the kernel promises to take.
   int64_t plain_calls_run = 0;
   int64_t plain_calls_skipped = 0;
+  int64_t calls_without_a_package = 0;  // A Python kernel could not import what it needs for them.
 };
 
 // Why the op does not count as tested, or nothing if it does.

@@ -13,6 +13,9 @@ void OpCounts::add(const harness::Verdict& verdict, bool is_plain) {
   if (verdict.status == Status::kSkipped) {
     skips.add(verdict.fault.what);
     if (is_plain) ++plain_skipped;
+    // These words come from kvassay/_host.py.
+    if (verdict.fault.what.find(": a package is missing: ") != std::string::npos)
+      ++without_a_package;
     return;
   }
   ++(verdict.status == Status::kFailed ? failed : passed.at(static_cast<size_t>(verdict.kind)));

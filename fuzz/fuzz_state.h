@@ -34,6 +34,7 @@ struct OpCounts {
   Count valid_run;  // With a pass or a failure.
   Count plain_run;
   Count plain_skipped;
+  Count without_a_package;  // Skipped since a Python kernel could not import one.
   SkipCounts skips;
   std::array<Count, harness::LargeCallPlan::kKinds> large_passed;
   std::array<Count, kMostSizes> largest;  // In those calls, for each of the op's size_names().
@@ -53,6 +54,8 @@ static_assert(std::is_trivially_copyable_v<Attempt>);
 struct FuzzState {
   std::atomic<bool> should_stop;
   std::atomic<bool> is_in_case;  // `attempt` has become a case, and that is running.
+  // The mean time of the calls that are next smaller than the latest large one.
+  std::atomic<double> seconds_below_large_call;
   Count cases_begun;
   Attempt attempt;
 

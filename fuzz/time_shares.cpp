@@ -1,6 +1,7 @@
 #include "fuzz/time_shares.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace kvassay::fuzz {
 namespace {
@@ -70,6 +71,13 @@ std::optional<TimeShares::Plan> TimeShares::due(const harness::Op& op,
 
 double TimeShares::patience() const {
   return std::max(kLeastPatience, 3 * kShareOfOneCall * total_seconds_);
+}
+
+double TimeShares::seconds_below(const Plan& plan) const {
+  if (plan.rung > 0)
+    return ladders_.at(static_cast<size_t>(plan.kind)).at(plan.lane).at(plan.rung - 1).mean();
+  const double large = std::reduce(seconds_by_kind_.begin(), seconds_by_kind_.end());
+  return (total_seconds_ - large) / static_cast<double>(std::max<int64_t>(small_calls_, 1));
 }
 
 }  // namespace kvassay::fuzz

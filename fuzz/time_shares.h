@@ -25,6 +25,8 @@ class TimeShares {
   std::optional<Plan> due(const harness::Op& op, const harness::CaseGenerator& generator) const;
   // How long a kernel, or one run of a reference, may take over a large call before it is skipped.
   double patience() const;
+  // The mean time of the calls that are next smaller than this plan's.
+  double seconds_below(const Plan& plan) const;
 
  private:
   struct Account {

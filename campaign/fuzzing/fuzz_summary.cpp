@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "campaign/findings/cause_json.h"
 #include "core/message.h"
 #include "core/rules.h"
 #include "harness/declared/declared_op.h"
+#include "harness/generation/draw.h"
 #include "optimized/variants.h"
 #include "support/text.h"
 
@@ -60,6 +62,7 @@ Tally tally(const harness::Op& op, const OpenedBackend& backend, States states) 
     result.effort.valid_calls += counts.valid_run;
     result.effort.plain_calls_run += counts.plain_run;
     result.effort.plain_calls_skipped += counts.plain_skipped;
+    result.effort.calls_without_a_package += counts.without_a_package;
     for (const auto& [reason, count] : counts.skips.by_reason()) skips.add(reason, count);
   }
   result.skips = skips.by_reason();
@@ -127,6 +130,42 @@ std::optional<std::string> strides_gap(const harness::Support& support) {
   return fmt::format("strides in {} (`strides`)", fmt::join(contiguous, ", "));
 }
 
+// Returns the dtypes of those of the kernel's tensors for which the op allows several. A built-in
+// op has no list of them, so they are gathered from calls that it generates.
+std::set<DType> dtype_choices(const harness::Support& support) {
+  const harness::Op& op = *support.op;
+  const auto is_a_choice = [&](std::string_view tensor) {
+    return op.traits_of(tensor).has_several_dtypes && support.takes(tensor);
+  };
+  std::set<DType> dtypes;
+  if (const harness::Spec* spec = spec_of(op)) {
+    for (const harness::TensorSpec& tensor : spec->tensors) {
+      if (is_a_choice(tensor.name)) dtypes.insert(tensor.dtypes.begin(), tensor.dtypes.end());
+    }
+    return dtypes;
+  }
+  constexpr uint64_t kCalls = 200;
+  for (uint64_t seed = 0; seed < kCalls; ++seed) {
+    harness::Draw draw(seed, harness::Scale::kTiny);
+    const harness::Case call = op.generate(draw);
+    for (const auto& [name, argument] : call.args) {
+      const auto* tensor = std::get_if<harness::TensorData>(&argument);
+      if (tensor != nullptr && is_a_choice(name)) dtypes.insert(tensor->dtype);
+    }
+  }
+  return dtypes;
+}
+
+std::optional<std::string> dtypes_gap(const harness::Support& support) {
+  if (support.accepted.dtypes.empty()) return std::nullopt;
+  std::vector<std::string_view> names;
+  for (const DType dtype : dtype_choices(support)) {
+    if (!support.accepted.takes(dtype)) names.emplace_back(dtype_name(dtype));
+  }
+  if (names.empty()) return std::nullopt;
+  return fmt::format("tensors of {} (`dtypes`)", fmt::join(names, ", "));
+}
+
 // Lists what a clean run of this kernel has not tested, each with the promise that would get it
 // tested.
 std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBackend& backend) {
@@ -135,6 +174,7 @@ std::vector<std::string> gaps_of(const harness::Support& support, const OpenedBa
   if (!support.without.empty())
     gaps.push_back(
         fmt::format("the arguments that it lacks: {}", fmt::join(support.without, ", ")));
+  if (const std::optional<std::string> gap = dtypes_gap(support)) gaps.push_back(*gap);
   if (const std::optional<std::string> gap = strides_gap(support)) gaps.push_back(*gap);
   if (support.errors.empty()) gaps.emplace_back("calls that break a rule (`errors`)");
   const harness::Spec* spec = spec_of(*support.op);
@@ -166,7 +206,7 @@ std::string unpromised(const FuzzSummary& summary) {
   for (const auto& [gaps, ops] : ops_by_gaps) {
     if (gaps.empty()) continue;
     text +=
-        fmt::format("  Not tested in {}, since the kernel makes no promise about them:\n    {}\n",
+        fmt::format("  Not covered in {}, since the kernel's promises leave them out:\n    {}\n",
                     fmt::join(ops, ", "), fmt::join(gaps, "\n    "));
   }
   return text;
@@ -260,7 +300,7 @@ std::string legend(const FuzzSummary& summary) {
   }
   if (const auto place = summary.backend.abilities(); place.interprets_ptx && place.has_one_memory)
     text +=
-        "  Not tested: side streams and CUDA graphs, which a Python plug-in gets only on a GPU.\n";
+        "  Not covered: side streams and CUDA graphs, which a Python plug-in gets only on a GPU.\n";
   text += unpromised(summary);
   return text;
 }
@@ -404,6 +444,7 @@ bool FuzzSummary::needs_more_time(std::string_view op) const {
   if (!untested.contains(op) || tally.failed > 0) return false;
   const OpEffort& effort = tally.effort;
   if (effort.valid_calls == 0 && tally.skipped() >= kEnoughSkipsToTell) return false;
+  if (effort.calls_without_a_package > 0) return false;
   return !effort.skips_too_many() || effort.plain_calls_skipped < kEnoughSkipsToTell;
 }
 

@@ -105,14 +105,23 @@ void SupervisedFuzzer::give_job_when_ready() {
   has_job_ = true;
 }
 
+bool SupervisedFuzzer::expects_quick_large_call() const {
+  constexpr double kLeastUnlikelyGrowth = 400;
+  // An interpreter's time is hard to foresee, and so is a compiler's.
+  if (backend_.abilities().is_emulated || backend_.abilities().compiles_late) return false;
+  return kLeastUnlikelyGrowth * state_->seconds_below_large_call < timeout_.count();
+}
+
 void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   Timeouts timeouts{timeout_};
+  const bool is_slowness_a_hang = state_->attempt.call.large && expects_quick_large_call();
   // A large call gets a shorter timeout, except on a backend where any call may have to compile.
   if (state_->attempt.call.large && !backend_.abilities().compiles_late) {
     const auto most_patient =
         std::ranges::max_element(state_->shares, {}, &fuzz::TimeShares::patience);
     timeouts = {std::min(timeout_, support::Seconds(most_patient->patience()))};
-    timeouts.waits_for_compilers = false;
+    timeouts.waits_for_compilers = is_slowness_a_hang;
+    if (is_slowness_a_hang) timeouts.kernel = timeout_;
   }
   std::optional<harness::Verdict> verdict =
       worker_->enforce_time_and_memory(state_->cases_begun, timeouts);
@@ -121,7 +130,9 @@ void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   // case.
   state_->is_in_case = true;
   const bool is_large = state_->attempt.call.large.has_value();
-  if (verdict->status == harness::Verdict::Status::kFailed && !is_large) {
+  const bool has_hung = verdict->fault.kind == harness::Fault::Kind::kHang &&
+                        (is_slowness_a_hang || worker_->watch().waits_for_gpu());
+  if (verdict->status == harness::Verdict::Status::kFailed && (!is_large || has_hung)) {
     retire(verdict->fault, news);
   } else if (const std::optional<harness::Case> call = generator_->make(state_->attempt.call)) {
     const Death death = death_in(*call);

@@ -79,6 +79,9 @@ class SupervisedFuzzer {
  private:
   void start();
   void give_job_when_ready();
+  // Whether smaller calls were so quick that this large one could reach the timeout only by
+  // hanging.
+  bool expects_quick_large_call() const;
   void enforce_time_and_memory(News& news);
   harness::Intent current_intent() const { return generator_->intent_of(state_->attempt.call); }
   Failure failure_in(const fuzz::Attempt& attempt) const;

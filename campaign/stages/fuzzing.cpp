@@ -116,6 +116,7 @@ class TurnScheduler {
       const std::optional<std::string> why = why_untested(op_share.effort);
       if (!why) continue;
       const bool lacked_time =
+          op_share.effort.calls_without_a_package == 0 &&
           op_share.effort.plain_calls_skipped <= op_share.effort.plain_calls_run;
       context_.add_gap(
           {fmt::format("fuzzing of {} on {}", op_share.op->name(), tested_.name),
@@ -142,7 +143,9 @@ class TurnScheduler {
 
   void start_turn(Worker& worker) {
     OpShare& op_share = *std::ranges::min_element(op_shares_, {}, [](const OpShare& each) {
-      const double urgency = why_untested(each.effort) ? kUrgencyOfAnUntestedOp : 1;
+      const double urgency = why_untested(each.effort) && each.effort.calls_without_a_package == 0
+                                 ? kUrgencyOfAnUntestedOp
+                                 : 1;
       return std::pair(each.served / urgency, -each.op->fuzz_weight());
     });
     op_share.served += 1 / (op_share.eagerness * op_share.op->fuzz_weight());
@@ -211,6 +214,7 @@ class TurnScheduler {
     effort.valid_calls += counts.effort.valid_calls;
     effort.plain_calls_run += counts.effort.plain_calls_run;
     effort.plain_calls_skipped += counts.effort.plain_calls_skipped;
+    effort.calls_without_a_package += counts.effort.calls_without_a_package;
 
     OpTally& total = context_.night.ops[std::string(turn.op_share.op->name())];
     total.valid += counts.valid;

@@ -47,6 +47,7 @@ class WorkerWatch {
   void look(int64_t case_number);
   support::Seconds time_on_step() const { return time_on_step_; }
   bool is_in_kernel() const { return step_ % 2 == 1; }
+  bool waits_for_gpu() const { return activity_->waits_for_gpu; }
   // For a worker that has died. If it died inside a user's reference, returns `death` reworded as a
   // crash of that reference.
   std::optional<harness::Fault> as_crash_of_reference(harness::Fault death) const;

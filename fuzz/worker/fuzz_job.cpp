@@ -75,8 +75,10 @@ class Target {
              !is_resting(op, family_index(op, harness::Intent::kLarge, false));
     };
     for (int left = kMostLargeCallsInARow; left > 0 && may_go_on(); --left) {
-      recipe.large = state_->shares.at(op_index(op.name())).due(op, generator_);
+      const TimeShares& shares = state_->shares.at(op_index(op.name()));
+      recipe.large = shares.due(op, generator_);
       if (!recipe.large) break;
+      state_->seconds_below_large_call = shares.seconds_below(*recipe.large);
       ++recipe.input[0];
       harness::KeptMemory own_memory;
       attempt(recipe, own_memory, &op);

@@ -5,6 +5,7 @@
 
 #include "harness/backends/device_memory.h"
 #include "harness/backends/gpu_image.h"
+#include "harness/backends/kernel_call.h"
 
 namespace kvassay::harness {
 namespace {
@@ -50,11 +51,15 @@ class GpuMemory : public DeviceMemory {
   }
 
   void download(const Image& /*image*/, void* /*stream*/) override {
+    const GpuWait waiting;
     uploaded_->download();
     uploaded_.reset();
   }
 
-  void wait_for_all_streams() override { gpu_.wait_for_all_streams(); }
+  void wait_for_all_streams() override {
+    const GpuWait waiting;
+    gpu_.wait_for_all_streams();
+  }
 
   // The image keeps its first values until the download.
   void restore(const Image& /*image*/, const Image& /*original*/) override { uploaded_->upload(); }

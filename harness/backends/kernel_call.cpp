@@ -29,6 +29,14 @@ KernelCall::~KernelCall() {
   if (published != nullptr) ++published->step;
 }
 
+GpuWait::GpuWait() {
+  if (published != nullptr) published->waits_for_gpu = true;
+}
+
+GpuWait::~GpuWait() {
+  if (published != nullptr) published->waits_for_gpu = false;
+}
+
 ReferenceCall::ReferenceCall(const Case& call) {
   if (published == nullptr) return;
   ++published->reference_runs;

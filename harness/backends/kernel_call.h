@@ -19,6 +19,7 @@ struct KernelActivity {
   std::atomic<double> compile_time;       // The seconds that the latest call may spend compiling.
   std::atomic<int64_t> most_dense_bytes;  // The tensors of the largest call so far.
   std::atomic<int64_t> sparse_bytes;      // What the latest call's sparse tensors span.
+  std::atomic<bool> waits_for_gpu;        // So a slow call is not compiling.
   // The call that a user's reference is working on, in words. A crash meanwhile is not the
   // kernel's.
   std::array<char, 1024> reference_call;
@@ -36,6 +37,15 @@ class KernelCall {
   ~KernelCall();
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
+};
+
+// A backend holds one of these while it waits for the GPU to finish a kernel.
+class GpuWait {
+ public:
+  GpuWait();
+  ~GpuWait();
+  GpuWait(const GpuWait&) = delete;
+  GpuWait& operator=(const GpuWait&) = delete;
 };
 
 // A plug-in holds one of these while a user's reference or judge runs.

@@ -101,8 +101,10 @@ def run(plugin: str, workloads: str, out: str) -> int:
         peers[name] = peer
     try:
         loop = importlib.import_module("kvassay._bench_loop")
+        ours = _timed_on_gpu("kvassay.adapters.own")
+        ours.name = "kvassay"
         loop.run(
-            _timed_on_gpu("kvassay"),
+            ours,
             peers.get(wanted),
             [*peers.values()],
             versions(),

@@ -17,7 +17,10 @@ from ._reproducer_runtime import returned_results
 
 Made = TypeVar("Made")
 
-TORCH_SEES_NO_GPU = 'PyTorch sees no GPU; a kernel for the CPU says device="cpu"'
+TORCH_SEES_NO_GPU = (
+    "PyTorch sees no GPU. To test a Triton kernel without one, pass --backend ptx, which cannot "
+    'time it. A kernel for the CPU says device="cpu".'
+)
 
 
 class _Malformed(Exception):
@@ -75,6 +78,8 @@ class Host:
                     if self.is_on_ptx and is_for_lack_of_gpu(error, as_text(error)):
                         lack = as_text(error).partition("\n")[0]
                         raise Unsupported(f"its host code needs a real GPU: {lack:.200}") from None
+                    if isinstance(error, ModuleNotFoundError):
+                        raise Unsupported(f"a package is missing: {as_text(error)}") from None
                     kind = error_kind(type(error))
                     return "raised", kind.__name__, as_text(error), as_text(trace_of(error))
                 if self.is_on_ptx and self._count_launches() == launches:
@@ -142,7 +147,7 @@ def store_results(
     kernel: Kernel[..., Any], arguments: dict[str, Any], returned: Any, framework: Any
 ) -> None:
     """A kernel may write `out`, `lse` and `topk` in place, or return them in that order."""
-    by_name = returned_results(returned, kernel._results, kernel._defaults)
+    by_name = returned_results(returned, kernel._results, kernel._defaults, kernel._in_place)
     for name in kernel._results:
         target: Tensor = arguments.get(name)
         value: Tensor = by_name.get(name)

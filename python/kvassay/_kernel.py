@@ -76,6 +76,8 @@ class Kernel(Generic[Arguments, Returned]):
             _require_numpy_dtypes(self._declared, support.get("dtypes") or [])
         without = _left_out(parameters, taken, is_declared=self._declared is not None)
         self._results = [name for name in self._results if name not in without]
+        named = inspect.signature(function).parameters
+        self._in_place = [name for name in self._results if name in named]
         self._declaration = json.dumps({**support, "without": without})
         _native.check_support(name_or_spec(op), self._declaration)
 

@@ -27,7 +27,6 @@ ADAPTERS = {
     "cudnn": "kvassay.adapters.cudnn",
     "cudnn-packed": "kvassay.adapters.cudnn_packed",
     "torch-compile": "kvassay.adapters.torch_compile",
-    "kvassay": "kvassay.adapters.own",
 }
 
 is_loading = False  # So that a script which tests itself does not start again in its own worker.

@@ -92,6 +92,7 @@ def for_runtime(kernel: Kernel[..., Any], call: dict[str, Any]) -> dict[str, Any
         "items": {name: value for name, value in scalars.items() if "[" in name},
         "outputs": call["outputs"] if not call["refusal"] or promises["refusal_may_write"] else [],
         "results": kernel._results,
+        "in_place": kernel._in_place,
         "unordered": call["unordered"],
         "compile_time": promises["compile_time"],
     }

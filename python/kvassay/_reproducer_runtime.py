@@ -20,11 +20,17 @@ class StrayWrite(AssertionError):
     pass
 
 
-def returned_results(returned: Any, results: list[str], taken: dict[str, Any]) -> dict[str, Any]:
-    """A kernel returns the results that it does not take, or all of them."""
+def returned_results(
+    returned: Any, results: list[str], taken: dict[str, Any], in_place: list[str]
+) -> dict[str, Any]:
+    """A kernel returns the results that it does not take, or all of them.
+
+    What it returns for a result that it must write in place does not count.
+    """
     values = returned if isinstance(returned, (tuple, list)) else [returned]
     missing = [name for name in results if name not in taken]
-    return dict(zip(missing if len(values) <= len(missing) else results, values, strict=False))
+    pairs = zip(missing if len(values) <= len(missing) else results, values, strict=False)
+    return {name: value for name, value in pairs if name not in in_place}
 
 
 def numbers(values: Any, dtype: Any) -> Any:
@@ -157,7 +163,7 @@ def call_with(kernel: Callable[..., Any], call: dict[str, Any], placed: dict[str
             items[int(index)][member] = value
         elif name in keywords:
             keywords[name] = value
-    returned = returned_results(kernel(**keywords), call["results"], keywords)
+    returned = returned_results(kernel(**keywords), call["results"], keywords, call["in_place"])
     wait_for_all_streams(*call["on"])
     for name in set(call["results"]) & set(placed):
         got: Any = returned.get(name)

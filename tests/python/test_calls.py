@@ -96,7 +96,8 @@ def test_the_hash_in_python_is_the_kernels():
 
 def test_the_sglang_interface_gives_every_result_and_error(bench):
     # A busy machine needs one of the longer runs.
-    summaries = (bench.assert_clean("kvassay", time=seconds) for seconds in (10, 30, 120))
+    plugin = "kvassay.adapters.own"
+    summaries = (bench.assert_clean(plugin, time=seconds) for seconds in (10, 30, 120))
     assert any(summary["rules_fired"] > 200 for summary in summaries)
 
 

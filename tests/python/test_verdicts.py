@@ -265,3 +265,47 @@ def test_two_runs_cannot_share_a_folder_and_an_interrupted_one_does_not_pass(ben
     assert "another run of kvassay is writing there" in second.stderr
     assert first.returncode == 2
     assert "Not tested: the rest of the run: it was interrupted" in output
+
+
+DOUBLE = """
+import time
+
+@kvassay.op(x=kvassay.In("n d", "float32"), y=kvassay.Out("n d", like="x"))
+def double(x):
+    return 2 * x
+
+@kvassay.kernel(double, compile_time=0)
+def mine({}):
+    {}
+"""
+
+
+@pytest.mark.parametrize("body", ["y[...] = 7; return 2 * x", "y = 2 * x; return y"])
+def test_a_returned_value_does_not_hide_a_result_that_was_to_be_written(bench, body):
+    finding = bench.first_finding(bench.plugin(DOUBLE.format("x, y", body)))
+    assert bench.reproduce(finding).returncode == 1
+
+
+def test_a_kernel_that_names_no_result_may_return_it(bench):
+    bench.assert_clean(bench.plugin(DOUBLE.format("**call", "return 2 * call['x']")), time=1)
+
+
+@pytest.mark.slow
+def test_a_hang_in_large_calls_alone_is_found(bench):
+    body = "time.sleep(1000 if x.size > 2**16 else 0); return 2 * x"
+    finding = bench.first_finding(
+        bench.plugin(DOUBLE.format("x", body)), "--shrink-time", 0, "--timeout", 8
+    )
+    assert "hang" in finding["what"]
+
+
+def test_a_missing_package_leaves_a_kernel_untested_and_is_no_finding(bench):
+    body = "return __import__('a_package_that_is_missing') if len(x) == 2 else 2 * x"
+    plugin = bench.plugin(DOUBLE.format("x", body))
+    run = bench.kvassay("fuzz", "--plugin", plugin, "--time", 2, "--until-tested")
+    assert run.returncode == 2
+    assert "No module named 'a_package_that_is_missing'" in run.stdout
+
+
+def test_the_reference_cannot_pass_in_place_of_our_kernels(bench):
+    assert bench.kvassay("fuzz", "--plugin", "kvassay", "--time", 1).returncode == 2

@@ -1,6 +1,7 @@
-"""Our kernels, through the Python interface that stands in for SGLang's: `--plugin kvassay`.
+"""Our kernels, through the Python interface that stands in for SGLang's.
 
-Without PyTorch on a GPU, the interface leads to the reference, and so only it is tested.
+The benchmarks and our own tests use this plug-in. Without PyTorch on a GPU, the interface leads to
+the reference, and so only it is tested.
 """
 
 import functools
