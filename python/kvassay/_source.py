@@ -3,8 +3,11 @@
 import ast
 import contextlib
 import functools
+import importlib.machinery
 import importlib.util
 import inspect
+import os
+import site
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -182,8 +185,23 @@ def _smallest(entry: Entry) -> Source:
     return Source(f"import functools\n{source.statements}", partial)
 
 
+def _holds_installed_packages(folder: Path) -> bool:
+    """Python finds those by itself, and a reader has them in another folder."""
+    searched = [*site.getsitepackages(), site.getusersitepackages()]
+    if any(folder.glob("*.dist-info")):  # As after `pip install --target`.
+        searched += os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return any(Path(each).resolve() == folder.resolve() for each in searched if each)
+
+
+def _is_imported_from(folder: Path, name: str) -> bool:
+    """A log or a folder of cases may have the name of a package that lies elsewhere."""
+    spec = importlib.machinery.PathFinder.find_spec(name, [str(folder), *sys.path])
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return any(Path(each).parent == folder for each in places if each)
+
+
 def with_search_path(source: Source, plugin: ModuleType) -> Source:
-    """Lets the statements import the modules that lie beside the plug-in."""
+    """Lets the statements import the modules that lie beside the plug-in, and are not installed."""
     depth = plugin.__name__.count(".") + hasattr(plugin, "__path__")
     folder = Path(inspect.getfile(plugin)).parents[depth]
     imported = {
@@ -191,7 +209,9 @@ def with_search_path(source: Source, plugin: ModuleType) -> Source:
         for node in ast.walk(ast.parse(source.statements))
         if isinstance(node, _IMPORTS)
     } - {"kvassay"}
-    if not any((folder / name).is_dir() or any(folder.glob(f"{name}.*")) for name in imported):
+    if _holds_installed_packages(folder) or not any(
+        _is_imported_from(folder, name) for name in imported
+    ):
         return source
     statements = f"import sys\nsys.path.insert(0, {str(folder)!r})\n\n{source.statements}"
     return source._replace(statements=statements)

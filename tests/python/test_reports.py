@@ -1,5 +1,6 @@
 """`kvassay reproducer` gives a short report, whose script fails until the project is mended."""
 
+import os
 import re
 import subprocess
 import sys
@@ -164,7 +165,7 @@ def test_no_report_is_given_unless_its_script_fails(bench, fault, change, reason
     done = attempt(bench, fault, plugin=PLUGIN.replace(*change))
     assert (done.returncode, done.stdout) == (2, "")
     assert "There is no short report, as" in done.stderr
-    assert reason in done.stderr
+    assert reason in done.stderr and "--full gives" in done.stderr
     assert not (bench.folder / "sent").exists()
 
 
@@ -177,6 +178,38 @@ def test_a_kernel_that_calls_no_project_is_quoted_and_a_long_one_is_said_to_be_l
     done = attempt(bench, "pass", plugin=own + "    x = x + 1\n" * 40 + "    return x\n")
     assert done.returncode == 2
     assert f"The report has {len(done.stdout.splitlines())} lines" in done.stderr
+
+
+@pytest.mark.parametrize("x", [SMALL, LARGE], ids=["listed values", "a data file"])
+def test_a_script_may_open_a_file_by_a_relative_path(bench, x):
+    bench.write("factor.txt", "3")
+    own = PLUGIN[: PLUGIN.index("    job =")].replace(
+        "import project", 'FACTOR = int(open("./factor.txt").read())'
+    )
+    body = f"    return (FACTOR if x.flat[7 % x.size] == {float(x.flat[7 % x.size])} else 2) * x\n"
+    report = report_of(bench, attempt(bench, "pass", x, plugin=own + body))
+    assert "Run it in the folder that has `./factor.txt`." in report
+    assert ("bug.npz" in report) == (x is LARGE)
+    assert str(bench.folder) not in report
+    assert "AssertionError" in bench.python("sent/bug.py").stderr
+    bench.write("factor.txt", "2")
+    assert bench.python("sent/bug.py").returncode == 0
+
+
+@pytest.mark.parametrize("plugin", ["mine.py", "installed_plugin"])
+def test_a_report_has_no_path_to_an_installed_project(bench, monkeypatch, plugin):
+    (bench.folder / "packages/project-1.dist-info").mkdir(parents=True)
+    bench.write("packages/project-1.dist-info/METADATA", "Name: project\nVersion: 1\n")
+    bench.write("packages/project.py", PROJECT.replace("pass  # The fault.", "out[2, 0] = 9"))
+    bench.write("packages/installed_plugin.py", (bench.folder / bench.plugin(PLUGIN)).read_text())
+    # Neither of these is the project.
+    (bench.folder / "project").mkdir()
+    bench.write("project.log", "")
+    monkeypatch.setenv("PYTHONPATH", str(bench.folder / "packages"), prepend=os.pathsep)
+    save_case(bench, "doubled", x=SMALL)
+    done = bench.kvassay("reproducer", "bug.json", "--plugin", plugin, "--out", "sent")
+    assert "sys.path" not in report_of(bench, done)
+    assert "AssertionError: 9.0" in run_script(bench).stderr
 
 
 def test_where_several_results_are_right_the_script_accepts_each(bench):
@@ -253,6 +286,18 @@ def test_a_stray_read_on_the_ptx_machine_gets_its_line_and_a_command(bench, monk
 
     bench.write("project.py", TRITON_PROJECT.replace("(x + at)", "(x + at, at < count)"))
     assert bench.kvassay("exec", "--", sys.executable, "sent/bug.py").returncode == 0
+
+
+def test_the_full_script_is_not_offered_on_the_ptx_machine_which_has_none(bench, monkeypatch):
+    pytest.importorskip("torch")
+    pytest.importorskip("triton")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    bench.write("project.py", TRITON_PROJECT)
+    bench.plugin(TRITON_PLUGIN.replace("[(1,)]", "[lambda _: (1,)]"))
+    save_case(bench, "doubled", x=SMALL)
+    done = reproducer(bench)
+    assert done.returncode == 2
+    assert "`kvassay replay` shows the fault" in done.stderr and "--full" not in done.stderr
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

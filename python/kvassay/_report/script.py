@@ -118,9 +118,12 @@ def _imports(recording: Recording, has_data: bool) -> list[str]:
 
 
 def write_script(
-    recording: Recording, refusal: tuple[str, str | None] | None, data_file: str, room: int
+    recording: Recording, refusal: tuple[str, str | None] | None, data_path: str, room: int
 ) -> Script:
-    """Moves the longest lists of values into `data_file` until there are at most `room` lines."""
+    """Moves the longest lists of values into a data file until there are at most `room` lines.
+
+    `data_path` is the expression by which the script finds that file.
+    """
     strays = {each.tensor: recording.stray_writes for each in recording.demands}
     writers = {
         tensor.name: TensorWriter(tensor, recording.framework, strays.get(tensor.name) or ())
@@ -134,7 +137,7 @@ def write_script(
             return [line for each in statements for line in _wrapped(indent + each)]
 
         lines = [*_imports(recording, bool(names)), ""]
-        lines += [f"data = numpy.load({data_file!r})"] * bool(names)
+        lines += [f"data = numpy.load({data_path})"] * bool(names)
         lines += [f"for _ in range({_REPEATS}):  # It fails only now and then."] * recording.is_rare
         for name, writer in writers.items():
             lines += wrapped(writer.statements(is_in_file=name in names))

@@ -65,8 +65,15 @@ def _how_to_run(name: str, draft: Draft, outcome: Outcome, fault: MachineFault |
 
 
 def write_report(
-    name: str, draft: Draft, recording: Recording, script: Script, outcome: Outcome, device: str
+    name: str,
+    draft: Draft,
+    recording: Recording,
+    script: Script,
+    outcome: Outcome,
+    device: str,
+    needs: str,
 ) -> str:
+    """`needs` is a sentence on the files that the script opens, or is empty."""
     seen = None if script.checks else outcome.fault_like(draft.fault)
     if recording.demands:
         title, sentence = _wrong_values(recording)
@@ -83,6 +90,7 @@ def write_report(
     # The machine explains a wrong value in this way if a race or a stray read has led to it.
     causes = re.findall(r"^\s*(The kernel .*:\d+.*)$", draft.fault.details, re.MULTILINE)
     attached = f" It reads the attached `{name}.npz`." * bool(script.data)
+    attached += f" {needs}" * bool(needs)
     before = [
         f"# `{recording.function}` {title}",
         "",

@@ -3,9 +3,11 @@
 It reads FOLDER/draft.json and writes FOLDER/result.json. The report's script is saved as STEM.py,
 and any data as STEM.npz. SEED is the case's order of threads on the PTX machine.
 
-A script is run without the user's environment, as the reader of the report would run it.
+A script is run without the user's environment, as the reader of the report would run it. It is
+run in the user's folder only if it needs the files there, and the report then says so.
 """
 
+import ast
 import contextlib
 import dataclasses
 import json
@@ -39,6 +41,19 @@ _RUN_MODULE = (
 )
 
 
+def _needed_files(script: Script) -> str:
+    """A sentence for a script that fails as it should only in the user's folder."""
+    texts = [
+        node.value
+        for node in ast.walk(ast.parse(str(script)))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    # Unlike Path.is_file, os.path.isfile takes a text that is too long for a path.
+    paths = [each for each in texts if os.path.isfile(each) and not Path(each).is_absolute()]  # noqa: PTH113
+    files = ", ".join(f"`{each}`" for each in dict.fromkeys(paths))
+    return f"Run it in the folder that has {files or 'the files that the kernel opens'}."
+
+
 class Trial:
     def __init__(self, plugin: str, stem: Path, seed: int, folder: Path) -> None:
         self._plugin, self._stem, self._seed, self._folder = plugin, stem, seed, folder
@@ -57,6 +72,14 @@ class Trial:
                 reasons.append(reason)
         raise reasons[0]
 
+    def alternative(self) -> str:
+        """What to send in place of a short report. The PTX machine has no full script."""
+        if self._draft.is_on_ptx:
+            return (
+                "Send the case file and the plug-in, with which `kvassay replay` shows the fault."
+            )
+        return "--full gives the long script."
+
     def _report_with(self, seed: int) -> str:
         recording = self._record(seed)
         if self._draft.fault.kind != "result" and recording.demands and not recording.stray_writes:
@@ -65,23 +88,31 @@ class Trial:
                 return self._report_of(dataclasses.replace(recording, demands=[]), seed)
         return self._report_of(recording, seed)
 
-    def _report_of(self, recording: Recording, seed: int) -> str:
+    def _report_of(self, recording: Recording, seed: int, *, in_user_folder: bool = False) -> str:
         draft, name = self._draft, self._stem.name
         room = MOST_LINES - MOST_LINES_OF_PROSE
-        script = write_script(recording, draft.call["refusal"], f"{name}.npz", room)
+        data_path = (
+            '__file__.removesuffix(".py") + ".npz"' if in_user_folder else repr(f"{name}.npz")
+        )
+        script = write_script(recording, draft.call["refusal"], data_path, room)
         # On a GPU, a script that checks no value would not notice a stray read.
         is_read = draft.fault.what.startswith("a read ") and not script.checks
         is_on_gpu = any(each.place == "cuda" for each in recording.tensors)
         is_on_ptx = draft.is_on_ptx or (is_read and is_on_gpu)
         files = self._write_files(script)
-        outcome = self._run(files[0], recording.module, seed if is_on_ptx else None)
+        folder = Path.cwd() if in_user_folder else files[0].parent
+        outcome = self._run(files[0], recording.module, seed if is_on_ptx else None, folder)
         if not outcome.shows(draft.fault, script, should_refuse=bool(draft.call["refusal"])):
+            # The kernel may have failed to open a library or a table by a relative path.
+            if outcome.error_kinds and not in_user_folder:
+                return self._report_of(recording, seed, in_user_folder=True)
             raise NoReport(f"a short script does not show this fault: it ended with {outcome}")
         self._stem.parent.mkdir(parents=True, exist_ok=True)
         for file in files:
             shutil.copy(file, self._stem.parent)
         device = _PTX_MACHINE if is_on_ptx else draft.fault.device
-        return write_report(name, draft, recording, script, outcome, device)
+        needs = _needed_files(script) if in_user_folder else ""
+        return write_report(name, draft, recording, script, outcome, device, needs)
 
     def _python(
         self, module: str, *arguments: object, seed: int | None, **surroundings: object
@@ -127,17 +158,17 @@ class Trial:
         numpy.savez_compressed(data, **script.data)
         return [file, data]
 
-    def _run(self, file: Path, module: str, seed: int | None) -> Outcome:
+    def _run(self, file: Path, module: str, seed: int | None, folder: Path) -> Outcome:
         log = self._folder / "log"
         log.unlink(missing_ok=True)
         variables = {name: os.environ[name] for name in os.environ if is_of_the_machine(name)}
-        if "PYTHONPATH" in variables:  # The script runs in another folder.
+        if "PYTHONPATH" in variables:  # The script may run in another folder.
             folders = variables["PYTHONPATH"].split(os.pathsep)
             variables["PYTHONPATH"] = os.pathsep.join(
                 str(Path(each).absolute()) for each in folders
             )
         variables |= self._draft.variables
-        done = self._python("watch", file, module, log, seed=seed, env=variables, cwd=file.parent)
+        done = self._python("watch", file, module, log, seed=seed, env=variables, cwd=folder)
         outcome = Outcome(done.returncode)
         if seed is not None:
             died = re.search(r"it died of signal (\d+)", done.stderr)
@@ -151,12 +182,13 @@ class Trial:
 
 def main(plugin: str, stem: Path, seed: int, folder: Path) -> None:
     report = caveat = ""
+    trial = Trial(plugin, stem, seed, folder)
     try:
-        report = Trial(plugin, stem, seed, folder).report()
+        report = trial.report()
         if (count := report.count("\n")) > MOST_LINES:
             caveat = f"The report has {count} lines, as this call cannot be written in fewer."
     except NoReport as reason:
-        caveat = f"There is no short report, as {reason}. --full gives the long script."
+        caveat = f"There is no short report, as {reason}. {trial.alternative()}"
     (folder / "result.json").write_text(json.dumps({"script": report, "caveat": caveat}))
 
 
