@@ -180,6 +180,13 @@ OpenedBackend open_plugin_or_emulate(const BackendChoice& choice) {
   try {
     return open_plugin(choice, choice.name);
   } catch (const NoGpu& reason) {
+    const harness::BackendAbilities named = harness::abilities_of(choice.name);
+    if (!choice.name.empty() && !named.is_gpu && !named.interprets_ptx) {
+      unavailable("plugin " + choice.plugin,
+                  fmt::format("its kernels are for a GPU, and do not run on the {} backend. To run "
+                              "them without a GPU, pass --backend {}",
+                              choice.name, harness::kPtxBackend));
+    }
     if (!choice.name.empty() || !choice.may_emulate_plugin) throw;
     try {
       OpenedBackend emulated = open_plugin(choice, harness::kPtxBackend);

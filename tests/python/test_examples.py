@@ -44,6 +44,15 @@ def test_the_cuda_example_is_clean_on_the_ptx_machine(bench, without_a_gpu):
     assert summary["lines"]["scatter.cu"]["missed"] == []
 
 
+def test_a_cuda_plug_in_on_another_backend_is_pointed_to_the_ptx_machine(bench, without_a_gpu):
+    plugin = build(bench, "scatter.cu")
+    for backend in ("emulator", "reference"):
+        done = bench.kvassay("replay", "--plugin", plugin, "--backend", backend)
+        assert done.returncode == 2
+        assert f"do not run on the {backend} backend" in done.stderr
+        assert "pass --backend ptx" in done.stderr and "driver" not in done.stderr
+
+
 def test_cuda_source_is_not_built_for_the_emulator(bench):
     source = bench.root / "examples/scatter.cu"
     refused = bench.kvassay("build", source, "-o", "mine.so", "--backend", "emulator")
