@@ -16,6 +16,26 @@
 #include "support/text_file.h"
 
 namespace kvassay::cli {
+namespace {
+
+std::string why_no_example(const Ops& ops, const std::string& id) {
+  const std::vector<Rule> guard_rules = guard::all_rules();
+  if (const auto rule = std::ranges::find(guard_rules, id, &Rule::id); rule != guard_rules.end()) {
+    return fmt::format(
+        "{} has no example, since it is a rule of the guard, and a case file holds only calls of "
+        "ops. It raises {}: {}\n`kvassay errors --markdown` gives its cause and its fix.",
+        id, kind_name(rule->kind), rule->message);
+  }
+  for (const harness::Op* op : harness::all_ops()) {
+    if (std::ranges::count(op->rules(), id, &Rule::id) == 0) continue;
+    if (std::ranges::count(ops, op) > 0)
+      return fmt::format("{} has no example, since no call was found that breaks it first", id);
+    return fmt::format("{} is a rule of {}, for which the plug-in has no kernel", id, op->name());
+  }
+  return fmt::format("there is no rule called {}; `kvassay errors` lists them", id);
+}
+
+}  // namespace
 
 Ops ops_to_list(const campaign::BackendChoice& choice, const std::vector<std::string>& names) {
   if (choice.plugin.empty()) return campaign::select_ops(names);
@@ -55,8 +75,7 @@ void print_error_example(const Ops& ops, const std::string& rule) {
     harness::Draw draw(1, harness::Scale::kTiny);
     return support::print(write_case(generate_refused(*op, *breaker, draw)));
   }
-  throw support::CannotRun(
-      fmt::format("there is no rule called {}; `kvassay errors` lists them", rule));
+  throw support::CannotRun(why_no_example(ops, rule));
 }
 
 }  // namespace kvassay::cli

@@ -39,6 +39,7 @@ TEST(Usage, AMistakeIsNamedAndGivesStatus2) {
       {{"compare", "absent.json", "absent.json"}, "absent.json"},
       {{"compare", "a", "b", "--threshold", "-1"}, "--threshold"},
       {{"errors", "--example", "plan.nothing"}, "no rule called plan.nothing"},
+      {{"errors", "--example", "guard.phase.order"}, "it is a rule of the guard"},
   };
   for (const auto& [words, message] : mistakes) {
     const Finished run = kvassay(words);
