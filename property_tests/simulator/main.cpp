@@ -1,5 +1,7 @@
 // The program behind `kvassay simulate`, which is built for each backend.
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -74,13 +76,26 @@ void note_features(const Run& run) {
     features.at(kind++ * 32 + std::bit_width(static_cast<uint32_t>(count)) % 32) = 1;
 }
 
+// Whatever its verbosity, libFuzzer prints notes on itself at its start and at its end. So stderr
+// is on only during a schedule, where a crash or a hang must be reported, and at the process's
+// exit.
+void show_stderr(bool is_shown) {
+  static const int real = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+  static const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  if (real >= 0 && nowhere >= 0) dup2(is_shown ? real : nowhere, STDERR_FILENO);
+}
+
 int test_schedule(const uint8_t* bytes, size_t size) {
+  show_stderr(true);
   const Run run = simulate_schedule({bytes, size});
   note_features(run);
   ++campaign.schedules;
   campaign.steps += run.steps;
   if (run.verdict == Verdict::kCaught) ++campaign.faults;
-  if (!run.guard_has_failed()) return 0;
+  if (!run.guard_has_failed()) {
+    show_stderr(false);
+    return 0;
+  }
   std::ofstream(campaign.artifact, std::ios::binary)
       .write(reinterpret_cast<const char*>(bytes), static_cast<std::streamsize>(size));
   show(run);
@@ -92,6 +107,7 @@ int fuzz(const Order& order) {
   campaign.artifact = order.artifact;
   // libFuzzer ends the process itself.
   std::atexit([] {
+    show_stderr(true);
     fmt::print(
         "No false alarm, wrong reason or miss in {} schedules of {} steps in all, with {} faults "
         "reported.\n",
@@ -117,6 +133,7 @@ int fuzz(const Order& order) {
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   auto count = static_cast<int>(words.size());
   char** arguments = pointers.data();
+  show_stderr(false);
   return LLVMFuzzerRunDriver(&count, &arguments, test_schedule);
 }
 

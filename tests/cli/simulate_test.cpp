@@ -81,6 +81,7 @@ TEST(Simulate, FuzzingPassesOnlyAfterAHundredSchedules) {
   ASSERT_THAT(sound.out, StartsWith(opening)) << sound.err;
   const int schedules = std::stoi(sound.out.substr(opening.size()));
   EXPECT_EQ(sound.status, schedules >= 100 ? 0 : 2) << sound.out << sound.err;
+  EXPECT_THAT(sound.err, MatchesRegex("Simulating on [^\n]*\n(Not tested: [^\n]*\n)?"));
 }
 
 }  // namespace
