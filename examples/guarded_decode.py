@@ -158,6 +158,11 @@ def main() -> None:
     for name, default in {"requests": 64, "prompt": 1024, "layers": 16, "steps": 40}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     sizes = parser.parse_args()
+    if not torch.cuda.is_available():
+        raise SystemExit(
+            "This example needs a GPU, and PyTorch finds none. "
+            "`kvassay simulate` shows the guard at work without one."
+        )
     engine = Engine(sizes.requests, sizes.prompt + max(sizes.steps, 2), sizes.layers)
     engine.decode(None)  # PyTorch sets its libraries up at their first call, which no graph may do.
 

@@ -29,6 +29,14 @@ def test_the_example_guards_a_decode_loop_under_a_graph(bench, torch_on_gpu):
     assert "launch_tag=TAIL_K_FULL fail_reason=verify_real_kv_hash" in done.stdout
 
 
+def test_the_example_says_that_it_needs_a_gpu(bench, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = bench.python(bench.root / "examples/guarded_decode.py")
+    assert done.returncode == 1
+    assert "needs a GPU" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_pytorch_shares_the_canary_buffers(torch_on_gpu):
     def integers(*values):
         return torch_on_gpu.tensor(values, device="cuda")
