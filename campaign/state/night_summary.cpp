@@ -81,27 +81,35 @@ std::string_view NightSummary::verdict() const {
 
 std::string NightSummary::headline() const {
   std::vector<std::string> parts;
-  for (const Status status :
-       {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky, Status::kFixed}) {
+  for (const Status status : {Status::kNew, Status::kBackAgain, Status::kKnown, Status::kFlaky}) {
     const int64_t number_so = sum(findings, [&](const NightFinding& finding) {
-      return finding.status == status && (finding.record.muted.empty() || status == Status::kFixed);
+      return finding.status == status && finding.record.muted.empty();
     });
     if (number_so > 0) parts.push_back(fmt::format("{} {}", number_so, status_name(status)));
   }
   const int64_t muted = sum(findings, [](const NightFinding& finding) {
     return !finding.record.muted.empty() && finding.status != Status::kFixed;
   });
-  if (muted > 0) parts.push_back(fmt::format("{} muted", muted));
+  std::string found = muted > 0 ? "no unmuted findings" : "no findings";
+  if (!parts.empty()) {
+    found = fmt::format("{} ({})", support::counted(open_findings() - muted, "finding"),
+                        fmt::join(parts, ", "));
+  }
+  // Muted and fixed findings do not fail a night, so they are counted apart.
+  std::string others;
+  const auto add = [&](int64_t number, std::string_view noun, std::string_view state) {
+    if (number == 0) return;
+    others += fmt::format("; {} {} {}", support::counted(number, noun), number == 1 ? "is" : "are",
+                          state);
+  };
+  add(muted, "finding", "muted");
+  add(count(Status::kFixed), "earlier finding", "fixed");
 
   const std::string_view word = verdict() == kFailed  ? "Failed"
                                 : verdict() == kClean ? "Clean"
                                                       : "Incomplete";
-  return fmt::format("{}{}: {} in {}", word, was_interrupted() ? " when it was interrupted" : "",
-                     parts.empty()
-                         ? "no findings"
-                         : fmt::format("{} ({})", support::counted(std::ssize(findings), "finding"),
-                                       fmt::join(parts, ", ")),
-                     support::counted(execs(), "case"));
+  return fmt::format("{}{}: {} in {}{}", word, was_interrupted() ? " when it was interrupted" : "",
+                     found, support::counted(execs(), "case"), others);
 }
 
 int64_t NightSummary::count(Status status) const {

@@ -57,6 +57,20 @@ NightSummary night_of(const std::string& text) {
   return night;
 }
 
+TEST(Headline, CountsMutedAndFixedFindingsApart) {
+  NightSummary night = night_of("x");
+  night.gaps.clear();
+  EXPECT_THAT(night.headline(),
+              AllOf(::testing::StartsWith("Failed: 4 findings (1 new, "),
+                    EndsWith(" cases; 1 finding is muted; 1 earlier finding is fixed")));
+  night.findings.erase(night.findings.begin(), night.findings.begin() + 4);
+  EXPECT_EQ(
+      night.headline(),
+      "Clean: no unmuted findings in 11 cases; 1 finding is muted; 1 earlier finding is fixed");
+  night.findings.back() = night.findings.front();
+  EXPECT_EQ(night.headline(), "Clean: no findings in 11 cases; 2 earlier findings are fixed");
+}
+
 TEST(Xml, EscapesStringsButNotMarkup) {
   EXPECT_EQ(support::xml("<a b='{}'>{}{}</a>", "'\"", support::xml("<i>{}</i>", "<&>"), 1).source(),
             "<a b='&#39;&#34;'><i>&#60;&#38;&#62;</i>1</a>");
