@@ -180,21 +180,31 @@ support::Table plugin_table(const Results& results) {
   return table;
 }
 
+std::string command_line(const Results& results, support::Markup markup) {
+  const std::string origin = fmt::format("from {}, on {}", results.caller, results.date);
+  if (markup == support::Markup::kMarkdown && !results.command.empty()) {
+    return fmt::format("- Command: {}, {}\n", support::code_span(results.command),
+                       support::escaped(origin, markup));
+  }
+  const std::string command = results.command.empty() ? "one that did not finish" : results.command;
+  return support::render_list({fmt::format("Command: {}, {}", command, origin)}, markup);
+}
+
 std::vector<std::string> setting_of(const Results& results) {
   std::vector<std::string> versions;
   versions.reserve(results.versions.size());
   for (const auto& [name, version] : results.versions)
     versions.push_back(fmt::format("{} {}", name, version));
-  std::vector<std::string> lines{
-      "GPU: " + (!results.gpu.empty()    ? results.gpu
-                 : results.has_kernels() ? "none; the kernels run on the CPU"
-                                         : "none, so only the reference was timed"),
-      "CPU: " + results.cpu +
-          (results.threads > 0 ? fmt::format(", with {} threads", results.threads) : ""),
-      fmt::format("Versions: {}", fmt::join(versions, ", ")),
-      fmt::format("Command: {}, from {}, on {}",
-                  results.command.empty() ? "one that did not finish" : results.command,
-                  results.caller, results.date)};
+  return {"GPU: " + (!results.gpu.empty()    ? results.gpu
+                     : results.has_kernels() ? "none; the kernels run on the CPU"
+                                             : "none, so only the reference was timed"),
+          "CPU: " + results.cpu +
+              (results.threads > 0 ? fmt::format(", with {} threads", results.threads) : ""),
+          fmt::format("Versions: {}", fmt::join(versions, ", "))};
+}
+
+std::vector<std::string> limits_of(const Results& results) {
+  std::vector<std::string> lines;
   if (results.ceilings && results.gpu.empty()) {
     double cached = 0;
     for (const auto& [bytes, speed] : results.ceilings->cached_bytes_a_microsecond)
@@ -268,7 +278,9 @@ std::string report(const Results& results, support::Markup markup) {
     if (row.peer.empty()) table.push_back(cells_of(row, results));
   }
   if (!results.plugin.empty()) table = plugin_table(results);
-  std::string text = support::render_list(setting_of(results), markup);
+  std::string text = support::render_list(setting_of(results), markup) +
+                     command_line(results, markup) +
+                     support::render_list(limits_of(results), markup);
   for (const std::string& part : {support::render(table, results.plugin.empty() ? 1 : 2, markup),
                                   support::render(table_with_peers(results), 1, markup),
                                   support::render_list(remarks_on(results), markup)}) {

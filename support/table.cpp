@@ -27,6 +27,18 @@ std::string escaped(std::string_view text, Markup markup) {
   return result;
 }
 
+std::string fence_for(std::string_view text, size_t fewest) {
+  std::string fence(fewest, '`');
+  while (text.find(fence) != std::string_view::npos) fence += '`';
+  return fence;
+}
+
+std::string code_span(std::string_view text) {
+  const std::string line = escaped(text, Markup::kPlain);
+  const std::string fence = fence_for(line, 1);
+  return fmt::format("{0}{1}{2}{1}{0}", fence, line.empty() || fence.size() > 1 ? " " : "", line);
+}
+
 std::string figure(double value) {
   return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }

@@ -43,24 +43,12 @@ std::string prose(std::string_view text) {
   return support::escaped(unlinked(text), support::Markup::kMarkdown);
 }
 
-// Returns a run of backticks that is longer than any in `text`.
-std::string fence_for(std::string_view text, size_t fewest) {
-  std::string fence(fewest, '`');
-  while (text.find(fence) != std::string_view::npos) fence += '`';
-  return fence;
-}
-
-// This must not be used in a table, where a | ends the cell even inside code.
-std::string code_span(std::string_view text) {
-  const std::string line = support::one_line(text);
-  const std::string fence = fence_for(line, 1);
-  return fmt::format("{0}{1}{2}{1}{0}", fence, line.empty() || fence.size() > 1 ? " " : "", line);
-}
+std::string code_span(std::string_view text) { return support::code_span(support::one_line(text)); }
 
 std::string code_block(std::string_view language, std::string_view text) {
   if (text.empty()) return "";
   const std::string shown = support::visible(text);
-  return fmt::format("{0}{1}\n{2}\n{0}\n\n", fence_for(shown, 3), language, shown);
+  return fmt::format("{0}{1}\n{2}\n{0}\n\n", support::fence_for(shown, 3), language, shown);
 }
 
 std::string left_out(size_t count, std::string_view noun) {

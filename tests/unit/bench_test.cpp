@@ -155,6 +155,17 @@ TEST(Report, KeepsTextAsText) {
   EXPECT_THAT(chart(results), HasSubstr(R"(>&#60;b&#62;|\x1b &#38;<)"));
 }
 
+TEST(Report, ACommandCanBeCopiedFromTheRawMarkdown) {
+  Results results = some_results(1);
+  results.command = "kvassay bench --filter '^(kv_store|merge)/'";
+  EXPECT_THAT(report(results, support::Markup::kMarkdown),
+              HasSubstr("\n- Command: `" + results.command + "`, from "));
+  EXPECT_THAT(report(results, support::Markup::kPlain),
+              HasSubstr("\nCommand: " + results.command + ", from "));
+  results.command = "a` <b>";
+  EXPECT_THAT(report(results, support::Markup::kMarkdown), HasSubstr("Command: `` a` <b> ``, "));
+}
+
 TEST(Report, TheManualShowsTheResultsThatItKeeps) {
   const std::filesystem::path docs = testing::source_dir() / "docs";
   for (const std::string run :
