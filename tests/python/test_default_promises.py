@@ -84,6 +84,44 @@ def test_a_strided_call_is_right_or_cleanly_refused(bench, lines, promises, stat
 def test_the_summary_names_the_tensors_that_were_never_strided(bench, strides, gaps):
     bench.assert_clean(write_plugin(bench, RIGHT, promises=f"strides={strides!r}"))
     assert re.findall(r"^ +(.*) \(`strides`\)$", bench.last.stdout, re.MULTILINE) == gaps
+    assert "Not tested" not in bench.last.stdout  # Those words go with exit status 2.
+
+
+DOUBLE = """
+@kvassay.op(
+    x=kvassay.In("n", "float32|float16|float64"),
+    unused=kvassay.In("n", "int32|int64"),
+    y=kvassay.Out("n", like="x"),
+)
+def double(x, unused):
+    return 2 * x
+
+@kvassay.kernel(double, dtypes={})
+def kernel(x, unused):
+    return 2 * x
+"""
+MERGE = """
+@kvassay.kernel("attention_merge", dtypes={})
+def kernel(out_a, lse_a, out_b, lse_b):
+    raise kvassay.Unsupported("only its promises matter")
+"""
+
+
+@pytest.mark.parametrize(
+    ("plugin", "dtypes", "gap"),
+    [
+        (DOUBLE, ["float32"], {"float16", "float64"}),
+        (DOUBLE, ["int32"], {"int64"}),
+        (DOUBLE, ["float16", "float32", "float64"], set()),
+        (MERGE, ["float16"], {"bfloat16", "float32"}),
+    ],
+    ids=["floats", "integers", "all", "built-in"],
+)
+def test_the_summary_names_the_dtypes_that_were_left_out(bench, plugin, dtypes, gap):
+    done = bench.kvassay("fuzz", "--plugin", bench.plugin(plugin.format(dtypes)), "--time", 1)
+    assert "Not covered in" in done.stdout, done.stderr
+    listed = re.findall(r"tensors of (.*) \(`dtypes`\)", done.stdout)
+    assert [set(each.split(", ")) for each in listed] == [gap] * bool(gap)
 
 
 @pytest.mark.parametrize("condition", [{"graph": True}, {"stream": 1}])

@@ -25,7 +25,8 @@ def test_right_kernels_pass(bench, plugin):
     summary = bench.assert_clean(plugin, "--jobs", 1, time=5)
     assert "not on a GPU" in summary["device"]
     assert "Using the PTX machine" in bench.last.stderr
-    assert "Not tested: side streams" in bench.last.stdout
+    assert "Not covered: side streams" in bench.last.stdout
+    assert "Not tested" not in bench.last.stdout
 
 
 @pytest.mark.parametrize(
