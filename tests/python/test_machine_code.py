@@ -47,17 +47,12 @@ def reachable_before_a_wait(code):
     listed = re.findall(r"/\*([0-9a-f]{4,})\*/\s+([^;]*);", code)
     instructions = {int(place, 16): text for place, text in listed}
     # A branch may skip a wait in exactly those threads that do not take the exit after it.
-    for (_, leap), (_, wait), (_, join), (place, end) in zip(
-        *(listed[i:] for i in range(4)), strict=False
-    ):
-        if skips := re.match(r"@(P\d) BRA", leap):
-            after = [text.split() for text in (wait, join, end)]
-            if (after[0], after[1][0], after[2]) == (
-                ["ACQBULK"],
-                "BSYNC",
-                [f"@!{skips[1]}", "EXIT"],
-            ):
-                instructions[int(place, 16)] = "NOP"
+    for place, text in list(instructions.items()):
+        skips = re.match(r"@(!?)(P\d) BRA (0x\w+)", text)
+        if skips and int(skips[3], 16) == place + 32 and "ACQBULK" in instructions[place + 16]:
+            end = place + (48 if instructions[place + 32].startswith("BSYNC") else 32)
+            if instructions[end].split() == [f"@{'' if skips[1] else '!'}{skips[2]}", "EXIT"]:
+                instructions[end] = "NOP"
     reached, places = {}, [0]
     while places:
         place = places.pop()
