@@ -109,12 +109,15 @@ bool SupervisedFuzzer::expects_quick_large_call() const {
   constexpr double kLeastUnlikelyGrowth = 400;
   // An interpreter's time is hard to foresee, and so is a compiler's.
   if (backend_.abilities().is_emulated || backend_.abilities().compiles_late) return false;
+  // Small calls say nothing of a far one, whose pool of gigabytes a correct kernel may copy.
+  const std::optional<harness::LargeCallPlan> plan = state_->attempt.call.large;
+  if (!plan || plan->kind == harness::LargeCallPlan::Kind::kFar) return false;
   return kLeastUnlikelyGrowth * state_->seconds_below_large_call < timeout_.count();
 }
 
 void SupervisedFuzzer::enforce_time_and_memory(News& news) {
   Timeouts timeouts{timeout_};
-  const bool is_slowness_a_hang = state_->attempt.call.large && expects_quick_large_call();
+  const bool is_slowness_a_hang = expects_quick_large_call();
   // A large call gets a shorter timeout, except on a backend where any call may have to compile.
   if (state_->attempt.call.large && !backend_.abilities().compiles_late) {
     const auto most_patient =
