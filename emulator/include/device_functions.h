@@ -115,7 +115,7 @@ T __ldcs(const T* address) {
   return *address;
 }
 template <class T>
-void __stcs(T* address, std::type_identity_t<T> value) {
+void __stcs(T* address, const std::type_identity_t<T>& value) {
   *address = value;
 }
 
